@@ -1,0 +1,2 @@
+convoy_sources(sources src/*.cpp)
+convoy_library(core ${sources})
