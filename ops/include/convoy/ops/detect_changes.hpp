@@ -1,0 +1,31 @@
+#pragma once
+
+#include <convoy/core/op.hpp>
+
+namespace convoy {
+
+struct DetectChangesOptions {
+    std::int64_t radius = 0;
+};
+
+/// Where change masks begin. The input is a new frame, and the output is the published one, in any layout and floating
+/// type.
+///
+/// A sparse run takes no input mask. It finds the pixels that, once converted, differ from the published frame by more
+/// than the threshold, grows them to squares of `radius` on each side, and publishes, marks and counts those. A dense
+/// run copies.
+class DetectChanges final : public OpWith<DetectChangesOptions> {
+public:
+    static constexpr const char* op_name = "detect_changes";
+    using OpWith::OpWith;
+
+    /// From the pixels that differ to those that are published.
+    Reach growth(Descs inputs) const;
+
+    std::string_view name() const override { return op_name; }
+    std::vector<TensorDesc> outputs(Descs inputs) const override;
+    bool converts() const override { return true; }
+    bool runs_sparse(Descs /*inputs*/) const override { return true; }
+};
+
+} // namespace convoy

@@ -1,0 +1,21 @@
+#include <convoy/ops/detect_changes.hpp>
+
+#include <convoy/core/error.hpp>
+#include <convoy/ops/geometry.hpp>
+
+namespace convoy {
+
+Reach DetectChanges::growth(Descs inputs) const {
+    const std::int64_t radius = options().radius;
+    return window_reach(make_window(op_name, inputs[0], 2 * radius + 1, 1, radius, 1));
+}
+
+std::vector<TensorDesc> DetectChanges::outputs(Descs inputs) const {
+    require_input_count(op_name, inputs, 1);
+    require_image(op_name, inputs[0]);
+    require(options().radius >= 0 && options().radius < max_extent / 2, op_name, ": the radius is ", options().radius,
+            " but must be from 0 to ", max_extent / 2 - 1);
+    return {laid_out_like(inputs[0], inputs[0].shape)};
+}
+
+} // namespace convoy
