@@ -1,0 +1,5 @@
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+
+convoy_sources(sources *.cpp)
+convoy_library(cpu ${sources})
+target_link_libraries(convoy_cpu PUBLIC Convoy::backend_common PRIVATE OpenMP::OpenMP_CXX)

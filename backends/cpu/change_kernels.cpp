@@ -1,0 +1,103 @@
+#include "cpu/change_kernels.hpp"
+
+#include "common/recipes.hpp"
+#include "cpu/general_plans.hpp"
+
+#include <convoy/ops/detect_changes.hpp>
+
+#include <algorithm>
+#include <array>
+
+namespace convoy::cpu {
+namespace {
+
+using namespace portable;
+
+class DetectChangesPlan final : public Plan {
+public:
+    DetectChangesPlan(Device& device, const Problem& problem)
+        : Plan(device, problem), growth_(problem.as<DetectChanges>().growth(problem.inputs)),
+          size_(size_of_image(problem.outputs[0].shape)), in_double_(needs_double(problem)) {
+        keep_constants(problem);
+        reserve_scratch(mask_desc(problem.outputs[0].shape).span_bytes());
+    }
+
+    void execute(Stream& /*stream*/, const Arguments& arguments) const override {
+        const ElementwiseFormula frame{.a = view_of(input(arguments, 0))};
+        for (std::int32_t image = 0; arguments.changes && image < size_.images; ++image) {
+            (this->*(in_double_ ? &DetectChangesPlan::run<double> : &DetectChangesPlan::run<float>))(
+                frame, view_of(arguments.outputs[0]), *arguments.changes, scratch_at<std::uint32_t>(arguments, 0),
+                image);
+        }
+    }
+
+private:
+    template <class Real>
+    void run(const ElementwiseFormula& frame, const ImageView& published, const Changes& changes,
+             std::uint32_t* differing, std::int32_t image) const {
+        const float threshold = changes.threshold.data<float>()[image];
+        const std::int32_t words = size_.mask_words();
+#pragma omp parallel for
+        for (std::int32_t row = 0; row < size_.height; ++row) {
+            std::uint32_t* bits = differing + std::int64_t{row} * words;
+            std::fill_n(bits, words, 0);
+            for (std::int32_t column = 0; column < size_.width; ++column) {
+                if (pixel_moved<Real>(frame, published, {image, row, column}, size_.channels, threshold)) {
+                    bits[column / 32] |= 1U << (column % 32);
+                }
+            }
+        }
+#pragma omp parallel for
+        for (std::int32_t row = 0; row < size_.height; ++row) {
+            std::uint32_t* marks =
+                changes.output.data<std::uint32_t>() + (std::int64_t{image} * size_.height + row) * words;
+            std::fill_n(marks, words, 0);
+            add_reached(growth_, differing, words, row, marks);
+            count_recomputed(changes, image, marks, words);
+            for_each_column(marks, words, [&](std::int32_t column) {
+                store_pixel<Real>(frame, published, {image, row, column}, size_.channels);
+            });
+        }
+    }
+
+    Reach growth_;
+    ImageSize size_;
+    bool in_double_;
+};
+
+class RmsThresholdPlan final : public Plan {
+public:
+    RmsThresholdPlan(Device& device, const Problem& problem) : Plan(device, problem), recipe_(problem) {
+        keep_constants(problem);
+    }
+
+    void execute(Stream& /*stream*/, const Arguments& arguments) const override {
+        const RmsFormula formula = recipe_.bind({*this, arguments}, arguments);
+        std::array<RmsFormula::Partial, RmsFormula::partial_sums> partials{};
+        for (std::int32_t image = 0; image < formula.size.images; ++image) {
+#pragma omp parallel for
+            for (int index = 0; index < RmsFormula::partial_sums; ++index) {
+                partials[index] = formula.partial(image, index);
+            }
+            formula.finish(image, partials.data());
+        }
+    }
+
+private:
+    RmsRecipe recipe_;
+};
+
+} // namespace
+
+Offer offer_detect_changes(Device& device, const Problem& problem) {
+    if (!problem.options.sparse) {
+        return PixelPlan<ElementwiseRecipe>::offer(device, problem);
+    }
+    return std::make_shared<DetectChangesPlan>(device, problem);
+}
+
+Offer offer_rms_threshold(Device& device, const Problem& problem) {
+    return std::make_shared<RmsThresholdPlan>(device, problem);
+}
+
+} // namespace convoy::cpu

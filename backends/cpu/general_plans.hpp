@@ -1,0 +1,111 @@
+#pragma once
+
+#include "common/views.hpp"
+#include "cpu/dirty_pixels.hpp"
+
+namespace convoy::cpu {
+
+template <class Real, class Formula>
+void store_pixel(const Formula& formula, const portable::ImageView& output, portable::Pixel pixel,
+                 std::int32_t channels) {
+    for (std::int32_t chunk = 0; chunk * portable::chunk_channels < channels; ++chunk) {
+        const auto range = portable::chunk_range(chunk, channels);
+        portable::store_chunk(output, pixel, range, formula.template at<Real>(pixel, range));
+    }
+}
+
+template <class Real, class Formula>
+bool pixel_moved(const Formula& formula, const portable::ImageView& output, portable::Pixel pixel,
+                 std::int32_t channels, float threshold) {
+    bool moved = threshold < 0;
+    for (std::int32_t chunk = 0; !moved && chunk * portable::chunk_channels < channels; ++chunk) {
+        const auto range = portable::chunk_range(chunk, channels);
+        moved = portable::chunk_moved(output, pixel, range, formula.template at<Real>(pixel, range), threshold);
+    }
+    return moved;
+}
+
+/// Runs a pixel formula, dense or sparse.
+template <class Recipe> class PixelPlan final : public Plan {
+public:
+    static Offer offer(Device& device, const Problem& problem) {
+        if (!problem.op.runs_sparse(problem.inputs)) {
+            return Offer::decline("the output is not an image");
+        }
+        return std::make_shared<PixelPlan>(device, problem);
+    }
+
+    PixelPlan(Device& device, const Problem& problem)
+        : Plan(device, problem), recipe_(device, problem), dirty_(problem),
+          in_double_(portable::needs_double(problem)) {
+        keep_constants(problem);
+    }
+
+    void execute(Stream& /*stream*/, const Arguments& arguments) const override {
+        in_double_ ? run<double>(arguments) : run<float>(arguments);
+    }
+
+private:
+    template <class Real> void run(const Arguments& arguments) const {
+        const auto formula = recipe_.bind({*this, arguments});
+        const portable::ImageView output = portable::view_of(arguments.outputs[0]);
+        const portable::ImageSize size = portable::size_of_image(arguments.outputs[0].shape());
+#pragma omp parallel for collapse(2) schedule(dynamic)
+        for (std::int32_t image = 0; image < size.images; ++image) {
+            for (std::int32_t row = 0; row < size.height; ++row) {
+                if (!arguments.changes) {
+                    for (std::int32_t column = 0; column < size.width; ++column) {
+                        store_pixel<Real>(formula, output, {image, row, column}, size.channels);
+                    }
+                    continue;
+                }
+                const float threshold = arguments.changes->threshold.data<float>()[image];
+                std::uint32_t* marks = dirty_.mark_row(*arguments.changes, image, row);
+                for_each_column(marks, size.mask_words(), [&](std::int32_t column) {
+                    if (pixel_moved<Real>(formula, output, {image, row, column}, size.channels, threshold)) {
+                        store_pixel<Real>(formula, output, {image, row, column}, size.channels);
+                    } else {
+                        marks[column / 32] &= ~(1U << (column % 32));
+                    }
+                });
+            }
+        }
+    }
+
+    Recipe recipe_;
+    DirtyPixels dirty_;
+    bool in_double_;
+};
+
+template <class Task> void run_tasks(const Task& task, std::int64_t count, bool in_double) {
+#pragma omp parallel for
+    for (std::int64_t index = 0; index < count; ++index) {
+        in_double ? task.template run<double>(index) : task.template run<float>(index);
+    }
+}
+
+/// Runs a task for each of a recipe's indices.
+template <class Recipe> class TaskPlan final : public Plan {
+public:
+    static Offer offer(Device& device, const Problem& problem) {
+        if (problem.options.sparse) {
+            return Offer::decline("dense only");
+        }
+        return std::make_shared<TaskPlan>(device, problem);
+    }
+
+    TaskPlan(Device& device, const Problem& problem)
+        : Plan(device, problem), recipe_(device, problem), in_double_(portable::needs_double(problem)) {
+        keep_constants(problem);
+    }
+
+    void execute(Stream& /*stream*/, const Arguments& arguments) const override {
+        run_tasks(recipe_.bind({*this, arguments}, arguments), recipe_.count(), in_double_);
+    }
+
+private:
+    Recipe recipe_;
+    bool in_double_;
+};
+
+} // namespace convoy::cpu

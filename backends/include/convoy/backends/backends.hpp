@@ -1,0 +1,13 @@
+#pragma once
+
+#include <convoy/core/backend.hpp>
+
+namespace convoy {
+
+/// Every backend that Convoy has, best first. One that this build lacks says so when it is opened.
+std::span<const Backend> builtin_backends();
+
+/// `select_device` among the built-in backends.
+std::shared_ptr<Device> open_device(std::string_view choice = {});
+
+} // namespace convoy

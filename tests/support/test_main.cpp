@@ -1,0 +1,75 @@
+#define DOCTEST_CONFIG_IMPLEMENT
+#include "support/testing.hpp"
+
+#include <convoy/backends/backends.hpp>
+#include <convoy/core/error.hpp>
+
+#include <algorithm>
+#include <cstdlib>
+#include <fstream>
+#include <iostream>
+
+namespace convoy::testing {
+namespace {
+
+constexpr int skipped = 77;
+
+std::string data_folder() {
+    const char* folder = std::getenv("CONVOY_DATA");
+    return folder != nullptr ? folder : "";
+}
+
+} // namespace
+
+const std::shared_ptr<Device>& test_device() {
+    static const std::shared_ptr<Device> device = open_device();
+    return device;
+}
+
+std::filesystem::path data_file(const std::string& relative) { return std::filesystem::path(data_folder()) / relative; }
+
+std::string error_of(const std::function<void()>& action) {
+    try {
+        action();
+    } catch (const Error& error) {
+        return error.what();
+    }
+    return "(nothing was thrown)";
+}
+
+TemporaryFolder::TemporaryFolder() {
+    std::string pattern = (std::filesystem::temp_directory_path() / "convoy-test-XXXXXX").string();
+    require(mkdtemp(pattern.data()) != nullptr, "cannot make ", pattern);
+    path_ = pattern;
+}
+
+TemporaryFolder::~TemporaryFolder() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path_, ignored);
+}
+
+std::filesystem::path TemporaryFolder::write(const std::string& name, std::string_view content) const {
+    std::ofstream(path_ / name, std::ios::binary) << content;
+    return path_ / name;
+}
+
+} // namespace convoy::testing
+
+int main(int argc, char** argv) {
+    using namespace convoy::testing;
+    try {
+        test_device();
+    } catch (const convoy::Error& error) {
+        std::cout << error.what() << '\n';
+        return error.kind() == convoy::ErrorKind::unavailable ? skipped : 1;
+    }
+    doctest::Context context(argc, argv);
+    if (data_folder().empty()) {
+        if (std::any_of(argv, argv + argc, [](std::string_view argument) { return argument == "--test-suite=data"; })) {
+            std::cout << "CONVOY_DATA is not set\n";
+            return skipped;
+        }
+        context.addFilter("test-suite-exclude", "data");
+    }
+    return context.run();
+}
