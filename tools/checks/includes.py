@@ -1,0 +1,69 @@
+"""Checks that includes follow the layers' directions, and that public headers hide what lies beneath them.
+
+includes.py FILE...    (paths from the repository's root)
+"""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+
+# Whose public headers each layer may include. Programs use <convoy/backends/...> to open a device.
+MAY_USE = {
+    "core": {"core"},
+    "ops": {"core", "ops"},
+    "backends": {"core", "ops", "backends"},
+    "net": {"core", "ops", "net"},
+    "bindings": {"core", "ops", "net", "backends"},
+    "tools": {"core", "ops", "net", "backends"},
+}
+BACKENDS = {"cpu", "cuda", "vulkan"}
+INCLUDE = re.compile(r'\s*#\s*include\s*([<"])([^>"]+)')
+CONDITION = re.compile(r"\s*#\s*(if|ifdef|ifndef|elif)\b")
+VENDOR_HEADER = re.compile(r"cuda|cutlass/|cute/|cub/|vulkan/|dnnl|oneapi/|hwy/")
+VENDOR_NAME = re.compile(r"\b(cuda[A-Z]\w+|CU[a-z]\w+|__half|__nv_\w+|Vk[A-Z]\w+|dnnl\w*|Eigen|hwy)\b")
+COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+
+
+def include_fault(file: PurePosixPath, name: str) -> str | None:
+    layer, parts = file.parts[0], PurePosixPath(name).parts
+    if ".." in parts:
+        return "includes by a path that leaves its folder"
+    if parts[0] == "convoy":
+        return None if parts[1] in MAY_USE[layer] else f"{layer}/ may not depend on {parts[1]}/"
+    if file.parts[1] == "include":
+        standard = re.fullmatch(r"[a-z_]+", name)
+        return None if standard else "a public header includes only <convoy/...> and the C++ standard library"
+    if parts[0] in MAY_USE and parts[0] != layer:
+        return f"includes a private header of {parts[0]}/"
+    if layer != "backends":
+        return "only backends/ may use this library" if VENDOR_HEADER.match(name) else None
+    own = file.parts[1]
+    if parts[0] in BACKENDS and parts[0] != own and (own in BACKENDS or own == "common"):
+        return f"backends/{own} may not depend on backends/{parts[0]}"
+    return None
+
+
+def faults(file: PurePosixPath, source: str) -> Iterator[str]:
+    code = COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), source)
+    public = file.parts[1] == "include"
+    for number, line in enumerate(code.split("\n"), start=1):
+        if include := INCLUDE.match(line):
+            if fault := include_fault(file, include[2]):
+                yield f"{file}:{number}: {include[2]}: {fault}"
+        elif public and CONDITION.match(line):
+            yield f"{file}:{number}: a public header must be the same in every build"
+        elif public and (name := VENDOR_NAME.search(line)):
+            yield f"{file}:{number}: a public header shows {name[0]}"
+
+
+def main(names: list[str]) -> int:
+    files = [file for file in map(PurePosixPath, names) if file.parts[0] in MAY_USE]
+    found = [fault for file in files for fault in faults(file, Path(file).read_text(encoding="utf-8"))]
+    for fault in found:
+        print(fault)
+    return 1 if found else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,62 @@
+#!/usr/bin/env bash
+# tools/lint.sh [FILE...] checks format, includes, Python, shell scripts and clang-tidy, on the files or on all.
+# Paths are from the repository's root. CONVOY_PRESET names the build whose flags clang-tidy uses.
+set -euo pipefail
+source "$(dirname "$0")/setup.sh"
+install_packages git clang-format clang-tidy libomp-dev shellcheck python3 python3-venv
+
+code=() sources=() python=() typed=() scripts=()
+while IFS= read -r -d '' file; do
+    [[ -f $file ]] || continue
+    case $file in
+    *.cpp) code+=("$file") sources+=("$file") ;;
+    *.hpp | *.h | *.cu | *.cuh | *.inl) code+=("$file") ;;
+    tests/*.py) python+=("$file") ;;
+    *.py) python+=("$file") typed+=("$file") ;;
+    *.sh | .ci/*) scripts+=("$file") ;;
+    esac
+done < <(git ls-files -z --cached --others --exclude-standard -- "$@")
+if ((${#code[@]} + ${#python[@]} + ${#scripts[@]} == 0)); then
+    echo "lint: no code among: $*" >&2
+    exit 2
+fi
+
+failed=()
+check() {
+    echo "== $1"
+    "${@:2}" || failed+=("$1")
+}
+
+if ((${#code[@]})); then
+    check clang-format clang-format --dry-run --Werror "${code[@]}"
+    check includes python3 tools/checks/includes.py "${code[@]}"
+fi
+if ((${#scripts[@]})); then
+    check shellcheck shellcheck --external-sources --source-path=SCRIPTDIR --source-path=tools "${scripts[@]}"
+fi
+if ((${#python[@]})); then
+    venv=${XDG_CACHE_HOME:-$HOME/.cache}/convoy/venv
+    if ! cmp -s tools/checks/requirements.txt "$venv/requirements.txt"; then
+        python3 -m venv --clear "$venv"
+        "$venv/bin/pip" install --quiet --disable-pip-version-check -r tools/checks/requirements.txt
+        cp tools/checks/requirements.txt "$venv"
+    fi
+    check "ruff check" "$venv/bin/ruff" check --quiet "${python[@]}"
+    check "ruff format" "$venv/bin/ruff" format --quiet --diff "${python[@]}"
+    if ((${#typed[@]})); then
+        check mypy "$venv/bin/mypy" --disallow-untyped-defs --ignore-missing-imports "${typed[@]}"
+    fi
+fi
+if ((${#sources[@]})); then
+    if [[ -z ${CONVOY_PRESET:-} && ! -e build/$preset && -e build/cpu ]]; then
+        preset=cpu
+    fi
+    cmake --preset "$preset" >/dev/null
+    check clang-tidy python3 tools/checks/tidy.py "build/$preset" "${sources[@]}"
+fi
+
+if ((${#failed[@]})); then
+    echo "lint failed: ${failed[*]}" >&2
+    exit 1
+fi
+echo "lint passed"

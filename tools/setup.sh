@@ -1,0 +1,62 @@
+# shellcheck shell=bash
+# Shared by the scripts beside it, which source it. Leaves the shell in the repository's root.
+
+if [[ -n ${CONVOY_DATA:-} ]]; then
+    CONVOY_DATA=$(cd -- "$CONVOY_DATA" && pwd) || exit 1
+    export CONVOY_DATA
+fi
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit 1
+
+if ! command -v nvcc >/dev/null && [[ -x /usr/local/cuda/bin/nvcc ]]; then
+    export PATH=$PATH:/usr/local/cuda/bin
+fi
+if [[ -n ${CONVOY_PRESET:-} ]]; then
+    preset=$CONVOY_PRESET
+elif command -v nvcc >/dev/null; then
+    preset=cuda
+else
+    preset=cpu
+fi
+jobs=${CONVOY_JOBS:-$(nproc)}
+
+# Installs those of the Debian or Ubuntu packages that are missing. A failure is only a warning: the machine may have
+# them by other means, and CMake fetches the libraries that it cannot find.
+install_packages() {
+    local package missing=() as_root=()
+    if ! command -v apt-get >/dev/null; then
+        echo "There is no apt-get here. Assuming that these are installed: $*" >&2
+        return
+    fi
+    for package in "$@"; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null) =~ (^|$'\n')installed ]] ||
+            missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    ((EUID == 0)) || as_root=(sudo)
+    echo "Installing ${missing[*]}" >&2
+    "${as_root[@]}" apt-get update -qq || true
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" ||
+        echo "Could not install ${missing[*]}. Going on without." >&2
+}
+
+install_build_packages() {
+    install_packages g++ cmake ninja-build ccache ca-certificates ffmpeg python3 libhwy-dev libdnnl-dev libeigen3-dev \
+        doctest-dev libcli11-dev nlohmann-json3-dev libstb-dev
+}
+
+# Configures build/$preset with the given CMake options. On a machine with a GPU, a new build is for that card alone.
+configure() {
+    local card options=()
+    if [[ $preset == cuda && ! -e build/cuda/CMakeCache.txt ]] &&
+        card=$(nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | sort -u) &&
+        [[ $card =~ ^[0-9]+\.[0-9]$ ]]; then
+        card=${card/./}
+        options=("-DCONVOY_CUDA_ARCHITECTURES=${card/#90/90a}")
+    fi
+    cmake --preset "$preset" "${options[@]}" "$@"
+}
+
+# Builds the given targets, or all.
+build() {
+    cmake --build --preset "$preset" --parallel "$jobs" --target "${@:-all}"
+}
