@@ -1,0 +1,88 @@
+#pragma once
+
+#include <convoy/net/graph.hpp>
+
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace convoy {
+
+enum class ChannelOrder { rgb, bgr };
+
+/// How a picture is brought to the network's size.
+enum class Fit {
+    stretch,
+    letterbox,          ///< Keeps the aspect, and centres the picture.
+    letterbox_top_left, ///< Keeps the aspect, and fills to the right or below.
+};
+
+/// How pictures become the first input: channel c holds `(sample * scale - mean[c]) / deviation[c]`, for samples from 0
+/// to 255.
+struct InputFormat {
+    std::int64_t width = 0;
+    std::int64_t height = 0;
+    std::int64_t channels = 3; ///< 1 is grey.
+    ChannelOrder order = ChannelOrder::rgb;
+    float scale = 1.0F / 255;
+    std::array<float, 3> mean = {0, 0, 0};
+    std::array<float, 3> deviation = {1, 1, 1};
+    Fit fit = Fit::stretch;
+    float letterbox_sample = 127.5F;
+
+    /// From black to white, in the channel where that is least.
+    float range() const;
+};
+
+enum class HeadKind { yolo, yolo_new_coords, gaussian_yolo, region };
+
+/// A box's usual size, in the network's pixels.
+struct Anchor {
+    float width = 0;
+    float height = 0;
+};
+
+/// An output that holds boxes.
+struct Head {
+    HeadKind kind = HeadKind::yolo;
+    std::size_t output = 0; ///< Which of the graph's outputs.
+    std::int64_t classes = 0;
+    std::vector<Anchor> anchors; ///< One for each box of a cell.
+    float scale_xy = 1;
+    bool softmax = false; ///< Whether a region's classes go through softmax.
+};
+
+struct Model {
+    Graph graph;
+    InputFormat input;
+    std::vector<Head> heads; ///< Empty unless it is a detector.
+    /// When set, suppression takes `(centre distance^2 / enclosing diagonal^2)` to this power off each overlap.
+    std::optional<float> suppression_exponent;
+
+    /// The classes of a detector or a classifier; zero for any other model.
+    std::int64_t classes() const;
+    /// It has no heads, and one output with a single number for each channel of each image.
+    bool is_classifier() const;
+};
+
+struct LoadOptions {
+    /// Of a Darknet model. Empty means `default_weights_path`.
+    std::string weights;
+    /// Zero keeps the file's.
+    std::int64_t width = 0;
+    std::int64_t height = 0;
+    std::int64_t batch = 1;
+    /// When set, no weights file is read. The weights are drawn so that activations keep their scale at any depth.
+    std::optional<std::uint64_t> random_weights_seed;
+};
+
+/// Reads a model by its file name's extension.
+Model load_model(const std::string& path, const LoadOptions& options = {});
+/// The .weights beside a .cfg.
+std::string default_weights_path(const std::string& model_path);
+
+/// A name on each line. With `classes` above zero, a file of any other length is an error.
+std::vector<std::string> read_class_names(const std::string& path, std::int64_t classes = 0);
+
+} // namespace convoy
