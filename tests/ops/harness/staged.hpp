@@ -1,0 +1,64 @@
+#pragma once
+
+#include "ops/harness/findings.hpp"
+#include "ops/table/variant.hpp"
+
+#include <convoy/core/device.hpp>
+
+namespace convoy::cases {
+
+/// Bytes that read as NaN in every floating type. They surround inputs and fill scratch.
+inline constexpr std::uint8_t nan_byte = 0xff;
+/// Bytes that read as a huge finite value. They fill and surround outputs, so that a copied NaN shows.
+inline constexpr std::uint8_t poison_byte = 0x7b;
+double poison_value(DType dtype);
+
+/// The device memory of one run at a time.
+class Arena {
+public:
+    /// `isolated` gives each tensor an allocation of its own with no guards, so that a sanitizer sees overruns.
+    Arena(Device& device, bool isolated) : device_(device), stream_(device.create_stream()), isolated_(isolated) {}
+
+    Stream& stream() const { return *stream_; }
+    bool isolated() const { return isolated_; }
+    std::int64_t guard_bytes() const { return isolated_ ? 0 : 1024; }
+    Tensor take(std::int64_t bytes);
+    void reset() { used_ = 0; }
+
+private:
+    Device& device_;
+    std::unique_ptr<Stream> stream_;
+    bool isolated_;
+    std::shared_ptr<Buffer> buffer_;
+    std::int64_t used_ = 0;
+};
+
+/// A tensor on the device, with known bytes in its gaps and on both sides.
+class Staged {
+public:
+    Staged(Arena& arena, const Placement& placement, std::uint8_t background, std::string name);
+
+    const Tensor& tensor() const { return tensor_; }
+    void write(const HostTensor& values);
+    void write(const std::vector<double>& values);
+    /// Sets the elements to the background too.
+    void erase();
+    /// The elements in contiguous order. Notes any other byte that changed.
+    std::vector<double> read(Findings& findings);
+    /// Notes any byte that changed.
+    void check_unchanged(Findings& findings);
+
+private:
+    HostTensor download() const;
+    void compare_with_mirror(const HostTensor& found, const char* what, Findings& findings) const;
+
+    Stream* stream_;
+    std::uint8_t background_;
+    std::string name_;
+    std::int64_t first_;
+    HostTensor mirror_; ///< What the block should hold.
+    Tensor block_, tensor_;
+    std::vector<std::int64_t> offsets_;
+};
+
+} // namespace convoy::cases
