@@ -29,6 +29,7 @@ endfunction()
 
 add_subdirectory(core)
 add_subdirectory(ops)
+add_subdirectory(cpu)
 add_subdirectory(net)
 if(CONVOY_TOOLS)
   add_subdirectory(tools)

@@ -86,6 +86,7 @@ class ElementwiseTaskRecipe {
 public:
     ElementwiseTaskRecipe(Device& device, const Problem& problem);
     std::int64_t count() const { return task_.index.count(); }
+    const StridedIndex<3>& index() const { return task_.index; }
     ElementwiseTask bind(const Inputs& inputs, const Arguments& arguments) const;
 
 private:

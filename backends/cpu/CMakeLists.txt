@@ -1,5 +1,6 @@
 find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(hwy REQUIRED)
 
 convoy_sources(sources *.cpp)
 convoy_library(cpu ${sources})
-target_link_libraries(convoy_cpu PUBLIC Convoy::backend_common PRIVATE OpenMP::OpenMP_CXX)
+target_link_libraries(convoy_cpu PUBLIC Convoy::backend_common PRIVATE OpenMP::OpenMP_CXX hwy::hwy)

@@ -16,7 +16,8 @@ using namespace portable;
 class DetectChangesPlan final : public Plan {
 public:
     DetectChangesPlan(Device& device, const Problem& problem)
-        : Plan(device, problem), growth_(problem.as<DetectChanges>().growth(problem.inputs)),
+        : Plan(device, problem),
+          growth_(problem.as<DetectChanges>().growth(problem.inputs), problem.inputs[0].shape[3]),
           size_(size_of_image(problem.outputs[0].shape)), in_double_(needs_double(problem)) {
         keep_constants(problem);
         reserve_scratch(mask_desc(problem.outputs[0].shape).span_bytes());
@@ -52,15 +53,15 @@ private:
             std::uint32_t* marks =
                 changes.output.data<std::uint32_t>() + (std::int64_t{image} * size_.height + row) * words;
             std::fill_n(marks, words, 0);
-            add_reached(growth_, differing, words, row, marks);
-            count_recomputed(changes, image, marks, words);
+            growth_.add_reached(differing, row, marks);
+            count_recomputed(changes, image, count_marked(marks, words));
             for_each_column(marks, words, [&](std::int32_t column) {
                 store_pixel<Real>(frame, published, {image, row, column}, size_.channels);
             });
         }
     }
 
-    Reach growth_;
+    MaskGrowth growth_;
     ImageSize size_;
     bool in_double_;
 };

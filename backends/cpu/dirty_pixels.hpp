@@ -6,12 +6,39 @@
 
 namespace convoy::cpu {
 
-/// Sets the bits of `target`, a row of an output mask, that changes in `mask`, the mask of one input image, reach.
-void add_reached(const Reach& reach, const std::uint32_t* mask, std::int64_t mask_words, std::int32_t row,
-                 std::uint32_t* target);
+/// A `Reach`, prepared to work on whole words of a mask.
+class MaskGrowth {
+public:
+    MaskGrowth() = default;
+    MaskGrowth(Reach reach, std::int64_t input_width);
+
+    /// Sets the bits of `target`, a row of an output mask, that changes in `mask`, the mask of one input image, reach.
+    void add_reached(const std::uint32_t* mask, std::int32_t row, std::uint32_t* target) const;
+
+private:
+    /// Output column x reads the columns `x * stride + offset`, for offsets from `lowest` to `highest`, `step` apart.
+    struct Shifts {
+        std::int32_t stride, lowest, highest, step;
+    };
+    struct Bits {
+        std::int32_t word;
+        std::uint32_t bits;
+    };
+    class SourceRows;
+
+    static std::optional<Shifts> find_shifts(const AxisReach& columns, std::int64_t input_width, std::int32_t stride);
+    void add_shifted(const SourceRows& source, const Shifts& shifts, std::uint32_t* target) const;
+
+    AxisReach rows_;
+    std::int32_t input_words_ = 0, output_width_ = 0;
+    std::optional<Shifts> shifts_;
+    std::vector<std::vector<Bits>> reached_; ///< From each input column, where shifts cannot say it.
+};
 
 /// Sets the first `width` bits of a mask row.
 void set_all(std::uint32_t* row, std::int32_t width);
+
+std::int32_t count_marked(const std::uint32_t* row, std::int32_t words);
 
 /// Works out which output pixels a sparse run recomputes.
 class DirtyPixels {
@@ -21,20 +48,38 @@ public:
     /// Writes one row's dirty pixels to the output's mask, counts them, and returns that row of the mask.
     /// The kernel then clears the bits of the pixels that it does not publish.
     std::uint32_t* mark_row(const Changes& changes, std::int32_t image, std::int32_t row) const;
+    /// Writes the dirty pixels of the rows from `first` up to `end` to `dirty`, which starts at the first of them.
+    void find(const Changes& changes, std::int32_t image, std::int32_t first, std::int32_t end,
+              std::uint32_t* dirty) const;
 
 private:
     portable::ImageSize size_;
-    std::vector<Reach> reaches_;
+    std::vector<MaskGrowth> growths_;
 };
 
-/// Adds a mask row's pixels to the count of those recomputed.
-void count_recomputed(const Changes& changes, std::int32_t image, const std::uint32_t* row, std::int32_t words);
+/// Adds to the count of an image's pixels that were recomputed.
+void count_recomputed(const Changes& changes, std::int32_t image, std::int64_t pixels);
 
 template <class Action> void for_each_column(const std::uint32_t* row, std::int32_t words, Action&& action) {
     for (std::int32_t word = 0; word < words; ++word) {
         for (std::uint32_t bits = row[word]; bits != 0; bits &= bits - 1) {
             action(word * 32 + std::countr_zero(bits));
         }
+    }
+}
+
+/// The lowest `count` bits, up to all 32.
+inline std::uint32_t low_bits(std::int32_t count) {
+    return static_cast<std::uint32_t>((std::uint64_t{1} << count) - 1);
+}
+
+/// Calls `action(first, count)` for each run of set bits.
+template <class Action> void for_each_run(std::uint32_t bits, Action&& action) {
+    while (bits != 0) {
+        const int first = std::countr_zero(bits);
+        const int count = std::countr_one(bits >> first);
+        action(first, count);
+        bits &= ~low_bits(first + count);
     }
 }
 

@@ -2,23 +2,35 @@
 #include "cpu/change_kernels.hpp"
 #include "cpu/cpu_device.hpp"
 #include "cpu/general_plans.hpp"
+#include "cpu/simd_plans.hpp"
 
 namespace convoy::cpu {
 
 std::vector<Kernel> kernel_table() {
     using namespace portable;
     return {
+        {"conv2d", "simd", offer_simd_conv},
         {"conv2d", "general", PixelPlan<ConvRecipe>::offer},
+        {"pool2d", "simd", offer_simd_pool},
         {"pool2d", "general", PixelPlan<PoolRecipe>::offer},
+        {"resample2d", "simd", offer_simd_resample},
         {"resample2d", "general", PixelPlan<ResampleRecipe>::offer},
         {"shuffle2d", "general", PixelPlan<ShuffleRecipe>::offer},
+        {"concat", "simd", offer_simd_concat},
         {"concat", "general", PixelPlan<ConcatRecipe>::offer},
+        {"binary", "stretches", offer_simd_stretches},
+        {"binary", "simd", offer_simd_elementwise},
         {"binary", "image", PixelPlan<ElementwiseRecipe>::offer},
         {"binary", "general", TaskPlan<ElementwiseTaskRecipe>::offer},
+        {"activate", "stretches", offer_simd_stretches},
+        {"activate", "simd", offer_simd_elementwise},
         {"activate", "image", PixelPlan<ElementwiseRecipe>::offer},
         {"activate", "general", TaskPlan<ElementwiseTaskRecipe>::offer},
+        {"copy", "stretches", offer_simd_stretches},
+        {"copy", "simd", offer_simd_concat},
         {"copy", "image", PixelPlan<ElementwiseRecipe>::offer},
         {"copy", "general", TaskPlan<ElementwiseTaskRecipe>::offer},
+        {"detect_changes", "simd", offer_simd_detect_changes},
         {"detect_changes", "general", offer_detect_changes},
         {"rms_threshold", "general", offer_rms_threshold},
     };

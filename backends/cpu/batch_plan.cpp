@@ -1,0 +1,237 @@
+#include "cpu/batch_plan.hpp"
+
+#include "cpu/pixel_cursor.hpp"
+
+#include <convoy/ops/geometry.hpp>
+
+#include <array>
+#include <atomic>
+#include <numeric>
+
+namespace convoy::cpu {
+
+using namespace portable;
+
+/// One thread's part in one run of a plan.
+class BatchPlan::Thread {
+public:
+    Thread(const BatchPlan& plan, const Arguments& arguments, const Worker& worker)
+        : plan_(plan), size_(plan.size_), arguments_(arguments), worker_(worker),
+          output_(view_of(arguments.outputs[0])), changes_(arguments.changes ? &*arguments.changes : nullptr) {
+        if (changes_ != nullptr) {
+            dirty_ = scratch_at<std::uint32_t>(arguments, plan.offsets_.dirty);
+            row_counts_ = scratch_at<std::int32_t>(arguments, plan.offsets_.row_counts);
+            marks_ = changes_->output.data<std::uint32_t>();
+            thresholds_ = changes_->threshold.data<float>();
+        }
+        if (plan.output_strides_) {
+            direct_output_ = *plan.output_strides_;
+            direct_output_.data = static_cast<float*>(output_.data);
+        }
+    }
+
+    /// How many of a thread's batches have been taken, by itself or by others.
+    static std::int64_t& queue(const BatchPlan& plan, const Arguments& arguments, int thread) {
+        return *scratch_at<std::int64_t>(arguments, plan.offsets_.threads + thread * plan.offsets_.per_thread);
+    }
+
+    void run() {
+        std::int64_t pixels = size_.pixels();
+        if (changes_ != nullptr) {
+            find_dirty_pixels();
+            worker_.wait_for_all();
+            pixels = std::accumulate(row_counts_, row_counts_ + lines(), std::int64_t{0});
+        }
+        if (pixels > 0) {
+            prepare_inputs();
+            if (worker_.index < worker_.count) {
+                run_batches(pixels);
+            }
+        }
+    }
+
+private:
+    std::int64_t lines() const { return std::int64_t{size_.images} * size_.height; }
+
+    template <class T> T* own_scratch(std::int64_t offset) const {
+        return scratch_at<T>(arguments_, plan_.offsets_.threads + worker_.index * plan_.offsets_.per_thread + offset);
+    }
+
+    /// The output's mask starts as a copy of the dirty pixels, and loses those that do not move.
+    void find_dirty_pixels() const {
+        const std::int32_t words = size_.mask_words();
+        const auto [first, end] = worker_.share_of(lines());
+        for (std::int64_t line = first; line < end;) {
+            const auto image = static_cast<std::int32_t>(line / size_.height);
+            const auto row = static_cast<std::int32_t>(line % size_.height);
+            const auto rows = static_cast<std::int32_t>(std::min<std::int64_t>(size_.height - row, end - line));
+            plan_.dirty_.find(*changes_, image, row, row + rows, dirty_ + line * words);
+            std::int64_t count = 0;
+            for (const std::int64_t stop = line + rows; line < stop; ++line) {
+                count += row_counts_[line] = count_marked(dirty_ + line * words, words);
+            }
+            count_recomputed(*changes_, image, count);
+        }
+        std::copy(dirty_ + first * words, dirty_ + end * words, marks_ + first * words);
+    }
+
+    void prepare_inputs() {
+        bool wrote = plan_.prepare(arguments_, worker_);
+        for (std::size_t index = 0; index < plan_.inputs_.size(); ++index) {
+            const StagedInput& staged = plan_.inputs_[index];
+            const Tensor& input = plan_.input(arguments_, staged.index());
+            inputs_[index] = staged.image(input, arguments_);
+            staged.stage(plan_.kernels_, input, arguments_, dirty_, worker_);
+            wrote |= staged.scratch_bytes() > 0;
+        }
+        if (wrote) {
+            worker_.wait_for_all();
+        }
+    }
+
+    /// Each thread starts on its own band of the image, which its caches may hold from the last op, and then helps
+    /// the next threads with theirs.
+    void run_batches(std::int64_t pixels) {
+        const std::int64_t rounds = divide_up<std::int64_t>(pixels, worker_.count * plan_.batch_pixels_);
+        const auto batch = round_up<std::int64_t>(divide_up(pixels, rounds * worker_.count), simd::tile_pixels);
+        PixelCursor cursor(size_, dirty_, row_counts_);
+        constexpr int most_bands = 4;
+        for (int turn = 0; turn < std::min(worker_.count, most_bands); ++turn) {
+            const Worker owner{(worker_.index + turn) % worker_.count, worker_.count};
+            const auto [first_tile, end_tile] = owner.share_of(divide_up<std::int64_t>(pixels, simd::tile_pixels));
+            const std::int64_t end = std::min(end_tile * simd::tile_pixels, pixels);
+            const std::atomic_ref taken(queue(plan_, arguments_, owner.index));
+            const auto take = [&] {
+                return first_tile * simd::tile_pixels + taken.fetch_add(1, std::memory_order_relaxed) * batch;
+            };
+            for (std::int64_t first = take(); first < end; first = take()) {
+                run_batch(cursor, first, static_cast<std::int32_t>(std::min(batch, end - first)));
+            }
+        }
+    }
+
+    bool compares(const Run& run) const { return thresholds_ != nullptr && !(thresholds_[run.first.image] < 0); }
+
+    void run_batch(PixelCursor& cursor, std::int64_t first, std::int32_t pixels) {
+        std::size_t count = 0;
+        simd::Strip results{own_scratch<float>(plan_.offsets_.results), size_.channels};
+        cursor.for_each_run_in(first, pixels, [&](Pixel pixel, std::int32_t length) {
+            Run& run = runs_[count++];
+            run = {pixel, length, results, results};
+            if (direct_output_.data != nullptr) {
+                run.published = direct_output_.strip(pixel);
+                run.target = compares(run) ? results : run.published;
+            }
+            results = results.from(length);
+        });
+        const std::span<const Run> runs(runs_.data(), count);
+        plan_.compute({arguments_, runs, pixels, inputs_.data(), own_scratch<std::byte>(plan_.offsets_.derived)});
+
+        for (const Run& run : runs) {
+            if (compares(run)) {
+                unmark(run, ~publish(run) & low_bits(run.count), runs);
+            } else if (direct_output_.data == nullptr) {
+                plan_.kernels_.store(output_, run.first, {run.count, size_.channels}, run.target);
+            }
+        }
+    }
+
+    /// Returns a bit for each pixel that moved.
+    std::uint32_t publish(const Run& run) const {
+        const simd::Kernels& kernels = plan_.kernels_;
+        const simd::StripSize size{run.count, size_.channels};
+        const float threshold = thresholds_[run.first.image];
+        if (direct_output_.data != nullptr) {
+            return kernels.publish(run.target, run.published, size, threshold);
+        }
+        const simd::Strip published{own_scratch<float>(plan_.offsets_.published), size_.channels};
+        kernels.load(output_, run.first, size, published);
+        kernels.round_to(output_.dtype, run.target.data, size.pixels * size.channels);
+        const std::uint32_t moved = kernels.publish(run.target, published, size, threshold);
+        for_each_run(moved, [&](std::int32_t first, std::int32_t count) {
+            kernels.store(output_, {run.first.image, run.first.row, run.first.column + first}, {count, size.channels},
+                          run.target.from(first));
+        });
+        return moved;
+    }
+
+    std::uint32_t* word_of(const Run& run) const {
+        const std::int64_t line = std::int64_t{run.first.image} * size_.height + run.first.row;
+        return marks_ + line * size_.mask_words() + run.first.column / 32;
+    }
+
+    void unmark(const Run& run, std::uint32_t still, std::span<const Run> batch) const {
+        std::uint32_t* word = word_of(run);
+        const std::uint32_t kept = ~(still << (run.first.column % 32));
+        // Only the words at the ends of a batch can also hold pixels of another thread.
+        if (word != word_of(batch.front()) && word != word_of(batch.back())) {
+            *word &= kept;
+        } else if (still != 0) {
+            std::atomic_ref(*word).fetch_and(kept, std::memory_order_relaxed);
+        }
+    }
+
+    const BatchPlan& plan_;
+    const ImageSize size_;
+    const Arguments& arguments_;
+    const Worker worker_;
+    const ImageView output_;
+    FloatImage direct_output_{}; ///< Without data when the output needs converting.
+    const Changes* changes_;
+    std::uint32_t* dirty_ = nullptr;
+    std::int32_t* row_counts_ = nullptr;
+    std::uint32_t* marks_ = nullptr;
+    const float* thresholds_ = nullptr;
+    std::array<FloatImage, max_concatenated_inputs + 1> inputs_;
+    std::array<Run, most_batch_pixels> runs_;
+};
+
+const char* BatchPlan::refusal(const Problem& problem) {
+    return problem.op.runs_sparse(problem.inputs) ? simd_refusal(problem) : "the output is not an image";
+}
+
+BatchPlan::BatchPlan(Device& device, const Problem& problem)
+    : Plan(device, problem), kernels_(*simd::kernels()), size_(size_of_image(problem.outputs[0].shape)),
+      dirty_(problem), operations_(static_cast<double>(problem.op.flops(problem.inputs)) / 4 +
+                                   static_cast<double>(problem.outputs[0].elements())) {
+    if (is_float_image(problem.outputs[0])) {
+        output_strides_ = float_image(problem.outputs[0], nullptr);
+    }
+    // A batch's results should stay in the first-level cache until they are compared.
+    constexpr std::int32_t result_floats = 4096;
+    const std::int32_t least_tiles = size_.channels <= result_floats ? 4 : 1;
+    batch_pixels_ = simd::tile_pixels * std::clamp(result_floats / size_.channels / simd::tile_pixels, least_tiles,
+                                                   most_batch_pixels / simd::tile_pixels);
+    if (problem.options.sparse) {
+        offsets_.dirty = reserve_scratch(mask_desc(problem.outputs[0].shape).span_bytes());
+        offsets_.row_counts = reserve_scratch(std::int64_t{size_.images} * size_.height * size_of(DType::uint32));
+    }
+}
+
+FloatImage BatchPlan::read_as_floats(const Problem& problem, std::size_t index) {
+    keep_constant(problem, index);
+    StagedInput& staged = inputs_.emplace_back(problem, index);
+    staged.place_in_scratch(reserve_scratch(staged.scratch_bytes()));
+    return staged.strides();
+}
+
+void BatchPlan::reserve_thread_scratch(std::int64_t bytes) {
+    const std::int64_t results =
+        round_up(std::int64_t{batch_pixels_} * size_.channels * size_of(DType::float32), scratch_alignment);
+    offsets_.results = scratch_alignment;
+    offsets_.published = offsets_.results + results;
+    offsets_.derived = offsets_.published + (output_strides_ ? 0 : results);
+    offsets_.per_thread = offsets_.derived + round_up(bytes, scratch_alignment);
+    threads_ =
+        static_cast<int>(std::min<std::int64_t>(threads_, divide_up<std::int64_t>(size_.pixels(), simd::tile_pixels)));
+    offsets_.threads = reserve_scratch(threads_ * offsets_.per_thread);
+}
+
+void BatchPlan::execute(Stream& /*stream*/, const Arguments& arguments) const {
+    for (int thread = 0; thread < threads_; ++thread) {
+        Thread::queue(*this, arguments, thread) = 0;
+    }
+    run_on_team(threads_, operations_, [&](const Worker& worker) { Thread(*this, arguments, worker).run(); });
+}
+
+} // namespace convoy::cpu

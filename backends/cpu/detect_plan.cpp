@@ -1,0 +1,132 @@
+#include "cpu/dirty_pixels.hpp"
+#include "cpu/float_image.hpp"
+#include "cpu/simd_plans.hpp"
+
+#include <convoy/ops/detect_changes.hpp>
+
+namespace convoy::cpu {
+namespace {
+
+using namespace portable;
+
+/// The sparse form of `DetectChanges`.
+class DetectPlan final : public Plan {
+public:
+    DetectPlan(Device& device, const Problem& problem)
+        : Plan(device, problem), kernels_(*simd::kernels()), size_(size_of_image(problem.outputs[0].shape)),
+          growth_(problem.as<DetectChanges>().growth(problem.inputs), size_.width),
+          piece_(32 * std::clamp(piece_floats / 32 / size_.channels, 1, size_.mask_words())),
+          piece_bytes_(round_up(std::int64_t{piece_} * size_.channels * size_of(DType::float32), scratch_alignment)),
+          differing_(reserve_scratch(mask_desc(problem.outputs[0].shape).span_bytes())),
+          pieces_(reserve_scratch(2 * piece_bytes_ * threads_)) {
+        keep_constants(problem);
+    }
+
+    void execute(Stream& /*stream*/, const Arguments& arguments) const override {
+        if (!arguments.changes) {
+            return;
+        }
+        const Changes& changes = *arguments.changes;
+        run_on_team(threads_, static_cast<double>(size_.pixels()) * size_.channels, [&](const Worker& worker) {
+            const auto [first, end] = worker.share_of(std::int64_t{size_.images} * size_.height);
+            const std::int64_t own = pieces_ + 2 * piece_bytes_ * std::min(worker.index, threads_ - 1);
+            const Job job{.frame = view_of(input(arguments, 0)),
+                          .published = view_of(arguments.outputs[0]),
+                          .changes = changes,
+                          .differing = scratch_at<std::uint32_t>(arguments, differing_),
+                          .fresh = {scratch_at<float>(arguments, own), size_.channels},
+                          .old = {scratch_at<float>(arguments, own + piece_bytes_), size_.channels}};
+            for (std::int64_t line = first; line < end; ++line) {
+                compare(job, line);
+            }
+            worker.wait_for_all();
+            // The rows that were compared last are the likeliest to be cached.
+            for (std::int64_t line = end - 1; line >= first; --line) {
+                publish(job, line);
+            }
+        });
+    }
+
+private:
+    static constexpr std::int32_t piece_floats = 3072;
+
+    struct Job {
+        ImageView frame, published;
+        const Changes& changes;
+        std::uint32_t* differing;
+        simd::Strip fresh, old; ///< Room for a piece each.
+    };
+
+    Pixel start_of(std::int64_t line) const {
+        return {static_cast<std::int32_t>(line / size_.height), static_cast<std::int32_t>(line % size_.height), 0};
+    }
+
+    /// Pixels as float32 without gaps: in place if they lie so and `precision` is float32, and otherwise in `room`.
+    float* packed(const ImageView& image, Pixel first, std::int32_t count, DType precision, simd::Strip room) const {
+        if (image.dtype == DType::float32 && precision == DType::float32 && image.column_stride == size_.channels &&
+            (image.channel_stride == 1 || size_.channels == 1)) {
+            return static_cast<float*>(image.data) + image.offset(first);
+        }
+        kernels_.load(image, first, {count, size_.channels}, room);
+        if (precision != image.dtype) {
+            kernels_.round_to(precision, room.data, std::int64_t{count} * size_.channels);
+        }
+        return room.data;
+    }
+
+    void compare(const Job& job, std::int64_t line) const {
+        Pixel pixel = start_of(line);
+        std::uint32_t* differing = job.differing + line * size_.mask_words();
+        const float threshold = job.changes.threshold.data<float>()[pixel.image];
+        if (threshold < 0) {
+            set_all(differing, size_.width);
+            return;
+        }
+        std::fill_n(differing, size_.mask_words(), 0);
+        for (; pixel.column < size_.width; pixel.column += piece_) {
+            const std::int32_t count = std::min(piece_, size_.width - pixel.column);
+            kernels_.mark_moved(packed(job.frame, pixel, count, job.published.dtype, job.fresh),
+                                packed(job.published, pixel, count, job.published.dtype, job.old),
+                                {count, size_.channels}, threshold, differing + pixel.column / 32);
+        }
+    }
+
+    void publish(const Job& job, std::int64_t line) const {
+        const Pixel start = start_of(line);
+        const std::int32_t words = size_.mask_words();
+        std::uint32_t* marks = job.changes.output.data<std::uint32_t>() + line * words;
+        std::fill_n(marks, words, 0);
+        growth_.add_reached(job.differing + (line - start.row) * words, start.row, marks);
+        count_recomputed(job.changes, start.image, count_marked(marks, words));
+        for (std::int32_t word = 0; word < words; ++word) {
+            for_each_run(marks[word], [&](std::int32_t bit, std::int32_t count) {
+                const Pixel first{start.image, start.row, word * 32 + bit};
+                float* values = packed(job.frame, first, count, DType::float32, job.fresh);
+                kernels_.store(job.published, first, {count, size_.channels}, {values, size_.channels});
+            });
+        }
+    }
+
+    const simd::Kernels& kernels_;
+    int threads_ = planned_threads();
+    ImageSize size_;
+    MaskGrowth growth_;
+    std::int32_t piece_; ///< The pixels that are compared at once: whole words of the mask.
+    std::int64_t piece_bytes_;
+    std::int64_t differing_, pieces_; ///< Offsets in the scratch.
+};
+
+} // namespace
+
+Offer offer_simd_detect_changes(Device& device, const Problem& problem) {
+    if (const char* reason = simd_refusal(problem)) {
+        return Offer::decline(reason);
+    }
+    if (problem.options.sparse) {
+        return std::make_shared<DetectPlan>(device, problem);
+    }
+    const Offer alike = offer_simd_stretches(device, problem);
+    return alike.plan ? alike : offer_simd_concat(device, problem);
+}
+
+} // namespace convoy::cpu

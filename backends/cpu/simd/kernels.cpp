@@ -1,0 +1,73 @@
+// Highway compiles this file once for each instruction set, and picks one at run time.
+
+#include "cpu/simd/kernels.hpp"
+
+#include <algorithm>
+#include <bit>
+
+// Later kinds of AVX-512 add nothing for float32, SSE has no fused multiply-add, and vectors of unknown size cannot be
+// held in arrays.
+#ifndef HWY_DISABLED_TARGETS
+#define HWY_DISABLED_TARGETS                                                                                           \
+    ((HWY_AVX3 - 1) | HWY_SSE4 | HWY_SSSE3 | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV)
+#endif
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/simd/kernels.cpp"
+#include <hwy/foreach_target.h>
+
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace convoy::cpu::simd::HWY_NAMESPACE {
+namespace {
+
+// 32-bit NEON flushes denormals, so it cannot give exact mode's bits.
+#if HWY_NATIVE_FMA && !HWY_HAVE_SCALABLE && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128 &&                    \
+    (HWY_ARCH_X86 || HWY_ARCH_ARM_A64)
+
+#include "cpu/simd/lanes.inl"
+
+#include "cpu/simd/transfer.inl"
+
+#include "cpu/simd/changes.inl"
+#include "cpu/simd/conv.inl"
+#include "cpu/simd/map.inl"
+#include "cpu/simd/windows.inl"
+
+const Kernels* target_kernels() {
+    static const Kernels table{.instruction_set = hwy::TargetName(HWY_TARGET),
+                               .lanes = lanes,
+                               .block_vectors = block_vectors,
+                               .convolve = convolve<false>,
+                               .convolve_depthwise = convolve<true>,
+                               .map = map,
+                               .pool = pool,
+                               .blend = blend,
+                               .load = transfer<Direction::load>,
+                               .store = transfer<Direction::store>,
+                               .round_to = round_to,
+                               .publish = publish,
+                               .mark_moved = mark_moved};
+    return &table;
+}
+
+#else
+
+const Kernels* target_kernels() { return nullptr; }
+
+#endif
+
+} // namespace
+} // namespace convoy::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace convoy::cpu::simd {
+
+HWY_EXPORT(target_kernels);
+
+const Kernels* kernels() { return HWY_DYNAMIC_DISPATCH(target_kernels)(); }
+
+} // namespace convoy::cpu::simd
+#endif

@@ -1,0 +1,131 @@
+#pragma once
+
+// The vectorised inner loops, as plain functions on plain structs. They compute in float32, keep the order of
+// operations of the formulas in common/, and touch no memory but the elements that they are given. Strides count
+// elements.
+
+#include "common/image_view.hpp"
+
+#include <convoy/ops/activation.hpp>
+#include <convoy/ops/binary_kind.hpp>
+
+#include <span>
+
+namespace convoy::cpu::simd {
+
+inline constexpr int cache_line_floats = 16;
+
+/// Pixels at equal distances, each with its channels adjacent.
+struct Strip {
+    float* data = nullptr;
+    std::int64_t stride = 0;
+
+    float* operator[](std::int64_t pixel) const { return data + pixel * stride; }
+    Strip from(std::int64_t pixel) const { return {(*this)[pixel], stride}; }
+};
+
+struct StripSize {
+    std::int64_t pixels, channels;
+};
+
+/// A convolution computes this many pixels at once, wherever they lie.
+inline constexpr int tile_pixels = 6;
+
+/// Adjacent input values that a sum takes in turn. They start `offset` past the pointers in a row of the table.
+struct Segment {
+    std::int64_t table_row; ///< Where that row starts.
+    std::int64_t offset;
+    std::int64_t length;
+};
+
+/// Filters that are summed together, a lane for each.
+struct FilterBlock {
+    std::int32_t first_filter, filters;
+    std::int32_t vectors;
+    std::int32_t input_offset; ///< Adds to each segment's offset.
+    std::int64_t weights;      ///< Where its [term][vectors * lanes] packed weights start.
+    std::int64_t biases;
+    /// For tiles whose windows all lie inside the image, and for the others.
+    std::span<const Segment> inner_segments, border_segments;
+};
+
+struct ConvWork {
+    std::span<const FilterBlock> blocks;
+    const float* weights;
+    const float* biases;
+    Activation activation; ///< One for which `fuses` holds.
+    std::int32_t tiles;
+    const bool* on_border;          ///< For each tile.
+    const float* const* table;      ///< Rows of a pointer for each pixel.
+    float* const* targets;          ///< For each pixel.
+    const float* const* to_preload; ///< Null, or for each pixel an output that is about to be read.
+};
+
+/// Whether the convolution kernels apply it to their registers.
+constexpr bool fuses(const Activation& activation) {
+    return activation.is_identity() || activation.kind == ActivationKind::relu ||
+           (activation.kind == ActivationKind::leaky_relu && activation.alpha > 0 && activation.alpha <= 1);
+}
+
+struct MapOperand {
+    Strip values;
+    bool repeats = false; ///< A pixel's one value stands for all its channels.
+};
+
+/// `activation(a KIND b)`, or `activation(a)` when `b` has no data. The target may be `a`.
+struct MapWork {
+    Strip target;
+    StripSize size;
+    MapOperand a, b;
+    BinaryKind kind = BinaryKind::add;
+    Activation activation;
+};
+
+/// One output pixel, from the cells of its window that lie inside the image.
+struct PoolWork {
+    float* target;
+    const float* first_cell;
+    std::int64_t row_step, column_step;
+    std::int32_t rows, columns, channels;
+    bool takes_maximum;
+    float divisor;
+};
+
+/// One output pixel, as a weighted sum of [rows][columns] cells.
+struct BlendWork {
+    float* target;
+    const float* const* cells;
+    const float* row_weights;
+    const float* column_weights;
+    std::int32_t rows, columns, channels;
+};
+
+struct Kernels {
+    const char* instruction_set;
+    std::int32_t lanes;
+    std::int32_t block_vectors; ///< The most that a `FilterBlock` may have.
+
+    void (*convolve)(const ConvWork&);
+    /// Each lane reads its own channel, and each segment is one tap. Only a block of one vector may have idle lanes.
+    void (*convolve_depthwise)(const ConvWork&);
+    void (*map)(const MapWork&);
+    void (*pool)(const PoolWork&);
+    void (*blend)(const BlendWork&);
+
+    /// Converts pixels of one row from, or to, any layout and any type but float64.
+    void (*load)(const portable::ImageView& image, portable::Pixel first, StripSize size, Strip target);
+    void (*store)(const portable::ImageView& image, portable::Pixel first, StripSize size, Strip source);
+    /// Gives values what they would read back as from that type.
+    void (*round_to)(DType dtype, float* values, std::int64_t count);
+
+    /// Of up to 32 pixels, copies those that moved, and returns a bit for each of them. The threshold is not negative.
+    std::uint32_t (*publish)(Strip fresh, Strip published, StripSize size, float threshold);
+    /// Sets the bits in a mask row of the pixels that moved. The pixels of both sides have no gaps between them.
+    void (*mark_moved)(const float* fresh, const float* published, StripSize size, float threshold,
+                       std::uint32_t* marks);
+};
+
+/// Those for this processor. Null when it has no vector unit with a fused multiply-add.
+const Kernels* kernels();
+
+} // namespace convoy::cpu::simd

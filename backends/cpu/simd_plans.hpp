@@ -1,0 +1,19 @@
+#pragma once
+
+#include <convoy/core/device.hpp>
+
+/// The vectorised kernels. Each serves both modes, in any layout and any type but float64.
+namespace convoy::cpu {
+
+Offer offer_simd_conv(Device& device, const Problem& problem);
+Offer offer_simd_pool(Device& device, const Problem& problem);
+Offer offer_simd_resample(Device& device, const Problem& problem);
+/// For `Concat`, and for `Copy` as the concatenation of one image.
+Offer offer_simd_concat(Device& device, const Problem& problem);
+/// For `Binary` and `Activate` on images.
+Offer offer_simd_elementwise(Device& device, const Problem& problem);
+/// For dense elementwise ops of any rank whose tensors have long stretches of memory in the same order.
+Offer offer_simd_stretches(Device& device, const Problem& problem);
+Offer offer_simd_detect_changes(Device& device, const Problem& problem);
+
+} // namespace convoy::cpu
