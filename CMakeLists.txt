@@ -19,6 +19,14 @@ if(PROJECT_IS_TOP_LEVEL)
 endif()
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
+if(CONVOY_CUDA)
+  if(NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
+    find_program(CMAKE_CUDA_COMPILER nvcc PATHS /usr/local/cuda/bin REQUIRED)
+  endif()
+  set(CMAKE_CUDA_ARCHITECTURES OFF) # backends/cuda sets them for each file.
+  enable_language(CUDA)
+endif()
+
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(ConvoyTargets)
 

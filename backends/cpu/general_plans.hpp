@@ -96,11 +96,13 @@ public:
 
     TaskPlan(Device& device, const Problem& problem)
         : Plan(device, problem), recipe_(device, problem), in_double_(portable::needs_double(problem)) {
+        reserve_scratch(portable::scratch_bytes_of(recipe_));
         keep_constants(problem);
     }
 
     void execute(Stream& /*stream*/, const Arguments& arguments) const override {
-        run_tasks(recipe_.bind({*this, arguments}, arguments), recipe_.count(), in_double_);
+        portable::start_tasks(recipe_, {*this, arguments}, arguments,
+                              [&](const auto& task, std::int64_t count) { run_tasks(task, count, in_double_); });
     }
 
 private:

@@ -1,0 +1,10 @@
+#pragma once
+
+#include <convoy/core/device.hpp>
+
+namespace convoy::cuda {
+
+std::shared_ptr<Device> open_device(int index);
+std::vector<Kernel> kernel_table();
+
+} // namespace convoy::cuda

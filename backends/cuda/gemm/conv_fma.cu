@@ -1,0 +1,14 @@
+#include "cuda/gemm/conv_loader.cuh"
+#include "cuda/gemm/fma_engine.cuh"
+
+namespace convoy::cuda {
+
+GemmKernels fma_conv_kernels(DType dtype) {
+    switch (dtype) {
+    case DType::float16: return gemm_kernels<FmaEngine, Float16, ConvLoader, 16, 48>();
+    case DType::bfloat16: return gemm_kernels<FmaEngine, BFloat16, ConvLoader, 16, 48>();
+    default: return gemm_kernels<FmaEngine, float, ConvLoader, 16, 32, 48, 64, 80>();
+    }
+}
+
+} // namespace convoy::cuda

@@ -1,0 +1,12 @@
+#include "cuda/gemm/conv_loader.cuh"
+#include "cuda/gemm/warpgroup_engine.cuh"
+
+namespace convoy::cuda {
+
+GemmKernels warpgroup_conv_kernels(DType dtype) {
+    return dtype == DType::float16
+               ? gemm_kernels<WarpgroupEngine, Float16, ConvLoader, 16, 32, 48, 64, 80, 96, 112, 128>()
+               : gemm_kernels<WarpgroupEngine, BFloat16, ConvLoader, 32, 64, 96, 128>();
+}
+
+} // namespace convoy::cuda

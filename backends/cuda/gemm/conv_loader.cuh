@@ -1,0 +1,63 @@
+#pragma once
+
+#include "cuda/gemm/conv_params.hpp"
+#include "cuda/gemm/gemm_kernel.cuh"
+
+namespace convoy::cuda {
+
+/// Gathers windows of one or several images, for dense tiles and listed pixels alike.
+class ConvLoader {
+public:
+    using Sources = ConvSources;
+    static constexpr int stages = 3;
+    static constexpr int resident_blocks = 4;
+
+    __device__ ConvLoader(const ConvSources& sources, const TileRow* rows, const DepthPiece* pieces)
+        : sources_(sources), next_(reinterpret_cast<const uint4*>(pieces) + threadIdx.x % step_pieces), piece_(*next_) {
+        const Window& window = sources.window;
+#pragma unroll
+        for (int i = 0; i < rows_per_thread; ++i) {
+            const Pixel pixel = rows[threadIdx.x / step_pieces + i * rows_per_pass].pixel;
+            row_[i] = tap_position(window.rows, pixel.row, 0);
+            column_[i] = tap_position(window.columns, pixel.column, 0);
+            // Unsigned, as it may wrap for a window that starts in the padding. Adding a tap's offset brings it back.
+            origin_[i] = (std::uint32_t(pixel.image) * window.rows.input + row_[i]) * window.columns.input + column_[i];
+            row_[i] = pixel.image < 0 ? window.rows.input : row_[i];
+        }
+    }
+
+    __device__ void load(std::uint32_t stage) {
+        const auto piece = bit_cast<DepthPiece>(piece_);
+        const Window& window = sources_.window;
+        const ConvSources::Image image = sources_.images[piece.source];
+        const char* first = image.data + piece.channel_bytes;
+        const std::uint32_t shift = std::uint32_t(piece.row_offset) * window.columns.input + piece.column_offset;
+        const std::uint32_t target = stage + piece_offset(threadIdx.x / step_pieces, threadIdx.x % step_pieces);
+        const auto for_each_row = [&](auto copy) {
+#pragma unroll
+            for (int i = 0; i < rows_per_thread; ++i) {
+                const bool inside = is_inside(window.rows, row_[i] + piece.row_offset) &
+                                    is_inside(window.columns, column_[i] + piece.column_offset);
+                copy(target + i * rows_per_pass * step_bytes,
+                     first + std::uint64_t{origin_[i] + shift} * std::uint32_t(image.pixel_bytes),
+                     inside ? piece.bytes : 0);
+            }
+        };
+        if (reinterpret_cast<std::uintptr_t>(first) % piece_bytes == 0) {
+            for_each_row([](std::uint32_t to, const char* from, int bytes) { copy_reused(to, from, bytes); });
+        } else {
+            for_each_row([](std::uint32_t to, const char* from, int bytes) { copy_unaligned(to, from, bytes); });
+        }
+        next_ += step_pieces;
+        piece_ = *next_; // A step ahead, to hide its latency. The table has a spare step.
+    }
+
+private:
+    const ConvSources& sources_;
+    const uint4* next_;
+    uint4 piece_;
+    std::int32_t row_[rows_per_thread], column_[rows_per_thread];
+    std::uint32_t origin_[rows_per_thread];
+};
+
+} // namespace convoy::cuda

@@ -1,0 +1,14 @@
+#include "cuda/gemm/conv_loader.cuh"
+#include "cuda/gemm/warp_engine.cuh"
+
+namespace convoy::cuda {
+
+GemmKernels warp_conv_kernels(DType dtype) {
+    switch (dtype) {
+    case DType::float16: return gemm_kernels<WarpEngine, Float16, ConvLoader, 32, 64, 128>();
+    case DType::bfloat16: return gemm_kernels<WarpEngine, BFloat16, ConvLoader, 32, 64, 128>();
+    default: return gemm_kernels<WarpEngine, float, ConvLoader, 32, 64, 128>();
+    }
+}
+
+} // namespace convoy::cuda

@@ -1,0 +1,139 @@
+#pragma once
+
+// The convolution family as one implicit GEMM: output pixels by filters, over a depth of taps and channels.
+// A block multiplies a tile of `tile_pixels` by up to 128 filters in steps of 128 bytes of depth. A loader fills the
+// pixels' side of each step, an engine multiplies, and one epilogue stores or publishes.
+
+#include "common/pixel_formulas.hpp"
+#include "cuda/pixel_target.hpp"
+
+namespace convoy::cuda {
+
+enum class GemmEngine {
+    warpgroup, ///< Hopper's wgmma: float16 and bfloat16
+    warp,      ///< mma: float16, and from sm_80 on bfloat16 and TF32
+    fma,       ///< Float32 multiply-adds in the order of the depth, for true float32 and exact mode
+};
+
+inline constexpr int gemm_threads = 256;
+inline constexpr int tile_pixels = 128;
+inline constexpr int piece_bytes = 16;
+inline constexpr int step_pieces = 8;
+inline constexpr int step_bytes = piece_bytes * step_pieces;
+
+/// Where a piece of a tile's row lies. Rotating the pieces by row spreads a column over the banks of shared memory, in
+/// the pattern that wgmma calls the 128-byte swizzle.
+CONVOY_PORTABLE constexpr int piece_offset(int row, int piece) {
+    return row * step_bytes + (piece ^ (row % 8)) * piece_bytes;
+}
+
+/// Up to 16 bytes of the depth: adjacent channels of one source at one tap. The rest of it is zero.
+struct alignas(16) DepthPiece {
+    std::int32_t row_offset, column_offset; ///< From the window's first tap, in input pixels.
+    std::int32_t channel_bytes;             ///< From the source's first channel.
+    std::int16_t source, bytes;
+};
+
+/// The same piece in a filter.
+struct alignas(16) WeightPiece {
+    std::int32_t row, column, channel, count;
+};
+
+struct GemmParams {
+    PixelTarget target;
+    ConvEpilogue epilogue;
+    const DepthPiece* pieces; ///< [group][step][piece]
+    const char* weights;      ///< [group][filter tile][step], each as it lies in shared memory
+    const float* biases;      ///< [group][filter tile][filter]
+    /// When set, takes the plain sums instead of the output, as [split][pixel][`padded_channels`].
+    float* sums;
+    std::int32_t padded_channels;
+    std::int32_t group_filters, steps, split_steps;
+    std::int32_t last_step_pieces;
+    /// A block's number counts filter tiles, then groups, then splits of the depth, then tiles of pixels.
+    Divisor filter_tiles, groups, splits;
+    /// A tile is a patch of an image rather than a run of pixels, so that neighbouring windows meet in the L1 cache.
+    bool in_patches;
+    PixelNumbering patches;
+
+    static constexpr int patch_height = 8, patch_width = tile_pixels / patch_height;
+
+    /// For a target with `count` pixels to compute.
+    CONVOY_PORTABLE std::int32_t tiles(std::int32_t count) const {
+        return in_patches ? target.size.images * patches.height.value() * patches.width.value()
+                          : divide_up(count, tile_pixels);
+    }
+
+    /// Its image is negative when the tile's row is unused.
+    CONVOY_PORTABLE Pixel pixel_of(std::int32_t tile, int row, std::int32_t count) const {
+        if (!in_patches) {
+            const std::int32_t position = tile * tile_pixels + row;
+            return position < count ? target.pixel(position) : Pixel{-1, 0, 0};
+        }
+        const Pixel patch = patches.pixel(tile);
+        const Pixel pixel{patch.image, patch.row * patch_height + row / patch_width,
+                          patch.column * patch_width + row % patch_width};
+        return pixel.row < target.size.height && pixel.column < target.size.width ? pixel : Pixel{-1, 0, 0};
+    }
+};
+
+template <class Sources> struct GemmParamsWith {
+    GemmParams gemm;
+    Sources sources;
+};
+
+/// One compiled width of tile.
+struct GemmKernel {
+    const void* function;
+    int filters;
+};
+
+struct GemmKernels {
+    GemmKernel widths[8]; ///< Narrowest first; the unused ones have no function.
+    int stages;           ///< Of the pipeline, where copies are asynchronous. Otherwise there are two.
+};
+
+/// The tile of sums is padded so that its columns spread over the banks too.
+CONVOY_PORTABLE constexpr int sums_pitch(int filters) { return filters + 4; }
+CONVOY_PORTABLE constexpr int stage_bytes(int filters) { return (tile_pixels + filters) * step_bytes; }
+
+struct WeightPacking {
+    ImageView weight, bias;
+    DType dtype;
+    bool rounds_to_tf32;
+    const WeightPiece* pieces;
+    std::int32_t groups, group_filters, filter_tiles, tile_filters, steps;
+    char* weights;
+    float* biases;
+};
+
+void launch_weight_packing(const Launch& launch, const WeightPacking& packing);
+
+/// Adds the splits of `GemmParams::sums` in turn, and applies the epilogue.
+struct SumsFormula {
+    const float* sums;
+    std::int64_t split_stride;
+    std::int32_t splits, padded_channels;
+    PixelNumbering numbering;
+    ConvEpilogue epilogue;
+
+    template <class Real> CONVOY_PORTABLE Chunk<float> at(Pixel pixel, ChannelRange range) const {
+        ImageView split{const_cast<float*>(sums) + std::int64_t{numbering.number(pixel)} * padded_channels, 0, 1};
+        split.aligned = true;
+        Chunk<float> total = load_chunk<float>(split, {}, range);
+#ifdef __CUDA_ARCH__
+#pragma unroll 4
+#endif
+        for (int index = 1; index < splits; ++index) {
+            split.data = static_cast<float*>(split.data) + split_stride;
+            const Chunk<float> part = load_chunk<float>(split, {}, range);
+            CONVOY_FOR_CHUNK (i) {
+                total[i] += part[i];
+            }
+        }
+        epilogue.apply(total, pixel, range);
+        return total;
+    }
+};
+
+} // namespace convoy::cuda

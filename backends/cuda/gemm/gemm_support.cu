@@ -1,0 +1,53 @@
+// The kernels that run before and after the GEMM.
+
+#include "cuda/gemm/fragments.cuh"
+#include "cuda/general_kernels.cuh"
+
+namespace convoy::cuda {
+namespace {
+
+/// A block packs one step of one tile of filters, and a thread one piece at a time.
+template <class T>
+__global__ void __launch_bounds__(gemm_threads) pack_weights(const __grid_constant__ WeightPacking p) {
+    constexpr int piece_values = piece_bytes / sizeof(T);
+    const int step = blockIdx.x % p.steps;
+    const int filter_block = blockIdx.x / p.steps;
+    const int group = filter_block / p.filter_tiles;
+    const int index = threadIdx.x % step_pieces;
+    await_earlier_kernels();
+    const WeightPiece piece = p.pieces[(std::int64_t{group} * p.steps + step) * step_pieces + index];
+    for (int row = threadIdx.x / step_pieces; row < p.tile_filters; row += gemm_threads / step_pieces) {
+        const int group_filter = filter_block % p.filter_tiles * p.tile_filters + row;
+        const int filter = group * p.group_filters + group_filter;
+        const bool exists = group_filter < p.group_filters;
+        T values[piece_values];
+#pragma unroll
+        for (int i = 0; i < piece_values; ++i) {
+            // Padding is -0 against a +0 input, which leaves any sum as it is, -0 included.
+            float value = exists && i < piece.count
+                              ? p.weight.at<float>({filter, piece.row, piece.column}, piece.channel + i)
+                              : -0.0F;
+            value = p.rounds_to_tf32 ? __uint_as_float(rounded_to_tf32(__float_as_uint(value))) : value;
+            values[i] = narrow<T>(value);
+        }
+        char* tile = p.weights + std::int64_t{blockIdx.x} * p.tile_filters * step_bytes;
+        *reinterpret_cast<uint4*>(tile + piece_offset(row, index)) = bit_cast<uint4>(values);
+        if (step == 0 && index == 0) {
+            p.biases[std::int64_t{filter_block} * p.tile_filters + row] =
+                exists && p.bias.data != nullptr ? p.bias.at<float>({0, 0, 0}, filter) : 0;
+        }
+    }
+}
+
+} // namespace
+
+void launch_weight_packing(const Launch& launch, const WeightPacking& packing) {
+    const auto kernel = packing.dtype == DType::float16    ? pack_weights<Float16>
+                        : packing.dtype == DType::bfloat16 ? pack_weights<BFloat16>
+                                                           : pack_weights<float>;
+    start(launch, kernel, {packing.groups * packing.filter_tiles * packing.steps, gemm_threads}, packing);
+}
+
+template void launch_pixels<float>(const Launch&, const SumsFormula&, const PixelTarget&, bool);
+
+} // namespace convoy::cuda

@@ -1,0 +1,96 @@
+#pragma once
+
+#include "cuda/gemm/fragments.cuh"
+
+namespace convoy::cuda {
+
+// wgmma names each of its sums, so each width of tile needs its own text. Operands 0 and 1 are the two descriptors.
+// clang-format off
+#define CONVOY_EIGHT_SUMS(i) "+f"(d[i]), "+f"(d[i + 1]), "+f"(d[i + 2]), "+f"(d[i + 3]), \
+                             "+f"(d[i + 4]), "+f"(d[i + 5]), "+f"(d[i + 6]), "+f"(d[i + 7])
+#define CONVOY_NAMES_16 "%2, %3, %4, %5, %6, %7, %8, %9"
+#define CONVOY_NAMES_32 CONVOY_NAMES_16 ", %10, %11, %12, %13, %14, %15, %16, %17"
+#define CONVOY_NAMES_48 CONVOY_NAMES_32 ", %18, %19, %20, %21, %22, %23, %24, %25"
+#define CONVOY_NAMES_64 CONVOY_NAMES_48 ", %26, %27, %28, %29, %30, %31, %32, %33"
+#define CONVOY_NAMES_80 CONVOY_NAMES_64 ", %34, %35, %36, %37, %38, %39, %40, %41"
+#define CONVOY_NAMES_96 CONVOY_NAMES_80 ", %42, %43, %44, %45, %46, %47, %48, %49"
+#define CONVOY_NAMES_112 CONVOY_NAMES_96 ", %50, %51, %52, %53, %54, %55, %56, %57"
+#define CONVOY_NAMES_128 CONVOY_NAMES_112 ", %58, %59, %60, %61, %62, %63, %64, %65"
+#define CONVOY_SUMS_16 CONVOY_EIGHT_SUMS(0)
+#define CONVOY_SUMS_32 CONVOY_SUMS_16, CONVOY_EIGHT_SUMS(8)
+#define CONVOY_SUMS_48 CONVOY_SUMS_32, CONVOY_EIGHT_SUMS(16)
+#define CONVOY_SUMS_64 CONVOY_SUMS_48, CONVOY_EIGHT_SUMS(24)
+#define CONVOY_SUMS_80 CONVOY_SUMS_64, CONVOY_EIGHT_SUMS(32)
+#define CONVOY_SUMS_96 CONVOY_SUMS_80, CONVOY_EIGHT_SUMS(40)
+#define CONVOY_SUMS_112 CONVOY_SUMS_96, CONVOY_EIGHT_SUMS(48)
+#define CONVOY_SUMS_128 CONVOY_SUMS_112, CONVOY_EIGHT_SUMS(56)
+#define CONVOY_WGMMA(N, type)                                                                                          \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n" #N "k16.f32." type "." type                                       \
+                 " {" CONVOY_NAMES_##N "}, %0, %1, 1, 1, 1, 0, 0;" : "+l"(a), "+l"(b), CONVOY_SUMS_##N)
+#define CONVOY_WGMMA_OF_WIDTH(N)                                                                                       \
+    template <class T> __device__ __forceinline__ void wgmma(float (&d)[N / 2], std::uint64_t a, std::uint64_t b) {    \
+        if constexpr (std::is_same_v<T, Float16>) { CONVOY_WGMMA(N, "f16"); } else { CONVOY_WGMMA(N, "bf16"); }        \
+    }
+CONVOY_WGMMA_OF_WIDTH(16)
+CONVOY_WGMMA_OF_WIDTH(32)
+CONVOY_WGMMA_OF_WIDTH(48)
+CONVOY_WGMMA_OF_WIDTH(64)
+CONVOY_WGMMA_OF_WIDTH(80)
+CONVOY_WGMMA_OF_WIDTH(96)
+CONVOY_WGMMA_OF_WIDTH(112)
+CONVOY_WGMMA_OF_WIDTH(128)
+// clang-format on
+
+/// Each of the block's two warpgroups multiplies 64 pixels by all the filters, straight from shared memory.
+template <class T, int Filters> class WarpgroupEngine {
+public:
+    using Storage = T;
+    static constexpr int filters = Filters;
+    static constexpr int resident_blocks = Filters <= 64 ? 3 : 2;
+    static constexpr bool is_asynchronous = true;
+
+    __device__ void start(const float* biases) { sums_.start(biases); }
+    __device__ static void publish_stage() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+    __device__ void multiply(const char* pixels, const char* weights, int /*pieces*/) {
+        const std::uint64_t a = descriptor(pixels + warpgroup_ * 64 * step_bytes);
+        const std::uint64_t b = descriptor(weights);
+        pin_sums();
+        asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+#pragma unroll
+        for (int piece = 0; piece < step_pieces; piece += 2) {
+            wgmma<T>(sums_.values, a + piece, b + piece);
+        }
+        asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+    }
+
+    __device__ void await() {
+        asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+        pin_sums();
+    }
+
+    __device__ void store(float* sums) const {
+        sums_.template store<sums_pitch(Filters)>(sums + threadIdx.x / 32 * 16 * sums_pitch(Filters));
+    }
+
+private:
+    /// Rows of 128 bytes with the 128-byte swizzle, in groups of eight. Addresses count pieces.
+    __device__ static std::uint64_t descriptor(const char* tile) {
+        constexpr std::uint64_t layout = std::uint64_t{1} << 62 | std::uint64_t{8 * step_pieces} << 32 | 1 << 16;
+        return layout | (shared_address(tile) & 0x3ffff) / piece_bytes;
+    }
+
+    /// Keeps the compiler from moving uses of the sums across the asynchronous part.
+    __device__ void pin_sums() {
+#pragma unroll
+        for (float& sum : sums_.values) {
+            asm volatile("" : "+f"(sum)::"memory");
+        }
+    }
+
+    SumFragments<Filters> sums_;
+    /// The shuffle shows the compiler that the warp agrees on it, which keeps the descriptors in uniform registers.
+    int warpgroup_ = __shfl_sync(all_lanes, threadIdx.x / 128, 0);
+};
+
+} // namespace convoy::cuda

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "common/rms_formula.hpp"
+#include "cuda/pixel_target.hpp"
+
+namespace convoy::cuda {
+
+// To add a formula or a task, include general_kernels.cuh in a .cu file and instantiate it with the macro there.
+
+/// With `planar`, neighbouring threads take neighbouring pixels, which suits NCHW.
+template <class Real, class Formula>
+void launch_pixels(const Launch& launch, const Formula& formula, const PixelTarget& target, bool planar);
+
+template <class Real, class Task> void launch_tasks(const Launch& launch, const Task& task, std::int64_t count);
+
+void launch_rms_threshold(const Launch& launch, const RmsFormula& formula);
+
+} // namespace convoy::cuda

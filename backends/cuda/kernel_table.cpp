@@ -1,0 +1,38 @@
+#include "common/recipes.hpp"
+#include "cuda/change_plans.hpp"
+#include "cuda/conv_plans.hpp"
+#include "cuda/cuda_backend.hpp"
+#include "cuda/general_plans.hpp"
+
+namespace convoy::cuda {
+namespace {
+
+template <auto Function, GemmEngine Engine> Offer on(Device& device, const Problem& problem) {
+    return Function(Engine, device, problem);
+}
+
+} // namespace
+
+std::vector<Kernel> kernel_table() {
+    return {
+        {"conv2d", "depthwise", offer_depthwise},
+        {"conv2d", "wgmma", on<offer_gemm_conv, GemmEngine::warpgroup>},
+        {"conv2d", "mma", on<offer_gemm_conv, GemmEngine::warp>},
+        {"conv2d", "fma", on<offer_gemm_conv, GemmEngine::fma>},
+        {"conv2d", "general", PixelPlan<ConvRecipe>::offer},
+        {"pool2d", "general", PixelPlan<PoolRecipe>::offer},
+        {"resample2d", "general", PixelPlan<ResampleRecipe>::offer},
+        {"shuffle2d", "general", PixelPlan<ShuffleRecipe>::offer},
+        {"concat", "general", PixelPlan<ConcatRecipe>::offer},
+        {"binary", "image", PixelPlan<ElementwiseRecipe>::offer},
+        {"binary", "general", TaskPlan<ElementwiseTaskRecipe>::offer},
+        {"activate", "image", PixelPlan<ElementwiseRecipe>::offer},
+        {"activate", "general", TaskPlan<ElementwiseTaskRecipe>::offer},
+        {"copy", "image", PixelPlan<ElementwiseRecipe>::offer},
+        {"copy", "general", TaskPlan<ElementwiseTaskRecipe>::offer},
+        {"detect_changes", "general", offer_detect_changes},
+        {"rms_threshold", "general", offer_rms_threshold},
+    };
+}
+
+} // namespace convoy::cuda

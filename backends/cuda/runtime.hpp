@@ -1,0 +1,68 @@
+#pragma once
+
+// What kernel files may know of the host: plain structs, so that they compile quickly and as C++17.
+
+#include "common/scalar.hpp"
+
+#include <cuda_runtime_api.h>
+
+namespace convoy::cuda {
+
+using namespace portable;
+
+/// Throws an `Error` that names `action` unless the status is success.
+void check(cudaError_t status, const char* action);
+
+struct Hardware {
+    int multiprocessors = 0;
+    int shared_bytes_per_block = 0;
+    /// Of the code that runs, such as 75 or 90. It is below the card's own when the build has nothing closer.
+    int architecture = 0;
+    /// Whether the kernels in *_hopper.cu are built and run here.
+    bool hopper = false;
+};
+
+struct Launch {
+    cudaStream_t stream;
+    Hardware hardware;
+};
+
+void start_kernel(const Launch& launch, const void* kernel, dim3 blocks, dim3 threads, int shared_bytes,
+                  const void* params);
+
+/// Lets a kernel use all the shared memory there is, and returns how many of its blocks fit on a multiprocessor.
+/// Call it when planning.
+int prepare_kernel(const Hardware& hardware, const void* kernel, int threads, int shared_bytes);
+
+/// The architecture of the code that the current device would run. Throws when the build has none for it.
+int code_architecture();
+
+/// Division of numbers below 2^31 by a multiplication.
+class Divisor {
+public:
+    Divisor() = default;
+    explicit Divisor(std::uint32_t value) : value_(value) {
+        while ((std::uint64_t{1} << shift_) < value) {
+            ++shift_;
+        }
+        multiplier_ = static_cast<std::uint32_t>((((std::uint64_t{1} << shift_) - value) << 32) / value + 1);
+    }
+
+    CONVOY_PORTABLE std::int32_t value() const { return static_cast<std::int32_t>(value_); }
+    CONVOY_PORTABLE std::int32_t quotient(std::int32_t number) const {
+        const auto bits = static_cast<std::uint32_t>(number);
+        const auto high = static_cast<std::uint32_t>((std::uint64_t{bits} * multiplier_) >> 32);
+        return static_cast<std::int32_t>((high + bits) >> shift_);
+    }
+    /// Returns the remainder and leaves the quotient in `number`.
+    CONVOY_PORTABLE std::int32_t split(std::int32_t& number) const {
+        const std::int32_t whole = number;
+        number = quotient(whole);
+        return whole - number * value();
+    }
+
+private:
+    std::uint32_t value_ = 1, multiplier_ = 1, shift_ = 0;
+};
+
+} // namespace convoy::cuda
