@@ -28,6 +28,7 @@ if(CONVOY_CUDA)
 endif()
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+include(ConvoyDependencies)
 include(ConvoyTargets)
 
 add_subdirectory(core)

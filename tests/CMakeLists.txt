@@ -1,4 +1,4 @@
-find_package(doctest REQUIRED)
+convoy_dependency(doctest)
 
 add_library(convoy_test_support STATIC support/test_main.cpp)
 target_include_directories(convoy_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
