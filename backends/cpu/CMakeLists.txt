@@ -1,5 +1,5 @@
 find_package(OpenMP REQUIRED COMPONENTS CXX)
-find_package(hwy REQUIRED)
+convoy_dependency(hwy)
 
 convoy_sources(sources *.cpp)
 convoy_library(cpu ${sources})

@@ -1,4 +1,4 @@
-find_package(Eigen3 REQUIRED NO_MODULE)
+convoy_dependency(Eigen3)
 
 # The table of cases with its oracles, which bench/ shares. Contraction would change the seeded inputs.
 convoy_sources(table_sources table/*.cpp)
