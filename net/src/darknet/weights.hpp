@@ -1,0 +1,54 @@
+#pragma once
+
+#include "darknet/cfg.hpp"
+#include "file.hpp"
+
+#include <convoy/core/host_tensor.hpp>
+#include <convoy/ops/window.hpp>
+
+namespace convoy::net::darknet {
+
+/// A layer's parameters, with its batch norm folded in.
+struct Filters {
+    HostTensor weight;
+    HostTensor bias;
+    bool normalised = false;
+};
+
+/// Hands out a weights file layer by layer. It allocates nothing that the file does not hold.
+class WeightsFile {
+public:
+    explicit WeightsFile(const std::string& path);
+
+    Filters read(const Section& section, std::size_t layer, const Shape& shape, bool normalised);
+    /// Throws unless the whole file was read.
+    void finish() const;
+
+private:
+    HostTensor read_floats(const Shape& shape);
+
+    File file_;
+    std::int64_t remaining_;
+    bool transposed_ = false;
+};
+
+/// The same weights for the same seed on every machine.
+class RandomWeights {
+public:
+    static constexpr std::int64_t max_weights = std::int64_t{1} << 29;
+
+    explicit RandomWeights(std::uint64_t seed) : state_(seed) {}
+
+    /// Scaled so that an input whose mean square is `input_power` gives an output whose mean square is `power_after`.
+    Filters draw(const Section& section, const Shape& shape, const Window& window, const Activation& activation,
+                 double input_power);
+    static double power_after(const Activation& activation);
+
+private:
+    HostTensor uniform(const Shape& shape, double deviation);
+
+    std::uint64_t state_;
+    std::int64_t drawn_ = 0;
+};
+
+} // namespace convoy::net::darknet

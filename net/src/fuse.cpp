@@ -1,0 +1,216 @@
+#include "program.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace convoy::net {
+namespace {
+
+/// A convolution's node, taken apart.
+struct ConvParts {
+    explicit ConvParts(const Node& node) : name(node.name), options(node.op<Conv2d>()->options()) {
+        const Conv2dOperands& operands = node.op<Conv2d>()->operands();
+        images.assign(node.inputs.begin(), node.inputs.begin() + static_cast<std::ptrdiff_t>(operands.images));
+        weight = node.inputs[operands.weight_index()];
+        bias = operands.bias ? node.inputs[operands.bias_index()] : Value();
+        residual = operands.residual ? node.inputs[operands.residual_index()] : Value();
+    }
+
+    Node node(Value output) const {
+        std::vector<Value> inputs = images;
+        inputs.insert(inputs.end(), {weight, bias, residual});
+        std::erase(inputs, Value());
+        const Conv2dOperands operands{images.size(), bool(bias), bool(residual)};
+        return {name, std::make_shared<const Conv2d>(options, operands), std::move(inputs), {output}};
+    }
+
+    std::string name;
+    Conv2dOptions options;
+    std::vector<Value> images;
+    Value weight, bias, residual;
+};
+
+/// Walks the nodes in order. One that can join the only node to feed it takes that node over, so whatever else it reads
+/// is ready.
+class Fuser {
+public:
+    explicit Fuser(Program& program) : program_(program), uses_(program.use_counts()), producers_(uses_.size()) {}
+
+    void run() {
+        for (Node& node : program_.nodes) {
+            if (std::optional<Node> merged = merge(node)) {
+                node = std::move(*merged);
+            }
+            producers_[node.outputs[0].index] = &node;
+        }
+    }
+
+private:
+    /// A `Binary` of an image and a constant for each channel.
+    struct ChannelStep {
+        Value image;
+        ChannelAffine affine;
+    };
+
+    std::optional<Node> merge(const Node& node) {
+        if (const auto* activate = node.op<Activate>()) {
+            const Node* producer = sole_producer(node.inputs[0]);
+            return producer ? with_activation(*producer, activate->activation(), node.outputs[0]) : std::nullopt;
+        }
+        const auto* binary = node.op<Binary>();
+        if (binary == nullptr) {
+            return std::nullopt;
+        }
+        const std::optional<ChannelStep> step = as_channel_step(node);
+        std::optional<Node> merged = step ? folded(*step, node.outputs[0]) : with_residual(node);
+        if (merged && !binary->activation().is_identity()) {
+            return with_activation(*merged, binary->activation(), node.outputs[0]);
+        }
+        return merged;
+    }
+
+    const Node* sole_producer(Value value) const {
+        return value.index < uses_.size() && uses_[value.index] == 1 ? producers_[value.index] : nullptr;
+    }
+
+    static std::optional<Node> with_activation(const Node& producer, const Activation& activation, Value output) {
+        if (producer.op<Conv2d>() != nullptr) {
+            ConvParts conv(producer);
+            Activation& last = conv.residual ? conv.options.residual_activation : conv.options.activation;
+            if (std::exchange(last, activation).is_identity()) {
+                return conv.node(output);
+            }
+        } else if (const auto* binary = producer.op<Binary>(); binary && binary->activation().is_identity()) {
+            return Node{
+                producer.name, std::make_shared<const Binary>(binary->kind(), activation), producer.inputs, {output}};
+        }
+        return std::nullopt;
+    }
+
+    std::optional<Node> with_residual(const Node& sum) const {
+        if (sum.op<Binary>()->kind() != BinaryKind::add ||
+            program_.shape(sum.inputs[0]) != program_.shape(sum.inputs[1])) {
+            return std::nullopt;
+        }
+        for (const std::size_t side : {0U, 1U}) {
+            const Node* producer = sole_producer(sum.inputs[side]);
+            if (producer && producer->op<Conv2d>() && !producer->op<Conv2d>()->operands().residual &&
+                !program_.constant(sum.inputs[1 - side])) {
+                ConvParts conv(*producer);
+                conv.residual = sum.inputs[1 - side];
+                return conv.node(sum.outputs[0]);
+            }
+        }
+        return std::nullopt;
+    }
+
+    /// Empty unless the value is a constant that varies along an image's channels at most.
+    std::vector<float> per_channel(Value value, const Shape& image) const {
+        const HostTensor& constant = program_.constant(value);
+        const Shape& shape = program_.shape(value);
+        const std::int64_t count = shape.size() >= 3 ? shape[shape.size() - 3] : 1;
+        std::vector<float> values;
+        if (constant && constant.elements() == count) {
+            for (std::int64_t channel = 0; channel < image[1]; ++channel) {
+                values.push_back(static_cast<float>(constant.get(channel % count)));
+            }
+        }
+        return values;
+    }
+
+    std::optional<ChannelStep> as_channel_step(const Node& node) const {
+        const BinaryKind kind = node.op<Binary>()->kind();
+        const bool commutes = kind == BinaryKind::add || kind == BinaryKind::multiply;
+        const std::size_t side = commutes && program_.constant(node.inputs[0]) ? 1 : 0;
+        const Value image = node.inputs[side];
+        const Shape& shape = program_.shape(image);
+        if (shape.size() != 4 || shape != program_.shape(node.outputs[0]) || element_count(shape) == 0) {
+            return std::nullopt;
+        }
+        std::vector<float> values = per_channel(node.inputs[1 - side], shape);
+        for (float& value : values) {
+            value = kind == BinaryKind::subtract ? -value : kind == BinaryKind::divide ? 1 / value : value;
+        }
+        // An infinite gain would turn a sum of products into NaN.
+        if (values.empty() || !std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
+            return std::nullopt;
+        }
+        if (kind == BinaryKind::multiply || kind == BinaryKind::divide) {
+            return ChannelStep{image, {.gains = std::move(values)}};
+        }
+        if (kind == BinaryKind::add || kind == BinaryKind::subtract) {
+            return ChannelStep{image, {.shifts = std::move(values)}};
+        }
+        return std::nullopt;
+    }
+
+    /// The node as a convolution that ends in its bias. A step for each channel is a depthwise one of 1x1.
+    std::optional<ConvParts> as_linear_conv(const Node& node) {
+        if (node.op<Conv2d>() != nullptr) {
+            ConvParts conv(node);
+            const bool fixed = program_.constant(conv.weight) && (!conv.bias || program_.constant(conv.bias));
+            return fixed && !conv.residual && conv.options.activation.is_identity() ? std::optional(conv)
+                                                                                    : std::nullopt;
+        }
+        const auto* binary = node.op<Binary>();
+        const auto step = binary && binary->activation().is_identity() ? as_channel_step(node) : std::nullopt;
+        if (!step) {
+            return std::nullopt;
+        }
+        const std::int64_t channels = program_.shape(step->image)[1];
+        const Value ones = program_.add_constant(HostTensor({channels, 1, 1, 1}, std::vector<float>(channels, 1)));
+        ConvParts conv(
+            {node.name, std::make_shared<const Conv2d>(Conv2dOptions{.groups = channels}), {step->image, ones}});
+        fold(conv, step->affine);
+        return conv;
+    }
+
+    std::optional<Node> folded(const ChannelStep& step, Value output) {
+        const Node* producer = sole_producer(step.image);
+        std::optional<ConvParts> conv = producer ? as_linear_conv(*producer) : std::nullopt;
+        if (!conv) {
+            return std::nullopt;
+        }
+        fold(*conv, step.affine);
+        return conv->node(output);
+    }
+
+    /// Constants are shared with the graph, so this works on copies.
+    void fold(ConvParts& conv, const ChannelAffine& affine) {
+        const std::int64_t filters = program_.shape(conv.weight)[0];
+        const HostTensor bias = conv.bias ? copy_of(conv.bias) : HostTensor(DType::float32, {filters});
+        if (!affine.gains.empty()) {
+            const HostTensor weight = copy_of(conv.weight);
+            scale_filters(weight, affine.gains);
+            scale_filters(bias, affine.gains);
+            conv.weight = program_.add_constant(weight);
+        }
+        std::ranges::transform(affine.shifts, bias.floats(), bias.floats().begin(), std::plus());
+        conv.bias = program_.add_constant(bias);
+    }
+
+    HostTensor copy_of(Value constant) const {
+        const HostTensor source = program_.constant(constant).converted(DType::float32);
+        return {source.shape(), std::vector<float>(source.floats().begin(), source.floats().end())};
+    }
+
+    Program& program_;
+    std::vector<std::size_t> uses_;
+    std::vector<const Node*> producers_;
+};
+
+} // namespace
+
+Program fuse(const Graph& graph) {
+    Program program{.nodes = graph.nodes(), .inputs = graph.inputs(), .outputs = graph.outputs()};
+    for (std::size_t index = 0; index < graph.value_count(); ++index) {
+        program.shapes.push_back(graph.shape({index}));
+        program.constants.push_back(graph.constant_of({index}));
+    }
+    program.remove_dead_nodes();
+    Fuser(program).run();
+    program.remove_dead_nodes();
+    return program;
+}
+
+} // namespace convoy::net

@@ -1,0 +1,75 @@
+#include <convoy/net/model.hpp>
+
+#include "darknet/reader.hpp"
+#include "file.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace convoy {
+namespace {
+
+/// Where the extension starts, with its dot; the path's length if it has none.
+std::size_t extension_start(const std::string& path) {
+    const std::size_t last = path.find_last_of("./");
+    return last != std::string::npos && path[last] == '.' ? last : path.size();
+}
+
+} // namespace
+
+float InputFormat::range() const {
+    float widest = 0;
+    for (std::int64_t channel = 0; channel < std::clamp<std::int64_t>(channels, 1, 3); ++channel) {
+        widest = std::max(widest, std::abs(deviation[channel]));
+    }
+    return std::abs(255 * scale) / widest;
+}
+
+bool Model::is_classifier() const {
+    if (!heads.empty() || graph.outputs().size() != 1) {
+        return false;
+    }
+    const Shape shape = graph.shape(graph.outputs()[0].value);
+    return shape.size() >= 2 && element_count(shape) == shape[0] * shape[1];
+}
+
+std::int64_t Model::classes() const {
+    if (!heads.empty()) {
+        return heads.back().classes;
+    }
+    return is_classifier() ? graph.shape(graph.outputs()[0].value)[1] : 0;
+}
+
+std::string default_weights_path(const std::string& model_path) {
+    return model_path.substr(0, extension_start(model_path)) + ".weights";
+}
+
+Model load_model(const std::string& path, const LoadOptions& options) {
+    std::string extension = path.substr(extension_start(path));
+    for (char& letter : extension) {
+        letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+    }
+    if (extension == ".cfg") {
+        return net::darknet::read_model(path, options);
+    }
+    fail(ErrorKind::unsupported, path, ": a model must be a Darknet .cfg file",
+         extension == ".weights" ? ", and this is its weights" : "");
+}
+
+std::vector<std::string> read_class_names(const std::string& path, std::int64_t classes) {
+    std::vector<std::string> names = net::read_lines(path);
+    for (std::string& name : names) {
+        name.erase(name.find_last_not_of(" \t") + 1);
+        name.erase(0, name.find_first_not_of(" \t"));
+    }
+    // A blank line between names keeps its number, as in Darknet.
+    while (!names.empty() && names.back().empty()) {
+        names.pop_back();
+    }
+    if (classes > 0 && std::ssize(names) != classes) {
+        fail(ErrorKind::bad_file, path, ": has ", names.size(), " names but the model has ", classes, " classes");
+    }
+    return names;
+}
+
+} // namespace convoy

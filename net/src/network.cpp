@@ -1,0 +1,119 @@
+#include "network_impl.hpp"
+
+#include <convoy/core/error.hpp>
+
+#include <algorithm>
+
+namespace convoy {
+namespace {
+
+constexpr std::array<const char*, 4> precision_names = {"f32", "tf32", "f16", "bf16"};
+
+DType dtype_of(Precision precision) {
+    return precision == Precision::f16    ? DType::float16
+           : precision == Precision::bf16 ? DType::bfloat16
+                                          : DType::float32;
+}
+
+Model model_of(Graph graph) {
+    Model model{.graph = std::move(graph)};
+    if (!model.graph.inputs().empty()) {
+        if (const Shape shape = model.graph.shape(model.graph.inputs()[0].value); shape.size() == 4) {
+            model.input = {.width = shape[3], .height = shape[2], .channels = shape[1]};
+        }
+    }
+    return model;
+}
+
+/// A convolution rounds its own weight while packing, and keeps its bias in full.
+bool takes_any_type(const Op& op, std::size_t input) {
+    const auto* conv = dynamic_cast<const Conv2d*>(&op);
+    return conv != nullptr && input >= conv->operands().weight_index() && input < conv->operands().residual_index();
+}
+
+} // namespace
+
+const char* name_of(Precision precision) { return precision_names.at(static_cast<std::size_t>(precision)); }
+
+Precision parse_precision(std::string_view name) {
+    const auto* found = std::ranges::find(precision_names, name);
+    require(found != precision_names.end(), "unknown precision '", name, "'; choose f32, tf32, f16 or bf16");
+    return static_cast<Precision>(found - precision_names.begin());
+}
+
+Network::Impl::Impl(std::shared_ptr<Device> chosen_device, Model chosen_model, const NetworkOptions& chosen_options)
+    : device(std::move(chosen_device)), model(std::move(chosen_model)), options(chosen_options) {
+    require(device != nullptr, "a network needs a device");
+    require(!model.graph.outputs().empty(), "the graph has no output");
+    require(options.precision != Precision::tf32 || options.mode != Mode::exact,
+            "exact mode cannot use tf32; choose f32, f16 or bf16");
+    const net::Target target{dtype_of(options.precision), device->pixel_alignment()};
+    const net::Schedule layout = net::lay_out(net::fuse(model.graph), target);
+    schedules = {net::dense_schedule(layout), net::sparse_schedule(layout, target)};
+    for (net::Schedule& schedule : schedules) {
+        net::assign_memory(schedule);
+    }
+}
+
+std::shared_ptr<const Plan> Network::Impl::plan(const net::Step& step, const Op& op) const {
+    std::vector<Operand> inputs;
+    for (const auto& [view, constant] : step.inputs) {
+        if (constant) {
+            inputs.emplace_back(takes_any_type(op, inputs.size()) ? constant : constant.converted(view.desc.dtype));
+        } else {
+            inputs.emplace_back(view.desc);
+        }
+    }
+    std::vector<TensorDesc> outputs(step.outputs.size());
+    std::ranges::transform(step.outputs, outputs.begin(), &net::View::desc);
+    try {
+        return device->plan(
+            op, inputs, std::move(outputs),
+            {.mode = options.mode, .allow_tf32 = options.precision == Precision::tf32, .sparse = bool(step.sparsity)});
+    } catch (const Error& error) {
+        fail(error.kind(), schedules[0].layers[step.layer].name, ": ", error.what());
+    }
+}
+
+const Network::Impl::Plans& Network::Impl::plans(bool sparse) const {
+    const std::lock_guard lock(planning_);
+    if (plans_[sparse].empty()) {
+        Plans made;
+        for (const net::Step& step : schedule(sparse).steps) {
+            made.push_back(plan(step, *step.op));
+        }
+        plans_[sparse] = std::move(made);
+    }
+    return plans_[sparse];
+}
+
+Network::Network(std::shared_ptr<Device> device, Model model, const NetworkOptions& options)
+    : impl_(std::make_shared<const Impl>(std::move(device), std::move(model), options)) {}
+
+Network::Network(std::shared_ptr<Device> device, Graph graph, const NetworkOptions& options)
+    : Network(std::move(device), model_of(std::move(graph)), options) {}
+
+Device& Network::device() const { return *impl_->device; }
+const Model& Network::model() const { return impl_->model; }
+const NetworkOptions& Network::options() const { return impl_->options; }
+const std::vector<Layer>& Network::layers() const { return impl_->schedule(false).layers; }
+
+std::int64_t Network::flops() const {
+    double total = 0;
+    for (const Layer& layer : layers()) {
+        total += static_cast<double>(layer.flops);
+    }
+    return static_cast<std::int64_t>(std::min(total, 0x1p62));
+}
+
+MemoryUse Network::memory() const {
+    MemoryUse use{.dense_runner = impl_->schedule(false).bytes, .sparse_runner = impl_->schedule(true).bytes};
+    for (const net::Step& step : impl_->schedule(false).steps) {
+        for (const auto& [view, constant] : step.inputs) {
+            use.weights += constant ? view.desc.span_bytes() : 0;
+        }
+    }
+    return use;
+}
+
+} // namespace convoy

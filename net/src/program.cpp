@@ -1,0 +1,75 @@
+#include "program.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace convoy::net {
+
+Value Program::add_constant(HostTensor values) {
+    shapes.push_back(values.shape());
+    constants.push_back(std::move(values));
+    return {shapes.size() - 1};
+}
+
+std::vector<std::size_t> Program::use_counts() const {
+    std::vector<std::size_t> counts(shapes.size());
+    for (const Node& node : nodes) {
+        for (const Value input : node.inputs) {
+            ++counts[input.index];
+        }
+    }
+    for (const Port& output : outputs) {
+        ++counts[output.value.index];
+    }
+    return counts;
+}
+
+void Program::remove_dead_nodes() {
+    std::vector<std::size_t> uses = use_counts();
+    for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+        if (std::ranges::all_of(node->outputs, [&](Value output) { return uses[output.index] == 0; })) {
+            for (const Value input : node->inputs) {
+                --uses[input.index];
+            }
+            node->outputs.clear();
+        }
+    }
+    std::erase_if(nodes, [](const Node& node) { return node.outputs.empty(); });
+}
+
+ChannelAffine affine_of(const BatchNorm& norm) {
+    ChannelAffine affine;
+    for (std::int64_t channel = 0; channel < norm.scale.elements(); ++channel) {
+        const double gain = norm.scale.get(channel) / std::sqrt(norm.variance.get(channel) + norm.epsilon);
+        affine.gains.push_back(static_cast<float>(gain));
+        affine.shifts.push_back(static_cast<float>(norm.bias.get(channel) - gain * norm.mean.get(channel)));
+    }
+    return affine;
+}
+
+void scale_filters(const HostTensor& weight, std::span<const float> gains) {
+    const std::span<float> values = weight.floats();
+    const std::size_t length = values.size() / gains.size();
+    for (std::size_t filter = 0; filter < gains.size(); ++filter) {
+        const float gain = gains[filter];
+        for (float& value : values.subspan(filter * length, length)) {
+            value *= gain;
+        }
+    }
+}
+
+std::string claim_name(std::unordered_set<std::string>& taken, const std::string& name) {
+    std::string unique = name;
+    for (std::size_t number = taken.size(); unique.empty() || !taken.insert(unique).second; ++number) {
+        unique = name + '#' + std::to_string(number);
+    }
+    return unique;
+}
+
+Shape permuted(const Shape& sizes, const std::vector<std::size_t>& order) {
+    Shape result(order.size());
+    std::ranges::transform(order, result.begin(), [&](std::size_t axis) { return sizes[axis]; });
+    return result;
+}
+
+} // namespace convoy::net

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <convoy/net/graph.hpp>
+
+#include <optional>
+
+namespace convoy::net {
+
+/// A graph laid open, for the passes to rewrite. Both tables are indexed by value.
+struct Program {
+    std::vector<Shape> shapes;
+    std::vector<HostTensor> constants;
+    std::vector<Node> nodes;
+    std::vector<Port> inputs;
+    std::vector<Port> outputs;
+
+    const Shape& shape(Value value) const { return shapes[value.index]; }
+    const HostTensor& constant(Value value) const { return constants[value.index]; }
+    Value add_constant(HostTensor values);
+    /// How often each value is read, by nodes and as an output.
+    std::vector<std::size_t> use_counts() const;
+    void remove_dead_nodes();
+};
+
+/// Folds constants for each channel into convolutions, and fuses activations and residual adds. The result is the same
+/// for every device.
+Program fuse(const Graph& graph);
+
+/// `x * gain + shift` for each channel. Either list may be empty.
+struct ChannelAffine {
+    std::vector<float> gains;
+    std::vector<float> shifts;
+};
+
+ChannelAffine affine_of(const BatchNorm& norm);
+/// Multiplies each filter of a float32 weight by its gain, in place.
+void scale_filters(const HostTensor& weight, std::span<const float> gains);
+
+/// The name, with a number if it is empty or among `taken`, to which the result is added.
+std::string claim_name(std::unordered_set<std::string>& taken, const std::string& name);
+Shape permuted(const Shape& sizes, const std::vector<std::size_t>& order);
+
+} // namespace convoy::net

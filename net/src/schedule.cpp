@@ -1,0 +1,254 @@
+#include "schedule.hpp"
+
+#include <convoy/ops/concat.hpp>
+#include <convoy/ops/detect_changes.hpp>
+#include <convoy/ops/resample2d.hpp>
+#include <convoy/ops/shuffle2d.hpp>
+
+#include <algorithm>
+
+namespace convoy::net {
+namespace {
+
+template <class... OpTypes> bool is_one_of(const Op& op) { return (... || dynamic_cast<const OpTypes*>(&op)); }
+
+bool only_moves_data(const Op& op) { return is_one_of<Copy, Concat, Pool2d, Resample2d, Shuffle2d>(op); }
+
+bool can_hold_mask(const TensorDesc& desc) {
+    return desc.rank() == 4 && desc.elements() > 0 && std::ranges::max(desc.shape) <= max_extent;
+}
+
+/// For each step, whether costly work follows from it. Elsewhere a threshold would lose accuracy and save nothing.
+std::vector<bool> find_steps_before_costly_work(const Schedule& schedule) {
+    std::vector<bool> buffers(schedule.buffers.size());
+    std::vector<bool> steps(schedule.steps.size());
+    for (std::size_t index = steps.size(); index-- > 0;) {
+        const Step& step = schedule.steps[index];
+        steps[index] = std::ranges::any_of(step.outputs, [&](const View& view) { return bool(buffers[view.buffer]); });
+        const bool costly = !only_moves_data(*step.op) && !is_one_of<ElementwiseOp>(*step.op) &&
+                            step.op->runs_sparse(step.input_descs());
+        for (const Source& input : step.inputs) {
+            if (!input.constant && (costly || steps[index])) {
+                buffers[input.view.buffer] = true;
+            }
+        }
+    }
+    return steps;
+}
+
+/// Decides which steps run sparse, and connects their masks.
+class SparseScheduler {
+public:
+    SparseScheduler(Schedule& schedule, const Target& target) : schedule_(schedule), target_(target) {}
+
+    void run() {
+        const std::vector<bool> before_costly_work = find_steps_before_costly_work(schedule_);
+        std::vector<Step> steps = std::exchange(schedule_.steps, {});
+        for (std::size_t index = 0; index < steps.size(); ++index) {
+            add(std::move(steps[index]), before_costly_work[index]);
+        }
+    }
+
+private:
+    struct Writer {
+        std::optional<Channels> channels;
+        std::optional<View> mask;
+    };
+    struct BufferState {
+        std::vector<Writer> writers;
+        /// It holds arithmetic that has passed no threshold.
+        bool unfiltered = false;
+        /// Views of it that had no mask, each with its published copy.
+        std::vector<std::pair<View, View>> published;
+    };
+
+    void add(Step step, bool before_costly_work) {
+        if (!step.outputs[0].channels || !can_hold_mask(step.outputs[0].desc) || !takes_every_mask(step)) {
+            append(std::move(step));
+            return;
+        }
+        const bool has_masks = std::ranges::any_of(
+            step.inputs, [&](const Source& input) { return !input.constant && masks_of(input.view); });
+        if (step.layer < schedule_.inputs.size()) {
+            detect_changes(step.layer, step.inputs[0].view, step.outputs[0], ThresholdKind::input_level);
+        } else if (has_masks || !is_one_of<ElementwiseOp>(*step.op)) {
+            add_sparse(std::move(step), before_costly_work);
+        } else if (is_one_of<Copy>(*step.op) && before_costly_work && !step.inputs[0].constant) {
+            detect_changes(step.layer, step.inputs[0].view, step.outputs[0], threshold_after(step.inputs[0].view));
+        } else {
+            append(std::move(step)); // Finding the changes would cost as much as the step.
+        }
+    }
+
+    static bool takes_every_mask(const Step& step) {
+        const std::vector<TensorDesc> descs = step.input_descs();
+        bool takes = step.op->runs_sparse(descs);
+        for (std::size_t index = 0; takes && index < descs.size(); ++index) {
+            takes = step.inputs[index].constant || step.op->reach(descs, index);
+        }
+        return takes;
+    }
+
+    void add_sparse(Step step, bool before_costly_work) {
+        Sparsity sparsity;
+        if (before_costly_work && !only_moves_data(*step.op)) {
+            sparsity.threshold = ThresholdKind::share_of_rms;
+        }
+        for (std::size_t index = 0; index < step.inputs.size(); ++index) {
+            if (step.inputs[index].constant) {
+                continue;
+            }
+            View& view = step.inputs[index].view;
+            if (!masks_of(view)) {
+                view = published_copy(step.layer, view, before_costly_work || !only_moves_data(*step.op));
+            }
+            for (const View& mask : masks_of(view).value_or(std::vector<View>())) {
+                sparsity.input_masks.push_back({index, mask});
+            }
+        }
+        step.sparsity = std::move(sparsity);
+        append(std::move(step));
+    }
+
+    /// Nothing when a part of the view is written densely, or its pixels are not its buffer's.
+    std::optional<std::vector<View>> masks_of(const View& view) {
+        const std::vector<Writer>& writers = state(view).writers;
+        if (!view.channels || writers.empty()) {
+            return std::nullopt;
+        }
+        std::vector<View> masks;
+        for (const auto& [channels, mask] : writers) {
+            if (channels && (channels->last() < view.channels->first || view.channels->last() < channels->first)) {
+                continue;
+            }
+            if (!mask) {
+                return std::nullopt;
+            }
+            masks.push_back(*mask);
+        }
+        return masks;
+    }
+
+    View published_copy(std::size_t layer, const View& view, bool filters) {
+        for (const auto& [source, copy] : state(view).published) {
+            if (source.desc == view.desc && source.byte_offset == view.byte_offset) {
+                return copy;
+            }
+        }
+        View copy = schedule_.add_buffer(target_.image(view.desc.shape));
+        detect_changes(layer, view, copy, filters ? threshold_after(view) : ThresholdKind::zero);
+        state(view).published.emplace_back(view, copy);
+        return copy;
+    }
+
+    ThresholdKind threshold_after(const View& view) {
+        return state(view).unfiltered ? ThresholdKind::share_of_rms : ThresholdKind::zero;
+    }
+
+    void detect_changes(std::size_t layer, const View& from, const View& to, ThresholdKind threshold) {
+        append({layer, std::make_shared<const DetectChanges>(), {{from}}, {to}, Sparsity{.threshold = threshold}});
+    }
+
+    void append(Step step) {
+        std::optional<View> mask;
+        if (step.sparsity) {
+            schedule_.buffers[step.outputs[0].buffer].persistent = true;
+            mask = step.sparsity->output_mask = schedule_.add_buffer(mask_desc(step.outputs[0].desc.shape), true);
+        }
+        const bool passes_on = std::ranges::any_of(
+            step.inputs, [&](const Source& input) { return !input.constant && state(input.view).unfiltered; });
+        for (const View& output : step.outputs) {
+            state(output).writers.push_back({output.channels, mask});
+            state(output).unfiltered |= !mask && (passes_on || !only_moves_data(*step.op));
+        }
+        schedule_.steps.push_back(std::move(step));
+    }
+
+    BufferState& state(const View& view) {
+        states_.resize(schedule_.buffers.size());
+        return states_[view.buffer];
+    }
+
+    Schedule& schedule_;
+    const Target& target_;
+    std::vector<BufferState> states_;
+};
+
+} // namespace
+
+Schedule dense_schedule(Schedule layout) {
+    // An input whose layout is that of its upload is uploaded in place.
+    for (std::size_t input = layout.inputs.size(); input-- > 0;) {
+        const View& taken_in = layout.layer_outputs[input];
+        if (taken_in.desc == layout.inputs[input].desc &&
+            layout.buffers[taken_in.buffer].bytes == taken_in.desc.span_bytes()) {
+            layout.buffers[layout.inputs[input].buffer].bytes = 0;
+            layout.buffers[taken_in.buffer].persistent = true;
+            layout.inputs[input] = taken_in;
+            layout.steps.erase(layout.steps.begin() + static_cast<std::ptrdiff_t>(input));
+        }
+    }
+    return layout;
+}
+
+Schedule sparse_schedule(Schedule layout, const Target& target) {
+    SparseScheduler(layout, target).run();
+    return layout;
+}
+
+void assign_memory(Schedule& schedule, bool keep_all) {
+    struct Tenant {
+        Storage* storage = nullptr;
+        std::size_t first = static_cast<std::size_t>(-1);
+        std::size_t last = 0;
+
+        std::int64_t size() const {
+            return (storage->bytes + scratch_alignment - 1) / scratch_alignment * scratch_alignment;
+        }
+    };
+    std::vector<Tenant> tenants;
+    for (Storage& storage : schedule.buffers) {
+        tenants.push_back({&storage});
+    }
+    for (std::size_t index = 0; index < schedule.steps.size(); ++index) {
+        for (const Source& input : schedule.steps[index].inputs) {
+            if (!input.constant) {
+                tenants[input.view.buffer].last = index;
+            }
+        }
+        for (const View& output : schedule.steps[index].outputs) {
+            Tenant& tenant = tenants[output.buffer];
+            tenant.first = std::min(tenant.first, index);
+            tenant.last = index;
+        }
+    }
+    std::ranges::stable_sort(tenants, std::greater(), &Tenant::size);
+    const auto shares = [&](const Tenant& tenant) { return !keep_all && !tenant.storage->persistent; };
+
+    // Largest first, each in the lowest gap, so that the small late layers keep to the same few cache lines.
+    schedule.bytes = 0;
+    std::vector<Tenant> placed; // By offset.
+    for (const Tenant& tenant : tenants) {
+        if (!shares(tenant)) {
+            continue;
+        }
+        std::int64_t offset = 0;
+        for (const Tenant& other : placed) {
+            if (other.first <= tenant.last && tenant.first <= other.last &&
+                other.storage->offset < offset + tenant.size()) {
+                offset = std::max(offset, other.storage->offset + other.size());
+            }
+        }
+        tenant.storage->offset = offset;
+        placed.insert(std::ranges::upper_bound(placed, offset, {}, [](const Tenant& t) { return t.storage->offset; }),
+                      tenant);
+        schedule.bytes = std::max(schedule.bytes, offset + tenant.size());
+    }
+    for (const Tenant& tenant : tenants) {
+        if (!shares(tenant)) {
+            tenant.storage->offset = std::exchange(schedule.bytes, schedule.bytes + tenant.size());
+        }
+    }
+}
+
+} // namespace convoy::net
