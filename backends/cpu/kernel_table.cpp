@@ -1,4 +1,5 @@
 #include "common/recipes.hpp"
+#include "common/softmax_recipe.hpp"
 #include "cpu/change_kernels.hpp"
 #include "cpu/cpu_device.hpp"
 #include "cpu/general_plans.hpp"
@@ -30,6 +31,7 @@ std::vector<Kernel> kernel_table() {
         {"copy", "simd", offer_simd_concat},
         {"copy", "image", PixelPlan<ElementwiseRecipe>::offer},
         {"copy", "general", TaskPlan<ElementwiseTaskRecipe>::offer},
+        {"softmax", "general", TaskPlan<SoftmaxRecipe>::offer},
         {"detect_changes", "simd", offer_simd_detect_changes},
         {"detect_changes", "general", offer_detect_changes},
         {"rms_threshold", "general", offer_rms_threshold},
