@@ -1,0 +1,193 @@
+#include "cli/commands.hpp"
+#include "cli/console.hpp"
+
+#include <convoy/core/error.hpp>
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+
+#include <charconv>
+
+namespace convoy::cli {
+namespace {
+
+constexpr std::int64_t largest_side = 32768;
+constexpr std::int64_t most_frames = 1'000'000'000'000;
+
+template <class Number> std::optional<Number> parse_number(std::string_view word, Number least, Number most) {
+    Number value{};
+    const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), value);
+    const bool valid = error == std::errc{} && end == word.data() + word.size() && value >= least && value <= most;
+    return valid ? std::optional(value) : std::nullopt;
+}
+
+/// The flags of one command. Numbers are parsed here, as CLI11 reads "010" as eight and lets NaN through its ranges.
+struct Flags {
+    CLI::App* command;
+
+    CLI::Option* word(const std::string& name, const char* kind, const std::string& help,
+                      const std::function<void(const std::string&)>& take) const {
+        const auto checked = [name, take](const std::string& value) {
+            require(!value.empty(), name, " is empty");
+            take(value);
+        };
+        return command->add_option_function<std::string>(name, checked, help)->type_name(kind);
+    }
+
+    CLI::Option* text(const std::string& name, const char* kind, const std::string& help, std::string& target) const {
+        return word(name, kind, help, [&target](const std::string& value) { target = value; });
+    }
+
+    template <class Number, class Target>
+    void number(const std::string& name, const char* kind, const std::string& help, Target& target, Number least,
+                Number most) const {
+        word(name, kind, help, [=, &target](const std::string& value) {
+            const std::optional<Number> parsed = parse_number(value, least, most);
+            require(parsed.has_value(), name, " takes a ", std::is_integral_v<Number> ? "whole " : "", "number from ",
+                    least, " to ", most, ", not '", value, "'");
+            target = *parsed;
+        });
+    }
+
+    void flag(const std::string& name, const std::string& help, const std::function<void()>& take) const {
+        command->add_flag_callback(name, take, help);
+    }
+};
+
+/// The flags that together make the change rule.
+struct RuleFlags {
+    std::string delta;
+    std::optional<float> level;
+    std::optional<std::int64_t> radius;
+    std::optional<float> layer_threshold;
+
+    std::optional<ChangeRule> rule() const {
+        require(!delta.ends_with(".json"), "--delta ", delta,
+                ": this version has no profiles; use auto, or --level, --radius and --layer-threshold");
+        require(delta.empty() || delta == "off" || delta == "lossless" || delta == "auto",
+                "--delta takes off, lossless or auto, not '", delta, "'");
+        const bool by_hand = level || radius || layer_threshold;
+        require(delta != "off" || !by_hand, "--level, --radius and --layer-threshold contradict --delta off");
+        if (delta == "off" || (delta.empty() && !by_hand)) {
+            return std::nullopt;
+        }
+        const ChangeRule base = delta == "auto" ? ChangeRule::automatic() : ChangeRule::lossless();
+        return ChangeRule{.level = level.value_or(base.level),
+                          .radius = radius.value_or(base.radius),
+                          .layer_threshold = layer_threshold.value_or(base.layer_threshold)};
+    }
+};
+
+void parse_size(std::string_view size, LoadOptions& load) {
+    const std::size_t cross = std::min(size.find_first_of("xX"), size.size());
+    const auto width = parse_number<std::int64_t>(size.substr(0, cross), 1, largest_side);
+    const auto height = parse_number<std::int64_t>(size.substr(std::min(cross + 1, size.size())), 1, largest_side);
+    require(width && height, "--size takes WIDTHxHEIGHT, each from 1 to ", largest_side, ", not '", size, "'");
+    load.width = *width;
+    load.height = *height;
+}
+
+Flags add_command(CLI::App& app, const char* name, const char* help, Options& options, bool needs_model = true) {
+    const Flags flags{app.add_subcommand(name, help)};
+    flags.text("MODEL", "", "A Darknet .cfg file", options.model)->required(needs_model);
+    flags.text("--weights", "FILE", "Default: the .weights beside the .cfg", options.load.weights);
+    flags.word("--size", "WxH", "The network's input size. Default: an .npy input's, or the model's",
+               [&](const std::string& size) { parse_size(size, options.load); });
+    flags.word("--precision", "TYPE", "f32 (default), tf32, f16 or bf16",
+               [&](const std::string& type) { options.network.precision = parse_precision(type); });
+    flags.flag("--exact", "The same bits on every backend", [&] { options.network.mode = Mode::exact; });
+    return flags;
+}
+
+void add_backend(const Flags& flags, Options& options) {
+    flags.text("--backend", "NAME", "cpu, cuda, cuda:1 or auto. Default: CONVOY_BACKEND, or auto", options.backend);
+}
+
+CLI::Option* add_streams(const Flags& flags, Options& options, RuleFlags& rule, const char* frames_help) {
+    flags.number<std::int64_t>("--frames", "N", frames_help, options.frames, 1, most_frames);
+    flags.text("--delta", "RULE", "Recompute only what changed: off (default), lossless or auto", rule.delta);
+    flags.number("--level", "N", "An input pixel changed when it moved by more than N of 255", rule.level, 0.F, 255.F);
+    flags.number<std::int64_t>("--radius", "N", "Changed pixels grow by N on each side", rule.radius, 0, largest_side);
+    flags.number("--layer-threshold", "SHARE", "A layer's pixel changed when it moved by this share of the layer's RMS",
+                 rule.layer_threshold, 0.F, 100.F);
+    flags.flag("-q,--quiet", "No progress or summary", [&] { options.quiet = true; });
+    return flags.command
+        ->add_option("INPUT", options.inputs, "A picture, folder, clip, camera, URL, .npy, or - for Y4M on stdin")
+        ->type_name("");
+}
+
+void add_run(CLI::App& app, Options& options, RuleFlags& rule) {
+    const Flags flags = add_command(app, "run", "Run a model; every INPUT is one stream", options);
+    add_backend(flags, options);
+    add_streams(flags, options, rule, "Stop each stream after N frames")->required();
+    flags.text("--names", "FILE", "Class names, one on each line", options.names);
+    flags.number("--threshold", "SCORE", "Keep boxes that score above this (0.25)", options.detection.threshold, 0.F,
+                 1.F);
+    flags.number("--nms", "OVERLAP", "Drop a box that overlaps a better one by more (0.45)", options.detection.nms, 0.F,
+                 1.F);
+    flags.number<std::size_t>("--top", "N", "How many of a classifier's classes to report (5)", options.top, 1,
+                              1'000'000);
+    flags.text("--json", "FILE|-", "JSON Lines, a line for each frame of each stream", options.json);
+    flags.text("--tensors", "DIR", "The outputs as output0.npy, output1.npy, ...", options.tensors);
+    flags.text("--render", "FILE|-", "A picture or a video with the boxes", options.render);
+    flags.flag("--show-changes", "Tint what was recomputed in --render", [&] { options.show_changes = true; });
+    flags.text("--stats", "FILE|-", "JSON: the time for each frame, and the share of the work done", options.stats);
+}
+
+void add_compare(CLI::App& app, Options& options, RuleFlags& rule) {
+    const Flags flags = add_command(app, "compare", "Compare backends, layer by layer", options);
+    add_streams(flags, options, rule, "Stop after N frames")->required();
+    flags.word("--backends", "A,B", "The first is the reference (cpu,cuda)",
+               [&](const std::string& list) { options.backends = CLI::detail::split(list, ','); });
+    flags.word("--reference-precision", "TYPE", "The first backend's precision. Default: --precision",
+               [&](const std::string& type) { options.reference_precision = parse_precision(type); });
+    flags.number("--tolerance", "SHARE", "The difference allowed, as a share of a layer's largest value",
+                 options.tolerance, 0.0, 1e6);
+}
+
+void add_bench(CLI::App& app, Options& options, RuleFlags& rule) {
+    const Flags flags = add_command(app, "bench", "Time a model, on random weights when it has none", options);
+    add_backend(flags, options);
+    add_streams(flags, options, rule, "How many frames to time (30)");
+    flags.number("--changed", "SHARE", "Without INPUT, how much of each frame changes (0.1)", options.changed_share,
+                 0.0, 1.0);
+    flags.flag("--layers", "Time each layer too", [&] { options.time_layers = true; });
+    flags.text("--stats", "FILE|-", "JSON, as from run", options.stats);
+}
+
+} // namespace
+
+void dispatch(int argc, char** argv) {
+    Options options;
+    RuleFlags rule;
+    CLI::App app("Runs convolutional networks on pictures and video, recomputing only what changed.", "convoy");
+    app.set_version_flag("--version", "convoy " CONVOY_VERSION);
+    app.require_subcommand(1);
+    add_run(app, options, rule);
+    add_backend(add_command(app, "info", "List the backends, and a model's layers", options, false), options);
+    add_compare(app, options, rule);
+    add_bench(app, options, rule);
+
+    const std::string name = argc > 1 ? argv[1] : "";
+    const std::map<std::string, void (*)(const Options&)> commands = {
+        {"run", run_command}, {"info", info_command}, {"compare", compare_command}, {"bench", bench_command}};
+    require(name != "tune", "this version cannot tune; use --delta auto, or --level, --radius and --layer-threshold");
+    require(name.starts_with('-') || commands.contains(name), name.empty() ? "no command" : "unknown command ", name,
+            "; the commands are run, info, compare and bench (see convoy --help)");
+    try {
+        app.parse(argc, argv);
+    } catch (const CLI::Success& request) {
+        std::ostringstream answer;
+        app.exit(request, answer);
+        print(answer.str());
+        return;
+    } catch (const CLI::ParseError& error) {
+        fail(ErrorKind::invalid_argument, error.what(), " (see convoy ", commands.contains(name) ? name + " " : "",
+             "--help)");
+    }
+    options.changes = rule.rule();
+    commands.at(app.get_subcommands().front()->get_name())(options);
+}
+
+} // namespace convoy::cli

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <convoy/net/detection.hpp>
+#include <convoy/net/runner.hpp>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+/// Each command throws on a failure: `invalid_argument` for a wrong call.
+namespace convoy::cli {
+
+/// What the command line says. An empty path means that there is no such file.
+struct Options {
+    std::string model;
+    std::vector<std::string> inputs;
+    LoadOptions load;
+    NetworkOptions network;
+    std::string backend;
+    std::optional<ChangeRule> changes;
+    std::optional<std::int64_t> frames;
+    bool quiet = false;
+    std::string stats;
+
+    // run
+    std::string names;
+    DetectionOptions detection;
+    std::size_t top = 5;
+    std::string json;
+    std::string tensors;
+    std::string render;
+    bool show_changes = false;
+
+    // compare
+    std::vector<std::string> backends = {"cpu", "cuda"};
+    std::optional<Precision> reference_precision;
+    std::optional<double> tolerance;
+
+    // bench
+    double changed_share = 0.1;
+    bool time_layers = false;
+};
+
+void run_command(const Options& options);
+void info_command(const Options& options);
+void compare_command(const Options& options);
+void bench_command(const Options& options);
+
+/// Parses the command line and does what it says.
+void dispatch(int argc, char** argv);
+
+} // namespace convoy::cli

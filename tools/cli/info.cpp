@@ -1,0 +1,78 @@
+#include "cli/console.hpp"
+#include "cli/reports.hpp"
+
+#include <convoy/backends/backends.hpp>
+#include <convoy/core/error.hpp>
+
+namespace convoy::cli {
+namespace {
+
+std::string megabytes(std::int64_t bytes) { return decimal(static_cast<double>(bytes) / (1 << 20), 1) + " MiB"; }
+
+std::string list_backends(std::string_view chosen) {
+    std::vector<Row> rows;
+    for (const Backend& backend : builtin_backends()) {
+        const BackendStatus status = probe(backend);
+        for (const std::shared_ptr<Device>& device : status.devices) {
+            rows.push_back({device->name(), device->description() + (device->name() == chosen ? " (chosen)" : "")});
+        }
+        if (status.devices.empty()) {
+            rows.push_back({status.name, "missing: " + status.why_missing});
+        }
+    }
+    return table("ll", rows);
+}
+
+std::string list_layers(const Network& network) {
+    std::vector<Row> rows = {{"layer", "op", "output", "MFLOPs"}};
+    for (const Layer& layer : network.layers()) {
+        rows.push_back(
+            {layer.name, layer.op, to_string(layer.shape), decimal(static_cast<double>(layer.flops) / 1e6, 2)});
+    }
+    return table("lllr", rows);
+}
+
+std::string summarise(const Options& options, const Network& network) {
+    const Model& model = network.model();
+    const std::string classes = text(" of ", model.classes(), " classes");
+    std::vector<Row> rows = {{"model", options.model + (has_weights(options) ? "" : " (no weights found)")},
+                             {"kind", !model.heads.empty()    ? "detector" + classes
+                                      : model.is_classifier() ? "classifier" + classes
+                                                              : "tensors in, tensors out"},
+                             {"planned for", describe(network)}};
+    for (const auto& [role, ports] :
+         {std::pair("input ", &model.graph.inputs()), {"output ", &model.graph.outputs()}}) {
+        for (std::size_t index = 0; index < ports->size(); ++index) {
+            const Port& port = (*ports)[index];
+            rows.push_back({text(role, index), text(to_string(model.graph.shape(port.value)), " ", port.name)});
+        }
+    }
+    const MemoryUse memory = network.memory();
+    rows.push_back({"layers", text(network.layers().size(), ", after fusion")});
+    rows.push_back({"arithmetic", decimal(static_cast<double>(network.flops()) / 1e9, 3) + " GFLOPs for each frame"});
+    rows.push_back({"weights", megabytes(memory.weights)});
+    rows.push_back({"memory", text(megabytes(memory.dense_runner), " for each dense stream, ",
+                                   megabytes(memory.sparse_runner), " for each sparse one")});
+    return table("ll", rows);
+}
+
+} // namespace
+
+void info_command(const Options& options) {
+    std::shared_ptr<Device> device;
+    try {
+        device = open_device(options.backend);
+    } catch (const Error&) {
+        // The list is most wanted when the choice fails.
+        print(list_backends(""));
+        throw;
+    }
+    std::string report = list_backends(device->name());
+    if (!options.model.empty()) {
+        const Network network(device, load_model_for(options, {}, MissingWeights::draw_at_random), options.network);
+        report += text('\n', list_layers(network), '\n', summarise(options, network));
+    }
+    print(report);
+}
+
+} // namespace convoy::cli

@@ -1,0 +1,104 @@
+#include "cli/renderer.hpp"
+
+#include "cli/console.hpp"
+#include "media/draw.hpp"
+#include "media/formats.hpp"
+#include "media/io.hpp"
+
+#include <convoy/core/error.hpp>
+#include <convoy/net/preprocess.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <iomanip>
+
+namespace convoy::cli {
+namespace {
+
+constexpr media::Colour change_colour = {255, 0, 96};
+constexpr int class_line_spacing = 40;
+
+/// "out.mp4" and "1" give "out-1.mp4".
+std::string with_suffix(std::string path, const std::string& suffix) {
+    return path.insert(path.size() - media::extension_of(path).size(), "-" + suffix);
+}
+
+/// Undoes the preprocessing of a [1, C, H, W] frame. With other than three channels, it shows the first.
+media::Picture picture_of(const HostTensor& frame, const InputFormat& format) {
+    media::Picture picture(static_cast<int>(format.width), static_cast<int>(format.height));
+    const std::size_t pixels = picture.rgb.size() / 3;
+    const std::span<const float> values = frame.floats();
+    for (std::size_t colour = 0; colour < 3; ++colour) {
+        const std::size_t channel = format.channels != 3 ? 0 : format.order == ChannelOrder::rgb ? colour : 2 - colour;
+        for (std::size_t i = 0; i < pixels; ++i) {
+            const float sample =
+                (values[channel * pixels + i] * format.deviation[channel] + format.mean[channel]) / format.scale;
+            picture.rgb[3 * i + colour] = sample > 0 ? std::lround(std::min(sample, 255.F)) : 0;
+        }
+    }
+    return picture;
+}
+
+template <class Number> media::Rectangle rectangle(Number left, Number top, Number right, Number bottom) {
+    const auto pixel = [](Number value) { return static_cast<int>(std::lround(value)); };
+    return {pixel(left), pixel(top), pixel(right), pixel(bottom)};
+}
+
+void draw_findings(media::Picture& picture, const std::vector<Finding>& findings) {
+    // The best go on top.
+    for (int rank = static_cast<int>(findings.size()) - 1; rank >= 0; --rank) {
+        const auto& [class_index, label, score, box] = findings[rank];
+        const int line = (rank + 1) * std::max(picture.height / class_line_spacing, 14);
+        media::draw_box(picture,
+                        box ? rectangle(box->left, box->top, box->right, box->bottom) : rectangle(0, line, 0, line),
+                        text(label, " ", decimal(score, 2)), media::distinct_colour(class_index));
+    }
+}
+
+} // namespace
+
+Renderer::Renderer(const Options& options, std::size_t stream, const Input& input, OutputGuard& guard)
+    : guard_(&guard), path_(options.inputs.size() > 1 ? with_suffix(options.render, text(stream)) : options.render) {
+    require(options.render != "-" || options.inputs.size() == 1, "--render - takes only one INPUT");
+    require(options.render == "-" || !media::extension_of(path_).empty(), "--render ", options.render,
+            ": the name needs an extension, such as .mp4, .y4m or .png");
+    if (media::can_write_picture(path_)) {
+        numbered_ = !input.has_one_frame();
+        guard.check("--render", path_);
+        guard.claim("--render", picture_path(0));
+        return;
+    }
+    require(!media::is_picture_name(path_), "--render ", options.render, ": a picture must be .png, .jpg or .bmp");
+    guard.claim("--render", path_);
+    video_ = media::open_video_writer(path_, input.info().frame_rate);
+}
+
+std::string Renderer::picture_path(std::int64_t frame) const {
+    return numbered_ ? with_suffix(path_, text(std::setfill('0'), std::setw(6), frame)) : path_;
+}
+
+void Renderer::add(Frame frame, const InputFormat& format, const FrameResult& result, const HostTensor& changed) {
+    media::Picture picture = frame.picture ? std::move(*frame.picture) : picture_of(frame.tensor, format);
+    if (changed) {
+        const auto [left, top, width, height] = place_picture(format, picture.width, picture.height);
+        media::tint(picture, static_cast<const std::uint8_t*>(changed.data()), format.width,
+                    rectangle(left, top, left + width, top + height), change_colour);
+    }
+    draw_findings(picture, result.findings);
+    if (video_) {
+        video_->write(picture);
+        return;
+    }
+    if (result.frame > 0) {
+        guard_->check("--render", picture_path(result.frame));
+    }
+    media::write_picture(picture_path(result.frame), picture);
+}
+
+void Renderer::finish() {
+    if (video_) {
+        video_->finish();
+    }
+}
+
+} // namespace convoy::cli

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "cli/output_guard.hpp"
+#include "cli/reports.hpp"
+
+namespace convoy::cli {
+
+/// What --render makes of one stream: a video, a picture, or a numbered picture for each frame.
+class Renderer {
+public:
+    Renderer(const Options& options, std::size_t stream, const Input& input, OutputGuard& guard);
+
+    /// `format` is how the picture fills the network's input. `changed` is from `Runner::changed_pixels`, or unset.
+    void add(Frame frame, const InputFormat& format, const FrameResult& result, const HostTensor& changed);
+    void finish();
+
+private:
+    std::string picture_path(std::int64_t frame) const;
+
+    const OutputGuard* guard_;
+    std::string path_;
+    bool numbered_ = false;
+    std::unique_ptr<media::VideoWriter> video_;
+};
+
+} // namespace convoy::cli

@@ -1,0 +1,257 @@
+#include "media/formats.hpp"
+#include "media/process.hpp"
+
+#include <convoy/core/error.hpp>
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+#include <cstdlib>
+
+namespace convoy::media {
+namespace {
+
+using Arguments = std::vector<std::string>;
+
+void append(Arguments& arguments, const Arguments& more) {
+    arguments.insert(arguments.end(), more.begin(), more.end());
+}
+
+bool holds(std::string_view whole, std::string_view part) { return whole.find(part) != std::string_view::npos; }
+
+/// The protocol keeps ffmpeg from reading a colon or a leading dash in the name as its own syntax.
+std::string file_url(const std::string& path) { return "file:" + path; }
+
+/// Hides the password of a URL, since messages end up in logs.
+std::string without_password(std::string message) {
+    for (std::size_t at = message.find("://"); at != std::string::npos; at = message.find("://", at + 1)) {
+        const std::size_t host_end = message.find_first_of("/ ", at + 3);
+        const std::size_t sign = message.rfind('@', host_end);
+        const std::size_t colon = message.find(':', at + 3);
+        if (sign != std::string::npos && colon < sign) {
+            message.replace(colon + 1, sign - colon - 1, "***");
+        }
+    }
+    return message;
+}
+
+/// What we learn from ffmpeg's messages. Each has the form "[origin] [level] text", with or without an origin.
+struct Log {
+    std::string first_error;
+    std::string damage;
+    double seconds = 0;
+    double frame_rate = 0;
+
+    void read(std::string_view line) {
+        for (const std::string_view level : {"[info] ", "[warning] ", "[error] ", "[fatal] "}) {
+            const std::size_t at = line.find(level);
+            if (at == std::string_view::npos) {
+                continue;
+            }
+            const std::string message(line.substr(at + level.size()));
+            if (level == "[info] ") {
+                read_description(message);
+                return;
+            }
+            if (level != "[warning] " && first_error.empty()) {
+                first_error = without_password(message);
+            }
+            // ffmpeg's status is 0 for a file that ends too soon. These are its demuxers' words for that.
+            for (const char* sign : {"partial file", "ended prematurely", "Packet corrupt"}) {
+                if (damage.empty() && holds(message, sign)) {
+                    damage = message;
+                }
+            }
+            return;
+        }
+    }
+
+    /// Only the progress bar and a rendered clip's speed rest on this.
+    void read_description(const std::string& message) {
+        int hours = 0;
+        int minutes = 0;
+        double rest = 0;
+        if (std::sscanf(message.c_str(), " Duration: %4d:%2d:%lf", &hours, &minutes, &rest) == 3) {
+            seconds = (hours * 60 + minutes) * 60 + rest;
+        }
+        if (frame_rate == 0 && holds(message, "Stream #") && holds(message, "Video:")) {
+            const std::size_t unit = std::min(message.find(" fps"), message.find(" tbr"));
+            if (unit != std::string::npos) {
+                frame_rate = std::strtod(message.c_str() + message.rfind(' ', unit - 1) + 1, nullptr);
+            }
+        }
+    }
+};
+
+std::unique_ptr<Process> start_ffmpeg(const std::string& name, const Arguments& arguments, Process::Pipe direction,
+                                      Log& log) {
+    const char* chosen = std::getenv("CONVOY_FFMPEG");
+    Arguments all = {chosen != nullptr && *chosen != 0 ? chosen : "ffmpeg"};
+    append(all, {"-hide_banner", "-nostdin", "-nostats", "-loglevel", "level+info"});
+    append(all, arguments);
+    try {
+        return std::make_unique<Process>(all, direction, [&log](std::string_view line) { log.read(line); });
+    } catch (const Error& error) {
+        fail(error.kind(), name, ": ", error.what(), "; without ffmpeg, use Y4M, JPEG, PNG or BMP");
+    }
+}
+
+[[noreturn]] void fail_with_log(const std::string& name, const std::string& ending, const Log& log) {
+    fail(ErrorKind::bad_file, name, ": ffmpeg ", ending, log.first_error.empty() ? "" : ": ", log.first_error);
+}
+
+/// Frames come as PPM, which states their size, so rotation and odd sizes need no separate probe.
+class FfmpegSource final : public Source {
+public:
+    explicit FfmpegSource(const std::string& input) : name_(without_password(input)) {
+        const Arguments source = source_arguments(input);
+        start(source, "-fps_mode");
+        if (reader_.at_end() && holds(log_.first_error, "fps_mode")) {
+            start(source, "-vsync"); // Its name before FFmpeg 5.1.
+        }
+        first_ = read_frame();
+        if (!first_) {
+            fail_with_log(name_, "found no frames", log_);
+        }
+        if (log_.frame_rate > 0) {
+            info_.frame_rate = log_.frame_rate;
+            info_.frames = std::llround(log_.seconds * log_.frame_rate);
+        }
+    }
+
+    std::optional<Picture> next() override { return first_ ? std::exchange(first_, std::nullopt) : read_frame(); }
+
+private:
+    Arguments source_arguments(const std::string& input) {
+        struct stat status {};
+        const bool exists = stat(input.c_str(), &status) == 0;
+        if (exists && S_ISCHR(status.st_mode)) {
+            return {"-f", "v4l2", "-i", input.starts_with('/') ? input : "./" + input};
+        }
+        if (exists || !holds(input, "://")) {
+            is_file_ = true;
+            return {"-i", file_url(input)};
+        }
+        if (input.starts_with("rtsp://")) {
+            // Over UDP, a reader that is slower than the camera loses parts of frames.
+            return {"-rtsp_flags", "prefer_tcp", "-i", input};
+        }
+        return {"-i", input};
+    }
+
+    void start(Arguments arguments, const std::string& timing_option) {
+        // Without "passthrough", ffmpeg repeats and drops frames to make their rate constant.
+        append(arguments, {"-map", "0:V:0", timing_option, "passthrough", "-pix_fmt", "rgb24", "-c:v", "ppm",
+                           "-threads", "1", "-f", "image2pipe", "pipe:1"});
+        process_ = start_ffmpeg(name_, arguments, Process::Pipe::from_program, log_);
+        log_ = {};
+    }
+
+    std::optional<Picture> read_frame() {
+        if (reader_.at_end()) {
+            check_ending();
+            return std::nullopt;
+        }
+        constexpr std::size_t longest_line = 32;
+        const auto magic = reader_.line(longest_line);
+        const auto size = reader_.line(longest_line);
+        const auto white = reader_.line(longest_line);
+        int width = 0;
+        int height = 0;
+        if (magic == "P6" && size && white == "255" && std::sscanf(size->c_str(), "%9d %9d", &width, &height) == 2) {
+            check_picture_size(name_, width, height);
+            Picture frame(width, height);
+            if (reader_.read(frame.rgb.data(), frame.rgb.size()) == frame.rgb.size()) {
+                ++frames_;
+                return frame;
+            }
+        }
+        check_ending();
+        fail_with_log(name_, text("gave no whole frame ", frames_), log_);
+    }
+
+    void check_ending() {
+        if (const std::string ending = process_->wait(); !ending.empty()) {
+            fail_with_log(name_, frames_ == 0 ? "cannot read it" : text(ending, " after ", frames_, " frames"), log_);
+        }
+        if (is_file_ && !log_.damage.empty()) {
+            fail(ErrorKind::bad_file, name_, ": the clip is cut short or damaged; ", frames_,
+                 " frames were read (ffmpeg: ", log_.damage, ")");
+        }
+        // The PPM stream has no timestamps, so their faults harm nothing.
+        if (!log_.first_error.empty() && !holds(log_.first_error, "monotonically")) {
+            info_.warning = text(name_, ": frames may be damaged (ffmpeg: ", log_.first_error, ")");
+        }
+    }
+
+    std::string name_;
+    bool is_file_ = false;
+    Log log_;
+    std::unique_ptr<Process> process_;
+    ByteReader reader_{[this](void* target, std::size_t most) { return process_->read_some(target, most); }};
+    std::optional<Picture> first_;
+    std::int64_t frames_ = 0;
+};
+
+class FfmpegWriter final : public VideoWriter {
+public:
+    FfmpegWriter(std::string path, double frame_rate) : path_(std::move(path)), frame_rate_(frame_rate) {
+        // Finds a missing ffmpeg before any work is done.
+        start_ffmpeg(path_, {"-version"}, Process::Pipe::to_program, log_);
+    }
+
+    void finish() override {
+        if (const std::unique_ptr<Process> process = std::move(process_)) {
+            const std::string ending = process->wait();
+            // Some versions end with status 0 when the disk fills up as they close the file.
+            if (!ending.empty() || !log_.first_error.empty()) {
+                fail_with_log(path_, log_.first_error.empty() ? ending : "cannot write it", log_);
+            }
+        }
+    }
+
+private:
+    void write_frame(const Picture& frame) override {
+        if (!process_) {
+            process_ = start_ffmpeg(path_, arguments(frame), Process::Pipe::to_program, log_);
+        }
+        if (!process_->write(frame.rgb.data(), frame.rgb.size())) {
+            finish();
+            fail_with_log(path_, "stopped taking frames", log_);
+        }
+    }
+
+    Arguments arguments(const Picture& frame) const {
+        Arguments result = {"-f", "rawvideo", "-pix_fmt", "rgb24", "-s", text(frame.width, "x", frame.height)};
+        append(result, {"-framerate", text(frame_rate_), "-i", "pipe:0"});
+        const std::string extension = extension_of(path_);
+        if (extension != ".gif") {
+            // Players expect 4:2:0, which needs even sizes.
+            append(result, {"-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2", "-pix_fmt", "yuv420p", "-colorspace", "bt470bg"});
+        }
+        if (extension == ".mp4" || extension == ".mkv" || extension == ".mov") {
+            append(result, {"-preset", "veryfast"});
+        } else if (extension == ".avi" || extension == ".mpg") {
+            append(result, {"-q:v", "3"});
+        }
+        append(result, {"-y", file_url(path_)});
+        return result;
+    }
+
+    std::string path_;
+    double frame_rate_;
+    Log log_;
+    std::unique_ptr<Process> process_;
+};
+
+} // namespace
+
+std::unique_ptr<Source> open_with_ffmpeg(const std::string& input) { return std::make_unique<FfmpegSource>(input); }
+
+std::unique_ptr<VideoWriter> open_ffmpeg_writer(const std::string& path, double frame_rate) {
+    return std::make_unique<FfmpegWriter>(path, frame_rate);
+}
+
+} // namespace convoy::media

@@ -1,0 +1,125 @@
+#include "media/formats.hpp"
+#include "media/io.hpp"
+
+#include <convoy/core/error.hpp>
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cctype>
+#include <filesystem>
+
+namespace convoy::media {
+namespace {
+
+class PictureSource final : public Source {
+public:
+    PictureSource(std::vector<std::string> files, bool still) {
+        info_ = {.frames = std::ssize(files), .still = still, .files = std::move(files)};
+    }
+
+    std::optional<Picture> next() override {
+        if (position_ == info_.files.size()) {
+            return std::nullopt;
+        }
+        return read_picture(info_.files[position_++]);
+    }
+
+private:
+    std::size_t position_ = 0;
+};
+
+std::vector<std::string> pictures_in(const std::string& folder) {
+    std::vector<std::string> files;
+    std::error_code error;
+    for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
+        const std::string name = entry.path().filename().string();
+        // Hidden files include the "._frame1.jpg" that macOS leaves beside each picture.
+        if (std::error_code ignored; !name.starts_with('.') && is_picture_name(name) && !entry.is_directory(ignored)) {
+            files.push_back(entry.path().string());
+        }
+    }
+    if (error) {
+        fail(ErrorKind::bad_file, "cannot open ", folder, ": ", error.message());
+    }
+    if (files.empty()) {
+        fail(ErrorKind::bad_file, folder, ": the folder holds no pictures");
+    }
+    std::sort(files.begin(), files.end(), natural_less);
+    return files;
+}
+
+/// Removes the next letter, or run of digits, and returns it as a key that sorts as people expect.
+std::string take_sort_key(std::string_view& name) {
+    const std::size_t digits = std::min(name.find_first_not_of("0123456789"), name.size());
+    if (digits == 0) {
+        const auto letter = static_cast<char>(std::tolower(static_cast<unsigned char>(name.front())));
+        name.remove_prefix(1);
+        return {letter};
+    }
+    std::string_view number = name.substr(0, digits);
+    name.remove_prefix(digits);
+    number.remove_prefix(std::min(number.find_first_not_of('0'), digits));
+    // The length comes first, in unary, so numbers of any size compare.
+    return std::string(number.size(), '1') + '0' + std::string(number);
+}
+
+} // namespace
+
+bool natural_less(std::string_view a, std::string_view b) {
+    std::string_view rest_of_a = a;
+    std::string_view rest_of_b = b;
+    while (!rest_of_a.empty() && !rest_of_b.empty()) {
+        if (const int order = take_sort_key(rest_of_a).compare(take_sort_key(rest_of_b)); order != 0) {
+            return order < 0;
+        }
+    }
+    return rest_of_a.empty() && rest_of_b.empty() ? a < b : rest_of_a.empty();
+}
+
+std::unique_ptr<Source> open_source(const std::string& input) {
+    if (input == "-" || input == "/dev/stdin") {
+        if (isatty(STDIN_FILENO) != 0) {
+            fail(ErrorKind::invalid_argument, "standard input is a terminal; pipe Y4M into it");
+        }
+        return open_y4m("-");
+    }
+    struct stat status {};
+    if (stat(input.c_str(), &status) != 0) {
+        // ffmpeg opens URLs, and numbered pictures such as frame%04d.png.
+        if (input.find("://") == std::string::npos && input.find('%') == std::string::npos) {
+            fail_on_file("open", input);
+        }
+        return open_with_ffmpeg(input);
+    }
+    if (S_ISDIR(status.st_mode)) {
+        return std::make_unique<PictureSource>(pictures_in(input), false);
+    }
+    if (S_ISREG(status.st_mode) && status.st_size == 0) {
+        fail(ErrorKind::bad_file, input, ": the file is empty");
+    }
+    if (is_picture_name(input)) {
+        return std::make_unique<PictureSource>(std::vector{input}, true);
+    }
+    return extension_of(input) == ".y4m" ? open_y4m(input) : open_with_ffmpeg(input);
+}
+
+void VideoWriter::write(const Picture& frame) {
+    if (width_ == 0) {
+        width_ = frame.width;
+        height_ = frame.height;
+    }
+    if (frame.width == width_ && frame.height == height_) {
+        write_frame(frame);
+    } else {
+        write_frame(fitted(frame, width_, height_));
+    }
+}
+
+std::unique_ptr<VideoWriter> open_video_writer(const std::string& path, double frame_rate) {
+    const bool y4m = path == "-" || extension_of(path) == ".y4m";
+    return y4m ? open_y4m_writer(path, frame_rate) : open_ffmpeg_writer(path, frame_rate);
+}
+
+} // namespace convoy::media
