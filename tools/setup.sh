@@ -12,10 +12,13 @@ if ! command -v nvcc >/dev/null && [[ -x /usr/local/cuda/bin/nvcc ]]; then
 fi
 if [[ -n ${CONVOY_PRESET:-} ]]; then
     preset=$CONVOY_PRESET
-elif command -v nvcc >/dev/null; then
-    preset=cuda
-else
+elif ! command -v nvcc >/dev/null; then
     preset=cpu
+elif [[ $(nvcc --version) =~ release\ ([0-9]+) ]] && ((BASH_REMATCH[1] < 12)); then
+    echo "Building for the CPU alone: the CUDA backend needs CUDA 12 or later." >&2
+    preset=cpu
+else
+    preset=cuda
 fi
 jobs=${CONVOY_JOBS:-$(nproc)}
 
