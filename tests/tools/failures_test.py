@@ -1,0 +1,183 @@
+"""Wrong calls, bad files and a hostile environment each give one line, the right status, and whole outputs."""
+
+import json
+import os
+import resource
+import signal
+
+from harness import CommandTest, grey_clip, json_lines, main, write_npy
+
+RUN = ["run", "copy.cfg", "clip.y4m"]
+
+
+class WrongCalls(CommandTest):
+    def test_commands(self) -> None:
+        self.refused(2, "no command")
+        self.refused(2, "unknown command walk", "walk")
+        self.refused(2, "cannot tune", "tune", "copy.cfg", "clip.y4m", "-o", "profile.json")
+        self.refused(2, "INPUT", "run", "copy.cfg")
+        self.refused(2, "one INPUT", "compare", "copy.cfg", "clip.y4m", "clip.y4m")
+        self.refused(2, "two or more", "compare", "copy.cfg", "clip.y4m", "--backends", "cpu")
+        self.refused(2, "only one INPUT", "run", "copy.cfg", "-", "-")
+
+    def test_flags(self) -> None:
+        for cause, *flags in [
+            ("--colour", "--colour"),
+            ("abacus", "--backend", "abacus"),
+            ("f8", "--precision", "f8"),
+            *(("--size", "--size", size) for size in ["320", "0x8", "8x", "8x8x8", "99999x8", "-8x8"]),
+            *(("--frames", "--frames", count) for count in ["0", "-1", "1.5", "many"]),
+            *(("--threshold", "--threshold", score) for score in ["nan", "25", "0,25"]),
+            ("--json is empty", "--json", ""),
+            ("no profiles", "--delta", "profile.json"),
+            ("off, lossless or auto", "--delta", "on"),
+            ("contradict", "--delta", "off", "--level", "3"),
+            ("needs --render", "--show-changes"),
+            ("extension", "--render", "out"),
+            ("share standard output", "--json", "-", "--stats", "-"),
+        ]:
+            with self.subTest(flags):
+                self.refused(2, cause, *RUN, *flags)
+
+    def test_nothing_given_is_overwritten(self) -> None:
+        self.write("names", b"thing\n")
+        os.symlink("clip.y4m", self.folder / "link.y4m")
+        os.link(self.folder / "whole.weights", self.folder / "twin")
+        write_npy(self.folder / "output0.npy", (1, 3, 8, 16), [0] * 384)
+        (self.folder / "frames").mkdir()
+        self.convoy(*RUN, "--render", "frames/f.png")
+        before = {path: path.read_bytes() for path in self.folder.rglob("*") if path.is_file()}
+        for words in [
+            ["clip.y4m", "--render", "link.y4m"],
+            ["clip.y4m", "--json", "./whole.cfg"],
+            ["clip.y4m", "--stats", "twin"],
+            ["clip.y4m", "--json", "names"],
+            ["clip.y4m", "--json", "same", "--stats", "same"],
+            ["output0.npy", "--tensors", "."],
+            ["frames", "--render", "frames/f.png"],
+        ]:
+            with self.subTest(words):
+                self.refused(2, "would overwrite", "run", "whole.cfg", "--names", "names", *words)
+        with open(self.folder / "clip.y4m", "rb") as clip:
+            self.refused(2, "would overwrite", "run", "copy.cfg", "-", "--render", "clip.y4m", stdin=clip, input=None)
+        self.assertEqual({path: path.read_bytes() for path in self.folder.rglob("*") if path.is_file()}, before)
+
+
+class BadFiles(CommandTest):
+    def test_inputs(self) -> None:
+        self.refused(1, "cannot open no\\x0aclip.mp4", "run", "copy.cfg", "no\nclip.mp4")
+        self.refused(1, "absent.cfg", "run", "absent.cfg", "clip.y4m")
+        self.refused(1, "no Y4M header", "run", "copy.cfg", "-")
+        self.refused(1, "no frames", "run", "copy.cfg", "-", input=grey_clip([]))
+        self.refused(1, "empty", "run", "copy.cfg", self.write("empty.mp4", b""))
+        self.refused(1, "no pictures", "run", "copy.cfg", ".")
+        self.refused(1, "names", "run", "whole.cfg", "clip.y4m", "--names", self.write("names", b"one\ntwo\n"))
+        self.refused(1, "short", *RUN, "--weights", self.write("short", self.read("copy.weights")[:-4]))
+        self.refused(1, "[frames, C, H, W]", "run", "copy.cfg", write_npy(self.folder / "a.npy", (3, 1, 1), [0] * 3))
+        write_npy(self.folder / "a.npy", (1, 3, 1, 1), [0] * 3)
+        self.refused(1, "takes [frames, 3, 4, 6]", "run", "copy.cfg", "a.npy", "--size", "6x4")
+
+    def test_a_missing_backend_says_why(self) -> None:
+        self.refused(1, "cuda", *RUN, environment={"CONVOY_BACKEND": "cuda:99"})
+        self.assertRegex(self.refused(1, "cuda", "info", "--backend", "cuda:99").stdout, rb"(?m)^cpu ")
+
+    def test_an_early_failure_leaves_outputs_as_they_were(self) -> None:
+        self.write("old", b"results")
+        before = sorted(self.folder.iterdir())
+        outputs = ["--json", "old", "--tensors", "a/b", "--render", "new.y4m"]
+        self.refused(1, "cannot write absent/stats", *RUN, *outputs, "--stats", "absent/stats")
+        self.refused(1, "cut short", "run", "copy.cfg", "-", *outputs, input=grey_clip([1])[:-1])
+        self.assertEqual((sorted(self.folder.iterdir()), self.read("old")), (before, b"results"))
+
+
+class Interruptions(CommandTest):
+    OUTPUTS = ("--json", "lines", "--tensors", "out", "--render", "out.y4m", "--stats", "stats")
+
+    def assert_outputs_hold(self, levels: list[int]) -> None:
+        self.assertEqual(self.levels("out"), levels)
+        self.assertEqual(len(json_lines(self.read("lines"))), len(levels))
+        self.assertEqual(json.loads(self.read("stats"))["frames"], len(levels))
+        self.assertEqual([len(frame) for frame in self.read("out.y4m").split(b"FRAME\n")[1:]], [384] * len(levels))
+
+    def test_a_truncated_clip_keeps_its_whole_frames(self) -> None:
+        self.refused(1, "cut short in frame 2", "run", "copy.cfg", "-", *self.OUTPUTS, input=grey_clip([5, 6, 7])[:-9])
+        self.assert_outputs_hold([5, 6])
+
+    def test_a_signal_while_waiting_for_input(self) -> None:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            self.write("lines", b"")
+            process = self.start("run", "copy.cfg", "-", *self.OUTPUTS)
+            process.stdin.write(grey_clip([5, 6, 7])[:-9])
+            process.stdin.flush()
+            self.wait_until(lambda: self.read("lines").count(b"\n") == 2)
+            os.killpg(process.pid, number)
+            self.assert_failure(process.wait(), process.stderr.read(), 1, "interrupted")
+            self.assert_outputs_hold([5, 6])
+
+    def test_a_full_disk_leaves_whole_records(self) -> None:
+        def run_within(limit: int, *flags: str) -> None:
+            def limit_files() -> None:
+                resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
+
+            self.refused(1, "File too large", *RUN, *flags, preexec_fn=limit_files)
+
+        run_within(100, "--json", "lines")
+        self.assertEqual(len(json_lines(self.read("lines"))), 2)
+        run_within(4000, "--tensors", "out")
+        self.assertEqual(self.levels("out"), [51, 102])
+        run_within(1000, "--render", "out.y4m")
+        self.assertEqual([len(frame) for frame in self.read("out.y4m").split(b"FRAME\n")[1:]], [384] * 2)
+        for flag in ("--json", "--stats"):
+            self.refused(1, "No space left", *RUN, flag, "/dev/full")
+
+    def test_a_closed_pipe(self) -> None:
+        reading, writing = os.pipe()
+        os.close(reading)
+        self.addCleanup(os.close, writing)
+        for words in ([*RUN, "--json", "-"], RUN, ["info"], ["--help"]):
+            self.refused(1, "standard output: Broken pipe", *words, stdout=writing)
+
+
+class StandInFfmpeg(CommandTest):
+    def ffmpeg(self, script: str) -> dict[str, str]:
+        path = self.write("ffmpeg", f"#!/bin/sh\n{script}\n".encode())
+        path.chmod(0o755)
+        self.write("clip.mp4", b"not read")
+        return {"CONVOY_FFMPEG": str(path)}
+
+    def test_missing(self) -> None:
+        absent = {"CONVOY_FFMPEG": "", "PATH": str(self.folder)}
+        self.refused(1, "ffmpeg cannot be started", "run", "copy.cfg", self.write("a.mp4", b"x"), environment=absent)
+        self.refused(1, "ffmpeg cannot be started", *RUN, "--render", "b.mp4", "--json", "lines", environment=absent)
+        self.assertFalse((self.folder / "lines").exists() or (self.folder / "b.mp4").exists())
+        self.convoy(*RUN, "--render", "b.png", environment=absent)
+
+    def test_dying(self) -> None:
+        dies = self.ffmpeg(r"printf 'P6\n1 1\n255\nAAAP6\n1 1\n255\nB'; kill -9 $$")
+        self.refused(1, "signal 9 after 1 frames", "run", "copy.cfg", "clip.mp4", "--tensors", "out", environment=dies)
+        self.assertEqual(self.levels("out"), [ord("A")])
+        self.refused(1, "killed by signal 9", *RUN, "--render", "out.mp4", environment=dies)
+
+    def test_a_flood_of_messages_stalls_nothing(self) -> None:
+        noisy = self.ffmpeg(r"yes '[error] bad block' | head -n 50000 >&2; printf 'P6\n1 1\n255\nAAA'")
+        result = self.call("run", "copy.cfg", "clip.mp4", "--quiet", environment=noisy)
+        self.assert_failure(result.returncode, result.stderr, 0, "frames may be damaged (ffmpeg: bad block)")
+
+    def test_a_version_without_fps_mode(self) -> None:
+        old = self.ffmpeg(
+            """case "$*" in *-fps_mode*) echo "[error] Unrecognized option 'fps_mode'." >&2; exit 1;; esac\n"""
+            r"printf 'P6\n1 1\n255\nAAA'"
+        )
+        self.convoy("run", "copy.cfg", "clip.mp4", "--tensors", "out", environment=old)
+        self.assertEqual(self.levels("out"), [ord("A")])
+
+    def test_cameras_get_their_protocol_and_passwords_stay_out_of_messages(self) -> None:
+        echo = self.ffmpeg('echo "[error] $*" >&2; exit 1')
+        self.refused(1, "-f v4l2 -i /dev/null", "run", "copy.cfg", "/dev/null", environment=echo)
+        url = "rtsp://me:secret@camera.invalid/live"
+        result = self.refused(1, "-i rtsp://me:***@camera.invalid/live", "run", "copy.cfg", url, environment=echo)
+        self.assertNotIn(b"secret", result.stderr)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,106 @@
+"""Files as FFmpeg writes them, and videos written through it."""
+
+import os
+import random
+import shutil
+import signal
+import subprocess
+
+from harness import CommandTest, Word, grey_clip, grey_header, json_lines, main, read_npy
+
+FFMPEG = shutil.which(os.environ.get("CONVOY_FFMPEG") or "ffmpeg")
+
+
+class Ffmpeg(CommandTest):
+    def ffmpeg(self, *words: Word) -> bytes:
+        command = [FFMPEG, "-v", "error", "-nostdin", "-y", *words]
+        return subprocess.run(command, cwd=self.folder, stdout=subprocess.PIPE, check=True).stdout
+
+    def samples(self, name: str, size: str) -> list[int]:
+        self.convoy("run", "copy.cfg", "--size", size, "--tensors", "out", "--", name)
+        return [round(255 * value) for value in read_npy(self.folder / "out/output0.npy")[1]]
+
+    def assert_close(self, found: list[int], expected: list[int], margin: int) -> None:
+        self.assertLessEqual(max(abs(a - b) for a, b in zip(found, expected, strict=True)), margin, found[:12])
+
+    def frame_size(self, name: str) -> list[float]:
+        return json_lines(self.convoy("run", "whole.cfg", name, "--json", "-"))[0]["detections"][0]["box"][2:]
+
+    def test_colours_survive_each_format(self) -> None:
+        for name, formats in {
+            "a.png": ["rgba", "rgb48be", "rgba64be", "pal8"],
+            "a.jpg": ["yuvj420p"],
+            "a.tiff": ["rgb24"],
+            "a.y4m": ["yuv420p", "yuvj422p", "yuv411p", "yuva444p", "yuv420p10le"],
+            "a.mkv": ["yuv444p"],
+        }.items():
+            for pixels in formats:
+                with self.subTest(name=name, pixels=pixels):
+                    source = ["-f", "lavfi", "-i", "color=0xFF6C00:s=18x9,format=rgb24", "-frames:v", "1"]
+                    self.ffmpeg(*source, "-pix_fmt", pixels, "-strict", "-1", name)
+                    self.assert_close(self.samples(name, "2x1"), [255, 255, 108, 108, 0, 0], 4)
+
+    def test_grey_pictures(self) -> None:
+        for pixels in ["gray", "gray16be", "ya8"]:
+            self.ffmpeg("-i", "clip.y4m", "-frames:v", "1", "-pix_fmt", pixels, "a.png")
+            self.assertEqual(self.samples("a.png", "1x1"), [51] * 3)
+
+    def test_awkward_names_in_and_out(self) -> None:
+        for name in ["-a b.mp4", 'it\'s "é" $(x);.mkv', "http:12:30.avi", "100%d.mp4", os.fsdecode(b"caf\xe9.mov")]:
+            with self.subTest(name):
+                self.convoy("run", "copy.cfg", "clip.y4m", f"--render={name}")
+                self.assert_close(self.samples(name, "1x1"), [51] * 3 + [102] * 3 + [204] * 3, 4)
+
+    def test_odd_sizes_are_read_whole_and_written_even(self) -> None:
+        self.ffmpeg("-f", "lavfi", "-i", "testsrc=s=33x17:d=0.1", "-c:v", "ffv1", "odd.mkv")
+        self.assertEqual(self.frame_size("odd.mkv"), [33, 17])
+        self.convoy("run", "whole.cfg", "odd.mkv", "--render", "even.mp4")
+        self.assertEqual(self.frame_size("even.mp4"), [34, 18])
+
+    def test_rotation_is_applied(self) -> None:
+        self.write("left.y4m", grey_header(32, 16) + b"FRAME\n" + (b"\xff" * 16 + b"\0" * 16) * 16)
+        self.ffmpeg("-i", "left.y4m", "-pix_fmt", "yuv420p", "flat.mp4")
+        # Each version of FFmpeg sets a rotation by other flags, so this sets the track's matrix itself.
+        one, minus_one, zero = b"\0\1\0\0", b"\xff\xff\0\0", bytes(4)
+        movie = self.read("flat.mp4")
+        matrix = movie.index(one + 3 * zero + one, movie.index(b"tkhd"))
+        self.write("turned.mp4", movie[:matrix] + zero + one + zero + minus_one + zero + movie[matrix + 20 :])
+        self.assertEqual(self.frame_size("turned.mp4"), [16, 32])
+        self.assert_close(self.samples("turned.mp4", "2x2"), [255, 255, 0, 0] * 3, 4)
+
+    def test_a_variable_rate_repeats_no_frame_and_a_rate_is_kept(self) -> None:
+        self.ffmpeg("-i", "clip.y4m", "-vf", "setpts=N*N*10", "-c:v", "ffv1", "gaps.mkv")
+        self.convoy("run", "copy.cfg", "gaps.mkv", "--tensors", "out", "--render", "out.y4m")
+        self.assertEqual(self.levels("out"), [51, 102, 204])
+        self.assertIn(b" F10000:1000 ", self.read("out.y4m"))
+
+    def test_bad_and_truncated_clips(self) -> None:
+        self.refused(1, "ffmpeg cannot read it", "run", "copy.cfg", self.write("text.mp4", b"no video"))
+        self.refused(1, "ffmpeg cannot write it", "run", "copy.cfg", "clip.y4m", "--render", "out.nonsense")
+        self.assertFalse((self.folder / "out.nonsense").exists())
+        noise = random.Random(1)
+        self.write("noise.y4m", grey_header(64, 64) + b"".join(b"FRAME\n" + noise.randbytes(4096) for _ in range(20)))
+        for name, *flags in [["a.mp4", "-movflags", "faststart"], ["a.mkv"], ["a.avi"]]:
+            with self.subTest(name):
+                self.ffmpeg("-i", "noise.y4m", "-c:v", "mpeg4", "-q:v", "2", *flags, name)
+                self.write(name, self.read(name)[: len(self.read(name)) // 2])
+                lines = self.refused(1, "cut short", "run", "copy.cfg", name, "--json", "-").stdout
+                self.assertIn(len(json_lines(lines)), range(5, 15))
+
+    def test_a_full_disk_is_reported(self) -> None:
+        os.symlink("/dev/full", self.folder / "full.mkv")
+        self.refused(1, "No space left", "run", "copy.cfg", "clip.y4m", "--render", "full.mkv")
+
+    def test_ctrl_c_leaves_a_video_that_plays(self) -> None:
+        self.write("lines", b"")
+        process = self.start("run", "copy.cfg", "-", "--render", "out.mp4", "--json", "lines")
+        process.stdin.write(grey_clip([40] * 5))
+        process.stdin.flush()
+        self.wait_until(lambda: self.read("lines").count(b"\n") == 5)
+        os.killpg(process.pid, signal.SIGINT)
+        self.assert_failure(process.wait(), process.stderr.read(), 1, "interrupted")
+        self.assert_close(self.samples("out.mp4", "1x1"), [40] * 15, 4)
+
+
+if __name__ == "__main__":
+    main(None if FFMPEG else "ffmpeg is not installed")
