@@ -1,7 +1,5 @@
 #include "ops/harness/answers.hpp"
 
-#include "ops/harness/staged.hpp"
-
 #include <convoy/backends/backends.hpp>
 #include <convoy/core/error.hpp>
 
@@ -47,10 +45,7 @@ void Target::check(std::size_t index, double value, Findings& findings) const {
     if (accepts(index, value)) {
         return;
     }
-    const char* what = std::isnan(value)              ? "stray NaN (padding, scratch or another pixel was read)"
-                       : value == poison_value(dtype) ? "never written"
-                                                      : "wrong values";
-    findings.count(what, shape, static_cast<std::int64_t>(index),
+    findings.count(fault_of(value, dtype), shape, static_cast<std::int64_t>(index),
                    [&] { return text("is ", digits(value), ", not ", describe(index)); });
 }
 

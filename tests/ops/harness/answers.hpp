@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/harness/findings.hpp"
+#include "ops/table/findings.hpp"
 #include "ops/table/variant.hpp"
 
 #include <map>
@@ -17,7 +17,6 @@ struct Target {
 
     bool accepts(std::size_t index, double value) const;
     std::string describe(std::size_t index) const;
-    /// Counts the element under a kind that tells unwritten ones and stray NaNs from other wrong values.
     void check(std::size_t index, double value, Findings& findings) const;
 };
 

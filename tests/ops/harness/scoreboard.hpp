@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/harness/findings.hpp"
+#include "ops/table/findings.hpp"
 #include "ops/table/variant.hpp"
 
 #include <convoy/core/device.hpp>

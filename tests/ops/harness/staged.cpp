@@ -29,12 +29,6 @@ std::vector<std::int64_t> element_offsets(const TensorDesc& desc, std::int64_t f
 
 } // namespace
 
-double poison_value(DType dtype) {
-    const HostTensor one(dtype, {});
-    std::memset(one.data(), poison_byte, size_of(dtype));
-    return one.get(0);
-}
-
 Tensor Arena::take(std::int64_t bytes) {
     const TensorDesc desc = TensorDesc::contiguous(DType::uint8, {bytes});
     if (isolated_) {

@@ -1,17 +1,11 @@
 #pragma once
 
-#include "ops/harness/findings.hpp"
+#include "ops/table/findings.hpp"
 #include "ops/table/variant.hpp"
 
 #include <convoy/core/device.hpp>
 
 namespace convoy::cases {
-
-/// Bytes that read as NaN in every floating type. They surround inputs and fill scratch.
-inline constexpr std::uint8_t nan_byte = 0xff;
-/// Bytes that read as a huge finite value. They fill and surround outputs, so that a copied NaN shows.
-inline constexpr std::uint8_t poison_byte = 0x7b;
-double poison_value(DType dtype);
 
 /// The device memory of one run at a time.
 class Arena {

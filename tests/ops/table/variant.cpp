@@ -17,7 +17,7 @@ TensorDesc reversed(TensorDesc desc) {
     return desc;
 }
 
-Placement place(Layout layout, DType dtype, const Shape& shape, std::size_t tensor) {
+Placement place(Layout layout, DType dtype, const Shape& shape, std::size_t tensor, std::int64_t alignment) {
     if (layout == Layout::mixed) {
         layout = static_cast<Layout>((tensor + 1) % index_of(Layout::mixed));
     }
@@ -26,7 +26,7 @@ Placement place(Layout layout, DType dtype, const Shape& shape, std::size_t tens
         return {TensorDesc::contiguous(dtype, shape)};
     }
     if (layout < Layout::nchw) {
-        return {TensorDesc::channels_last(dtype, shape, layout == Layout::padded ? 16 : 1)};
+        return {TensorDesc::channels_last(dtype, shape, layout == Layout::padded ? alignment : 1)};
     }
     if (layout == Layout::transposed) {
         return {shape.size() == 1 ? TensorDesc{dtype, shape, {2}}
@@ -77,7 +77,8 @@ std::vector<Placement> Variant::place_inputs(const Case& tested) const {
             dtype = DType::float32;
         }
         const bool laid_out = !is_parameter || parameters == Parameters::laid_out_operands;
-        placements.push_back(place(laid_out ? input_layout : Layout::nchw, dtype, input.shape, placements.size()));
+        placements.push_back(
+            place(laid_out ? input_layout : Layout::nchw, dtype, input.shape, placements.size(), pixel_alignment));
     }
     return placements;
 }
@@ -86,7 +87,7 @@ std::vector<Placement> Variant::place_outputs(const Case& tested) const {
     std::vector<Placement> placements;
     for (const TensorDesc& output : tested.op->outputs(descs_of(place_inputs(tested)))) {
         placements.push_back(place(output_layout, tested.output_dtype.value_or(output.dtype), output.shape,
-                                   tested.inputs.size() + placements.size()));
+                                   tested.inputs.size() + placements.size(), pixel_alignment));
     }
     return placements;
 }

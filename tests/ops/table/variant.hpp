@@ -10,7 +10,7 @@ enum class Precision { f32, tf32, f16, bf16, f64 };
 /// For tensors that are not images, the first three are contiguous and the next two have gaps after the last axis.
 enum class Layout {
     nhwc,
-    padded, ///< NHWC, each pixel padded to 16 bytes.
+    padded, ///< NHWC, each pixel padded to `Variant::pixel_alignment`.
     nchw,
     aligned_slice,    ///< Channels of a wider NHWC image, each pixel on a multiple of 16 bytes.
     misaligned_slice, ///< The same strides, starting one element later: only the address shows it.
@@ -40,6 +40,7 @@ struct Variant {
     Layout input_layout = Layout::padded;
     Layout output_layout = Layout::padded;
     Parameters parameters = Parameters::constants;
+    std::int64_t pixel_alignment = 16; ///< Of `Layout::padded`, in bytes.
 
     PlanOptions options() const { return {mode, precision == Precision::tf32, sparse}; }
     bool is_constant(const CaseInput& input) const;

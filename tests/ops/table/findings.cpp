@@ -1,13 +1,21 @@
-#include "ops/harness/findings.hpp"
+#include "ops/table/findings.hpp"
 
 #include <convoy/core/error.hpp>
+#include <convoy/core/host_tensor.hpp>
 
 #include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
+#include <cstring>
 
 namespace convoy::cases {
+
+double poison_value(DType dtype) {
+    const HostTensor one(dtype, {});
+    std::memset(one.data(), poison_byte, size_of(dtype));
+    return one.get(0);
+}
 
 void Findings::note(const std::string& finding) {
     if (notes_.size() < 600) {
@@ -45,6 +53,13 @@ std::string Findings::report() const {
                     kind.examples);
     }
     return all;
+}
+
+const char* fault_of(double wrong_value, DType dtype) {
+    if (std::isnan(wrong_value)) {
+        return "stray NaN (padding, scratch or another pixel was read)";
+    }
+    return wrong_value == poison_value(dtype) ? "never written" : "wrong values";
 }
 
 std::string digits(double value) {

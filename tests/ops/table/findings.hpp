@@ -7,6 +7,12 @@
 
 namespace convoy::cases {
 
+/// Bytes that read as NaN in every floating type. They surround inputs and fill scratch.
+inline constexpr std::uint8_t nan_byte = 0xff;
+/// Bytes that read as a huge finite value. They fill and surround outputs, so that a copied NaN shows.
+inline constexpr std::uint8_t poison_byte = 0x7b;
+double poison_value(DType dtype);
+
 /// What is wrong with one run, in bounded space.
 class Findings {
 public:
@@ -42,6 +48,8 @@ private:
     std::vector<Kind> kinds_;
 };
 
+/// Tells unwritten elements and stray NaNs from other wrong values.
+const char* fault_of(double wrong_value, DType dtype);
 /// With enough digits to tell two floats apart.
 std::string digits(double value);
 /// Equal bits, NaN payloads aside.
