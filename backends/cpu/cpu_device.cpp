@@ -1,8 +1,13 @@
 #include "cpu/cpu_device.hpp"
 
+#include "cpu/simd/kernels.hpp"
+
 #include <convoy/core/error.hpp>
 
 #include <omp.h>
+#if __has_include(<sys/mman.h>)
+#include <sys/mman.h>
+#endif
 
 #include <cstring>
 #include <new>
@@ -35,7 +40,10 @@ class CpuDevice final : public Device {
 public:
     CpuDevice() : Device("cpu", kernel_table()) {}
 
-    std::string description() const override { return text(omp_get_max_threads(), " threads"); }
+    std::string description() const override {
+        const simd::Kernels* vectors = simd::kernels();
+        return text(omp_get_max_threads(), " threads, ", vectors != nullptr ? vectors->instruction_set : "no SIMD");
+    }
     std::unique_ptr<Stream> create_stream() override { return std::make_unique<CpuStream>(shared_from_this()); }
     std::unique_ptr<Stream> borrow_stream(void* native_handle) override {
         require(native_handle == nullptr, "the cpu backend has no native streams");
@@ -44,12 +52,19 @@ public:
 
 private:
     std::shared_ptr<void> allocate_memory(std::int64_t bytes) override {
-        static constexpr std::align_val_t alignment{scratch_alignment};
+        constexpr std::int64_t huge_page = 2 << 20;
+        const auto alignment = static_cast<std::align_val_t>(bytes >= huge_page ? huge_page : scratch_alignment);
         void* memory = ::operator new(static_cast<std::size_t>(bytes), alignment, std::nothrow);
         if (memory == nullptr) {
             fail(ErrorKind::out_of_memory, "cpu: cannot allocate ", bytes, " bytes");
         }
-        return {memory, [](void* block) { ::operator delete(block, alignment); }};
+#ifdef MADV_HUGEPAGE
+        // A sparse run hops over far more small pages than the processor can keep translations for.
+        if (bytes >= huge_page) {
+            madvise(memory, static_cast<std::size_t>(bytes / huge_page * huge_page), MADV_HUGEPAGE);
+        }
+#endif
+        return {memory, [alignment](void* block) { ::operator delete(block, alignment); }};
     }
 };
 
