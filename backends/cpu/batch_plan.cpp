@@ -104,28 +104,41 @@ private:
             const auto take = [&] {
                 return first_tile * simd::tile_pixels + taken.fetch_add(1, std::memory_order_relaxed) * batch;
             };
+            // Runs are listed a batch ahead, which is in vain when another thread takes that batch.
+            std::int64_t listed = -1;
             for (std::int64_t first = take(); first < end; first = take()) {
-                run_batch(cursor, first, static_cast<std::int32_t>(std::min(batch, end - first)));
+                const auto current =
+                    first == listed ? next_runs_ : list_runs(cursor, first, std::min(batch, end - first));
+                listed = first + batch;
+                next_runs_ = list_runs(cursor, listed, std::min(batch, end - listed));
+                run_batch(current, static_cast<std::int32_t>(std::min(batch, end - first)));
             }
         }
     }
 
     bool compares(const Run& run) const { return thresholds_ != nullptr && !(thresholds_[run.first.image] < 0); }
 
-    void run_batch(PixelCursor& cursor, std::int64_t first, std::int32_t pixels) {
+    /// The result lasts until the call after the next.
+    std::span<const Run> list_runs(PixelCursor& cursor, std::int64_t first, std::int64_t pixels) {
+        auto& runs = runs_[lists_made_++ % runs_.size()];
         std::size_t count = 0;
         simd::Strip results{own_scratch<float>(plan_.offsets_.results), size_.channels};
-        cursor.for_each_run_in(first, pixels, [&](Pixel pixel, std::int32_t length) {
-            Run& run = runs_[count++];
-            run = {pixel, length, results, results};
-            if (direct_output_.data != nullptr) {
-                run.published = direct_output_.strip(pixel);
-                run.target = compares(run) ? results : run.published;
-            }
-            results = results.from(length);
-        });
-        const std::span<const Run> runs(runs_.data(), count);
-        plan_.compute({arguments_, runs, pixels, inputs_.data(), own_scratch<std::byte>(plan_.offsets_.derived)});
+        cursor.for_each_run_in(first, static_cast<std::int32_t>(std::max<std::int64_t>(pixels, 0)),
+                               [&](Pixel pixel, std::int32_t length) {
+                                   Run& run = runs[count++];
+                                   run = {pixel, length, results, results};
+                                   if (direct_output_.data != nullptr) {
+                                       run.published = direct_output_.strip(pixel);
+                                       run.target = compares(run) ? results : run.published;
+                                   }
+                                   results = results.from(length);
+                               });
+        return {runs.data(), count};
+    }
+
+    void run_batch(std::span<const Run> runs, std::int32_t pixels) {
+        plan_.compute(
+            {arguments_, runs, next_runs_, pixels, inputs_.data(), own_scratch<std::byte>(plan_.offsets_.derived)});
 
         for (const Run& run : runs) {
             if (compares(run)) {
@@ -183,7 +196,9 @@ private:
     std::uint32_t* marks_ = nullptr;
     const float* thresholds_ = nullptr;
     std::array<FloatImage, max_concatenated_inputs + 1> inputs_;
-    std::array<Run, most_batch_pixels> runs_;
+    std::array<std::array<Run, most_batch_pixels>, 2> runs_;
+    std::size_t lists_made_ = 0;
+    std::span<const Run> next_runs_;
 };
 
 const char* BatchPlan::refusal(const Problem& problem) {

@@ -1,5 +1,6 @@
 #include "cpu/batch_plan.hpp"
 #include "cpu/filter_blocks.hpp"
+#include "cpu/line_list.hpp"
 #include "cpu/simd_plans.hpp"
 
 #include <array>
@@ -49,7 +50,6 @@ private:
     struct Tiles {
         const float** table;
         std::array<float*, most_batch_pixels> targets;
-        std::array<const float*, most_batch_pixels> published;
         std::array<bool, most_batch_pixels / tile_pixels> on_border;
     };
 
@@ -174,7 +174,6 @@ private:
         const std::int32_t missing = round_up(pixels, tile_pixels) - pixels;
         const auto repeat = [&](auto* row) { std::fill_n(row + pixels, missing, row[pixels - 1]); };
         repeat(tiles.targets.data());
-        repeat(tiles.published.data());
         const auto images = static_cast<std::int64_t>(layout_.operands.images);
         const bool on_border = tiles.on_border[(pixels - 1) / tile_pixels];
         for (std::int64_t row = on_border ? images : 0; row < (on_border ? filters_.table_rows() : images); ++row) {
@@ -188,10 +187,8 @@ private:
         std::int32_t position = 0;
         for (const Run& run : batch.runs) {
             const simd::Strip target = run.target;
-            const simd::Strip published = run.published;
             for (std::int32_t pixel = 0; pixel < run.count; ++pixel) {
                 tiles.targets[position + pixel] = target[pixel];
-                tiles.published[position + pixel] = published[pixel];
             }
             locate_inner(batch, run, position, tiles);
             position += run.count;
@@ -201,6 +198,39 @@ private:
         }
         if (batch.pixels % tile_pixels != 0) {
             fill_last_tile(batch.pixels, tiles);
+        }
+    }
+
+    /// The input rows of a run that the output row above it does not read too.
+    void list_new_inputs(const Batch& batch, const Run& run, LineList& lines) const {
+        const auto& [rows, columns] = layout_.window;
+        const std::int32_t first = std::max(tap_position(columns, run.first.column, 0), 0);
+        const std::int32_t last =
+            std::min(tap_position(columns, run.first.column + run.count - 1, columns.taps - 1), columns.input - 1);
+        for (std::int32_t tap = std::max(rows.taps - rows.stride, 0); tap < rows.taps && first <= last; ++tap) {
+            const std::int32_t row = tap_position(rows, run.first.row, tap);
+            for (std::size_t index = 0; is_inside(rows, row) && index < layout_.operands.images; ++index) {
+                lines.add(batch.inputs[index].strip({run.first.image, row, first}),
+                          {last - first + 1, filters_.images()[index].channels});
+            }
+        }
+    }
+
+    /// What this batch needs once it is summed, and then what the next needs at once.
+    void list_lines(const Batch& batch, LineList& lines) const {
+        for (const Run& run : batch.runs) {
+            if (run.published.data != run.target.data) {
+                lines.add(run.published, {run.count, size().channels});
+            }
+            if (layout_.operands.residual) {
+                lines.add(batch.inputs[layout_.operands.images].strip(run.first), {run.count, size().channels});
+            }
+        }
+        for (const Run& run : batch.next_runs) {
+            list_new_inputs(batch, run, lines);
+            if (run.published.data == run.target.data) {
+                lines.add(run.target, {run.count, size().channels});
+            }
         }
     }
 
@@ -214,13 +244,15 @@ private:
                             .tiles = divide_up(batch.pixels, tile_pixels),
                             .on_border = tiles.on_border.data(),
                             .table = tiles.table,
-                            .targets = tiles.targets.data(),
-                            .to_preload = batch.arguments.changes ? tiles.published.data() : nullptr};
+                            .targets = tiles.targets.data()};
+        LineList lines;
+        list_lines(batch, lines);
+        simd::Preloads preloads = lines.over(work.tiles * filters_.steps());
         const auto convolve = filters_.is_depthwise() ? kernels().convolve_depthwise : kernels().convolve;
         const std::size_t together = streams_weights_ ? 1 : filters_.blocks().size();
         for (std::size_t first = 0; first < filters_.blocks().size(); first += together) {
             work.blocks = filters_.blocks().subspan(first, together);
-            convolve(work);
+            convolve(work, preloads);
         }
         if (!simd::fuses(activation) || layout_.operands.residual) {
             finish(batch);

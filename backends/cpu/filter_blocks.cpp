@@ -6,6 +6,23 @@ namespace convoy::cpu {
 
 using namespace portable;
 
+namespace {
+
+/// The micro-kernel requests memory between segments, so they should not be long.
+std::vector<simd::Segment> cut_short(const std::vector<simd::Segment>& segments) {
+    constexpr std::int64_t longest = 64;
+    std::vector<simd::Segment> pieces;
+    for (const auto& [table_row, offset, length] : segments) {
+        const std::int64_t each = divide_up(length, divide_up(length, longest));
+        for (std::int64_t done = 0; done < length; done += each) {
+            pieces.push_back({table_row, offset + done, std::min(each, length - done)});
+        }
+    }
+    return pieces;
+}
+
+} // namespace
+
 FilterBlocks::FilterBlocks(const ConvLayout& layout, std::vector<Image> images, std::int32_t table_columns,
                            const simd::Kernels& kernels)
     : layout_(layout), images_(std::move(images)), table_columns_(table_columns), lanes_(kernels.lanes) {
@@ -67,6 +84,8 @@ const FilterBlocks::Segments& FilterBlocks::segments_for(std::vector<Piece> piec
             }
         }
     }
+    made.inner = cut_short(made.inner);
+    made.border = cut_short(made.border);
     return made;
 }
 

@@ -25,6 +25,11 @@ public:
     std::span<const simd::FilterBlock> blocks() const { return blocks_; }
     bool is_depthwise() const { return layout_.group_inputs == 1 && layout_.group_filters == 1; }
     std::int64_t taps() const { return std::int64_t{layout_.window.rows.taps} * layout_.window.columns.taps; }
+    /// About how many steps of `simd::Preloads` a tile takes.
+    std::int64_t steps() const {
+        return std::ssize(blocks_) * (is_depthwise() ? 1 : std::ssize(blocks_[0].inner_segments));
+    }
+    std::span<const Image> images() const { return images_; }
     std::int64_t table_rows() const { return std::ssize(images_) * (1 + taps()); }
     std::int64_t weight_floats() const { return bias_floats_ * terms(); }
     std::int64_t bias_floats() const { return bias_floats_; }

@@ -3,6 +3,7 @@
 #include "cpu/change_kernels.hpp"
 #include "cpu/cpu_device.hpp"
 #include "cpu/general_plans.hpp"
+#include "cpu/onednn_conv.hpp"
 #include "cpu/simd_plans.hpp"
 
 namespace convoy::cpu {
@@ -10,7 +11,9 @@ namespace convoy::cpu {
 std::vector<Kernel> kernel_table() {
     using namespace portable;
     return {
+        {"conv2d", "onednn_few_pixels", offer_onednn_conv_where_faster},
         {"conv2d", "simd", offer_simd_conv},
+        {"conv2d", "onednn", offer_onednn_conv},
         {"conv2d", "general", PixelPlan<ConvRecipe>::offer},
         {"pool2d", "simd", offer_simd_pool},
         {"pool2d", "general", PixelPlan<PoolRecipe>::offer},

@@ -20,11 +20,21 @@ template <int Vectors> HWY_INLINE void load_vectors(const float* source, Lanes (
     }
 }
 
+HWY_INLINE void request_some(Preloads& preloads) {
+    const std::uintptr_t* line = preloads.next;
+    const std::uintptr_t* end = line + std::min(preloads.per_step, preloads.end - line);
+    for (; line != end; ++line) {
+        __builtin_prefetch(std::bit_cast<const void*>(*line));
+    }
+    preloads.next = end;
+}
+
 /// Every filter takes the same input values.
 template <int Vectors>
 HWY_INLINE void add_shared_terms(Sums<Vectors>& sums, std::span<const Segment> segments, const float* const* table,
-                                 std::int64_t input_offset, const float* weights) {
+                                 std::int64_t input_offset, const float* weights, Preloads& preloads) {
     for (const Segment& segment : segments) {
+        request_some(preloads);
         const float* sources[tile_pixels];
         CONVOY_IN_REGISTERS
         for (int pixel = 0; pixel < tile_pixels; ++pixel) {
@@ -76,18 +86,10 @@ template <int Vectors> HWY_INLINE void activate_sums(Sums<Vectors>& sums, const 
 }
 
 template <bool Depthwise, int Vectors, bool Full>
-HWY_INLINE void convolve_block(const ConvWork& work, const FilterBlock& block, std::int32_t tile) {
+HWY_INLINE void convolve_block(const ConvWork& work, const FilterBlock& block, std::int32_t tile, Preloads& preloads) {
     const std::int64_t first_pixel = tile * tile_pixels;
     const std::int64_t first_filter = block.first_filter;
     const std::int64_t filters = Full ? Vectors * lanes : block.filters;
-    if (work.to_preload != nullptr) {
-        CONVOY_FOR_SUMS(pixel, vector) {
-            if (vector * lanes % cache_line_floats == 0) {
-                __builtin_prefetch(work.to_preload[first_pixel + pixel] + first_filter + vector * lanes);
-            }
-        }
-    }
-
     Lanes biases[Vectors];
     load_vectors(work.biases + block.biases, biases);
     Sums<Vectors> sums;
@@ -95,9 +97,10 @@ HWY_INLINE void convolve_block(const ConvWork& work, const FilterBlock& block, s
     const auto& segments = work.on_border[tile] ? block.border_segments : block.inner_segments;
     const float* weights = work.weights + block.weights;
     if constexpr (Depthwise) {
+        request_some(preloads);
         add_own_terms(sums, segments, work.table + first_pixel, block.input_offset, weights, filters);
     } else {
-        add_shared_terms(sums, segments, work.table + first_pixel, block.input_offset, weights);
+        add_shared_terms(sums, segments, work.table + first_pixel, block.input_offset, weights, preloads);
     }
     activate_sums(sums, work.activation);
 
@@ -115,27 +118,28 @@ HWY_INLINE void convolve_block(const ConvWork& work, const FilterBlock& block, s
 
 /// Out of line, so that the rarer shapes do not cost the widest its registers.
 template <bool Depthwise, int Vectors>
-HWY_NOINLINE void convolve_narrow_block(const ConvWork& work, const FilterBlock& block, std::int32_t tile) {
+HWY_NOINLINE void convolve_narrow_block(const ConvWork& work, const FilterBlock& block, std::int32_t tile,
+                                        Preloads& preloads) {
     if constexpr (Vectors > 1) {
         if (block.vectors < Vectors) {
-            convolve_narrow_block<Depthwise, Vectors - 1>(work, block, tile);
+            convolve_narrow_block<Depthwise, Vectors - 1>(work, block, tile, preloads);
             return;
         }
     }
     if (block.filters == Vectors * lanes) {
-        convolve_block<Depthwise, Vectors, true>(work, block, tile);
+        convolve_block<Depthwise, Vectors, true>(work, block, tile, preloads);
     } else if constexpr (!Depthwise || Vectors == 1) {
-        convolve_block<Depthwise, Vectors, false>(work, block, tile);
+        convolve_block<Depthwise, Vectors, false>(work, block, tile, preloads);
     }
 }
 
-template <bool Depthwise> void convolve(const ConvWork& work) {
+template <bool Depthwise> void convolve(const ConvWork& work, Preloads& preloads) {
     for (std::int32_t tile = 0; tile < work.tiles; ++tile) {
         for (const FilterBlock& block : work.blocks) {
             if (block.filters == block_vectors * lanes) {
-                convolve_block<Depthwise, block_vectors, true>(work, block, tile);
+                convolve_block<Depthwise, block_vectors, true>(work, block, tile, preloads);
             } else {
-                convolve_narrow_block<Depthwise, block_vectors>(work, block, tile);
+                convolve_narrow_block<Depthwise, block_vectors>(work, block, tile, preloads);
             }
         }
     }

@@ -17,8 +17,8 @@ inline constexpr int cache_line_floats = 16;
 
 /// Pixels at equal distances, each with its channels adjacent.
 struct Strip {
-    float* data = nullptr;
-    std::int64_t stride = 0;
+    float* data;
+    std::int64_t stride;
 
     float* operator[](std::int64_t pixel) const { return data + pixel * stride; }
     Strip from(std::int64_t pixel) const { return {(*this)[pixel], stride}; }
@@ -49,16 +49,22 @@ struct FilterBlock {
     std::span<const Segment> inner_segments, border_segments;
 };
 
+/// Addresses of cache lines to request. A step is one segment of one block of one tile, or all of a depthwise block.
+struct Preloads {
+    const std::uintptr_t* next;
+    const std::uintptr_t* end;
+    std::int64_t per_step;
+};
+
 struct ConvWork {
     std::span<const FilterBlock> blocks;
     const float* weights;
     const float* biases;
     Activation activation; ///< One for which `fuses` holds.
     std::int32_t tiles;
-    const bool* on_border;          ///< For each tile.
-    const float* const* table;      ///< Rows of a pointer for each pixel.
-    float* const* targets;          ///< For each pixel.
-    const float* const* to_preload; ///< Null, or for each pixel an output that is about to be read.
+    const bool* on_border;     ///< For each tile.
+    const float* const* table; ///< Rows of a pointer for each pixel.
+    float* const* targets;     ///< For each pixel.
 };
 
 /// Whether the convolution kernels apply it to their registers.
@@ -68,7 +74,7 @@ constexpr bool fuses(const Activation& activation) {
 }
 
 struct MapOperand {
-    Strip values;
+    Strip values{};
     bool repeats = false; ///< A pixel's one value stands for all its channels.
 };
 
@@ -105,9 +111,9 @@ struct Kernels {
     std::int32_t lanes;
     std::int32_t block_vectors; ///< The most that a `FilterBlock` may have.
 
-    void (*convolve)(const ConvWork&);
+    void (*convolve)(const ConvWork&, Preloads&);
     /// Each lane reads its own channel, and each segment is one tap. Only a block of one vector may have idle lanes.
-    void (*convolve_depthwise)(const ConvWork&);
+    void (*convolve_depthwise)(const ConvWork&, Preloads&);
     void (*map)(const MapWork&);
     void (*pool)(const PoolWork&);
     void (*blend)(const BlendWork&);
