@@ -1,6 +1,7 @@
 #include "file.hpp"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -105,6 +106,8 @@ void File::write(const void* source, std::int64_t bytes) {
         refuse_with_errno("write");
     }
 }
+
+bool File::truncate(std::int64_t bytes) { return ftruncate(fileno(file_.get()), bytes) == 0; }
 
 std::vector<std::string> read_lines(const std::string& path) {
     const std::string content = read_text(path);

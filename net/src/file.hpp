@@ -25,6 +25,8 @@ public:
     void read(void* target, std::int64_t bytes);
     /// Writes and flushes.
     void write(const void* source, std::int64_t bytes);
+    /// Drops what lies past that size. Pipes and devices cannot, and give false.
+    bool truncate(std::int64_t bytes);
 
     template <class... Parts> [[noreturn]] void refuse(const Parts&... parts) const {
         fail(ErrorKind::bad_file, path_, ": ", parts...);

@@ -177,7 +177,12 @@ void NpyWriter::append(const HostTensor& frames) {
             ": cannot stack ", to_string(grown), " on ", to_string(shape));
     grown[0] += shape[0];
     file.seek(end);
-    end += write_values(file, frames);
+    try {
+        end += write_values(file, frames);
+    } catch (const Error&) {
+        file.truncate(end); // A full disk leaves part of a frame.
+        throw;
+    }
     shape = grown;
     started = true;
     file.seek(0);
