@@ -154,7 +154,7 @@ private:
     const float* values_ = nullptr;
 };
 
-bool suppresses(const Box& a, const Box& b, float limit, const std::optional<float>& exponent) {
+bool suppresses(const Box& a, const Box& b, float limit, const Model& model) {
     const float width = std::min(a.right, b.right) - std::max(a.left, b.left);
     const float height = std::min(a.bottom, b.bottom) - std::max(a.top, b.top);
     if (width <= 0 || height <= 0) {
@@ -162,14 +162,16 @@ bool suppresses(const Box& a, const Box& b, float limit, const std::optional<flo
     }
     const auto area = [](const Box& box) { return (box.right - box.left) * (box.bottom - box.top); };
     const float overlap = width * height / (area(a) + area(b) - width * height);
-    if (!exponent || overlap <= limit) {
+    if (!model.suppression_exponent || overlap <= limit) {
         return overlap > limit;
     }
-    const auto squared = [](float x, float y) { return x * x + y * y; };
+    // Darknet measures in shares of the input's width and height, which matters when those differ.
+    const float aspect = static_cast<float>(model.input.width) / static_cast<float>(model.input.height);
+    const auto squared = [&](float x, float y) { return x * x + y * aspect * y * aspect; };
     const float distance = squared(a.left + a.right - b.left - b.right, a.top + a.bottom - b.top - b.bottom) / 4;
     const float diagonal = squared(std::max(a.right, b.right) - std::min(a.left, b.left),
                                    std::max(a.bottom, b.bottom) - std::min(a.top, b.top));
-    return overlap - std::pow(distance / diagonal, *exponent) > limit;
+    return overlap - std::pow(distance / diagonal, *model.suppression_exponent) > limit;
 }
 
 } // namespace
@@ -191,7 +193,7 @@ std::vector<Detection> detect(const Model& model, std::span<const HostTensor> ou
     for (const Detection& candidate : candidates.best_first()) {
         std::vector<Box>& kept = kept_by_class[candidate.class_index];
         if (options.nms == 0 || std::ranges::none_of(kept, [&](const Box& better) {
-                return suppresses(better, candidate.box, options.nms, model.suppression_exponent);
+                return suppresses(better, candidate.box, options.nms, model);
             })) {
             kept.push_back(candidate.box);
             detections.push_back(candidate);

@@ -25,8 +25,7 @@ struct Output {
     Value value; ///< Unset for a head.
     /// Input columns for each of its own, had every stride divided evenly.
     double step = 1;
-    /// The mean square to expect of it on random weights.
-    double power = 1.0 / 3;
+    Moments moments;
     Filters filters; ///< For `share_index`.
 };
 
@@ -148,11 +147,11 @@ private:
         } else if (weights_ != nullptr && !section_->flag("dontload")) {
             filters = weights_->read(*section_, layers_.size(), weight, normalised);
         } else {
-            filters = random_.draw(*section_, weight, conv.window(descs), options.activation, input.power);
+            filters = random_.draw(*section_, weight, conv.window(descs), options.activation, input.moments);
             filters.normalised = normalised;
         }
         return {graph_.conv2d(name_, input.value, filters.weight, filters.bias, options),
-                input.step * double(options.stride.width), RandomWeights::power_after(options.activation), filters};
+                input.step * double(options.stride.width), RandomWeights::moments_after(options.activation), filters};
     }
 
     Output windowed_pool() {
@@ -167,14 +166,14 @@ private:
                                     .padding = {before, before, padding - before, padding - before}};
         const Output& input = previous();
         return {graph_.pool2d(name_, input.value, options), input.step * double(options.stride.width),
-                input.power * (maximum ? 1.5 : 1)};
+                maximum ? input.moments.plus(input.moments, 0.2) : input.moments};
     }
 
     Output global_pool() {
         const Output& input = previous();
         const Shape image = shape(input);
         const Pool2dOptions options{.kind = PoolKind::average, .kernel = {image[2], image[3]}, .stride = 1};
-        return {graph_.pool2d(name_, input.value, options), input.step * double(image[3]), input.power};
+        return {graph_.pool2d(name_, input.value, options), input.step * double(image[3]), input.moments};
     }
 
     Output route() {
@@ -182,7 +181,8 @@ private:
         const std::int64_t group = section_->integer("group_id", 0, 0, groups - 1);
         const std::vector<const Output*> sources = earlier_layers("layers");
         std::vector<Value> parts;
-        double energy = 0;
+        Moments moments{0, 0};
+        double total = 0;
         for (const Output* source : sources) {
             const std::int64_t channels = shape(*source)[1];
             if (channels % groups != 0) {
@@ -193,14 +193,15 @@ private:
             }
             parts.push_back(
                 graph_.slice(name_ + "/group", source->value, 1, channels / groups * group, channels / groups));
-            energy += source->power * double(channels) / double(groups);
+            moments.mean += source->moments.mean * double(channels);
+            moments.square += source->moments.square * double(channels);
+            total += double(channels);
         }
-        const Value whole = graph_.concat(name_, parts);
-        return {whole, sources[0]->step, energy / double(graph_.shape(whole)[1])};
+        return {graph_.concat(name_, parts), sources[0]->step, {moments.mean / total, moments.square / total}};
     }
 
     Output shortcut() {
-        Output sum{previous().value, previous().step, previous().power};
+        Output sum{previous().value, previous().step, previous().moments};
         const std::int64_t channels = shape(sum)[1];
         for (const Output* source : earlier_layers("from")) {
             const std::int64_t common = std::min(channels, shape(*source)[1]);
@@ -211,12 +212,9 @@ private:
             const Value added = graph_.binary(name_, BinaryKind::add, first_channels(sum.value), addend);
             const Value rest = graph_.slice(name_ + "/rest", sum.value, 1, common, channels - common);
             sum.value = graph_.concat(name_ + "/join", {added, rest});
-            sum.power += source->power * double(common) / double(channels);
+            sum.moments = sum.moments.plus(source->moments, double(common) / double(channels));
         }
-        sum = activated(sum);
-        // A rectifier takes little from a sum whose larger part has been through one already.
-        sum.power *= section_->activation("linear").is_identity() ? 1 : 0.85;
-        return sum;
+        return activated(sum);
     }
 
     /// Of two sizes, the larger takes part at every n-th pixel. That is only right where the layers' strides differ;
@@ -254,7 +252,7 @@ private:
         }
         const Shape result = {image[0], image[1] * block * block, image[2] / block, image[3] / block};
         check_size(result);
-        Output output{.step = input.step * double(block), .power = input.power};
+        Output output{.step = input.step * double(block), .moments = input.moments};
         if (section_->kind() == "reorg3d") {
             output.value = graph_.apply(name_, Shuffle2d::space_to_depth(image[1], block), {input.value});
             return output;
@@ -276,7 +274,7 @@ private:
         const Shape image = shape(input);
         check_size({image[0], image[1], image[2] * factor, image[3] * factor});
         const Value scaled = affine(input.value, section_->number("scale", 1), 0);
-        return {graph_.upsample2d(name_, scaled, factor), input.step / double(factor), input.power};
+        return {graph_.upsample2d(name_, scaled, factor), input.step / double(factor), input.moments};
     }
 
     /// [sam] and [scale_channels] multiply the previous layer by an earlier one.
@@ -290,8 +288,9 @@ private:
         }
         require(shape(factor) == needed, "the layer before it is ", to_string(shape(factor)), " and must be ",
                 to_string(needed));
-        return activated({graph_.binary(name_, BinaryKind::multiply, source.value, factor.value), source.step,
-                          source.power * factor.power});
+        return activated({graph_.binary(name_, BinaryKind::multiply, source.value, factor.value),
+                          source.step,
+                          {source.moments.mean * factor.moments.mean, source.moments.square * factor.moments.square}});
     }
 
     Output crop() {
@@ -304,7 +303,7 @@ private:
         };
         const Value cropped = graph_.apply(
             name_, Resample2d({centred("crop_height", image[2]), centred("crop_width", image[3])}), {input.value});
-        return {section_->flag("noadjust") ? cropped : affine(cropped, 2, -1), input.step, input.power};
+        return {section_->flag("noadjust") ? cropped : affine(cropped, 2, -1), input.step, input.moments};
     }
 
     Output softmax() {
@@ -322,7 +321,7 @@ private:
         const Value rows = graph_.reshape(name_ + "/groups", affine(input.value, 1 / temperature, 0),
                                           {image[0], groups, count / groups});
         const Value result = graph_.apply(name_, Softmax({.axis = 2}), {rows});
-        return {graph_.reshape(name_ + "/image", result, image), input.step, input.power};
+        return {graph_.reshape(name_ + "/image", result, image), input.step, input.moments};
     }
 
     Output head() {
@@ -332,7 +331,7 @@ private:
 
     Output pass_through() {
         const Output& input = layers_.empty() ? input_ : layers_.back();
-        return {input.value, input.step, input.power};
+        return {input.value, input.step, input.moments};
     }
 
     Value affine(Value value, double gain, float shift) {

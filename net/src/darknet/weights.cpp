@@ -23,21 +23,26 @@ HostTensor transposed(const HostTensor& weight) {
     return result;
 }
 
-/// The deviation that random weights aim for ahead of an activation, and the mean square that then follows it.
-/// The smooth rectifiers get a wide one, at which they act like ReLU and so neither fade nor grow with depth.
-std::pair<double, double> working_point(const Activation& activation) {
+struct WorkingPoint {
+    double deviation; ///< What random weights aim for ahead of the activation.
+    Moments after;
+};
+
+/// The smooth rectifiers get a wide deviation, at which they act like ReLU and so neither fade nor grow with depth.
+WorkingPoint working_point(const Activation& activation) {
     switch (activation.kind) {
     case ActivationKind::identity:
-    case ActivationKind::selu: return {1, 1};
-    case ActivationKind::sigmoid: return {1, 0.29};
-    case ActivationKind::tanh: return {1, 0.39};
-    case ActivationKind::elu: return {1, 0.65};
-    case ActivationKind::ramp: return {1, 0.61};
-    case ActivationKind::swish: return {4, 7.55};
+    case ActivationKind::selu: return {1, {0, 1}};
+    case ActivationKind::sigmoid: return {1, {0.5, 0.29}};
+    case ActivationKind::tanh: return {1, {0, 0.39}};
+    case ActivationKind::elu: return {1, {0.16, 0.65}};
+    case ActivationKind::ramp: return {1, {0.4, 0.61}};
+    case ActivationKind::leaky_relu: return {1, {0.36, 0.5}};
+    case ActivationKind::swish: return {4, {1.45, 7.75}};
     case ActivationKind::mish:
     case ActivationKind::hard_mish:
-    case ActivationKind::gelu_tanh: return {4, 7.95};
-    default: return {1, 0.5};
+    case ActivationKind::gelu_tanh: return {4, {1.52, 7.95}};
+    default: return {1, {0.4, 0.5}};
     }
 }
 
@@ -115,18 +120,22 @@ void WeightsFile::finish() const {
     }
 }
 
-double RandomWeights::power_after(const Activation& activation) { return working_point(activation).second; }
+Moments Moments::plus(const Moments& other, double share) const {
+    return {mean + share * other.mean, square + share * (other.square + 2 * mean * other.mean)};
+}
+
+Moments RandomWeights::moments_after(const Activation& activation) { return working_point(activation).after; }
 
 Filters RandomWeights::draw(const Section& section, const Shape& shape, const Window& window,
-                            const Activation& activation, double input_power) {
+                            const Activation& activation, const Moments& input) {
     drawn_ += element_count(shape);
     if (drawn_ > max_weights) {
         section.refuse("", "brings the random weights to ", drawn_, ", over the limit of ", max_weights);
     }
-    const double deviation = working_point(activation).first;
+    const double deviation = working_point(activation).deviation;
     const double terms =
         double(shape[1] * shape[2] * shape[3]) * share_inside(window.rows) * share_inside(window.columns);
-    return {uniform(shape, deviation / std::sqrt(terms * input_power)), uniform({shape[0]}, deviation / 10)};
+    return {uniform(shape, deviation / std::sqrt(terms * input.square)), uniform({shape[0]}, deviation / 10)};
 }
 
 HostTensor RandomWeights::uniform(const Shape& shape, double deviation) {

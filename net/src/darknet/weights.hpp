@@ -32,6 +32,15 @@ private:
     bool transposed_ = false;
 };
 
+/// The mean and the mean square to expect of a layer's values on random weights. The defaults are a picture's.
+struct Moments {
+    double mean = 0.5;
+    double square = 1.0 / 3;
+
+    /// With independent values added to this share of the channels.
+    Moments plus(const Moments& other, double share) const;
+};
+
 /// The same weights for the same seed on every machine.
 class RandomWeights {
 public:
@@ -39,10 +48,10 @@ public:
 
     explicit RandomWeights(std::uint64_t seed) : state_(seed) {}
 
-    /// Scaled so that an input whose mean square is `input_power` gives an output whose mean square is `power_after`.
+    /// Scaled so that such an input gives `moments_after`.
     Filters draw(const Section& section, const Shape& shape, const Window& window, const Activation& activation,
-                 double input_power);
-    static double power_after(const Activation& activation);
+                 const Moments& input);
+    static Moments moments_after(const Activation& activation);
 
 private:
     HostTensor uniform(const Shape& shape, double deviation);
