@@ -1,0 +1,348 @@
+// The passes must not change what a graph computes, so networks are compared with the graph run node by node.
+
+#include "net/frames.hpp"
+
+#include <convoy/ops/functions.hpp>
+#include <convoy/ops/softmax.hpp>
+
+#include <set>
+
+namespace convoy::testing {
+namespace {
+
+/// The tested device, asking for another alignment.
+class AlignedDevice final : public Device {
+public:
+    explicit AlignedDevice(std::int64_t alignment) : Device(test_device()->name(), {}), alignment_(alignment) {
+        const std::vector<Kernel>& kernels = test_device()->kernels();
+        for (auto kernel = kernels.rbegin(); kernel != kernels.rend(); ++kernel) {
+            add_kernel({kernel->op, kernel->name, [offer = kernel->offer](Device&, const Problem& problem) {
+                            return offer(*test_device(), problem);
+                        }});
+        }
+    }
+
+    std::string description() const override { return "aligned"; }
+    std::int64_t pixel_alignment() const override { return alignment_; }
+    std::unique_ptr<Stream> create_stream() override { return test_device()->create_stream(); }
+    std::unique_ptr<Stream> borrow_stream(void* handle) override { return test_device()->borrow_stream(handle); }
+
+private:
+    std::shared_ptr<void> allocate_memory(std::int64_t bytes) override {
+        const std::shared_ptr<Buffer> buffer = test_device()->allocate(bytes);
+        return {buffer, buffer->handle()};
+    }
+    std::shared_ptr<const Recording> make_recording(std::vector<Call> calls) override {
+        return test_device()->record(std::move(calls));
+    }
+
+    std::int64_t alignment_;
+};
+
+std::vector<HostTensor> run_node_by_node(const Graph& graph, const std::vector<HostTensor>& inputs) {
+    Device& device = *test_device();
+    const std::unique_ptr<Stream> stream = device.create_stream();
+    std::vector<HostTensor> values(graph.value_count());
+    for (std::size_t index = 0; index < values.size(); ++index) {
+        values[index] = graph.constant_of({index});
+    }
+    for (std::size_t index = 0; index < inputs.size(); ++index) {
+        values[graph.inputs()[index].value.index] = inputs[index];
+    }
+    for (const Node& node : graph.nodes()) {
+        const Shape shape = graph.shape(node.outputs[0]);
+        std::vector<Input> operands;
+        for (const Value input : node.inputs) {
+            operands.emplace_back(device.upload(values[input.index]));
+        }
+        Tensor result = std::get<Tensor>(operands[0]);
+        if (const Op* op = node.op()) {
+            result = evaluate(*op, operands)[0];
+        } else if (const auto* slice = std::get_if<SliceView>(&node.action)) {
+            result = result.slice(slice->axis, slice->first, slice->count, slice->step);
+        } else if (const auto* transpose = std::get_if<TransposeView>(&node.action)) {
+            result = result.permuted(transpose->order);
+        } else if (const auto* joined = std::get_if<Concatenation>(&node.action)) {
+            result = device.zeros(TensorDesc::contiguous(DType::float32, shape));
+            std::int64_t first = 0;
+            for (const Value part : node.inputs) {
+                const std::int64_t count = graph.shape(part)[joined->axis];
+                stream->write(result.slice(joined->axis, first, count), values[part.index]);
+                first += count;
+            }
+        }
+        values[node.outputs[0].index] = stream->read(result).reshaped(shape);
+    }
+    std::vector<HostTensor> outputs;
+    for (const Port& output : graph.outputs()) {
+        outputs.push_back(values[output.value.index]);
+    }
+    return outputs;
+}
+
+/// Runs frames in which the inputs change in turn, each in another place. Gives the sparse work share of those frames.
+double check_against_nodes(const Network& network) {
+    const Graph& graph = network.model().graph;
+    std::vector<HostTensor> inputs;
+    for (const Port& input : graph.inputs()) {
+        inputs.push_back(random_tensor(graph.shape(input.value), inputs.size()));
+    }
+    Runner dense(network);
+    Runner sparse(network, ChangeRule::lossless());
+    for (int frame = 0; frame < 3; ++frame) {
+        HostTensor& changed = inputs[frame % inputs.size()];
+        changed = changed.shape().size() == 4 ? with_patch(changed, 2 * frame, frame, 1, 0.75F)
+                                              : random_tensor(changed.shape(), 10 + frame);
+        const std::vector<HostTensor> expected = run_node_by_node(graph, inputs);
+        for (Runner* runner : {&dense, &sparse}) {
+            INFO("frame ", frame, std::string(runner == &dense ? ", dense" : ", sparse"));
+            for (std::size_t index = 0; index < inputs.size(); ++index) {
+                runner->upload(inputs[index], Layout::nchw, index);
+            }
+            runner->run();
+            const std::vector<HostTensor> outputs = runner->outputs();
+            for (std::size_t index = 0; index < expected.size(); ++index) {
+                CHECK(largest_difference(outputs[index], expected[index]) <=
+                      1e-4 * (1 + root_mean_square(expected[index])));
+            }
+        }
+        if (frame == 0) {
+            sparse.clear_statistics();
+        }
+    }
+    return sparse.statistics().work_share;
+}
+
+Value conv(Graph& graph, Value image, std::int64_t filters, std::int64_t size = 1, std::int64_t groups = 1) {
+    const std::int64_t channels = graph.shape(image)[1] / groups;
+    const auto seed = static_cast<unsigned>(graph.value_count());
+    const float limit = 1.5F / std::sqrt(static_cast<float>(channels * size * size));
+    return graph.conv2d("conv", image, random_tensor({filters, channels, size, size}, seed, -limit, limit),
+                        seed % 3 == 0 ? HostTensor() : random_tensor({filters}, seed + 1),
+                        {.padding = size / 2, .groups = groups});
+}
+
+Value batch_norm(Graph& graph, Value x) {
+    const Shape channels = {graph.shape(x)[1]};
+    return graph.batch_norm("norm", x,
+                            {random_tensor(channels, 1), random_tensor(channels, 2), random_tensor(channels, 3),
+                             random_tensor(channels, 4, 0.5F, 2)});
+}
+
+/// Checks a graph of one input on a device that wants 16 bytes, and gives its ops between the input's and the output's.
+std::string checked_ops(const std::function<Value(Graph&, Value)>& build) {
+    Graph graph;
+    graph.output("y", build(graph, graph.input("x", {2, 4, 9, 10})));
+    const Network network(std::make_shared<AlignedDevice>(16), graph);
+    CHECK(check_against_nodes(network) < 0.9);
+    const std::string ops = ops_of(network);
+    return ops.substr(std::strlen("copy "), ops.size() - 2 * std::strlen("copy "));
+}
+
+/// Grows a graph from images of one size, by every kind of node.
+class RandomGraph {
+public:
+    explicit RandomGraph(unsigned seed) : engine_(seed), batch_(1 + below(2)) {
+        images_ = {graph.input("a", {batch_, 3, 6, 6}), graph.input("b", {batch_, 4, 6, 6})};
+        for (int count = 0; count < 14; ++count) {
+            images_.push_back(grow(pick()));
+        }
+        graph.output("last", images_.back());
+        graph.output("other", pick());
+        graph.output("another", pick());
+    }
+
+    Graph graph;
+
+private:
+    std::int64_t below(std::int64_t limit) { return static_cast<std::int64_t>(engine_() % limit); }
+    Value pick() { return below(2) == 0 ? images_.back() : images_[below(std::ssize(images_))]; }
+
+    Value grow(Value x) {
+        const Shape shape = graph.shape(x);
+        const std::int64_t channels = shape[1];
+        switch (below(15)) {
+        case 0: return conv(graph, x, 1 + below(9), 3);
+        case 1: return conv(graph, x, 4);
+        case 2: return conv(graph, x, channels, 3, channels);
+        case 3: return batch_norm(graph, x);
+        case 4: return graph.activate("act", x, below(2) == 0 ? ActivationKind::relu : ActivationKind::tanh);
+        case 5: return graph.binary("sum", BinaryKind::add, x, conv(graph, pick(), channels));
+        case 6: return graph.concat("cat", {x, pick()});
+        case 7: return graph.concat("cat", {conv(graph, pick(), 4), x, pick()});
+        case 8: {
+            const std::int64_t first = below(channels);
+            const std::int64_t step = 1 + below(2);
+            return graph.slice("part", x, 1, first, 1 + below((channels - 1 - first) / step + 1), step);
+        }
+        case 9: return graph.pool2d("pool", x, {.kernel = 3, .stride = 1, .padding = 1});
+        case 10: return graph.transpose("flip", x, {0, 1, 3, 2});
+        case 11: {
+            const Value rows = graph.reshape("rows", x, {batch_, channels * 4, 9});
+            return graph.reshape("image", graph.apply("softmax", Softmax({.axis = 1}), {rows}), shape);
+        }
+        case 12: {
+            const std::size_t axis = 2 + below(2);
+            return graph.concat("roll", {graph.slice("end", x, axis, 2, 4), graph.slice("start", x, axis, 0, 2)}, axis);
+        }
+        case 13: {
+            const Value numbers = graph.constant(random_tensor({below(2) == 0 ? channels : 1, 1, 1}, engine_(), 1, 2));
+            const auto kind = static_cast<BinaryKind>(below(6));
+            return below(2) == 0 || kind == BinaryKind::divide ? graph.binary("with", kind, x, numbers)
+                                                               : graph.binary("with", kind, numbers, x);
+        }
+        default: return graph.concat("cat", {x, graph.constant(random_tensor({batch_, 1, 6, 6}, engine_()))});
+        }
+    }
+
+    std::mt19937 engine_;
+    std::int64_t batch_;
+    std::vector<Value> images_;
+};
+
+} // namespace
+
+TEST_CASE("Random graphs give what their nodes give, at any alignment") {
+    for (unsigned seed = 0; seed < 60; ++seed) {
+        INFO("seed ", seed);
+        const Network network(seed % 2 == 0 ? test_device() : std::make_shared<AlignedDevice>(16),
+                              RandomGraph(seed).graph);
+        check_against_nodes(network);
+        std::set<std::string> names;
+        for (const Layer& layer : network.layers()) {
+            CHECK(names.insert(layer.name).second);
+        }
+    }
+}
+
+TEST_CASE("Batch norm, activations and a residual join their convolution") {
+    CHECK(checked_ops([](Graph& g, Value x) {
+              const Value branch = g.activate("a", batch_norm(g, conv(g, x, 4, 3)), ActivationKind::swish);
+              return g.activate("a", g.binary("sum", BinaryKind::add, x, branch), ActivationKind::relu);
+          }) == "conv2d");
+    CHECK(checked_ops([](Graph& g, Value x) { return g.activate("a", batch_norm(g, x), ActivationKind::relu); }) ==
+          "conv2d");
+    // A value that is read twice has to exist.
+    CHECK(checked_ops([](Graph& g, Value x) {
+              const Value y = conv(g, x, 4);
+              return g.binary("sum", BinaryKind::add, y, g.activate("a", y, ActivationKind::relu));
+          }) == "conv2d activate binary");
+}
+
+TEST_CASE("Batch norm follows its formula, and folding leaves the graph's weights alone") {
+    Graph graph;
+    const HostTensor weight({1, 1, 1, 1}, {3});
+    const Value y = graph.conv2d("conv", graph.input("x", {1, 1, 1, 1}), weight, HostTensor({1}, {1}));
+    graph.output("y",
+                 graph.batch_norm("norm", y, {filled({1}, 6), filled({1}, 10), filled({1}, 2), filled({1}, 3), 1}));
+    CHECK(Runner(Network(test_device(), graph)).infer(filled({1, 1, 1, 1}, 2))[0].get(0) == 6 * (7 - 2) / 2 + 10);
+    CHECK(weight.get(0) == 3);
+}
+
+TEST_CASE("Concatenations and slices copy only when they must") {
+    CHECK(checked_ops([](Graph& g, Value x) {
+              const Value inner = g.concat("cat", {conv(g, x, 8, 3), x});
+              return conv(g, g.slice("part", g.concat("cat", {conv(g, inner, 4), inner}), 1, 4, 12), 12, 3, 12);
+          }) == "conv2d conv2d conv2d");
+    // The second part would be misaligned.
+    CHECK(checked_ops([](Graph& g, Value x) {
+              return conv(g, g.concat("cat", {conv(g, x, 5, 3), x}), 3);
+          }) == "conv2d conv2d");
+    CHECK(checked_ops([](Graph& g, Value x) {
+              return conv(g, g.concat("cat", {conv(g, x, 5), x}), 9, 3, 9);
+          }) == "conv2d concat conv2d");
+    CHECK(checked_ops([](Graph& g, Value x) { return conv(g, g.slice("part", x, 1, 1, 3), 4); }) == "copy conv2d");
+    CHECK(checked_ops([](Graph& g, Value x) {
+              return conv(g, g.concat("cat", std::vector(70, x)), 4);
+          }).ends_with("copy conv2d"));
+    CHECK(checked_ops([](Graph& g, Value x) {
+              return g.reshape("list", g.transpose("nhwc", conv(g, x, 8), {0, 2, 3, 1}), {2, 180, 4});
+          }) == "conv2d");
+}
+
+TEST_CASE("Layers after a dense op are sparse again") {
+    Graph graph;
+    const Value x = graph.input("x", {1, 4, 16, 16});
+    graph.output("y", conv(graph, graph.apply("softmax", Softmax(), {conv(graph, x, 8)}), 32, 3));
+    CHECK(check_against_nodes(Network(test_device(), graph)) < 0.2);
+}
+
+TEST_CASE("Inputs and constants need not be images") {
+    Graph graph;
+    const Value image = graph.input("image", {1, 4, 8, 8});
+    const Value gains = graph.input("gains", {4, 1, 1});
+    const Value table = graph.transpose("table", graph.constant(random_tensor({1, 4}, 1)), {1, 0});
+    const Value both = graph.concat("both", {graph.activate("act", gains, ActivationKind::tanh), gains}, 2);
+    graph.output("scaled", conv(graph, graph.binary("scale", BinaryKind::multiply, image, gains), 2, 3));
+    graph.output("sum", graph.binary("sum", BinaryKind::add, graph.reshape("flat", both, {4, 2}), table));
+    graph.output("constant", table);
+    graph.output("input", image);
+    check_against_nodes(Network(test_device(), graph));
+}
+
+TEST_CASE("Sparse patterns that break other libraries give the dense result") {
+    SUBCASE("two inputs with their own masks, joined") {
+        Graph graph;
+        const Value joined = graph.concat("cat", {graph.input("a", {1, 3, 9, 9}), graph.input("b", {1, 5, 9, 9})});
+        graph.output("y", conv(graph, joined, 7, 3));
+        CHECK(check_against_nodes(Network(test_device(), graph)) < 0.2);
+    }
+    SUBCASE("a max pool of 9x9 on 19x19") {
+        Graph graph;
+        graph.output("y",
+                     graph.pool2d("pool", graph.input("x", {1, 3, 19, 19}), {.kernel = 9, .stride = 1, .padding = 4}));
+        CHECK(check_against_nodes(Network(test_device(), graph)) < 0.3);
+    }
+    SUBCASE("one activation used twice, a plain sum, and a gate by the mean") {
+        checked_ops([](Graph& g, Value x) {
+            const auto shared = std::make_shared<const Activate>(ActivationKind::tanh);
+            const Value once = g.add_node("act", shared, {x})[0];
+            const Value sum = g.binary("sum", BinaryKind::add, once, g.add_node("act", shared, {once})[0]);
+            const Value mean = g.pool2d("mean", sum, {.kind = PoolKind::average, .kernel = {9, 10}});
+            return g.binary("gate", BinaryKind::multiply, sum, g.activate("act", mean, ActivationKind::sigmoid));
+        });
+    }
+    SUBCASE("odd channel counts in float16") {
+        Graph graph;
+        const Value x = graph.input("x", {1, 3, 9, 9});
+        const Value joined = graph.concat("cat", {conv(graph, x, 5, 3), x, conv(graph, x, 7)});
+        graph.output("y", conv(graph, graph.pool2d("pool", joined), 9));
+        const Network network(test_device(), graph, {Precision::f16, Mode::exact});
+        Runner sparse(network, ChangeRule::lossless());
+        const HostTensor first = random_tensor({1, 3, 9, 9}, 1);
+        for (const HostTensor& frame : {first, with_patch(first, 3, 3, 2, 1)}) {
+            CHECK(same_bits(sparse.infer(frame), Runner(network).infer(frame)));
+        }
+    }
+}
+
+TEST_CASE("Dense layers take turns in memory") {
+    Graph graph;
+    Value x = graph.input("x", {1, 16, 32, 32});
+    for (int layer = 0; layer < 20; ++layer) {
+        x = conv(graph, x, 16);
+    }
+    graph.output("y", x);
+    const Network network(test_device(), graph);
+    const std::int64_t image = 16 * 32 * 32 * 4;
+    CHECK(network.memory().dense_runner == 4 * image); // The input, two layers and the output.
+    CHECK(network.memory().sparse_runner >= 23 * image);
+    CHECK(network.memory().sparse_runner < 24 * image);
+    CHECK(network.flops() == 20 * 2 * 16 * 16 * 32 * 32);
+}
+
+TEST_CASE("A graph refuses a wrong node by name") {
+    Graph graph;
+    const Value x = graph.input("x", {1, 3, 4, 4});
+    CHECK_ERROR(graph.conv2d("first", x, filled({2, 5, 1, 1}, 0)), "first: conv2d: the weight");
+    CHECK_ERROR(graph.concat("cat", {x, graph.input("y", {1, 3, 5, 4})}), "[1, 3, 4, 4] and [1, 3, 5, 4]");
+    CHECK_ERROR(graph.slice("part", x, 1, 2, 2), "part: cannot take 2 indices");
+    CHECK_ERROR(graph.slice("part", x, 4, 0, 1), "on axis 4");
+    CHECK_ERROR(graph.reshape("flat", x, {47}), "flat: cannot reshape");
+    CHECK_ERROR(graph.transpose("turn", x, {0, 1, 2, 2}), "is no order");
+    CHECK_ERROR(graph.batch_norm("norm", x, {}), "needs 3 numbers");
+    CHECK_ERROR(graph.output("z", Value()), "unset");
+    CHECK_ERROR(Network(test_device(), graph), "no output");
+}
+
+} // namespace convoy::testing

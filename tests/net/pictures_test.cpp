@@ -1,0 +1,131 @@
+// From pictures to a network's input, and from its outputs to boxes in those pictures.
+
+#include "net/frames.hpp"
+
+#include <convoy/net/detection.hpp>
+#include <convoy/net/preprocess.hpp>
+
+namespace convoy::testing {
+namespace {
+
+using Floats = std::vector<float>;
+
+bool near(const HostTensor& values, const Floats& expected) {
+    return largest_difference(values.reshaped({values.elements()}), {{std::ssize(expected)}, expected}) < 1e-3;
+}
+
+bool near(const Box& box, const Floats& expected) {
+    return near(HostTensor({4}, {box.left, box.top, box.right, box.bottom}), expected);
+}
+
+/// A 100x100 network with a single cell.
+Model detector(HeadKind kind, std::int64_t classes, std::size_t anchors = 1) {
+    return {.input = {.width = 100, .height = 100},
+            .heads = {{.kind = kind, .classes = classes, .anchors = std::vector<Anchor>(anchors, {40, 20})}}};
+}
+
+std::vector<Detection> detect_cell(const Model& model, const Floats& fields, const DetectionOptions& options = {}) {
+    const HostTensor output({1, std::ssize(fields), 1, 1}, fields);
+    return detect(model, {&output, 1}, options);
+}
+
+} // namespace
+
+TEST_CASE("Pictures are stretched corner on corner") {
+    const std::uint8_t pixels[] = {0, 1, 2, 100, 1, 2, 77, /**/ 40, 1, 2, 240, 1, 2, 77};
+    const RgbView picture{pixels, 2, 2, 7};
+    const HostTensor stretched = preprocess(picture, {.width = 3, .height = 3, .scale = 1});
+    const Floats red = {0, 50, 100, 20, 95, 170, 40, 140, 240};
+    for (int pixel = 0; pixel < 9; ++pixel) {
+        CHECK(stretched.get(3 * pixel) == red[pixel]);
+        CHECK(stretched.get(3 * pixel + 2) == 2);
+    }
+    CHECK(near(preprocess(picture, {.width = 2, .height = 1}),
+               {0, 1 / 255.0F, 2 / 255.0F, 100 / 255.0F, 1 / 255.0F, 2 / 255.0F}));
+    CHECK(near(preprocess(picture, {1, 1, 3, ChannelOrder::bgr, 2, {1, 2, 3}, {1, 1, 2}}), {3, 0, -1.5}));
+    CHECK(
+        near(preprocess({pixels + 3, 1, 1}, {.width = 2, .height = 1, .channels = 1, .scale = 1}), {30.715F, 30.715F}));
+    CHECK_ERROR(preprocess(picture, {.width = 2, .height = 2, .channels = 4}), "4 input channels");
+    CHECK_ERROR(preprocess({pixels, 0, 2}, {.width = 2, .height = 2}), "cannot fit a picture of 0x2");
+    CHECK_ERROR(preprocess(picture, {.width = 2, .height = 2}, stretched), "has no image 0 of 2x2x3");
+}
+
+TEST_CASE("A letterbox keeps the aspect, and boxes find their way back") {
+    const std::vector<std::uint8_t> white(3 * 10, 255);
+    InputFormat format{.width = 3, .height = 3, .channels = 1, .fit = Fit::letterbox};
+    CHECK(near(preprocess({white.data(), 5, 2}, format), {0.5, 0.5, 0.5, 1, 1, 1, 0.5, 0.5, 0.5}));
+    CHECK(near(preprocess({white.data(), 1, 10}, format), {0.5, 1, 0.5, 0.5, 1, 0.5, 0.5, 1, 0.5}));
+    format.fit = Fit::letterbox_top_left;
+    CHECK(near(preprocess({white.data(), 2, 3}, format), {1, 1, 0.5, 1, 1, 0.5, 1, 1, 0.5}));
+
+    format = {.width = 100, .height = 100, .fit = Fit::letterbox};
+    CHECK(near(to_source({10, 30, 120, 80}, format, 400, 200), {40, 20, 400, 200}));
+    format.fit = Fit::stretch;
+    CHECK(near(to_source({-10, 30, 50, 80}, format, 400, 200), {0, 60, 200, 160}));
+}
+
+TEST_CASE("Each kind of head follows its formula") {
+    const float three_quarters = std::log(3.0F);
+    Model yolo = detector(HeadKind::yolo, 3);
+    yolo.heads[0].scale_xy = 1.2F;
+    auto found = detect_cell(yolo, {three_quarters, 0, std::log(2.0F), 0, 0, three_quarters, 0, 30});
+    REQUIRE(found.size() == 2); // Class 1 is at the threshold, not above it.
+    CHECK(found[0].class_index == 2);
+    CHECK(found[1].score == doctest::Approx(0.375));
+    CHECK(near(found[0].box, {40, 40, 120, 60}));
+
+    found = detect_cell(detector(HeadKind::gaussian_yolo, 1), {0, 0, three_quarters, 0, 0, -30, 0, -30, 30, 0});
+    REQUIRE(found.size() == 1);
+    CHECK(found[0].score == doctest::Approx(0.5 * 0.75));
+    CHECK(near(found[0].box, {30, 65, 70, 85}));
+
+    found = detect_cell(detector(HeadKind::region, 1), {0, 0, 0, 0, -three_quarters, 2});
+    REQUIRE(found.size() == 1);
+    CHECK(found[0].score == doctest::Approx(0.5));
+    CHECK_ERROR(detect_cell(yolo, {0, 0}), "1 boxes of 3 classes");
+}
+
+TEST_CASE("Suppression goes by class and by kind") {
+    // Two boxes 10 apart overlap by 0.6, and (100 / 2900)^0.6 is 0.133.
+    Model model = detector(HeadKind::yolo_new_coords, 2, 2);
+    const Floats fields = {0.5, 0.5, 0.5, 0.5, 1, 0.9F, 0, /**/ 0.6F, 0.5, 0.5, 0.5, 1, 0.8F, 0.7F};
+    CHECK(detect_cell(model, fields, {.nms = 0.5F}).size() == 2);
+    CHECK(detect_cell(model, fields, {.nms = 0.61F}).size() == 3);
+    CHECK(detect_cell(model, fields, {.nms = 0}).size() == 3);
+    model.suppression_exponent = 0.6F;
+    CHECK(detect_cell(model, fields, {.nms = 0.47F}).size() == 3);
+    CHECK(detect_cell(model, fields, {.nms = 0.46F}).size() == 2);
+}
+
+TEST_CASE("Values that are not finite give no box") {
+    for (const HeadKind kind : {HeadKind::yolo, HeadKind::yolo_new_coords, HeadKind::region}) {
+        REQUIRE(detect_cell(detector(kind, 1), Floats(6, 1)).size() == 1);
+        for (std::size_t field = 0; field < 6; ++field) {
+            Floats fields(6, 1);
+            fields[field] = NAN;
+            CHECK(detect_cell(detector(kind, 1), fields).empty());
+        }
+        CHECK(detect_cell(detector(kind, 1), {1, 1, 1e30F, 1, 1, 1}).empty());
+    }
+}
+
+TEST_CASE("A flood of boxes is cut to the best") {
+    const Model model = detector(HeadKind::yolo, 10);
+    const HostTensor output = random_tensor({1, 15, 20, 20}, 1, -1, 3);
+    const auto all = detect(model, {&output, 1}, {.nms = 0});
+    const auto best = detect(model, {&output, 1}, {.nms = 0, .max_candidates = 50});
+    REQUIRE(all.size() > 1000);
+    REQUIRE(best.size() == 50);
+    CHECK(std::ranges::equal(best, std::span(all).first(50), {}, &Detection::score, &Detection::score));
+}
+
+TEST_CASE("A classifier's best classes come first") {
+    const HostTensor output({2, 4, 1, 1}, {9, 9, 9, 9, 0.2F, NAN, 0.7F, 0.2F});
+    const std::vector<ClassScore> top = top_classes(output, 5, 1);
+    REQUIRE(top.size() == 3);
+    CHECK(top[0].class_index == 2);
+    CHECK(top[1].class_index == 0);
+    CHECK(top_classes(output, 2).size() == 2);
+}
+
+} // namespace convoy::testing
