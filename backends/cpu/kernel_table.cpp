@@ -1,4 +1,6 @@
+#include "common/pointwise_recipes.hpp"
 #include "common/recipes.hpp"
+#include "common/reduce_recipe.hpp"
 #include "common/softmax_recipe.hpp"
 #include "cpu/change_kernels.hpp"
 #include "cpu/cpu_device.hpp"
@@ -34,6 +36,9 @@ std::vector<Kernel> kernel_table() {
         {"copy", "simd", offer_simd_concat},
         {"copy", "image", PixelPlan<ElementwiseRecipe>::offer},
         {"copy", "general", TaskPlan<ElementwiseTaskRecipe>::offer},
+        {"pointwise", "image", PixelPlan<PointwiseRecipe>::offer},
+        {"pointwise", "general", TaskPlan<PointwiseTaskRecipe>::offer},
+        {"reduce", "general", TaskPlan<ReduceRecipe>::offer},
         {"softmax", "general", TaskPlan<SoftmaxRecipe>::offer},
         {"detect_changes", "simd", offer_simd_detect_changes},
         {"detect_changes", "general", offer_detect_changes},

@@ -1,4 +1,6 @@
+#include "common/pointwise_recipes.hpp"
 #include "common/recipes.hpp"
+#include "common/reduce_recipe.hpp"
 #include "cuda/change_plans.hpp"
 #include "cuda/conv_plans.hpp"
 #include "cuda/cuda_backend.hpp"
@@ -30,6 +32,9 @@ std::vector<Kernel> kernel_table() {
         {"activate", "general", TaskPlan<ElementwiseTaskRecipe>::offer},
         {"copy", "image", PixelPlan<ElementwiseRecipe>::offer},
         {"copy", "general", TaskPlan<ElementwiseTaskRecipe>::offer},
+        {"pointwise", "image", PixelPlan<PointwiseRecipe>::offer},
+        {"pointwise", "general", TaskPlan<PointwiseTaskRecipe>::offer},
+        {"reduce", "general", TaskPlan<ReduceRecipe>::offer},
         {"detect_changes", "general", offer_detect_changes},
         {"rms_threshold", "general", offer_rms_threshold},
     };

@@ -4,6 +4,7 @@
 
 #include <convoy/core/error.hpp>
 #include <convoy/ops/geometry.hpp>
+#include <convoy/ops/pointwise.hpp>
 
 #include <algorithm>
 
@@ -14,6 +15,23 @@ std::vector<TensorDesc> same_as_only_input(std::string_view op, Descs inputs) {
     require_input_count(op, inputs, 1);
     require_floating(op, inputs[0]);
     return {laid_out_like(inputs[0], inputs[0].shape)};
+}
+
+std::vector<TensorDesc> broadcast_together(std::string_view op, Descs inputs) {
+    require_floating(op, inputs[0]);
+    Shape shape;
+    for (const TensorDesc& input : inputs) {
+        require_same_dtype(op, inputs[0], input);
+        shape.insert(shape.begin(), std::max(input.rank(), shape.size()) - shape.size(), 1);
+        auto size = shape.end() - std::ssize(input.shape);
+        for (const std::int64_t own : input.shape) {
+            require(own == 1 || *size == 1 || own == *size, op, ": ", inputs[0], " and ", input, " do not broadcast");
+            *size = own == 1 ? *size : own;
+            ++size;
+        }
+    }
+    const auto whole = std::ranges::find(inputs, shape, &TensorDesc::shape);
+    return {laid_out_like(whole == inputs.end() ? inputs.back() : *whole, shape)};
 }
 
 } // namespace
@@ -37,23 +55,22 @@ std::int64_t ElementwiseOp::flops(Descs inputs) const { return outputs(inputs)[0
 
 std::vector<TensorDesc> Binary::outputs(Descs inputs) const {
     require_input_count(op_name, inputs, 2);
-    require_floating(op_name, inputs[0]);
-    require_same_dtype(op_name, inputs[0], inputs[1]);
-    Shape shape(std::max(inputs[0].rank(), inputs[1].rank()), 1);
-    for (const TensorDesc& input : inputs) {
-        auto size = shape.end() - std::ssize(input.shape);
-        for (const std::int64_t own : input.shape) {
-            require(own == 1 || *size == 1 || own == *size, op_name, ": ", inputs[0], " and ", inputs[1],
-                    " do not broadcast");
-            *size = own == 1 ? *size : own;
-            ++size;
-        }
-    }
-    return {laid_out_like(inputs[inputs[0].shape == shape ? 0 : 1], shape)};
+    return broadcast_together(op_name, inputs);
 }
 
 void Binary::check_options(Descs inputs, const PlanOptions& options) const {
     require_reproducible(op_name, activation_, inputs[0].dtype, options);
+}
+
+std::vector<TensorDesc> Pointwise::outputs(Descs inputs) const {
+    require_input_count(op_name, inputs, kind_ == PointwiseKind::select ? 3 : 2);
+    return broadcast_together(op_name, inputs);
+}
+
+void Pointwise::check_options(Descs inputs, const PlanOptions& options) const {
+    if (kind_ == PointwiseKind::power) {
+        require_reproducible(op_name, ActivationKind::exp, inputs[0].dtype, options);
+    }
 }
 
 std::vector<TensorDesc> Activate::outputs(Descs inputs) const { return same_as_only_input(op_name, inputs); }

@@ -5,6 +5,7 @@
 #include <convoy/core/error.hpp>
 #include <convoy/ops/detect_changes.hpp>
 #include <convoy/ops/elementwise.hpp>
+#include <convoy/ops/pointwise.hpp>
 #include <convoy/ops/rms_threshold.hpp>
 
 #include <algorithm>
@@ -179,6 +180,45 @@ void add_binaries(std::vector<Case>& cases) {
     cases.push_back(binary_case(add, {0, 3, 2, 2}, {3, 1, 1}, {0, 3, 2, 2}));
 }
 
+/// The logarithm's error is multiplied by the exponent.
+Estimate power_of(double a, double b) {
+    const double result = std::pow(a, b);
+    const double growth = std::abs(b * std::log(std::abs(a)));
+    return {result, std::isfinite(growth) && std::isfinite(result) ? (4 + 4 * growth) * std::abs(result) : 0};
+}
+
+Case select_case(const std::vector<Shape>& shapes, const Shape& output) {
+    Case made = pointwise_case(text("select by ", shape_name(shapes[0])),
+                               std::make_shared<Pointwise>(PointwiseKind::select), shapes, output, {});
+    made.inputs[0].fill = [](Random& random, bool /*whole*/) { return double(random.integer(-1, 1)); };
+    made.oracle = [=](const std::vector<Array>& inputs, bool /*whole*/) {
+        Expected expected{output};
+        for (Index position = 0, count = element_count(output); position < count; ++position) {
+            const Array& chosen = inputs[broadcast_at(inputs[0], output, position) != 0 ? 1 : 2];
+            expected.elements.push_back({broadcast_at(chosen, output, position)});
+        }
+        return std::vector{expected};
+    };
+    return made;
+}
+
+void add_rare_functions(std::vector<Case>& cases) {
+    const Shape image{2, 11, 3, 33};
+    const auto add = [&](const char* name, PointwiseKind kind, const std::function<Estimate(double, double)>& formula) {
+        const auto op = std::make_shared<Pointwise>(kind);
+        cases.push_back(pointwise_case(text(name, " of images"), op, {image, image}, image, formula));
+        cases.push_back(pointwise_case(text(name, " by channel"), op, {image, {11, 1, 1}}, image, formula));
+        cases.push_back(pointwise_case(text(name, " of rank 3"), op, {{7, 1, 9}, {5, 1}}, {7, 5, 9}, formula));
+    };
+    add("power", PointwiseKind::power, power_of);
+    add("equal", PointwiseKind::equal, [](double a, double b) { return Estimate{double(a == b)}; });
+    add("less", PointwiseKind::less, [](double a, double b) { return Estimate{double(a < b)}; });
+    add("less or equal", PointwiseKind::less_or_equal, [](double a, double b) { return Estimate{double(a <= b)}; });
+    cases.push_back(select_case({image, image, image}, image));
+    cases.push_back(select_case({{2, 1, 3, 33}, {}, image}, image));
+    cases.push_back(select_case({{5, 1}, {3, 1, 7}, {7}}, {3, 5, 7}));
+}
+
 } // namespace
 
 std::vector<Case> pointwise_cases() {
@@ -209,6 +249,7 @@ std::vector<Case> pointwise_cases() {
         cases.push_back(over_whole_range(activate_case(activation, {1, 20, 3, 33})));
     }
     add_binaries(cases);
+    add_rare_functions(cases);
     return cases;
 }
 
