@@ -108,6 +108,10 @@ void preprocess(const RgbView& picture, const InputFormat& format, const HostTen
                 image >= 0 && image < shape[0],
             batch.desc(), " has no image ", image, " of ", format.width, 'x', format.height, 'x', channels);
 
+    require(std::all_of(format.deviation.begin(), format.deviation.begin() + channels,
+                        [](float deviation) { return deviation > 0; }),
+            "each channel's deviation must be above zero");
+
     // Tables as long as a row let the loops below vectorise whatever the channel count.
     const std::int64_t row_length = format.width * channels;
     std::vector<float> gains(row_length);

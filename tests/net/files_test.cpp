@@ -136,6 +136,8 @@ TEST_CASE("A weights file must fit its cfg") {
     CHECK_ERROR(load_text(cfg, "", {.weights = "missing.weights"}), "missing.weights: cannot open");
     CHECK_ERROR(load_text(cfg + " [conv] filters=1000000 [conv] filters=1000000", weights_file(Floats(6))),
                 "ends in layer 2");
+    CHECK_ERROR(load_text("[net] width=2 height=1 channels=1 [conn]", weights_file(Floats(3)), {.width = 3}),
+                "another cfg or input size");
     CHECK_ERROR(load_model("missing.cfg"), "missing.cfg: cannot open");
     CHECK_ERROR(load_model("a.weights"), "must be a Darknet .cfg");
     CHECK(default_weights_path("v1.1/yolo-1.1.cfg") == "v1.1/yolo-1.1.weights");
@@ -186,6 +188,42 @@ TEST_CASE("A cfg's faults are named with their line") {
     CHECK_ERROR(load_layers("[conv]", 1 << 20), "the width is 1048576");
     CHECK_ERROR(load_text("[net] width=1 channels=1 [conv]", ""), "has no height");
     CHECK_ERROR(load_text(weights_file({1}), ""), "is not a text file");
+}
+
+TEST_CASE("A random cfg is refused, or gives the same bits dense and sparse") {
+    const std::vector<std::string> sections = {
+        "conv",     "conv", "conn",           "max",  "avg",     "local_avg", "route", "shortcut", "reorg", "reorg3d",
+        "upsample", "sam",  "scale_channels", "crop", "softmax", "dropout"};
+    const std::vector<std::string> keys = {"filters",    "size",        "stride", "stride_x", "pad",
+                                           "padding",    "dilation",    "groups", "group_id", "output",
+                                           "crop_width", "crop_height", "scale",  "scale_wh"};
+    std::mt19937 engine(1);
+    int ran = 0;
+    for (int trial = 0; trial < 400; ++trial) {
+        std::string layers = "[conv] filters=4 size=3 pad=1";
+        for (int layer = 1; layer < 5; ++layer) {
+            layers += " [" + sections[engine() % sections.size()] + "]";
+            layers += text(" from=", engine() % layer, " layers=-1");
+            layers += text(',', engine() % layer);
+            for (const std::string& key : keys) {
+                layers += engine() % 5 == 0 ? text(' ', key, '=', 1 + engine() % 3) : "";
+            }
+        }
+        INFO(layers);
+        std::optional<Model> model;
+        const std::string refusal = error_of([&] { model = load_layers(layers); });
+        if (!model) {
+            CHECK(refusal.find("a.cfg:") != std::string::npos);
+            continue;
+        }
+        const Network network(test_device(), *model, {.mode = Mode::exact});
+        const HostTensor frame = random_tensor(input_shape(*model), trial);
+        Runner sparse(network, ChangeRule::lossless());
+        sparse.infer(with_patch(frame, 3, 4, 1, 2));
+        CHECK(same_bits(sparse.infer(frame), Runner(network).infer(frame)));
+        ++ran;
+    }
+    CHECK(ran > 50);
 }
 
 TEST_CASE("A cfg sets the input's format and the heads") {

@@ -10,9 +10,12 @@
 
 #include <nlohmann/json.hpp>
 #include <omp.h>
-#include <stb_image.h>
 
 #include <fstream>
+
+#define STBI_ONLY_PNG
+#define STB_IMAGE_IMPLEMENTATION
+#include <stb_image.h>
 
 namespace convoy::testing {
 namespace {

@@ -46,6 +46,7 @@ TEST_CASE("Pictures are stretched corner on corner") {
     CHECK(
         near(preprocess({pixels + 3, 1, 1}, {.width = 2, .height = 1, .channels = 1, .scale = 1}), {30.715F, 30.715F}));
     CHECK_ERROR(preprocess(picture, {.width = 2, .height = 2, .channels = 4}), "4 input channels");
+    CHECK_ERROR(preprocess(picture, {.width = 2, .height = 2, .deviation = {1, 0, 1}}), "deviation");
     CHECK_ERROR(preprocess({pixels, 0, 2}, {.width = 2, .height = 2}), "cannot fit a picture of 0x2");
     CHECK_ERROR(preprocess(picture, {.width = 2, .height = 2}, stretched), "has no image 0 of 2x2x3");
 }

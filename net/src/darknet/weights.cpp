@@ -83,15 +83,18 @@ HostTensor WeightsFile::read_floats(const Shape& shape) {
 }
 
 Filters WeightsFile::read(const Section& section, std::size_t layer, const Shape& shape, bool normalised) {
+    const bool connected = section.kind() == "connected";
+    if (connected && shape[2] * shape[3] > 1) {
+        made_for_ = "another cfg or input size";
+    }
     const Shape per_filter = {shape[0]};
     const std::int64_t bytes = (element_count(shape) + shape[0] * (normalised ? 4 : 1)) * size_of(DType::float32);
     if (bytes > remaining_) {
         file_.refuse("ends in layer ", layer, " (", section.where(), "needs ", bytes, " bytes, and ", remaining_,
-                     " are left); it is cut short, or made for another cfg");
+                     " are left); it is cut short, or made for ", made_for_);
     }
     remaining_ -= bytes;
 
-    const bool connected = section.kind() == "connected";
     Filters filters{.bias = read_floats(per_filter), .normalised = normalised};
     if (connected) {
         filters.weight = transposed_ ? transposed(read_floats(shape)) : read_floats(shape);
@@ -116,7 +119,7 @@ Filters WeightsFile::read(const Section& section, std::size_t layer, const Shape
 
 void WeightsFile::finish() const {
     if (remaining_ > 0) {
-        file_.refuse(remaining_, " bytes are left over after the last layer; it was made for another cfg");
+        file_.refuse(remaining_, " bytes are left over after the last layer; it was made for ", made_for_);
     }
 }
 

@@ -30,6 +30,8 @@ private:
     File file_;
     std::int64_t remaining_;
     bool transposed_ = false;
+    /// A connected layer over several pixels ties the weights to one input size.
+    const char* made_for_ = "another cfg";
 };
 
 /// The mean and the mean square to expect of a layer's values on random weights. The defaults are a picture's.
