@@ -116,7 +116,9 @@ std::shared_ptr<Plan> Device::choose_kernel(const Problem& problem, std::string_
         }
         refusals += text("; ", kernel.name, " declined: ", offer.refusal);
     }
-    fail(ErrorKind::unsupported, describe(problem), ": ", name_, " has no kernel for it", refusals);
+    const bool unknown = !wanted.empty() && refusals.empty();
+    fail(ErrorKind::unsupported, describe(problem), ": ", name_, " has no kernel ",
+         unknown ? text("named '", wanted, "'") : "for it", refusals);
 }
 
 std::shared_ptr<const Recording> Device::record(std::vector<Call> calls) {

@@ -41,6 +41,7 @@ TensorDesc TensorDesc::contiguous(DType dtype, Shape shape) {
 
 TensorDesc TensorDesc::channels_last(DType dtype, Shape shape, std::int64_t pixel_alignment) {
     require(shape.size() == 4, "channels-last needs [N, C, H, W], not ", to_string(shape));
+    require(pixel_alignment <= max_elements, "a pixel alignment of ", pixel_alignment, " bytes is too large");
     element_count(shape);
     const std::int64_t multiple = std::max<std::int64_t>(pixel_alignment / size_of(dtype), 1);
     const std::int64_t pitch = (shape[1] + multiple - 1) / multiple * multiple;
