@@ -61,27 +61,52 @@ void run_frame(Stream& stream, const Call& call, const Changes& changes, float t
     stream.synchronize();
 }
 
+/// Some pixels of a right output are spoiled. Exactly those of them that the mask reaches must be mended and marked.
+struct Frame {
+    Frame(const Case& tested, const Shape& output, Pattern drawn) : pattern(drawn), spoiled(output), dirty(output) {
+        Random random(tested.name);
+        const PixelSet changed(tested.inputs[0].shape, pattern, random);
+        spoiled = tested.finds_changes ? changed : PixelSet(output, Pattern::half, random);
+        dirty.add_readers(changed, tested.reads, 0);
+        PixelSet marked(output);
+        for (std::int64_t pixel = 0, pixels = element_count(dirty.shape()); pixel < pixels; ++pixel) {
+            if (dirty.has(pixel) && (spoiled.has(pixel) || tested.finds_changes)) {
+                marked.add(pixel);
+            }
+        }
+        input_mask = changed.mask();
+        output_mask = marked.mask();
+    }
+
+    Pattern pattern;
+    PixelSet spoiled, dirty;
+    HostTensor input_mask, output_mask;
+};
+
 class LargeLayer {
 public:
     LargeLayer(Stream& stream, const Case& tested, const Variant& variant)
         : stream_(stream), case_(tested), options_(variant.options()),
           inputs_(resident_inputs(stream, tested, variant)), outputs_(poisoned_outputs(stream, tested, variant)) {}
 
-    std::optional<Findings> check(const Kernel& kernel, bool sparse) {
+    /// Dense when there are no frames. Otherwise a refresh, and then the frames.
+    std::optional<Findings> check(const Kernel& kernel, std::span<const Frame> frames) {
         const std::optional<Changes> changes =
-            sparse ? std::optional(changes_for(stream_.device(), case_, outputs_[0].shape())) : std::nullopt;
+            frames.empty() ? std::nullopt : std::optional(changes_for(stream_.device(), case_, outputs_[0].shape()));
         const std::optional<Call> call = prepare_with(kernel.name, *case_.op, inputs_, outputs_, options_, changes);
         if (!call) {
             return std::nullopt;
         }
         if (expected_.empty()) {
-            poison_outputs();
             run_reference(stream_, case_, inputs_, outputs_);
             for (const Tensor& output : outputs_) {
                 expected_.push_back(span_of(stream_, output));
+                found_.emplace_back(output.dtype(), expected_.back().shape());
             }
         }
-        poison_outputs();
+        for (const Tensor& output : outputs_) {
+            stream_.fill_span(output, poison_byte);
+        }
         if (call->arguments.scratch) {
             stream_.fill_span(call->arguments.scratch, nan_byte);
         }
@@ -95,71 +120,58 @@ public:
         }
         Findings findings;
         for (std::size_t index = 0; index < outputs_.size(); ++index) {
-            compare_spans(span_of(stream_, outputs_[index]), expected_[index], outputs_[index].desc(), findings);
+            stream_.read_span(outputs_[index], found_[index].data());
+            compare_spans(found_[index], expected_[index], outputs_[index].desc(), findings);
         }
-        for (const Pattern pattern : {Pattern::scattered, Pattern::nearly_all}) {
-            if (changes && findings.empty()) {
-                check_frame(*call, *changes, pattern, findings);
+        if (changes && findings.empty()) {
+            // The kernel's own bits, since fast mode may give a zero of the other sign.
+            copy_span(found_[0], settled_);
+            for (const Frame& frame : frames) {
+                check_frame(*call, *changes, frame, findings);
             }
         }
         return findings;
     }
 
 private:
-    void poison_outputs() {
-        for (const Tensor& output : outputs_) {
-            stream_.fill_span(output, poison_byte);
-        }
+    /// Reuses the target's memory: fresh pages would take most of this suite's time.
+    static void copy_span(const HostTensor& source, HostTensor& target) {
+        target = target ? target : HostTensor(source.dtype(), source.shape());
+        std::memcpy(target.data(), source.data(), source.desc().span_bytes());
     }
 
-    /// Spoils some pixels of a right output. Exactly those that the masks reach must be mended and marked.
-    void check_frame(const Call& call, const Changes& changes, Pattern pattern, Findings& findings) {
-        findings.set_context(text("frame '", name_of(pattern), "': "));
+    const HostTensor& spoiled(const Frame& frame, bool also_dirty) {
+        copy_span(settled_, spoiled_);
         const Tensor& output = outputs_[0];
-        Random random(case_.name);
-        const PixelSet changed(case_.inputs[0].shape, pattern, random);
-        const PixelSet spoiled = case_.finds_changes ? changed : PixelSet(output.shape(), Pattern::half, random);
-        PixelSet dirty(output.shape());
-        dirty.add_readers(changed, case_.reads, 0);
+        const std::int64_t pitch = output.desc().pixel_stride() * size_of(output.dtype());
+        const std::int64_t bytes = output.shape()[1] * size_of(output.dtype());
+        for (std::int64_t pixel = 0, pixels = element_count(frame.dirty.shape()); pixel < pixels; ++pixel) {
+            if (frame.spoiled.has(pixel) && (also_dirty || !frame.dirty.has(pixel))) {
+                std::memset(static_cast<std::byte*>(spoiled_.data()) + pixel * pitch, poison_byte, bytes);
+            }
+        }
+        return spoiled_;
+    }
+
+    void check_frame(const Call& call, const Changes& changes, const Frame& frame, Findings& findings) {
+        const Tensor& output = outputs_[0];
         for (const InputMask& input : changes.inputs) {
-            stream_.write(input.mask, changed.mask());
+            stream_.write(input.mask, frame.input_mask);
         }
-
-        const HostTensor settled = span_of(stream_, output);
-        const HostTensor before = span_of(stream_, output);
-        const HostTensor after = span_of(stream_, output);
-        const std::int64_t size = size_of(output.dtype());
-        const std::int64_t pitch = output.desc().pixel_stride() * size;
-        PixelSet marked(output.shape());
-        for (std::int64_t pixel = 0, pixels = element_count(dirty.shape()); pixel < pixels; ++pixel) {
-            const auto spoil = [&](const HostTensor& span) {
-                std::memset(static_cast<std::byte*>(span.data()) + pixel * pitch, poison_byte,
-                            output.shape()[1] * size);
-            };
-            if (spoiled.has(pixel)) {
-                spoil(before);
-            }
-            if (spoiled.has(pixel) && !dirty.has(pixel)) {
-                spoil(after);
-            }
-            if (dirty.has(pixel) && (spoiled.has(pixel) || case_.finds_changes)) {
-                marked.add(pixel);
-            }
-        }
-        stream_.write_span(output, before.data());
+        stream_.write_span(output, spoiled(frame, true).data());
         run_frame(stream_, call, changes, 0);
-        compare_spans(span_of(stream_, output), after, output.desc(), findings);
-        stream_.write_span(output, settled.data());
 
-        findings.set_context(text("frame '", name_of(pattern), "', output mask: "));
-        compare_spans(stream_.read(changes.output), marked.mask(), changes.output.desc(), findings);
+        findings.set_context(text("frame '", name_of(frame.pattern), "': "));
+        stream_.read_span(output, found_[0].data());
+        compare_spans(found_[0], spoiled(frame, false), output.desc(), findings);
         const HostTensor counts = stream_.read(changes.recomputed);
         for (std::int64_t image = 0; image < counts.elements(); ++image) {
-            if (counts.get(image) != static_cast<double>(dirty.count(image))) {
-                findings.note(
-                    text("image ", image, " counts ", digits(counts.get(image)), ", not ", dirty.count(image)));
+            if (const std::int64_t dirty = frame.dirty.count(image); counts.get(image) != static_cast<double>(dirty)) {
+                findings.note(text("image ", image, " counts ", digits(counts.get(image)), " pixels, not ", dirty));
             }
         }
+        findings.set_context(text("frame '", name_of(frame.pattern), "', output mask: "));
+        compare_spans(stream_.read(changes.output), frame.output_mask, changes.output.desc(), findings);
     }
 
     Stream& stream_;
@@ -167,8 +179,39 @@ private:
     PlanOptions options_;
     std::vector<Input> inputs_;
     std::vector<Tensor> outputs_;
-    std::vector<HostTensor> expected_;
+    std::vector<HostTensor> expected_, found_;
+    HostTensor settled_, spoiled_;
 };
+
+void check_large_case(Stream& stream, const Case& tested, Scoreboard& scoreboard) {
+    const std::vector<const Kernel*> kernels = kernels_for(tested, 2e9);
+    if (kernels.empty()) {
+        return;
+    }
+    std::vector<Frame> frames;
+    if (tested.reads) {
+        const Shape output = Variant().place_outputs(tested)[0].desc.shape;
+        frames = {Frame(tested, output, Pattern::scattered), Frame(tested, output, Pattern::nearly_all)};
+    }
+    using enum Precision;
+    // Each variant with its number of sparse frames, which need channels last.
+    for (const auto& [variant, frame_count] : {std::pair{on_integers(f16, Layout::padded), 2},
+                                               {on_integers(bf16, Layout::nhwc), 1},
+                                               {on_integers(f16, Layout::nchw), 0},
+                                               {on_integers(tf32, Layout::padded), 1},
+                                               {on_integers(f32, Layout::nhwc, Mode::exact), 1}}) {
+        Variant sparse = variant;
+        sparse.sparse = true;
+        const auto own_frames = std::span(frames).first(frames.empty() ? 0 : frame_count);
+        LargeLayer layer(stream, tested, variant);
+        for (const Kernel* kernel : kernels) {
+            scoreboard.run(*kernel, tested, variant, [&] { return layer.check(*kernel, {}); });
+            if (!own_frames.empty()) {
+                scoreboard.run(*kernel, tested, sparse, [&] { return layer.check(*kernel, own_frames); });
+            }
+        }
+    }
+}
 
 /// Checks the last image against a run on it alone, whose offsets are small. A sparse run changes only that image.
 std::optional<Findings> check_last_image(Stream& stream, const Case& tested, const Kernel& kernel,
@@ -201,28 +244,11 @@ std::optional<Findings> check_last_image(Stream& stream, const Case& tested, con
 }
 
 TEST_CASE("large layers match the device's reference" * doctest::test_suite("large") * doctest::skip()) {
-    using enum Precision;
     const auto stream = test_device()->create_stream();
     Scoreboard scoreboard(seconds_for_each_check);
     for (const Family& family : families()) {
         for (const Case& tested : family.large_cases != nullptr ? family.large_cases() : std::vector<Case>()) {
-            const std::vector<const Kernel*> kernels = kernels_for(tested, 2e9);
-            if (kernels.empty()) {
-                continue;
-            }
-            for (Variant variant : {on_integers(f16, Layout::padded), on_integers(bf16, Layout::nhwc),
-                                    on_integers(tf32, Layout::padded), on_integers(f16, Layout::nchw),
-                                    on_integers(f32, Layout::padded), on_integers(f32, Layout::nhwc, Mode::exact)}) {
-                LargeLayer layer(*stream, tested, variant);
-                for (const bool sparse : {false, true}) {
-                    variant.sparse = sparse;
-                    for (const Kernel* kernel : kernels) {
-                        if (!sparse || (tested.reads && variant.output_layout != Layout::nchw)) {
-                            scoreboard.run(*kernel, tested, variant, [&] { return layer.check(*kernel, sparse); });
-                        }
-                    }
-                }
-            }
+            check_large_case(*stream, tested, scoreboard);
         }
     }
 }

@@ -50,6 +50,14 @@ std::vector<Variant> arithmetics(const Case& tested) {
     return variants;
 }
 
+/// An op with few cases runs more variants of each, so that its kernels too meet every feature.
+int depth_of(const Case& tested, const std::vector<Case>& family) {
+    const auto siblings =
+        std::ranges::count(family, tested.op->name(), [](const Case& other) { return other.op->name(); });
+    const std::size_t least = tested.thorough ? arithmetics(tested).size() : 120 / siblings;
+    return std::max(depth(), static_cast<int>(least));
+}
+
 Variant with_drawn_features(Variant variant, const Case& tested, Random& random) {
     using enum Layout;
     const std::vector<Layout> layouts = {
@@ -212,7 +220,7 @@ TEST_CASE("every kernel agrees with the oracle, the exact bits and the change ru
             if (is_selected(tested) && !kernels.empty()) {
                 Answers answers(tested);
                 hashes.check(answers);
-                table.run(answers, kernels, tested.thorough ? std::max(depth(), 18) : depth());
+                table.run(answers, kernels, depth_of(tested, cases));
             }
         }
         hashes.save_if_updating(cases);
