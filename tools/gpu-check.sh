@@ -76,7 +76,7 @@ run_op_tests() {
 
 if [[ -z $bin ]]; then
     bin=$PWD/build/cuda/bin
-    if ! { install_build_packages && configure && build all; } >"$logs/build.log" 2>&1; then
+    if ! { install_build_packages && configure -DCONVOY_TESTS=ON && build all; } >"$logs/build.log" 2>&1; then
         tail -n 40 "$logs/build.log"
         echo "gpu-check: the build failed: see $logs/build.log" >&2
         exit 1

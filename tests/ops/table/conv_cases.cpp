@@ -34,6 +34,7 @@ Layers channel_edges() {
     layers.push_back({{272}, 272, {3, 5}, 1});
     layers.push_back({{128}, 136, {2, 3}, 3});
     layers.push_back({{1024}, 24, {3, 3}, 3});
+    layers.push_back({{512}, 136, {1, 2}, 1});
     return layers;
 }
 
@@ -54,6 +55,9 @@ Layers pixel_edges() {
     layers.push_back({{16}, 16, {13, 21}, 3, 2, 1, {}, 1, 1, true, relu});
     layers.push_back({{32}, 32, {9, 35}, 3, 1, 1, {}, 1, 1, true, relu});
     layers.push_back({{64}, 72, {17, 17}, 1});
+    // Almost whole numbers of rectangular tiles.
+    layers.push_back({.channels = {4}, .filters = 5, .size = {16, 31}, .batch = 2, .residual = true});
+    layers.push_back({.channels = {3}, .filters = 4, .size = {61, 63}, .stride = 2});
     return layers;
 }
 
@@ -210,6 +214,8 @@ std::vector<Case> large_conv_cases() {
         {{512}, 1024, {19, 19}, 3},
         {{2048}, 512, {19, 19}, 1},
         {{16}, 96, {143, 193}, 1, 4},
+        {{40}, 47, {127, 191}, 3, 3, 1, {}, 1, 1, true, {}, true, relu},
+        {{72}, 110, {127, 95}, 3, 5, 1, {}, 2, 1, true, leaky, true},
         {awkward_channels(), 123, {87, 87}, 3, 1, 1, {}, 1, 1, true, relu},
         {{24, 40, 96}, 70, {128, 128}, 3, 3},
         {.channels = {128}, .filters = 128, .size = {57, 55}, .batch = 8, .groups = 4},
