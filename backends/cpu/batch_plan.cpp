@@ -99,46 +99,56 @@ private:
         for (int turn = 0; turn < std::min(worker_.count, most_bands); ++turn) {
             const Worker owner{(worker_.index + turn) % worker_.count, worker_.count};
             const auto [first_tile, end_tile] = owner.share_of(divide_up<std::int64_t>(pixels, simd::tile_pixels));
-            const std::int64_t end = std::min(end_tile * simd::tile_pixels, pixels);
-            const std::atomic_ref taken(queue(plan_, arguments_, owner.index));
-            const auto take = [&] {
-                return first_tile * simd::tile_pixels + taken.fetch_add(1, std::memory_order_relaxed) * batch;
-            };
-            // Runs are listed a batch ahead, which is in vain when another thread takes that batch.
-            std::int64_t listed = -1;
-            for (std::int64_t first = take(); first < end; first = take()) {
-                const auto current =
-                    first == listed ? next_runs_ : list_runs(cursor, first, std::min(batch, end - first));
-                listed = first + batch;
-                next_runs_ = list_runs(cursor, listed, std::min(batch, end - listed));
-                run_batch(current, static_cast<std::int32_t>(std::min(batch, end - first)));
+            run_band(cursor, {first_tile * simd::tile_pixels, std::min(end_tile * simd::tile_pixels, pixels)}, batch,
+                     std::atomic_ref(queue(plan_, arguments_, owner.index)));
+        }
+    }
+
+    void run_band(PixelCursor& cursor, Worker::Share band, std::int64_t batch, std::atomic_ref<std::int64_t> taken) {
+        const std::int64_t batches = divide_up(band.end - band.first, batch);
+        const auto list = [&](std::int64_t turn) {
+            const std::int64_t first = band.first + turn * batch;
+            return list_runs(cursor, first,
+                             static_cast<std::int32_t>(turn < batches ? std::min(batch, band.end - first) : 0));
+        };
+        // Runs are listed a batch ahead, which is in vain when another thread takes that batch.
+        std::span<const Run> next;
+        for (std::int64_t listed = -1;;) {
+            const std::int64_t turn = taken.fetch_add(1, std::memory_order_relaxed);
+            if (turn >= batches) {
+                return;
             }
+            const std::span<const Run> current = turn == listed ? next : list(turn);
+            listed = turn + 1;
+            next = list(listed);
+            run_batch(current, next);
         }
     }
 
     bool compares(const Run& run) const { return thresholds_ != nullptr && !(thresholds_[run.first.image] < 0); }
 
     /// The result lasts until the call after the next.
-    std::span<const Run> list_runs(PixelCursor& cursor, std::int64_t first, std::int64_t pixels) {
+    std::span<const Run> list_runs(PixelCursor& cursor, std::int64_t first, std::int32_t pixels) {
+        if (pixels == 0) {
+            return {};
+        }
         auto& runs = runs_[lists_made_++ % runs_.size()];
         std::size_t count = 0;
         simd::Strip results{own_scratch<float>(plan_.offsets_.results), size_.channels};
-        cursor.for_each_run_in(first, static_cast<std::int32_t>(std::max<std::int64_t>(pixels, 0)),
-                               [&](Pixel pixel, std::int32_t length) {
-                                   Run& run = runs[count++];
-                                   run = {pixel, length, results, results};
-                                   if (direct_output_.data != nullptr) {
-                                       run.published = direct_output_.strip(pixel);
-                                       run.target = compares(run) ? results : run.published;
-                                   }
-                                   results = results.from(length);
-                               });
+        cursor.for_each_run_in(first, pixels, [&](Pixel pixel, std::int32_t length) {
+            Run& run = runs[count++];
+            run = {pixel, length, results, results};
+            if (direct_output_.data != nullptr) {
+                run.published = direct_output_.strip(pixel);
+                run.target = compares(run) ? results : run.published;
+            }
+            results = results.from(length);
+        });
         return {runs.data(), count};
     }
 
-    void run_batch(std::span<const Run> runs, std::int32_t pixels) {
-        plan_.compute(
-            {arguments_, runs, next_runs_, pixels, inputs_.data(), own_scratch<std::byte>(plan_.offsets_.derived)});
+    void run_batch(std::span<const Run> runs, std::span<const Run> next_runs) {
+        plan_.compute({arguments_, runs, next_runs, inputs_.data(), own_scratch<std::byte>(plan_.offsets_.derived)});
 
         for (const Run& run : runs) {
             if (compares(run)) {
@@ -198,7 +208,6 @@ private:
     std::array<FloatImage, max_concatenated_inputs + 1> inputs_;
     std::array<std::array<Run, most_batch_pixels>, 2> runs_;
     std::size_t lists_made_ = 0;
-    std::span<const Run> next_runs_;
 };
 
 const char* BatchPlan::refusal(const Problem& problem) {

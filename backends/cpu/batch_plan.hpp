@@ -19,9 +19,8 @@ struct Batch {
     const Arguments& arguments;
     std::span<const Run> runs;
     std::span<const Run> next_runs; ///< Those that this thread will probably compute next. Their targets are not ready.
-    std::int32_t pixels;
-    const FloatImage* inputs; ///< In the order of the calls of `read_as_floats`.
-    std::byte* scratch;       ///< The thread's own.
+    const FloatImage* inputs;       ///< In the order of the calls of `read_as_floats`.
+    std::byte* scratch;             ///< The thread's own.
 };
 
 /// The base of the SIMD plans that make one image, dense or sparse. It finds the pixels to compute, shares them among

@@ -10,6 +10,7 @@ namespace {
 
 using namespace portable;
 using simd::tile_pixels;
+using simd::TileKind;
 
 /// The outputs along an axis whose windows have no padding.
 struct InnerRange {
@@ -36,7 +37,7 @@ public:
     ConvPlan(Device& device, const Problem& problem)
         : BatchPlan(device, problem), layout_(problem), precision_(problem.inputs[0].dtype),
           inner_rows_(layout_.window.rows), inner_columns_(layout_.window.columns),
-          streams_weights_(choose_batch(problem)), filters_(layout_, read_images(problem), batch_pixels(), kernels()),
+          filters_(layout_, read_images(problem), choose_batch(problem), kernels()),
           zeros_(layout_.groups * layout_.group_inputs) {
         if (layout_.operands.residual) {
             read_as_floats(problem, layout_.operands.residual_index());
@@ -50,18 +51,18 @@ private:
     struct Tiles {
         const float** table;
         std::array<float*, most_batch_pixels> targets;
-        std::array<bool, most_batch_pixels / tile_pixels> on_border;
+        std::array<TileKind, most_batch_pixels / tile_pixels> kinds;
     };
 
-    /// Weights that overflow the second-level cache are read once for each batch, which is then made large.
-    bool choose_batch(const Problem& problem) {
+    /// Weights that overflow the second-level cache are read again for each batch, which is then made large.
+    std::int32_t choose_batch(const Problem& problem) {
         constexpr std::int64_t cached_weights = 48 << 10;
         constexpr std::int32_t large_batch = 96;
-        const bool streams = problem.inputs[layout_.operands.weight_index()].elements() > cached_weights;
-        if (streams && batch_pixels() > tile_pixels) {
+        if (problem.inputs[layout_.operands.weight_index()].elements() > cached_weights &&
+            batch_pixels() > tile_pixels) {
             set_batch_pixels(large_batch);
         }
-        return streams;
+        return batch_pixels();
     }
 
     std::vector<FilterBlocks::Image> read_images(const Problem& problem) {
@@ -114,10 +115,14 @@ private:
         const std::int32_t first = std::clamp(inner_columns_.first - column, 0, run.count);
         const std::int32_t end = inner_row ? std::clamp(inner_columns_.end - column, first, run.count) : first;
         for (std::int32_t pixel = 0; pixel < first; ++pixel) {
-            tiles.on_border[(position + pixel) / tile_pixels] = true;
+            tiles.kinds[(position + pixel) / tile_pixels] = TileKind::border;
         }
         for (std::int32_t pixel = end; pixel < run.count; ++pixel) {
-            tiles.on_border[(position + pixel) / tile_pixels] = true;
+            tiles.kinds[(position + pixel) / tile_pixels] = TileKind::border;
+        }
+        for (std::int32_t tile = divide_up(position + first, tile_pixels); tile < (position + end) / tile_pixels;
+             ++tile) {
+            tiles.kinds[tile] = TileKind::adjacent;
         }
         for (std::size_t index = 0; first < end && index < layout_.operands.images; ++index) {
             const FloatImage& input = batch.inputs[index];
@@ -160,7 +165,7 @@ private:
             Pixel pixel = run.first;
             for (const std::int32_t end = position + run.count; position < end;) {
                 const std::int32_t count = std::min(end - position, tile_pixels - position % tile_pixels);
-                if (tiles.on_border[position / tile_pixels]) {
+                if (tiles.kinds[position / tile_pixels] == TileKind::border) {
                     locate_taps(batch, pixel, count, tiles.table + position);
                 }
                 position += count;
@@ -175,15 +180,16 @@ private:
         const auto repeat = [&](auto* row) { std::fill_n(row + pixels, missing, row[pixels - 1]); };
         repeat(tiles.targets.data());
         const auto images = static_cast<std::int64_t>(layout_.operands.images);
-        const bool on_border = tiles.on_border[(pixels - 1) / tile_pixels];
+        const bool on_border = tiles.kinds[(pixels - 1) / tile_pixels] == TileKind::border;
         for (std::int64_t row = on_border ? images : 0; row < (on_border ? filters_.table_rows() : images); ++row) {
             repeat(tiles.table + row * batch_pixels());
         }
     }
 
-    void locate(const Batch& batch, Tiles& tiles) const {
+    /// Returns the number of tiles.
+    std::int32_t locate(const Batch& batch, Tiles& tiles) const {
         tiles.table = reinterpret_cast<const float**>(batch.scratch);
-        tiles.on_border.fill(false);
+        tiles.kinds.fill(TileKind::inner);
         std::int32_t position = 0;
         for (const Run& run : batch.runs) {
             const simd::Strip target = run.target;
@@ -193,12 +199,13 @@ private:
             locate_inner(batch, run, position, tiles);
             position += run.count;
         }
-        if (std::ranges::find(tiles.on_border, true) != tiles.on_border.end()) {
+        if (std::ranges::find(tiles.kinds, TileKind::border) != tiles.kinds.end()) {
             locate_border(batch, tiles);
         }
-        if (batch.pixels % tile_pixels != 0) {
-            fill_last_tile(batch.pixels, tiles);
+        if (position % tile_pixels != 0) {
+            fill_last_tile(position, tiles);
         }
+        return divide_up(position, tile_pixels);
     }
 
     /// The input rows of a run that the output row above it does not read too.
@@ -207,8 +214,8 @@ private:
         const std::int32_t first = std::max(tap_position(columns, run.first.column, 0), 0);
         const std::int32_t last =
             std::min(tap_position(columns, run.first.column + run.count - 1, columns.taps - 1), columns.input - 1);
-        for (std::int32_t tap = std::max(rows.taps - rows.stride, 0); tap < rows.taps && first <= last; ++tap) {
-            const std::int32_t row = tap_position(rows, run.first.row, tap);
+        for (std::int32_t tap = 0; tap < std::min(rows.taps, rows.stride) && first <= last; ++tap) {
+            const std::int32_t row = tap_position(rows, run.first.row, rows.taps - 1 - tap);
             for (std::size_t index = 0; is_inside(rows, row) && index < layout_.operands.images; ++index) {
                 lines.add(batch.inputs[index].strip({run.first.image, row, first}),
                           {last - first + 1, filters_.images()[index].channels});
@@ -236,24 +243,23 @@ private:
 
     void compute(const Batch& batch) const override {
         Tiles tiles;
-        locate(batch, tiles);
+        const std::int32_t tile_count = locate(batch, tiles);
         const Activation& activation = layout_.options.activation;
-        simd::ConvWork work{.weights = weights_.data(batch.arguments),
-                            .biases = biases_.data(batch.arguments),
-                            .activation = simd::fuses(activation) ? activation : Activation(),
-                            .tiles = divide_up(batch.pixels, tile_pixels),
-                            .on_border = tiles.on_border.data(),
-                            .table = tiles.table,
-                            .targets = tiles.targets.data()};
+        const WindowAxis& columns = layout_.window.columns;
+        const simd::ConvWork work{.blocks = filters_.blocks(),
+                                  .weights = weights_.data(batch.arguments),
+                                  .biases = biases_.data(batch.arguments),
+                                  .activation = simd::fuses(activation) ? activation : Activation(),
+                                  .tiles = tile_count,
+                                  .kinds = tiles.kinds.data(),
+                                  .slide =
+                                      columns.dilation == 1 ? simd::Slide{columns.taps, columns.stride} : simd::Slide{},
+                                  .table = tiles.table,
+                                  .targets = tiles.targets.data()};
         LineList lines;
         list_lines(batch, lines);
-        simd::Preloads preloads = lines.over(work.tiles * filters_.steps());
         const auto convolve = filters_.is_depthwise() ? kernels().convolve_depthwise : kernels().convolve;
-        const std::size_t together = streams_weights_ ? 1 : filters_.blocks().size();
-        for (std::size_t first = 0; first < filters_.blocks().size(); first += together) {
-            work.blocks = filters_.blocks().subspan(first, together);
-            convolve(work, preloads);
-        }
+        convolve(work, lines.over(tile_count * filters_.steps()));
         if (!simd::fuses(activation) || layout_.operands.residual) {
             finish(batch);
         }
@@ -278,7 +284,6 @@ private:
     ConvLayout layout_;
     DType precision_;
     InnerRange inner_rows_, inner_columns_;
-    bool streams_weights_;
     FilterBlocks filters_;
     std::vector<float> zeros_;
     Packed weights_, biases_;

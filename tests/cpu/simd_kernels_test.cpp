@@ -272,7 +272,7 @@ TEST_CASE("convolution with weights beyond the cache") {
 TEST_CASE("depthwise convolution") {
     compare_trials(150, [](Trial& trial) {
         const std::int64_t channels = trial.channels();
-        const Size2d kernel = trial.chance(2) ? 3 : trial.size(5);
+        const Size2d kernel = trial.chance(3) ? trial.size(5) : trial.one_of({3, 3, 5});
         return make_conv(trial, channels, {channels, 1, kernel.height, kernel.width}, trial.image_shape(channels));
     });
 }

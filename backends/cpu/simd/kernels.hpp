@@ -56,13 +56,25 @@ struct Preloads {
     std::int64_t per_step;
 };
 
+enum class TileKind : std::uint8_t {
+    inner,
+    adjacent, ///< Inner, and its pixels follow each other in one row.
+    border,
+};
+
+/// How a depthwise window moves along a row. Where its taps are not dilated, adjacent pixels share what they load.
+struct Slide {
+    std::int32_t taps, stride;
+};
+
 struct ConvWork {
     std::span<const FilterBlock> blocks;
     const float* weights;
     const float* biases;
     Activation activation; ///< One for which `fuses` holds.
     std::int32_t tiles;
-    const bool* on_border;     ///< For each tile.
+    const TileKind* kinds;
+    Slide slide;               ///< Zeros when the taps are dilated.
     const float* const* table; ///< Rows of a pointer for each pixel.
     float* const* targets;     ///< For each pixel.
 };
@@ -111,9 +123,9 @@ struct Kernels {
     std::int32_t lanes;
     std::int32_t block_vectors; ///< The most that a `FilterBlock` may have.
 
-    void (*convolve)(const ConvWork&, Preloads&);
+    void (*convolve)(const ConvWork&, Preloads);
     /// Each lane reads its own channel, and each segment is one tap. Only a block of one vector may have idle lanes.
-    void (*convolve_depthwise)(const ConvWork&, Preloads&);
+    void (*convolve_depthwise)(const ConvWork&, Preloads);
     void (*map)(const MapWork&);
     void (*pool)(const PoolWork&);
     void (*blend)(const BlendWork&);

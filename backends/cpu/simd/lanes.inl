@@ -10,7 +10,7 @@ constexpr Integers integers;
 constexpr int lanes = static_cast<int>(hn::MaxLanes(floats));
 
 // An array stays in registers only when every loop over it is unrolled.
-#define CONVOY_IN_REGISTERS _Pragma("GCC unroll 8")
+#define CONVOY_IN_REGISTERS _Pragma("GCC unroll 16")
 
 HWY_INLINE Lanes splat(double value) { return hn::Set(floats, static_cast<float>(value)); }
 HWY_INLINE Lanes fused(Lanes a, Lanes b, Lanes c) { return hn::MulAdd(a, b, c); }
