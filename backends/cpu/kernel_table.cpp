@@ -1,3 +1,4 @@
+#include "common/gradient_recipes.hpp"
 #include "common/pointwise_recipes.hpp"
 #include "common/recipes.hpp"
 #include "common/reduce_recipe.hpp"
@@ -17,6 +18,11 @@ std::vector<Kernel> kernel_table() {
         {"conv2d", "simd", offer_simd_conv},
         {"conv2d", "onednn", offer_onednn_conv},
         {"conv2d", "general", PixelPlan<ConvRecipe>::offer},
+        {"conv2d_backward", "general", TaskPlan<ConvBackwardRecipe>::offer},
+        {"deform_conv2d", "general", TaskPlan<DeformConvRecipe>::offer},
+        {"deform_conv2d_backward", "general", TaskPlan<DeformBackwardRecipe>::offer},
+        {"deform_aggregate", "general", TaskPlan<AggregateRecipe>::offer},
+        {"deform_aggregate_backward", "general", TaskPlan<DeformBackwardRecipe>::offer},
         {"pool2d", "simd", offer_simd_pool},
         {"pool2d", "general", PixelPlan<PoolRecipe>::offer},
         {"resample2d", "simd", offer_simd_resample},

@@ -1,3 +1,4 @@
+#include "common/gradient_recipes.hpp"
 #include "common/pointwise_recipes.hpp"
 #include "common/recipes.hpp"
 #include "common/reduce_recipe.hpp"
@@ -22,6 +23,11 @@ std::vector<Kernel> kernel_table() {
         {"conv2d", "mma", on<offer_gemm_conv, GemmEngine::warp>},
         {"conv2d", "fma", on<offer_gemm_conv, GemmEngine::fma>},
         {"conv2d", "general", PixelPlan<ConvRecipe>::offer},
+        {"conv2d_backward", "general", TaskPlan<ConvBackwardRecipe>::offer},
+        {"deform_conv2d", "general", TaskPlan<DeformConvRecipe>::offer},
+        {"deform_conv2d_backward", "general", TaskPlan<DeformBackwardRecipe>::offer},
+        {"deform_aggregate", "general", TaskPlan<AggregateRecipe>::offer},
+        {"deform_aggregate_backward", "general", TaskPlan<DeformBackwardRecipe>::offer},
         {"pool2d", "general", PixelPlan<PoolRecipe>::offer},
         {"resample2d", "general", PixelPlan<ResampleRecipe>::offer},
         {"shuffle2d", "general", PixelPlan<ShuffleRecipe>::offer},

@@ -84,7 +84,11 @@ const std::vector<HostTensor>& Answers::inputs(const Variant& variant) {
 }
 
 const std::vector<Target>& Answers::targets(const Variant& variant) {
-    return remembered(targets_, {variant.data, variant.precision, variant.mode},
+    std::vector<DType> types;
+    for (const Placement& output : variant.place_outputs(case_)) {
+        types.push_back(output.desc.dtype);
+    }
+    return remembered(targets_, {variant.data, variant.precision, variant.mode, types},
                       [&] { return variant.mode == Mode::exact ? reference_bits(variant) : bounds(variant); });
 }
 
@@ -116,8 +120,15 @@ std::vector<Target> Answers::bounds(const Variant& variant) {
 
 std::vector<Target> Answers::reference_bits(const Variant& variant) {
     static const std::shared_ptr<Device> cpu = open_device("cpu");
-    const Variant plain{variant.precision, Mode::exact,         false, variant.data, Layout::nchw,
-                        Layout::nchw,      Parameters::operands};
+    const bool in_float32 =
+        variant.parameters == Parameters::float32_constants || variant.parameters == Parameters::float32_operands;
+    const Variant plain{variant.precision,
+                        Mode::exact,
+                        false,
+                        variant.data,
+                        Layout::nchw,
+                        Layout::nchw,
+                        in_float32 ? Parameters::float32_operands : Parameters::operands};
     Arguments arguments;
     std::vector<Operand> operands;
     for (const HostTensor& input : inputs(plain)) {

@@ -43,7 +43,8 @@ private:
     std::map<DataKey, std::vector<Array>> values_;
     std::map<DataKey, std::vector<Expected>> expected_;
     std::map<std::tuple<Data, DType, Parameters>, std::vector<HostTensor>> inputs_;
-    std::map<std::tuple<Data, Precision, Mode>, std::vector<Target>> targets_;
+    /// The last key has the outputs' types, since a parameter's gradient has the type that it is stored in.
+    std::map<std::tuple<Data, Precision, Mode, std::vector<DType>>, std::vector<Target>> targets_;
 };
 
 } // namespace convoy::cases

@@ -17,8 +17,9 @@ struct Conv2dGradients {
 /// to the images' type, as in the forward.
 ///
 /// Exact order, each sum starting from +0:
-/// - An image: one fused multiply-add for each kernel row, column and filter of the group, the filter innermost. Taps
-///   that no output pixel has there are left out.
+/// - An image: one fused multiply-add for each kernel row, column and filter of the group, the filter innermost, and
+///   the rows and columns from last to first, as in a convolution by the flipped kernel. Taps that the stride skips are
+///   left out. Beyond the output's edges its gradient is read as +0 and multiplied like any value.
 /// - The weight and the bias: the output pixels, in the order of image, row and column, are cut into blocks of
 ///   `gradient_block`. A block takes one fused multiply-add, or addition, for each pixel, and the blocks' sums are
 ///   then added in order. Padding is read as +0 and multiplied like any value.
