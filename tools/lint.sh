@@ -32,7 +32,8 @@ if ((${#code[@]})); then
     check includes python3 tools/checks/includes.py "${code[@]}"
 fi
 if ((${#scripts[@]})); then
-    check shellcheck shellcheck --external-sources --source-path=SCRIPTDIR --source-path=tools "${scripts[@]}"
+    # SC2119 objects to a function whose arguments are optional.
+    check shellcheck shellcheck --external-sources --source-path=SCRIPTDIR:tools --exclude=SC2119 "${scripts[@]}"
 fi
 if ((${#python[@]})); then
     venv=${XDG_CACHE_HOME:-$HOME/.cache}/convoy/venv

@@ -55,6 +55,7 @@ class WrongCalls(CommandTest):
             ["clip.y4m", "--json", "same", "--stats", "same"],
             ["output0.npy", "--tensors", "."],
             ["frames", "--render", "frames/f.png"],
+            ["frames/f-%06d.png", "--render", "frames/f.png"],
         ]:
             with self.subTest(words):
                 self.refused(2, "would overwrite", "run", "whole.cfg", "--names", "names", *words)

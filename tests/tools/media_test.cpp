@@ -141,7 +141,7 @@ TEST_CASE("names sort as people count") {
     }
 }
 
-TEST_CASE("a folder gives its pictures in order, and passes over other files") {
+TEST_CASE("a folder or a pattern gives its pictures in order, and passes over other files") {
     const TemporaryFolder folder;
     for (const int width : {10, 9, 100}) {
         folder.write(text("frame ", width, ".PNG"), encoded(noise(width, 2), ".png"));
@@ -149,11 +149,14 @@ TEST_CASE("a folder gives its pictures in order, and passes over other files") {
     folder.write("._frame 1.png", "a resource fork");
     folder.write("Thumbs.db", "thumbnails");
     std::filesystem::create_directory(folder.path() / "album.png");
-    const std::unique_ptr<Source> source = open_source(folder.path());
-    for (const int width : {9, 10, 100}) {
-        CHECK(source->next() == noise(width, 2));
+    for (const std::filesystem::path& input : {folder.path(), folder.path() / "frame %03d.PNG"}) {
+        const std::unique_ptr<Source> source = open_source(input);
+        for (const int width : {9, 10, 100}) {
+            CHECK(source->next() == noise(width, 2));
+        }
+        CHECK_FALSE(source->next());
     }
-    CHECK_FALSE(source->next());
+    CHECK_ERROR(open_source(folder.path() / "frame%d.PNG"), "No such file");
 }
 
 TEST_CASE("Y4M: chroma of an odd size, ranges, depths and frame parameters") {

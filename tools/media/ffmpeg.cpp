@@ -130,7 +130,7 @@ private:
         if (exists && S_ISCHR(status.st_mode)) {
             return {"-f", "v4l2", "-i", input.starts_with('/') ? input : "./" + input};
         }
-        if (exists || !holds(input, "://")) {
+        if (exists) {
             is_file_ = true;
             return {"-i", file_url(input)};
         }

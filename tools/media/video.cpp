@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cerrno>
 #include <filesystem>
 
 namespace convoy::media {
@@ -16,7 +17,8 @@ namespace {
 class PictureSource final : public Source {
 public:
     PictureSource(std::vector<std::string> files, bool still) {
-        info_ = {.frames = std::ssize(files), .still = still, .files = std::move(files)};
+        info_ = {.still = still, .files = std::move(files)};
+        info_.frames = std::ssize(info_.files);
     }
 
     std::optional<Picture> next() override {
@@ -45,6 +47,29 @@ std::vector<std::string> pictures_in(const std::string& folder) {
     }
     if (files.empty()) {
         fail(ErrorKind::bad_file, folder, ": the folder holds no pictures");
+    }
+    std::sort(files.begin(), files.end(), natural_less);
+    return files;
+}
+
+/// The pictures that a name such as frame%04d.png stands for.
+std::vector<std::string> numbered_pictures(const std::string& pattern) {
+    const std::size_t sign = pattern.rfind('%');
+    const std::size_t end = pattern.find_first_not_of("0123456789", sign + 1);
+    std::vector<std::string> files;
+    if (sign != std::string::npos && end != std::string::npos && pattern[end] == 'd') {
+        const std::filesystem::path start = std::filesystem::path(".") / pattern.substr(0, sign);
+        const std::string before = start.filename().string();
+        const std::string after = pattern.substr(end + 1);
+        std::error_code ignored;
+        for (const auto& entry : std::filesystem::directory_iterator(start.parent_path(), ignored)) {
+            const std::string name = entry.path().filename().string();
+            if (name.size() > before.size() + after.size() && name.starts_with(before) && name.ends_with(after) &&
+                name.substr(before.size(), name.size() - before.size() - after.size())
+                        .find_first_not_of("0123456789") == std::string::npos) {
+                files.push_back(entry.path().string());
+            }
+        }
     }
     std::sort(files.begin(), files.end(), natural_less);
     return files;
@@ -87,11 +112,15 @@ std::unique_ptr<Source> open_source(const std::string& input) {
     }
     struct stat status {};
     if (stat(input.c_str(), &status) != 0) {
-        // ffmpeg opens URLs, and numbered pictures such as frame%04d.png.
-        if (input.find("://") == std::string::npos && input.find('%') == std::string::npos) {
-            fail_on_file("open", input);
+        const int cause = errno;
+        if (input.find("://") != std::string::npos) {
+            return open_with_ffmpeg(input);
         }
-        return open_with_ffmpeg(input);
+        if (std::vector<std::string> files = numbered_pictures(input); !files.empty()) {
+            return std::make_unique<PictureSource>(std::move(files), false);
+        }
+        errno = cause;
+        fail_on_file("open", input);
     }
     if (S_ISDIR(status.st_mode)) {
         return std::make_unique<PictureSource>(pictures_in(input), false);

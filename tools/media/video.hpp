@@ -14,7 +14,7 @@ struct SourceInfo {
     std::int64_t frames = 0;
     /// It is one picture, and no clip.
     bool still = false;
-    /// The pictures of a folder.
+    /// The pictures, when it is made of them.
     std::vector<std::string> files;
     /// What went wrong without ending the reading.
     std::string warning;
@@ -32,7 +32,7 @@ protected:
     SourceInfo info_;
 };
 
-/// A picture, a folder of pictures, Y4M ("-" is standard input), or anything else that ffmpeg opens.
+/// A picture, a folder or a numbered series of them, Y4M ("-" is standard input), or anything else that ffmpeg opens.
 std::unique_ptr<Source> open_source(const std::string& input);
 
 /// The order in which people count: "frame2" comes before "Frame10".
