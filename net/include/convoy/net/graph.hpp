@@ -77,7 +77,8 @@ public:
     std::vector<Value> add_node(const std::string& name, std::shared_ptr<const Op> op, std::vector<Value> inputs);
     /// The op's first output.
     template <std::derived_from<Op> OpType> Value apply(const std::string& name, OpType op, std::vector<Value> inputs) {
-        return add_node(name, std::make_shared<const OpType>(std::move(op)), std::move(inputs)).front();
+        std::shared_ptr<const Op> held = std::make_shared<const OpType>(std::move(op));
+        return add_node(name, std::move(held), std::move(inputs)).front();
     }
 
     /// `bias` may be unset.
