@@ -37,7 +37,8 @@ public:
     std::int64_t count() const { return index_.count(); }
 
     PointwiseTask bind(const Inputs& inputs, const Arguments& arguments) const {
-        return {index_, data_of(arguments.outputs[0]), data_of(inputs[0]), data_of(inputs[1]), data_of(inputs[last_]), kind_};
+        return {index_, data_of(arguments.outputs[0]), data_of(inputs[0]), data_of(inputs[1]), data_of(inputs[last_]),
+                kind_};
     }
 
 private:
