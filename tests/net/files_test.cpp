@@ -108,10 +108,8 @@ TEST_CASE("Darknet's activations") {
         {"selu", {-1.11129F, 7.3549F}},
     };
     for (const auto& [name, expected] : cases) {
-        CHECK_MESSAGE(
-            near(run_layers({1, 1, 2}, name.empty() ? "[conv]" : "[conv] activation=" + name, {0, 1}, {-1, 7}),
-                 expected),
-            name);
+        const std::string layer = name.empty() ? "[conv]" : "[conv] activation=" + name;
+        CHECK_MESSAGE(near(run_layers({1, 1, 2}, layer, {0, 1}, {-1, 7}), expected), layer);
     }
 }
 

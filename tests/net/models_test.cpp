@@ -92,7 +92,8 @@ void check_reduced_precisions(const Model& model, const HostTensor& frame, doubl
     const std::vector<HostTensor> expected = Runner(Network(test_device(), model)).infer(frame);
     for (const auto& [precision, rounding] :
          {std::pair(Precision::tf32, 0x1p-11), {Precision::f16, 0x1p-11}, {Precision::bf16, 0x1p-8}}) {
-        INFO(std::string(name_of(precision)));
+        const std::string name = name_of(precision);
+        INFO(name);
         const Network network(test_device(), model, {precision});
         Runner lossless(network, ChangeRule::lossless());
         lossless.infer(with_patch(frame, 0, 0, 2, 0.5F));
