@@ -77,7 +77,7 @@ Value Graph::conv2d(const std::string& name, Value image, HostTensor weight, Hos
     if (operands.bias) {
         inputs.push_back(constant(std::move(bias)));
     }
-    return apply(name, Conv2d(options, operands), inputs);
+    return apply(name, Conv2d(options, operands), std::move(inputs));
 }
 
 Value Graph::batch_norm(const std::string& name, Value x, const BatchNorm& norm) {

@@ -76,8 +76,7 @@ public:
     /// Any op, with its inputs in the op's own order.
     std::vector<Value> add_node(const std::string& name, std::shared_ptr<const Op> op, std::vector<Value> inputs);
     /// The op's first output.
-    template <std::derived_from<Op> OpType>
-    Value apply(const std::string& name, OpType op, const std::vector<Value>& inputs) {
+    template <std::derived_from<Op> OpType> Value apply(const std::string& name, OpType op, std::vector<Value> inputs) {
         std::shared_ptr<const Op> held = std::make_shared<const OpType>(std::move(op));
         return add_node(name, std::move(held), std::move(inputs)).front();
     }
