@@ -58,6 +58,19 @@ struct SampleLayout {
     CONVOY_PORTABLE std::int32_t mask_channel(std::int32_t group, std::int32_t tap) const {
         return (packed ? 3 * group + 2 : group) * taps + tap;
     }
+
+    /// The sample of one tap of the output pixel at (row, column).
+    template <class Real>
+    CONVOY_PORTABLE Bilinear<Real> locate(std::int32_t row, std::int32_t column, Tap tap, Real dy, Real dx) const {
+        const WindowAxis& rows = window.rows;
+        const WindowAxis& columns = window.columns;
+        if (scale != 1) {
+            dy = scaled_displacement<Real>(dy, scale, tap.row, rows.taps, rows.dilation);
+            dx = scaled_displacement<Real>(dx, scale, tap.column, columns.taps, columns.dilation);
+        }
+        return portable::locate(tap_position(rows, row, tap.row), tap_position(columns, column, tap.column), dy, dx,
+                                rows.input, columns.input);
+    }
 };
 
 struct SampleField {
@@ -66,18 +79,10 @@ struct SampleField {
     ImageView mask; ///< Without data when there is none. The offset again when that is packed.
 
     template <class Real> CONVOY_PORTABLE Sample<Real> at(Pixel pixel, std::int32_t group, std::int32_t tap) const {
-        const WindowAxis& rows = layout.window.rows;
-        const WindowAxis& columns = layout.window.columns;
-        const Tap place = layout.tap_at(tap);
-        Real dy = offset.at<Real>(pixel, layout.dy_channel(group, tap));
-        Real dx = offset.at<Real>(pixel, layout.dx_channel(group, tap));
-        if (layout.aggregates) {
-            dy = scaled_displacement<Real>(dy, layout.scale, place.row, rows.taps, rows.dilation);
-            dx = scaled_displacement<Real>(dx, layout.scale, place.column, columns.taps, columns.dilation);
-        }
         Sample<Real> sample;
-        sample.at = locate(tap_position(rows, pixel.row, place.row), tap_position(columns, pixel.column, place.column),
-                           dy, dx, rows.input, columns.input);
+        sample.at = layout.locate(pixel.row, pixel.column, layout.tap_at(tap),
+                                  offset.at<Real>(pixel, layout.dy_channel(group, tap)),
+                                  offset.at<Real>(pixel, layout.dx_channel(group, tap)));
         sample.mask = mask.data != nullptr ? mask.at<Real>(pixel, layout.mask_channel(group, tap)) : 1;
         CONVOY_UNROLL
         for (int corner = 0; corner < bilinear_corners; ++corner) {

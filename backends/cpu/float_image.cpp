@@ -36,7 +36,8 @@ StagedInput::StagedInput(const Problem& problem, std::size_t index)
     : index_(index), copies_(!is_float_image(problem.inputs[index])),
       layout_(copies_ ? TensorDesc::channels_last(DType::float32, with_four_axes(problem.inputs[index]).shape)
                       : problem.inputs[index]),
-      strides_(float_image(layout_, nullptr)), output_size_(portable::size_of_image(problem.outputs[0].shape)) {
+      strides_(float_image(layout_, nullptr)),
+      output_size_(portable::size_of_image(with_four_axes(problem.outputs[0]).shape)) {
     const auto reach = copies_ && problem.options.sparse ? problem.op.reach(problem.inputs, index) : std::nullopt;
     if (!reach) {
         return;

@@ -5,6 +5,7 @@
 #include "common/softmax_recipe.hpp"
 #include "cpu/change_kernels.hpp"
 #include "cpu/cpu_device.hpp"
+#include "cpu/deform_plans.hpp"
 #include "cpu/general_plans.hpp"
 #include "cpu/onednn_conv.hpp"
 #include "cpu/simd_plans.hpp"
@@ -18,10 +19,15 @@ std::vector<Kernel> kernel_table() {
         {"conv2d", "simd", offer_simd_conv},
         {"conv2d", "onednn", offer_onednn_conv},
         {"conv2d", "general", PixelPlan<ConvRecipe>::offer},
+        {"conv2d_backward", "simd", offer_simd_conv_backward},
         {"conv2d_backward", "general", TaskPlan<ConvBackwardRecipe>::offer},
+        {"deform_conv2d", "simd", offer_simd_deform_conv},
         {"deform_conv2d", "general", TaskPlan<DeformConvRecipe>::offer},
+        {"deform_conv2d_backward", "simd", offer_simd_deform_backward},
         {"deform_conv2d_backward", "general", TaskPlan<DeformBackwardRecipe>::offer},
+        {"deform_aggregate", "simd", offer_simd_aggregate},
         {"deform_aggregate", "general", TaskPlan<AggregateRecipe>::offer},
+        {"deform_aggregate_backward", "simd", offer_simd_deform_backward},
         {"deform_aggregate_backward", "general", TaskPlan<DeformBackwardRecipe>::offer},
         {"pool2d", "simd", offer_simd_pool},
         {"pool2d", "general", PixelPlan<PoolRecipe>::offer},

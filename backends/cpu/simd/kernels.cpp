@@ -1,6 +1,7 @@
 // Highway compiles this file once for each instruction set, and picks one at run time.
 
 #include "cpu/simd/kernels.hpp"
+#include "cpu/simd/deform_work.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -32,6 +33,8 @@ namespace {
 
 #include "cpu/simd/changes.inl"
 #include "cpu/simd/conv.inl"
+#include "cpu/simd/deform.inl"
+#include "cpu/simd/gradients.inl"
 #include "cpu/simd/map.inl"
 #include "cpu/simd/windows.inl"
 
@@ -48,7 +51,8 @@ const Kernels* target_kernels() {
                                .store = transfer<Direction::store>,
                                .round_to = round_to,
                                .publish = publish,
-                               .mark_moved = mark_moved};
+                               .mark_moved = mark_moved,
+                               .deform = &deform_kernels};
     return &table;
 }
 

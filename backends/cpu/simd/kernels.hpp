@@ -118,6 +118,8 @@ struct BlendWork {
     std::int32_t rows, columns, channels;
 };
 
+struct DeformKernels;
+
 struct Kernels {
     const char* instruction_set;
     std::int32_t lanes;
@@ -141,6 +143,8 @@ struct Kernels {
     /// Sets the bits in a mask row of the pixels that moved. The pixels of both sides have no gaps between them.
     void (*mark_moved)(const float* fresh, const float* published, StripSize size, float threshold,
                        std::uint32_t* marks);
+
+    const DeformKernels* deform; ///< See deform_work.hpp.
 };
 
 /// Those for this processor. Null when it has no vector unit with a fused multiply-add.
