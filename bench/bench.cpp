@@ -59,6 +59,7 @@ void run_layers(const Bench& bench, const std::string& name, std::span<const Lay
         calls.push_back(*call);
         row.flops += layer.flops;
         row.bytes += layer.bytes;
+        row.scratch = std::max(row.scratch, call->plan->scratch_bytes());
         for (const Tensor& output : layer.outputs) {
             bench.stream().fill_span(output, cases::poison_byte);
         }

@@ -23,6 +23,7 @@ struct Row {
     std::string kernels;
     double microseconds = 0;
     double flops = 0, bytes = 0; ///< Of a dense run; zero where they mean nothing.
+    std::int64_t scratch = 0;    ///< The most bytes that one call needs.
     std::string fault;           ///< Empty when the result was right.
 };
 

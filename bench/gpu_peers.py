@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Time PyTorch with cuDNN on convoy-bench's workloads, under the same row names.
 
-Figures are median microseconds of CUDA graph replays, with cuDNN's autotuner on.
+Figures are median microseconds of CUDA graph replays, with cuDNN's autotuner on. torchvision runs without a graph.
 """
 
 import argparse
@@ -58,6 +58,15 @@ TYPICAL_LAYERS = {
     "fastest-dw5": Layer((96,), 96, (36, 48), 5, groups=96),
 }
 
+TRAINED_LAYERS = {
+    "3x3": Layer((64,), 64, (56, 56), batch=8),
+    "3x3-s2": Layer((128,), 256, (56, 56), batch=8, stride=2),
+    "1x1": Layer((256,), 128, (56, 56), 1, batch=8),
+    "dw3": Layer((96,), 96, (56, 56), batch=8, groups=96),
+    "hardnet": Layer((24, 40, 70, 192), 118, (64, 64), batch=4),
+    "awkward": Layer((15, 5, 34, 42, 7, 9, 88, 233), 123, (87, 87)),
+}
+
 
 def hardnet_layers(batch: int) -> Iterator[Layer]:
     for size, first, (w1, w2, w4, w8, w16), transition in HARD_BLOCKS:
@@ -91,6 +100,22 @@ def microseconds(steps: list[Callable[[], object]], copies: int = 1) -> float:
         end.record()
         end.synchronize()
         samples.append(1000 * begin.elapsed_time(end) / (replays * copies))
+    return statistics.median(samples)
+
+
+def eager_microseconds(step: Callable[[], object]) -> float:
+    """Without a graph, which would miss any kernel that a peer starts on the default stream."""
+    begin, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    calls = 3
+    samples = []
+    for _ in range(5):
+        step()
+        begin.record()
+        for _ in range(calls):
+            step()
+        end.record()
+        end.synchronize()
+        samples.append(1000 * begin.elapsed_time(end) / calls)
     return statistics.median(samples)
 
 
@@ -152,7 +177,52 @@ def typical_layers(precision: str) -> None:
         report(f"layer/{precision}/{name}", time, "the convolution alone")
 
 
-SECTIONS = {"four-conv": four_conv, "hardnet": hardnet, "layer": typical_layers}
+def gradients_step(forward: Callable[..., torch.Tensor], operands: list[torch.Tensor]) -> Callable[[], object]:
+    """The forward pass and every gradient, for an output that has the first operand's shape."""
+    gradient = torch.randn_like(operands[0])
+    leaves = [operand.detach().requires_grad_() for operand in operands]
+    return lambda: torch.autograd.grad(forward(*leaves), leaves, gradient)
+
+
+def deform(precision: str) -> None:
+    from torchvision.ops import deform_conv2d  # Only this section needs it.
+
+    def forward(image: torch.Tensor, offset: torch.Tensor, weight: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+        return deform_conv2d(image, offset, weight, padding=1, mask=mask)
+
+    dtype, nchw = DTYPES[precision], torch.contiguous_format
+    torch.backends.cuda.matmul.allow_tf32 = precision == "tf32"
+    for batch, channels, size in ((16, 128, 128), (1, 64, 128), (8, 256, 64)):
+        layer = Layer((channels,), channels, (size, size), batch=batch)
+        image, offset, mask = (noise((batch, depth, size, size), dtype, nchw) for depth in (channels, 18, 9))
+        operands = [image, offset.mul_(2), weight_of(layer, dtype, nchw), mask.uniform_()]
+        shape = f"{batch}x{channels}x{size}"
+        name = f"deform/{precision}/forward/{shape}"
+        report(f"{name}/nchw", eager_microseconds(partial(forward, *operands)), "torchvision")
+        report(f"{name}/nhwc", microseconds([bare_convolution(layer, dtype)], copies=4), "a plain convolution")
+        if batch == 1 or (batch == 16 and precision == "f16"):
+            time = eager_microseconds(gradients_step(forward, operands))
+            report(f"deform/{precision}/both/{shape}/nchw", time, "torchvision")
+
+
+def conv_backward(precision: str) -> None:
+    dtype = DTYPES[precision]
+    for name, layer in TRAINED_LAYERS.items():
+        image = noise((layer.batch, sum(layer.channels), *layer.size), dtype)
+        gradient = noise((layer.batch, layer.filters, *(-(-side // layer.stride) for side in layer.size)), dtype)
+        geometry = ([layer.stride] * 2, [layer.kernel // 2] * 2, [1, 1], False, [0, 0], layer.groups)
+        operands = (gradient, image, weight_of(layer, dtype), [layer.filters])
+        step = partial(torch.ops.aten.convolution_backward, *operands, *geometry, [True] * 3)
+        report(f"conv-backward/{precision}/{name}/nhwc", microseconds([step], copies=4), "cuDNN on one input")
+
+
+SECTIONS = {
+    "four-conv": four_conv,
+    "hardnet": hardnet,
+    "layer": typical_layers,
+    "deform": deform,
+    "conv-backward": conv_backward,
+}
 
 
 def main() -> None:

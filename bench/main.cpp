@@ -15,7 +15,8 @@ namespace {
 void print(const Row& row) {
     const auto rate = [&](double amount) { return row.microseconds > 0 ? amount / row.microseconds / 1e3 : 0; };
     std::printf("%-34s %10.1f ", row.name.c_str(), row.microseconds);
-    row.bytes > 0 ? std::printf("%8.0f %6.0f", rate(row.flops), rate(row.bytes)) : std::printf("%15s", "");
+    row.bytes > 0 ? std::printf("%8.0f %6.0f %10.2f", rate(row.flops), rate(row.bytes), row.scratch / 1e6)
+                  : std::printf("%26s", "");
     std::printf("  %s%s%s\n", row.kernels.c_str(), row.fault.empty() ? "" : "  WRONG", row.fault.c_str());
     std::fflush(stdout);
 }
@@ -37,7 +38,9 @@ int run(int argc, char** argv) {
     std::vector<std::string> precisions;
     bool exact = false;
     CLI::App app("Times Convoy's kernels, and checks each result.");
-    app.add_option("filter", settings.filters, "Run the rows whose names hold any of these. Others: large/, table/")
+    app.add_option(
+           "filter", settings.filters,
+           "Run the rows whose names hold any of these. Others: deform/, aggregate/, conv-backward/, large/, table/")
         ->capture_default_str();
     app.add_option("--backend", backend, "Default: CONVOY_BACKEND, or the best there is");
     app.add_option("--precision", precisions, "Default: f32 on the CPU; f16,tf32,f32 elsewhere")
@@ -65,8 +68,8 @@ int run(int argc, char** argv) {
         require(json_file.good(), "cannot write ", json_path);
     }
 
-    std::printf("%s: %s\n%-34s %10s %8s %6s  kernels\n", device->name().c_str(), device->description().c_str(), "",
-                "us", "GFLOP/s", "GB/s");
+    std::printf("%s: %s\n%-34s %10s %8s %6s %10s  kernels\n", device->name().c_str(), device->description().c_str(), "",
+                "us", "GFLOP/s", "GB/s", "scratch MB");
     nlohmann::json rows = nlohmann::json::array();
     int wrong = 0;
     run_workloads(Bench(*device, settings, [&](const Row& row) {
@@ -77,6 +80,7 @@ int run(int argc, char** argv) {
                         {"microseconds", row.microseconds},
                         {"flops", row.flops},
                         {"bytes", row.bytes},
+                        {"scratch_bytes", row.scratch},
                         {"right", row.fault.empty()}});
     }));
     if (json_file.is_open()) {

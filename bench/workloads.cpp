@@ -8,6 +8,9 @@ namespace convoy::bench {
 void four_conv(const Bench& bench);
 void hardnet(const Bench& bench);
 void typical_layers(const Bench& bench);
+void deformable_convolution(const Bench& bench);
+void deformable_aggregation(const Bench& bench);
+void convolution_gradients(const Bench& bench);
 
 namespace {
 
@@ -37,6 +40,9 @@ void run_workloads(const Bench& bench) {
              four_conv,
              hardnet,
              typical_layers,
+             deformable_convolution,
+             deformable_aggregation,
+             convolution_gradients,
              case_table,
          }) {
         workload(bench);
