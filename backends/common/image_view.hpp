@@ -73,6 +73,14 @@ template <class Real> CONVOY_PORTABLE Chunk<Real> load_chunk(const ImageView& vi
             CONVOY_FOR_CHUNK (i) {
                 chunk[i] = static_cast<Real>(widen(stored.values[i]));
             }
+#ifdef __CUDA_ARCH__
+        } else if (view.aligned && sizeof(T) == 2) { // One load. An aligned 16 bytes that hold an element cannot fault.
+            const StoredChunk<T> stored = *reinterpret_cast<const StoredChunk<T>*>(first);
+            CONVOY_FOR_CHUNK (i) {
+                chunk[i] = i < range.count ? static_cast<Real>(widen(stored.values[i])) : 0;
+            }
+#endif
+
         } else {
             CONVOY_FOR_CHUNK (i) {
                 chunk[i] = i < range.count ? static_cast<Real>(widen(first[i * view.channel_stride])) : 0;

@@ -111,15 +111,11 @@ template <class Real> CONVOY_PORTABLE Real rounded_to(DType dtype, Real value) {
 /// The change rule for one value. Both values are already rounded to the output's type, and the threshold is not
 /// negative. Two NaNs are the same value, since backends do not agree on their payloads.
 template <class Real> CONVOY_PORTABLE bool moved(Real fresh, Real published, float threshold) {
-    const bool fresh_is_nan = std::isnan(fresh);
-    const bool published_is_nan = std::isnan(published);
-    if (fresh_is_nan || published_is_nan) {
-        return fresh_is_nan != published_is_nan;
-    }
-    if (threshold > 0) {
-        return std::fabs(fresh - published) > threshold;
-    }
-    return fresh != published || std::signbit(fresh) != std::signbit(published);
+    using Bits = std::conditional_t<sizeof(Real) == 4, std::uint32_t, std::uint64_t>;
+    const bool same =
+        (bit_cast<Bits>(fresh) == bit_cast<Bits>(published)) | (std::isnan(fresh) & std::isnan(published));
+    const bool near = std::fabs(fresh - published) <= (threshold > 0 ? threshold : -1);
+    return !(same | near);
 }
 
 } // namespace convoy::portable

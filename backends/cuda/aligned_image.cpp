@@ -1,23 +1,22 @@
 #include "cuda/aligned_image.hpp"
 
 #include "common/elementwise_formulas.hpp"
-#include "cuda/general_plans.hpp"
+#include "cuda/general_kernels.hpp"
+#include "cuda/pixel_work.hpp"
 
 #include <convoy/ops/window.hpp>
 
 namespace convoy::cuda {
 namespace {
 
-constexpr std::int64_t vector_bytes = 16;
-
-std::int64_t aligned_stride(DType dtype, std::int64_t channels) {
-    return round_up(channels, vector_bytes / size_of(dtype));
+std::int64_t pixel_bytes(DType dtype, const ImageSize& size) {
+    return round_up<std::int64_t>(size.channels * size_of(dtype), piece_bytes);
 }
 
 } // namespace
 
 bool has_aligned_pixels(const TensorDesc& image) {
-    return image.is_channels_last() && image.pixel_stride() * size_of(image.dtype) % vector_bytes == 0 &&
+    return image.is_channels_last() && image.pixel_stride() * size_of(image.dtype) % piece_bytes == 0 &&
            image.pixel_stride() <= max_extent * 4;
 }
 
@@ -26,26 +25,34 @@ void copy_image(const Launch& launch, const ImageView& from, const ImageView& to
                          from.channel_stride > 1 || to.channel_stride > 1);
 }
 
-ImageView aligned_view(void* data, DType dtype, const ImageSize& size) {
-    const std::int64_t stride = aligned_stride(dtype, size.channels);
-    return {data, stride * size.width * size.height, 1, stride * size.width, stride, dtype, true};
+AlignedPixels aligned_pixels(void* data, DType dtype, const ImageSize& size) {
+    const std::int64_t stride = pixel_bytes(dtype, size) / size_of(dtype);
+    return {{data, stride * size.width * size.height, 1, stride * size.width, stride, dtype, true},
+            {static_cast<const char*>(data), static_cast<std::int32_t>(pixel_bytes(dtype, size))}};
 }
 
-AlignedImage::AlignedImage(CudaPlan& plan, const TensorDesc& image) : pixel_stride_(image.pixel_stride()) {
-    if (!has_aligned_pixels(image)) {
-        pixel_stride_ = aligned_stride(image.dtype, image.shape[1]);
-        copy_ = plan.reserve_scratch(size_of_image(image.shape).pixels() * pixel_stride_ * size_of(image.dtype));
+std::int64_t aligned_bytes(DType dtype, const ImageSize& size) { return size.pixels() * pixel_bytes(dtype, size); }
+
+AlignedImage::AlignedImage(CudaPlan& plan, const TensorDesc& image, Address address)
+    : dtype_(image.dtype), size_(size_of_image(image.shape)), fits_(has_aligned_pixels(image)) {
+    if (!fits_ || address == Address::aligned) {
+        copy_ = plan.reserve_scratch(aligned_bytes(dtype_, size_));
     }
 }
 
-ImageView AlignedImage::get(const Launch& launch, const Tensor& image, const Arguments& arguments) const {
-    if (!copy_) {
-        return view_of(image);
+AlignedPixels AlignedImage::copy(const Arguments& arguments) const {
+    return aligned_pixels(scratch_at<void>(arguments, copy_.value()), dtype_, size_);
+}
+
+AlignedPixels AlignedImage::get(const Launch& launch, const Tensor& image, const Arguments& arguments) const {
+    const ImageView view = view_of(image);
+    if (!copy_ || (fits_ && view.aligned)) {
+        return {view,
+                {image.data<const char>(), static_cast<std::int32_t>(image.desc().pixel_stride() * size_of(dtype_))}};
     }
-    const ImageSize size = size_of_image(image.shape());
-    const ImageView copy = aligned_view(scratch_at<void>(arguments, *copy_), image.dtype(), size);
-    copy_image(launch, view_of(image), copy, size);
-    return copy;
+    const AlignedPixels result = copy(arguments);
+    copy_image(launch, view, result.view, size_);
+    return result;
 }
 
 } // namespace convoy::cuda

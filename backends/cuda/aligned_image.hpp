@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cuda/cuda_device.hpp"
+#include "cuda/pixel_target.hpp"
 
 namespace convoy::cuda {
 
@@ -10,21 +11,33 @@ bool has_aligned_pixels(const TensorDesc& image);
 /// Copies between layouts and types, computing in float32.
 void copy_image(const Launch& launch, const ImageView& from, const ImageView& to, const ImageSize& size);
 
-/// A view of `has_aligned_pixels` memory that starts at `data`.
-ImageView aligned_view(void* data, DType dtype, const ImageSize& size);
+/// An image that `has_aligned_pixels`, in the two forms that kernels take.
+struct AlignedPixels {
+    ImageView view;
+    PixelRows rows;
+};
+
+/// Such an image, packed as tightly as it can be, at an aligned address.
+AlignedPixels aligned_pixels(void* data, DType dtype, const ImageSize& size);
+std::int64_t aligned_bytes(DType dtype, const ImageSize& size);
 
 /// The part of a plan that gives a kernel an input with aligned pixels: the input itself, or a copy in the scratch.
-/// The first pixel of an input that is used as it is may still be misaligned, which its view's `aligned` shows.
 class AlignedImage {
 public:
-    AlignedImage(CudaPlan& plan, const TensorDesc& image);
-    ImageView get(const Launch& launch, const Tensor& image, const Arguments& arguments) const;
-    /// In elements.
-    std::int64_t pixel_stride() const { return pixel_stride_; }
+    /// A plan sees strides and no addresses. To promise an aligned address too, it has to set scratch aside in any
+    /// case.
+    enum class Address { any, aligned };
+
+    AlignedImage(CudaPlan& plan, const TensorDesc& image, Address address = Address::any);
+    AlignedPixels get(const Launch& launch, const Tensor& image, const Arguments& arguments) const;
+    /// The place for the copy.
+    AlignedPixels copy(const Arguments& arguments) const;
 
 private:
+    DType dtype_;
+    ImageSize size_;
+    bool fits_;
     std::optional<std::int64_t> copy_;
-    std::int64_t pixel_stride_;
 };
 
 } // namespace convoy::cuda

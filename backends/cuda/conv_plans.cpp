@@ -1,13 +1,10 @@
 #include "cuda/conv_plans.hpp"
 
 #include "common/recipes.hpp"
-#include "cuda/aligned_image.hpp"
 #include "cuda/depthwise.hpp"
-#include "cuda/gemm/conv_params.hpp"
+#include "cuda/gemm/conv_gemm.hpp"
 #include "cuda/gemm/gemm.hpp"
 #include "cuda/general_kernels.hpp"
-
-#include <algorithm>
 
 namespace convoy::cuda {
 namespace {
@@ -58,55 +55,29 @@ private:
     PackedWeights weights_;
 };
 
-GemmShape gemm_shape(const Problem& problem, const ConvLayout& layout) {
-    GemmShape shape{.window = layout.window,
-                    .groups = layout.groups,
-                    .group_filters = layout.group_filters,
-                    .weight = layout.operands.weight_index(),
-                    .bias = bias_index_of(layout.operands)};
-    for (std::size_t image = 0; image < layout.operands.images; ++image) {
-        shape.source_channels.push_back(static_cast<std::int32_t>(problem.inputs[image].shape[1]));
-    }
-    return shape;
-}
-
 class GemmConvPlan final : public CudaPlan {
 public:
     GemmConvPlan(Device& device, const Problem& problem, GemmEngine engine)
-        : CudaPlan(device, problem), layout_(problem),
-          gemm_(*this, problem, gemm_shape(problem, layout_), engine, conv_kernels(engine, problem.inputs[0].dtype)) {
+        : CudaPlan(device, problem), layout_(problem), work_(*this, problem),
+          images_(*this, Descs(problem.inputs).first(layout_.operands.images)),
+          gemm_(*this, problem, conv_shape(problem.as<Conv2d>(), problem.inputs), engine,
+                conv_kernels(engine, problem.inputs[0].dtype)) {
         keep_images(*this, problem, layout_.operands);
-        for (std::size_t image = 0; image < layout_.operands.images; ++image) {
-            images_.emplace_back(*this, problem.inputs[image]);
-        }
     }
 
 private:
     void run(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const override {
-        GemmParamsWith<ConvSources> params{.sources = {.window = layout_.window}};
-        for (std::size_t image = 0; image < images_.size(); ++image) {
-            const ImageView view = images_[image].get(launch, inputs[image], arguments);
-            const auto pixel_bytes = static_cast<std::int32_t>(images_[image].pixel_stride() * size_of(view.dtype));
-            params.sources.images[image] = {static_cast<const char*>(view.data), pixel_bytes};
-        }
-        gemm_.run(launch, inputs, arguments, layout_.epilogue(inputs), params);
+        GemmParamsWith<ConvSources> params{.sources = images_.sources(launch, layout_.window, inputs, 0, arguments)};
+        gemm_.run(launch, inputs, arguments, work_.begin(launch, arguments), layout_.epilogue(inputs), params);
     }
 
     ConvLayout layout_;
+    PixelWork work_;
+    ConvImages images_;
     Gemm gemm_;
-    std::vector<AlignedImage> images_;
 };
 
 } // namespace
-
-GemmKernels conv_kernels(GemmEngine engine, DType dtype) {
-#ifdef CONVOY_WITH_HOPPER
-    if (engine == GemmEngine::warpgroup) {
-        return warpgroup_conv_kernels(dtype);
-    }
-#endif
-    return engine == GemmEngine::fma ? fma_conv_kernels(dtype) : warp_conv_kernels(dtype);
-}
 
 Offer offer_depthwise(Device& device, const Problem& problem) {
     const ConvLayout layout(problem);
@@ -124,7 +95,7 @@ Offer offer_depthwise(Device& device, const Problem& problem) {
 
 Offer offer_gemm_conv(GemmEngine engine, Device& device, const Problem& problem) {
     if (const auto reason =
-            why_no_gemm(engine, hardware_of(device), problem, gemm_shape(problem, ConvLayout(problem)))) {
+            why_no_gemm(engine, hardware_of(device), problem, conv_shape(problem.as<Conv2d>(), problem.inputs))) {
         return Offer::decline(*reason);
     }
     return std::make_shared<GemmConvPlan>(device, problem, engine);

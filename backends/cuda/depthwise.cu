@@ -1,6 +1,7 @@
 #include "cuda/depthwise.hpp"
 
 #include "cuda/general_kernels.cuh"
+#include "cuda/pieces.cuh"
 
 namespace convoy::cuda {
 namespace {
@@ -80,11 +81,9 @@ template void launch_tasks<float>(const Launch&, const DepthwisePacking&, std::i
 
 void launch_depthwise(const Launch& launch, const DepthwiseParams& params, const PixelTarget& target) {
     const bool planar = params.input.channel_stride > 1;
-    switch (params.input.dtype) {
-    case DType::float16: launch_pixels<float>(launch, DepthwiseFormula<Float16>{params}, target, planar); break;
-    case DType::bfloat16: launch_pixels<float>(launch, DepthwiseFormula<BFloat16>{params}, target, planar); break;
-    default: launch_pixels<float>(launch, DepthwiseFormula<float>{params}, target, planar); break;
-    }
+    with_kernel_type(params.input.dtype, [&](auto type) {
+        launch_pixels<float>(launch, DepthwiseFormula<decltype(type)>{params}, target, planar);
+    });
 }
 
 } // namespace convoy::cuda

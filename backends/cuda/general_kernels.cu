@@ -2,6 +2,7 @@
 
 #include "common/elementwise_formulas.hpp"
 #include "common/pixel_formulas.hpp"
+#include "common/softmax_task.hpp"
 
 namespace convoy::cuda {
 
@@ -12,6 +13,7 @@ CONVOY_INSTANTIATE_FORMULA(ShuffleFormula);
 CONVOY_INSTANTIATE_FORMULA(ConcatFormula);
 CONVOY_INSTANTIATE_FORMULA(ElementwiseFormula);
 CONVOY_INSTANTIATE_TASK(ElementwiseTask);
+CONVOY_INSTANTIATE_TASK(SoftmaxTask);
 
 namespace {
 

@@ -2,9 +2,11 @@
 #include "common/pointwise_recipes.hpp"
 #include "common/recipes.hpp"
 #include "common/reduce_recipe.hpp"
+#include "common/softmax_recipe.hpp"
 #include "cuda/change_plans.hpp"
 #include "cuda/conv_plans.hpp"
 #include "cuda/cuda_backend.hpp"
+#include "cuda/deform/deform_plans.hpp"
 #include "cuda/general_plans.hpp"
 
 namespace convoy::cuda {
@@ -19,14 +21,22 @@ template <auto Function, GemmEngine Engine> Offer on(Device& device, const Probl
 std::vector<Kernel> kernel_table() {
     return {
         {"conv2d", "depthwise", offer_depthwise},
+        {"conv2d", "direct", on<offer_gemm_conv, GemmEngine::direct>},
         {"conv2d", "wgmma", on<offer_gemm_conv, GemmEngine::warpgroup>},
         {"conv2d", "mma", on<offer_gemm_conv, GemmEngine::warp>},
         {"conv2d", "fma", on<offer_gemm_conv, GemmEngine::fma>},
         {"conv2d", "general", PixelPlan<ConvRecipe>::offer},
+        {"conv2d_backward", "gemm", offer_conv_backward},
         {"conv2d_backward", "general", TaskPlan<ConvBackwardRecipe>::offer},
+        {"deform_conv2d", "wgmma", on<offer_deform_conv, GemmEngine::warpgroup>},
+        {"deform_conv2d", "mma", on<offer_deform_conv, GemmEngine::warp>},
+        {"deform_conv2d", "fma", on<offer_deform_conv, GemmEngine::fma>},
         {"deform_conv2d", "general", TaskPlan<DeformConvRecipe>::offer},
+        {"deform_conv2d_backward", "gather", offer_deform_backward},
         {"deform_conv2d_backward", "general", TaskPlan<DeformBackwardRecipe>::offer},
+        {"deform_aggregate", "teams", offer_aggregate},
         {"deform_aggregate", "general", TaskPlan<AggregateRecipe>::offer},
+        {"deform_aggregate_backward", "gather", offer_deform_backward},
         {"deform_aggregate_backward", "general", TaskPlan<DeformBackwardRecipe>::offer},
         {"pool2d", "general", PixelPlan<PoolRecipe>::offer},
         {"resample2d", "general", PixelPlan<ResampleRecipe>::offer},
@@ -41,6 +51,7 @@ std::vector<Kernel> kernel_table() {
         {"pointwise", "image", PixelPlan<PointwiseRecipe>::offer},
         {"pointwise", "general", TaskPlan<PointwiseTaskRecipe>::offer},
         {"reduce", "general", TaskPlan<ReduceRecipe>::offer},
+        {"softmax", "general", TaskPlan<SoftmaxRecipe>::offer},
         {"detect_changes", "general", offer_detect_changes},
         {"rms_threshold", "general", offer_rms_threshold},
     };

@@ -1,6 +1,6 @@
 #include "cuda/mask_kernels.hpp"
 
-#include "cuda/launch.cuh"
+#include "cuda/pieces.cuh"
 
 namespace convoy::cuda {
 namespace {
@@ -181,28 +181,62 @@ __device__ __host__ std::int32_t words_of(const ImageSize& size) {
     return size.images * size.height * size.mask_words();
 }
 
-/// A warp takes a word, and a lane takes a pixel.
+constexpr int compared_words = 4;
+
+/// A warp takes a few words, and a lane takes a pixel of each. Where the layouts allow, it first compares bits, with
+/// all its loads in flight at once, since most of a still scene ends there.
 template <class Real>
-__global__ void __launch_bounds__(frame_threads) find_differences(const __grid_constant__ DetectChangesParams p) {
-    const std::int32_t word = blockIdx.x * frame_warps + threadIdx.x / 32;
+__global__ void __launch_bounds__(frame_threads, 4) find_differences(const __grid_constant__ DetectChangesParams p) {
+    const std::int32_t first_word = (blockIdx.x * frame_warps + threadIdx.x / 32) * compared_words;
+    const std::int32_t words = words_of(p.size);
+    const auto pixel_of = [&](int index) {
+        Pixel pixel = word_origin(min(first_word + index, words - 1), p.row_words, p.height);
+        pixel.column += threadIdx.x % 32;
+        return pixel;
+    };
     await_earlier_kernels();
-    if (word >= words_of(p.size)) {
-        return;
-    }
-    Pixel pixel = word_origin(word, p.row_words, p.height);
-    pixel.column += threadIdx.x % 32;
-    bool differs = false;
-    if (pixel.column < p.size.width) {
-        const float threshold = p.thresholds[pixel.image];
-        differs = threshold < 0;
-        for (int chunk = 0; !differs && chunk * chunk_channels < p.size.channels; ++chunk) {
-            const ChannelRange range = chunk_range(chunk, p.size.channels);
-            differs = chunk_moved(p.published, pixel, range, load_chunk<Real>(p.frame, pixel, range), threshold);
+
+    std::uint32_t unequal = ~0U;
+    if (p.frame.aligned && p.published.aligned && p.frame.dtype == p.published.dtype) {
+        const auto element_bytes = static_cast<int>(size_of(p.frame.dtype));
+        const char* sources[compared_words][2];
+        unequal = 0;
+#pragma unroll
+        for (int index = 0; index < compared_words; ++index) {
+            Pixel pixel = pixel_of(index);
+            pixel.column = min(pixel.column, p.size.width - 1);
+            sources[index][0] = static_cast<const char*>(p.frame.data) + p.frame.offset(pixel) * element_bytes;
+            sources[index][1] = static_cast<const char*>(p.published.data) + p.published.offset(pixel) * element_bytes;
+            unequal |= (p.thresholds[pixel.image] < 0 ? 1U : 0U) << index;
+        }
+#pragma unroll 1
+        for (int offset = 0, bytes = p.size.channels * element_bytes; offset < bytes; offset += piece_bytes) {
+#pragma unroll
+            for (int index = 0; index < compared_words; ++index) {
+                const uint4 a = *reinterpret_cast<const uint4*>(sources[index][0] + offset);
+                const uint4 b = *reinterpret_cast<const uint4*>(sources[index][1] + offset);
+                const uint4 bits = first_bytes({a.x ^ b.x, a.y ^ b.y, a.z ^ b.z, a.w ^ b.w}, bytes - offset);
+                unequal |= ((bits.x | bits.y | bits.z | bits.w) != 0 ? 1U : 0U) << index;
+            }
         }
     }
-    const std::uint32_t bits = __ballot_sync(all_lanes, differs);
-    if (threadIdx.x % 32 == 0) {
-        p.differing[word] = bits;
+#pragma unroll 1
+    for (int index = 0; index < compared_words && first_word + index < words; ++index) {
+        bool differs = false;
+        if ((unequal >> index & 1U) != 0) {
+            const Pixel pixel = pixel_of(index);
+            const float threshold = p.thresholds[pixel.image];
+            differs = pixel.column < p.size.width && threshold < 0;
+            for (int chunk = 0; pixel.column < p.size.width && !differs && chunk * chunk_channels < p.size.channels;
+                 ++chunk) {
+                const ChannelRange range = chunk_range(chunk, p.size.channels);
+                differs = chunk_moved(p.published, pixel, range, load_chunk<Real>(p.frame, pixel, range), threshold);
+            }
+        }
+        const std::uint32_t bits = __ballot_sync(all_lanes, differs);
+        if (threadIdx.x % 32 == 0) {
+            p.differing[first_word + index] = bits;
+        }
     }
 }
 
@@ -257,7 +291,7 @@ void launch_dirty_list(const Launch& launch, const DirtyListParams& params) {
 void launch_detect_changes(const Launch& launch, const DetectChangesParams& params, bool in_double) {
     const std::int32_t words = words_of(params.size);
     start(launch, in_double ? find_differences<double> : find_differences<float>,
-          {divide_up(words, frame_warps), frame_threads}, params);
+          {divide_up(words, frame_warps * compared_words), frame_threads}, params);
     start(launch, in_double ? publish_frame<double> : publish_frame<float>,
           {divide_up(words, published_words), frame_threads}, params);
 }

@@ -25,6 +25,16 @@ struct PixelNumbering {
     Divisor width, height;
 };
 
+/// Kernels move channels in aligned pieces of this size. They may read all of a piece that holds a tensor's element,
+/// and use the element alone.
+inline constexpr int piece_bytes = 16;
+
+/// Channels-last memory whose pixels are a multiple of 16 bytes apart.
+struct PixelRows {
+    const char* data;
+    std::int32_t pixel_bytes;
+};
+
 /// An output image, and which of its pixels a kernel computes: all of them, or those on a list.
 struct PixelTarget {
     ImageView view;

@@ -29,7 +29,7 @@ public:
     __device__ void load(std::uint32_t stage) {
         const auto piece = bit_cast<DepthPiece>(piece_);
         const Window& window = sources_.window;
-        const ConvSources::Image image = sources_.images[piece.source];
+        const PixelRows image = sources_.images[piece.source];
         const char* first = image.data + piece.channel_bytes;
         const std::uint32_t shift = std::uint32_t(piece.row_offset) * window.columns.input + piece.column_offset;
         const std::uint32_t target = stage + piece_offset(threadIdx.x / step_pieces, threadIdx.x % step_pieces);
@@ -43,7 +43,7 @@ public:
                      inside ? piece.bytes : 0);
             }
         };
-        if (reinterpret_cast<std::uintptr_t>(first) % piece_bytes == 0) {
+        if (is_aligned(first)) {
             for_each_row([](std::uint32_t to, const char* from, int bytes) { copy_reused(to, from, bytes); });
         } else {
             for_each_row([](std::uint32_t to, const char* from, int bytes) { copy_unaligned(to, from, bytes); });

@@ -39,7 +39,7 @@ public:
             for (int j = 0; j < columns; ++j) {
                 const Piece b = *reinterpret_cast<const Piece*>(weight_pieces + j * 8 * step_bytes);
 #pragma unroll
-                for (int k = 0; k < piece_values; ++k) {
+                for (int k = 0; k < piece_values<T>; ++k) {
 #pragma unroll
                     for (int i = 0; i < rows; ++i) {
                         sums_[i][j] = fused(widen(a[i].values[k]), widen(b.values[k]), sums_[i][j]);
@@ -61,9 +61,8 @@ public:
 
 private:
     static constexpr int rows = 4, columns = Filters / 8;
-    static constexpr int piece_values = piece_bytes / sizeof(T);
     struct alignas(piece_bytes) Piece {
-        T values[piece_values];
+        T values[piece_values<T>];
     };
 
     // The lanes of a warp interleave rows and filters, so that near lanes share their loads from shared memory.

@@ -12,76 +12,6 @@
 namespace convoy::cuda {
 namespace {
 
-/// The depth of every group, padded to the same number of steps.
-struct Depth {
-    std::vector<DepthPiece> inputs;
-    std::vector<WeightPiece> weights;
-    std::int32_t pieces = 0, steps = 0;
-};
-
-/// Adjacent channels of one source within one group.
-struct ChannelRun {
-    std::int32_t source, source_channel, weight_channel, count;
-};
-
-/// Cuts each group's channels at the sources' borders, and then into runs of at most `longest`.
-std::vector<std::vector<ChannelRun>> channel_runs(const GemmShape& shape, std::int32_t longest) {
-    const std::int32_t group_inputs =
-        std::reduce(shape.source_channels.begin(), shape.source_channels.end()) / shape.groups;
-    std::vector<std::vector<ChannelRun>> groups(shape.groups);
-    std::int32_t channel = 0;
-    for (std::int32_t source = 0; source < std::ssize(shape.source_channels); ++source) {
-        for (std::int32_t done = 0; done < shape.source_channels[source];) {
-            const std::int32_t within = channel % group_inputs;
-            const std::int32_t count = std::min({longest, group_inputs - within, shape.source_channels[source] - done});
-            groups[channel / group_inputs].push_back({source, done, within, count});
-            done += count;
-            channel += count;
-        }
-    }
-    return groups;
-}
-
-/// Exact mode has the taps outermost. Otherwise a step's worth of channels goes through all the taps at once, while the
-/// L1 cache still holds it.
-Depth order_depth(const GemmShape& shape, DType dtype, Mode mode) {
-    const auto element_bytes = static_cast<std::int32_t>(size_of(dtype));
-    const std::int32_t piece_channels = piece_bytes / element_bytes;
-    const auto& [rows, columns] = shape.window;
-    const std::int32_t taps = rows.taps * columns.taps;
-
-    std::vector<Depth> groups;
-    Depth depth;
-    for (const std::vector<ChannelRun>& runs : channel_runs(shape, piece_channels * step_pieces)) {
-        Depth& group = groups.emplace_back();
-        const auto run_count = static_cast<std::int32_t>(runs.size());
-        for (std::int32_t index = 0; index < run_count * taps; ++index) {
-            const ChannelRun& run = runs[mode == Mode::exact ? index % run_count : index / taps];
-            const std::int32_t tap = mode == Mode::exact ? index / run_count : index % taps;
-            const std::int32_t row = tap / columns.taps;
-            const std::int32_t column = tap % columns.taps;
-            for (std::int32_t done = 0; done < run.count; done += piece_channels) {
-                const std::int32_t count = std::min(piece_channels, run.count - done);
-                group.inputs.push_back(
-                    {row * rows.dilation, column * columns.dilation, (run.source_channel + done) * element_bytes,
-                     static_cast<std::int16_t>(run.source), static_cast<std::int16_t>(count * element_bytes)});
-                group.weights.push_back({row, column, run.weight_channel + done, count});
-            }
-        }
-        depth.pieces = std::max(depth.pieces, static_cast<std::int32_t>(group.inputs.size()));
-    }
-    depth.steps = divide_up(depth.pieces, step_pieces);
-    for (const Depth& group : groups) {
-        const std::size_t end = depth.inputs.size() + std::size_t{step_pieces} * depth.steps;
-        depth.inputs.insert(depth.inputs.end(), group.inputs.begin(), group.inputs.end());
-        depth.weights.insert(depth.weights.end(), group.weights.begin(), group.weights.end());
-        depth.inputs.resize(end);
-        depth.weights.resize(end);
-    }
-    depth.inputs.resize(depth.inputs.size() + step_pieces); // Loaders read a step ahead.
-    return depth;
-}
-
 struct Tiling {
     GemmKernel kernel{};
     std::int32_t filter_tiles = 0, split_steps = 0, splits = 0;
@@ -113,7 +43,45 @@ double estimated_cycles(const TilingRequest& request, const Tiling& tiling) {
     return cycles + (tiling.splits > 1 ? 4000 + sum_bytes / (10.0 * request.hardware.multiprocessors) : 0);
 }
 
+int direct_shared_bytes(std::int32_t filters, std::int32_t steps) {
+    return steps * (round_up(filters, direct_filters) * step_bytes + direct_table_bytes);
+}
+
+/// Each of its threads takes a pixel, with all the filters.
+Tiling direct_tiling(const TilingRequest& request, const GemmKernel& kernel) {
+    const int shared_bytes = direct_shared_bytes(request.group_filters, request.steps);
+    return {.kernel = kernel,
+            .filter_tiles = divide_up(request.group_filters, direct_filters),
+            .split_steps = request.steps,
+            .splits = 1,
+            .shared_bytes = shared_bytes,
+            .resident_blocks = prepare_kernel(request.hardware, kernel.function, gemm_threads, shared_bytes),
+            .blocks = divide_up<std::int64_t>(request.pixel_tiles * tile_pixels, gemm_threads)};
+}
+
+std::optional<std::string> why_not_direct(const GemmShape& shape, DType dtype) {
+    constexpr int most_shared_bytes = 48 << 10;
+    if (shape.groups > 1 || shape.group_filters > most_shared_bytes / step_bytes) {
+        return "has groups or many filters";
+    }
+    const std::int32_t steps = order_depth(shape, dtype, Mode::fast).steps;
+    if (steps > most_shared_bytes / step_bytes || direct_shared_bytes(shape.group_filters, steps) > most_shared_bytes) {
+        return "the weights do not fit in shared memory";
+    }
+    // The kernel numbers a window's first pixel with a sign, even in the padding.
+    const auto& [rows, columns] = shape.window;
+    const std::int64_t margin = (std::int64_t{rows.input} + rows.padding + rows.padding_after) * columns.input +
+                                columns.padding + columns.padding_after;
+    if (std::int64_t{shape.images} * rows.input * columns.input + margin > max_pixels) {
+        return "too many pixels";
+    }
+    return std::nullopt;
+}
+
 Tiling choose_tiling(const TilingRequest& request, const GemmKernels& kernels) {
+    if (request.engine == GemmEngine::direct) {
+        return direct_tiling(request, kernels.widths[0]);
+    }
     constexpr std::int32_t most_splits = 32;
     const int stages = request.hardware.architecture >= 80 ? kernels.stages : 2;
     Tiling best;
@@ -167,38 +135,51 @@ std::optional<std::string> why_no_gemm(GemmEngine engine, const Hardware& hardwa
         }
     }
     // These bound the table of pieces and the count of blocks.
-    const Shape& weight = problem.inputs[shape.weight].shape;
-    const double depth = static_cast<double>(shape.groups) * static_cast<double>(weight[1] * weight[2] * weight[3]);
-    const double blocks = static_cast<double>(size_of_image(problem.outputs[0].shape).pixels()) / 64 * shape.groups *
-                          divide_up(shape.group_filters, 16);
-    if (depth > 0x1p24 || blocks > 0x1p30 ||
+    const auto& [rows, columns] = shape.window;
+    const double channels = std::reduce(shape.source_channels.begin(), shape.source_channels.end(), 0.0);
+    const double input_pixels = static_cast<double>(shape.images) * rows.input * columns.input;
+    const double output_pixels = static_cast<double>(shape.images) * rows.output * columns.output;
+    if (std::max(input_pixels, output_pixels) > max_pixels || channels * rows.taps * columns.taps > 0x1p24 ||
+        output_pixels / 64 * shape.groups * divide_up(shape.group_filters, 16) > 0x1p30 ||
         std::ssize(shape.source_channels) > std::numeric_limits<std::int16_t>::max()) {
-        return "too many taps, channels or tiles";
+        return "too many pixels, taps or channels";
     }
-    const auto reason = too_many_pixels(problem.inputs[0]);
-    return reason ? reason : too_many_pixels(problem.outputs[0]);
+    if (shape.images == 0) {
+        return "the batch is empty";
+    }
+    return engine == GemmEngine::direct ? why_not_direct(shape, dtype) : std::nullopt;
+}
+
+GemmEngine best_engine(const Hardware& hardware, const Problem& problem, const GemmShape& shape) {
+    for (const GemmEngine engine : {GemmEngine::warpgroup, GemmEngine::warp}) {
+        if (!why_no_gemm(engine, hardware, problem, shape)) {
+            return engine;
+        }
+    }
+    return GemmEngine::fma;
+}
+
+PixelTiles pixel_tiles(const GemmShape& shape, bool sparse) {
+    const ImageSize size = shape.output();
+    const ImageSize patches{size.images, 1, divide_up(size.height, PixelTiles::patch_height),
+                            divide_up(size.width, PixelTiles::patch_width)};
+    const bool patches_fit = patches.pixels() * tile_pixels <= size.pixels() + size.pixels() / 16;
+    return {dense_target({}, size), !sparse && shape.window.rows.taps > 1 && patches_fit, PixelNumbering(patches)};
 }
 
 Gemm::Gemm(CudaPlan& plan, const Problem& problem, const GemmShape& shape, GemmEngine engine,
-           const GemmKernels& kernels)
-    : work_(plan, problem) {
+           const GemmKernels& kernels) {
     Device& device = plan.device();
     const Hardware& hardware = hardware_of(device);
     const DType dtype = problem.inputs[0].dtype;
     const bool exact = problem.options.mode == Mode::exact;
-    const ImageSize size = size_of_image(problem.outputs[0].shape);
+    const ImageSize size = shape.output();
     const Depth depth = order_depth(shape, dtype, problem.options.mode);
 
-    const ImageSize patches{size.images, 1, divide_up(size.height, GemmParams::patch_height),
-                            divide_up(size.width, GemmParams::patch_width)};
-    const bool patches_fit = patches.pixels() * tile_pixels <= size.pixels() + size.pixels() / 16;
-    params_.in_patches = !problem.options.sparse && shape.window.rows.taps > 1 && patches_fit;
-    params_.patches = PixelNumbering(patches);
-    params_.target.size = size;
-
+    params_.tiles = pixel_tiles(shape, problem.options.sparse);
     const Tiling tiling = choose_tiling({.engine = engine,
                                          .hardware = hardware,
-                                         .pixel_tiles = params_.tiles(static_cast<std::int32_t>(size.pixels())),
+                                         .pixel_tiles = params_.tiles.count(static_cast<std::int32_t>(size.pixels())),
                                          .groups = shape.groups,
                                          .group_filters = shape.group_filters,
                                          .steps = depth.steps,
@@ -209,13 +190,15 @@ Gemm::Gemm(CudaPlan& plan, const Problem& problem, const GemmShape& shape, GemmE
     shared_bytes_ = tiling.shared_bytes;
     // The length of a list is known only on the device, so a grid that just fills the GPU walks it.
     const std::int64_t resident = std::int64_t{tiling.resident_blocks} * hardware.multiprocessors;
-    blocks_ = static_cast<int>(std::min(tiling.blocks, problem.options.sparse ? resident : std::int64_t{1} << 23));
+    blocks_ = static_cast<int>(std::min(
+        tiling.blocks, problem.options.sparse || engine == GemmEngine::direct ? resident : std::int64_t{1} << 23));
 
     depth_pieces_ = upload_table(device, depth.inputs);
     params_.pieces = depth_pieces_.data<DepthPiece>();
     params_.padded_channels = round_up(size.channels, chunk_channels);
     params_.group_filters = shape.group_filters;
     params_.steps = depth.steps;
+
     params_.split_steps = tiling.split_steps;
     params_.last_step_pieces = depth.pieces - (depth.steps - 1) * step_pieces;
     params_.filter_tiles = Divisor(tiling.filter_tiles);
@@ -231,7 +214,8 @@ Gemm::Gemm(CudaPlan& plan, const Problem& problem, const GemmShape& shape, GemmE
 
     const std::int64_t padded_filters = std::int64_t{shape.groups} * tiling.filter_tiles * tiling.kernel.filters;
     biases_offset_ = padded_filters * depth.steps * step_bytes;
-    const WeightPacking layout{.dtype = dtype,
+    const WeightPacking layout{.order = shape.weight_order,
+                               .dtype = dtype,
                                .rounds_to_tf32 = dtype == DType::float32 && engine != GemmEngine::fma,
                                .groups = shape.groups,
                                .group_filters = shape.group_filters,
@@ -241,7 +225,7 @@ Gemm::Gemm(CudaPlan& plan, const Problem& problem, const GemmShape& shape, GemmE
     const auto pack = [layout, pieces = upload_table(device, depth.weights), biases = biases_offset_](
                           const Launch& launch, const Tensor& weight, const Tensor& bias, void* packed) {
         WeightPacking packing = layout;
-        packing.weight = view_of(weight);
+        packing.weight = data_of(weight);
         packing.bias = bias ? channel_view_of(bias) : ImageView();
         packing.pieces = pieces.data<WeightPiece>();
         packing.weights = static_cast<char*>(packed);
@@ -252,14 +236,12 @@ Gemm::Gemm(CudaPlan& plan, const Problem& problem, const GemmShape& shape, GemmE
                 pack};
 }
 
-GemmParams Gemm::bind(const Launch& launch, const Inputs& inputs, const Arguments& arguments,
-                      const ConvEpilogue& epilogue) const {
+GemmParams Gemm::bind(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const {
     GemmParams params = params_;
     params.weights = reinterpret_cast<const char*>(weights_.get(launch, inputs, arguments));
     params.biases = reinterpret_cast<const float*>(params.weights + biases_offset_);
     params.sums = sums_ ? scratch_at<float>(arguments, *sums_) : nullptr;
-    params.epilogue = epilogue;
-    params.target = work_.begin(launch, arguments);
+
     return params;
 }
 
@@ -267,12 +249,12 @@ void Gemm::multiply(const Launch& launch, const GemmParams& gemm, const void* pa
     start_kernel(launch, kernel_, blocks_, gemm_threads, shared_bytes_, params);
     if (gemm.sums != nullptr) {
         const SumsFormula total{.sums = gemm.sums,
-                                .split_stride = gemm.target.size.pixels() * gemm.padded_channels,
+                                .split_stride = gemm.tiles.target.size.pixels() * gemm.padded_channels,
                                 .splits = gemm.splits.value(),
                                 .padded_channels = gemm.padded_channels,
-                                .numbering = gemm.target.numbering,
+                                .numbering = gemm.tiles.target.numbering,
                                 .epilogue = gemm.epilogue};
-        launch_pixels<float>(launch, total, gemm.target, gemm.target.is_planar());
+        launch_pixels<float>(launch, total, gemm.tiles.target, gemm.tiles.target.is_planar());
     }
 }
 

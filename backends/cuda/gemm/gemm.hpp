@@ -1,45 +1,41 @@
 #pragma once
 
-#include "cuda/gemm/gemm_params.hpp"
+#include "cuda/gemm/depth.hpp"
 #include "cuda/packed_weights.hpp"
 #include "cuda/pixel_work.hpp"
 
 namespace convoy::cuda {
 
-struct GemmShape {
-    Window window;
-    std::int32_t groups = 1, group_filters = 1;
-    /// The input's channels, as runs that no piece of the depth crosses. A piece's `source` indexes this.
-    std::vector<std::int32_t> source_channels;
-    /// Where the weight and the bias stand among the op's inputs.
-    std::size_t weight = 0;
-    std::optional<std::size_t> bias;
-};
-
 /// Why the engine cannot run this problem, whose first input is the image, or nothing.
 std::optional<std::string> why_no_gemm(GemmEngine engine, const Hardware& hardware, const Problem& problem,
                                        const GemmShape& shape);
 
-/// The part of a plan that runs an implicit GEMM: it orders the depth, chooses the tile, packs the weights and finds
-/// the dirty pixels. The plan supplies the kernels of its loader, and the loader's sources.
+/// The first of `warpgroup`, `warp` and `fma` that can run it.
+GemmEngine best_engine(const Hardware& hardware, const Problem& problem, const GemmShape& shape);
+
+/// With a target that has a size and no memory.
+PixelTiles pixel_tiles(const GemmShape& shape, bool sparse);
+
+/// The part of a plan that runs an implicit GEMM: it orders the depth, chooses the tile and packs the weights.
+/// The plan supplies the kernels of its loader, and the loader's sources.
 class Gemm {
 public:
     Gemm(CudaPlan& plan, const Problem& problem, const GemmShape& shape, GemmEngine engine, const GemmKernels& kernels);
 
-    /// Fills in `params.gemm` and starts the work.
+    /// Fills in `params.gemm` and starts the work. The target may have fewer images than were planned for.
     template <class Sources>
-    void run(const Launch& launch, const Inputs& inputs, const Arguments& arguments, const ConvEpilogue& epilogue,
-             GemmParamsWith<Sources>& params) const {
-        params.gemm = bind(launch, inputs, arguments, epilogue);
+    void run(const Launch& launch, const Inputs& inputs, const Arguments& arguments, const PixelTarget& target,
+             const ConvEpilogue& epilogue, GemmParamsWith<Sources>& params) const {
+        params.gemm = bind(launch, inputs, arguments);
+        params.gemm.tiles.target = target;
+        params.gemm.epilogue = epilogue;
         multiply(launch, params.gemm, &params);
     }
 
 private:
-    GemmParams bind(const Launch& launch, const Inputs& inputs, const Arguments& arguments,
-                    const ConvEpilogue& epilogue) const;
+    GemmParams bind(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const;
     void multiply(const Launch& launch, const GemmParams& gemm, const void* params) const;
 
-    PixelWork work_;
     GemmParams params_{};
     Tensor depth_pieces_;
     PackedWeights weights_;

@@ -56,7 +56,7 @@ template <class T> __device__ __forceinline__ ImageView channels_from(ImageView 
 template <int Filters>
 __device__ __forceinline__ void store_plain_sums(const GemmParams& p, const TileRow* rows, float* sums, int split,
                                                  std::int32_t first_filter, int filters) {
-    const ImageSize& size = p.target.size;
+    const ImageSize& size = p.tiles.target.size;
     const std::int64_t stride = p.padded_channels;
     const ImageView all{p.sums + split * size.pixels() * stride,
                         stride * size.width * size.height,
@@ -75,7 +75,7 @@ __device__ __forceinline__ void store_plain_sums(const GemmParams& p, const Tile
 template <class T, int Filters>
 __device__ __forceinline__ void finish_tile(const GemmParams& p, TileRow* rows, float* sums, std::int32_t first_filter,
                                             int filters) {
-    const PixelTarget& target = p.target;
+    const PixelTarget& target = p.tiles.target;
     const ImageView output = channels_from<T>(target.view, first_filter);
     const ConvEpilogue epilogue{p.epilogue.activation, channels_from<T>(p.epilogue.residual, first_filter),
                                 p.epilogue.residual_activation};
@@ -164,8 +164,8 @@ __global__ void __launch_bounds__(gemm_threads, smaller(Engine::resident_blocks,
     const GemmParams& p = params.gemm;
     await_earlier_kernels();
 
-    const std::int32_t count = p.target.count();
-    const std::int32_t tiles = p.tiles(count);
+    const std::int32_t count = p.tiles.target.count();
+    const std::int32_t tiles = p.tiles.count(count);
     for (std::int32_t block = blockIdx.x;; block += gridDim.x) {
         std::int32_t tile = block;
         const int filter_tile = p.filter_tiles.split(tile);
@@ -176,7 +176,7 @@ __global__ void __launch_bounds__(gemm_threads, smaller(Engine::resident_blocks,
         }
         __syncthreads();
         if (threadIdx.x < tile_pixels) {
-            rows[threadIdx.x] = {p.pixel_of(tile, threadIdx.x, count), 0};
+            rows[threadIdx.x] = {p.tiles.pixel(tile, threadIdx.x, count), 0};
         }
         const std::int64_t filter_block = group * p.filter_tiles.value() + filter_tile;
         Engine engine;

@@ -5,11 +5,14 @@
 // pixels' side of each step, an engine multiplies, and one epilogue stores or publishes.
 
 #include "common/pixel_formulas.hpp"
+#include "common/strided_index.hpp"
 #include "cuda/pixel_target.hpp"
 
 namespace convoy::cuda {
 
 enum class GemmEngine {
+    direct, ///< As `warp`, for weights that all fit in shared memory; see conv_direct.cu
+
     warpgroup, ///< Hopper's wgmma: float16 and bfloat16
     warp,      ///< mma: float16, and from sm_80 on bfloat16 and TF32
     fma,       ///< Float32 multiply-adds in the order of the depth, for true float32 and exact mode
@@ -17,9 +20,13 @@ enum class GemmEngine {
 
 inline constexpr int gemm_threads = 256;
 inline constexpr int tile_pixels = 128;
-inline constexpr int piece_bytes = 16;
+
 inline constexpr int step_pieces = 8;
 inline constexpr int step_bytes = piece_bytes * step_pieces;
+
+/// The direct engine's tile of filters, and the shared memory that it needs for a step beside the weights.
+inline constexpr int direct_filters = 32;
+inline constexpr int direct_table_bytes = 32 * step_pieces;
 
 /// Where a piece of a tile's row lies. Rotating the pieces by row spreads a column over the banks of shared memory, in
 /// the pattern that wgmma calls the 128-byte swizzle.
@@ -39,8 +46,37 @@ struct alignas(16) WeightPiece {
     std::int32_t row, column, channel, count;
 };
 
-struct GemmParams {
+/// The pixels to compute, cut into tiles.
+struct PixelTiles {
     PixelTarget target;
+    /// A tile is a patch of an image rather than a run of pixels, so that neighbouring windows meet in the L1 cache.
+    bool in_patches;
+
+    PixelNumbering patches;
+
+    static constexpr int patch_height = 8, patch_width = tile_pixels / patch_height;
+
+    /// For a target with that many pixels to compute.
+    CONVOY_PORTABLE std::int32_t count(std::int32_t pixels) const {
+        return in_patches ? target.size.images * patches.height.value() * patches.width.value()
+                          : divide_up(pixels, tile_pixels);
+    }
+
+    /// Its image is negative when the tile's row is unused.
+    CONVOY_PORTABLE Pixel pixel(std::int32_t tile, int row, std::int32_t pixels) const {
+        if (!in_patches) {
+            const std::int32_t position = tile * tile_pixels + row;
+            return position < pixels ? target.pixel(position) : Pixel{-1, 0, 0};
+        }
+        const Pixel patch = patches.pixel(tile);
+        const Pixel place{patch.image, patch.row * patch_height + row / patch_width,
+                          patch.column * patch_width + row % patch_width};
+        return place.row < target.size.height && place.column < target.size.width ? place : Pixel{-1, 0, 0};
+    }
+};
+
+struct GemmParams {
+    PixelTiles tiles;
     ConvEpilogue epilogue;
     const DepthPiece* pieces; ///< [group][step][piece]
     const char* weights;      ///< [group][filter tile][step], each as it lies in shared memory
@@ -52,29 +88,6 @@ struct GemmParams {
     std::int32_t last_step_pieces;
     /// A block's number counts filter tiles, then groups, then splits of the depth, then tiles of pixels.
     Divisor filter_tiles, groups, splits;
-    /// A tile is a patch of an image rather than a run of pixels, so that neighbouring windows meet in the L1 cache.
-    bool in_patches;
-    PixelNumbering patches;
-
-    static constexpr int patch_height = 8, patch_width = tile_pixels / patch_height;
-
-    /// For a target with `count` pixels to compute.
-    CONVOY_PORTABLE std::int32_t tiles(std::int32_t count) const {
-        return in_patches ? target.size.images * patches.height.value() * patches.width.value()
-                          : divide_up(count, tile_pixels);
-    }
-
-    /// Its image is negative when the tile's row is unused.
-    CONVOY_PORTABLE Pixel pixel_of(std::int32_t tile, int row, std::int32_t count) const {
-        if (!in_patches) {
-            const std::int32_t position = tile * tile_pixels + row;
-            return position < count ? target.pixel(position) : Pixel{-1, 0, 0};
-        }
-        const Pixel patch = patches.pixel(tile);
-        const Pixel pixel{patch.image, patch.row * patch_height + row / patch_width,
-                          patch.column * patch_width + row % patch_width};
-        return pixel.row < target.size.height && pixel.column < target.size.width ? pixel : Pixel{-1, 0, 0};
-    }
 };
 
 template <class Sources> struct GemmParamsWith {
@@ -97,8 +110,22 @@ struct GemmKernels {
 CONVOY_PORTABLE constexpr int sums_pitch(int filters) { return filters + 4; }
 CONVOY_PORTABLE constexpr int stage_bytes(int filters) { return (tile_pixels + filters) * step_bytes; }
 
+/// Where the GEMM's filters, taps and channels lie in a weight tensor, in elements. Gradients read it transposed.
+struct WeightOrder {
+    std::int64_t origin = 0;
+    StridedIndex<1> filters;
+    std::int64_t row_stride = 0, column_stride = 0, channel_stride = 0;
+
+    CONVOY_PORTABLE std::int64_t offset(std::int32_t filter, const WeightPiece& piece) const {
+        return origin + filters.offsets(filter).of[0] + piece.row * row_stride + piece.column * column_stride +
+               piece.channel * channel_stride;
+    }
+};
+
 struct WeightPacking {
-    ImageView weight, bias;
+    TypedData weight;
+    ImageView bias;
+    WeightOrder order;
     DType dtype;
     bool rounds_to_tf32;
     const WeightPiece* pieces;

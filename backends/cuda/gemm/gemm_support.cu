@@ -9,7 +9,6 @@ namespace {
 /// A block packs one step of one tile of filters, and a thread one piece at a time.
 template <class T>
 __global__ void __launch_bounds__(gemm_threads) pack_weights(const __grid_constant__ WeightPacking p) {
-    constexpr int piece_values = piece_bytes / sizeof(T);
     const int step = blockIdx.x % p.steps;
     const int filter_block = blockIdx.x / p.steps;
     const int group = filter_block / p.filter_tiles;
@@ -20,13 +19,12 @@ __global__ void __launch_bounds__(gemm_threads) pack_weights(const __grid_consta
         const int group_filter = filter_block % p.filter_tiles * p.tile_filters + row;
         const int filter = group * p.group_filters + group_filter;
         const bool exists = group_filter < p.group_filters;
-        T values[piece_values];
+        const std::int64_t first = p.order.offset(filter, piece);
+        T values[piece_values<T>];
 #pragma unroll
-        for (int i = 0; i < piece_values; ++i) {
+        for (int i = 0; i < piece_values<T>; ++i) {
             // Padding is -0 against a +0 input, which leaves any sum as it is, -0 included.
-            float value = exists && i < piece.count
-                              ? p.weight.at<float>({filter, piece.row, piece.column}, piece.channel + i)
-                              : -0.0F;
+            float value = exists && i < piece.count ? p.weight.at<float>(first + i * p.order.channel_stride) : -0.0F;
             value = p.rounds_to_tf32 ? __uint_as_float(rounded_to_tf32(__float_as_uint(value))) : value;
             values[i] = narrow<T>(value);
         }
@@ -42,9 +40,7 @@ __global__ void __launch_bounds__(gemm_threads) pack_weights(const __grid_consta
 } // namespace
 
 void launch_weight_packing(const Launch& launch, const WeightPacking& packing) {
-    const auto kernel = packing.dtype == DType::float16    ? pack_weights<Float16>
-                        : packing.dtype == DType::bfloat16 ? pack_weights<BFloat16>
-                                                           : pack_weights<float>;
+    const auto kernel = with_kernel_type(packing.dtype, [](auto type) { return pack_weights<decltype(type)>; });
     start(launch, kernel, {packing.groups * packing.filter_tiles * packing.steps, gemm_threads}, packing);
 }
 

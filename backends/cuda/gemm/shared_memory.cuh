@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cuda/launch.cuh"
+#include "cuda/pieces.cuh"
 
 namespace convoy::cuda {
 
@@ -22,11 +22,7 @@ __device__ __forceinline__ void store_shared(std::uint32_t address, uint4 value)
 
 /// Copies the first `bytes` of 16, followed by zeros, from an address that need only be even.
 __device__ __forceinline__ void copy_unaligned(std::uint32_t target, const char* source, int bytes) {
-#pragma unroll 1
-    for (int offset = 0; offset < 16; offset += 2) {
-        const std::uint16_t half = offset < bytes ? *reinterpret_cast<const std::uint16_t*>(source + offset) : 0;
-        asm volatile("st.shared.b16 [%0], %1;" ::"r"(target + offset), "h"(half) : "memory");
-    }
+    store_shared(target, load_unaligned(source, bytes));
 }
 
 /// Starts to copy the first `bytes` of an aligned 16, followed by zeros, by way of the L1 cache.
@@ -34,11 +30,7 @@ __device__ __forceinline__ void copy_reused(std::uint32_t target, const char* so
 #if __CUDA_ARCH__ >= 800
     asm volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(source), "r"(bytes) : "memory");
 #else
-    if (bytes % 16 == 0) {
-        store_shared(target, bytes > 0 ? *reinterpret_cast<const uint4*>(source) : uint4{});
-    } else {
-        copy_unaligned(target, source, bytes);
-    }
+    store_shared(target, first_bytes(load_piece_if(bytes > 0, source), bytes));
 #endif
 }
 

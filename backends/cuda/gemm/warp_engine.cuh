@@ -29,7 +29,9 @@ __device__ __forceinline__ void mma(float* d, const std::uint32_t (&a)[4], std::
         CONVOY_MMA("m16n8k8.row.col.f32.tf32.tf32.f32");
     }
 #else
-    static_assert(std::is_same_v<T, Float16>, "sm_75 has float16 alone");
+    if constexpr (!std::is_same_v<T, Float16>) {
+        return; // sm_75 has float16 alone, and no plan starts the other kernels there.
+    }
     asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%8}, {%0, %1, %2, %3};\n"
         "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%6, %7}, {%9}, {%0, %1, %2, %3};"
         : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
@@ -54,35 +56,32 @@ public:
     __device__ static void publish_stage() {}
 
     __device__ void multiply(const char* pixels, const char* weights, int pieces) {
-        // The kernel exists for each architecture, and is never started on one that lacks its type.
-        if constexpr (copies_are_asynchronous || std::is_same_v<T, Float16>) {
-            const int lane = threadIdx.x % 32;
+        const int lane = threadIdx.x % 32;
 #pragma unroll
-            for (int piece = 0; piece < step_pieces; piece += 2) {
-                if (piece >= pieces) {
-                    break;
+        for (int piece = 0; piece < step_pieces; piece += 2) {
+            if (piece >= pieces) {
+                break;
+            }
+            std::uint32_t a[2][4];
+#pragma unroll
+            for (int half = 0; half < 2; ++half) {
+                load_matrices(a[half], shared_address(pixels) +
+                                           piece_offset(first_row() + half * 16 + lane % 16, piece + lane / 16));
+#pragma unroll
+                for (std::uint32_t& bits : a[half]) {
+                    bits = std::is_same_v<T, float> ? rounded_to_tf32(bits) : bits;
                 }
-                std::uint32_t a[2][4];
+            }
+#pragma unroll
+            for (int filter = 0; filter < warp_filters; filter += 16) {
+                std::uint32_t b[4];
+                load_matrices(b,
+                              shared_address(weights) + piece_offset(first_filter() + filter + lane / 16 * 8 + lane % 8,
+                                                                     piece + lane / 8 % 2));
 #pragma unroll
                 for (int half = 0; half < 2; ++half) {
-                    load_matrices(a[half], shared_address(pixels) +
-                                               piece_offset(first_row() + half * 16 + lane % 16, piece + lane / 16));
-#pragma unroll
-                    for (std::uint32_t& bits : a[half]) {
-                        bits = std::is_same_v<T, float> ? rounded_to_tf32(bits) : bits;
-                    }
-                }
-#pragma unroll
-                for (int filter = 0; filter < warp_filters; filter += 16) {
-                    std::uint32_t b[4];
-                    load_matrices(
-                        b, shared_address(weights) +
-                               piece_offset(first_filter() + filter + lane / 16 * 8 + lane % 8, piece + lane / 8 % 2));
-#pragma unroll
-                    for (int half = 0; half < 2; ++half) {
-                        mma<T>(sums_[half].values + filter / 2, a[half], b[0], b[1]);
-                        mma<T>(sums_[half].values + filter / 2 + 4, a[half], b[2], b[3]);
-                    }
+                    mma<T>(sums_[half].values + filter / 2, a[half], b[0], b[1]);
+                    mma<T>(sums_[half].values + filter / 2 + 4, a[half], b[2], b[3]);
                 }
             }
         }

@@ -48,7 +48,9 @@ Staged::Staged(Arena& arena, const Placement& placement, std::uint8_t background
     const TensorDesc& desc = placement.desc;
     const std::int64_t size = size_of(desc.dtype);
     first_ = arena.guard_bytes() / size + placement.offset;
-    mirror_ = HostTensor(desc.dtype, {first_ + (desc.span_bytes() + arena.guard_bytes()) / size});
+    // GPU kernels read whole pieces of 16 bytes, so initcheck needs the last one filled.
+    const std::int64_t bytes = first_ * size + desc.span_bytes() + arena.guard_bytes();
+    mirror_ = HostTensor(desc.dtype, {(bytes + 15) / 16 * 16 / size});
     block_ = arena.take(mirror_.desc().span_bytes());
     tensor_ = Tensor(block_.buffer(), desc, block_.byte_offset() + first_ * size);
     offsets_ = element_offsets(desc, first_);

@@ -1,0 +1,98 @@
+#pragma once
+
+#include "common/deform_formulas.hpp"
+#include "cuda/gemm/gemm_params.hpp"
+
+namespace convoy::cuda {
+
+/// An image, and the displaced positions that a deformable op reads it at.
+struct SampledImage {
+    PixelRows image;
+    SampleField field;
+    Divisor inner_taps; ///< Along the axis that the taps run along first.
+};
+
+struct DeformSources {
+    SampledImage sampled;
+    Divisor row_dilation, column_dilation;
+    std::int32_t group_bytes; ///< Of an offset group's channels.
+    /// All the pieces of each step have one tap and one offset group, so that lanes can share a sample's position.
+    bool steps_share_samples;
+};
+
+GemmKernels warpgroup_deform_kernels(DType dtype);
+/// For the engines `warp` and `fma`.
+GemmKernels deform_kernels(GemmEngine engine, DType dtype);
+const void* deform_weight_gradient_kernel(DType dtype);
+
+/// How threads share the samples of an op with no weights, or of a gradient. A team of neighbouring lanes takes one
+/// group of one pixel: its lanes place a tap each, and then go through those taps together, a piece of the channels
+/// each. A block takes a patch of pixels, so that their samples meet in the L1 cache.
+struct SampleTeams {
+    static constexpr int threads = 256, block_lanes = 8;
+    static constexpr int patch_height = 4, patch_width = 8;
+
+    std::int32_t team_lanes; ///< A power of two, up to `block_lanes`.
+    std::int32_t teams;      ///< For each pixel.
+    Divisor group_teams;
+    Divisor pixel_blocks;
+    PixelNumbering patches;
+    ImageSize size; ///< Of the output.
+
+    CONVOY_PORTABLE std::int32_t blocks() const {
+        return size.images * patches.height.value() * patches.width.value() * pixel_blocks.value();
+    }
+};
+
+struct AggregateParams {
+    SampledImage sampled;
+    SampleTeams teams;
+    ImageView output;
+};
+
+void launch_aggregate(const Launch& launch, const AggregateParams& params);
+
+/// The gradient of each sample's channels: [output pixel][group of the convolution][tap][channel of the group]. In an
+/// aggregation all taps share the output's gradient.
+struct SampleGradients {
+    PixelRows rows;
+    Divisor group_pieces;
+    std::int32_t group_stride, tap_stride; ///< In pieces.
+
+    /// In pieces, from a pixel's first.
+    CONVOY_PORTABLE std::int32_t position(std::int32_t piece) const {
+        const std::int32_t within = group_pieces.split(piece);
+        return piece * group_stride + within;
+    }
+};
+
+struct OffsetGradientParams {
+    SampledImage sampled;
+    SampleTeams teams; ///< One team for each group.
+    SampleGradients gradients;
+    std::int32_t offset_channels;
+    ImageView offset_gradient, mask_gradient; ///< Without data when not wanted.
+};
+
+void launch_offset_gradient(const Launch& launch, const OffsetGradientParams& params, DType dtype);
+
+/// An image's gradient is gathered, so that it repeats from run to run: the samples are sorted by the cell of their top
+/// left corner, and each pixel goes through the samples of the four cells around it.
+struct ImageGradientParams {
+    SampledImage sampled;
+    SampleGradients gradients;
+    ImageSize output; ///< Of the forward.
+    PixelTarget target;
+    char* scratch;
+};
+
+/// Each group of each image has a cell for each row and column from -1.
+CONVOY_PORTABLE std::int64_t cell_count(const SampleLayout& layout, std::int64_t images) {
+    return images * layout.groups * (layout.window.rows.input + 1) * (layout.window.columns.input + 1);
+}
+
+/// Enough for any smaller counts too.
+std::int64_t image_gradient_scratch(std::int64_t samples, std::int64_t cells);
+void launch_image_gradient(const Launch& launch, const ImageGradientParams& params);
+
+} // namespace convoy::cuda

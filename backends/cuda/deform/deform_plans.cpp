@@ -1,0 +1,154 @@
+#include "cuda/deform/deform_plans.hpp"
+
+#include "cuda/aligned_image.hpp"
+#include "cuda/gemm/gemm.hpp"
+
+#include <numeric>
+
+namespace convoy::cuda {
+namespace {
+
+GemmKernels kernels_of(GemmEngine engine, DType dtype) {
+#ifdef CONVOY_WITH_HOPPER
+    if (engine == GemmEngine::warpgroup) {
+        return warpgroup_deform_kernels(dtype);
+    }
+#endif
+    return deform_kernels(engine, dtype);
+}
+
+class DeformConvPlan final : public CudaPlan {
+public:
+    DeformConvPlan(Device& device, const Problem& problem, const DeformLayout& layout, const GemmShape& shape,
+                   GemmEngine engine)
+        : CudaPlan(device, problem), layout_(layout), image_(*this, problem.inputs[layout.image_index]),
+          sources_(deform_sources(layout, shape, problem.inputs[0].dtype, problem.options.mode)),
+          gemm_(*this, problem, shape, engine, kernels_of(engine, problem.inputs[0].dtype)) {
+        for (const std::size_t input :
+             {layout.image_index, layout.offset_index, layout.mask_index.value_or(layout.offset_index)}) {
+            keep_constant(problem, input);
+        }
+    }
+
+private:
+    void run(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const override {
+        GemmParamsWith<DeformSources> params{.sources = sources_};
+        params.sources.sampled =
+            sampled_image(layout_, image_.get(launch, inputs[layout_.image_index], arguments).rows, inputs);
+        gemm_.run(launch, inputs, arguments, dense_target(view_of(arguments.outputs[0]), layout_.output),
+                  {layout_.activation}, params);
+    }
+
+    DeformLayout layout_;
+    AlignedImage image_;
+    DeformSources sources_;
+    Gemm gemm_;
+};
+
+class AggregatePlan final : public CudaPlan {
+public:
+    AggregatePlan(Device& device, const Problem& problem, const DeformLayout& layout)
+        : CudaPlan(device, problem), layout_(layout),
+          image_(*this, problem.inputs[layout.image_index], AlignedImage::Address::aligned),
+          teams_(sample_teams(layout, problem.inputs[0].dtype, false)) {
+        keep_constants(problem);
+    }
+
+private:
+    void run(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const override {
+        const PixelRows image = image_.get(launch, inputs[layout_.image_index], arguments).rows;
+        launch_aggregate(launch, {sampled_image(layout_, image, inputs), teams_, view_of(arguments.outputs[0])});
+    }
+
+    DeformLayout layout_;
+    AlignedImage image_;
+    SampleTeams teams_;
+};
+
+} // namespace
+
+SampledImage sampled_image(const DeformLayout& layout, const PixelRows& image, const Inputs& inputs) {
+    const Window& window = layout.samples.window;
+    return {image, layout.field(inputs), Divisor(layout.samples.aggregates ? window.rows.taps : window.columns.taps)};
+}
+
+GemmShape deform_shape(const DeformLayout& layout, const Problem& problem) {
+    const std::size_t weight = layout.weight_index.value();
+    return {.window = layout.samples.window,
+            .images = layout.input.images,
+            .groups = layout.groups,
+            .group_filters = layout.group_filters,
+            .source_channels = std::vector(layout.samples.groups, layout.samples.group_channels),
+            .weight = weight,
+            .bias = layout.bias_index,
+            .weight_order = filters_as_given(problem.inputs[weight])};
+}
+
+DeformSources deform_sources(const DeformLayout& layout, const GemmShape& shape, DType dtype, Mode mode) {
+    const std::vector<DepthPiece> pieces = order_depth(shape, dtype, mode).inputs;
+    bool shared = true;
+    for (std::size_t index = 0; index < pieces.size(); ++index) {
+        const DepthPiece& piece = pieces[index];
+        const DepthPiece& first = pieces[index - index % step_pieces];
+        shared &= piece.bytes == 0 || (piece.source == first.source && piece.row_offset == first.row_offset &&
+                                       piece.column_offset == first.column_offset);
+    }
+    return {.row_dilation = Divisor(shape.window.rows.dilation),
+            .column_dilation = Divisor(shape.window.columns.dilation),
+            .group_bytes = static_cast<std::int32_t>(layout.samples.group_channels * size_of(dtype)),
+            .steps_share_samples = shared};
+}
+
+SampleTeams sample_teams(const DeformLayout& layout, DType dtype, bool whole_groups) {
+    const auto group_pieces = static_cast<std::int32_t>(layout.samples.group_channels * size_of(dtype) / piece_bytes);
+    const std::int32_t lanes = std::gcd(group_pieces, SampleTeams::block_lanes);
+    const std::int32_t group_teams = whole_groups ? 1 : group_pieces / lanes;
+    const std::int32_t teams = layout.samples.groups * group_teams;
+    const ImageSize patches{.height = divide_up(layout.output.height, SampleTeams::patch_height),
+                            .width = divide_up(layout.output.width, SampleTeams::patch_width)};
+    return {lanes,
+            teams,
+            Divisor(group_teams),
+            Divisor(divide_up(teams * lanes, SampleTeams::block_lanes)),
+            PixelNumbering(patches),
+            layout.output};
+}
+
+std::optional<std::string> why_no_teams(const DeformLayout& layout, DType dtype) {
+    if (dtype == DType::float64) {
+        return "no float64";
+    }
+    if (layout.samples.group_channels * size_of(dtype) % piece_bytes != 0) {
+        return "a group's channels are no multiple of 16 bytes";
+    }
+    const SampleTeams teams = sample_teams(layout, dtype, false);
+    const double blocks = static_cast<double>(layout.output.images) * teams.patches.height.value() *
+                          teams.patches.width.value() * teams.pixel_blocks.value();
+    if (blocks == 0 || blocks > max_pixels || layout.input.pixels() > max_pixels ||
+        layout.output.pixels() > max_pixels) {
+        return "no pixels, or too many";
+    }
+    return std::nullopt;
+}
+
+Offer offer_deform_conv(GemmEngine engine, Device& device, const Problem& problem) {
+    if (engine == GemmEngine::fma && problem.inputs[0].dtype != DType::float32) {
+        return Offer::decline("float32 only, since the samples would be rounded");
+    }
+    const DeformLayout layout(problem);
+    const GemmShape shape = deform_shape(layout, problem);
+    if (const auto reason = why_no_gemm(engine, hardware_of(device), problem, shape)) {
+        return Offer::decline(*reason);
+    }
+    return std::make_shared<DeformConvPlan>(device, problem, layout, shape, engine);
+}
+
+Offer offer_aggregate(Device& device, const Problem& problem) {
+    const DeformLayout layout(problem);
+    if (const auto reason = why_no_teams(layout, problem.inputs[0].dtype)) {
+        return Offer::decline(*reason);
+    }
+    return std::make_shared<AggregatePlan>(device, problem, layout);
+}
+
+} // namespace convoy::cuda

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "common/deform_recipes.hpp"
+#include "cuda/deform/deform_params.hpp"
+#include "cuda/gemm/depth.hpp"
+
+namespace convoy::cuda {
+
+Offer offer_deform_conv(GemmEngine engine, Device& device, const Problem& problem);
+Offer offer_aggregate(Device& device, const Problem& problem);
+/// For the convolution and the aggregation alike.
+Offer offer_deform_backward(Device& device, const Problem& problem);
+
+// What the forward and the backward plans share.
+
+SampledImage sampled_image(const DeformLayout& layout, const PixelRows& image, const Inputs& inputs);
+GemmShape deform_shape(const DeformLayout& layout, const Problem& problem);
+/// All but the image and its samples.
+DeformSources deform_sources(const DeformLayout& layout, const GemmShape& shape, DType dtype, Mode mode);
+/// With `whole_groups` a team goes through all of a group's pieces. Otherwise each lane has one.
+SampleTeams sample_teams(const DeformLayout& layout, DType dtype, bool whole_groups);
+/// Why teams cannot share the samples, or nothing.
+std::optional<std::string> why_no_teams(const DeformLayout& layout, DType dtype);
+
+} // namespace convoy::cuda

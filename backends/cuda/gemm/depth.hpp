@@ -1,0 +1,37 @@
+#pragma once
+
+#include "cuda/gemm/gemm_params.hpp"
+
+#include <convoy/core/op.hpp>
+
+namespace convoy::cuda {
+
+/// A convolution as the GEMM sees it.
+struct GemmShape {
+    Window window;
+    std::int32_t images = 1, groups = 1, group_filters = 1;
+    /// The input's channels, as runs that no piece of the depth crosses. A piece's `source` indexes this.
+    std::vector<std::int32_t> source_channels;
+    /// Where the weight and the bias stand among the op's inputs.
+    std::size_t weight = 0;
+    std::optional<std::size_t> bias;
+    WeightOrder weight_order;
+
+    ImageSize output() const { return {images, groups * group_filters, window.rows.output, window.columns.output}; }
+};
+
+/// For a forward pass.
+WeightOrder filters_as_given(const TensorDesc& weight);
+
+/// The depth of every group, padded to the same number of steps.
+struct Depth {
+    std::vector<DepthPiece> inputs;
+    std::vector<WeightPiece> weights;
+    std::int32_t pieces = 0, steps = 0;
+};
+
+/// Exact mode has the taps outermost. Otherwise a step's worth of channels goes through all the taps at once, while the
+/// L1 cache still holds it.
+Depth order_depth(const GemmShape& shape, DType dtype, Mode mode);
+
+} // namespace convoy::cuda
