@@ -32,10 +32,12 @@ FilterBlocks::FilterBlocks(const ConvLayout& layout, std::vector<Image> images, 
         for (std::int32_t image = 0; image < std::ssize(images_); ++image) {
             for (std::int32_t channel = 0; channel < images_[image].channels;) {
                 const std::int32_t left = std::min(images_[image].channels - channel, widest);
-                const std::int32_t filters = left < lanes_ ? left : left / lanes_ * lanes_;
-                add_block(filter, filters, {{image, channel, 1}});
-                filter += filters;
-                channel += filters;
+                // A last vector that would have idle lanes starts earlier instead, and repeats some channels.
+                const std::int32_t repeated = left < lanes_ && channel > 0 ? lanes_ - left : 0;
+                const std::int32_t fresh = left < lanes_ ? left : left / lanes_ * lanes_;
+                add_block(filter - repeated, fresh + repeated, {{image, channel - repeated, 1}});
+                filter += fresh;
+                channel += fresh;
             }
         }
         return;

@@ -15,7 +15,7 @@ namespace convoy::cpu {
 std::vector<Kernel> kernel_table() {
     using namespace portable;
     return {
-        {"conv2d", "onednn_few_pixels", offer_onednn_conv_where_faster},
+        {"conv2d", "onednn_preferred", offer_onednn_conv_where_faster},
         {"conv2d", "simd", offer_simd_conv},
         {"conv2d", "onednn", offer_onednn_conv},
         {"conv2d", "general", PixelPlan<ConvRecipe>::offer},

@@ -8,12 +8,22 @@
 #ifdef CONVOY_WITH_ONEDNN
 #include <convoy/core/error.hpp>
 
+#include <omp.h>
 #include <oneapi/dnnl/dnnl.hpp>
 #endif
 
 namespace convoy::cpu {
 
 using namespace portable;
+
+namespace {
+
+/// oneDNN's other activations, plain ReLU among them, do not promise to pass NaN on.
+bool fuses(const Activation& activation) {
+    return activation.kind == ActivationKind::leaky_relu && activation.alpha != 0;
+}
+
+} // namespace
 
 // Its other runtimes would start threads of their own.
 #if defined(CONVOY_WITH_ONEDNN) && DNNL_CPU_RUNTIME == DNNL_RUNTIME_OMP
@@ -23,11 +33,6 @@ namespace {
 using Memory = dnnl::memory;
 using Convolution = dnnl::convolution_forward;
 constexpr auto f32 = Memory::data_type::f32;
-
-/// oneDNN's other activations, plain ReLU among them, do not promise to pass NaN on.
-bool fuses(const Activation& activation) {
-    return activation.kind == ActivationKind::leaky_relu && activation.alpha != 0;
-}
 
 bool is_packed_float_image(const TensorDesc& desc) {
     return desc.dtype == DType::float32 && desc.is_channels_last() &&
@@ -64,7 +69,18 @@ Memory::desc weight_desc(const Problem& problem, const ConvLayout& layout, bool 
             plain ? Memory::format_tag::goihw : Memory::format_tag::any};
 }
 
-Convolution::primitive_desc describe(const Problem& problem, const ConvLayout& layout, const dnnl::engine& engine) {
+struct TensorDescs {
+    Memory::desc input, weight, bias, output;
+};
+
+TensorDescs descs_of(const Problem& problem, const ConvLayout& layout) {
+    return {{problem.inputs[0].shape, f32, Memory::format_tag::nhwc},
+            weight_desc(problem, layout, false),
+            {{problem.outputs[0].shape[1]}, f32, Memory::format_tag::x},
+            {problem.outputs[0].shape, f32, Memory::format_tag::nhwc}};
+}
+
+Convolution::primitive_desc describe(const TensorDescs& tensors, const ConvLayout& layout, const dnnl::engine& engine) {
     dnnl::post_ops after;
     if (const Activation& activation = layout.options.activation; fuses(activation)) {
 #if DNNL_VERSION_MAJOR >= 3
@@ -77,9 +93,6 @@ Convolution::primitive_desc describe(const Problem& problem, const ConvLayout& l
     attributes.set_post_ops(after);
     attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
 
-    const Memory::desc input(problem.inputs[0].shape, f32, Memory::format_tag::nhwc);
-    const Memory::desc output(problem.outputs[0].shape, f32, Memory::format_tag::nhwc);
-    const Memory::desc bias({problem.outputs[0].shape[1]}, f32, Memory::format_tag::x);
     const auto& [rows, columns] = layout.window;
     const auto make = [&](const auto&... description) {
 #if DNNL_VERSION_MAJOR >= 3
@@ -89,8 +102,8 @@ Convolution::primitive_desc describe(const Problem& problem, const ConvLayout& l
 #endif
     };
     // oneDNN counts dilation from zero.
-    return make(dnnl::prop_kind::forward_inference, dnnl::algorithm::convolution_direct, input,
-                weight_desc(problem, layout, false), bias, output, Memory::dims{rows.stride, columns.stride},
+    return make(dnnl::prop_kind::forward_inference, dnnl::algorithm::convolution_direct, tensors.input, tensors.weight,
+                tensors.bias, tensors.output, Memory::dims{rows.stride, columns.stride},
                 Memory::dims{rows.dilation - 1, columns.dilation - 1}, Memory::dims{rows.padding, columns.padding},
                 Memory::dims{rows.padding_after, columns.padding_after});
 }
@@ -121,14 +134,15 @@ public:
 
     void execute(Stream& /*stream*/, const Arguments& arguments) const override {
         try {
-            dnnl::stream stream(engine_);
-            convolution_.execute(
-                stream, {{DNNL_ARG_SRC, {description_.src_desc(), engine_, input(arguments, 0).data()}},
-                         {DNNL_ARG_WEIGHTS, weights_},
-                         {DNNL_ARG_BIAS, biases_},
-                         {DNNL_ARG_DST, {description_.dst_desc(), engine_, arguments.outputs[0].data()}},
-                         {DNNL_ARG_SCRATCHPAD, {description_.scratchpad_desc(), engine_, arguments.scratch.data()}}});
-            stream.wait();
+            if (omp_get_max_threads() == threads_) {
+                convolve(convolution_, {description_.scratchpad_desc(), engine_, arguments.scratch.data()}, arguments);
+            } else {
+                // A primitive keeps the number of threads that it was made with. oneDNN caches those for other numbers.
+                const auto description = describe({description_.src_desc(), description_.weights_desc(),
+                                                   description_.bias_desc(), description_.dst_desc()},
+                                                  layout_, engine_);
+                convolve(Convolution(description), {description.scratchpad_desc(), engine_}, arguments);
+            }
         } catch (const dnnl::error& error) {
             fail(ErrorKind::device_failure, "conv2d: oneDNN: ", error.what());
         }
@@ -142,6 +156,16 @@ public:
     }
 
 private:
+    void convolve(const Convolution& convolution, const Memory& scratch, const Arguments& arguments) const {
+        dnnl::stream stream(engine_);
+        convolution.execute(stream, {{DNNL_ARG_SRC, {description_.src_desc(), engine_, input(arguments, 0).data()}},
+                                     {DNNL_ARG_WEIGHTS, weights_},
+                                     {DNNL_ARG_BIAS, biases_},
+                                     {DNNL_ARG_DST, {description_.dst_desc(), engine_, arguments.outputs[0].data()}},
+                                     {DNNL_ARG_SCRATCHPAD, scratch}});
+        stream.wait();
+    }
+
     static void finish(const ConvEpilogue& epilogue, const Tensor& output) {
         const ImageView view = view_of(output);
         const ImageSize size = size_of_image(output.shape());
@@ -160,6 +184,7 @@ private:
         }
     }
 
+    int threads_ = omp_get_max_threads();
     ConvLayout layout_;
     dnnl::engine engine_;
     Convolution::primitive_desc description_;
@@ -176,7 +201,7 @@ Offer offer_onednn_conv(Device& device, const Problem& problem) {
     }
     try {
         const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
-        const auto description = describe(problem, layout, engine);
+        const auto description = describe(descs_of(problem, layout), layout, engine);
         // Its reference code is slow, and its matrix products split their sums by the number of threads.
         const std::string_view kind = description.impl_info_str();
         if (!kind.starts_with("jit") && !kind.starts_with("brg")) {
@@ -197,13 +222,17 @@ Offer offer_onednn_conv(Device& /*device*/, const Problem& /*problem*/) {
 #endif
 
 Offer offer_onednn_conv_where_faster(Device& device, const Problem& problem) {
+    const ConvLayout layout(problem);
+    const ImageSize output = size_of_image(problem.outputs[0].shape);
+    const std::int64_t weights = problem.inputs[layout.operands.weight_index()].elements();
     // Convoy's kernel shares out pixels, a tile at a time. oneDNN can also share out filters.
-    constexpr std::int64_t least_weights = 1 << 16;
-    const bool few_pixels = size_of_image(problem.outputs[0].shape).pixels() < simd::tile_pixels;
-    if (!few_pixels || problem.inputs[problem.as<Conv2d>().operands().weight_index()].elements() < least_weights) {
-        return Offer::decline("no faster at this size");
-    }
-    return offer_onednn_conv(device, problem);
+    const bool few_pixels = output.pixels() < simd::tile_pixels && weights >= 1 << 16;
+    // With so little to sum for a pixel, listing the pixels is a quarter of the time or more. That gain would not
+    // survive a second pass for what oneDNN does not fuse.
+    const bool light_pixels = weights <= 512 && output.channels <= 32 && output.pixels() >= 1 << 14 &&
+                              !layout.operands.residual &&
+                              (layout.options.activation.is_identity() || fuses(layout.options.activation));
+    return few_pixels || light_pixels ? offer_onednn_conv(device, problem) : Offer::decline("no faster at this size");
 }
 
 } // namespace convoy::cpu

@@ -52,6 +52,11 @@ public:
         return {static_cast<ActivationKind>(between(0, static_cast<int>(ActivationKind::log))), 0.25F, 0.75F};
     }
 
+    void add_laid_out(const TensorDesc& desc) {
+        inputs_.push_back(filled(desc));
+        operands_.emplace_back(desc);
+    }
+
     void add_input(const Shape& shape, bool constant = false) {
         inputs_.push_back(constant ? Tensor() : filled(layout(dtype_, shape)));
         if (constant) {
@@ -99,6 +104,20 @@ public:
             REQUIRE(differences(expected.changes->recomputed, found.changes->recomputed) == 0);
         }
         return true;
+    }
+
+    /// A fast plan made for one number of threads, run with others.
+    void check_fast_repeats(const Op& op, const TensorDesc& output) {
+        const Tensor start = filled(output);
+        const auto plan = device_->plan(op, operands_, {output});
+        INFO(plan->kernel_name());
+        const int usual_threads = omp_get_max_threads();
+        const Arguments expected = run(*plan, start, std::nullopt);
+        for (const int threads : {1, usual_threads + 1}) {
+            omp_set_num_threads(threads);
+            CHECK(differences(expected.outputs[0], run(*plan, start, std::nullopt).outputs[0]) == 0);
+        }
+        omp_set_num_threads(usual_threads);
     }
 
     Tensor random_mask(const Shape& image) {
@@ -275,6 +294,21 @@ TEST_CASE("depthwise convolution") {
         const Size2d kernel = trial.chance(3) ? trial.size(5) : trial.one_of({3, 3, 5});
         return make_conv(trial, channels, {channels, 1, kernel.height, kernel.width}, trial.image_shape(channels));
     });
+}
+
+TEST_CASE("fast convolutions, oneDNN's among them, do not depend on the number of threads") {
+    struct Layer {
+        std::int64_t channels, filters, side, kernel, groups;
+    };
+    for (const Layer layer : {Layer{3, 16, 130, 3, 1}, {16, 8, 130, 1, 1}, {12, 12, 130, 3, 12}, {700, 100, 1, 1, 1}}) {
+        const auto image = [&](std::int64_t channels) {
+            return TensorDesc::channels_last(DType::float32, {1, channels, layer.side, layer.side});
+        };
+        Trial trial(1);
+        trial.add_laid_out(image(layer.channels));
+        trial.add_input({layer.filters, layer.channels / layer.groups, layer.kernel, layer.kernel}, true);
+        trial.check_fast_repeats(Conv2d({.padding = layer.kernel / 2, .groups = layer.groups}), image(layer.filters));
+    }
 }
 
 TEST_CASE("pooling") {

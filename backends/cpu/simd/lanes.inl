@@ -39,18 +39,31 @@ HWY_INLINE Lanes greater_of(Lanes a, Lanes b) { return select(hn::Or(a < b, hn::
 #include "common/activations.inl"
 #undef CONVOY_LANES_FUNCTION
 
+/// Fewer values than fill `d`. They are joined in registers, since loading a vector that was stored in pieces stalls.
+template <class D> HWY_INLINE hn::Vec<D> load_pieces(D d, const float* source, std::int64_t count) {
+    if constexpr (hn::MaxLanes(D()) > 4) {
+        constexpr hn::Half<D> half;
+        constexpr auto in_half = static_cast<std::int64_t>(hn::MaxLanes(half));
+        return count < in_half
+                   ? hn::ZeroExtendVector(d, load_pieces(half, source, count))
+                   : hn::Combine(d, load_pieces(half, source + in_half, count - in_half), hn::LoadU(half, source));
+    } else {
+        hn::Vec<D> values = hn::Zero(d);
+        CONVOY_IN_REGISTERS
+        for (int lane = 0; lane < 3; ++lane) {
+            values = lane < count ? hn::InsertLane(values, lane, source[lane]) : values;
+        }
+        return values;
+    }
+}
+
 /// Up to a vector of values. The other lanes are zero.
 HWY_INLINE Lanes load_first(const float* source, std::int64_t count) {
     if (count >= lanes) {
         return hn::LoadU(floats, source);
     }
 #if HWY_MEM_OPS_MIGHT_FAULT
-    HWY_ALIGN float padded[lanes];
-    CONVOY_IN_REGISTERS
-    for (int lane = 0; lane < lanes; ++lane) {
-        padded[lane] = lane < count ? source[lane] : 0;
-    }
-    return hn::Load(floats, padded);
+    return load_pieces(floats, source, count);
 #else
     return hn::MaskedLoad(hn::FirstN(floats, count), floats, source);
 #endif
