@@ -155,7 +155,7 @@ private:
 };
 
 template <class PlanType> Offer offer_sampling(Device& device, const Problem& problem) {
-    for (const char* reason : {simd_refusal(problem), Sampler::refusal(DeformLayout(problem))}) {
+    for (const char* reason : {simd_refusal(problem), Sampler::refusal(problem)}) {
         if (reason != nullptr) {
             return Offer::decline(reason);
         }

@@ -14,8 +14,8 @@ public:
         FloatImage image, offset, mask;
     };
 
-    /// Why the samples of one pixel are too many to hold, or null.
-    static const char* refusal(const portable::DeformLayout& layout);
+    /// Why the inner loops cannot sample for it, or null.
+    static const char* refusal(const Problem& problem);
 
     explicit Sampler(const portable::DeformLayout& layout);
 

@@ -197,13 +197,12 @@ private:
 } // namespace
 
 Offer offer_simd_deform_backward(Device& device, const Problem& problem) {
-    const DeformLayout layout(problem);
-    for (const char* reason : {GradientPlan::refusal(problem), Sampler::refusal(layout)}) {
+    for (const char* reason : {GradientPlan::refusal(problem), Sampler::refusal(problem)}) {
         if (reason != nullptr) {
             return Offer::decline(reason);
         }
     }
-    if (problem.options.mode == Mode::exact && wants_sample_gradients(layout, BackwardLayout(problem))) {
+    if (problem.options.mode == Mode::exact && wants_sample_gradients(DeformLayout(problem), BackwardLayout(problem))) {
         return Offer::decline("its sums over channels and its scatter are not in exact mode's order");
     }
     return std::make_shared<DeformBackwardPlan>(device, problem);

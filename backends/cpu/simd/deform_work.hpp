@@ -9,7 +9,8 @@ namespace convoy::cpu::simd {
 
 /// Adjacent channels that one tap of one offset group samples.
 struct Site {
-    portable::Tap tap;
+    std::int32_t rows_down, columns_across; ///< From the window's first tap.
+    float dy_shift, dx_shift;               ///< The displacement at an offset of zero.
     std::int32_t dy_channel, dx_channel, mask_channel;
     std::int32_t first_channel, channels;
     std::int64_t column; ///< Where its samples, or their gradients, start among those of a pixel.
@@ -19,8 +20,8 @@ struct Site {
 struct SampleWork {
     const portable::SampleLayout* layout;
     std::span<const Site> sites;
-    const float* image; ///< The first element of the pixels' image.
-    std::int64_t row_stride, column_stride;
+    const float* image; ///< The first element of the pixels' image, which spans less than 2^31.
+    std::int32_t row_stride, column_stride;
     const float* zeros; ///< As many as a site has channels.
     portable::Pixel first;
     std::int32_t pixels;

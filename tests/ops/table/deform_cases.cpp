@@ -234,7 +234,9 @@ std::vector<Case> large_conv_backward_cases() {
         {{64}, 64, {56, 56}, 3, 2},
         {{128}, 256, {29, 31}, 3, 2, 2, {}, 1, 1, false, leaky},
         {{24, 24, 24, 24, 118}, 192, {48, 48}, 1, 2},
-        {{16}, 16, {130, 140}}};
+        {{16}, 16, {130, 140}},
+        // The general kernel sums its blocks of pixels in two rounds.
+        {{160}, 168, {69, 69}}};
     return cases_of(layers, [](const auto& layer) { return conv_backward_case(layer); });
 }
 
