@@ -135,7 +135,7 @@ def main() -> None:
             times[PEER].append(time_peer(arguments, frame))
             for mode, options in MODES.items():
                 frames = min(arguments.frames, PEER_FRAMES) if "--exact" in options else arguments.frames
-                reports = ["--json", folder / f"{mode}.jsonl", "--stats", folder / "stats.json"]
+                reports = ("--json", folder / f"{mode}.jsonl", "--stats", folder / "stats.json")
                 run_convoy(arguments, arguments.clip, "--frames", str(frames), *options, *reports)
                 statistics[mode] = json.loads((folder / "stats.json").read_text("utf-8"))
                 times[mode].append(statistics[mode]["ms_per_frame"])
