@@ -288,6 +288,10 @@ TEST_CASE("convolution with weights beyond the cache") {
     compare_trials(6, [](Trial& trial) { return make_conv(trial, 1, {67, 130, 3, 3}, {1, 130, 7, 17}); });
 }
 
+TEST_CASE("convolution of images that every thread has a part in") {
+    compare_trials(12, [](Trial& trial) { return make_conv(trial, 1, {9, 2, 2, 2}, {2, 2, 90, 70}); });
+}
+
 TEST_CASE("depthwise convolution") {
     compare_trials(150, [](Trial& trial) {
         const std::int64_t channels = trial.channels();
