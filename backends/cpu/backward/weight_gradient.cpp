@@ -78,12 +78,12 @@ void WeightGradient::sum_block(const GradientPlan::Job& job, const Patches& patc
 
 void WeightGradient::store(const GradientPlan::Job& job, float* total) const {
     const ImageView weight = backward_.gradient_of(weight_index_, job.arguments);
-    const auto [first, end] = job.worker.share_of(weight_terms_ > 0 ? output_.channels : 0);
+    const Worker::Share share = job.worker.share_of(weight_terms_ > 0 ? output_.channels : 0);
     with_storage_type(weight.dtype, [&](auto type) {
         using Stored = decltype(type);
         // A few filters at a time, so that both sides are walked a cache line at a time.
-        for (std::int64_t band = first; band < end; band += simd::cache_line_floats) {
-            const std::int64_t band_end = std::min(band + simd::cache_line_floats, end);
+        for (std::int64_t band = share.first; band < share.end; band += simd::cache_line_floats) {
+            const std::int64_t band_end = std::min(band + simd::cache_line_floats, share.end);
             for (std::int32_t input = 0; input < group_inputs_; ++input) {
                 for (std::int32_t tap = 0; tap < weight_terms_ / group_inputs_; ++tap) {
                     const float* sums = total + (std::int64_t{tap} * group_inputs_ + input) * output_.channels;
