@@ -9,6 +9,7 @@
 #include "cpu/general_plans.hpp"
 #include "cpu/onednn_conv.hpp"
 #include "cpu/simd_plans.hpp"
+#include "cpu/tiled_copy.hpp"
 
 namespace convoy::cpu {
 
@@ -46,6 +47,7 @@ std::vector<Kernel> kernel_table() {
         {"activate", "general", TaskPlan<ElementwiseTaskRecipe>::offer},
         {"copy", "stretches", offer_simd_stretches},
         {"copy", "simd", offer_simd_concat},
+        {"copy", "tiled", offer_tiled_copy},
         {"copy", "image", PixelPlan<ElementwiseRecipe>::offer},
         {"copy", "general", TaskPlan<ElementwiseTaskRecipe>::offer},
         {"pointwise", "image", PixelPlan<PointwiseRecipe>::offer},

@@ -229,6 +229,7 @@ std::vector<Case> pointwise_cases() {
         copy_case({1, 72, 5, 13}),
         copy_case({2, 3, 4, 5, 6}, DType::float32),
         copy_case({}),
+        copy_case({2, 85, 70}),
         detect_case({3, 3, 9, 70}, 0),
         detect_case({1, 7, 12, 64}, 0),
         detect_case({2, 3, 17, 97}, 3),
