@@ -6,6 +6,7 @@
 #   CLI11          CLI11::CLI11
 #   nlohmann_json  nlohmann_json::nlohmann_json
 #   stb            stb::stb
+#   protozero      protozero::protozero
 include_guard()
 include(FetchContent)
 
@@ -53,14 +54,17 @@ function(convoy_highway)
   endif()
 endfunction()
 
-function(convoy_stb)
-  if(NOT TARGET stb::stb)
-    find_path(CONVOY_STB_INCLUDE_DIR stb_image.h PATH_SUFFIXES stb)
-    set(source ${CONVOY_STB_INCLUDE_DIR})
-    if(NOT source)
-      convoy_fetch(stb https://github.com/nothings/stb.git f0569113c93ad095470c54bf34a17b36646bbbb5)
+# The same for a library that installs no CMake package, and is found by one of its headers.
+function(convoy_bare_dependency name header repository revision folder)
+  if(NOT TARGET ${name}::${name})
+    string(TOUPPER CONVOY_${name}_INCLUDE_DIR variable)
+    find_path(${variable} ${header} PATH_SUFFIXES ${name})
+    set(found ${${variable}})
+    if(NOT found)
+      convoy_fetch(${name} ${repository} ${revision})
+      set(found ${source}/${folder})
     endif()
-    convoy_headers(stb::stb ${source})
+    convoy_headers(${name}::${name} ${found})
   endif()
 endfunction()
 
@@ -68,7 +72,9 @@ function(convoy_dependency name)
   if(name STREQUAL "hwy")
     convoy_highway()
   elseif(name STREQUAL "stb")
-    convoy_stb()
+    convoy_bare_dependency(stb stb_image.h https://github.com/nothings/stb.git f0569113c93ad095470c54bf34a17b36646bbbb5 .)
+  elseif(name STREQUAL "protozero")
+    convoy_bare_dependency(protozero protozero/pbf_reader.hpp https://github.com/mapbox/protozero.git v1.7.1 include)
   elseif(name STREQUAL "doctest")
     convoy_header_dependency(doctest 2.4 doctest::doctest https://github.com/doctest/doctest.git v2.4.11 .)
   elseif(name STREQUAL "Eigen3")

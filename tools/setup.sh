@@ -44,7 +44,18 @@ install_packages() {
 
 install_build_packages() {
     install_packages g++ cmake ninja-build ccache ca-certificates ffmpeg python3 libhwy-dev libdnnl-dev libeigen3-dev \
-        doctest-dev libcli11-dev nlohmann-json3-dev libstb-dev
+        doctest-dev libcli11-dev nlohmann-json3-dev libstb-dev libprotozero-dev
+}
+
+# make_venv NAME REQUIREMENTS sets $venv to a Python environment in the user's cache that has those packages.
+make_venv() {
+    venv=${XDG_CACHE_HOME:-$HOME/.cache}/convoy/$1
+    if ! cmp -s "$2" "$venv/requirements.txt"; then
+        install_packages python3-venv
+        python3 -m venv --clear "$venv"
+        "$venv/bin/pip" install --quiet --disable-pip-version-check -r "$2"
+        cp "$2" "$venv/requirements.txt"
+    fi
 }
 
 # Configures build/$preset with the given CMake options. On a machine with a GPU, a new build is for that card alone.

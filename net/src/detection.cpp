@@ -1,5 +1,7 @@
 #include <convoy/net/detection.hpp>
 
+#include "box_lists.hpp"
+
 #include <convoy/core/error.hpp>
 #include <convoy/net/preprocess.hpp>
 
@@ -13,6 +15,8 @@ namespace {
 constexpr float infinity = std::numeric_limits<float>::infinity();
 
 float sigmoid(float x) { return 1 / (1 + std::exp(-x)); }
+
+bool is_finite(const Box& box) { return std::isfinite(box.right - box.left) && std::isfinite(box.bottom - box.top); }
 
 /// A little under the value whose sigmoid is `probability`, so that most values are rejected without an exponential.
 float logit_bound(float probability) {
@@ -92,7 +96,7 @@ private:
 
     void decode_box(const float* fields, std::int64_t cell, const Anchor& anchor, Candidates& candidates) const {
         const Box box = box_of(fields, cell, anchor);
-        if (!std::isfinite(box.right - box.left) || !std::isfinite(box.bottom - box.top)) {
+        if (!is_finite(box)) {
             return;
         }
         float confidence = probability(fields[4 * field_step_ * cells_]);
@@ -154,6 +158,20 @@ private:
     const float* values_ = nullptr;
 };
 
+void decode_list(const net::BoxList& list, std::int64_t classes, Candidates& candidates) {
+    for (std::int64_t entry = 0; entry < list.size(); ++entry) {
+        const float objectness = list.objectness(entry);
+        for (std::int64_t index = 0; objectness > candidates.floor() && index < classes; ++index) {
+            const float score = objectness * list.class_score(entry, index);
+            if (score > candidates.floor() && score < infinity) {
+                if (const Box box = list.box(entry); is_finite(box)) {
+                    candidates.add({index, score, box});
+                }
+            }
+        }
+    }
+}
+
 bool suppresses(const Box& a, const Box& b, float limit, const Model& model) {
     const float width = std::min(a.right, b.right) - std::max(a.left, b.left);
     const float height = std::min(a.bottom, b.bottom) - std::max(a.top, b.top);
@@ -185,7 +203,11 @@ std::vector<Detection> detect(const Model& model, std::span<const HostTensor> ou
     std::int64_t classes = 0;
     for (const Head& head : model.heads) {
         require(head.output < outputs.size(), "a head reads output ", head.output, ", and there are ", outputs.size());
-        HeadDecoder(head, model.input, outputs[head.output], image).decode(candidates);
+        if (head.kind >= HeadKind::yolov5) {
+            decode_list({head, model.input, outputs[head.output], image}, head.classes, candidates);
+        } else {
+            HeadDecoder(head, model.input, outputs[head.output], image).decode(candidates);
+        }
         classes = std::max(classes, head.classes);
     }
     std::vector<Detection> detections;

@@ -2,6 +2,7 @@
 
 #include "darknet/reader.hpp"
 #include "file.hpp"
+#include "onnx/reader.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -50,9 +51,13 @@ Model load_model(const std::string& path, const LoadOptions& options) {
         letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
     }
     if (extension == ".cfg") {
+        require(options.decoder == Decoder::automatic, path, ": a Darknet model names its own heads");
         return net::darknet::read_model(path, options);
     }
-    fail(ErrorKind::unsupported, path, ": a model must be a Darknet .cfg file",
+    if (extension == ".onnx") {
+        return net::onnx::read_model(path, options);
+    }
+    fail(ErrorKind::unsupported, path, ": a model must be an .onnx or a Darknet .cfg file",
          extension == ".weights" ? ", and this is its weights" : "");
 }
 

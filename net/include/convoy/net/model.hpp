@@ -3,6 +3,7 @@
 #include <convoy/net/graph.hpp>
 
 #include <array>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -35,7 +36,17 @@ struct InputFormat {
     float range() const;
 };
 
-enum class HeadKind { yolo, yolo_new_coords, gaussian_yolo, region };
+enum class HeadKind {
+    // Darknet's: an image with the fields of each anchor's box as channels.
+    yolo,
+    yolo_new_coords,
+    gaussian_yolo,
+    region,
+    // Lists of boxes, each with its centre and size first and its scores as probabilities.
+    yolov5, ///< [N, boxes, 5 + classes], in pixels, with an objectness.
+    yolov8, ///< [N, 4 + classes, boxes], in pixels.
+    yolox,  ///< As `yolov5`, with offsets and logarithms of sizes in the cells of a pyramid of grids.
+};
 
 /// A box's usual size, in the network's pixels.
 struct Anchor {
@@ -59,12 +70,19 @@ struct Model {
     std::vector<Head> heads; ///< Empty unless it is a detector.
     /// When set, suppression takes `(centre distance^2 / enclosing diagonal^2)` to this power off each overlap.
     std::optional<float> suppression_exponent;
+    /// The first output is a picture, or a map of classes, that covers the first input.
+    bool is_image_to_image = false;
+    /// The files of an ONNX model's external data.
+    std::vector<std::string> data_files;
 
     /// The classes of a detector or a classifier; zero for any other model.
     std::int64_t classes() const;
     /// It has no heads, and one output with a single number for each channel of each image.
     bool is_classifier() const;
 };
+
+/// How to read an ONNX model's output. `automatic` goes by its shape.
+enum class Decoder { automatic, none, yolov5, yolov8, yolox };
 
 struct LoadOptions {
     /// Of a Darknet model. Empty means `default_weights_path`.
@@ -74,10 +92,20 @@ struct LoadOptions {
     std::int64_t height = 0;
     std::int64_t batch = 1;
     /// When set, no weights file is read. The weights are drawn so that activations keep their scale at any depth.
+    /// It has no effect on an ONNX model.
     std::optional<std::uint64_t> random_weights_seed;
+
+    // The rest are for ONNX models.
+
+    /// For an image whose size the file leaves open, while `width` and `height` are zero.
+    std::int64_t open_width = 0;
+    std::int64_t open_height = 0;
+    /// By an input's name, the sizes for the axes that the file leaves open.
+    std::map<std::string, Shape> input_shapes;
+    Decoder decoder = Decoder::automatic;
 };
 
-/// Reads a model by its file name's extension.
+/// Reads a Darknet .cfg or an .onnx file, by its name's extension.
 Model load_model(const std::string& path, const LoadOptions& options = {});
 /// The .weights beside a .cfg.
 std::string default_weights_path(const std::string& model_path);

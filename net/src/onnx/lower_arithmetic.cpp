@@ -1,0 +1,389 @@
+// Elementwise ops, reductions and normalisation.
+
+#include "onnx/lowering.hpp"
+
+#include <convoy/ops/softmax.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+namespace convoy::net::onnx {
+namespace {
+
+using Kind = ActivationKind;
+constexpr float infinity = std::numeric_limits<float>::infinity();
+
+template <Kind Function> Term activation(Builder& b, NodeReader& node) { return b.activate(node.input(0), Function); }
+
+template <BinaryKind Operation> Term binary(Builder& b, NodeReader& node) {
+    return b.binary(Operation, node.input(0), node.input(1));
+}
+
+template <BinaryKind Operation> Term variadic(Builder& b, NodeReader& node) {
+    Term result = node.input(0);
+    for (std::size_t index = 1; index < node.input_count(); ++index) {
+        result = b.binary(Operation, result, node.input(index));
+    }
+    return result;
+}
+
+template <PointwiseKind Function, std::size_t First = 0> Term pointwise(Builder& b, NodeReader& node) {
+    return b.pointwise(Function, {node.input(First), node.input(1 - First)});
+}
+
+template <class Function> Term at_load(Builder& b, NodeReader& node, const Function& function) {
+    const Term& x = node.known(0, "input");
+    return b.fold(x.type, {x}, [&](auto values) { return function(static_cast<double>(values[0])); });
+}
+
+Term negation(Builder& b, const Term& x) { return b.pointwise(PointwiseKind::equal, {x, scalar(0, x.type)}); }
+
+Term magnitude(Builder& b, const Term& x) {
+    if (x.constant && x.is_integer()) {
+        return b.select(b.less(x, scalar(0, x.type)), b.times(x, -1), x);
+    }
+    return b.activate(x, Kind::abs);
+}
+
+Term sign(Builder& b, NodeReader& node) {
+    const Term &x = node.input(0), zero = scalar(0, x.type);
+    return b.select(b.less(zero, x), scalar(1, x.type), b.select(b.less(x, zero), scalar(-1, x.type), x));
+}
+
+Term clip(Builder& b, NodeReader& node) {
+    Term x = node.input(0);
+    const Term &low = node.optional(1), &high = node.optional(2);
+    const auto is_number = [](const Term& bound) { return !bound || (bound.constant && bound.elements() == 1); };
+    if (!x.is_integer() && is_number(low) && is_number(high)) {
+        return b.activate(x, {Kind::clip, low ? float(low.constant.get(0)) : node.real("min", -infinity),
+                              high ? float(high.constant.get(0)) : node.real("max", infinity)});
+    }
+    x = low ? b.binary(BinaryKind::maximum, x, low) : x;
+    return high ? b.binary(BinaryKind::minimum, x, high) : x;
+}
+
+Term celu(Builder& b, NodeReader& node) {
+    const float alpha = node.real("alpha", 1);
+    return b.activate(b.over(node.input(0), scalar(alpha)), {Kind::selu, 1, alpha});
+}
+
+Term swish(Builder& b, NodeReader& node) {
+    return b.times(node.input(0), b.activate(b.times(node.input(0), node.real("alpha", 1)), Kind::sigmoid));
+}
+
+Term modulo(Builder& b, NodeReader& node) {
+    const bool truncates = node.integer("fmod", 0) != 0;
+    return b.fold(node.input(0).type, {node.known(0, "dividend"), node.known(1, "divisor")}, [&](auto values) {
+        auto rest = values[0];
+        const auto divisor = values[1];
+        if constexpr (std::is_integral_v<decltype(rest)>) {
+            require(divisor != 0, "it divides an integer by zero");
+            rest = divisor == -1 ? 0 : rest % divisor;
+        } else {
+            rest = std::fmod(rest, divisor);
+        }
+        return !truncates && rest != 0 && (rest < 0) != (divisor < 0) ? rest + divisor : rest;
+    });
+}
+
+Term cast(Builder& b, NodeReader& node, ElementType type) {
+    node.ignore({"saturate", "round_mode"}); // Of the 8-bit floats.
+    stored_bytes(type);
+    return b.cast(node.input(0), type);
+}
+
+Term dropout(Builder& b, NodeReader& node) {
+    node.ignore({"ratio", "seed"});
+    const Term& ratio = node.optional(1);
+    const auto is_zero = [](const Term& x) { return x.constant && x.elements() == 1 && x.constant.get(0) == 0; };
+    if (node.optional(2) && !is_zero(node.input(2)) && !is_zero(ratio)) {
+        unsupported("training mode");
+    }
+    if (node.output_count() > 1) {
+        node.more_outputs = {b.expand(scalar(1, ElementType::boolean), node.input(0).shape)};
+    }
+    return node.input(0);
+}
+
+/// Drops the axes unless the node keeps them.
+Term reduced(Builder& b, NodeReader& node, const Term& result, const Axes& axes) {
+    Shape shape = result.shape;
+    if (node.integer("keepdims", 1) == 0) {
+        std::for_each(axes.rbegin(), axes.rend(),
+                      [&](std::size_t axis) { shape.erase(shape.begin() + std::ptrdiff_t(axis)); });
+    }
+    return b.reshape(result, shape);
+}
+
+using Reduction = Term (*)(Builder&, const Term&, const Axes&);
+
+template <Reduction Function> Term reduction(Builder& b, NodeReader& node) {
+    const Term& x = node.input(0);
+    Axes axes = axes_of(node.integers_from(1, "axes").value_or(Shape()), x.rank());
+    std::ranges::sort(axes);
+    if (node.integer("noop_with_empty_axes", 0) == 0 && axes.empty()) {
+        axes = axes_from(0, x.rank());
+    }
+    return reduced(b, node, Function(b, x, axes), axes);
+}
+
+template <ReduceKind Function> Term plain(Builder& b, const Term& x, const Axes& axes) {
+    return b.reduce(x, {Function, axes});
+}
+constexpr Reduction sum = plain<ReduceKind::sum>, maximum = plain<ReduceKind::maximum>, mean = plain<ReduceKind::mean>;
+
+Term sum_of_squares(Builder& b, const Term& x, const Axes& axes) { return sum(b, b.times(x, x), axes); }
+Term l1_norm(Builder& b, const Term& x, const Axes& axes) { return sum(b, magnitude(b, x), axes); }
+Term log_of_sum(Builder& b, const Term& x, const Axes& axes) { return b.activate(sum(b, x, axes), Kind::log); }
+
+Term l2_norm(Builder& b, const Term& x, const Axes& axes) {
+    if (x.constant || x.is_integer()) {
+        return b.cast(b.activate(sum_of_squares(b, b.cast(x, ElementType::float64), axes), Kind::sqrt), x.type);
+    }
+    const Term root = b.reduce(x, {ReduceKind::root_mean_square, axes});
+    return b.times(root, std::sqrt(static_cast<double>(x.elements()) / static_cast<double>(root.elements())));
+}
+
+Term log_sum_exp(Builder& b, const Term& x, const Axes& axes) {
+    // An infinite maximum would give NaN.
+    const Term peak = maximum(b, x, axes);
+    const Term shift = b.select(b.less(magnitude(b, peak), scalar(infinity)), peak, scalar(0, x.type));
+    return b.plus(log_of_sum(b, b.activate(b.minus(x, shift), Kind::exp), axes), shift);
+}
+
+template <ReduceKind Extreme> Term index_of(Builder& b, NodeReader& node) {
+    const Term& x = node.input(0);
+    const std::size_t axis = axis_of(node.integer("axis", 0), x.rank());
+    Shape line(x.rank() - axis, 1);
+    line[0] = x.shape[axis];
+    require(line[0] >= 1 && line[0] <= max_extent, "it cannot choose among ", line[0], " values");
+    const Term indices = b.zeros(line, ElementType::int64);
+    std::ranges::generate(indices.integers(), [next = std::int64_t{0}]() mutable { return next++; });
+    const bool last = node.integer("select_last_index", 0) != 0;
+    const Term hits = b.pointwise(PointwiseKind::equal, {x, b.reduce(x, {Extreme, {axis}})});
+    const Term marked = b.select(hits, indices, scalar(last ? 0 : double(line[0] - 1), ElementType::int64));
+    return reduced(b, node, b.reduce(marked, {last ? ReduceKind::maximum : ReduceKind::minimum, {axis}}), {axis});
+}
+
+/// Before opset 13 the axis and all that follow it count as one.
+Axes softmax_axes(NodeReader& node) {
+    const std::size_t rank = node.input(0).rank();
+    const std::size_t axis = axis_of(node.integer("axis", node.opset() < 13 ? 1 : -1), rank);
+    return axes_from(axis, node.opset() < 13 ? rank : axis + 1);
+}
+
+Term softmax(Builder& b, NodeReader& node) {
+    const Term& x = node.input(0);
+    const Axes axes = softmax_axes(node);
+    Shape shape = x.shape;
+    if (axes.size() > 1) {
+        shape.resize(axes[0]);
+        shape.push_back(product(x.shape, axes[0], x.rank()));
+    }
+    return b.reshape(b.apply(Softmax({axes[0]}), {b.reshape(x, shape)}), x.shape);
+}
+
+Term log_softmax(Builder& b, NodeReader& node) {
+    const Axes axes = softmax_axes(node);
+    const Term shifted = b.minus(node.input(0), maximum(b, node.input(0), axes));
+    // The peak's 1 stays out of the sum, where it would swallow a small rest. Softplus of log is log(1 + x).
+    const Term peaks = b.cast(b.pointwise(PointwiseKind::equal, {shifted, scalar(0)}), ElementType::float32);
+    const Term rest =
+        b.plus(sum(b, b.minus(b.activate(shifted, Kind::exp), peaks), axes), b.minus(sum(b, peaks, axes), scalar(1)));
+    return b.minus(shifted, b.activate(b.activate(rest, Kind::log), Kind::softplus));
+}
+
+std::int64_t channels_of(const Term& x) {
+    require(x.rank() >= 2 && x.elements() > 0, to_string(x.shape), " has no channels");
+    return x.shape[1];
+}
+
+/// A list of a number for each channel, shaped to broadcast over `x`.
+Term by_channel(Builder& b, const Term& list, const Term& x) {
+    Shape shape(x.rank() - 1, 1);
+    shape[0] = x.shape[1];
+    require(list.elements() == shape[0], to_string(list.shape), " does not hold a number for each channel of ",
+            to_string(x.shape));
+    return b.reshape(b.cast(list, ElementType::float32), shape);
+}
+
+Term batch_norm(Builder& b, NodeReader& node) {
+    node.ignore({"momentum"});
+    if (node.integer("training_mode", 0) != 0 || node.integer("spatial", 1) == 0) {
+        unsupported("training mode, or statistics for each pixel");
+    }
+    const Term& x = node.input(0);
+    channels_of(x);
+    const auto list = [&](std::size_t index) { return by_channel(b, node.input(index), x); };
+    const Term gain = b.over(list(1), b.activate(b.plus(list(4), scalar(node.real("epsilon", 1e-5F))), Kind::sqrt));
+    return b.plus(b.times(x, gain), b.minus(list(2), b.times(list(3), gain)));
+}
+
+/// The statistics are taken channel by channel first, so that the image is never reshaped.
+Term normalise_groups(Builder& b, NodeReader& node, std::int64_t groups) {
+    const Term& x = node.input(0);
+    const std::int64_t channels = channels_of(x);
+    require(groups >= 1 && channels % groups == 0, groups, " groups do not divide the channels of ",
+            to_string(x.shape));
+    const Shape grouped = {x.shape[0], groups, channels / groups};
+    const auto statistic = [&](const Term& values, ReduceKind kind, float epsilon) {
+        const Term own = b.reduce(values, {kind, axes_from(2, x.rank()), groups == channels ? epsilon : 0});
+        return groups == channels
+                   ? own
+                   : b.reshape(b.expand(b.reduce(b.reshape(own, grouped), {kind, {2}, epsilon}), grouped), own.shape);
+    };
+    // Opset 18 has a scale and a bias for each group.
+    const auto list = [&](std::size_t index) {
+        const Term& given = node.input(index);
+        return by_channel(b, given.elements() == groups ? b.expand(b.reshape(given, {groups, 1}), {grouped[2]}) : given,
+                          x);
+    };
+    node.ignore({"stash_type"});
+    const Term centred = b.minus(x, statistic(x, ReduceKind::mean, 0));
+    const Term deviation = statistic(centred, ReduceKind::root_mean_square, node.real("epsilon", 1e-5F));
+    return b.plus(b.times(centred, b.over(list(1), deviation)), list(2));
+}
+
+template <bool Centres> Term layer_norm(Builder& b, NodeReader& node) {
+    node.ignore({"stash_type"});
+    const Term& x = node.input(0);
+    const Axes axes = axes_from(axis_of(node.integer("axis", -1), x.rank()), x.rank());
+    const Term centre = Centres ? mean(b, x, axes) : Term();
+    const Term centred = Centres ? b.minus(x, centre) : x;
+    const Term deviation = b.reduce(centred, {ReduceKind::root_mean_square, axes, node.real("epsilon", 1e-5F)});
+    if (Centres && node.output_count() > 1) {
+        node.more_outputs = {centre, b.activate(deviation, Kind::reciprocal)};
+    }
+    const Term scaled = b.times(b.over(centred, deviation), node.input(1));
+    return Centres && node.optional(2) ? b.plus(scaled, node.input(2)) : scaled;
+}
+
+Term lp_norm(Builder& b, NodeReader& node) {
+    const Term& x = node.input(0);
+    const std::int64_t order = node.integer("p", 2);
+    require(order == 1 || order == 2, "its p is ", order, " but must be 1 or 2");
+    const Term norm = (order == 1 ? l1_norm : l2_norm)(b, x, {axis_of(node.integer("axis", -1), x.rank())});
+    return b.over(x, b.select(norm, norm, scalar(1)));
+}
+
+Term local_response_norm(Builder& b, NodeReader& node) {
+    const Term& x = node.input(0);
+    const std::int64_t size = std::clamp<std::int64_t>(node.integer("size"), 0, max_extent + 1);
+    const std::int64_t channels = channels_of(x);
+    const Term lines = b.reshape(b.times(x, x), {x.shape[0], 1, channels, product(x.shape, 2, x.rank())});
+    const Pool2d across({PoolKind::average_with_padding, {size, 1}, 1, {(size - 1) / 2, 0, size / 2, 0}});
+    const Term mean_square = b.reshape(b.apply(across, {lines}), x.shape);
+    const Term base = b.activate(mean_square, {Kind::affine, node.real("alpha", 1e-4F), node.real("bias", 1)});
+    return b.over(x, b.pointwise(PointwiseKind::power, {base, scalar(node.real("beta", 0.75F))}));
+}
+
+} // namespace
+
+std::vector<Lowering> arithmetic_lowerings() {
+    using B = Builder&;
+    using N = NodeReader&;
+    return {
+        {"Add", binary<BinaryKind::add>},
+        {"Sub", binary<BinaryKind::subtract>},
+        {"Mul", binary<BinaryKind::multiply>},
+        {"Div", binary<BinaryKind::divide>},
+        {"PRelu", binary<BinaryKind::prelu>},
+        {"And", binary<BinaryKind::minimum>},
+        {"Or", binary<BinaryKind::maximum>},
+        {"Sum", variadic<BinaryKind::add>},
+        {"Min", variadic<BinaryKind::minimum>},
+        {"Max", variadic<BinaryKind::maximum>},
+        {"Mean", [](B b, N n) { return b.over(variadic<BinaryKind::add>(b, n), scalar(double(n.input_count()))); }},
+        {"Pow", pointwise<PointwiseKind::power>},
+        {"Equal", pointwise<PointwiseKind::equal>},
+        {"Less", pointwise<PointwiseKind::less>},
+        {"Greater", pointwise<PointwiseKind::less, 1>},
+        {"LessOrEqual", pointwise<PointwiseKind::less_or_equal>},
+        {"GreaterOrEqual", pointwise<PointwiseKind::less_or_equal, 1>},
+        {"Xor", [](B b, N n) { return negation(b, pointwise<PointwiseKind::equal>(b, n)); }},
+        {"Not", [](B b, N n) { return negation(b, n.input(0)); }},
+        {"IsNaN",
+         [](B b, N n) {
+             return negation(b, b.pointwise(PointwiseKind::equal, {n.input(0), n.input(0)}));
+         }},
+        {"Where", [](B b, N n) { return b.select(n.input(0), n.input(1), n.input(2)); }},
+        {"Neg", [](B b, N n) { return b.times(n.input(0), -1); }},
+        {"Abs", [](B b, N n) { return magnitude(b, n.input(0)); }},
+        {"Sign", sign},
+        {"Clip", clip},
+        {"Mod", modulo},
+        {"Round", [](B b, N n) { return at_load(b, n, [](double x) { return std::nearbyint(x); }); }},
+        {"Sin", [](B b, N n) { return at_load(b, n, [](double x) { return std::sin(x); }); }},
+        {"Cos", [](B b, N n) { return at_load(b, n, [](double x) { return std::cos(x); }); }},
+        {"Cast", [](B b, N n) { return cast(b, n, ElementType(std::clamp<std::int64_t>(n.integer("to"), 0, 999))); }},
+        {"CastLike", [](B b, N n) { return cast(b, n, n.input(1).type); }},
+        {"Identity", [](B /*b*/, N n) { return n.input(0); }},
+        {"Dropout", dropout},
+
+        {"Relu", activation<Kind::relu>},
+        {"Sigmoid", activation<Kind::sigmoid>},
+        {"Tanh", activation<Kind::tanh>},
+        {"HardSwish", activation<Kind::hard_swish>},
+        {"Mish", activation<Kind::mish>},
+        {"Softplus", activation<Kind::softplus>},
+        {"Erf", activation<Kind::erf>},
+        {"Exp", activation<Kind::exp>},
+        {"Log", activation<Kind::log>},
+        {"Sqrt", activation<Kind::sqrt>},
+        {"Reciprocal", activation<Kind::reciprocal>},
+        {"Floor", activation<Kind::floor>},
+        {"Ceil", activation<Kind::ceil>},
+        {"LeakyRelu",
+         [](B b, N n) {
+             return b.activate(n.input(0), {Kind::leaky_relu, n.real("alpha", 0.01F)});
+         }},
+        {"Elu",
+         [](B b, N n) {
+             return b.activate(n.input(0), {Kind::elu, n.real("alpha", 1)});
+         }},
+        {"Selu",
+         [](B b, N n) {
+             return b.activate(n.input(0), {Kind::selu, n.real("alpha", 1.67326319F), n.real("gamma", 1.05070102F)});
+         }},
+        {"HardSigmoid",
+         [](B b, N n) {
+             return b.activate(n.input(0), {Kind::hard_sigmoid, n.real("alpha", 0.2F), n.real("beta", 0.5F)});
+         }},
+        {"Gelu",
+         [](B b, N n) {
+             return b.activate(n.input(0),
+                               n.choice("approximate", {"none", "tanh"}) == "tanh" ? Kind::gelu_tanh : Kind::gelu);
+         }},
+        {"Softsign", [](B b, N n) { return b.over(n.input(0), b.plus(magnitude(b, n.input(0)), scalar(1))); }},
+        {"ThresholdedRelu",
+         [](B b, N n) { return b.select(b.less(scalar(n.real("alpha", 1)), n.input(0)), n.input(0), scalar(0)); }},
+        {"Celu", celu},
+        {"Swish", swish},
+
+        {"ReduceSum", reduction<sum>},
+        {"ReduceMean", reduction<mean>},
+        {"ReduceMax", reduction<maximum>},
+        {"ReduceMin", reduction<plain<ReduceKind::minimum>>},
+        {"ReduceProd", reduction<plain<ReduceKind::product>>},
+        {"ReduceSumSquare", reduction<sum_of_squares>},
+        {"ReduceL1", reduction<l1_norm>},
+        {"ReduceL2", reduction<l2_norm>},
+        {"ReduceLogSum", reduction<log_of_sum>},
+        {"ReduceLogSumExp", reduction<log_sum_exp>},
+        {"ArgMax", index_of<ReduceKind::maximum>},
+        {"ArgMin", index_of<ReduceKind::minimum>},
+        {"Softmax", softmax},
+        {"LogSoftmax", log_softmax},
+
+        {"BatchNormalization", batch_norm},
+        {"InstanceNormalization", [](B b, N n) { return normalise_groups(b, n, channels_of(n.input(0))); }},
+        {"GroupNormalization", [](B b, N n) { return normalise_groups(b, n, n.integer("num_groups")); }},
+        {"LayerNormalization", layer_norm<true>},
+        {"RMSNormalization", layer_norm<false>},
+        {"LpNormalization", lp_norm},
+        {"LRN", local_response_norm},
+    };
+}
+
+} // namespace convoy::net::onnx
