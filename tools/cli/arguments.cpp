@@ -50,6 +50,21 @@ struct Flags {
         });
     }
 
+    template <class Value>
+    void choice(const std::string& name, const std::string& help,
+                const std::vector<std::pair<std::string, Value>>& choices,
+                const std::function<void(Value)>& take) const {
+        std::string names;
+        for (const auto& [choice_name, value] : choices) {
+            names += (names.empty() ? "" : ", ") + choice_name;
+        }
+        word(name, "NAME", help + ": " + names, [=](const std::string& given) {
+            const auto found = std::ranges::find(choices, given, &std::pair<std::string, Value>::first);
+            require(found != choices.end(), name, " takes one of ", names, ", not '", given, "'");
+            take(found->second);
+        });
+    }
+
     void flag(const std::string& name, const std::string& help, const std::function<void()>& take) const {
         command->add_flag_callback(name, take, help);
     }
@@ -88,15 +103,86 @@ void parse_size(std::string_view size, LoadOptions& load) {
     load.height = *height;
 }
 
+/// A number, or a fraction such as 1/255.
+std::optional<float> parse_ratio(std::string_view word) {
+    constexpr float most = 1e9F;
+    const std::size_t slash = word.find('/');
+    const auto above = parse_number(word.substr(0, slash), -most, most);
+    const auto below = slash == std::string_view::npos ? 1.F : parse_number(word.substr(slash + 1), 1 / most, most);
+    return above && below ? std::optional(*above / *below) : std::nullopt;
+}
+
+/// One number for all channels, or one for each.
+std::array<float, 3> parse_channels(const std::string& flag, const std::string& list, bool allows_zero) {
+    const std::vector<std::string> words = CLI::detail::split(list, ',');
+    std::array<float, 3> values{};
+    for (std::size_t channel = 0; channel < values.size(); ++channel) {
+        const auto value =
+            words.size() == 1 || words.size() == 3 ? parse_ratio(words[channel % words.size()]) : std::nullopt;
+        require(value && (allows_zero || *value != 0), flag, " takes one number or three, with commas between",
+                allows_zero ? "" : " and none zero", ", not '", list, "'");
+        values[channel] = *value;
+    }
+    return values;
+}
+
+void add_preprocessing(const Flags& flags, Options& options) {
+    const auto set = [&options](auto member, auto value) {
+        options.preprocessing.emplace_back([=](InputFormat& format) { format.*member = value; });
+    };
+    flags.word("--scale", "X", "An input is (sample * scale - mean) / deviation, for samples from 0 to 255 (1/255)",
+               [=](const std::string& word) {
+                   const float scale = parse_ratio(word).value_or(0);
+                   require(scale > 0, "--scale takes a positive number or a fraction, not '", word, "'");
+                   set(&InputFormat::scale, scale);
+               });
+    flags.word("--mean", "X[,X,X]", "For each of the network's channels (0)",
+               [=](const std::string& list) { set(&InputFormat::mean, parse_channels("--mean", list, true)); });
+    flags.word("--deviation", "X[,X,X]", "For each of the network's channels (1)", [=](const std::string& list) {
+        set(&InputFormat::deviation, parse_channels("--deviation", list, false));
+    });
+    flags.choice<ChannelOrder>("--channels", "The order of the colours",
+                               {{"rgb", ChannelOrder::rgb}, {"bgr", ChannelOrder::bgr}},
+                               [=](ChannelOrder order) { set(&InputFormat::order, order); });
+    flags.choice<Fit>(
+        "--fit", "How a picture comes to the network's size",
+        {{"stretch", Fit::stretch}, {"letterbox", Fit::letterbox}, {"letterbox-top-left", Fit::letterbox_top_left}},
+        [=](Fit fit) { set(&InputFormat::fit, fit); });
+    flags.word("--fill", "SAMPLE", "The grey of a letterbox's bars", [=](const std::string& word) {
+        const std::optional<float> sample = parse_number(word, 0.F, 255.F);
+        require(sample.has_value(), "--fill takes a number from 0 to 255, not '", word, "'");
+        set(&InputFormat::letterbox_sample, *sample);
+    });
+}
+
+void add_onnx_flags(const Flags& flags, Options& options) {
+    using enum Decoder;
+    flags.choice<Decoder>(
+        "--decoder", "How to read an ONNX detector's output",
+        {{"auto", automatic}, {"none", none}, {"yolov5", yolov5}, {"yolov8", yolov8}, {"yolox", yolox}},
+        [&](Decoder decoder) { options.load.decoder = decoder; });
+    const auto take = [&](const std::string& pair) {
+        const std::size_t equals = pair.find('=');
+        require(equals != std::string::npos && equals + 1 < pair.size(), "--input takes NAME=INPUT, not '", pair, "'");
+        require(options.named_inputs.emplace(pair.substr(0, equals), pair.substr(equals + 1)).second, "--input names '",
+                pair.substr(0, equals), "' twice");
+    };
+    flags.word("--input", "NAME=INPUT", "Feeds one of a model's further inputs; may be repeated", take)
+        ->trigger_on_parse();
+}
+
 Flags add_command(CLI::App& app, const char* name, const char* help, Options& options, bool needs_model = true) {
     const Flags flags{app.add_subcommand(name, help)};
-    flags.text("MODEL", "", "A Darknet .cfg file", options.model)->required(needs_model);
+    flags.text("MODEL", "", "An .onnx or a Darknet .cfg file", options.model)->required(needs_model);
     flags.text("--weights", "FILE", "Default: the .weights beside the .cfg", options.load.weights);
-    flags.word("--size", "WxH", "The network's input size. Default: an .npy input's, or the model's",
+    flags.word("--size", "WxH",
+               "The network's input size. Default: an .npy input's, the model's, or the first picture's",
                [&](const std::string& size) { parse_size(size, options.load); });
     flags.word("--precision", "TYPE", "f32 (default), tf32, f16 or bf16",
                [&](const std::string& type) { options.network.precision = parse_precision(type); });
     flags.flag("--exact", "The same bits on every backend", [&] { options.network.mode = Mode::exact; });
+    add_preprocessing(flags, options);
+    add_onnx_flags(flags, options);
     return flags;
 }
 
@@ -130,7 +216,8 @@ void add_run(CLI::App& app, Options& options, RuleFlags& rule) {
                               1'000'000);
     flags.text("--json", "FILE|-", "JSON Lines, a line for each frame of each stream", options.json);
     flags.text("--tensors", "DIR", "The outputs as output0.npy, output1.npy, ...", options.tensors);
-    flags.text("--render", "FILE|-", "A picture or a video with the boxes", options.render);
+    flags.text("--render", "FILE|-", "A picture or a video with the boxes, or of an image-to-image output",
+               options.render);
     flags.flag("--show-changes", "Tint what was recomputed in --render", [&] { options.show_changes = true; });
     flags.text("--stats", "FILE|-", "JSON: the time for each frame, and the share of the work done", options.stats);
 }

@@ -17,8 +17,14 @@ constexpr std::int64_t usual_frames = 30;
 constexpr std::int64_t warm_up_frames = 3;
 constexpr std::int64_t most_bytes_held = std::int64_t{1} << 30;
 
-/// Two frames of noise, which differ in a central rectangle that covers `share` of them.
-std::vector<Frame> synthetic_frames(const InputFormat& format, double share) {
+/// Two frames of noise, which differ in a central rectangle that covers `share` of them. Any further inputs are zero.
+std::vector<Frame> synthetic_frames(const Model& model, double share) {
+    const InputFormat& format = model.input;
+    require(format.width > 0, "the model's first input is not an image, [N, C, H, W]");
+    std::vector<Upload> others;
+    for (const Port& port : std::span(model.graph.inputs()).subspan(1)) {
+        others.push_back({HostTensor(DType::float32, model.graph.shape(port.value))});
+    }
     std::mt19937 random(1);
     std::uniform_real_distribution<float> noise(0, format.range());
     const Shape shape = {1, format.height, format.width, format.channels};
@@ -33,7 +39,7 @@ std::vector<Frame> synthetic_frames(const InputFormat& format, double share) {
         std::generate_n(values.begin() + pixel * format.channels, columns * format.channels,
                         [&] { return noise(random); });
     }
-    return {{first, Layout::nhwc}, {HostTensor(shape, std::move(values)), Layout::nhwc}};
+    return {{first, Layout::nhwc, {}, others}, {HostTensor(shape, std::move(values)), Layout::nhwc, {}, others}};
 }
 
 /// Decoding beforehand leaves every core to the network.
@@ -45,7 +51,7 @@ std::vector<Frame> read_frames(Input input, const InputFormat& format) {
             break;
         }
         bytes += frame->tensor.desc().span_bytes();
-        frames.push_back({frame->tensor, frame->layout});
+        frames.push_back({.tensor = frame->tensor, .layout = frame->layout, .others = frame->others});
     }
     return frames;
 }
@@ -69,7 +75,7 @@ Timing time_network(const Network& network, const std::optional<ChangeRule>& rul
     const auto play = [&](const std::function<void(const Frame&)>& run) {
         runner.reset();
         for (std::int64_t step = 0; step < warm_up_frames; ++step) {
-            runner.infer(frame_at(frames, step).tensor, frame_at(frames, step).layout);
+            frame_at(frames, step).infer(runner);
         }
         runner.clear_statistics();
         for (std::int64_t step = 0; step < count; ++step, progress.advance()) {
@@ -87,7 +93,7 @@ Timing time_network(const Network& network, const std::optional<ChangeRule>& rul
     });
     if (options.time_layers) {
         play([&](const Frame& frame) {
-            runner.upload(frame.tensor, frame.layout);
+            frame.upload_to(runner);
             runner.run_timed();
         });
     }
@@ -112,12 +118,12 @@ void bench_command(const Options& options) {
     Options reading = options;
     reading.frames = warm_up_frames + options.frames.value_or(usual_frames);
     std::vector<Input> inputs = open_inputs(reading);
-    OutputGuard guard(options, inputs);
-    guard.claim("--stats", options.stats);
     const Network network(device, load_model_for(options, inputs, MissingWeights::draw_at_random), options.network);
+    OutputGuard guard(options, network.model(), inputs);
+    guard.claim("--stats", options.stats);
     const InputFormat& format = network.model().input;
-    const std::vector<Frame> frames =
-        inputs.empty() ? synthetic_frames(format, options.changed_share) : read_frames(std::move(inputs[0]), format);
+    const std::vector<Frame> frames = inputs.empty() ? synthetic_frames(network.model(), options.changed_share)
+                                                     : read_frames(std::move(inputs[0]), format);
 
     std::string report =
         text(printable(options.model), has_weights(options) ? "" : " with random weights", ", ", describe(network),

@@ -3,6 +3,7 @@
 #include <convoy/net/detection.hpp>
 #include <convoy/net/runner.hpp>
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -14,7 +15,11 @@ namespace convoy::cli {
 struct Options {
     std::string model;
     std::vector<std::string> inputs;
+    /// What feeds each of a model's inputs after the first, by its name.
+    std::map<std::string, std::string> named_inputs;
     LoadOptions load;
+    /// Each changes one part of the model's own preprocessing.
+    std::vector<std::function<void(InputFormat&)>> preprocessing;
     NetworkOptions network;
     std::string backend;
     std::optional<ChangeRule> changes;

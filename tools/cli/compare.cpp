@@ -88,7 +88,7 @@ public:
 
     /// The reference has run this frame and given `expected`. Only the first difference is kept.
     void check_frame(const Frame& frame, const std::vector<HostTensor>& expected) {
-        const std::vector<HostTensor> outputs = other_.infer(frame.tensor, frame.layout);
+        const std::vector<HostTensor> outputs = frame.infer(other_);
         for (const auto& [ours, theirs] : pairs_) {
             const Layer& layer = reference_->network().layers()[ours];
             check(text("layer ", layer.name, " (", layer.op, ")"), reference_->read_layer(ours),
@@ -184,7 +184,7 @@ void compare_command(const Options& options) {
         if (!frame) {
             break;
         }
-        const std::vector<HostTensor> expected = reference.infer(frame->tensor, frame->layout);
+        const std::vector<HostTensor> expected = frame->infer(reference);
         for (Comparison& comparison : comparisons) {
             comparison.check_frame(*frame, expected);
             differ = differ || comparison.differs();

@@ -36,9 +36,10 @@ std::string summarise(const Options& options, const Network& network) {
     const Model& model = network.model();
     const std::string classes = text(" of ", model.classes(), " classes");
     std::vector<Row> rows = {{"model", options.model + (has_weights(options) ? "" : " (no weights found)")},
-                             {"kind", !model.heads.empty()    ? "detector" + classes
-                                      : model.is_classifier() ? "classifier" + classes
-                                                              : "tensors in, tensors out"},
+                             {"kind", !model.heads.empty()      ? "detector" + classes
+                                      : model.is_classifier()   ? "classifier" + classes
+                                      : model.is_image_to_image ? "image to image"
+                                                                : "tensors in, tensors out"},
                              {"planned for", describe(network)}};
     for (const auto& [role, ports] :
          {std::pair("input ", &model.graph.inputs()), {"output ", &model.graph.outputs()}}) {

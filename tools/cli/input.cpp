@@ -10,6 +10,41 @@
 #include <algorithm>
 
 namespace convoy::cli {
+namespace {
+
+bool is_onnx(const Options& options) { return media::extension_of(options.model) == ".onnx"; }
+
+/// A network that halves its maps and joins them again takes only multiples of its largest stride.
+Model load_at_a_size_that_fits(const std::string& path, LoadOptions load) {
+    constexpr std::int64_t usual_stride = 32;
+    try {
+        return load_model(path, load);
+    } catch (const Error& error) {
+        if (error.kind() != ErrorKind::bad_file ||
+            (load.open_width % usual_stride == 0 && load.open_height % usual_stride == 0)) {
+            throw;
+        }
+    }
+    for (std::int64_t* side : {&load.open_width, &load.open_height}) {
+        *side = (*side + usual_stride - 1) / usual_stride * usual_stride;
+    }
+    return load_model(path, load);
+}
+
+} // namespace
+
+void Frame::upload_to(Runner& runner) const {
+    runner.upload(tensor, layout);
+    for (std::size_t index = 0; index < others.size(); ++index) {
+        runner.upload(others[index].tensor, others[index].layout, index + 1);
+    }
+}
+
+std::vector<HostTensor> Frame::infer(Runner& runner) const {
+    upload_to(runner);
+    runner.run();
+    return runner.outputs();
+}
 
 Input::Input(std::string name, std::optional<std::int64_t> most_frames)
     : name_(std::move(name)), most_frames_(most_frames) {
@@ -36,7 +71,19 @@ void Input::suggest_size(LoadOptions& load) const {
     }
 }
 
-void Input::check(const InputFormat& format) const {
+void Input::offer_picture_size(LoadOptions& load) {
+    if (pictures_ && (read_ahead_ = pictures_->next())) {
+        load.open_width = read_ahead_->width;
+        load.open_height = read_ahead_->height;
+    }
+}
+
+void Input::connect(const Model& model, const Options& options) {
+    const InputFormat& format = model.input;
+    if (format.width == 0) {
+        fail(ErrorKind::unsupported, options.model, ": its first input is not an image, [N, C, H, W]");
+    }
+    others_ = open_named_inputs(model, options);
     if (tensors_) {
         const Shape& shape = tensors_->shape();
         if (shape != Shape{shape[0], format.channels, format.height, format.width}) {
@@ -54,7 +101,7 @@ std::optional<Frame> Input::next(const InputFormat& format) {
     Frame frame;
     if (tensors_) {
         frame.tensor = tensors_->next();
-    } else if ((frame.picture = pictures_->next())) {
+    } else if ((frame.picture = read_ahead_ ? std::exchange(read_ahead_, {}) : pictures_->next())) {
         frame.tensor = preprocess({frame.picture->rgb.data(), frame.picture->width, frame.picture->height}, format);
         frame.layout = Layout::nhwc;
     }
@@ -63,6 +110,9 @@ std::optional<Frame> Input::next(const InputFormat& format) {
             fail(ErrorKind::bad_file, name_ == "-" ? "standard input" : name_, ": the clip has no frames");
         }
         return std::nullopt;
+    }
+    for (NamedInput& other : others_) {
+        frame.others.push_back(other.next());
     }
     ++frames_read_;
     return frame;
@@ -79,10 +129,11 @@ std::vector<Input> open_inputs(const Options& options) {
 }
 
 bool has_weights(const Options& options) {
-    return !options.load.weights.empty() || access(default_weights_path(options.model).c_str(), F_OK) == 0;
+    return is_onnx(options) || !options.load.weights.empty() ||
+           access(default_weights_path(options.model).c_str(), F_OK) == 0;
 }
 
-Model load_model_for(const Options& options, std::span<const Input> inputs, MissingWeights missing) {
+Model load_model_for(const Options& options, std::span<Input> inputs, MissingWeights missing) {
     LoadOptions load = options.load;
     for (const Input& input : inputs) {
         input.suggest_size(load);
@@ -90,9 +141,16 @@ Model load_model_for(const Options& options, std::span<const Input> inputs, Miss
     if (missing == MissingWeights::draw_at_random && !has_weights(options)) {
         load.random_weights_seed = 1;
     }
-    Model model = load_model(options.model, load);
-    for (const Input& input : inputs) {
-        input.check(model.input);
+    if (is_onnx(options) && load.width == 0 && !inputs.empty()) {
+        inputs.front().offer_picture_size(load);
+    }
+    suggest_named_shapes(options, load);
+    Model model = load_at_a_size_that_fits(options.model, load);
+    for (const auto& change : options.preprocessing) {
+        change(model.input);
+    }
+    for (Input& input : inputs) {
+        input.connect(model, options);
     }
     return model;
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cli/commands.hpp"
-#include "media/video.hpp"
+#include "cli/named_input.hpp"
 
 #include <convoy/net/npy.hpp>
 
@@ -14,6 +14,11 @@ struct Frame {
     Layout layout = Layout::nchw;
     /// What the tensor was made of. Unset for an .npy file.
     std::optional<media::Picture> picture;
+    /// For the model's inputs after the first.
+    std::vector<Upload> others;
+
+    void upload_to(Runner& runner) const;
+    std::vector<HostTensor> infer(Runner& runner) const;
 };
 
 /// One INPUT of the command line.
@@ -30,8 +35,11 @@ public:
 
     /// Gives the network the size of an .npy file, unless it has one.
     void suggest_size(LoadOptions& load) const;
-    /// Throws if it is an .npy file that does not fit.
-    void check(const InputFormat& format) const;
+    /// Offers the first picture's size, for a model that leaves its own open.
+    void offer_picture_size(LoadOptions& load);
+    /// Throws if it does not fit the model, and opens what the options name for the model's other inputs.
+    void connect(const Model& model, const Options& options);
+    const std::vector<NamedInput>& others() const { return others_; }
 
     /// Unset after the last. An input with no frames at all is an error.
     std::optional<Frame> next(const InputFormat& format);
@@ -41,6 +49,8 @@ private:
     std::optional<std::int64_t> most_frames_;
     std::int64_t frames_read_ = 0;
     std::unique_ptr<media::Source> pictures_;
+    std::optional<media::Picture> read_ahead_;
+    std::vector<NamedInput> others_;
     std::optional<NpyReader> tensors_;
     media::SourceInfo tensor_info_;
 };
@@ -50,7 +60,7 @@ std::vector<Input> open_inputs(const Options& options);
 enum class MissingWeights { refuse, draw_at_random };
 
 /// The model, at the size that the options or the inputs give it.
-Model load_model_for(const Options& options, std::span<const Input> inputs, MissingWeights missing);
+Model load_model_for(const Options& options, std::span<Input> inputs, MissingWeights missing);
 bool has_weights(const Options& options);
 
 } // namespace convoy::cli

@@ -12,10 +12,13 @@
 
 namespace convoy::cli {
 
-OutputGuard::OutputGuard(const Options& options, std::span<const Input> inputs) {
+OutputGuard::OutputGuard(const Options& options, const Model& model, std::span<const Input> inputs) {
     protect(options.model, "the model");
     protect(options.load.weights, "the model's weights");
     protect(default_weights_path(options.model), "the model's weights");
+    for (const std::string& file : model.data_files) {
+        protect(file, "the model's weights");
+    }
     protect(options.names, "the class names");
     for (const std::string& input : options.inputs) {
         protect(input == "-" ? "/dev/stdin" : input, "an input");
@@ -23,6 +26,11 @@ OutputGuard::OutputGuard(const Options& options, std::span<const Input> inputs) 
     for (const Input& input : inputs) {
         for (const std::string& file : input.info().files) {
             protect(file, "an input");
+        }
+        for (const NamedInput& other : input.others()) {
+            for (const std::string& file : other.files()) {
+                protect(file, "an input");
+            }
         }
     }
 }

@@ -14,7 +14,7 @@ namespace convoy::cli {
 class OutputGuard {
 public:
     /// Protects the model, its weights, the names and the inputs.
-    OutputGuard(const Options& options, std::span<const Input> inputs);
+    OutputGuard(const Options& options, const Model& model, std::span<const Input> inputs);
     /// Removes the files and folders that it made and that are still empty.
     ~OutputGuard();
     OutputGuard(const OutputGuard&) = delete;

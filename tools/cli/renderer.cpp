@@ -1,6 +1,7 @@
 #include "cli/renderer.hpp"
 
 #include "cli/console.hpp"
+#include "cli/pictures.hpp"
 #include "media/draw.hpp"
 #include "media/formats.hpp"
 #include "media/io.hpp"
@@ -21,22 +22,6 @@ constexpr int class_line_spacing = 40;
 /// "out.mp4" and "1" give "out-1.mp4".
 std::string with_suffix(std::string path, const std::string& suffix) {
     return path.insert(path.size() - media::extension_of(path).size(), "-" + suffix);
-}
-
-/// Undoes the preprocessing of a [1, C, H, W] frame. With other than three channels, it shows the first.
-media::Picture picture_of(const HostTensor& frame, const InputFormat& format) {
-    media::Picture picture(static_cast<int>(format.width), static_cast<int>(format.height));
-    const std::size_t pixels = picture.rgb.size() / 3;
-    const std::span<const float> values = frame.floats();
-    for (std::size_t colour = 0; colour < 3; ++colour) {
-        const std::size_t channel = format.channels != 3 ? 0 : format.order == ChannelOrder::rgb ? colour : 2 - colour;
-        for (std::size_t i = 0; i < pixels; ++i) {
-            const float sample =
-                (values[channel * pixels + i] * format.deviation[channel] + format.mean[channel]) / format.scale;
-            picture.rgb[3 * i + colour] = sample > 0 ? std::lround(std::min(sample, 255.F)) : 0;
-        }
-    }
-    return picture;
 }
 
 template <class Number> media::Rectangle rectangle(Number left, Number top, Number right, Number bottom) {
@@ -78,7 +63,7 @@ std::string Renderer::picture_path(std::int64_t frame) const {
 }
 
 void Renderer::add(Frame frame, const InputFormat& format, const FrameResult& result, const HostTensor& changed) {
-    media::Picture picture = frame.picture ? std::move(*frame.picture) : picture_of(frame.tensor, format);
+    media::Picture picture = frame.picture ? std::move(*frame.picture) : picture_of_input(frame.tensor, format);
     if (changed) {
         const auto [left, top, width, height] = place_picture(format, picture.width, picture.height);
         media::tint(picture, static_cast<const std::uint8_t*>(changed.data()), format.width,

@@ -7,6 +7,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
@@ -56,8 +57,22 @@ std::string text_lines(const FrameResult& result) {
     return lines;
 }
 
+std::string text_lines(const FrameResult& result, const std::vector<Port>& ports,
+                       const std::vector<HostTensor>& outputs) {
+    std::string lines = text("stream ", result.stream, ", frame ", result.frame, ":\n");
+    for (std::size_t index = 0; index < outputs.size(); ++index) {
+        lines += text("  ", printable(ports[index].name), "  ", to_string(outputs[index].shape()));
+        if (outputs[index].elements() > 0) {
+            const auto [least, most] = std::ranges::minmax(outputs[index].floats());
+            lines += text(", from ", least, " to ", most);
+        }
+        lines += '\n';
+    }
+    return lines;
+}
+
 void Measurement::run(Runner& runner, const Frame& frame) {
-    runner.upload(frame.tensor, frame.layout);
+    frame.upload_to(runner);
     runner.synchronize();
     const Stopwatch clock;
     runner.run();

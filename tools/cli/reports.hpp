@@ -21,6 +21,9 @@ struct FrameResult {
 /// Each ends in a line feed. In JSON, bytes that are not UTF-8 become U+FFFD.
 std::string json_line(const FrameResult& result);
 std::string text_lines(const FrameResult& result);
+/// For a model that finds neither boxes nor classes: each output's shape and range.
+std::string text_lines(const FrameResult& result, const std::vector<Port>& ports,
+                       const std::vector<HostTensor>& outputs);
 
 /// What one or several runners did.
 struct Measurement {

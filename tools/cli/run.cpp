@@ -1,4 +1,5 @@
 #include "cli/console.hpp"
+#include "cli/pictures.hpp"
 #include "cli/renderer.hpp"
 #include "media/io.hpp"
 
@@ -27,8 +28,8 @@ struct Feed {
 class Run {
 public:
     Run(const Options& options, const std::shared_ptr<Device>& device, std::vector<Input> inputs)
-        : options_(options), guard_(options, inputs),
-          network_(device, load_model_for(options, inputs, MissingWeights::refuse), options.network) {
+        : options_(options), network_(device, load_model_for(options, inputs, MissingWeights::refuse), options.network),
+          guard_(options, model(), inputs) {
         if (!options.names.empty()) {
             names_ = read_class_names(options.names, model().classes());
         }
@@ -135,7 +136,8 @@ private:
             if (output == feed.tensors.size()) {
                 feed.tensors.emplace_back(feed.tensor_paths[output]);
             }
-            feed.tensors[output].append(outputs[output]);
+            feed.tensors[output].append(outputs[output].shape().empty() ? outputs[output].reshaped({1})
+                                                                        : outputs[output]);
         }
 
         InputFormat format = model().input;
@@ -146,9 +148,12 @@ private:
         if (!options_.json.empty()) {
             json_.write(json_line(result));
         } else if (prints_text()) {
-            print(text_lines(result));
+            print(model().classes() > 0 ? text_lines(result) : text_lines(result, model().graph.outputs(), outputs));
         }
         if (feed.renderer) {
+            if (model().is_image_to_image) {
+                frame.picture = picture_of_output(outputs.front(), frame, format);
+            }
             feed.renderer->add(std::move(frame), format, result,
                                options_.show_changes ? runner.changed_pixels() : HostTensor());
         }
@@ -196,8 +201,8 @@ private:
     }
 
     const Options& options_;
-    OutputGuard guard_;
     Network network_;
+    OutputGuard guard_;
     std::vector<std::string> names_;
     media::RecordFile json_{options_.json};
     std::list<Feed> feeds_;

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "cli/commands.hpp"
+#include "media/video.hpp"
+
+#include <convoy/net/npy.hpp>
+
+namespace convoy::cli {
+
+struct Upload {
+    HostTensor tensor;
+    Layout layout = Layout::nchw;
+};
+
+/// What --input feeds to one of a model's inputs after the first. A single picture, or an .npy file of the input's own
+/// shape, serves for every frame. Anything else gives a frame for each frame of the stream.
+class NamedInput {
+public:
+    /// Pictures are preprocessed as the first input's are.
+    NamedInput(std::string source, const Shape& shape, const InputFormat& first_format);
+
+    Upload next();
+    std::vector<std::string> files() const;
+
+private:
+    std::string source_;
+    InputFormat format_;
+    std::unique_ptr<media::Source> pictures_;
+    std::optional<NpyReader> tensors_;
+    Upload held_;
+};
+
+/// Gives each input that an .npy file feeds the sizes of one frame of that file, where the model leaves them open.
+void suggest_named_shapes(const Options& options, LoadOptions& load);
+/// In the model's order. Each input after the first must be named, and no other.
+std::vector<NamedInput> open_named_inputs(const Model& model, const Options& options);
+
+} // namespace convoy::cli

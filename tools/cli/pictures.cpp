@@ -1,0 +1,98 @@
+#include "cli/pictures.hpp"
+
+#include "media/draw.hpp"
+
+#include <convoy/net/preprocess.hpp>
+
+#include <algorithm>
+#include <cmath>
+
+namespace convoy::cli {
+namespace {
+
+/// The planes of a tensor that ends in a height and a width.
+struct Planes {
+    explicit Planes(const HostTensor& tensor)
+        : values(tensor.floats()), channels(tensor.shape().size() == 4 ? tensor.shape()[1] : 1),
+          height(tensor.shape().end()[-2]), width(tensor.shape().back()) {}
+
+    float at(std::int64_t channel, std::int64_t x, std::int64_t y) const {
+        return values[(channel * height + y) * width + x];
+    }
+
+    std::span<const float> values;
+    std::int64_t channels, height, width;
+};
+
+media::Picture denormalised(const Planes& planes, const Placement& part, const InputFormat& format) {
+    media::check_picture_size("the picture to render", part.width, part.height);
+    media::Picture picture(static_cast<int>(part.width), static_cast<int>(part.height));
+    for (std::int64_t colour = 0; colour < 3; ++colour) {
+        const std::int64_t channel = planes.channels != 3 ? 0 : format.order == ChannelOrder::rgb ? colour : 2 - colour;
+        for (std::int64_t y = 0; y < part.height; ++y) {
+            for (std::int64_t x = 0; x < part.width; ++x) {
+                const float value = planes.at(channel, part.left + x, part.top + y);
+                const float sample = (value * format.deviation[channel] + format.mean[channel]) / format.scale;
+                picture.at(x, y)[colour] = sample > 0 ? std::lround(std::min(sample, 255.F)) : 0;
+            }
+        }
+    }
+    return picture;
+}
+
+/// The channel with the highest score, or a single channel's own number.
+std::int64_t class_at(const Planes& planes, std::int64_t x, std::int64_t y) {
+    std::int64_t best = 0;
+    for (std::int64_t channel = 1; channel < planes.channels; ++channel) {
+        best = planes.at(channel, x, y) > planes.at(best, x, y) ? channel : best;
+    }
+    return planes.channels > 1 || !(planes.at(0, x, y) > 0) ? best : std::lround(std::min(planes.at(0, x, y), 1e9F));
+}
+
+/// Class 0 is the background, and stays as it is.
+void tint_by_class(media::Picture& picture, const Planes& planes, const Placement& part) {
+    for (std::int64_t y = 0; y < picture.height; ++y) {
+        for (std::int64_t x = 0; x < picture.width; ++x) {
+            const std::int64_t index = class_at(planes, part.left + x * part.width / picture.width,
+                                                part.top + y * part.height / picture.height);
+            if (index > 0) {
+                const media::Colour colour = media::distinct_colour(index);
+                std::transform(colour.begin(), colour.end(), picture.at(x, y), picture.at(x, y),
+                               [](int tint, int own) { return (tint + own) / 2; });
+            }
+        }
+    }
+}
+
+/// The part of the output that the frame's own pixels cover.
+Placement covered_part(const Planes& planes, const Frame& frame, const InputFormat& format) {
+    const Placement place = frame.picture ? place_picture(format, frame.picture->width, frame.picture->height)
+                                          : Placement{0, 0, format.width, format.height};
+    return {place.left * planes.width / format.width, place.top * planes.height / format.height,
+            std::max<std::int64_t>(place.width * planes.width / format.width, 1),
+            std::max<std::int64_t>(place.height * planes.height / format.height, 1)};
+}
+
+bool is_whole(float value) { return std::floor(value) == value; }
+
+} // namespace
+
+media::Picture picture_of_input(const HostTensor& frame, const InputFormat& format) {
+    return denormalised(Planes(frame), {0, 0, format.width, format.height}, format);
+}
+
+media::Picture picture_of_output(const HostTensor& output, const Frame& frame, const InputFormat& format) {
+    const Planes planes(output);
+    const Placement part = covered_part(planes, frame, format);
+    if (output.shape().size() == 4 && planes.channels == format.channels) {
+        return denormalised(planes, part, format);
+    }
+    if (planes.channels == 1 && !std::ranges::all_of(planes.values, is_whole)) {
+        return denormalised(planes, part, InputFormat());
+    }
+    media::Picture picture = frame.picture ? *frame.picture : picture_of_input(frame.tensor, format);
+    tint_by_class(picture, planes, part);
+    return picture;
+}
+
+} // namespace convoy::cli
