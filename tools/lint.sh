@@ -3,7 +3,7 @@
 # Paths are from the repository's root. CONVOY_PRESET names the build whose flags clang-tidy uses.
 set -euo pipefail
 source "$(dirname "$0")/setup.sh"
-install_packages git clang-format clang-tidy libomp-dev shellcheck python3 python3-venv
+install_packages git clang-format clang-tidy libomp-dev shellcheck python3
 
 code=() sources=() python=() typed=() scripts=()
 while IFS= read -r -d '' file; do
@@ -36,12 +36,7 @@ if ((${#scripts[@]})); then
     check shellcheck shellcheck --external-sources --source-path=SCRIPTDIR:tools --exclude=SC2119 "${scripts[@]}"
 fi
 if ((${#python[@]})); then
-    venv=${XDG_CACHE_HOME:-$HOME/.cache}/convoy/venv
-    if ! cmp -s tools/checks/requirements.txt "$venv/requirements.txt"; then
-        python3 -m venv --clear "$venv"
-        "$venv/bin/pip" install --quiet --disable-pip-version-check -r tools/checks/requirements.txt
-        cp tools/checks/requirements.txt "$venv"
-    fi
+    make_venv venv tools/checks/requirements.txt
     check "ruff check" "$venv/bin/ruff" check --quiet "${python[@]}"
     check "ruff format" "$venv/bin/ruff" format --quiet --diff "${python[@]}"
     if ((${#typed[@]})); then

@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# pytest.sh FILE [PYTEST_OPTION...] runs tests in CONVOY_ONNX_PYTHON, or else python3. Status 77 means skipped: that
+# Python lacks what requirements.txt lists, or every test lacked something.
+set -euo pipefail
+python=${CONVOY_ONNX_PYTHON:-python3}
+if ! "$python" -c 'import onnx, onnxruntime, pytest' 2>/dev/null; then
+    echo "Skipped: $python lacks the packages of tests/onnx/requirements.txt; CONVOY_ONNX_PYTHON names another"
+    exit 77
+fi
+report=$(mktemp)
+trap 'rm -f "$report"' EXIT
+"$python" -B -m pytest -q -rsf -p no:cacheprovider "$@" | tee "$report"
+tail -n 1 "$report" | grep -q passed || exit 77
