@@ -67,6 +67,7 @@ TEST_CASE_FIXTURE(BadModel, "small files that ask for too much") {
     SUBCASE("tiles") { check_refused(node("Tile", {x, integers({1, 1, 1, huge * huge})}), "too large"); }
     SUBCASE("a resize") { check_refused(node("Resize", {x, "", "", integers({1, 2, huge, huge})}), "too large"); }
     SUBCASE("a padding") { check_refused(node("Pad", {x, integers({0, 0, 0, INT64_MAX, 0, 0, 0, 1})}), "cannot pad"); }
+    SUBCASE("a sum") { check_refused(node("Sum", Names(140000, x)), "it takes over 131072 steps"); }
     SUBCASE("an input") { check_refused(input({1, 3, huge, huge}), "too large"); }
 }
 

@@ -4,6 +4,8 @@
 
 #include "program.hpp"
 
+#include <convoy/ops/geometry.hpp>
+
 #include <algorithm>
 #include <cstring>
 #include <numeric>
@@ -13,6 +15,8 @@ namespace {
 
 /// Weights may be cast, transposed and scaled on their way.
 constexpr std::int64_t folds_of_each_stored_value = 8;
+/// One node, such as a long Sum, can become any number of the graph's.
+constexpr std::size_t max_steps = 2 * max_nodes;
 
 Shape with_size(Shape shape, std::size_t axis, std::int64_t size) {
     shape[axis] = size;
@@ -37,6 +41,9 @@ bool has_fill(const AxisSampling& sampling) { return std::ranges::count(sampling
 
 /// The slices that a focus layer joins are one shuffle.
 std::optional<Shuffle2dOptions> as_one_shuffle(const std::vector<Term>& parts) {
+    if (parts.size() > max_concatenated_inputs) {
+        return std::nullopt;
+    }
     Shuffle2dOptions whole;
     for (const Term& part : parts) {
         const std::optional<Arrangement>& first = parts[0].arrangement;
@@ -77,6 +84,7 @@ Term Builder::term_of(Value value, ElementType type) const {
     Term term{.shape = graph_.shape(value), .type = type, .value = value};
     require(term.elements() <= max_tensor_elements, "the tensor ", to_string(term.shape),
             " is too large: the limit is ", max_tensor_elements, " values");
+    require(graph_.nodes().size() <= max_steps, "the model is too large: it takes over ", max_steps, " steps");
     // So the operations need only handle an empty tensor that is a constant.
     return term.elements() > 0 ? term : constant_term(HostTensor(held_as(type), term.shape), type);
 }

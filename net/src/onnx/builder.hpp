@@ -12,7 +12,7 @@ namespace convoy::net::onnx {
 /// Of one tensor at run time.
 inline constexpr std::int64_t max_tensor_elements = std::int64_t{1} << 34;
 /// Of the constants and tables that loading computes, in all, beyond a few for each stored value.
-inline constexpr std::int64_t max_folded_elements = std::int64_t{1} << 27;
+inline constexpr std::int64_t max_folded_elements = std::int64_t{1} << 28;
 
 /// Rising, without repeats.
 using Axes = std::vector<std::size_t>;
