@@ -44,6 +44,7 @@ struct Layer {
     std::vector<Input> inputs;
     std::vector<Tensor> outputs, expected;
     double flops = 0, bytes = 0;
+    int count = 1;
 };
 
 /// Reports nothing when the kernel declines a layer.
@@ -56,10 +57,11 @@ void run_layers(const Bench& bench, const std::string& name, std::span<const Lay
         if (!call) {
             return;
         }
-        calls.push_back(*call);
-        row.flops += layer.flops;
-        row.bytes += layer.bytes;
         row.scratch = std::max(row.scratch, call->plan->scratch_bytes());
+        const int count = layers.size() > 1 ? layer.count : 1;
+        calls.insert(calls.end(), count, *call);
+        row.flops += count * layer.flops;
+        row.bytes += count * layer.bytes;
         for (const Tensor& output : layer.outputs) {
             bench.stream().fill_span(output, cases::poison_byte);
         }
@@ -131,14 +133,16 @@ double Bench::time(const std::vector<std::vector<Call>>& frames) const {
     return samples[samples.size() / 2];
 }
 
-void Bench::run_cases(const std::string& name, const std::vector<Case>& layers, const Variant& variant) const {
+void Bench::run_cases(const std::string& name, const std::vector<Case>& layers, const Variant& variant,
+                      const std::vector<int>& counts) const {
     if (!wants(name, variant.precision)) {
         return;
     }
     std::vector<Layer> resident;
     resident.reserve(layers.size());
     for (const Case& layer : layers) {
-        resident.emplace_back(*stream_, layer, variant);
+        const int count = counts.empty() ? 1 : counts.at(resident.size());
+        resident.emplace_back(*stream_, layer, variant).count = count;
     }
     const bool several = layers.size() > 1;
     if (several) {

@@ -50,7 +50,9 @@ public:
     double time(const std::vector<std::vector<Call>>& frames) const;
 
     /// Times the cases as one recording, checks their results against exact mode, and reports a row.
-    void run_cases(const std::string& name, const std::vector<Case>& layers, const Variant& variant) const;
+    /// `counts`, when given, says how many times in a row each case runs.
+    void run_cases(const std::string& name, const std::vector<Case>& layers, const Variant& variant,
+                   const std::vector<int>& counts = {}) const;
 
 private:
     std::unique_ptr<Stream> stream_;

@@ -11,6 +11,7 @@ from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
+import involution_peers
 import torch
 from torch.nn import functional
 
@@ -216,12 +217,23 @@ def conv_backward(precision: str) -> None:
         report(f"conv-backward/{precision}/{name}/nhwc", microseconds([step], copies=4), "cuDNN on one input")
 
 
+def rednet(precision: str) -> None:
+    dtype = DTYPES[precision]
+    compiled = torch.compile(involution_peers.by_shifts, dynamic=False)
+    total = 0.0
+    for layer in involution_peers.REDNET101:
+        image, kernel = (noise(shape, dtype, torch.contiguous_format) for shape in layer.shapes(256))
+        total += layer.repeats * microseconds([partial(compiled, image, kernel, layer.stride)])
+    report(f"rednet/{precision}/forward/nchw", total, "torch.compile")
+
+
 SECTIONS = {
     "four-conv": four_conv,
     "hardnet": hardnet,
     "layer": typical_layers,
     "deform": deform,
     "conv-backward": conv_backward,
+    "rednet": rednet,
 }
 
 

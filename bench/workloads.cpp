@@ -7,6 +7,7 @@ namespace convoy::bench {
 // A workload is a file with one such function, declared here and listed below.
 void four_conv(const Bench& bench);
 void hardnet(const Bench& bench);
+void rednet(const Bench& bench);
 void typical_layers(const Bench& bench);
 void deformable_convolution(const Bench& bench);
 void deformable_aggregation(const Bench& bench);
@@ -39,6 +40,7 @@ void run_workloads(const Bench& bench) {
     for (const auto workload : {
              four_conv,
              hardnet,
+             rednet,
              typical_layers,
              deformable_convolution,
              deformable_aggregation,

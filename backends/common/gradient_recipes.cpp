@@ -68,11 +68,12 @@ JoinedImages ConvBackwardLayout::joined_images(const Inputs& inputs) const {
 ParameterGradients::ParameterGradients(const Problem& problem, std::optional<std::size_t> weight_index,
                                        std::optional<std::size_t> bias_index, std::int32_t groups)
     : backward_(problem), weight_index_(weight_index), bias_index_(bias_index) {
-    if (!weight_index || (!backward_.wants(weight_index) && !backward_.wants(bias_index))) {
+    if (!backward_.wants(weight_index) && !backward_.wants(bias_index)) {
         return;
     }
-    const ImageSize weight = size_of_image(problem.inputs[*weight_index].shape);
     const ImageSize output = size_of_image(problem.inputs[0].shape);
+    const ImageSize weight =
+        weight_index ? size_of_image(problem.inputs[*weight_index].shape) : ImageSize{output.channels, 1, 1, 1};
     sums_ = {.output = output,
              .group_inputs = weight.channels,
              .group_filters = weight.images / groups,

@@ -1,4 +1,5 @@
 #include "common/gradient_recipes.hpp"
+#include "common/involution_recipes.hpp"
 #include "common/pointwise_recipes.hpp"
 #include "common/recipes.hpp"
 #include "common/reduce_recipe.hpp"
@@ -30,6 +31,12 @@ std::vector<Kernel> kernel_table() {
         {"deform_aggregate", "general", TaskPlan<AggregateRecipe>::offer},
         {"deform_aggregate_backward", "simd", offer_simd_deform_backward},
         {"deform_aggregate_backward", "general", TaskPlan<DeformBackwardRecipe>::offer},
+        {"involution2d", "simd", offer_simd_involution},
+        {"involution2d", "general", PixelPlan<InvolutionRecipe>::offer},
+        {"fused_involution2d", "simd", offer_simd_involution},
+        {"fused_involution2d", "general", PixelPlan<FusedInvolutionRecipe>::offer},
+        {"involution2d_backward", "simd", offer_simd_involution},
+        {"involution2d_backward", "general", TaskPlan<InvolutionBackwardRecipe>::offer},
         {"pool2d", "simd", offer_simd_pool},
         {"pool2d", "general", PixelPlan<PoolRecipe>::offer},
         {"resample2d", "simd", offer_simd_resample},

@@ -6,6 +6,8 @@
 namespace convoy::cpu {
 
 Offer offer_simd_conv(Device& device, const Problem& problem);
+/// For the forward op, the fused one and the backward one.
+Offer offer_simd_involution(Device& device, const Problem& problem);
 Offer offer_simd_pool(Device& device, const Problem& problem);
 Offer offer_simd_resample(Device& device, const Problem& problem);
 /// For `Concat`, and for `Copy` as the concatenation of one image.

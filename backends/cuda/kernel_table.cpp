@@ -1,4 +1,5 @@
 #include "common/gradient_recipes.hpp"
+#include "common/involution_recipes.hpp"
 #include "common/pointwise_recipes.hpp"
 #include "common/recipes.hpp"
 #include "common/reduce_recipe.hpp"
@@ -8,6 +9,7 @@
 #include "cuda/cuda_backend.hpp"
 #include "cuda/deform/deform_plans.hpp"
 #include "cuda/general_plans.hpp"
+#include "cuda/involution/plans.hpp"
 
 namespace convoy::cuda {
 namespace {
@@ -38,6 +40,15 @@ std::vector<Kernel> kernel_table() {
         {"deform_aggregate", "general", TaskPlan<AggregateRecipe>::offer},
         {"deform_aggregate_backward", "gather", offer_deform_backward},
         {"deform_aggregate_backward", "general", TaskPlan<DeformBackwardRecipe>::offer},
+        {"involution2d", "mma", offer_mma_involution},
+        {"involution2d", "fma", offer_fma_involution},
+        {"involution2d", "general", PixelPlan<InvolutionRecipe>::offer},
+        {"fused_involution2d", "mma", offer_mma_involution},
+        {"fused_involution2d", "fma", offer_fma_involution},
+        {"fused_involution2d", "general", PixelPlan<FusedInvolutionRecipe>::offer},
+        {"involution2d_backward", "mma", offer_mma_involution},
+        {"involution2d_backward", "fma", offer_fma_involution},
+        {"involution2d_backward", "general", TaskPlan<InvolutionBackwardRecipe>::offer},
         {"pool2d", "general", PixelPlan<PoolRecipe>::offer},
         {"resample2d", "general", PixelPlan<ResampleRecipe>::offer},
         {"shuffle2d", "general", PixelPlan<ShuffleRecipe>::offer},

@@ -1,6 +1,7 @@
 // The deformable ops and the convolutions' gradients as a C++ user meets them. The table has the layouts, types,
 // batches and geometries.
 
+#include "ops/harness/by_hand.hpp"
 #include "ops/table/deform_case.hpp"
 #include "ops/table/resident.hpp"
 #include "support/testing.hpp"
@@ -15,33 +16,9 @@ namespace convoy::cases {
 namespace {
 
 using testing::test_device;
-using Values = std::vector<double>;
 
 constexpr PlanOptions both_modes[] = {{Mode::fast}, {Mode::exact}};
 constexpr Activation leaky = {ActivationKind::leaky_relu, 0.25F};
-
-Tensor tensor_of(const Shape& shape, const Values& values, DType dtype = DType::float32) {
-    const HostTensor host(dtype, shape);
-    for (std::int64_t index = 0; index < host.elements(); ++index) {
-        host.set(index, values[index % values.size()]);
-    }
-    return test_device()->upload(host);
-}
-
-Values values_of(const Tensor& tensor) {
-    const HostTensor host = test_device()->create_stream()->read(tensor);
-    Values values(host.elements());
-    for (std::int64_t index = 0; index < host.elements(); ++index) {
-        values[index] = host.get(index);
-    }
-    return values;
-}
-
-Values drawn(const Shape& shape, Random& random, double limit = 1) {
-    Values values(element_count(shape));
-    std::ranges::generate(values, [&] { return random.real(-limit, limit); });
-    return values;
-}
 
 /// A deformable convolution by a weight of one, and an aggregation of one tap: both give the sample itself.
 struct SingleTap {
@@ -166,55 +143,6 @@ TEST_CASE("with zero offsets, deformable convolution is plain convolution") {
     CHECK(std::ranges::equal(found, expected, [](double a, double b) { return std::abs(a - b) <= 1e-12; }));
 }
 
-/// Compares every element of every gradient with a central difference of `sum(gradient * forward)`.
-void check_differences(const Case& tested) {
-    INFO(tested.name);
-    const auto& op = dynamic_cast<const Backward&>(*tested.op);
-    Random random(tested.name);
-    const Values gradient = drawn(tested.inputs[0].shape, random);
-    const std::size_t count = tested.inputs.size() - (op.forward_output_index() ? 2 : 1);
-    std::vector<Values> values;
-    std::vector<Input> inputs;
-    for (std::size_t index = 0; index < count; ++index) {
-        const Shape& shape = tested.inputs[Backward::input_index(index)].shape;
-        inputs.emplace_back(tensor_of(shape, values.emplace_back(drawn(shape, random, 1.5)), DType::float64));
-    }
-    std::vector<Input> all{tensor_of(tested.inputs[0].shape, gradient, DType::float64)};
-    all.insert(all.end(), inputs.begin(), inputs.end());
-    if (op.forward_output_index()) {
-        all.emplace_back(evaluate(op.forward(), inputs)[0]);
-    }
-    const std::vector<Tensor> gradients = evaluate(op, all);
-
-    const auto stream = test_device()->create_stream();
-    const Tensor output = test_device()->empty(std::get<Tensor>(all[0]).desc());
-    const Call forward = prepare(op.forward(), inputs, {output});
-    constexpr double step = 1e-6;
-    for (std::size_t index = 0; index < count; ++index) {
-        const Values found = values_of(gradients[index]);
-        const auto loss_with = [&](std::size_t element, double shift) {
-            Values moved = values[index];
-            moved[element] += shift;
-            stream->write_span(std::get<Tensor>(inputs[index]), moved.data());
-            stream->enqueue(forward);
-            const HostTensor result = stream->read(output);
-            double loss = 0;
-            for (std::int64_t place = 0; place < result.elements(); ++place) {
-                loss += result.get(place) * gradient[place];
-            }
-            return loss;
-        };
-        int wrong = 0;
-        for (std::size_t element = 0; element < found.size(); ++element) {
-            const double slope = (loss_with(element, step) - loss_with(element, -step)) / (2 * step);
-            wrong += std::abs(found[element] - slope) <= 1e-7 ? 0 : 1;
-        }
-        loss_with(0, 0);
-        CHECK_MESSAGE(wrong == 0, "in the gradient of input ", index);
-        CHECK(std::ranges::any_of(found, [](double value) { return std::abs(value) > 0.1; }));
-    }
-}
-
 TEST_CASE("gradients match finite differences in float64") {
     const ConvLayer odd{{6}, 4, {5, 4}, {3, 2}, 1, {2, 1}, Padding2d(2, 0, 1, 1), {2, 1}, 2, true, leaky};
     ConvLayer joined = odd;
@@ -251,39 +179,50 @@ TEST_CASE("exact gradients repeat, and do not depend on the rest of the batch") 
 
 TEST_CASE("a wrong deformable or backward call names the op and both sides") {
     const auto blank = [](const Shape& shape, DType dtype = DType::float32) { return tensor_of(shape, {0}, dtype); };
-    const auto check = [](const std::function<void()>& call, std::initializer_list<const char*> parts) {
-        const std::string message = testing::error_of(call);
-        CHECK_MESSAGE(message.starts_with(text(*parts.begin(), ": ")), message);
-        for (const char* part : parts) {
-            CHECK_MESSAGE(message.find(part) != std::string::npos, message, " lacks ", std::string(part));
-        }
-    };
     const Tensor image = blank({1, 4, 12, 12});
     const Tensor weight = blank({6, 4, 3, 3});
     const Tensor offset = blank({1, 18, 10, 10});
     const Tensor mask = blank({1, 9, 10, 10});
     const Tensor output = blank({1, 6, 10, 10});
     const char* op = "deform_conv2d";
-    check([&] { deform_conv2d(image, blank({1, 18, 20, 20}), weight); }, {op, "[1, 18, 20, 20]", "[1, 18, 10, 10]"});
-    check([&] { deform_conv2d(image, blank({2, 18, 10, 10}), weight); }, {op, "[2, 18, 10, 10]", "[1, 4, 12, 12]"});
-    check([&] { deform_conv2d(image, mask, weight); }, {op, "[1, 9, 10, 10]", "[6, 4, 3, 3]"});
-    check([&] { deform_conv2d(image, blank({1, 54, 10, 10}), weight); }, {op, "3 offset groups", "[1, 4, 12, 12]"});
-    check([&] { deform_conv2d(image, offset, blank({6, 3, 3, 3})); }, {op, "[6, 3, 3, 3]", "[1, 4, 12, 12]"});
-    check([&] { deform_conv2d(image, offset, blank({6, 8, 3, 3})); }, {op, "[6, 8, 3, 3]", "[1, 4, 12, 12]"});
-    check([&] { deform_conv2d(image, offset, blank({6, 1, 3, 3})); }, {op, "[6, 1, 3, 3]", "[1, 4, 12, 12]"});
-    check([&] { deform_conv2d(image, offset, weight, offset); }, {op, "mask", "[1, 18, 10, 10]", "[1, 9, 10, 10]"});
-    check([&] { deform_conv2d(image, offset, weight, mask, blank({5})); }, {op, "[5]", "[6, 4, 3, 3]"});
-    check([&] { deform_conv2d(image, blank({1, 18, 10, 10}, DType::float16), weight); }, {op, "float16", "float32"});
+    check_error(
+        [&] {
+            deform_conv2d(image, blank({1, 18, 20, 20}), weight);
+        },
+        {op, "[1, 18, 20, 20]", "[1, 18, 10, 10]"});
+    check_error(
+        [&] {
+            deform_conv2d(image, blank({2, 18, 10, 10}), weight);
+        },
+        {op, "[2, 18, 10, 10]", "[1, 4, 12, 12]"});
+    check_error([&] { deform_conv2d(image, mask, weight); }, {op, "[1, 9, 10, 10]", "[6, 4, 3, 3]"});
+    check_error(
+        [&] {
+            deform_conv2d(image, blank({1, 54, 10, 10}), weight);
+        },
+        {op, "3 offset groups", "[1, 4, 12, 12]"});
+    check_error([&] { deform_conv2d(image, offset, blank({6, 3, 3, 3})); }, {op, "[6, 3, 3, 3]", "[1, 4, 12, 12]"});
+    check_error([&] { deform_conv2d(image, offset, blank({6, 8, 3, 3})); }, {op, "[6, 8, 3, 3]", "[1, 4, 12, 12]"});
+    check_error([&] { deform_conv2d(image, offset, blank({6, 1, 3, 3})); }, {op, "[6, 1, 3, 3]", "[1, 4, 12, 12]"});
+    check_error([&] { deform_conv2d(image, offset, weight, offset); },
+                {op, "mask", "[1, 18, 10, 10]", "[1, 9, 10, 10]"});
+    check_error([&] { deform_conv2d(image, offset, weight, mask, blank({5})); }, {op, "[5]", "[6, 4, 3, 3]"});
+    check_error(
+        [&] {
+            deform_conv2d(image, blank({1, 18, 10, 10}, DType::float16), weight);
+        },
+        {op, "float16", "float32"});
 
     op = "deform_aggregate";
-    check([&] { deform_aggregate(image, offset, mask, {.groups = 2}); }, {op, "[1, 18, 10, 10]", "[1, 36, 10, 10]"});
-    check([&] { deform_aggregate(image, offset, mask, {.groups = 3}); }, {op, "3 groups", "[1, 4, 12, 12]"});
-    check([&] { deform_aggregate(image, offset, {}, {}); }, {op, "[1, 18, 10, 10]", "[1, 32, 10, 10]"});
-    check([&] { deform_aggregate(image, offset, mask, {.kernel = {3, 2}, .remove_center = true}); }, {op, "3x2"});
-    check([&] { deform_aggregate(image, offset, mask, {.offset_scale = INFINITY}); }, {op, "scale", "inf"});
-    check([&] { deform_aggregate_backward(output, image, offset, mask, {}); },
-          {"deform_aggregate_backward", "[1, 6, 10, 10]", "[1, 4, 10, 10]"});
-    check(
+    check_error([&] { deform_aggregate(image, offset, mask, {.groups = 2}); },
+                {op, "[1, 18, 10, 10]", "[1, 36, 10, 10]"});
+    check_error([&] { deform_aggregate(image, offset, mask, {.groups = 3}); }, {op, "3 groups", "[1, 4, 12, 12]"});
+    check_error([&] { deform_aggregate(image, offset, {}, {}); }, {op, "[1, 18, 10, 10]", "[1, 32, 10, 10]"});
+    check_error([&] { deform_aggregate(image, offset, mask, {.kernel = {3, 2}, .remove_center = true}); }, {op, "3x2"});
+    check_error([&] { deform_aggregate(image, offset, mask, {.offset_scale = INFINITY}); }, {op, "scale", "inf"});
+    check_error([&] { deform_aggregate_backward(output, image, offset, mask, {}); },
+                {"deform_aggregate_backward", "[1, 6, 10, 10]", "[1, 4, 10, 10]"});
+    check_error(
         [&] {
             deform_conv2d_backward(output, image, blank({1, 18, 20, 20}), weight);
         },
@@ -293,21 +232,25 @@ TEST_CASE("a wrong deformable or backward call names the op and both sides") {
     const auto through = [&](Activation activation, const Tensor& forward_output) {
         cat_conv2d_backward(output, {image}, weight, {}, {.activation = activation}, {}, forward_output);
     };
-    check([&] { through(ActivationKind::relu, {}); }, {op, "relu", "the forward's output"});
-    check([&] { through(ActivationKind::relu, mask); }, {op, "[1, 9, 10, 10]", "[1, 6, 10, 10]"});
-    check([&] { through(ActivationKind::mish, output); }, {op, "mish"});
-    check([&] { through({ActivationKind::leaky_relu, -1}, output); }, {op, "slope -1"});
-    check(
+    check_error([&] { through(ActivationKind::relu, {}); }, {op, "relu", "the forward's output"});
+    check_error([&] { through(ActivationKind::relu, mask); }, {op, "[1, 9, 10, 10]", "[1, 6, 10, 10]"});
+    check_error([&] { through(ActivationKind::mish, output); }, {op, "mish"});
+    check_error([&] { through({ActivationKind::leaky_relu, -1}, output); }, {op, "slope -1"});
+    check_error(
         [&] {
             cat_conv2d_backward(blank({1, 6, 10, 10}, DType::float16), {image}, weight);
         },
         {op, "float16", "float32"});
-    check([&] { cat_conv2d_backward(output, {image, image}, weight); }, {op, "[6, 4, 3, 3]", "8 channels"});
-    check([&] { cat_conv2d_backward(output, {image}, weight, {}, {}, {0, false}); }, {op, "no gradient"});
-    check([&] { evaluate(Conv2dBackward({}, {.residual = true}), {output, image, weight, output}); }, {op, "residual"});
+    check_error([&] { cat_conv2d_backward(output, {image, image}, weight); }, {op, "[6, 4, 3, 3]", "8 channels"});
+    check_error([&] { cat_conv2d_backward(output, {image}, weight, {}, {}, {0, false}); }, {op, "no gradient"});
+    check_error(
+        [&] {
+            evaluate(Conv2dBackward({}, {.residual = true}), {output, image, weight, output});
+        },
+        {op, "residual"});
     if (test_device()->name() != "cpu") {
-        check([&] { deform_conv2d(image, open_device("cpu")->empty(offset.desc()), weight); },
-              {"deform_conv2d", "cpu", test_device()->name().c_str()});
+        check_error([&] { deform_conv2d(image, open_device("cpu")->empty(offset.desc()), weight); },
+                    {"deform_conv2d", "cpu", test_device()->name().c_str()});
     }
 }
 

@@ -35,6 +35,7 @@ namespace {
 #include "cpu/simd/conv.inl"
 #include "cpu/simd/deform.inl"
 #include "cpu/simd/gradients.inl"
+#include "cpu/simd/involution.inl"
 #include "cpu/simd/map.inl"
 #include "cpu/simd/windows.inl"
 
@@ -47,6 +48,8 @@ const Kernels* target_kernels() {
                                .map = map,
                                .pool = pool,
                                .blend = blend,
+                               .gather_slabs = gather_slabs,
+                               .multiply_taps = multiply_taps,
                                .load = transfer<Direction::load>,
                                .store = transfer<Direction::store>,
                                .round_to = round_to,

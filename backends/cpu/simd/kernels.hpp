@@ -120,6 +120,37 @@ struct BlendWork {
 
 struct DeformKernels;
 
+inline constexpr std::int32_t slab_channels = 16;
+
+/// Offsets from a pixel's sources and from its weights.
+struct SlabTerm {
+    std::int64_t source, weight;
+};
+
+/// For each of `count` pixels, `start` plus each term's slab of sources times its one weight.
+struct SlabGather {
+    std::span<const SlabTerm> terms;
+    /// When set, the terms come in rows of this many, whose sources are a pixel's step apart and whose weights are
+    /// evenly spaced.
+    std::int64_t sliding_taps;
+    const float* start;
+    const float* sources;
+    std::int64_t source_step;
+    const float* weights;
+    std::int64_t weight_step;
+    std::int64_t weights_ahead; ///< How far on the weights lie that are needed next.
+    Strip targets;
+    std::int64_t count;
+};
+
+/// For each tap and pixel, the sum over the channels of its source times the pixel's gradient. The strips have a line
+/// for each channel or tap, whose pixels are adjacent and are read and written in whole vectors.
+struct TapProducts {
+    std::span<const std::int64_t> taps; ///< Offsets in the sources.
+    Strip sources, gradients, targets;
+    StripSize size;
+};
+
 struct Kernels {
     const char* instruction_set;
     std::int32_t lanes;
@@ -131,6 +162,8 @@ struct Kernels {
     void (*map)(const MapWork&);
     void (*pool)(const PoolWork&);
     void (*blend)(const BlendWork&);
+    void (*gather_slabs)(const SlabGather&);
+    void (*multiply_taps)(const TapProducts&);
 
     /// Converts pixels of one row from, or to, any layout and any type but float64.
     void (*load)(const portable::ImageView& image, portable::Pixel first, StripSize size, Strip target);

@@ -43,6 +43,15 @@ __device__ __forceinline__ void copy_once(std::uint32_t target, const char* sour
 #endif
 }
 
+/// The same for the first `bytes` of them, followed by zeros.
+__device__ __forceinline__ void copy_once(std::uint32_t target, const char* source, int bytes) {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(source), "r"(bytes) : "memory");
+#else
+    copy_reused(target, source, bytes);
+#endif
+}
+
 __device__ __forceinline__ void end_copy_group() {
 #if __CUDA_ARCH__ >= 800
     asm volatile("cp.async.commit_group;" ::: "memory");

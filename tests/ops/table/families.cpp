@@ -12,6 +12,7 @@ std::vector<Case> aggregate_backward_cases(), large_aggregate_backward_cases();
 std::vector<Case> spatial_cases(), large_spatial_cases();
 std::vector<Case> pointwise_cases(), large_pointwise_cases();
 std::vector<Case> reduce_cases(), large_reduce_cases();
+std::vector<Case> involution_cases(), large_involution_cases();
 
 const std::vector<Family>& families() {
     static const std::vector<Family> all = {
@@ -24,6 +25,7 @@ const std::vector<Family>& families() {
         {"spatial", spatial_cases, large_spatial_cases},
         {"pointwise", pointwise_cases, large_pointwise_cases},
         {"reduce", reduce_cases, large_reduce_cases},
+        {"involution", involution_cases, large_involution_cases},
     };
     return all;
 }
