@@ -6,6 +6,7 @@
 #include <convoy/net/detection.hpp>
 #include <convoy/ops/deform_aggregate.hpp>
 #include <convoy/ops/deform_conv2d.hpp>
+#include <convoy/ops/involution2d.hpp>
 
 namespace convoy::testing {
 namespace {
@@ -207,6 +208,11 @@ TEST_CASE_FIXTURE(ImageModel, "involution and the deformable ops") {
     const auto nhwc = [&](const Name& from) { return node("Transpose", {from}, {{"perm", Shape{0, 2, 3, 1}}}); };
     Attributes window = {{"kernel_shape", Shape{3, 3}}, {"pads", Shape{1, 1, 1, 1}}};
 
+    SUBCASE("Involution") {
+        const Name kernel = node("Reshape", {predict(18), integers({1, 2, 3, 3, 12, 16})});
+        const Value y = graph.apply("", Involution2d({.kernel_size = 3}), {image, predict_by_hand(18)});
+        CHECK(check(node("ai.convoy.Involution", {x, kernel}, window), expected(y)).work_share < 0.2);
+    }
     SUBCASE("DeformConv") {
         const HostTensor weight = random_tensor({6, 4, 3, 3}, 3, -0.2F, 0.2F), bias = random_tensor({6}, 4);
         const Value y =

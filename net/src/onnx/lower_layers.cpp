@@ -4,6 +4,7 @@
 
 #include <convoy/ops/deform_aggregate.hpp>
 #include <convoy/ops/deform_conv2d.hpp>
+#include <convoy/ops/involution2d.hpp>
 
 #include <algorithm>
 #include <array>
@@ -229,6 +230,20 @@ Sliding image_window(NodeReader& node) {
     return {node};
 }
 
+Term involution(Builder& b, NodeReader& node) {
+    Sliding window = image_window(node);
+    const Term& image = node.input(0);
+    Term kernel = node.input(1);
+    if (const Shape shape = kernel.shape; shape.size() == 6) {
+        require(Sliding::Pair{shape[2], shape[3]} == window.kernel, "its kernel_shape is not that of ",
+                to_string(shape));
+        kernel = b.reshape(kernel, {shape[0], product(shape, 1, 4), shape[4], shape[5]}); // So that it takes a mask.
+    }
+    const Involution2dOptions options{size2d(window.stride), window.padding(image), size2d(window.dilation),
+                                      size2d(window.kernel)};
+    return b.apply(Involution2d(options, bool(node.optional(2))), {image, kernel, node.optional(2)});
+}
+
 /// Its tensors are NHWC, as in DCNv3 and DCNv4.
 Term deform_aggregate(Builder& b, NodeReader& node) {
     Sliding window = image_window(node);
@@ -328,6 +343,7 @@ std::vector<Lowering> layer_lowerings() {
         {"GlobalAveragePool", global_pool<ReduceKind::mean>},
         {"Gemm", gemm},
         {"MatMul", matmul},
+        {"Involution", involution, own_domain},
         {"DeformAggregate", deform_aggregate, own_domain},
     };
 }
