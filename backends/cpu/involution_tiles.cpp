@@ -253,7 +253,8 @@ InvolutionKernelGradient::InvolutionKernelGradient(const InvolutionShape& shape)
 }
 
 void InvolutionKernelGradient::load_sources(const ImageView& input, const InvolutionTile& tile, float* planes) const {
-    const auto& [rows, columns] = shape_.window;
+    const WindowAxis& rows = shape_.window.rows;
+    const WindowAxis& columns = shape_.window.columns;
     const Range read{tile.rows.first * rows.stride - rows.padding,
                      (tile.rows.count - 1) * rows.stride + span_of(rows) + 1};
     std::fill_n(planes, read.count * row_pitch_, 0.0F);

@@ -2,6 +2,7 @@
 
 #include "common/involution_recipes.hpp"
 #include "cuda/aligned_image.hpp"
+#include "cuda/gemm/gradients.hpp"
 #include "cuda/general_plans.hpp"
 #include "cuda/involution/tiling.hpp"
 #include "cuda/packed_weights.hpp"
@@ -149,6 +150,11 @@ public:
         if (const auto output = recipe_.kernel_output()) {
             kernel_tiles_ = choose(TileJob::kernel_gradient, problem.outputs[*output]);
         }
+        const auto bias = problem.as<Backward>().gradient_index(Involution2d::bias_index);
+        if (bias && problem.options.mode == Mode::fast && has_tiles() && !too_many_pixels(problem.inputs[0])) {
+            fast_bias_.emplace(
+                FastBias{*bias, AlignedGradient(*this, problem), BiasGradient(*this, problem.inputs[0])});
+        }
     }
 
     bool has_tiles() const { return image_tiles_ || kernel_tiles_; }
@@ -166,11 +172,23 @@ private:
             kernel_tiles_ ? kernel_tiles_->run(launch, arguments, task.input, task.gradient, task.result)
                           : start(task, task.count());
         }
-        recipe_.run_bias(inputs, arguments, start);
+        if (fast_bias_) {
+            fast_bias_->sums.run(launch, arguments, fast_bias_->gradient.get(launch, inputs, arguments).rows,
+                                 arguments.outputs[fast_bias_->output]);
+        } else {
+            recipe_.run_bias(inputs, arguments, start);
+        }
     }
+
+    struct FastBias {
+        std::size_t output;
+        AlignedGradient gradient;
+        BiasGradient sums;
+    };
 
     InvolutionBackwardRecipe recipe_;
     std::optional<StoredKernelTiles> image_tiles_, kernel_tiles_;
+    std::optional<FastBias> fast_bias_;
 };
 
 Offer offer_tiles(Device& device, const Problem& problem, bool on_tensor_cores) {

@@ -295,7 +295,7 @@ std::vector<Case> large_involution_cases() {
                                          {{3, 48, 75, 90}, 6, 5, 2}}) {
         cases.push_back(involution_case(layer));
         cases.push_back(fused_involution_case(layer, layer.image[1] / 4));
-        cases.push_back(involution_backward_case(layer, {.bias = false}));
+        cases.push_back(involution_backward_case(layer));
     }
     return cases;
 }
