@@ -51,6 +51,19 @@ class Ffmpeg(CommandTest):
                 self.convoy("run", "copy.cfg", "clip.y4m", f"--render={name}")
                 self.assert_close(self.samples(name, "1x1"), [51] * 3 + [102] * 3 + [204] * 3, 4)
 
+    def test_a_percent_sign_in_the_name_of_a_picture_is_no_pattern(self) -> None:
+        for kind in ["ppm", "tiff", "tga"]:
+            self.ffmpeg("-i", "clip.y4m", "-frames:v", "1", "-pix_fmt", "rgb24", f"plain.{kind}")
+            self.write(f"take1.{kind}", b"another file")
+            for name in ["my%20dog", "take%d", "all%*", "100%d/frame"]:
+                with self.subTest(name=name, kind=kind):
+                    self.write(f"{name}.{kind}", self.read(f"plain.{kind}"))
+                    self.assertEqual(self.samples(f"{name}.{kind}", "1x1"), [51] * 3)
+
+    def test_a_file_without_video_is_named_as_such(self) -> None:
+        self.ffmpeg("-f", "lavfi", "-i", "sine=d=0.1", "sound.wav")
+        self.refused(1, "no video track", "run", "copy.cfg", "sound.wav")
+
     def test_odd_sizes_are_read_whole_and_written_even(self) -> None:
         self.ffmpeg("-f", "lavfi", "-i", "testsrc=s=33x17:d=0.1", "-c:v", "ffv1", "odd.mkv")
         self.assertEqual(self.frame_size("odd.mkv"), [33, 17])

@@ -132,6 +132,10 @@ private:
         }
         if (exists) {
             is_file_ = true;
+            // ffmpeg would take the "%20d" of "my%20dog.webp" for a frame's number, and look for other files.
+            if (is_picture_name(input) && holds(input, "%")) {
+                return {"-f", "image2pipe", "-i", file_url(input)};
+            }
             return {"-i", file_url(input)};
         }
         if (input.starts_with("rtsp://")) {
@@ -174,6 +178,9 @@ private:
 
     void check_ending() {
         if (const std::string ending = process_->wait(); !ending.empty()) {
+            if (holds(log_.first_error, "matches no streams")) {
+                fail(ErrorKind::bad_file, name_, ": ffmpeg finds no video track in it");
+            }
             fail_with_log(name_, frames_ == 0 ? "cannot read it" : text(ending, " after ", frames_, " frames"), log_);
         }
         if (is_file_ && !log_.damage.empty()) {
