@@ -78,6 +78,12 @@ class BadFiles(CommandTest):
         write_npy(self.folder / "a.npy", (1, 3, 1, 1), [0] * 3)
         self.refused(1, "takes [frames, 3, 4, 6]", "run", "copy.cfg", "a.npy", "--size", "6x4")
 
+    def test_a_size_that_does_not_fit_is_a_wrong_call_only_when_the_call_chose_it(self) -> None:
+        self.write_model("thirds", "[reorg3d]\nstride=3\n", [])
+        self.refused(1, "cannot take an input of 16x8", "run", "thirds.cfg", "clip.y4m")
+        self.refused(2, "cannot take an input of 10x9", "run", "thirds.cfg", "clip.y4m", "--size", "10x9")
+        self.convoy("run", "thirds.cfg", "clip.y4m", "--size", "9x9")
+
     def test_a_missing_backend_says_why(self) -> None:
         self.refused(1, "cuda", *RUN, environment={"CONVOY_BACKEND": "cuda:99"})
         self.assertRegex(self.refused(1, "cuda", "info", "--backend", "cuda:99").stdout, rb"(?m)^cpu ")

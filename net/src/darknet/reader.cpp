@@ -45,6 +45,9 @@ public:
                         .height = side("height", options.height, max_side),
                         .channels = side("channels", 0, max_channels),
                         .fit = net.flag("letter_box") ? Fit::letterbox : Fit::stretch};
+        if (options.width > 0 || options.height > 0) {
+            misfit_ = ErrorKind::invalid_argument;
+        }
         section_ = &net;
         const Shape shape = {options.batch, model_.input.channels, model_.input.height, model_.input.width};
         check_size(shape);
@@ -64,8 +67,8 @@ public:
                 if (error.kind() != ErrorKind::invalid_argument) {
                     throw;
                 }
-                fail(error.kind(), section.where(), "cannot take an input of ", model_.input.width, 'x',
-                     model_.input.height, ": ", error.what());
+                fail(misfit_, section.where(), "cannot take an input of ", model_.input.width, 'x', model_.input.height,
+                     ": ", error.what());
             }
             if (layers_.back().value) {
                 check_size(shape(layers_.back()));
@@ -408,6 +411,8 @@ private:
     Graph& graph_ = model_.graph;
     RandomWeights random_;
     WeightsFile* weights_ = nullptr;
+    /// A shape that does not fit is the file's fault, unless the caller chose the size.
+    ErrorKind misfit_ = ErrorKind::bad_file;
     Output input_;
     std::vector<Output> layers_;
     const Section* section_ = nullptr; ///< The one being read,
