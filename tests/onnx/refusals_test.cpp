@@ -129,6 +129,7 @@ TEST_CASE_FIXTURE(BadModel, "a file with any byte damaged loads or is refused in
     for (std::size_t at = 0; at < whole.size(); ++at) {
         for (const char byte : {'\0', '\1', '\x7f', '\xff', char(whole[at] + 1)}) {
             const std::string damaged = std::string(whole).replace(at, 1, 1, byte);
+            fs::remove(folder.path() / "damaged.onnx"); // Truncating a file waits for the disk.
             CHECK(error_of([&] { load_model(folder.write("damaged.onnx", damaged)); }).find('\n') == std::string::npos);
         }
     }
