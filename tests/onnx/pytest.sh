@@ -7,6 +7,10 @@ if ! "$python" -c 'import onnx, onnxruntime, pytest' 2>/dev/null; then
     echo "Skipped: $python lacks the packages of tests/onnx/requirements.txt; CONVOY_ONNX_PYTHON names another"
     exit 77
 fi
+# Thousands of short-lived files make a busy disk the slowest part.
+if [[ -z ${TMPDIR:-} && -w /dev/shm ]]; then
+    export TMPDIR=/dev/shm
+fi
 report=$(mktemp)
 trap 'rm -f "$report"' EXIT
 "$python" -B -m pytest -q -rsf -p no:cacheprovider "$@" | tee "$report"
