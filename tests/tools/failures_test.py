@@ -84,6 +84,14 @@ class BadFiles(CommandTest):
         self.refused(2, "cannot take an input of 10x9", "run", "thirds.cfg", "clip.y4m", "--size", "10x9")
         self.convoy("run", "thirds.cfg", "clip.y4m", "--size", "9x9")
 
+    def test_the_size_that_is_advised_suits_the_later_layers_too(self) -> None:
+        halve = "[maxpool]\nstride=2\n"
+        gate = "[avgpool]\n[scale_channels]\nfrom=-2\n"
+        self.write_model("deep", f"[empty]\n{halve}[upsample]\n[route]\nlayers=-1,0\n{gate}[reorg3d]\nstride=4\n", [])
+        for size in ["1x1", "5x5", "6x6"]:
+            self.refused(2, "try a multiple of 4", "run", "deep.cfg", "clip.y4m", "--size", size)
+        self.convoy("run", "deep.cfg", "clip.y4m", "--size", "4x4")
+
     def test_a_missing_backend_says_why(self) -> None:
         self.refused(1, "cuda", *RUN, environment={"CONVOY_BACKEND": "cuda:99"})
         self.assertRegex(self.refused(1, "cuda", "info", "--backend", "cuda:99").stdout, rb"(?m)^cpu ")

@@ -29,6 +29,31 @@ struct Output {
     Filters filters; ///< For `share_index`.
 };
 
+/// The largest stride of any layer against the input. It needs no shapes, so it sees past a layer that does not fit.
+double largest_stride(std::span<const Section> sections) {
+    std::vector<double> strides; // Zero after a global layer, whose size does not follow the input's.
+    double largest = 1;
+    for (const Section& section : sections) {
+        const std::string& kind = section.kind();
+        double stride = strides.empty() ? 1 : strides.back();
+        if (kind == "route" || kind == "scale_channels") {
+            for (const std::int64_t given :
+                 section.integers(kind == "route" ? "layers" : "from", -max_extent, max_extent)) {
+                const std::int64_t index = given < 0 ? std::ssize(strides) + given : given;
+                stride = index >= 0 && index < std::ssize(strides) && strides[index] > 0 ? strides[index] : stride;
+            }
+        } else if (kind == "avgpool" || kind == "connected") {
+            stride = 0;
+        } else if (kind == "upsample") {
+            stride /= double(section.integer("stride", 2, 1, max_window));
+        } else {
+            stride *= double(section.integer("stride_x", section.integer("stride", 1, 1, max_window), 1, max_window));
+        }
+        largest = std::max(largest, strides.emplace_back(stride));
+    }
+    return largest;
+}
+
 class Reader {
 public:
     Reader(const Section& net, const LoadOptions& options) : random_(options.random_weights_seed.value_or(0)) {
@@ -55,6 +80,7 @@ public:
     }
 
     Model read(std::span<const Section> sections, WeightsFile* weights) {
+        sections_ = sections;
         weights_ = weights;
         for (const Section& section : sections) {
             section_ = &section;
@@ -251,7 +277,8 @@ private:
         const Shape image = shape(input);
         const std::int64_t block = section_->integer("stride", 1, 1, max_window);
         if (image[2] % block != 0 || image[3] % block != 0) {
-            fail(ErrorKind::invalid_argument, "blocks of ", block, " do not tile ", image[3], 'x', image[2]);
+            fail(ErrorKind::invalid_argument, "blocks of ", block, " do not tile ", image[3], 'x', image[2],
+                 size_advice());
         }
         const Shape result = {image[0], image[1] * block * block, image[2] / block, image[3] / block};
         check_size(result);
@@ -395,16 +422,15 @@ private:
         }
     }
 
+    std::string size_advice() const {
+        const double stride = largest_stride(sections_);
+        const bool divides = std::fmod(model_.input.width, stride) == 0 && std::fmod(model_.input.height, stride) == 0;
+        return divides ? "" : text("; try a multiple of ", stride);
+    }
+
     [[noreturn]] void refuse_mismatch(const Output& a, const Output& b) const {
-        double coarsest = 1;
-        for (const Output& layer : layers_) {
-            const bool global = !layer.value || shape(layer)[3] == 1;
-            coarsest = global ? coarsest : std::max(coarsest, layer.step);
-        }
-        const bool divides =
-            std::fmod(model_.input.width, coarsest) == 0 && std::fmod(model_.input.height, coarsest) == 0;
         fail(ErrorKind::invalid_argument, "it meets layers of ", shape(a)[3], 'x', shape(a)[2], " and ", shape(b)[3],
-             'x', shape(b)[2], divides ? "" : text("; try a multiple of ", coarsest));
+             'x', shape(b)[2], size_advice());
     }
 
     Model model_;
@@ -415,6 +441,7 @@ private:
     ErrorKind misfit_ = ErrorKind::bad_file;
     Output input_;
     std::vector<Output> layers_;
+    std::span<const Section> sections_;
     const Section* section_ = nullptr; ///< The one being read,
     std::string name_;                 ///< and its layer's name.
 };
