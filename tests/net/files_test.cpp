@@ -137,7 +137,7 @@ TEST_CASE("A weights file must fit its cfg") {
     CHECK_ERROR(load_text("[net] width=2 height=1 channels=1 [conn]", weights_file(Floats(3)), {.width = 3}),
                 "another cfg or input size");
     CHECK_ERROR(load_model("missing.cfg"), "missing.cfg: cannot open");
-    CHECK_ERROR(load_model("a.weights"), "must be a Darknet .cfg");
+    CHECK_ERROR(load_model("a.weights"), "must be an .onnx or a Darknet .cfg file, and this is its weights");
     CHECK(default_weights_path("v1.1/yolo-1.1.cfg") == "v1.1/yolo-1.1.weights");
 }
 
