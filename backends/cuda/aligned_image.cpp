@@ -1,6 +1,5 @@
 #include "cuda/aligned_image.hpp"
 
-#include "common/elementwise_formulas.hpp"
 #include "cuda/general_kernels.hpp"
 #include "cuda/pixel_work.hpp"
 
@@ -21,7 +20,7 @@ bool has_aligned_pixels(const TensorDesc& image) {
 }
 
 void copy_image(const Launch& launch, const ImageView& from, const ImageView& to, const ImageSize& size) {
-    launch_pixels<float>(launch, ElementwiseFormula{.a = from}, dense_target(to, size),
+    launch_pixels<float>(launch, PaddedCopy{from, size.channels}, dense_target(to, size),
                          from.channel_stride > 1 || to.channel_stride > 1);
 }
 
@@ -32,6 +31,11 @@ AlignedPixels aligned_pixels(void* data, DType dtype, const ImageSize& size) {
 }
 
 std::int64_t aligned_bytes(DType dtype, const ImageSize& size) { return size.pixels() * pixel_bytes(dtype, size); }
+
+PixelTarget padded_target(const AlignedPixels& image, ImageSize size) {
+    size.channels = static_cast<std::int32_t>(image.view.column_stride);
+    return dense_target(image.view, size);
+}
 
 AlignedImage::AlignedImage(CudaPlan& plan, const TensorDesc& image, Address address)
     : dtype_(image.dtype), size_(size_of_image(image.shape)), fits_(has_aligned_pixels(image)) {
@@ -51,7 +55,8 @@ AlignedPixels AlignedImage::get(const Launch& launch, const Tensor& image, const
                 {image.data<const char>(), static_cast<std::int32_t>(image.desc().pixel_stride() * size_of(dtype_))}};
     }
     const AlignedPixels result = copy(arguments);
-    copy_image(launch, view, result.view, size_);
+    launch_pixels<float>(launch, PaddedCopy{view, size_.channels}, padded_target(result, size_),
+                         view.channel_stride > 1);
     return result;
 }
 

@@ -21,6 +21,9 @@ struct AlignedPixels {
 AlignedPixels aligned_pixels(void* data, DType dtype, const ImageSize& size);
 std::int64_t aligned_bytes(DType dtype, const ImageSize& size);
 
+/// All of such an image's memory, so that a `PaddedCopy` also fills the gaps between its pixels.
+PixelTarget padded_target(const AlignedPixels& image, ImageSize size);
+
 /// The part of a plan that gives a kernel an input with aligned pixels: the input itself, or a copy in the scratch.
 class AlignedImage {
 public:

@@ -3,7 +3,6 @@
 #include "cuda/gemm/conv_gemm.hpp"
 #include "cuda/gemm/gemm.hpp"
 #include "cuda/gemm/gradients.hpp"
-#include "cuda/general_kernels.hpp"
 
 #include <convoy/ops/conv2d_backward.hpp>
 
@@ -106,8 +105,8 @@ private:
         ImageView strided = whole.view;
         strided.row_stride *= window_.rows.stride;
         strided.column_stride *= window_.columns.stride;
-        copy_image(launch, gradient.view, strided,
-                   {spread_size_.images, spread_size_.channels, window_.rows.output, window_.columns.output});
+        const ImageSize size{spread_size_.images, spread_size_.channels, window_.rows.output, window_.columns.output};
+        copy_image(launch, gradient.view, strided, size);
         return whole.rows;
     }
 
@@ -132,6 +131,14 @@ Offer offer_conv_backward(Device& device, const Problem& problem) {
     const GemmShape forward = forward_shape(problem);
     if (forward.groups > 1 && forward.source_channels.size() > 1) {
         return Offer::decline("groups over several images");
+    }
+    const auto& op = problem.as<Conv2dBackward>();
+    bool spreads = false;
+    for (std::size_t image = 0; image < forward.source_channels.size(); ++image) {
+        spreads |= op.gradient_index(image).has_value();
+    }
+    if (spreads && std::int64_t{forward.window.rows.stride} * forward.window.columns.stride > 16) {
+        return Offer::decline("an image's gradient at this stride would be mostly products of zeros");
     }
     const auto channels =
         static_cast<std::int32_t>(problem.inputs[Backward::input_index(forward.weight)].shape[1]) * forward.groups;

@@ -181,6 +181,8 @@ std::shared_ptr<const Recording> CudaDevice::make_recording(std::vector<Call> ch
 
 void CudaPlan::execute(Stream& stream, const Arguments& arguments) const {
     const auto& gpu = static_cast<const CudaDevice&>(device());
+    require(scratch_bytes() == 0 || reinterpret_cast<std::uintptr_t>(arguments.scratch.data()) % scratch_alignment == 0,
+            op_name(), ": the scratch's address is no multiple of ", scratch_alignment);
     const DeviceScope scope(gpu.index());
     run({native(stream), gpu.hardware()}, {*this, arguments}, arguments);
 }

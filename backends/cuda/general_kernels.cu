@@ -12,6 +12,7 @@ CONVOY_INSTANTIATE_FORMULA(ResampleFormula);
 CONVOY_INSTANTIATE_FORMULA(ShuffleFormula);
 CONVOY_INSTANTIATE_FORMULA(ConcatFormula);
 CONVOY_INSTANTIATE_FORMULA(ElementwiseFormula);
+template void launch_pixels<float>(const Launch&, const PaddedCopy&, const PixelTarget&, bool);
 CONVOY_INSTANTIATE_TASK(ElementwiseTask);
 CONVOY_INSTANTIATE_TASK(SoftmaxTask);
 

@@ -14,6 +14,7 @@ template <class Formula> struct PixelParams {
     std::int32_t block_pixels, pixel_threads; ///< A block takes this many pixels, with this many threads for each.
     Divisor inner;                            ///< Whichever of the two runs along neighbouring threads.
     bool planar;
+    std::int32_t first_image; ///< Of the batch, which a dense run may take in slabs.
 };
 
 /// A sparse run compares all of a pixel's channels and then stores them. Threads with several chunks compute them
@@ -32,7 +33,8 @@ __global__ void __launch_bounds__(general_threads) pixel_kernel(const __grid_con
     const std::int32_t count = target.count();
     for (std::int32_t first = blockIdx.x * p.block_pixels; first < count; first += gridDim.x * p.block_pixels) {
         bool active = slot < p.block_pixels && first_chunk < p.pixel_threads && first + slot < count;
-        const Pixel pixel = active ? target.pixel(first + slot) : Pixel{};
+        Pixel pixel = active ? target.pixel(first + slot) : Pixel{};
+        pixel.image += p.first_image;
         const float threshold = sparse ? target.thresholds[pixel.image] : 0;
         if (sparse) {
             __syncthreads();
@@ -79,7 +81,13 @@ void launch_pixels(const Launch& launch, const Formula& formula, const PixelTarg
     p.inner = Divisor(p.planar ? p.block_pixels : p.pixel_threads);
     // Few enough blocks that the stride over the pixels cannot overflow, or that an empty list costs little.
     const unsigned most = target.is_sparse() ? launch.hardware.multiprocessors * 8 : (1U << 24) / general_threads;
-    start(launch, pixel_kernel<Real, Formula>, {smaller(blocks_for(pixels, p.block_pixels), most), general_threads}, p);
+    const auto slab = static_cast<std::int32_t>(max_pixels / (std::int64_t{target.size.height} * target.size.width));
+    for (std::int64_t first = 0; first < target.size.images; first += slab) {
+        p.first_image = static_cast<std::int32_t>(first);
+        p.target.size.images = smaller(slab, target.size.images - p.first_image);
+        start(launch, pixel_kernel<Real, Formula>, {smaller(blocks_for(pixels, p.block_pixels), most), general_threads},
+              p);
+    }
 }
 
 template <class Task> struct TaskParams {

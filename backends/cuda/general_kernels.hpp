@@ -13,6 +13,16 @@ void launch_pixels(const Launch& launch, const Formula& formula, const PixelTarg
 
 template <class Real, class Task> void launch_tasks(const Launch& launch, const Task& task, std::int64_t count);
 
+/// An image with zeros past its last channel.
+struct PaddedCopy {
+    ImageView source;
+    std::int32_t channels;
+
+    template <class Real> CONVOY_PORTABLE Chunk<Real> at(Pixel pixel, ChannelRange range) const {
+        return load_chunk<Real>(source, pixel, chunk_range(range.first / chunk_channels, channels));
+    }
+};
+
 void launch_rms_threshold(const Launch& launch, const RmsFormula& formula);
 
 } // namespace convoy::cuda

@@ -16,7 +16,9 @@ public:
         if (!problem.op.runs_sparse(problem.inputs)) {
             return Offer::decline("the output is not an image");
         }
-        if (const auto reason = too_many_pixels(problem.outputs[0])) {
+        TensorDesc at_once = problem.outputs[0];
+        at_once.shape[0] = problem.options.sparse ? at_once.shape[0] : 1;
+        if (const auto reason = too_many_pixels(at_once)) {
             return Offer::decline(*reason);
         }
         return std::make_shared<PixelPlan>(device, problem);

@@ -24,6 +24,7 @@ std::vector<Kernel> kernel_table() {
     return {
         {"conv2d", "depthwise", offer_depthwise},
         {"conv2d", "direct", on<offer_gemm_conv, GemmEngine::direct>},
+        {"conv2d", "patch", on<offer_gemm_conv, GemmEngine::patch>},
         {"conv2d", "wgmma", on<offer_gemm_conv, GemmEngine::warpgroup>},
         {"conv2d", "mma", on<offer_gemm_conv, GemmEngine::warp>},
         {"conv2d", "fma", on<offer_gemm_conv, GemmEngine::fma>},

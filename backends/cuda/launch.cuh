@@ -8,6 +8,9 @@ namespace convoy::cuda {
 
 inline constexpr unsigned all_lanes = 0xffffffffU;
 
+/// A number that a generic lambda can use at compile time.
+template <int Value> using Constant = std::integral_constant<int, Value>;
+
 /// Every kernel calls this before it touches memory or returns: on Hopper and later, `start` lets a kernel begin while
 /// the one before it still runs. Do not read a predecessor's results through `__ldg` or `__restrict__`, which may be
 /// moved above it.

@@ -25,13 +25,24 @@ __device__ __forceinline__ uint4 load_unaligned(const char* source, int bytes) {
     return piece;
 }
 
-/// A whole aligned piece, or zeros.
-__device__ __forceinline__ uint4 load_piece_if(bool wanted, const char* source) {
+/// A whole aligned piece, or zeros when `sign` is negative.
+__device__ __forceinline__ uint4 load_piece_unless_negative(std::int32_t sign, const char* source) {
     uint4 piece{};
-    asm volatile("{ .reg .pred p; setp.ne.u32 p, %5, 0; @p ld.global.v4.b32 {%0, %1, %2, %3}, [%4]; }"
+    asm volatile("{ .reg .pred p; setp.ge.s32 p, %5, 0; @p ld.global.v4.b32 {%0, %1, %2, %3}, [%4]; }"
                  : "+r"(piece.x), "+r"(piece.y), "+r"(piece.z), "+r"(piece.w)
-                 : "l"(source), "r"(static_cast<std::uint32_t>(wanted)));
+                 : "l"(source), "r"(sign));
     return piece;
+}
+
+__device__ __forceinline__ uint4 load_piece_if(bool wanted, const char* source) {
+    return load_piece_unless_negative(wanted ? 0 : -1, source);
+}
+
+/// `first + count * stride` as one instruction: unsigned, and with `first` hidden so that its own sum is not taken
+/// apart.
+__device__ __forceinline__ const char* advanced(const char* first, std::uint32_t count, std::uint32_t stride) {
+    asm("" : "+l"(first));
+    return first + std::uint64_t{count} * stride;
 }
 
 __device__ __forceinline__ bool is_aligned(const void* address) {

@@ -84,7 +84,9 @@ public:
         if (const auto output = output_of(layout.weight_index)) {
             const GemmShape forward = deform_shape(layout, problem);
             sources_ = deform_sources(layout, forward, dtype_, Mode::fast);
-            weight_.emplace(*output, WeightGradient(*this, dtype_, forward, deform_weight_gradient_kernel(dtype_)));
+            weight_.emplace(*output,
+                            WeightGradient(*this, dtype_, forward,
+                                           deform_weight_gradient_kernel(dtype_, sources_.steps_share_samples)));
         }
         if (const auto output = output_of(layout.bias_index)) {
             bias_.emplace(*output, BiasGradient(*this, problem.inputs[0]));
@@ -97,7 +99,7 @@ private:
     void run(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const override {
         const PixelRows gradient = gradient_.get(launch, inputs, arguments).rows;
         const SampledImage sampled =
-            sampled_image(layout_, image_.get(launch, inputs[layout_.image_index], arguments).rows, inputs);
+            sampled_image(image_.get(launch, inputs[layout_.image_index], arguments).rows, layout_.field(inputs));
         for (std::int32_t first = 0; needs_sample_gradients() && first < layout_.input.images; first += slab_images_) {
             run_slab(launch, inputs, arguments, sampled, gradient, first);
         }
@@ -111,13 +113,14 @@ private:
         }
     }
 
-    void run_slab(const Launch& launch, const Inputs& inputs, const Arguments& arguments, SampledImage sampled,
+    void run_slab(const Launch& launch, const Inputs& inputs, const Arguments& arguments, const SampledImage& whole,
                   PixelRows gradient, std::int32_t first) const {
         DeformLayout slab = layout_;
         slab.input.images = slab.output.images = std::min(slab_images_, layout_.input.images - first);
-        sampled.image = from_image(sampled.image, slab.input, first);
-        sampled.field.offset = from_image(sampled.field.offset, first);
-        sampled.field.mask = from_image(sampled.field.mask, first);
+        const SampleField& field = whole.field;
+        const SampledImage sampled =
+            sampled_image(from_image(whole.image, slab.input, first),
+                          {field.layout, from_image(field.offset, first), from_image(field.mask, first)});
         const auto output = [&](std::optional<std::size_t> index) {
             return index ? from_image(view_of(arguments.outputs[*index]), first) : ImageView();
         };
@@ -172,7 +175,7 @@ std::optional<std::string> why_not(Device& device, const Problem& problem, const
     if (problem.options.mode == Mode::exact) {
         return "sums in an order of its own";
     }
-    if (auto reason = why_no_teams(layout, dtype)) {
+    if (auto reason = why_no_teams(layout, problem)) {
         return reason;
     }
     if (layout.samples.group_channels % chunk_channels != 0 || layout.group_inputs % chunk_channels != 0) {

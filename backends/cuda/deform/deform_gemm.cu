@@ -4,17 +4,23 @@
 
 namespace convoy::cuda {
 
-GemmKernels deform_kernels(GemmEngine engine, DType dtype) {
+GemmKernels deform_kernels(GemmEngine engine, DType dtype, bool shares_samples) {
     if (engine == GemmEngine::fma) {
-        return gemm_kernels<FmaEngine, float, DeformLoader<float>, 64>();
+        return shares_samples ? gemm_kernels<FmaEngine, float, Staged<DeformLoader<float, true>>, 64>()
+                              : gemm_kernels<FmaEngine, float, Staged<DeformLoader<float, false>>, 64>();
     }
-    return with_kernel_type(
-        dtype, [](auto type) { return gemm_kernels<WarpEngine, decltype(type), DeformLoader<decltype(type)>, 64>(); });
+    return with_kernel_type(dtype, [&](auto type) {
+        using T = decltype(type);
+        return shares_samples ? gemm_kernels<WarpEngine, T, Staged<DeformLoader<T, true>>, 64>()
+                              : gemm_kernels<WarpEngine, T, Staged<DeformLoader<T, false>>, 64>();
+    });
 }
 
-const void* deform_weight_gradient_kernel(DType dtype) {
-    return with_kernel_type(dtype, [](auto type) {
-        return reinterpret_cast<const void*>(weight_gradient_kernel<decltype(type), DeformLoader<decltype(type)>>);
+const void* deform_weight_gradient_kernel(DType dtype, bool shares_samples) {
+    return with_kernel_type(dtype, [&](auto type) {
+        using T = decltype(type);
+        return reinterpret_cast<const void*>(shares_samples ? weight_gradient_kernel<T, DeformLoader<T, true>>
+                                                            : weight_gradient_kernel<T, DeformLoader<T, false>>);
     });
 }
 

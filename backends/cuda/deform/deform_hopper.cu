@@ -4,8 +4,14 @@
 namespace convoy::cuda {
 
 GemmKernels warpgroup_deform_kernels(DType dtype) {
-    return dtype == DType::float16 ? gemm_kernels<WarpgroupEngine, Float16, DeformLoader<Float16>, 64, 128>()
-                                   : gemm_kernels<WarpgroupEngine, BFloat16, DeformLoader<BFloat16>, 64, 128>();
+    const auto kernels_of = [](auto type) {
+        using T = decltype(type);
+        GemmKernels kernels = gemm_kernels<WarpgroupEngine, T, Staged<DeformLoader<T, true>>, 64, 128>();
+        // Sampling costs more than multiplying, so wide layers take a tile that samples half as often.
+        kernels.widths[2] = gemm_kernels<WarpgroupEngine, T, Staged<DeformLoader<T, true, 4>>, 256>().widths[0];
+        return kernels;
+    };
+    return dtype == DType::float16 ? kernels_of(Float16{}) : kernels_of(BFloat16{});
 }
 
 } // namespace convoy::cuda

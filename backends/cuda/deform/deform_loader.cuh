@@ -6,98 +6,153 @@
 namespace convoy::cuda {
 
 /// Samples the image straight into the GEMM's tile, so there is no column buffer.
-template <class T> class DeformLoader {
+///
+/// With `SharesSamples`, all of a step's pieces have one sample for each pixel, which is placed once and passed on
+/// through shared memory. The block's halves take turns: one reads a later step's offsets while the other places the
+/// next step's. Otherwise each thread places its own.
+/// `RowsAhead` is how many samples a thread has in flight beside the one that it blends, as its registers allow.
+template <class T, bool SharesSamples, int RowsAhead = 1> class DeformLoader {
 public:
     using Sources = DeformSources;
     static constexpr int stages = 2; ///< Its loads pass through registers, and the L1 cache needs the room.
     static constexpr int resident_blocks = 2;
 
-    __device__ DeformLoader(const DeformSources& sources, const TileRow* rows, const DepthPiece* pieces)
-        : sources_(sources), rows_(rows + threadIdx.x / step_pieces), next_(pieces) {
-        read_shared_displacement();
+    __device__ DeformLoader(const DeformSources& sources, const TileRow* rows, const DepthPiece* pieces, int steps)
+        : sources_(sources), rows_(rows), pieces_(pieces), steps_(steps) {
+        if constexpr (SharesSamples) {
+            read_ahead(half());
+            if (half() == 0) {
+                place_ahead(0);
+            }
+            __syncthreads();
+        }
     }
 
     __device__ void load(std::uint32_t stage) {
-        const SampledImage& sampled = sources_.sampled;
-        const DepthPiece piece = next_[threadIdx.x % step_pieces];
-        const char* first = sampled.image.data + piece.source * sources_.group_bytes + piece.channel_bytes;
-        const std::uint32_t target = stage + piece_offset(threadIdx.x / step_pieces, threadIdx.x % step_pieces);
-        WeightedCorners shared{};
-        if (sources_.steps_share_samples) {
-            shared = place(threadIdx.x % rows_per_thread, tap_, displacement_);
-        }
-        next_ += step_pieces;
-        read_shared_displacement();
-
+        const DepthPiece piece = pieces_[step_ * step_pieces + threadIdx.x % step_pieces];
+        const char* first = sources_.sampled.image.data + piece.source * sources_.group_bytes + piece.channel_bytes;
+        const int first_row = threadIdx.x / step_pieces;
+        const std::uint32_t target = stage + piece_offset(first_row, threadIdx.x % step_pieces);
+        if (SharesSamples && __all_sync(all_lanes, piece.bytes == piece_bytes && is_aligned(first))) {
+            uint4 values[rows_per_thread][bilinear_corners];
+            const auto fetch = [&](int i) {
+                Corners(shared().corners[step_ % 2][first_row + i * rows_per_pass])
+                    .load(first, sources_.sampled.image.pixel_bytes, values[i]);
+            };
+#pragma unroll
+            for (int i = 0; i < RowsAhead; ++i) {
+                fetch(i);
+            }
+            work_ahead();
+#pragma unroll
+            for (int i = 0; i < rows_per_thread; ++i) {
+                if (i + RowsAhead < rows_per_thread) {
+                    fetch(i + RowsAhead);
+                }
+                store_shared(target + i * rows_per_pass * step_bytes,
+                             blend_pieces(values[i], shared().weights[step_ % 2][first_row + i * rows_per_pass]));
+            }
+        } else {
 #pragma unroll 1
-        for (int pair = 0; pair < rows_per_thread; pair += 2) {
-            WeightedCorners samples[2];
-            uint4 values[2][bilinear_corners];
-#pragma unroll
-            for (int i = 0; i < 2; ++i) {
-                samples[i] = sources_.steps_share_samples ? shared.from_lane(pair + i, rows_per_thread)
-                                                          : place(pair + i, tap_of(piece), read(pair + i, piece));
-                samples[i].corners.present = piece.bytes > 0 ? samples[i].corners.present : 0;
-                samples[i].corners.template load<true>(sampled, first, piece.bytes, values[i]);
+            for (int row = first_row; row < tile_pixels; row += rows_per_pass) {
+                store_shared(target + (row - first_row) * step_bytes, any_piece(row, piece, first));
             }
-#pragma unroll
-            for (int i = 0; i < 2; ++i) {
-                const uint4 blended = blend_pieces(values[i], samples[i].weights);
-                store_shared(target + (pair + i) * rows_per_pass * step_bytes,
-                             piece.bytes < piece_bytes ? first_bytes(blended, piece.bytes) : blended);
-            }
+            work_ahead();
         }
+        ++step_;
     }
 
 private:
-    __device__ static uint4 blend_pieces(const uint4 (&values)[bilinear_corners],
-                                         const float (&weights)[bilinear_corners]) {
+    struct SharedSamples {
+        Corners corners[2][tile_pixels];
+        CornerWeights weights[2][tile_pixels];
+    };
+
+    __device__ static SharedSamples& shared() {
+        __shared__ SharedSamples samples;
+        return samples;
+    }
+    __device__ static unsigned half() { return threadIdx.x / tile_pixels; }
+
+    __device__ static uint4 blend_pieces(const uint4 (&values)[bilinear_corners], const CornerWeights weights) {
         auto sample = Widened<T>::of(values[0]);
 #pragma unroll
         for (float& value : sample.values) {
-            value *= weights[0];
+            value *= weights.of[0];
         }
 #pragma unroll
         for (int corner = 1; corner < bilinear_corners; ++corner) {
-            sample.add(values[corner], weights[corner]);
+            sample.add(values[corner], weights.of[corner]);
         }
         return sample.rounded();
     }
 
-    __device__ Pixel pixel(int row) const { return rows_[row * rows_per_pass].pixel; }
+    /// Also one that is short, or misaligned.
+    __device__ uint4 any_piece(int row, const DepthPiece& piece, const char* first) const {
+        PlacedSample sample;
+        if constexpr (SharesSamples) {
+            sample = {shared().corners[step_ % 2][row], shared().weights[step_ % 2][row]};
+        } else {
+            sample = place(row, piece, read(row, piece));
+        }
+        const std::int32_t pixel_bytes = sources_.sampled.image.pixel_bytes;
+        uint4 values[bilinear_corners];
+        if (piece.bytes > 0 && is_aligned(first)) {
+            sample.corners.load(first, pixel_bytes, values);
+        } else {
+#pragma unroll
+            for (int corner = 0; corner < bilinear_corners; ++corner) {
+                const std::int64_t number = sample.corners.numbers[corner];
+                values[corner] = load_unaligned(first + number * pixel_bytes, number >= 0 ? piece.bytes : 0);
+            }
+        }
+        return first_bytes(blend_pieces(values, sample.weights), piece.bytes);
+    }
 
     __device__ int tap_of(const DepthPiece& piece) const {
         return sources_.row_dilation.quotient(piece.row_offset) * sources_.sampled.inner_taps.value() +
                sources_.column_dilation.quotient(piece.column_offset);
     }
 
-    __device__ Displacement read(int row, const DepthPiece& piece) const {
-        Pixel at = pixel(row);
-        at.image = max(at.image, 0);
-        return read_displacement<T>(sources_.sampled.field, at, piece.source, tap_of(piece));
+    __device__ RawDisplacement<T> read(int row, const DepthPiece& piece) const {
+        Pixel pixel = rows_[row].pixel;
+        pixel.image = max(pixel.image, 0);
+        return GroupDisplacements<T>(sources_.sampled, pixel, piece.source).read(tap_of(piece));
     }
 
-    __device__ WeightedCorners place(int row, int tap, Displacement by) const {
-        const Pixel at = pixel(row);
-        by.dy = at.image < 0 ? NAN : by.dy; // An unused row samples nothing.
-        return WeightedCorners::of(sources_.sampled, at.image, place_sample(sources_.sampled, at, tap, by), by.mask);
+    __device__ PlacedSample place(int row, const DepthPiece& piece, RawDisplacement<T> raw) const {
+        const Pixel pixel = rows_[row].pixel;
+        Displacement by = raw.decoded(sources_.sampled.field);
+        by.dy = pixel.image < 0 ? NAN : by.dy; // An unused row samples nothing.
+        return PlacedSample::of(sources_.sampled, pixel, tap_of(piece), by);
     }
 
-    /// Each of four lanes places the sample of one of the rows that they share. It reads a step ahead, to hide the
-    /// latency.
-    __device__ void read_shared_displacement() {
-        if (sources_.steps_share_samples) {
-            const DepthPiece piece = *next_;
-            tap_ = tap_of(piece);
-            displacement_ = read(threadIdx.x % rows_per_thread, piece);
+    __device__ void work_ahead() {
+        if constexpr (SharesSamples) {
+            half() != step_ % 2 ? place_ahead(step_ + 1) : read_ahead(step_ + 2);
+        }
+    }
+
+    __device__ void read_ahead(unsigned step) {
+        if (step < steps_) {
+            raw_ = read(threadIdx.x % tile_pixels, pieces_[step * step_pieces]);
+        }
+    }
+
+    __device__ void place_ahead(unsigned step) const {
+        if (step < steps_) {
+            const int row = threadIdx.x % tile_pixels;
+            const PlacedSample sample = place(row, pieces_[step * step_pieces], raw_);
+            shared().corners[step % 2][row] = sample.corners;
+            shared().weights[step % 2][row] = sample.weights;
         }
     }
 
     const DeformSources& sources_;
     const TileRow* rows_;
-    const DepthPiece* next_;
-    int tap_ = 0;
-    Displacement displacement_{};
+    const DepthPiece* pieces_;
+    unsigned steps_, step_ = 0;
+    RawDisplacement<T> raw_{};
 };
 
 } // namespace convoy::cuda

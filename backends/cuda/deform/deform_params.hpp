@@ -5,42 +5,60 @@
 
 namespace convoy::cuda {
 
+/// Where the dy, or the mask, of each pixel, group and tap lies, in bytes.
+struct TapValues {
+    const char* first;
+    std::int64_t image_bytes;
+    std::uint32_t row_bytes, column_bytes, group_bytes;
+    std::int32_t tap_bytes;
+
+    CONVOY_PORTABLE const char* at(Pixel pixel, std::uint32_t group) const {
+        const std::uint32_t within = pixel.row * row_bytes + pixel.column * column_bytes + group * group_bytes;
+        return first + static_cast<std::uint32_t>(pixel.image) * image_bytes + within;
+    }
+};
+
 /// An image, and the displaced positions that a deformable op reads it at.
 struct SampledImage {
     PixelRows image;
     SampleField field;
-    Divisor inner_taps; ///< Along the axis that the taps run along first.
+    TapValues offsets, masks;
+    std::int64_t dx_bytes; ///< From a dy.
+    Divisor inner_taps;    ///< Along the axis that the taps run along first.
 };
 
 struct DeformSources {
     SampledImage sampled;
     Divisor row_dilation, column_dilation;
     std::int32_t group_bytes; ///< Of an offset group's channels.
-    /// All the pieces of each step have one tap and one offset group, so that lanes can share a sample's position.
+    /// All the pieces of each step have one tap and one offset group, so that they share a sample.
     bool steps_share_samples;
 };
 
+/// Only for steps that share samples.
 GemmKernels warpgroup_deform_kernels(DType dtype);
 /// For the engines `warp` and `fma`.
-GemmKernels deform_kernels(GemmEngine engine, DType dtype);
-const void* deform_weight_gradient_kernel(DType dtype);
+GemmKernels deform_kernels(GemmEngine engine, DType dtype, bool shares_samples);
+const void* deform_weight_gradient_kernel(DType dtype, bool shares_samples);
 
 /// How threads share the samples of an op with no weights, or of a gradient. A team of neighbouring lanes takes one
-/// group of one pixel: its lanes place a tap each, and then go through those taps together, a piece of the channels
-/// each. A block takes a patch of pixels, so that their samples meet in the L1 cache.
+/// group of a few pixels, with a piece of the channels for each lane. A block's pixels lie close together, so that
+/// their samples meet in the L1 cache: it goes down the columns of strips of eight rows, over the whole batch.
 struct SampleTeams {
-    static constexpr int threads = 256, block_lanes = 8;
-    static constexpr int patch_height = 4, patch_width = 8;
+    static constexpr int threads = 128, block_lanes = 8, block_slots = threads / block_lanes, strip_rows = 8;
+    static constexpr int max_team_pixels = 4;
 
     std::int32_t team_lanes; ///< A power of two, up to `block_lanes`.
-    std::int32_t teams;      ///< For each pixel.
+    std::int32_t team_pixels;
+    std::int32_t teams; ///< For each pixel.
     Divisor group_teams;
     Divisor pixel_blocks;
-    PixelNumbering patches;
+    PixelNumbering numbering;
     ImageSize size; ///< Of the output.
 
-    CONVOY_PORTABLE std::int32_t blocks() const {
-        return size.images * patches.height.value() * patches.width.value() * pixel_blocks.value();
+    CONVOY_PORTABLE std::int64_t blocks() const {
+        const std::int64_t rows = round_up<std::int64_t>(std::int64_t{size.images} * size.height, strip_rows);
+        return divide_up<std::int64_t>(rows * size.width, block_slots * team_pixels) * pixel_blocks.value();
     }
 };
 

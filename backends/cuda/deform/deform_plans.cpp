@@ -3,18 +3,21 @@
 #include "cuda/aligned_image.hpp"
 #include "cuda/gemm/gemm.hpp"
 
+#include <limits>
 #include <numeric>
 
 namespace convoy::cuda {
 namespace {
 
-GemmKernels kernels_of(GemmEngine engine, DType dtype) {
+GemmKernels kernels_of(GemmEngine engine, DType dtype, const DeformSources& sources) {
+    GemmKernels kernels = deform_kernels(engine, dtype, sources.steps_share_samples);
 #ifdef CONVOY_WITH_HOPPER
     if (engine == GemmEngine::warpgroup) {
-        return warpgroup_deform_kernels(dtype);
+        kernels = warpgroup_deform_kernels(dtype);
     }
 #endif
-    return deform_kernels(engine, dtype);
+    kernels.loader_cycles = 1500;
+    return kernels;
 }
 
 class DeformConvPlan final : public CudaPlan {
@@ -23,7 +26,7 @@ public:
                    GemmEngine engine)
         : CudaPlan(device, problem), layout_(layout), image_(*this, problem.inputs[layout.image_index]),
           sources_(deform_sources(layout, shape, problem.inputs[0].dtype, problem.options.mode)),
-          gemm_(*this, problem, shape, engine, kernels_of(engine, problem.inputs[0].dtype)) {
+          gemm_(*this, problem, shape, engine, kernels_of(engine, problem.inputs[0].dtype, sources_)) {
         for (const std::size_t input :
              {layout.image_index, layout.offset_index, layout.mask_index.value_or(layout.offset_index)}) {
             keep_constant(problem, input);
@@ -34,7 +37,7 @@ private:
     void run(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const override {
         GemmParamsWith<DeformSources> params{.sources = sources_};
         params.sources.sampled =
-            sampled_image(layout_, image_.get(launch, inputs[layout_.image_index], arguments).rows, inputs);
+            sampled_image(image_.get(launch, inputs[layout_.image_index], arguments).rows, layout_.field(inputs));
         gemm_.run(launch, inputs, arguments, dense_target(view_of(arguments.outputs[0]), layout_.output),
                   {layout_.activation}, params);
     }
@@ -57,7 +60,7 @@ public:
 private:
     void run(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const override {
         const PixelRows image = image_.get(launch, inputs[layout_.image_index], arguments).rows;
-        launch_aggregate(launch, {sampled_image(layout_, image, inputs), teams_, view_of(arguments.outputs[0])});
+        launch_aggregate(launch, {sampled_image(image, layout_.field(inputs)), teams_, view_of(arguments.outputs[0])});
     }
 
     DeformLayout layout_;
@@ -67,9 +70,38 @@ private:
 
 } // namespace
 
-SampledImage sampled_image(const DeformLayout& layout, const PixelRows& image, const Inputs& inputs) {
-    const Window& window = layout.samples.window;
-    return {image, layout.field(inputs), Divisor(layout.samples.aggregates ? window.rows.taps : window.columns.taps)};
+SampledImage sampled_image(const PixelRows& image, const SampleField& field) {
+    const SampleLayout& layout = field.layout;
+    const auto tap_values = [&](const ImageView& view, auto channel_of) {
+        const auto bytes = [&](std::int64_t elements) { return elements * size_of(view.dtype); };
+        const auto channel_bytes = [&](int group, int tap) {
+            return bytes((layout.*channel_of)(group, tap) * view.channel_stride);
+        };
+        return TapValues{static_cast<const char*>(view.data) + channel_bytes(0, 0),
+                         bytes(view.image_stride),
+                         static_cast<std::uint32_t>(bytes(view.row_stride)),
+                         static_cast<std::uint32_t>(bytes(view.column_stride)),
+                         static_cast<std::uint32_t>(channel_bytes(1, 0) - channel_bytes(0, 0)),
+                         static_cast<std::int32_t>(channel_bytes(0, 1) - channel_bytes(0, 0))};
+    };
+    return {image,
+            field,
+            tap_values(field.offset, &SampleLayout::dy_channel),
+            tap_values(field.mask, &SampleLayout::mask_channel),
+            (layout.dx_channel(0, 0) - layout.dy_channel(0, 0)) * field.offset.channel_stride *
+                size_of(field.offset.dtype),
+            Divisor(layout.aggregates ? layout.window.rows.taps : layout.window.columns.taps)};
+}
+
+std::optional<std::string> why_no_samples(const DeformLayout& layout, const Problem& problem) {
+    for (const std::size_t input : {layout.offset_index, layout.mask_index.value_or(layout.offset_index)}) {
+        TensorDesc one_image = problem.inputs[input];
+        one_image.shape[0] = 1;
+        if (one_image.span_bytes() > std::numeric_limits<std::int32_t>::max()) {
+            return "the offsets of one image span more than 2 GiB";
+        }
+    }
+    return std::nullopt;
 }
 
 GemmShape deform_shape(const DeformLayout& layout, const Problem& problem) {
@@ -85,7 +117,7 @@ GemmShape deform_shape(const DeformLayout& layout, const Problem& problem) {
 }
 
 DeformSources deform_sources(const DeformLayout& layout, const GemmShape& shape, DType dtype, Mode mode) {
-    const std::vector<DepthPiece> pieces = order_depth(shape, dtype, mode).inputs;
+    const std::vector<DepthPiece> pieces = order_depth(shape, dtype, depth_order(mode)).inputs;
     bool shared = true;
     for (std::size_t index = 0; index < pieces.size(); ++index) {
         const DepthPiece& piece = pieces[index];
@@ -104,31 +136,29 @@ SampleTeams sample_teams(const DeformLayout& layout, DType dtype, bool whole_gro
     const std::int32_t lanes = std::gcd(group_pieces, SampleTeams::block_lanes);
     const std::int32_t group_teams = whole_groups ? 1 : group_pieces / lanes;
     const std::int32_t teams = layout.samples.groups * group_teams;
-    const ImageSize patches{.height = divide_up(layout.output.height, SampleTeams::patch_height),
-                            .width = divide_up(layout.output.width, SampleTeams::patch_width)};
     return {lanes,
+            whole_groups ? 1 : std::min(lanes, SampleTeams::max_team_pixels),
             teams,
             Divisor(group_teams),
             Divisor(divide_up(teams * lanes, SampleTeams::block_lanes)),
-            PixelNumbering(patches),
+            PixelNumbering(layout.output),
             layout.output};
 }
 
-std::optional<std::string> why_no_teams(const DeformLayout& layout, DType dtype) {
+std::optional<std::string> why_no_teams(const DeformLayout& layout, const Problem& problem) {
+    const DType dtype = problem.inputs[0].dtype;
     if (dtype == DType::float64) {
         return "no float64";
     }
     if (layout.samples.group_channels * size_of(dtype) % piece_bytes != 0) {
         return "a group's channels are no multiple of 16 bytes";
     }
-    const SampleTeams teams = sample_teams(layout, dtype, false);
-    const double blocks = static_cast<double>(layout.output.images) * teams.patches.height.value() *
-                          teams.patches.width.value() * teams.pixel_blocks.value();
+    const std::int64_t blocks = sample_teams(layout, dtype, false).blocks();
     if (blocks == 0 || blocks > max_pixels || layout.input.pixels() > max_pixels ||
-        layout.output.pixels() > max_pixels) {
+        layout.output.pixels() > max_pixels / SampleTeams::strip_rows) {
         return "no pixels, or too many";
     }
-    return std::nullopt;
+    return why_no_samples(layout, problem);
 }
 
 Offer offer_deform_conv(GemmEngine engine, Device& device, const Problem& problem) {
@@ -136,16 +166,23 @@ Offer offer_deform_conv(GemmEngine engine, Device& device, const Problem& proble
         return Offer::decline("float32 only, since the samples would be rounded");
     }
     const DeformLayout layout(problem);
+    if (const auto reason = why_no_samples(layout, problem)) {
+        return Offer::decline(*reason);
+    }
     const GemmShape shape = deform_shape(layout, problem);
     if (const auto reason = why_no_gemm(engine, hardware_of(device), problem, shape)) {
         return Offer::decline(*reason);
+    }
+    if (engine == GemmEngine::warpgroup &&
+        !deform_sources(layout, shape, problem.inputs[0].dtype, Mode::fast).steps_share_samples) {
+        return Offer::decline("needs groups of whole steps of 64 channels");
     }
     return std::make_shared<DeformConvPlan>(device, problem, layout, shape, engine);
 }
 
 Offer offer_aggregate(Device& device, const Problem& problem) {
     const DeformLayout layout(problem);
-    if (const auto reason = why_no_teams(layout, problem.inputs[0].dtype)) {
+    if (const auto reason = why_no_teams(layout, problem)) {
         return Offer::decline(*reason);
     }
     return std::make_shared<AggregatePlan>(device, problem, layout);

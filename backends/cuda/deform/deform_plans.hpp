@@ -13,13 +13,15 @@ Offer offer_deform_backward(Device& device, const Problem& problem);
 
 // What the forward and the backward plans share.
 
-SampledImage sampled_image(const DeformLayout& layout, const PixelRows& image, const Inputs& inputs);
+SampledImage sampled_image(const PixelRows& image, const SampleField& field);
+/// Why a `SampledImage` cannot address the offsets, or nothing.
+std::optional<std::string> why_no_samples(const DeformLayout& layout, const Problem& problem);
 GemmShape deform_shape(const DeformLayout& layout, const Problem& problem);
 /// All but the image and its samples.
 DeformSources deform_sources(const DeformLayout& layout, const GemmShape& shape, DType dtype, Mode mode);
-/// With `whole_groups` a team goes through all of a group's pieces. Otherwise each lane has one.
+/// With `whole_groups` a team goes through all of a group's pieces, at one pixel. Otherwise each lane has one.
 SampleTeams sample_teams(const DeformLayout& layout, DType dtype, bool whole_groups);
 /// Why teams cannot share the samples, or nothing.
-std::optional<std::string> why_no_teams(const DeformLayout& layout, DType dtype);
+std::optional<std::string> why_no_teams(const DeformLayout& layout, const Problem& problem);
 
 } // namespace convoy::cuda

@@ -69,7 +69,7 @@ template <class T> struct RecordSample {
         const int tap = taps.split(number);
         const int group = groups.split(number);
         const Pixel pixel = numbering.pixel(number);
-        const Displacement by = read_displacement<T>(sampled.field, pixel, group, tap);
+        const Displacement by = GroupDisplacements<T>(sampled, pixel, group)[tap];
         const Bilinear<float> at = place_sample(sampled, pixel, tap, by);
         space.cells_of[0][index] =
             at.inside() ? cell_at(sampled.field.layout, group, {pixel.image, at.row, at.column}) : outside;

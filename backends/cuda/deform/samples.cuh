@@ -1,5 +1,7 @@
 #pragma once
 
+// `SampleField::at`, cut where a kernel can hide the loads, and without its divisions.
+
 #include "cuda/deform/deform_params.hpp"
 #include "cuda/pieces.cuh"
 
@@ -9,84 +11,93 @@ struct Displacement {
     float dy, dx, mask;
 };
 
-/// These two are `SampleField::at`, cut where a kernel can hide the loads, and without its divisions.
-template <class T>
-__device__ __forceinline__ Displacement read_displacement(const SampleField& field, Pixel pixel, int group, int tap) {
-    const auto read = [&](const ImageView& view, std::int32_t channel) {
-        const std::int64_t offset = view.offset(pixel, channel);
-        return view.dtype == DType::float32 ? static_cast<const float*>(view.data)[offset]
-                                            : widen(static_cast<const T*>(view.data)[offset]);
-    };
-    const SampleLayout& layout = field.layout;
-    return {read(field.offset, layout.dy_channel(group, tap)), read(field.offset, layout.dx_channel(group, tap)),
-            field.mask.data != nullptr ? read(field.mask, layout.mask_channel(group, tap)) : 1};
+template <class T> __device__ __forceinline__ bool is_float32(const ImageView& view) {
+    return std::is_same_v<T, float> || view.dtype == DType::float32;
 }
+
+/// A displacement as it was loaded. Nothing waits for the loads until it is decoded.
+template <class T> struct RawDisplacement {
+    std::uint32_t dy, dx, mask;
+
+    __device__ __forceinline__ Displacement decoded(const SampleField& field) const {
+        const auto value = [](const ImageView& view, std::uint32_t bits) {
+            return is_float32<T>(view) ? __uint_as_float(bits) : Widened<T>::of({bits}).values[0];
+        };
+        return {value(field.offset, dy), value(field.offset, dx),
+                field.mask.data != nullptr ? value(field.mask, mask) : 1};
+    }
+};
+
+/// The offsets and the mask of one group at one pixel.
+template <class T> class GroupDisplacements {
+public:
+    __device__ __forceinline__ GroupDisplacements(const SampledImage& sampled, Pixel pixel, int group)
+        : sampled_(sampled), dy_(sampled.offsets.at(pixel, group)), mask_(sampled.masks.at(pixel, group)) {}
+
+    __device__ __forceinline__ RawDisplacement<T> read(int tap) const {
+        const SampleField& field = sampled_.field;
+        const char* dy = advanced(dy_, tap, sampled_.offsets.tap_bytes);
+        return {bits(field.offset, dy), bits(field.offset, dy + sampled_.dx_bytes),
+                field.mask.data != nullptr ? bits(field.mask, advanced(mask_, tap, sampled_.masks.tap_bytes)) : 0};
+    }
+
+    __device__ __forceinline__ Displacement operator[](int tap) const { return read(tap).decoded(sampled_.field); }
+
+private:
+    __device__ __forceinline__ static std::uint32_t bits(const ImageView& view, const char* address) {
+        __builtin_assume(__isGlobal(address));
+        return is_float32<T>(view) ? *reinterpret_cast<const std::uint32_t*>(address)
+                                   : *reinterpret_cast<const std::uint16_t*>(address);
+    }
+
+    const SampledImage& sampled_;
+    const char *dy_, *mask_;
+};
 
 __device__ __forceinline__ Bilinear<float> place_sample(const SampledImage& sampled, Pixel pixel, int tap,
                                                         Displacement by) {
     const SampleLayout& layout = sampled.field.layout;
-    const auto& [rows, columns] = layout.window;
     std::int32_t outer = tap + (layout.aggregates && tap >= layout.removed_tap ? 1 : 0);
     const std::int32_t inner = sampled.inner_taps.split(outer);
-    const Tap place = layout.aggregates ? Tap{inner, outer} : Tap{outer, inner};
-    if (layout.aggregates && layout.scale != 1) {
-        by.dy = scaled_displacement(by.dy, layout.scale, place.row, rows.taps, rows.dilation);
-        by.dx = scaled_displacement(by.dx, layout.scale, place.column, columns.taps, columns.dilation);
-    }
-    return locate(tap_position(rows, pixel.row, place.row), tap_position(columns, pixel.column, place.column), by.dy,
-                  by.dx, rows.input, columns.input);
+    return layout.locate(pixel.row, pixel.column, layout.aggregates ? Tap{inner, outer} : Tap{outer, inner}, by.dy,
+                         by.dx);
 }
 
-/// Where a sample's four pixels are.
-struct Corners {
-    std::int32_t first; ///< The number of the top left one, which may be just outside.
-    std::uint32_t present;
+/// The numbers of a sample's four pixels, negative for those that the image lacks.
+struct alignas(16) Corners {
+    std::int32_t numbers[bilinear_corners];
 
     __device__ __forceinline__ static Corners of(const SampledImage& sampled, std::int32_t image,
                                                  const Bilinear<float>& at) {
         const Window& window = sampled.field.layout.window;
-        return {(image * window.rows.input + at.row) * window.columns.input + at.column, at.present};
+        const std::int32_t top = (image * window.rows.input + at.row) * window.columns.input + at.column;
+        const std::int32_t bottom = top + window.columns.input;
+        return {{at.has(0) ? top : -1, at.has(1) ? top + 1 : -1, at.has(2) ? bottom : -1, at.has(3) ? bottom + 1 : -1}};
     }
 
-    __device__ __forceinline__ Corners from_lane(int lane, int team_lanes) const {
-        return {__shfl_sync(all_lanes, first, lane, team_lanes), __shfl_sync(all_lanes, present, lane, team_lanes)};
-    }
-
-    /// One piece of each, zero where it is missing. `piece` points into pixel 0. Past `bytes`, they may hold anything.
-    template <bool MayBeUnaligned>
-    __device__ __forceinline__ void load(const SampledImage& sampled, const char* piece, int bytes,
+    /// An aligned piece of each, zero where it is missing. `piece` points into pixel 0.
+    __device__ __forceinline__ void load(const char* piece, std::int32_t pixel_bytes,
                                          uint4 (&values)[bilinear_corners]) const {
-        const std::int32_t pixel_bytes = sampled.image.pixel_bytes;
-        const char* top = piece + std::int64_t{first} * pixel_bytes;
-        const char* bottom = top + std::int64_t{sampled.field.layout.window.columns.input} * pixel_bytes;
-        const char* sources[] = {top, top + pixel_bytes, bottom, bottom + pixel_bytes};
-        if (!MayBeUnaligned || is_aligned(piece)) {
 #pragma unroll
-            for (int corner = 0; corner < bilinear_corners; ++corner) {
-                values[corner] = load_piece_if((present >> corner & 1U) != 0, sources[corner]);
-            }
-        } else {
-#pragma unroll
-            for (int corner = 0; corner < bilinear_corners; ++corner) {
-                values[corner] = load_unaligned(sources[corner], (present >> corner & 1U) != 0 ? bytes : 0);
-            }
+        for (int corner = 0; corner < bilinear_corners; ++corner) {
+            values[corner] = load_piece_unless_negative(numbers[corner], advanced(piece, numbers[corner], pixel_bytes));
         }
     }
 };
 
-struct WeightedCorners {
+struct alignas(16) CornerWeights {
+    float of[bilinear_corners];
+};
+
+struct PlacedSample {
     Corners corners;
-    float weights[bilinear_corners];
+    CornerWeights weights;
 
-    __device__ __forceinline__ static WeightedCorners of(const SampledImage& sampled, std::int32_t image,
-                                                         const Bilinear<float>& at, float mask) {
-        return {Corners::of(sampled, image, at),
-                {at.weight(0, mask), at.weight(1, mask), at.weight(2, mask), at.weight(3, mask)}};
-    }
-
-    __device__ __forceinline__ WeightedCorners from_lane(int lane, int team_lanes) const {
-        const auto weight = [&](int corner) { return __shfl_sync(all_lanes, weights[corner], lane, team_lanes); };
-        return {corners.from_lane(lane, team_lanes), {weight(0), weight(1), weight(2), weight(3)}};
+    __device__ __forceinline__ static PlacedSample of(const SampledImage& sampled, Pixel pixel, int tap,
+                                                      Displacement by) {
+        const Bilinear<float> at = place_sample(sampled, pixel, tap, by);
+        return {Corners::of(sampled, pixel.image, at),
+                {{at.weight(0, by.mask), at.weight(1, by.mask), at.weight(2, by.mask), at.weight(3, by.mask)}}};
     }
 };
 

@@ -12,19 +12,23 @@ struct TeamPlace {
     bool stores;
 };
 
-__device__ __forceinline__ TeamPlace place_in(const SampleTeams& teams) {
-    std::int32_t patch_number = blockIdx.x;
-    const int lane =
-        teams.pixel_blocks.split(patch_number) * SampleTeams::block_lanes + threadIdx.x % SampleTeams::block_lanes;
+/// At one of the team's pixels.
+__device__ __forceinline__ TeamPlace place_in(const SampleTeams& teams, int team_pixel) {
+    std::int32_t run = blockIdx.x;
+    const int lane = teams.pixel_blocks.split(run) * SampleTeams::block_lanes + threadIdx.x % SampleTeams::block_lanes;
     const int team = lane >> (__ffs(teams.team_lanes) - 1);
-    const Pixel patch = teams.patches.pixel(patch_number);
-    const int slot = threadIdx.x / SampleTeams::block_lanes;
-    const int row = patch.row * SampleTeams::patch_height + slot / SampleTeams::patch_width;
-    const int column = patch.column * SampleTeams::patch_width + slot % SampleTeams::patch_width;
-    return {{patch.image, min(row, teams.size.height - 1), min(column, teams.size.width - 1)},
+    const unsigned position =
+        (run * teams.team_pixels + team_pixel) * SampleTeams::block_slots + threadIdx.x / SampleTeams::block_lanes;
+    std::int32_t strip = position / SampleTeams::strip_rows;
+    const std::int32_t column = teams.numbering.width.split(strip);
+    const std::int32_t line = strip * SampleTeams::strip_rows + position % SampleTeams::strip_rows;
+    const std::int32_t lines = teams.size.images * teams.size.height;
+    std::int32_t image = min(line, lines - 1);
+    const std::int32_t row = teams.numbering.height.split(image);
+    return {{image, row, column},
             min(team, teams.teams - 1),
             lane & (teams.team_lanes - 1),
-            row < teams.size.height && column < teams.size.width && team < teams.teams};
+            line < lines && team < teams.teams};
 }
 
 template <class T>
@@ -40,40 +44,54 @@ __device__ __forceinline__ void store_piece(const ImageView& view, Pixel pixel, 
     }
 }
 
+/// For each tap, a team's lanes place the sample of one pixel each, and then add their own piece of all those samples.
 template <class T>
-__global__ void __launch_bounds__(SampleTeams::threads, 4) aggregate(const __grid_constant__ AggregateParams p) {
-    const TeamPlace place = place_in(p.teams);
-    const int lanes = p.teams.team_lanes, taps = p.sampled.field.layout.taps;
-    const int group = p.teams.group_teams.quotient(place.team);
-    const int piece = place.team * lanes + place.lane;
-    const char* source = p.sampled.image.data + piece * piece_bytes;
-    const auto read = [&](int first_tap) {
-        return read_displacement<T>(p.sampled.field, place.pixel, group, min(first_tap + place.lane, taps - 1));
-    };
+__global__ void __launch_bounds__(SampleTeams::threads, 5) aggregate(const __grid_constant__ AggregateParams p) {
+    __shared__ Corners corners[SampleTeams::threads];
+    __shared__ CornerWeights weights[SampleTeams::threads];
+    const int pixels = p.teams.team_pixels, taps = p.sampled.field.layout.taps;
+    const TeamPlace place = place_in(p.teams, threadIdx.x & (pixels - 1));
+    const int first_lane = threadIdx.x - place.lane;
+    const int piece = place.team * p.teams.team_lanes + place.lane;
+    const char* source = advanced(p.sampled.image.data, piece, piece_bytes);
+    const GroupDisplacements<T> displacements(p.sampled, place.pixel, p.teams.group_teams.quotient(place.team));
     await_earlier_kernels();
 
-    Widened<T> sums{};
-    Displacement by = read(0);
-    for (int first_tap = 0; first_tap < taps; first_tap += lanes) {
-        const auto own = WeightedCorners::of(
-            p.sampled, place.pixel.image,
-            place_sample(p.sampled, place.pixel, min(first_tap + place.lane, taps - 1), by), by.mask);
-        if (first_tap + lanes < taps) {
-            by = read(first_tap + lanes);
-        }
+    Widened<T> sums[SampleTeams::max_team_pixels] = {};
+    RawDisplacement<T> raw = displacements.read(0);
 #pragma unroll 1
-        for (int lane = 0, count = min(lanes, taps - first_tap); lane < count; ++lane) {
-            const WeightedCorners sample = own.from_lane(lane, lanes);
-            uint4 values[bilinear_corners];
-            sample.corners.load<false>(p.sampled, source, piece_bytes, values);
+    for (int tap = 0; tap < taps; ++tap) {
+        const auto placed = PlacedSample::of(p.sampled, place.pixel, tap, raw.decoded(p.sampled.field));
+        raw = displacements.read(min(tap + 1, taps - 1));
+        __syncwarp();
+        corners[threadIdx.x] = placed.corners;
+        weights[threadIdx.x] = placed.weights;
+        __syncwarp();
+        const auto add_pixels = [&](auto first, auto count) {
+            uint4 values[count][bilinear_corners];
 #pragma unroll
-            for (int corner = 0; corner < bilinear_corners; ++corner) {
-                sums.add(values[corner], sample.weights[corner]);
+            for (int i = 0; i < count; ++i) {
+                Corners(corners[first_lane + first + i]).load(source, p.sampled.image.pixel_bytes, values[i]);
             }
+#pragma unroll
+            for (int i = 0; i < count; ++i) {
+                const CornerWeights own = weights[first_lane + first + i];
+#pragma unroll
+                for (int corner = 0; corner < bilinear_corners; ++corner) {
+                    sums[first + i].add(values[i][corner], own.of[corner]);
+                }
+            }
+        };
+        pixels == 1 ? add_pixels(Constant<0>(), Constant<1>()) : add_pixels(Constant<0>(), Constant<2>());
+        if (pixels == SampleTeams::max_team_pixels) {
+            add_pixels(Constant<2>(), Constant<2>());
         }
     }
-    if (place.stores) {
-        store_piece(p.output, place.pixel, piece * piece_values<T>, sums);
+#pragma unroll
+    for (int i = 0; i < SampleTeams::max_team_pixels; ++i) {
+        if (const TeamPlace output = place_in(p.teams, i); i < pixels && output.stores) {
+            store_piece(p.output, output.pixel, piece * piece_values<T>, sums[i]);
+        }
     }
 }
 
@@ -92,10 +110,11 @@ __device__ __forceinline__ void store_if_wanted(const ImageView& view, Pixel pix
     }
 }
 
+/// A team's lanes place a tap each, and then go through those taps together.
 template <class T>
-__global__ void __launch_bounds__(SampleTeams::threads, 3)
+__global__ void __launch_bounds__(SampleTeams::threads, 6)
     offset_gradient(const __grid_constant__ OffsetGradientParams p) {
-    const TeamPlace place = place_in(p.teams);
+    const TeamPlace place = place_in(p.teams, 0);
     const SampleLayout& layout = p.sampled.field.layout;
     const int lanes = p.teams.team_lanes, group = place.team;
     const int group_pieces = layout.group_channels / piece_values<T>;
@@ -103,23 +122,29 @@ __global__ void __launch_bounds__(SampleTeams::threads, 3)
         (place.pixel.image * p.teams.size.height + place.pixel.row) * p.teams.size.width + place.pixel.column;
     const auto* gradients =
         reinterpret_cast<const uint4*>(p.gradients.rows.data + pixel_number * p.gradients.rows.pixel_bytes);
+    const GroupDisplacements<T> displacements(p.sampled, place.pixel, group);
     await_earlier_kernels();
 
     for (int first_tap = 0; first_tap < layout.taps; first_tap += lanes) {
         const int own_tap = min(first_tap + place.lane, layout.taps - 1);
-        const Displacement by = read_displacement<T>(p.sampled.field, place.pixel, group, own_tap);
+        const Displacement by = displacements[own_tap];
         const Bilinear<float> at = place_sample(p.sampled, place.pixel, own_tap, by);
+        const Corners own_corners = Corners::of(p.sampled, place.pixel.image, at);
         float own_sums[bilinear_corners] = {};
 #pragma unroll 1
         for (int lane = 0, count = min(lanes, layout.taps - first_tap); lane < count; ++lane) {
-            const Corners corners = Corners::of(p.sampled, place.pixel.image, at).from_lane(lane, lanes);
+            Corners corners = own_corners;
+#pragma unroll
+            for (std::int32_t& number : corners.numbers) {
+                number = __shfl_sync(all_lanes, number, lane, lanes);
+            }
             float sums[bilinear_corners] = {};
 #pragma unroll 2
             for (int piece = group * group_pieces + place.lane; piece < (group + 1) * group_pieces; piece += lanes) {
                 const uint4 gradient =
                     gradients[(first_tap + lane) * p.gradients.tap_stride + p.gradients.position(piece)];
                 uint4 values[bilinear_corners];
-                corners.load<false>(p.sampled, p.sampled.image.data + piece * piece_bytes, piece_bytes, values);
+                corners.load(p.sampled.image.data + piece * piece_bytes, p.sampled.image.pixel_bytes, values);
 #pragma unroll
                 for (int corner = 0; corner < bilinear_corners; ++corner) {
                     sums[corner] = add_products(sums[corner], Widened<T>::of(gradient), values[corner]);
@@ -153,13 +178,15 @@ __global__ void __launch_bounds__(SampleTeams::threads, 3)
 
 void launch_aggregate(const Launch& launch, const AggregateParams& params) {
     with_kernel_type(params.output.dtype, [&](auto type) {
-        start(launch, aggregate<decltype(type)>, {params.teams.blocks(), SampleTeams::threads}, params);
+        start(launch, aggregate<decltype(type)>, {static_cast<unsigned>(params.teams.blocks()), SampleTeams::threads},
+              params);
     });
 }
 
 void launch_offset_gradient(const Launch& launch, const OffsetGradientParams& params, DType dtype) {
     with_kernel_type(dtype, [&](auto type) {
-        start(launch, offset_gradient<decltype(type)>, {params.teams.blocks(), SampleTeams::threads}, params);
+        start(launch, offset_gradient<decltype(type)>,
+              {static_cast<unsigned>(params.teams.blocks()), SampleTeams::threads}, params);
     });
 }
 

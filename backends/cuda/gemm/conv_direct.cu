@@ -1,5 +1,5 @@
-// The convolution for layers whose weights all fit in shared memory. Each warp takes 32 pixels on its own and loads
-// them from global memory straight into mma's registers, so nothing waits on a barrier.
+// The convolution for layers with few filters, whose weights all fit in shared memory. Each warp takes 32 pixels on its
+// own and loads them from global memory straight into mma's registers, so nothing waits on a barrier.
 
 #include "cuda/gemm/conv_params.hpp"
 #include "cuda/gemm/gemm_kernel.cuh"
@@ -58,24 +58,22 @@ __device__ __forceinline__ void multiply_round(float (&sums)[2][filter_octets][4
             piece = first_bytes(piece, round.bytes);
         }
     }
-    std::uint32_t a[2][2][4];
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-        const uint4 upper = round.rows[half * 2], lower = round.rows[half * 2 + 1];
-        const std::uint32_t words[] = {upper.x, lower.x, upper.y, lower.y, upper.z, lower.z, upper.w, lower.w};
-#pragma unroll
-        for (int i = 0; i < 8; ++i) {
-            a[half][i / 4][i % 4] = std::is_same_v<T, float> ? rounded_to_tf32(words[i]) : words[i];
-        }
-    }
     __syncwarp();
+    uint4 b[filter_octets];
 #pragma unroll
     for (int octet = 0; octet < filter_octets; ++octet) {
-        const uint4 b = weights[octet * 32];
+        b[octet] = weights[octet * 32];
+    }
+    const auto operand = [](std::uint32_t bits) { return std::is_same_v<T, float> ? rounded_to_tf32(bits) : bits; };
 #pragma unroll
-        for (int half = 0; half < 2; ++half) {
-            mma<T>(sums[half][octet], a[half][0], b.x, b.y);
-            mma<T>(sums[half][octet], a[half][1], b.z, b.w);
+    for (int part = 0; part < 4; ++part) {
+        const uint4 upper = round.rows[part % 2 * 2], lower = round.rows[part % 2 * 2 + 1];
+        const bool front = part < 2;
+        const std::uint32_t a[] = {operand(front ? upper.x : upper.z), operand(front ? lower.x : lower.z),
+                                   operand(front ? upper.y : upper.w), operand(front ? lower.y : lower.w)};
+#pragma unroll
+        for (int octet = 0; octet < filter_octets; ++octet) {
+            mma<T>(sums[part % 2][octet], a, front ? b[octet].x : b[octet].z, front ? b[octet].y : b[octet].w);
         }
     }
 }
@@ -84,8 +82,7 @@ __device__ __forceinline__ void multiply_round(float (&sums)[2][filter_octets][4
 __device__ __forceinline__ void stage_constants(const GemmParamsWith<ConvSources>& params, uint4* weights,
                                                 BoundPiece* pieces) {
     const GemmParams& p = params.gemm;
-    for (int index = threadIdx.x; index < p.filter_tiles.value() * p.steps * direct_filters * step_pieces;
-         index += gemm_threads) {
+    for (int index = threadIdx.x; index < p.steps * direct_filters * step_pieces; index += gemm_threads) {
         const int lane = index % 32, octet = index / 32 % filter_octets, round = index / (32 * filter_octets);
         const int filter = lane / 8 * 8 + octet * 2 + lane / 4 % 2;
         copy_once(shared_address(weights + index), p.weights + round / 2 * (direct_filters * step_bytes) +
@@ -103,53 +100,78 @@ __device__ __forceinline__ void stage_constants(const GemmParamsWith<ConvSources
     }
 }
 
-/// Stores or publishes a block of filters. The result is not zero when it published this lane's own pixel.
+/// Stores or publishes the warp's pixels.
 template <class T>
-__device__ __forceinline__ std::uint32_t finish_filters(const GemmParams& p, const float (&sums)[2][filter_octets][4],
-                                                        Pixel own_pixel, float own_threshold, ChannelRange range) {
+__device__ __forceinline__ void finish_pixels(const GemmParams& p, const float (&sums)[2][filter_octets][4],
+                                              const PixelAddresses* addresses, Pixel own_pixel) {
+    const PixelTarget& target = p.tiles.target;
     const int lane = threadIdx.x % 32;
-    const ImageView output = channels_from<T>(p.tiles.target.view, 0);
-    const ConvEpilogue epilogue{p.epilogue.activation, channels_from<T>(p.epilogue.residual, 0),
-                                p.epilogue.residual_activation};
-    std::uint32_t published = 0;
+    const ChannelRange range = chunk_range(lane % 4, p.group_filters);
+    const auto stores = [&](int i) { return range.count > 0 && addresses[lane / 4 + i * 8].output != nullptr; };
+    const auto chunk = [&](int i) { return OutputChunk<T>(p, addresses[lane / 4 + i * 8], range.first, range.count); };
+    PackedChunk<T> published[lane_rows] = {};
+    float own_threshold = 0;
+    if (target.is_sparse()) {
+        own_threshold = target.thresholds[max(own_pixel.image, 0)];
 #pragma unroll
-    for (int i = 0; i < lane_rows; ++i) {
-        const int owner = lane / 4 + i * 8;
-        const Pixel pixel{__shfl_sync(all_lanes, own_pixel.image, owner), __shfl_sync(all_lanes, own_pixel.row, owner),
-                          __shfl_sync(all_lanes, own_pixel.column, owner)};
-        Chunk<float> values;
-        CONVOY_FOR_CHUNK (j) {
-            values[j] = sums[i / 2][j / 2][i % 2 * 2 + j % 2];
-        }
-        bool stores = pixel.image >= 0 && range.count > 0;
-        if (stores) {
-            epilogue.apply(values, pixel, range);
-        }
-        if (p.tiles.target.is_sparse()) {
-            const float threshold = __shfl_sync(all_lanes, own_threshold, owner);
-            const std::uint32_t moved_lanes = __ballot_sync(
-                all_lanes, stores && (threshold < 0 || chunk_moved(output, pixel, range, values, threshold)));
-            stores = stores && (moved_lanes >> (lane / 4 * 4) & 0xf) != 0;
-            published |= lane / 8 == i ? moved_lanes >> (lane % 8 * 4) & 0xf : 0;
-        }
-        if (stores) {
-            store_chunk(output, pixel, range, values);
+        for (int i = 0; i < lane_rows; ++i) {
+            published[i] = stores(i) ? chunk(i).published() : published[i];
         }
     }
-    return published;
+    std::uint32_t own_moved = 0;
+#pragma unroll
+    for (int i = 0; i < lane_rows; ++i) {
+        Chunk<float> row;
+        CONVOY_FOR_CHUNK (j) {
+            row[j] = sums[i / 2][j / 2][i % 2 * 2 + j % 2];
+        }
+        bool publishes = stores(i);
+        const PackedChunk<T> values = publishes ? chunk(i).finish(row) : PackedChunk<T>{};
+        if (target.is_sparse()) {
+            const float threshold = __shfl_sync(all_lanes, own_threshold, lane / 4 + i * 8);
+            const std::uint32_t moved_lanes = __ballot_sync(
+                all_lanes, publishes && (threshold < 0 || values.moved_from(published[i], range.count, threshold)));
+            publishes = publishes && (moved_lanes >> (lane / 4 * 4) & 0xf) != 0;
+            own_moved = lane / 8 == i ? moved_lanes >> (lane % 8 * 4) & 0xf : own_moved;
+        }
+        if (publishes) {
+            chunk(i).store(values);
+        }
+    }
+    if (own_moved != 0) {
+        target.mark(own_pixel);
+    }
+}
+
+__device__ __forceinline__ void prefetch(const char* address) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+/// Starts to fetch the middle of each row of a pixel's window, in the first image, from the GPU's memory.
+__device__ __forceinline__ void prefetch_window(const ConvSources& sources, Pixel pixel) {
+    const Window& window = sources.window;
+    const std::int32_t column = tap_position(window.columns, pixel.column, window.columns.taps / 2);
+#pragma unroll 1
+    for (int tap = 0; tap < window.rows.taps && pixel.image >= 0 && is_inside(window.columns, column); ++tap) {
+        const std::int32_t row = tap_position(window.rows, pixel.row, tap);
+        if (is_inside(window.rows, row)) {
+            const std::int64_t number = (pixel.image * window.rows.input + row) * window.columns.input + column;
+            prefetch(sources.images[0].data + number * sources.images[0].pixel_bytes);
+        }
+    }
 }
 
 template <class T>
 __global__ void __launch_bounds__(gemm_threads, 2)
     direct_kernel(const __grid_constant__ GemmParamsWith<ConvSources> params) {
     extern __shared__ uint4 staged_weights[];
+    __shared__ PixelAddresses addresses[gemm_threads];
     const GemmParams& p = params.gemm;
     const Window& window = params.sources.window;
     const int lane = threadIdx.x % 32;
-    const int tile_rounds = p.steps * 2;
-    const int rounds = tile_rounds - (p.last_step_pieces <= round_pieces ? 1 : 0);
-    auto* pieces =
-        reinterpret_cast<BoundPiece*>(staged_weights + p.filter_tiles.value() * tile_rounds * filter_octets * 32);
+    const int padded_rounds = p.steps * 2;
+    const int rounds = padded_rounds - (p.last_step_pieces <= round_pieces ? 1 : 0);
+    auto* pieces = reinterpret_cast<BoundPiece*>(staged_weights + padded_rounds * filter_octets * 32);
     await_earlier_kernels();
     const std::int32_t count = p.tiles.target.count();
     if (std::int64_t{blockIdx.x} * gemm_threads >= count) {
@@ -167,11 +189,11 @@ __global__ void __launch_bounds__(gemm_threads, 2)
         const Pixel pixel = next;
         first += gridDim.x * gemm_threads;
         next = pixel_at(first + lane);
-        float threshold = 0;
+        const auto own = PixelAddresses::of<T>(p, pixel);
+        __syncwarp();
+        addresses[threadIdx.x] = own;
         if (p.tiles.target.is_sparse() && pixel.image >= 0) {
-            threshold = p.tiles.target.thresholds[pixel.image];
-            asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const T*>(p.tiles.target.view.data) +
-                                                          p.tiles.target.view.offset(pixel)));
+            prefetch(own.output);
         }
         const std::int32_t row = tap_position(window.rows, pixel.row, 0),
                            column = tap_position(window.columns, pixel.column, 0);
@@ -185,43 +207,33 @@ __global__ void __launch_bounds__(gemm_threads, 2)
                 __shfl_sync(all_lanes, (pixel.image * window.rows.input + row) * window.columns.input + column, owner);
         }
 
-        std::uint32_t published = 0;
-        for (int tile = 0; tile < p.filter_tiles.value(); ++tile) {
-            const ChannelRange range = chunk_range(tile * filter_octets + lane % 4, p.group_filters);
-            const auto biases = *reinterpret_cast<const StoredChunk<float>*>(p.biases + range.first);
-            float sums[2][filter_octets][4];
+        const auto biases = reinterpret_cast<const StoredChunk<float>*>(p.biases)[lane % 4];
+        float sums[2][filter_octets][4];
 #pragma unroll
-            for (int i = 0; i < 2 * filter_octets * 4; ++i) {
-                sums[i / 16][i / 4 % 4][i % 4] = biases.values[i / 4 % 4 * 2 + i % 2];
-            }
-            const uint4* weights = staged_weights + tile * tile_rounds * filter_octets * 32 + lane;
-            const auto load = [&](int round) {
-                return load_round(window, windows, pieces[round * round_pieces + lane % 4]);
-            };
-            // Two rounds take turns, so that one is in flight while the other is multiplied.
-            Round even = load(0), odd;
+        for (int i = 0; i < 2 * filter_octets * 4; ++i) {
+            sums[i / 16][i / 4 % 4][i % 4] = biases.values[i / 4 % 4 * 2 + i % 2];
+        }
+        const uint4* weights = staged_weights + lane;
+        const auto load = [&](int round) {
+            return load_round(window, windows, pieces[round * round_pieces + lane % 4]);
+        };
+        // Two rounds take turns, so that one is in flight while the other is multiplied.
+        Round even = load(0);
+        int round = 0;
 #pragma unroll 1
-            for (int round = 0;; round += 2, weights += 2 * filter_octets * 32) {
-                if (round + 1 < rounds) {
-                    odd = load(round + 1);
-                }
-                multiply_round<T>(sums, even, weights);
-                if (round + 1 >= rounds) {
-                    break;
-                }
-                if (round + 2 < rounds) {
-                    even = load(round + 2);
-                }
-                multiply_round<T>(sums, odd, weights + filter_octets * 32);
-                if (round + 2 >= rounds) {
-                    break;
-                }
-            }
-            published |= finish_filters<T>(p, sums, pixel, threshold, range);
+        for (; round + 2 < rounds; round += 2, weights += 2 * filter_octets * 32) {
+            const Round odd = load(round + 1);
+            multiply_round<T>(sums, even, weights);
+            even = load(round + 2);
+            multiply_round<T>(sums, odd, weights + filter_octets * 32);
         }
-        if (published != 0) {
-            p.tiles.target.mark(pixel);
+        const Round last = load(round + 1);
+        prefetch_window(params.sources, next);
+        multiply_round<T>(sums, even, weights);
+        if (round + 1 < rounds) {
+            multiply_round<T>(sums, last, weights + filter_octets * 32);
         }
+        finish_pixels<T>(p, sums, addresses + threadIdx.x / 32 * warp_pixels, pixel);
     }
 }
 

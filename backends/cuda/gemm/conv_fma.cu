@@ -5,9 +5,9 @@ namespace convoy::cuda {
 
 GemmKernels fma_conv_kernels(DType dtype) {
     switch (dtype) {
-    case DType::float16: return gemm_kernels<FmaEngine, Float16, ConvLoader, 16, 48>();
-    case DType::bfloat16: return gemm_kernels<FmaEngine, BFloat16, ConvLoader, 16, 48>();
-    default: return gemm_kernels<FmaEngine, float, ConvLoader, 16, 32, 48, 64, 80>();
+    case DType::float16: return gemm_kernels<FmaEngine, Float16, Staged<ConvLoader>, 16, 48>();
+    case DType::bfloat16: return gemm_kernels<FmaEngine, BFloat16, Staged<ConvLoader>, 16, 48>();
+    default: return gemm_kernels<FmaEngine, float, Staged<ConvLoader>, 16, 32, 40, 48, 56, 64, 72, 80, 88, 104, 120>();
     }
 }
 

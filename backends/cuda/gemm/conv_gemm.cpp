@@ -6,6 +6,9 @@ namespace convoy::cuda {
 
 GemmKernels conv_kernels(GemmEngine engine, DType dtype) {
 #ifdef CONVOY_WITH_HOPPER
+    if (engine == GemmEngine::patch) {
+        return patch_conv_kernels(dtype);
+    }
     if (engine == GemmEngine::warpgroup) {
         return warpgroup_conv_kernels(dtype);
     }

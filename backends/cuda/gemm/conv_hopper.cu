@@ -5,8 +5,8 @@ namespace convoy::cuda {
 
 GemmKernels warpgroup_conv_kernels(DType dtype) {
     return dtype == DType::float16
-               ? gemm_kernels<WarpgroupEngine, Float16, ConvLoader, 16, 32, 48, 64, 80, 96, 112, 128>()
-               : gemm_kernels<WarpgroupEngine, BFloat16, ConvLoader, 32, 64, 96, 128>();
+               ? gemm_kernels<WarpgroupEngine, Float16, Staged<ConvLoader>, 16, 32, 48, 64, 96, 128>()
+               : gemm_kernels<WarpgroupEngine, BFloat16, Staged<ConvLoader>, 32, 64, 128>();
 }
 
 } // namespace convoy::cuda

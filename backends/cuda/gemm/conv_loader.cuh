@@ -12,7 +12,7 @@ public:
     static constexpr int stages = 3;
     static constexpr int resident_blocks = 4;
 
-    __device__ ConvLoader(const ConvSources& sources, const TileRow* rows, const DepthPiece* pieces)
+    __device__ ConvLoader(const ConvSources& sources, const TileRow* rows, const DepthPiece* pieces, int /*steps*/)
         : sources_(sources), next_(reinterpret_cast<const uint4*>(pieces) + threadIdx.x % step_pieces), piece_(*next_) {
         const Window& window = sources.window;
 #pragma unroll
@@ -38,15 +38,18 @@ public:
             for (int i = 0; i < rows_per_thread; ++i) {
                 const bool inside = is_inside(window.rows, row_[i] + piece.row_offset) &
                                     is_inside(window.columns, column_[i] + piece.column_offset);
-                copy(target + i * rows_per_pass * step_bytes,
-                     first + std::uint64_t{origin_[i] + shift} * std::uint32_t(image.pixel_bytes),
-                     inside ? piece.bytes : 0);
+                copy(target + i * rows_per_pass * step_bytes, advanced(first, origin_[i] + shift, image.pixel_bytes),
+                     inside);
             }
         };
         if (is_aligned(first)) {
-            for_each_row([](std::uint32_t to, const char* from, int bytes) { copy_reused(to, from, bytes); });
+            for_each_row([&](std::uint32_t to, const char* from, bool inside) {
+                copy_reused_if(inside, to, from, piece.bytes);
+            });
         } else {
-            for_each_row([](std::uint32_t to, const char* from, int bytes) { copy_unaligned(to, from, bytes); });
+            for_each_row([&](std::uint32_t to, const char* from, bool inside) {
+                copy_unaligned(to, from, inside ? piece.bytes : 0);
+            });
         }
         next_ += step_pieces;
         piece_ = *next_; // A step ahead, to hide its latency. The table has a spare step.

@@ -5,9 +5,9 @@ namespace convoy::cuda {
 
 GemmKernels warp_conv_kernels(DType dtype) {
     switch (dtype) {
-    case DType::float16: return gemm_kernels<WarpEngine, Float16, ConvLoader, 32, 64, 128>();
-    case DType::bfloat16: return gemm_kernels<WarpEngine, BFloat16, ConvLoader, 32, 64, 128>();
-    default: return gemm_kernels<WarpEngine, float, ConvLoader, 32, 64, 128>();
+    case DType::float16: return gemm_kernels<WarpEngine, Float16, Staged<ConvLoader>, 32, 64, 128>();
+    case DType::bfloat16: return gemm_kernels<WarpEngine, BFloat16, Staged<ConvLoader>, 32, 64, 128>();
+    default: return gemm_kernels<WarpEngine, float, Staged<ConvLoader>, 32, 64, 128>();
     }
 }
 

@@ -10,6 +10,7 @@ struct ConvSources {
     PixelRows images[JoinedImages::capacity];
 };
 
+GemmKernels patch_conv_kernels(DType dtype);
 GemmKernels warpgroup_conv_kernels(DType dtype);
 GemmKernels warp_conv_kernels(DType dtype);
 GemmKernels fma_conv_kernels(DType dtype);

@@ -29,30 +29,44 @@ std::vector<std::vector<ChannelRun>> channel_runs(const GemmShape& shape, std::i
     return groups;
 }
 
+/// The runs that go through the taps together: all of them, each alone, or a step's worth of single pieces.
+std::size_t runs_together(DepthOrder order, std::size_t runs) {
+    return order == DepthOrder::exact ? runs : order == DepthOrder::cached ? 1 : step_pieces;
+}
+
+void append_tap(Depth& depth, const Window& window, const ChannelRun& run, std::int32_t tap,
+                std::int32_t element_bytes) {
+    const std::int32_t row = tap / window.columns.taps;
+    const std::int32_t column = tap % window.columns.taps;
+    for (std::int32_t done = 0; done < run.count; done += piece_bytes / element_bytes) {
+        const std::int32_t count = std::min(piece_bytes / element_bytes, run.count - done);
+        depth.inputs.push_back({row * window.rows.dilation, column * window.columns.dilation,
+                                (run.source_channel + done) * element_bytes, static_cast<std::int16_t>(run.source),
+                                static_cast<std::int16_t>(count * element_bytes)});
+        depth.weights.push_back({row, column, run.weight_channel + done, count});
+    }
+}
+
 } // namespace
 
-Depth order_depth(const GemmShape& shape, DType dtype, Mode mode) {
+Depth order_depth(const GemmShape& shape, DType dtype, DepthOrder order) {
     const auto element_bytes = static_cast<std::int32_t>(size_of(dtype));
-    const std::int32_t piece_channels = piece_bytes / element_bytes;
-    const auto& [rows, columns] = shape.window;
-    const std::int32_t taps = rows.taps * columns.taps;
+    const std::int32_t taps = shape.window.rows.taps * shape.window.columns.taps;
+    const bool whole_steps = order == DepthOrder::whole_steps;
 
     std::vector<Depth> groups;
     Depth depth;
-    for (const std::vector<ChannelRun>& runs : channel_runs(shape, piece_channels * step_pieces)) {
+    for (const std::vector<ChannelRun>& runs :
+         channel_runs(shape, (whole_steps ? piece_bytes : step_bytes) / element_bytes)) {
         Depth& group = groups.emplace_back();
-        const auto run_count = static_cast<std::int32_t>(runs.size());
-        for (std::int32_t index = 0; index < run_count * taps; ++index) {
-            const ChannelRun& run = runs[mode == Mode::exact ? index % run_count : index / taps];
-            const std::int32_t tap = mode == Mode::exact ? index / run_count : index % taps;
-            const std::int32_t row = tap / columns.taps;
-            const std::int32_t column = tap % columns.taps;
-            for (std::int32_t done = 0; done < run.count; done += piece_channels) {
-                const std::int32_t count = std::min(piece_channels, run.count - done);
-                group.inputs.push_back(
-                    {row * rows.dilation, column * columns.dilation, (run.source_channel + done) * element_bytes,
-                     static_cast<std::int16_t>(run.source), static_cast<std::int16_t>(count * element_bytes)});
-                group.weights.push_back({row, column, run.weight_channel + done, count});
+        const std::size_t together = runs_together(order, runs.size());
+        for (std::size_t first = 0; first < runs.size(); first += together) {
+            for (std::int32_t tap = 0; tap < taps; ++tap) {
+                group.inputs.resize(round_up<std::size_t>(group.inputs.size(), whole_steps ? step_pieces : 1));
+                group.weights.resize(group.inputs.size());
+                for (const ChannelRun& run : std::span(runs).subspan(first, std::min(together, runs.size() - first))) {
+                    append_tap(group, shape.window, run, tap, element_bytes);
+                }
             }
         }
         depth.pieces = std::max(depth.pieces, static_cast<std::int32_t>(group.inputs.size()));

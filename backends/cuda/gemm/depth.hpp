@@ -30,8 +30,16 @@ struct Depth {
     std::int32_t pieces = 0, steps = 0;
 };
 
-/// Exact mode has the taps outermost. Otherwise a step's worth of channels goes through all the taps at once, while the
-/// L1 cache still holds it.
-Depth order_depth(const GemmShape& shape, DType dtype, Mode mode);
+enum class DepthOrder {
+    exact, ///< Taps outermost.
+    /// A step's worth of one source's channels goes through all the taps, while the L1 cache still holds it.
+    cached,
+    /// Each step is one tap of eight pieces, from any sources, and those go through all the taps.
+    whole_steps,
+};
+
+inline DepthOrder depth_order(Mode mode) { return mode == Mode::exact ? DepthOrder::exact : DepthOrder::cached; }
+
+Depth order_depth(const GemmShape& shape, DType dtype, DepthOrder order);
 
 } // namespace convoy::cuda

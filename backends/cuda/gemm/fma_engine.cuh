@@ -42,7 +42,7 @@ public:
                 for (int k = 0; k < piece_values<T>; ++k) {
 #pragma unroll
                     for (int i = 0; i < rows; ++i) {
-                        sums_[i][j] = fused(widen(a[i].values[k]), widen(b.values[k]), sums_[i][j]);
+                        sums_[i][j] = fused(widen(a[i].values[k]), widen(b.values[k ^ swap]), sums_[i][j]);
                     }
                 }
             }
@@ -61,6 +61,8 @@ public:
 
 private:
     static constexpr int rows = 4, columns = Filters / 8;
+    /// Float32 weights are packed with each pair swapped, which puts the two factors in different register banks.
+    static constexpr int swap = sizeof(T) == 4 ? 1 : 0;
     struct alignas(piece_bytes) Piece {
         T values[piece_values<T>];
     };

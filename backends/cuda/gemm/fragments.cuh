@@ -10,7 +10,7 @@ namespace convoy::cuda {
 template <int Filters> struct SumFragments {
     float values[Filters / 2];
 
-    __device__ void start(const float* biases) {
+    __device__ __forceinline__ void start(const float* biases) {
 #pragma unroll
         for (int block = 0; block < Filters / 8; ++block) {
             const float2 pair =
@@ -20,7 +20,7 @@ template <int Filters> struct SumFragments {
         }
     }
 
-    template <int Pitch> __device__ void store(float* sums) const {
+    template <int Pitch> __device__ __forceinline__ void store(float* sums) const {
         sums += threadIdx.x % 32 / 4 * Pitch + threadIdx.x % 4 * 2;
 #pragma unroll
         for (int block = 0; block < Filters / 8; ++block) {

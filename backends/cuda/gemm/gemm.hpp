@@ -10,7 +10,7 @@ namespace convoy::cuda {
 std::optional<std::string> why_no_gemm(GemmEngine engine, const Hardware& hardware, const Problem& problem,
                                        const GemmShape& shape);
 
-/// The first of `warpgroup`, `warp` and `fma` that can run it.
+/// The fastest engine for a convolution that can run it, `direct` aside.
 GemmEngine best_engine(const Hardware& hardware, const Problem& problem, const GemmShape& shape);
 
 /// With a target that has a size and no memory.
@@ -42,7 +42,7 @@ private:
     std::int64_t biases_offset_ = 0;
     std::optional<std::int64_t> sums_;
     const void* kernel_ = nullptr;
-    int blocks_ = 0, shared_bytes_ = 0;
+    int blocks_ = 0, threads_ = 0, shared_bytes_ = 0;
 };
 
 } // namespace convoy::cuda

@@ -7,10 +7,11 @@
 //   await()                            waits for that, if it is asynchronous
 //   store(sums)                        writes the tile to shared memory
 // A loader has `Sources`, `stages`, `resident_blocks` and
-//   a constructor from the sources, the tile's rows and its first piece
+//   a constructor from the sources, the tile's rows, its first piece and its count of steps
 //   load(stage)                        fills the pixels' side of the next step
+// A pipeline takes an engine through a tile's steps: `Staged<Loader>`, or the one in conv_patch_hopper.cu.
 
-#include "cuda/gemm/gemm_params.hpp"
+#include "cuda/gemm/epilogue.cuh"
 #include "cuda/gemm/shared_memory.cuh"
 
 namespace convoy::cuda {
@@ -21,146 +22,152 @@ struct alignas(16) TileRow {
     int publishes;
 };
 
+/// A block's share of the depth.
+struct TileSteps {
+    const DepthPiece* pieces;
+    const char* weights;
+    int count, last_step_pieces;
+};
+
+/// A barrier for the `gemm_threads` that compute. A pipeline may have a warp beyond them.
+__device__ __forceinline__ void sync_workers() { asm volatile("bar.sync 1, %0;" ::"n"(gemm_threads) : "memory"); }
+
 /// A thread loads one piece of every 32nd row.
 inline constexpr int rows_per_pass = gemm_threads / step_pieces;
 inline constexpr int rows_per_thread = tile_pixels / rows_per_pass;
 
-template <class T>
-constexpr DType dtype_of = std::is_same_v<T, Float16>    ? DType::float16
-                           : std::is_same_v<T, BFloat16> ? DType::bfloat16
-                                                         : DType::float32;
+/// Each step's pixels and weights pass through a ring of stages in shared memory.
+template <class Loader> struct Staged {
+    using Sources = typename Loader::Sources;
+    static constexpr int stages = Loader::stages;
+    static constexpr int threads = gemm_threads;
+    static constexpr int resident_blocks = Loader::resident_blocks;
 
-/// Calls `action(row, chunk's sums, range)` for this thread's share of the tile.
-template <int Filters, class Action>
-__device__ __forceinline__ void for_each_chunk(const TileRow* rows, float* sums, int filters, bool planar,
-                                               Action action) {
-    constexpr int chunks = Filters / chunk_channels;
-#pragma unroll 1
-    for (int item = threadIdx.x; item < tile_pixels * chunks; item += gemm_threads) {
-        const int row = planar ? item % tile_pixels : item / chunks;
-        const ChannelRange range = chunk_range(planar ? item / tile_pixels : item % chunks, filters);
-        if (range.count > 0 && rows[row].pixel.image >= 0) {
-            action(row, *reinterpret_cast<StoredChunk<float>*>(sums + row * sums_pitch(Filters) + range.first), range);
-        }
-    }
-}
-
-/// The view from channel `first` on, with its type known to the compiler.
-template <class T> __device__ __forceinline__ ImageView channels_from(ImageView view, std::int32_t first) {
-    view.dtype = dtype_of<T>;
-    view.data = view.data != nullptr ? static_cast<T*>(view.data) + first * view.channel_stride : nullptr;
-    view.aligned = view.aligned && first * sizeof(T) % piece_bytes == 0;
-    return view;
-}
-
-template <int Filters>
-__device__ __forceinline__ void store_plain_sums(const GemmParams& p, const TileRow* rows, float* sums, int split,
-                                                 std::int32_t first_filter, int filters) {
-    const ImageSize& size = p.tiles.target.size;
-    const std::int64_t stride = p.padded_channels;
-    const ImageView all{p.sums + split * size.pixels() * stride,
-                        stride * size.width * size.height,
-                        1,
-                        stride * size.width,
-                        stride,
-                        DType::float32,
-                        true};
-    const ImageView view = channels_from<float>(all, first_filter);
-    for_each_chunk<Filters>(rows, sums, filters, false, [&](int row, StoredChunk<float> chunk, ChannelRange range) {
-        store_chunk(view, rows[row].pixel, range, bit_cast<Chunk<float>>(chunk));
-    });
-}
-
-/// A sparse run publishes all of the tile's filters for a pixel, or none.
-template <class T, int Filters>
-__device__ __forceinline__ void finish_tile(const GemmParams& p, TileRow* rows, float* sums, std::int32_t first_filter,
-                                            int filters) {
-    const PixelTarget& target = p.tiles.target;
-    const ImageView output = channels_from<T>(target.view, first_filter);
-    const ConvEpilogue epilogue{p.epilogue.activation, channels_from<T>(p.epilogue.residual, first_filter),
-                                p.epilogue.residual_activation};
-    for_each_chunk<Filters>(rows, sums, filters, target.is_planar(),
-                            [&](int row, StoredChunk<float>& stored, ChannelRange range) {
-                                const Pixel pixel = rows[row].pixel;
-                                auto values = bit_cast<Chunk<float>>(StoredChunk<float>(stored));
-                                epilogue.apply(values, pixel, range);
-                                if (!target.is_sparse()) {
-                                    store_chunk(output, pixel, range, values);
-                                    return;
-                                }
-                                stored = bit_cast<StoredChunk<float>>(values);
-                                const float threshold = target.thresholds[pixel.image];
-                                if (threshold < 0 || chunk_moved(output, pixel, range, values, threshold)) {
-                                    atomicOr(&rows[row].publishes, 1);
-                                }
-                            });
-    if (!target.is_sparse()) {
-        return;
-    }
-    __syncthreads();
-    for_each_chunk<Filters>(rows, sums, filters, target.is_planar(),
-                            [&](int row, StoredChunk<float> stored, ChannelRange range) {
-                                if (rows[row].publishes != 0) {
-                                    store_chunk(output, rows[row].pixel, range, bit_cast<Chunk<float>>(stored));
-                                }
-                            });
-    if (threadIdx.x < tile_pixels && rows[threadIdx.x].publishes != 0) {
-        target.mark(rows[threadIdx.x].pixel);
-    }
-}
-
-template <class Engine, class Loader>
-__device__ __forceinline__ void multiply_steps(Engine& engine, Loader& loader, char* stages, const char* weights,
-                                               int steps, int last_step_pieces) {
-    constexpr int stage_count = copies_are_asynchronous ? Loader::stages : 2;
-    constexpr int pixels_bytes = tile_pixels * step_bytes;
-    constexpr int weights_bytes = Engine::filters * step_bytes;
-    weights += threadIdx.x * piece_bytes;
-    const auto load = [&](int step, int stage) {
-        if (step < steps) {
-            const std::uint32_t target = shared_address(stages) + stage * stage_bytes(Engine::filters);
+    template <class Engine>
+    __device__ __forceinline__ static void run(Engine& engine, const Sources& sources, const TileRow* rows,
+                                               char* shared, const TileSteps& steps) {
+        constexpr int stage_count = copies_are_asynchronous ? stages : 2;
+        constexpr int pixels_bytes = tile_pixels * step_bytes;
+        constexpr int weights_bytes = Engine::filters * step_bytes;
+        Loader loader(sources, rows, steps.pieces, steps.count);
+        const char* weights = steps.weights + threadIdx.x * piece_bytes;
+        const auto load = [&](int step, int stage) {
+            if (step < steps.count) {
+                const std::uint32_t target = shared_address(shared) + stage * stage_bytes(Engine::filters);
 #pragma unroll
-            for (int offset = 0; offset < weights_bytes; offset += gemm_threads * piece_bytes) {
-                if (offset + (gemm_threads - 1) * piece_bytes < weights_bytes ||
-                    offset + threadIdx.x * piece_bytes < weights_bytes) {
-                    copy_once(target + pixels_bytes + offset + threadIdx.x * piece_bytes, weights + offset);
+                for (int offset = 0; offset < weights_bytes; offset += gemm_threads * piece_bytes) {
+                    if (offset + (gemm_threads - 1) * piece_bytes < weights_bytes ||
+                        offset + threadIdx.x * piece_bytes < weights_bytes) {
+                        copy_once(target + pixels_bytes + offset + threadIdx.x * piece_bytes, weights + offset);
+                    }
                 }
+                weights += weights_bytes;
+                loader.load(target);
             }
-            weights += weights_bytes;
-            loader.load(target);
-        }
-        end_copy_group();
-    };
+            end_copy_group();
+        };
 
 #pragma unroll 1
-    for (int step = 0; step < stage_count - 1; ++step) {
-        load(step, step);
-    }
+        for (int step = 0; step < stage_count - 1; ++step) {
+            load(step, step);
+        }
 #pragma unroll 1
-    for (int step = 0, stage = 0, free_stage = stage_count - 1; step < steps; ++step) {
-        await_copy_groups<stage_count - 2>();
-        Engine::publish_stage();
-        __syncthreads();
-        const char* pixels = stages + stage * stage_bytes(Engine::filters);
-        if constexpr (!Engine::is_asynchronous) {
-            load(step + stage_count - 1, free_stage);
+        for (int step = 0, stage = 0, free_stage = stage_count - 1; step < steps.count; ++step) {
+            await_copy_groups<stage_count - 2>();
+            Engine::publish_stage();
+            __syncthreads();
+            const char* pixels = shared + stage * stage_bytes(Engine::filters);
+            if constexpr (!Engine::is_asynchronous) {
+                load(step + stage_count - 1, free_stage);
+            }
+            engine.multiply(pixels, pixels + pixels_bytes,
+                            step + 1 < steps.count ? step_pieces : steps.last_step_pieces);
+            if constexpr (Engine::is_asynchronous) {
+                load(step + stage_count - 1, free_stage);
+                engine.await();
+            }
+            free_stage = stage;
+            stage = stage + 1 < stage_count ? stage + 1 : 0;
         }
-        engine.multiply(pixels, pixels + pixels_bytes, step + 1 < steps ? step_pieces : last_step_pieces);
-        if constexpr (Engine::is_asynchronous) {
-            load(step + stage_count - 1, free_stage);
-            engine.await();
-        }
-        free_stage = stage;
-        stage = stage + 1 < stage_count ? stage + 1 : 0;
     }
+};
+
+/// A tile of sums in shared memory, on its way out.
+template <class T, int Filters> struct TileOutput {
+    const GemmParams& p;
+    TileRow* rows;
+    const PixelAddresses* addresses;
+    float* sums;
+    std::int32_t first_filter;
+    int filters;
+
+    /// Calls `action(row, the chunk's sums, its first channel, its count)` for this thread's share of the tile.
+    template <class Action> __device__ __forceinline__ void for_each_chunk(bool planar, Action action) const {
+        constexpr int chunks = Filters / chunk_channels;
+#pragma unroll 1
+        for (unsigned item = threadIdx.x; item < tile_pixels * chunks; item += gemm_threads) {
+            const int row = planar ? item % tile_pixels : item / chunks;
+            const ChannelRange range = chunk_range(planar ? item / tile_pixels : item % chunks, filters);
+            if (range.count > 0 && addresses[row].output != nullptr) {
+                action(row, *reinterpret_cast<PackedChunk<float>*>(sums + row * sums_pitch(Filters) + range.first),
+                       first_filter + range.first, range.count);
+            }
+        }
+    }
+
+    /// The addresses are those of the plain sums.
+    __device__ __forceinline__ void store_plain() const {
+        for_each_chunk(false, [&](int row, PackedChunk<float> chunk, std::int32_t first, int count) {
+            chunk.store(reinterpret_cast<float*>(addresses[row].output) + first, 1, count);
+        });
+    }
+
+    /// A sparse run publishes all of the tile's filters for a pixel, or none.
+    __device__ __forceinline__ void finish() const {
+        const PixelTarget& target = p.tiles.target;
+        for_each_chunk(target.is_planar(), [&](int row, PackedChunk<float>& chunk, std::int32_t first, int count) {
+            const OutputChunk<T> output(p, addresses[row], first, count);
+            const PackedChunk<T> values = output.finish(PackedChunk<float>(chunk).widened());
+            if (!target.is_sparse()) {
+                output.store(values);
+                return;
+            }
+            reinterpret_cast<PackedChunk<T>&>(chunk) = values;
+            const float threshold = target.thresholds[rows[row].pixel.image];
+            if (threshold < 0 || values.moved_from(output.published(), count, threshold)) {
+                atomicOr(&rows[row].publishes, 1);
+            }
+        });
+        if (!target.is_sparse()) {
+            return;
+        }
+        sync_workers();
+        for_each_chunk(target.is_planar(), [&](int row, PackedChunk<float>& chunk, std::int32_t first, int count) {
+            if (rows[row].publishes != 0) {
+                OutputChunk<T>(p, addresses[row], first, count)
+                    .store(PackedChunk<T>(reinterpret_cast<PackedChunk<T>&>(chunk)));
+            }
+        });
+        if (threadIdx.x < tile_pixels && rows[threadIdx.x].publishes != 0) {
+            target.mark(rows[threadIdx.x].pixel);
+        }
+    }
+};
+
+__device__ __forceinline__ PixelAddresses plain_sums_of(const GemmParams& p, int split, Pixel pixel) {
+    const PixelTarget& target = p.tiles.target;
+    float* sums = p.sums + (split * target.size.pixels() + target.numbering.number(pixel)) * p.padded_channels;
+    return {pixel.image >= 0 ? reinterpret_cast<char*>(sums) : nullptr};
 }
 
-template <class Engine, class Loader>
-__global__ void __launch_bounds__(gemm_threads, smaller(Engine::resident_blocks, Loader::resident_blocks))
-    gemm_kernel(const __grid_constant__ GemmParamsWith<typename Loader::Sources> params) {
+template <class Engine, class Pipeline>
+__global__ void __launch_bounds__(Pipeline::threads, smaller(Engine::resident_blocks, Pipeline::resident_blocks))
+    gemm_kernel(const __grid_constant__ GemmParamsWith<typename Pipeline::Sources> params) {
+    using T = typename Engine::Storage;
     constexpr int tile_filters = Engine::filters;
     extern __shared__ __align__(1024) char stages[];
     __shared__ TileRow rows[tile_pixels];
+    __shared__ PixelAddresses addresses[tile_pixels];
     const GemmParams& p = params.gemm;
     await_earlier_kernels();
 
@@ -174,38 +181,52 @@ __global__ void __launch_bounds__(gemm_threads, smaller(Engine::resident_blocks,
         if (tile >= tiles) {
             return;
         }
-        __syncthreads();
-        if (threadIdx.x < tile_pixels) {
-            rows[threadIdx.x] = {p.tiles.pixel(tile, threadIdx.x, count), 0};
-        }
         const std::int64_t filter_block = group * p.filter_tiles.value() + filter_tile;
+        const int first_step = split * p.split_steps;
+        const TileSteps steps{p.pieces + (std::int64_t{group} * p.steps + first_step) * step_pieces,
+                              p.weights + (filter_block * p.steps + first_step) * (tile_filters * step_bytes),
+                              min(p.split_steps, p.steps - first_step),
+                              first_step + p.split_steps >= p.steps ? p.last_step_pieces : step_pieces};
+        if constexpr (Pipeline::threads > gemm_threads) {
+            if (Pipeline::template feeds<tile_filters>(stages, steps)) {
+                return;
+            }
+        }
         Engine engine;
         engine.start(split == 0 ? p.biases + filter_block * tile_filters : nullptr);
-        __syncthreads();
+        sync_workers();
+        const int row = threadIdx.x % tile_pixels;
+        const Pixel pixel = p.tiles.pixel(tile, row, count);
+        if (threadIdx.x < tile_pixels) {
+            rows[row] = {pixel, 0};
+        } else {
+            addresses[row] = p.sums != nullptr ? plain_sums_of(p, split, pixel) : PixelAddresses::of<T>(p, pixel);
+        }
+        sync_workers();
 
-        const int first_step = split * p.split_steps;
-        const int steps = min(p.split_steps, p.steps - first_step);
-        Loader loader(params.sources, rows, p.pieces + (std::int64_t{group} * p.steps + first_step) * step_pieces);
-        multiply_steps(engine, loader, stages,
-                       p.weights + (filter_block * p.steps + first_step) * (tile_filters * step_bytes), steps,
-                       first_step + steps == p.steps ? p.last_step_pieces : step_pieces);
+        Pipeline::run(engine, params.sources, rows, stages, steps);
 
-        __syncthreads();
+        sync_workers();
         auto* sums = reinterpret_cast<float*>(stages);
         engine.store(sums);
-        __syncthreads();
-        const std::int32_t first_filter = group * p.group_filters + filter_tile * tile_filters;
-        const int filters = min(tile_filters, p.group_filters - filter_tile * tile_filters);
-        if (p.sums != nullptr) {
-            store_plain_sums<tile_filters>(p, rows, sums, split, first_filter, filters);
-        } else {
-            finish_tile<typename Engine::Storage, tile_filters>(p, rows, sums, first_filter, filters);
+        sync_workers();
+        const TileOutput<T, tile_filters> output{p,
+                                                 rows,
+                                                 addresses,
+                                                 sums,
+                                                 group * p.group_filters + filter_tile * tile_filters,
+                                                 min(tile_filters, p.group_filters - filter_tile * tile_filters)};
+        p.sums != nullptr ? output.store_plain() : output.finish();
+        if (Pipeline::threads > gemm_threads || !p.tiles.target.is_sparse()) {
+            return; // A dense run has a block for each tile.
         }
     }
 }
 
-template <template <class, int> class Engine, class T, class Loader, int... Filters> GemmKernels gemm_kernels() {
-    return {{{reinterpret_cast<const void*>(gemm_kernel<Engine<T, Filters>, Loader>), Filters}...}, Loader::stages};
+template <template <class, int> class Engine, class T, class Pipeline, int... Filters> GemmKernels gemm_kernels() {
+    return {{{reinterpret_cast<const void*>(gemm_kernel<Engine<T, Filters>, Pipeline>), Filters}...},
+            Pipeline::stages,
+            Pipeline::threads};
 }
 
 } // namespace convoy::cuda

@@ -13,6 +13,7 @@ namespace convoy::cuda {
 enum class GemmEngine {
     direct, ///< As `warp`, for weights that all fit in shared memory; see conv_direct.cu
 
+    patch,     ///< As `warpgroup`, for dense windows at stride 1; see conv_patch_hopper.cu
     warpgroup, ///< Hopper's wgmma: float16 and bfloat16
     warp,      ///< mma: float16, and from sm_80 on bfloat16 and TF32
     fma,       ///< Float32 multiply-adds in the order of the depth, for true float32 and exact mode
@@ -54,7 +55,7 @@ struct PixelTiles {
 
     PixelNumbering patches;
 
-    static constexpr int patch_height = 8, patch_width = tile_pixels / patch_height;
+    static constexpr int patch_height = 16, patch_width = tile_pixels / patch_height;
 
     /// For a target with that many pixels to compute.
     CONVOY_PORTABLE std::int32_t count(std::int32_t pixels) const {
@@ -74,6 +75,25 @@ struct PixelTiles {
         return place.row < target.size.height && place.column < target.size.width ? place : Pixel{-1, 0, 0};
     }
 };
+
+/// The input pixels under the windows of a patch, at stride 1.
+struct Halo {
+    static constexpr int max_pixels = gemm_threads;
+    std::int32_t height, width;
+
+    CONVOY_PORTABLE static Halo of(const Window& window) {
+        return {PixelTiles::patch_height + (window.rows.taps - 1) * window.rows.dilation,
+                PixelTiles::patch_width + (window.columns.taps - 1) * window.columns.dilation};
+    }
+    CONVOY_PORTABLE int pixels() const { return height * width; }
+    /// Whole groups of eight rows, so that the swizzle starts anew.
+    CONVOY_PORTABLE int bytes() const { return round_up(pixels(), 8) * step_bytes; }
+};
+
+/// As many as leave room for the blocks that the registers allow.
+CONVOY_PORTABLE constexpr int patch_weight_stages(int filters) {
+    return filters <= 32 ? 5 : filters <= 64 ? 6 : filters <= 112 ? 4 : 3;
+}
 
 struct GemmParams {
     PixelTiles tiles;
@@ -102,8 +122,10 @@ struct GemmKernel {
 };
 
 struct GemmKernels {
-    GemmKernel widths[8]; ///< Narrowest first; the unused ones have no function.
-    int stages;           ///< Of the pipeline, where copies are asynchronous. Otherwise there are two.
+    GemmKernel widths[12]; ///< Narrowest first; the unused ones have no function.
+    int stages;            ///< Of the pipeline, where copies are asynchronous. Otherwise there are two.
+    int threads = gemm_threads;
+    double loader_cycles = 0; ///< For each step, beyond those of a plain window.
 };
 
 /// The tile of sums is padded so that its columns spread over the banks too.
@@ -128,6 +150,8 @@ struct WeightPacking {
     WeightOrder order;
     DType dtype;
     bool rounds_to_tf32;
+    bool swaps_pairs; ///< As `FmaEngine` reads float32.
+
     const WeightPiece* pieces;
     std::int32_t groups, group_filters, filter_tiles, tile_filters, steps;
     char* weights;

@@ -29,7 +29,9 @@ __global__ void __launch_bounds__(gemm_threads) pack_weights(const __grid_consta
             values[i] = narrow<T>(value);
         }
         char* tile = p.weights + std::int64_t{blockIdx.x} * p.tile_filters * step_bytes;
-        *reinterpret_cast<uint4*>(tile + piece_offset(row, index)) = bit_cast<uint4>(values);
+        const auto bits = bit_cast<uint4>(values);
+        *reinterpret_cast<uint4*>(tile + piece_offset(row, index)) =
+            p.swaps_pairs ? uint4{bits.y, bits.x, bits.w, bits.z} : bits;
         if (step == 0 && index == 0) {
             p.biases[std::int64_t{filter_block} * p.tile_filters + row] =
                 exists && p.bias.data != nullptr ? p.bias.at<float>({0, 0, 0}, filter) : 0;

@@ -25,11 +25,12 @@ AlignedPixels AlignedGradient::get(const Launch& launch, const Inputs& inputs, c
     if (!forward_output_) {
         return image_.get(launch, inputs[0], arguments);
     }
+    const ImageSize size = size_of_image(inputs[0].shape());
     const ActivatedGradient formula{{view_of(inputs[0]), view_of(inputs[*forward_output_]),
-                                     activation_.kind == ActivationKind::leaky_relu, activation_.alpha}};
+                                     activation_.kind == ActivationKind::leaky_relu, activation_.alpha},
+                                    size.channels};
     const AlignedPixels copy = image_.copy(arguments);
-    launch_pixels<float>(launch, formula, dense_target(copy.view, size_of_image(inputs[0].shape())),
-                         formula.source.gradient.channel_stride > 1);
+    launch_pixels<float>(launch, formula, padded_target(copy, size), formula.source.gradient.channel_stride > 1);
     return copy;
 }
 
@@ -37,7 +38,7 @@ WeightGradient::WeightGradient(CudaPlan& plan, DType dtype, const GemmShape& for
     : kernel_(kernel) {
     const Hardware& hardware = hardware_of(plan.device());
     const auto element_bytes = static_cast<std::int32_t>(size_of(dtype));
-    const Depth depth = order_depth(forward, dtype, Mode::fast);
+    const Depth depth = order_depth(forward, dtype, DepthOrder::cached);
     depth_pieces_ = upload_table(plan.device(), depth.inputs);
     weight_pieces_ = upload_table(plan.device(), depth.weights);
 

@@ -34,6 +34,19 @@ __device__ __forceinline__ void copy_reused(std::uint32_t target, const char* so
 #endif
 }
 
+/// The same when `wanted`, and otherwise zeros. Copies that share their `bytes` share the work on it.
+__device__ __forceinline__ void copy_reused_if(bool wanted, std::uint32_t target, const char* source, int bytes) {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %3, 0;\n"
+                 "@p cp.async.ca.shared.global [%0], [%1], 16, %2;\n"
+                 "@!p st.shared.v4.b32 [%0], {0, 0, 0, 0}; }" ::"r"(target),
+                 "l"(source), "r"(bytes), "r"(static_cast<std::uint32_t>(wanted))
+                 : "memory");
+#else
+    copy_reused(target, source, wanted ? bytes : 0);
+#endif
+}
+
 /// Starts to copy 16 aligned bytes past the L1 cache.
 __device__ __forceinline__ void copy_once(std::uint32_t target, const char* source) {
 #if __CUDA_ARCH__ >= 800

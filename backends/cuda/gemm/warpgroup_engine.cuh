@@ -41,51 +41,70 @@ CONVOY_WGMMA_OF_WIDTH(112)
 CONVOY_WGMMA_OF_WIDTH(128)
 // clang-format on
 
+template <class T> __device__ __forceinline__ void wgmma(float (&d)[128], std::uint64_t a, std::uint64_t b) {
+    wgmma<T>(*reinterpret_cast<float(*)[64]>(d), a, b);
+    wgmma<T>(*reinterpret_cast<float(*)[64]>(d + 64), a, b + 128 * step_pieces);
+}
+
 /// Each of the block's two warpgroups multiplies 64 pixels by all the filters, straight from shared memory.
 template <class T, int Filters> class WarpgroupEngine {
 public:
     using Storage = T;
     static constexpr int filters = Filters;
-    static constexpr int resident_blocks = Filters <= 64 ? 3 : 2;
+    static constexpr int resident_blocks = Filters <= 64 ? 3 : Filters <= 128 ? 2 : 1;
     static constexpr bool is_asynchronous = true;
 
-    __device__ void start(const float* biases) { sums_.start(biases); }
-    __device__ static void publish_stage() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+    __device__ __forceinline__ void start(const float* biases) { sums_.start(biases); }
+    __device__ __forceinline__ static void publish_stage() {
+        asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+    }
 
-    __device__ void multiply(const char* pixels, const char* weights, int /*pieces*/) {
-        const std::uint64_t a = descriptor(pixels + warpgroup_ * 64 * step_bytes);
-        const std::uint64_t b = descriptor(weights);
+    __device__ __forceinline__ void multiply(const char* pixels, const char* weights, int /*pieces*/) {
         pin_sums();
+        multiply_rows<step_pieces>(first_piece(shared_address(pixels), 8), 8, shared_address(weights) / piece_bytes);
+    }
+
+    /// Where this warpgroup's pixels start, in a tile whose each eight pixels lie `pitch` rows after the last.
+    __device__ __forceinline__ std::uint32_t first_piece(std::uint32_t tile, int pitch) const {
+        return tile / piece_bytes + warpgroup_ * 8 * pitch * step_pieces;
+    }
+
+    /// Addresses count pieces. The swizzle follows the address, so the pixels may start at any row.
+    template <int Pieces>
+    __device__ __forceinline__ void multiply_rows(std::uint32_t pixels, int pitch, std::uint32_t weights) {
         asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 #pragma unroll
-        for (int piece = 0; piece < step_pieces; piece += 2) {
-            wgmma<T>(sums_.values, a + piece, b + piece);
+        for (int piece = 0; piece < Pieces; piece += 2) {
+            wgmma<T>(sums_.values, descriptor(pixels + piece, pitch), descriptor(weights + piece, 8));
         }
         asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
     }
 
-    __device__ void await() {
-        asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+    template <int Pending> __device__ __forceinline__ static void await_all_but() {
+        asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Pending) : "memory");
+    }
+
+    /// Keeps the compiler from moving uses of the sums across the asynchronous part.
+    __device__ __forceinline__ void pin_sums() {
+#pragma unroll
+        for (int i = 0; i < Filters / 2; ++i) {
+            asm volatile("" : "+f"(sums_.values[i])::"memory");
+        }
+    }
+
+    __device__ __forceinline__ void await() {
+        await_all_but<0>();
         pin_sums();
     }
 
-    __device__ void store(float* sums) const {
+    __device__ __forceinline__ void store(float* sums) const {
         sums_.template store<sums_pitch(Filters)>(sums + threadIdx.x / 32 * 16 * sums_pitch(Filters));
     }
 
 private:
-    /// Rows of 128 bytes with the 128-byte swizzle, in groups of eight. Addresses count pieces.
-    __device__ static std::uint64_t descriptor(const char* tile) {
-        constexpr std::uint64_t layout = std::uint64_t{1} << 62 | std::uint64_t{8 * step_pieces} << 32 | 1 << 16;
-        return layout | (shared_address(tile) & 0x3ffff) / piece_bytes;
-    }
-
-    /// Keeps the compiler from moving uses of the sums across the asynchronous part.
-    __device__ void pin_sums() {
-#pragma unroll
-        for (float& sum : sums_.values) {
-            asm volatile("" : "+f"(sum)::"memory");
-        }
+    /// Rows of 128 bytes with the 128-byte swizzle, in groups of eight.
+    __device__ __forceinline__ static std::uint64_t descriptor(std::uint32_t first, std::uint32_t pitch) {
+        return std::uint64_t{1U << 30 | pitch * step_pieces} << 32 | first;
     }
 
     SumFragments<Filters> sums_;

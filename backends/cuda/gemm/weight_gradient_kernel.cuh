@@ -127,7 +127,7 @@ __global__ void __launch_bounds__(gemm_threads, smaller(Loader::resident_blocks,
                                      : copy_unaligned(target, source + offset, bytes);
             }
         }
-        Loader(params.sources, rows, p.pieces + (std::int64_t{group} * p.steps.value() + step) * step_pieces)
+        Loader(params.sources, rows, p.pieces + (std::int64_t{group} * p.steps.value() + step) * step_pieces, 1)
             .load(shared_address(stages));
         end_copy_group();
         await_copy_groups<0>();

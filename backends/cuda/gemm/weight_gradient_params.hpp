@@ -64,8 +64,10 @@ struct WeightGradientTotal {
 /// An `OutputGradient` as a pixel formula.
 struct ActivatedGradient {
     OutputGradient source;
+    std::int32_t channels; ///< Past them it gives zeros.
 
     template <class Real> CONVOY_PORTABLE Chunk<Real> at(Pixel pixel, ChannelRange range) const {
+        range = chunk_range(range.first / chunk_channels, channels);
         Chunk<Real> values = load_chunk<Real>(source.gradient, pixel, range);
         const Chunk<Real> outputs = load_chunk<Real>(source.output, pixel, range);
         CONVOY_FOR_CHUNK (i) {

@@ -1,0 +1,107 @@
+#include "cuda/gemm/tiling.hpp"
+
+#include <convoy/core/error.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+namespace convoy::cuda {
+namespace {
+
+/// Cycles of a multiprocessor, as a fixed part and a part for each filter of the tile.
+struct Cost {
+    double fixed, per_filter;
+    double at(int filters) const { return fixed + per_filter * filters; }
+};
+
+/// A step and a tile's start and end, on a busy multiprocessor and for a block that has one to itself.
+struct EngineCosts {
+    Cost step, lone_step, tile, lone_tile;
+    double sum_of_splits = 4000;
+};
+
+/// Fitted to an H100. They only have to rank the tilings of one problem.
+EngineCosts costs_of(GemmEngine engine, std::int32_t step_depth) {
+    const double depth = step_depth;
+    switch (engine) {
+    case GemmEngine::patch: return {{200, 3}, {330, 2.5}, {2000, 20}, {6000, 25}, 3000};
+    case GemmEngine::warpgroup: return {{600, 2.5}, {700, 3}, {600, 12}, {4000, 25}};
+    case GemmEngine::fma: return {{14 * depth, 1.3 * depth}, {24 * depth, 1.5 * depth}, {600, 12}, {4000, 25}};
+    default: return {{600, 5}, {900, 6}, {600, 12}, {4000, 25}};
+    }
+}
+
+double estimated_cycles(const TilingRequest& request, double loader_cycles, const Tiling& tiling) {
+    const EngineCosts costs = costs_of(request.engine, request.step_depth);
+    const int filters = tiling.kernel.filters;
+    const double busy = tiling.split_steps * (costs.step.at(filters) + loader_cycles) + costs.tile.at(filters);
+    const double lone =
+        tiling.split_steps * (costs.lone_step.at(filters) + loader_cycles) + costs.lone_tile.at(filters);
+    const double blocks = std::ceil(static_cast<double>(tiling.blocks) / request.hardware.multiprocessors);
+    const double cycles = std::max(lone + (blocks - 1) * busy, std::ceil(blocks / tiling.resident_blocks) * lone);
+    const double sum_bytes = static_cast<double>(tiling.blocks) * tile_pixels * filters * sizeof(float);
+    return cycles +
+           (tiling.splits > 1 ? costs.sum_of_splits + sum_bytes / (10.0 * request.hardware.multiprocessors) : 0);
+}
+
+int shared_bytes_of(const TilingRequest& request, int stages, int filters) {
+    const int pipeline =
+        request.engine == GemmEngine::patch
+            ? patch_weight_stages(filters) * filters * step_bytes + 2 * Halo::of(request.shape.window).bytes()
+            : std::min(request.hardware.architecture >= 80 ? stages : 2, request.steps) * stage_bytes(filters);
+    return std::max(pipeline, tile_pixels * sums_pitch(filters) * int{sizeof(float)});
+}
+
+/// Each of its threads takes a pixel.
+Tiling direct_tiling(const TilingRequest& request, const GemmKernel& kernel) {
+    const int shared_bytes = direct_shared_bytes(request.steps);
+    return {.kernel = kernel,
+            .filter_tiles = 1,
+            .split_steps = request.steps,
+            .splits = 1,
+            .shared_bytes = shared_bytes,
+            .resident_blocks = prepare_kernel(request.hardware, kernel.function, gemm_threads, shared_bytes),
+            .blocks = divide_up<std::int64_t>(request.pixel_tiles * tile_pixels, gemm_threads)};
+}
+
+} // namespace
+
+Tiling choose_tiling(const TilingRequest& request, const GemmKernels& kernels) {
+    if (request.engine == GemmEngine::direct) {
+        return direct_tiling(request, kernels.widths[0]);
+    }
+    const GemmShape& shape = request.shape;
+    const std::int32_t most_splits = request.may_split ? 32 : 1;
+    // A patch goes through all the taps of its channels.
+    const std::int32_t unit =
+        request.engine == GemmEngine::patch ? shape.window.rows.taps * shape.window.columns.taps : 1;
+    Tiling best;
+    double least = std::numeric_limits<double>::infinity();
+    for (const GemmKernel& kernel : kernels.widths) {
+        if (kernel.function == nullptr) {
+            break;
+        }
+        Tiling tiling{.kernel = kernel,
+                      .filter_tiles = divide_up(shape.group_filters, kernel.filters),
+                      .shared_bytes = shared_bytes_of(request, kernels.stages, kernel.filters)};
+        tiling.resident_blocks =
+            prepare_kernel(request.hardware, kernel.function, kernels.threads, tiling.shared_bytes);
+        for (std::int32_t splits = 1; tiling.resident_blocks > 0 && splits <= most_splits; ++splits) {
+            tiling.split_steps = round_up(divide_up(request.steps, splits), unit);
+            tiling.splits = divide_up(request.steps, tiling.split_steps);
+            tiling.blocks = request.pixel_tiles * shape.groups * tiling.filter_tiles * tiling.splits;
+            if (const double cycles = estimated_cycles(request, kernels.loader_cycles, tiling);
+                cycles < least && tiling.blocks <= max_pixels) {
+                least = cycles;
+                best = tiling;
+            }
+        }
+    }
+    if (best.kernel.function == nullptr) {
+        fail(ErrorKind::unsupported, "cuda: no tile of the convolution fits this GPU's shared memory");
+    }
+    return best;
+}
+
+} // namespace convoy::cuda

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "cuda/gemm/depth.hpp"
+
+namespace convoy::cuda {
+
+/// How a GEMM is cut into blocks.
+struct Tiling {
+    GemmKernel kernel{};
+    std::int32_t filter_tiles = 0, split_steps = 0, splits = 0;
+    int shared_bytes = 0, resident_blocks = 0;
+    std::int64_t blocks = 0;
+};
+
+struct TilingRequest {
+    GemmEngine engine;
+    Hardware hardware;
+    const GemmShape& shape;
+    std::int64_t pixel_tiles;
+    std::int32_t steps, step_depth;
+    bool may_split;
+};
+
+/// It follows from the problem and the card alone, and from no timing, so that results repeat.
+Tiling choose_tiling(const TilingRequest& request, const GemmKernels& kernels);
+
+inline int direct_shared_bytes(std::int32_t steps) {
+    return steps * (direct_filters * step_bytes + direct_table_bytes);
+}
+
+} // namespace convoy::cuda

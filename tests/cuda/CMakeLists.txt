@@ -1,0 +1,6 @@
+find_package(CUDAToolkit REQUIRED)
+
+convoy_test_program(cuda host_program_test.cpp)
+target_link_libraries(convoy-test-cuda PRIVATE CUDA::cudart_static)
+add_test(NAME host-program.cuda COMMAND convoy-test-cuda)
+set_tests_properties(host-program.cuda PROPERTIES ENVIRONMENT CONVOY_BACKEND=cuda SKIP_RETURN_CODE 77 LABELS cuda)
