@@ -21,11 +21,11 @@ struct EngineCosts {
     double sum_of_splits = 4000;
 };
 
-/// Fitted to an H100. They only have to rank the tilings of one problem.
+/// Fitted to Hopper. They only have to rank the tilings of one problem.
 EngineCosts costs_of(GemmEngine engine, std::int32_t step_depth) {
     const double depth = step_depth;
     switch (engine) {
-    case GemmEngine::patch: return {{200, 3}, {330, 2.5}, {2000, 20}, {6000, 25}, 3000};
+    case GemmEngine::patch: return {{150, 2.9}, {320, 2.9}, {1840, 5.2}, {6740, 10.8}, 2110};
     case GemmEngine::warpgroup: return {{600, 2.5}, {700, 3}, {600, 12}, {4000, 25}};
     case GemmEngine::fma: return {{14 * depth, 1.3 * depth}, {24 * depth, 1.5 * depth}, {600, 12}, {4000, 25}};
     default: return {{600, 5}, {900, 6}, {600, 12}, {4000, 25}};
