@@ -45,11 +45,6 @@ public:
         params.weights.view.data = copy_bytes_ > 0 ? scratch_at<void>(arguments, copy_offset_) : kernel.image.data;
         const bool writes = problem_.job == TileJob::kernel_gradient;
         if (copy_bytes_ > 0 && !writes) {
-            if (const std::int64_t used = copy_bytes_ % piece_bytes) { // The last piece is loaded whole.
-                check(cudaMemsetAsync(scratch_at<void>(arguments, copy_offset_ + copy_bytes_), 0, piece_bytes - used,
-                                      launch.stream),
-                      "clear scratch");
-            }
             copy_image(launch, kernel.image, params.weights.view, problem_.shape.kernel());
         }
         tiling_.start(launch, params);
