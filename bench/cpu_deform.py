@@ -16,6 +16,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import cpu_arguments
 import onnx
 import onnxruntime
 import torch
@@ -91,15 +92,8 @@ def time_convoy(program: Path, threads: int, direction: str) -> dict[str, float]
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--bench", type=Path, default=Path(__file__).parents[1] / "build/cpu/bin/convoy-bench")
     parser.add_argument("--backward", action="store_true", help="time the forward and backward passes together")
-    parser.add_argument("--rounds", type=int, default=2, help="default: %(default)s")
-    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)), help="default: every core")
-    arguments = parser.parse_args()
-    if not arguments.bench.is_file():
-        parser.error(f"{arguments.bench} is not a file")
-    if min(arguments.rounds, arguments.threads) < 1:
-        parser.error("the rounds and threads must be at least 1")
+    arguments = cpu_arguments.parse(parser)
 
     torch.set_num_threads(arguments.threads)
     operands = make_operands()

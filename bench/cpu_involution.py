@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import cpu_arguments
 import involution_peers
 import torch
 
@@ -50,14 +51,7 @@ def time_peer(involution: Involution) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--bench", type=Path, default=Path(__file__).parents[1] / "build/cpu/bin/convoy-bench")
-    parser.add_argument("--rounds", type=int, default=2, help="default: %(default)s")
-    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)), help="default: every core")
-    arguments = parser.parse_args()
-    if not arguments.bench.is_file():
-        parser.error(f"{arguments.bench} is not a file")
-    if min(arguments.rounds, arguments.threads) < 1:
-        parser.error("the rounds and threads must be at least 1")
+    arguments = cpu_arguments.parse(parser)
 
     torch.set_num_threads(arguments.threads)
     peers: dict[str, Involution] = {
