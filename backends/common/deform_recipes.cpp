@@ -53,15 +53,18 @@ Filters DeformLayout::filters(const Inputs& inputs) const {
             group_filters};
 }
 
-ChunkTask<DeformConvFormula> DeformConvRecipe::bind(const Inputs& inputs, const Arguments& arguments) const {
-    const ImageView bias = layout_.bias_index ? channel_view_of(inputs[*layout_.bias_index]) : ImageView();
-    return {{view_of(inputs[0]), layout_.field(inputs), layout_.filters(inputs), bias, layout_.activation},
-            view_of(arguments.outputs[0]),
-            layout_.output};
+bool samples_changes(const Problem& problem) {
+    const std::string_view op = problem.op.name();
+    return problem.options.sparse && (op == DeformConv2d::op_name || op == DeformAggregate::op_name);
 }
 
-ChunkTask<AggregateFormula> AggregateRecipe::bind(const Inputs& inputs, const Arguments& arguments) const {
-    return {{view_of(inputs[0]), layout_.field(inputs)}, view_of(arguments.outputs[0]), layout_.output};
+DeformConvFormula DeformConvRecipe::bind(const Inputs& inputs) const {
+    const ImageView bias = layout_.bias_index ? channel_view_of(inputs[*layout_.bias_index]) : ImageView();
+    return {view_of(inputs[0]), layout_.field(inputs), layout_.filters(inputs), bias, layout_.activation};
+}
+
+AggregateFormula AggregateRecipe::bind(const Inputs& inputs) const {
+    return {view_of(inputs[0]), layout_.field(inputs)};
 }
 
 } // namespace convoy::portable

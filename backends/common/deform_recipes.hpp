@@ -27,11 +27,13 @@ struct DeformLayout {
     std::optional<std::size_t> weight_index, bias_index;
 };
 
+/// Whether it is a sparse run of a deformable op. The offsets then say where a change of input 0 reaches.
+bool samples_changes(const Problem& problem);
+
 class DeformConvRecipe {
 public:
     DeformConvRecipe(Device& /*device*/, const Problem& problem) : layout_(problem) {}
-    std::int64_t count() const { return ChunkTask<DeformConvFormula>{.size = layout_.output}.count(); }
-    ChunkTask<DeformConvFormula> bind(const Inputs& inputs, const Arguments& arguments) const;
+    DeformConvFormula bind(const Inputs& inputs) const;
 
 private:
     DeformLayout layout_;
@@ -40,8 +42,7 @@ private:
 class AggregateRecipe {
 public:
     AggregateRecipe(Device& /*device*/, const Problem& problem) : layout_(problem) {}
-    std::int64_t count() const { return ChunkTask<AggregateFormula>{.size = layout_.output}.count(); }
-    ChunkTask<AggregateFormula> bind(const Inputs& inputs, const Arguments& arguments) const;
+    AggregateFormula bind(const Inputs& inputs) const;
 
 private:
     DeformLayout layout_;

@@ -3,7 +3,6 @@
 #include <convoy/ops/elementwise.hpp>
 #include <convoy/ops/pool2d.hpp>
 #include <convoy/ops/resample2d.hpp>
-#include <convoy/ops/rms_threshold.hpp>
 #include <convoy/ops/shuffle2d.hpp>
 
 #include <algorithm>
@@ -124,21 +123,6 @@ ElementwiseTask ElementwiseTaskRecipe::bind(const Inputs& inputs, const Argument
     task.a = data_of(inputs[0]);
     task.b = is_binary_ ? data_of(inputs[1]) : TypedData();
     return task;
-}
-
-static_assert(RmsFormula::samples == RmsThreshold::samples && RmsFormula::partial_sums == RmsThreshold::partial_sums);
-
-RmsRecipe::RmsRecipe(const Problem& problem) : sample_step_(RmsThreshold::sample_step(problem.inputs[0].shape)) {}
-
-RmsFormula RmsRecipe::bind(const Inputs& inputs, const Arguments& arguments) const {
-    const Tensor& output = arguments.outputs[0];
-    return {.input = view_of(inputs[0]),
-            .size = size_of_image(inputs[0].shape()),
-            .sample_step = sample_step_,
-            .shares = inputs[1].data<float>(),
-            .share_stride = inputs[1].strides()[0],
-            .thresholds = output.data<float>(),
-            .threshold_stride = output.strides()[0]};
 }
 
 } // namespace convoy::portable

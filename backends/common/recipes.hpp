@@ -5,7 +5,6 @@
 
 #include "common/elementwise_formulas.hpp"
 #include "common/pixel_formulas.hpp"
-#include "common/rms_formula.hpp"
 #include "common/views.hpp"
 
 #include <convoy/ops/conv2d.hpp>
@@ -92,15 +91,6 @@ public:
 private:
     bool is_binary_;
     ElementwiseTask task_{};
-};
-
-class RmsRecipe {
-public:
-    explicit RmsRecipe(const Problem& problem);
-    RmsFormula bind(const Inputs& inputs, const Arguments& arguments) const;
-
-private:
-    std::int64_t sample_step_;
 };
 
 } // namespace convoy::portable

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "common/elementwise_formulas.hpp"
+#include "common/team.hpp"
 
 namespace convoy::portable {
 
@@ -21,16 +22,19 @@ struct ReduceTask {
     float epsilon = 0;
 
     /// Block b of a line lands `b * line_count` elements after block 0.
-    template <class Real> CONVOY_PORTABLE void run(std::int64_t index) const {
+    template <class Real, class Team = Alone> CONVOY_PORTABLE void run(std::int64_t index, Team team = {}) const {
         const std::int64_t part = index / line_count;
         const auto start = lines.offsets(index - part * line_count);
         Real total = neutral;
-        for (std::int64_t i = part * block, end = smaller(i + block, length); i < end; ++i) {
+        for (std::int64_t i = part * block + team.member, end = smaller((part + 1) * block, length); i < end;
+             i += team.size) {
             const Real value = input.at<Real>(start.of[1] + along.offsets(i).of[0]);
             total = combined(kind, total, squares ? value * value : value);
         }
-        total /= static_cast<Real>(divisor);
-        output.set(start.of[0] + part * line_count, takes_root ? std::sqrt(total + epsilon) : total);
+        total = team.joined(kind, total) / static_cast<Real>(divisor);
+        if (team.member == 0) {
+            output.set(start.of[0] + part * line_count, takes_root ? std::sqrt(total + epsilon) : total);
+        }
     }
 };
 

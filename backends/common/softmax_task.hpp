@@ -2,6 +2,7 @@
 
 #include "common/activate.hpp"
 #include "common/strided_index.hpp"
+#include "common/team.hpp"
 
 namespace convoy::portable {
 
@@ -11,17 +12,19 @@ struct SoftmaxTask {
     TypedData output, input;
     std::int64_t length, output_step, input_step;
 
-    template <class Real> CONVOY_PORTABLE void run(std::int64_t line) const {
+    template <class Real, class Team = Alone> CONVOY_PORTABLE void run(std::int64_t line, Team team = {}) const {
         const auto start = lines.offsets(line);
         Real highest = input.at<Real>(start.of[1]);
-        for (std::int64_t i = 1; i < length; ++i) {
+        for (std::int64_t i = 1 + team.member; i < length; i += team.size) {
             highest = larger(highest, input.at<Real>(start.of[1] + i * input_step));
         }
+        highest = team.joined(BinaryKind::maximum, highest);
         Real sum = 0;
-        for (std::int64_t i = 0; i < length; ++i) {
+        for (std::int64_t i = team.member; i < length; i += team.size) {
             sum += exponential(start.of[1] + i * input_step, highest);
         }
-        for (std::int64_t i = 0; i < length; ++i) {
+        sum = team.joined(BinaryKind::add, sum);
+        for (std::int64_t i = team.member; i < length; i += team.size) {
             output.set(start.of[0] + i * output_step, exponential(start.of[1] + i * input_step, highest) / sum);
         }
     }

@@ -1,5 +1,7 @@
 #include <convoy/core/device.hpp>
 
+#include "host_allocators.hpp"
+
 #include <convoy/core/error.hpp>
 
 #include <algorithm>
@@ -56,7 +58,9 @@ void check_problem(const Problem& problem) {
 
 std::shared_ptr<Buffer> Device::allocate(std::int64_t bytes) {
     require(bytes >= 0, "cannot allocate ", bytes, " bytes");
-    return std::make_shared<Buffer>(shared_from_this(), allocate_memory(std::max<std::int64_t>(bytes, 1)), bytes);
+    const std::int64_t positive = std::max<std::int64_t>(bytes, 1);
+    const std::shared_ptr<void> from_host = allocate_from_host(*this, positive);
+    return std::make_shared<Buffer>(shared_from_this(), from_host ? from_host : allocate_memory(positive), bytes);
 }
 
 std::shared_ptr<Buffer> Device::borrow(void* handle, std::int64_t bytes, const std::shared_ptr<void>& owner) {

@@ -10,6 +10,7 @@ void TextPart::write_characters(std::ostream& out, const void* characters) {
 
 std::string join(std::initializer_list<TextPart> parts) {
     std::ostringstream joined;
+    joined.exceptions(std::ios::badbit); // Or a failed allocation would cut the text short.
     joined.imbue(std::locale::classic());
     for (const TextPart& part : parts) {
         part.write(joined, part.value);

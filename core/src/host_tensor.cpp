@@ -20,7 +20,8 @@ template <class Integer> Integer to_integer(double value) {
 
 } // namespace
 
-HostTensor::HostTensor(DType dtype, Shape shape) : desc_(TensorDesc::contiguous(dtype, std::move(shape))) {
+template <std::same_as<DType> Type>
+HostTensor::HostTensor(Type dtype, Shape shape) : desc_(TensorDesc::contiguous(dtype, std::move(shape))) {
     const std::int64_t bytes = std::max<std::int64_t>(desc_.span_bytes(), 1);
     void* zeros = std::calloc(static_cast<std::size_t>(bytes), 1);
     if (zeros == nullptr) {
@@ -28,6 +29,7 @@ HostTensor::HostTensor(DType dtype, Shape shape) : desc_(TensorDesc::contiguous(
     }
     data_.reset(zeros, [](void* memory) { std::free(memory); });
 }
+template HostTensor::HostTensor(DType, Shape);
 
 HostTensor::HostTensor(Shape shape, std::vector<float> values)
     : desc_(TensorDesc::contiguous(DType::float32, std::move(shape))) {

@@ -4,6 +4,7 @@
 
 #include <convoy/core/error.hpp>
 #include <convoy/ops/conv2d_backward.hpp>
+#include <convoy/ops/functions.hpp>
 #include <convoy/ops/geometry.hpp>
 
 #include <algorithm>
@@ -35,6 +36,18 @@ std::vector<bool> flags_of(const Conv2dOperands& operands, const Conv2dGradients
         flags[operands.bias_index()] = wanted.bias;
     }
     return flags;
+}
+
+/// The op's last image stands for all that it has no room for.
+constexpr std::size_t last_image = max_concatenated_inputs - 1;
+
+std::vector<Input> with_surplus_joined(std::vector<Tensor> images) {
+    while (images.size() > max_concatenated_inputs) {
+        const auto first = images.end() - std::min<std::ptrdiff_t>(images.size() - last_image, max_concatenated_inputs);
+        *first = concat({first, images.end()});
+        images.erase(first + 1, images.end());
+    }
+    return {images.begin(), images.end()};
 }
 
 } // namespace
@@ -110,20 +123,33 @@ std::int64_t Conv2dBackward::flops(Descs inputs) const {
 
 Tensor cat_conv2d(const std::vector<Tensor>& images, const Tensor& weight, const Tensor& bias,
                   const Conv2dOptions& options, const PlanOptions& plan) {
-    std::vector<Input> inputs(images.begin(), images.end());
+    std::vector<Input> inputs = with_surplus_joined(images);
+    const Conv2d op(options, {.images = inputs.size(), .bias = static_cast<bool>(bias)});
     inputs.emplace_back(weight);
-    const Conv2d op(options, {.images = images.size(), .bias = static_cast<bool>(bias)});
     return evaluate(op, with_optional(std::move(inputs), {bias}), plan)[0];
 }
 
 std::vector<Tensor> cat_conv2d_backward(const Tensor& gradient, const std::vector<Tensor>& images, const Tensor& weight,
                                         const Tensor& bias, const Conv2dOptions& options, Conv2dGradients wanted,
                                         const Tensor& output, const PlanOptions& plan) {
-    std::vector<Input> inputs{gradient};
-    inputs.insert(inputs.end(), images.begin(), images.end());
+    std::vector<Input> inputs = with_surplus_joined(images);
+    const Conv2dBackward op(options, {.images = inputs.size(), .bias = static_cast<bool>(bias)}, wanted);
+    inputs.insert(inputs.begin(), gradient);
     inputs.emplace_back(weight);
-    const Conv2dBackward op(options, {.images = images.size(), .bias = static_cast<bool>(bias)}, wanted);
-    return evaluate(op, with_optional(std::move(inputs), {bias, needed_output(output, options.activation)}), plan);
+    std::vector<Tensor> gradients =
+        evaluate(op, with_optional(std::move(inputs), {bias, needed_output(output, options.activation)}), plan);
+
+    if (const auto index = op.gradient_index(last_image); index && images.size() > max_concatenated_inputs) {
+        std::vector<Tensor> parts;
+        std::int64_t channel = 0;
+        for (const Tensor& image : std::span(images).subspan(last_image)) {
+            parts.push_back(gradients[*index].slice(1, channel, image.shape()[1]));
+            channel += image.shape()[1];
+        }
+        gradients.insert(gradients.erase(gradients.begin() + static_cast<std::ptrdiff_t>(*index)), parts.begin(),
+                         parts.end());
+    }
+    return gradients;
 }
 
 } // namespace convoy

@@ -27,6 +27,17 @@ void require_field(std::string_view op, const char* role, const TensorDesc& fiel
     require_image(op, field);
 }
 
+/// For the image, which is input 0, and for an offset or a mask.
+Reach reach_of(const Window& window, Descs inputs, std::size_t input) {
+    if (input != 0) {
+        return pointwise_reach(inputs[input].shape, inputs[input].shape);
+    }
+    const auto anywhere = [](const WindowAxis& axis) {
+        return AxisReach{std::vector(axis.output, Span{0, axis.input})};
+    };
+    return {anywhere(window.rows), anywhere(window.columns)};
+}
+
 std::int64_t flops_for(const TensorDesc& image, const Window& window, double multiply_adds_per_pixel) {
     const double pixels = static_cast<double>(image.shape[0]) * window.rows.output * window.columns.output;
     return static_cast<std::int64_t>(std::min(2 * multiply_adds_per_pixel * pixels, 0x1p61));
@@ -96,6 +107,13 @@ void DeformConv2d::check_options(Descs inputs, const PlanOptions& options) const
     require_reproducible(op_name, this->options().activation, inputs[0].dtype, options);
 }
 
+std::optional<Reach> DeformConv2d::reach(Descs inputs, std::size_t input) const {
+    if (input == DeformConv2dOperands::weight_index || input >= operands_.bias_index()) {
+        return std::nullopt;
+    }
+    return reach_of(geometry(inputs).window, inputs, input);
+}
+
 std::int64_t DeformConv2d::flops(Descs inputs) const {
     const Window window = geometry(inputs).window;
     return flops_for(inputs[0], window, static_cast<double>(inputs[DeformConv2dOperands::weight_index].elements()));
@@ -137,6 +155,10 @@ std::vector<TensorDesc> DeformAggregate::outputs(Descs inputs) const {
         require_field(op_name, "mask", inputs[DeformAggregateOperands::mask_index], image, geometry, samples);
     }
     return {laid_out_like(image, output_shape(image, geometry, image.shape[1]))};
+}
+
+std::optional<Reach> DeformAggregate::reach(Descs inputs, std::size_t input) const {
+    return reach_of(window(inputs), inputs, input);
 }
 
 std::int64_t DeformAggregate::flops(Descs inputs) const {

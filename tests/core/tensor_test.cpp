@@ -119,6 +119,8 @@ TEST_CASE("host tensors hold, share and convert values") {
     CHECK(halves.get(3) == 0x1.998p-4);
     CHECK(HostTensor(DType::int64, {3}).get(2) == 0);
     CHECK(static_cast<bool>(HostTensor({0}, {})));
+    CHECK(HostTensor({}, {7}).shape().empty());
+    CHECK(HostTensor({}, {7}).get(0) == 7);
     CHECK_FALSE(static_cast<bool>(HostTensor()));
 
     CHECK_ERROR(HostTensor({3}, {1, 2}), "2 values do not fill float32 [3]");

@@ -2,6 +2,7 @@
 
 #include <convoy/core/tensor_desc.hpp>
 
+#include <concepts>
 #include <memory>
 #include <span>
 #include <vector>
@@ -13,8 +14,8 @@ namespace convoy {
 class HostTensor {
 public:
     HostTensor() = default;
-    /// Zeros.
-    HostTensor(DType dtype, Shape shape);
+    /// Zeros. As a plain overload it would take the `{}` of `HostTensor({}, {7})`, which is a scalar, for a type.
+    template <std::same_as<DType> Type> HostTensor(Type dtype, Shape shape);
     HostTensor(Shape shape, std::vector<float> values);
 
     explicit operator bool() const { return data_ != nullptr; }

@@ -33,8 +33,8 @@ struct DeformAggregateOperands {
 /// DCNv3 and DCNv4: each output channel is a sum of K bilinear samples of its own input channel, times their masks.
 ///
 /// Channel c is in group g = c / (C / G). Taps run down the columns, k = ix * kH + iy, and offsets are (dx, dy): both
-/// the opposite of `DeformConv2d`, whose border rule holds here too. The offset and the mask are each of the image's
-/// type or of float32, and are indexed like any image, so NHWC tensors are channels-last views:
+/// the opposite of `DeformConv2d`, whose rules for borders and sparse runs hold here too. The offset and the mask are
+/// each of the image's type or of float32, and are indexed like any image, so NHWC tensors are channels-last views:
 /// - Separate: the offset is [N, 2 * G * K, Ho, Wo] with dx at 2 * (g * K + k), and the mask [N, G * K, Ho, Wo].
 /// - Packed: [N, 3 * G * K, Ho, Wo], its channels optionally padded to a multiple of 8, with dx at 3 * g * K + 2k and
 ///   the mask at 3 * g * K + 2K + k.
@@ -54,6 +54,8 @@ public:
 
     std::string_view name() const override { return op_name; }
     std::vector<TensorDesc> outputs(Descs inputs) const override;
+    bool runs_sparse(Descs /*inputs*/) const override { return true; }
+    std::optional<Reach> reach(Descs inputs, std::size_t input) const override;
     std::int64_t flops(Descs inputs) const override;
 
 private:

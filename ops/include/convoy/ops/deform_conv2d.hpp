@@ -39,6 +39,9 @@ struct DeformConv2dGeometry {
 /// A sample outside the open range (-1, H) x (-1, W) is +0 whatever its mask, as is one whose offset is NaN. Inside,
 /// the corners that the image lacks are +0, and the others are multiplied even by a weight of zero.
 ///
+/// A sparse run recomputes a pixel when its offsets or its mask changed, or a corner of one of its samples. Only the
+/// run knows those corners, so the image's `reach` is all of it.
+///
 /// Exact order: an offset is split into its floor and a fraction, so a position loses no bits to its size. A corner's
 /// weight is (row weight * column weight) * mask. A sample is the top left corner's product, and then one fused
 /// multiply-add each for top right, bottom left and bottom right. Samples, unrounded, are summed as in `Conv2d`.
@@ -56,6 +59,8 @@ public:
     std::string_view name() const override { return op_name; }
     std::vector<TensorDesc> outputs(Descs inputs) const override;
     void check_options(Descs inputs, const PlanOptions& options) const override;
+    bool runs_sparse(Descs /*inputs*/) const override { return true; }
+    std::optional<Reach> reach(Descs inputs, std::size_t input) const override;
     std::int64_t flops(Descs inputs) const override;
 
 private:

@@ -1,0 +1,123 @@
+#include "common/picture_recipes.hpp"
+
+#include <convoy/ops/decode_boxes.hpp>
+#include <convoy/ops/preprocess.hpp>
+
+#include <algorithm>
+
+namespace convoy::portable {
+namespace {
+
+/// Corner on corner, as Darknet resizes.
+void append_taps(std::vector<ResizeTap>& taps, std::int64_t source, std::int64_t target) {
+    const std::int64_t intervals = std::max<std::int64_t>(target - 1, 1);
+    for (std::int64_t index = 0; index < target; ++index) {
+        const auto low = static_cast<std::int32_t>(index * (source - 1) / intervals);
+        const std::int64_t rest = index * (source - 1) % intervals;
+        taps.push_back({low, low + (rest > 0 ? 1 : 0), static_cast<float>(rest) / static_cast<float>(intervals)});
+    }
+}
+
+SamplePlane plane_of(const Tensor& picture, std::int64_t channel) {
+    const Shape& strides = picture.strides();
+    return {picture.data<std::uint8_t>() + channel * strides[1], strides[0], strides[2], strides[3]};
+}
+
+HeadView head_view(const DecodeBoxes& op, const TensorDesc& desc) {
+    const DecodeBoxesOptions& options = op.options();
+    HeadView head{.image_stride = desc.strides[0],
+                  .boxes = op.boxes_in(desc),
+                  .first_class = op.first_class(),
+                  .classes = options.classes,
+                  .kind = options.kind,
+                  .softmax = options.softmax,
+                  .scale_xy = options.scale_xy,
+                  .width = options.width,
+                  .height = options.height};
+    if (op.reads_list()) {
+        const std::size_t field_axis = options.kind == HeadKind::yolov8 ? 1 : 2;
+        head.field_stride = desc.strides[field_axis];
+        head.column_stride = desc.strides[3 - field_axis];
+        head.rows = 1;
+        head.columns = head.boxes;
+    } else {
+        head.field_stride = desc.strides[1];
+        head.anchor_stride = (head.first_class + head.classes) * head.field_stride;
+        head.row_stride = desc.strides[2];
+        head.column_stride = desc.strides[3];
+        head.rows = desc.shape[2];
+        head.columns = desc.shape[3];
+    }
+    return head;
+}
+
+} // namespace
+
+PreprocessRecipe::PreprocessRecipe(Device& device, const Problem& problem) {
+    const PreprocessOptions& options = problem.as<Preprocess>().options();
+    const YuvCoding coding = options.yuv.value_or(YuvCoding());
+    const auto narrow = [](std::int64_t size) { return static_cast<std::int32_t>(size); };
+    task_ = {.is_yuv = options.yuv.has_value(),
+             .x_shift = coding.x_shift,
+             .y_shift = coding.y_shift,
+             .matrix = YuvMatrix(coding),
+             .size = size_of_image(problem.outputs[0].shape),
+             .left = narrow(options.place.left),
+             .top = narrow(options.place.top),
+             .width = narrow(options.place.width),
+             .height = narrow(options.place.height),
+             .blue_first = options.channels == PixelChannels::bgr,
+             .fill = options.fill};
+    std::ranges::copy(options.gains, task_.gains);
+    std::ranges::copy(options.offsets, task_.offsets);
+
+    std::vector<ResizeTap> taps;
+    append_taps(taps, problem.inputs[0].shape[3], options.place.width);
+    append_taps(taps, problem.inputs[0].shape[2], options.place.height);
+    taps_ = upload_table(device, taps);
+}
+
+PreprocessTask PreprocessRecipe::bind(const Inputs& inputs, const Arguments& arguments) const {
+    PreprocessTask task = task_;
+    for (int plane = 0; plane < (task.is_yuv ? std::ssize(arguments.inputs) : 3); ++plane) {
+        task.planes[plane] = task.is_yuv ? plane_of(inputs[plane], 0) : plane_of(inputs[0], plane);
+    }
+    task.output = view_of(arguments.outputs[0]);
+    task.column_taps = taps_.data<ResizeTap>();
+    task.row_taps = task.column_taps + task.width;
+    return task;
+}
+
+DecodeBoxesRecipe::DecodeBoxesRecipe(Device& device, const Problem& problem) : images_(problem.inputs[0].shape[0]) {
+    const auto& op = problem.as<DecodeBoxes>();
+    anchors_ = upload_table(device, op.options().anchors);
+    strides_ = upload_table(device, op.options().strides);
+    task_.head = head_view(op, problem.inputs[0]);
+    task_.head.anchors = anchors_.data<Anchor>();
+    task_.head.strides = strides_.data<std::int64_t>();
+    task_.threshold_stride = problem.inputs[1].strides[0];
+    task_.groups = divide_up(task_.head.boxes, DecodeBoxesTask::group_boxes);
+    task_.capacity = op.options().capacity;
+    task_.image_stride = problem.outputs[0].strides[0];
+    task_.row_stride = problem.outputs[0].strides[1];
+    task_.field_stride = problem.outputs[0].strides[2];
+    task_.total_stride = problem.outputs[1].strides[0];
+}
+
+std::int64_t DecodeBoxesRecipe::scratch_bytes() const {
+    return images_ * ((2 * task_.groups + 1) * size_of(DType::int64) + task_.head.boxes * size_of(DType::uint32));
+}
+
+DecodeBoxesTask DecodeBoxesRecipe::bind(const Inputs& inputs, const Arguments& arguments) const {
+    DecodeBoxesTask task = task_;
+    task.head.values = data_of(inputs[0]);
+    task.thresholds = inputs[1].data<float>();
+    task.group_counts = scratch_at<std::int64_t>(arguments, 0);
+    task.group_starts = task.group_counts + images_ * task.groups;
+    task.box_counts = scratch_at<std::int32_t>(arguments, images_ * (2 * task.groups + 1) * size_of(DType::int64));
+    task.rows = data_of(arguments.outputs[0]);
+    task.totals = arguments.outputs[1].data<std::int64_t>();
+    return task;
+}
+
+} // namespace convoy::portable
