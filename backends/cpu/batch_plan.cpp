@@ -1,6 +1,7 @@
 #include "cpu/batch_plan.hpp"
 
 #include "cpu/pixel_cursor.hpp"
+#include "cpu/pixel_lists.hpp"
 
 #include <convoy/ops/geometry.hpp>
 
@@ -30,7 +31,8 @@ public:
         }
     }
 
-    /// How many of a thread's batches have been taken, by itself or by others.
+    /// How many of a thread's batches have been taken: by itself from the front in the low half, and by others from the
+    /// back in the high half.
     static std::int64_t& queue(const BatchPlan& plan, const Arguments& arguments, int thread) {
         return *scratch_at<std::int64_t>(arguments, plan.offsets_.threads + thread * plan.offsets_.per_thread);
     }
@@ -51,6 +53,9 @@ public:
     }
 
 private:
+    /// A bit for each pixel of a batch, and a spare word.
+    using MovedPixels = std::array<std::uint32_t, most_batch_pixels / 32 + 1>;
+
     std::int64_t lines() const { return std::int64_t{size_.images} * size_.height; }
 
     template <class T> T* own_scratch(std::int64_t offset) const {
@@ -65,12 +70,11 @@ private:
             const auto image = static_cast<std::int32_t>(line / size_.height);
             const auto row = static_cast<std::int32_t>(line % size_.height);
             const auto rows = static_cast<std::int32_t>(std::min<std::int64_t>(size_.height - row, end - line));
-            plan_.dirty_.find(*changes_, image, row, row + rows, dirty_ + line * words);
-            std::int64_t count = 0;
-            for (const std::int64_t stop = line + rows; line < stop; ++line) {
-                count += row_counts_[line] = count_marked(dirty_ + line * words, words);
-            }
-            count_recomputed(*changes_, image, count);
+            plan_.dirty_.find(*changes_, {plan_, arguments_}, image, row, row + rows, dirty_ + line * words);
+            count_recomputed(
+                *changes_, image,
+                plan_.kernels_.count_rows(dirty_ + line * words, words, std::span(row_counts_ + line, rows)));
+            line += rows;
         }
         std::copy(dirty_ + first * words, dirty_ + end * words, marks_ + first * words);
     }
@@ -100,28 +104,36 @@ private:
             const Worker owner{(worker_.index + turn) % worker_.count, worker_.count};
             const auto [first_tile, end_tile] = owner.share_of(divide_up<std::int64_t>(pixels, simd::tile_pixels));
             run_band(cursor, {first_tile * simd::tile_pixels, std::min(end_tile * simd::tile_pixels, pixels)}, batch,
-                     std::atomic_ref(queue(plan_, arguments_, owner.index)));
+                     owner.index);
         }
     }
 
-    void run_band(PixelCursor& cursor, Worker::Share band, std::int64_t batch, std::atomic_ref<std::int64_t> taken) {
+    void run_band(PixelCursor& cursor, Worker::Share band, std::int64_t batch, int owner) {
+        const std::atomic_ref taken(queue(plan_, arguments_, owner));
+        const bool own = owner == worker_.index;
         const std::int64_t batches = divide_up(band.end - band.first, batch);
         const auto list = [&](std::int64_t turn) {
-            const std::int64_t first = band.first + turn * batch;
-            return list_runs(cursor, first,
-                             static_cast<std::int32_t>(turn < batches ? std::min(batch, band.end - first) : 0));
+            const std::int64_t first = band.first + (own ? turn : batches - 1 - turn) * batch;
+            return list_runs(cursor, first, static_cast<std::int32_t>(std::min(batch, band.end - first)));
         };
         // Runs are listed a batch ahead, which is in vain when another thread takes that batch.
         std::span<const Run> next;
         for (std::int64_t listed = -1;;) {
-            const std::int64_t turn = taken.fetch_add(1, std::memory_order_relaxed);
-            if (turn >= batches) {
+            const std::int64_t before = taken.fetch_add(own ? 1 : std::int64_t{1} << 32, std::memory_order_relaxed);
+            const std::int64_t from_front = before & UINT32_MAX;
+            const std::int64_t from_back = before >> 32;
+            const std::int64_t left = batches - from_front - from_back;
+            if (left <= 0) {
                 return;
             }
-            const std::span<const Run> current = turn == listed ? next : list(turn);
+            const std::int64_t turn = own ? from_front : from_back;
+            const bool foreseen = turn == listed;
+            const std::span<const Run> current = foreseen ? next : list(turn);
             listed = turn + 1;
-            next = list(listed);
-            run_batch(current, next);
+            next = left > 1 ? list(listed) : std::span<const Run>();
+            plan_.compute(
+                {arguments_, current, next, inputs_.data(), own_scratch<std::byte>(plan_.offsets_.derived), foreseen});
+            deliver(current);
         }
     }
 
@@ -129,15 +141,12 @@ private:
 
     /// The result lasts until the call after the next.
     std::span<const Run> list_runs(PixelCursor& cursor, std::int64_t first, std::int32_t pixels) {
-        if (pixels == 0) {
-            return {};
-        }
         auto& runs = runs_[lists_made_++ % runs_.size()];
         std::size_t count = 0;
         simd::Strip results{own_scratch<float>(plan_.offsets_.results), size_.channels};
         cursor.for_each_run_in(first, pixels, [&](Pixel pixel, std::int32_t length) {
             Run& run = runs[count++];
-            run = {pixel, length, results, results};
+            run = {pixel, length, results, results, continues_down(pixel, length)};
             if (direct_output_.data != nullptr) {
                 run.published = direct_output_.strip(pixel);
                 run.target = compares(run) ? results : run.published;
@@ -147,50 +156,101 @@ private:
         return {runs.data(), count};
     }
 
-    void run_batch(std::span<const Run> runs, std::span<const Run> next_runs) {
-        plan_.compute({arguments_, runs, next_runs, inputs_.data(), own_scratch<std::byte>(plan_.offsets_.derived)});
+    bool continues_down(Pixel first, std::int32_t count) const {
+        if (dirty_ == nullptr || first.row == 0) {
+            return first.row > 0;
+        }
+        const std::uint32_t* above = row_of(dirty_, first) - size_.mask_words();
+        return is_marked(above, first.column) && is_marked(above, first.column + count - 1);
+    }
 
-        for (const Run& run : runs) {
-            if (compares(run)) {
-                unmark(run, ~publish(run) & low_bits(run.count), runs);
+    std::uint32_t* row_of(std::uint32_t* mask, Pixel pixel) const {
+        return mask + (std::int64_t{pixel.image} * size_.height + pixel.row) * size_.mask_words();
+    }
+
+    /// Takes a batch's results to the output, an image at a time.
+    void deliver(std::span<const Run> runs) const {
+        while (!runs.empty()) {
+            const auto in_image = [&](const Run& run) { return run.first.image == runs[0].first.image; };
+            const auto own = runs.first(std::ranges::partition_point(runs, in_image) - runs.begin());
+            if (compares(own[0])) {
+                publish(own);
             } else if (direct_output_.data == nullptr) {
-                plan_.kernels_.store(output_, run.first, {run.count, size_.channels}, run.target);
+                for (const Run& run : own) {
+                    plan_.kernels_.store(output_, run.first, {run.count, size_.channels}, run.target);
+                }
             }
+            runs = runs.subspan(own.size());
         }
     }
 
-    /// Returns a bit for each pixel that moved.
-    std::uint32_t publish(const Run& run) const {
+    /// For runs in one image, whose results follow each other without gaps.
+    void publish(std::span<const Run> runs) const {
         const simd::Kernels& kernels = plan_.kernels_;
-        const simd::StripSize size{run.count, size_.channels};
-        const float threshold = thresholds_[run.first.image];
-        if (direct_output_.data != nullptr) {
-            return kernels.publish(run.target, run.published, size, threshold);
+        const bool converts = direct_output_.data == nullptr;
+        const simd::Strip converted{own_scratch<float>(plan_.offsets_.published), size_.channels};
+        std::array<float*, most_batch_pixels + list_slack> published;
+        std::int32_t pixels = 0;
+        for (const Run& run : runs) {
+            if (converts) {
+                kernels.load(output_, run.first, {run.count, size_.channels}, converted.from(pixels));
+            }
+            list_pixels(converts ? converted.from(pixels) : run.published, run.count, published.data() + pixels);
+            pixels += run.count;
         }
-        const simd::Strip published{own_scratch<float>(plan_.offsets_.published), size_.channels};
-        kernels.load(output_, run.first, size, published);
-        kernels.round_to(output_.dtype, run.target.data, size.pixels * size.channels);
-        const std::uint32_t moved = kernels.publish(run.target, published, size, threshold);
-        for_each_run(moved, [&](std::int32_t first, std::int32_t count) {
-            kernels.store(output_, {run.first.image, run.first.row, run.first.column + first}, {count, size.channels},
-                          run.target.from(first));
-        });
-        return moved;
+        if (converts) {
+            kernels.round_to(output_.dtype, runs[0].target.data, std::int64_t{pixels} * size_.channels);
+        }
+        MovedPixels moved{};
+        kernels.publish({runs[0].target.data,
+                         published.data(),
+                         {pixels, size_.channels},
+                         thresholds_[runs[0].first.image],
+                         moved.data()});
+        unmark_still(runs, moved);
+        if (converts) {
+            store_moved(runs, moved);
+        }
     }
 
-    std::uint32_t* word_of(const Run& run) const {
-        const std::int64_t line = std::int64_t{run.first.image} * size_.height + run.first.row;
-        return marks_ + line * size_.mask_words() + run.first.column / 32;
+    void store_moved(std::span<const Run> runs, const MovedPixels& moved) const {
+        std::uint32_t position = 0;
+        for (const Run& run : runs) {
+            for (std::int32_t done = 0; done < run.count; done += 32) {
+                const std::uint32_t bits = bits_from(moved, position + done) & low_bits(std::min(run.count - done, 32));
+                for_each_run(bits, [&](std::int32_t bit, std::int32_t count) {
+                    plan_.kernels_.store(output_, {run.first.image, run.first.row, run.first.column + done + bit},
+                                         {count, size_.channels}, run.target.from(done + bit));
+                });
+            }
+            position += run.count;
+        }
     }
 
-    void unmark(const Run& run, std::uint32_t still, std::span<const Run> batch) const {
-        std::uint32_t* word = word_of(run);
-        const std::uint32_t kept = ~(still << (run.first.column % 32));
-        // Only the words at the ends of a batch can also hold pixels of another thread.
-        if (word != word_of(batch.front()) && word != word_of(batch.back())) {
-            *word &= kept;
-        } else if (still != 0) {
-            std::atomic_ref(*word).fetch_and(kept, std::memory_order_relaxed);
+    static std::uint32_t bits_from(const MovedPixels& moved, std::uint32_t first) {
+        return static_cast<std::uint32_t>((moved[first / 32] | std::uint64_t{moved[first / 32 + 1]} << 32) >>
+                                          first % 32);
+    }
+
+    void unmark_still(std::span<const Run> runs, const MovedPixels& moved) const {
+        // Only the words at the ends can also hold pixels of another thread.
+        const Run& last = runs.back();
+        const std::uint32_t* first_word = row_of(marks_, runs[0].first) + runs[0].first.column / 32;
+        const std::uint32_t* last_word = row_of(marks_, last.first) + (last.first.column + last.count - 1) / 32;
+        std::uint32_t position = 0;
+        for (const Run& run : runs) {
+            std::uint32_t* word = row_of(marks_, run.first) + run.first.column / 32;
+            for (std::int32_t bit = run.first.column % 32, left = run.count; left > 0; bit = 0, ++word) {
+                const std::int32_t count = std::min(left, 32 - bit);
+                const std::uint32_t still = (~bits_from(moved, position) & low_bits(count)) << bit;
+                if (word != first_word && word != last_word) {
+                    *word &= ~still;
+                } else if (still != 0) {
+                    std::atomic_ref(*word).fetch_and(~still, std::memory_order_relaxed);
+                }
+                position += count;
+                left -= count;
+            }
         }
     }
 

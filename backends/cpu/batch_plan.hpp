@@ -12,6 +12,8 @@ struct Run {
     simd::Strip target;
     /// What the results will be compared with, and so is worth loading meanwhile; or else the target again.
     simd::Strip published;
+    /// The pixels above its ends are computed too, so that most of what its windows read is cached.
+    bool continues_down;
 };
 
 /// The pixels that one thread computes in one go.
@@ -21,6 +23,7 @@ struct Batch {
     std::span<const Run> next_runs; ///< Those that this thread will probably compute next. Their targets are not ready.
     const FloatImage* inputs;       ///< In the order of the calls of `read_as_floats`.
     std::byte* scratch;             ///< The thread's own.
+    bool foreseen;                  ///< Its runs were the `next_runs` of the thread's last batch.
 };
 
 /// The base of the SIMD plans that make one image, dense or sparse. It finds the pixels to compute, shares them among
@@ -30,6 +33,7 @@ class BatchPlan : public Plan {
 public:
     /// A limit on the cells that one output pixel reads, for plans that keep a pointer to each.
     static constexpr std::int64_t most_taps = 1 << 14;
+    static constexpr std::int32_t most_batch_pixels = 192;
 
     /// Why no such plan can take the problem, or null.
     static const char* refusal(const Problem& problem);
@@ -37,8 +41,6 @@ public:
     void execute(Stream& stream, const Arguments& arguments) const final;
 
 protected:
-    static constexpr std::int32_t most_batch_pixels = 192;
-
     BatchPlan(Device& device, const Problem& problem);
 
     const simd::Kernels& kernels() const { return kernels_; }

@@ -2,12 +2,10 @@
 
 #include "common/recipes.hpp"
 #include "cpu/general_plans.hpp"
-#include "cpu/team.hpp"
 
 #include <convoy/ops/detect_changes.hpp>
 
 #include <algorithm>
-#include <array>
 
 namespace convoy::cpu {
 namespace {
@@ -67,73 +65,6 @@ private:
     bool in_double_;
 };
 
-class RmsThresholdPlan final : public Plan {
-public:
-    RmsThresholdPlan(Device& device, const Problem& problem) : Plan(device, problem), recipe_(problem) {
-        keep_constants(problem);
-    }
-
-    void execute(Stream& /*stream*/, const Arguments& arguments) const override {
-        const RmsFormula formula = recipe_.bind({*this, arguments}, arguments);
-        std::array<RmsFormula::Partial, RmsFormula::partial_sums> partials{};
-        for (std::int32_t image = 0; image < formula.size.images; ++image) {
-            run_on_team(RmsFormula::partial_sums, RmsFormula::samples * sample_cost, [&](const Worker& worker) {
-                add_samples(formula, image, worker.share_of(RmsFormula::partial_sums), partials.data());
-            });
-            formula.finish(image, partials.data());
-        }
-    }
-
-private:
-    static constexpr double sample_cost = 100; ///< Nearly every one misses the caches.
-
-    /// A place in an image, or a distance in NHWC order.
-    struct Place {
-        std::int64_t channel, column, row;
-    };
-
-    /// Gives some of `RmsFormula::partial`'s sums. It steps from sample to sample without dividing, and requests a
-    /// round of them before it reads any.
-    static void add_samples(const RmsFormula& formula, std::int32_t image, Worker::Share share,
-                            RmsFormula::Partial* partials) {
-        const auto [images, channels, height, width] = formula.size;
-        const ImageView& view = formula.input;
-        const auto place_of = [&size = formula.size](std::int64_t element) {
-            const std::int64_t pixel = element / size.channels;
-            return Place{element % size.channels, pixel % size.width, pixel / size.width % size.height};
-        };
-        const auto add_wrapping = [](std::int64_t& digit, std::int64_t added, std::int64_t base) {
-            const std::int64_t carry = digit + added >= base ? 1 : 0;
-            digit += added - carry * base;
-            return carry;
-        };
-        const Place step = place_of(formula.sample_step);
-        std::fill(partials + share.first, partials + share.end, RmsFormula::Partial{});
-        std::array<std::int64_t, RmsFormula::partial_sums> offsets{};
-        for (std::int64_t round = 0; round < RmsFormula::samples; round += RmsFormula::partial_sums) {
-            Place place = place_of((round + share.first) * formula.sample_step);
-            for (std::int64_t index = share.first; index < share.end; ++index) {
-                offsets[index] =
-                    view.offset({image, static_cast<std::int32_t>(place.row), static_cast<std::int32_t>(place.column)},
-                                place.channel);
-                __builtin_prefetch(static_cast<const std::byte*>(view.data) + offsets[index] * size_of(view.dtype));
-                const std::int64_t next_pixel = add_wrapping(place.channel, step.channel, channels);
-                const std::int64_t next_row = add_wrapping(place.column, step.column + next_pixel, width);
-                add_wrapping(place.row, step.row + next_row, height);
-            }
-            for (std::int64_t index = share.first; index < share.end; ++index) {
-                const auto value = load<double>(view.data, view.dtype, offsets[index]);
-                if (std::isfinite(value)) {
-                    partials[index].squares += value * value;
-                    ++partials[index].finite;
-                }
-            }
-        }
-    }
-
-    RmsRecipe recipe_;
-};
-
 } // namespace
 
 Offer offer_detect_changes(Device& device, const Problem& problem) {
@@ -141,10 +72,6 @@ Offer offer_detect_changes(Device& device, const Problem& problem) {
         return PixelPlan<ElementwiseRecipe>::offer(device, problem);
     }
     return std::make_shared<DetectChangesPlan>(device, problem);
-}
-
-Offer offer_rms_threshold(Device& device, const Problem& problem) {
-    return std::make_shared<RmsThresholdPlan>(device, problem);
 }
 
 } // namespace convoy::cpu

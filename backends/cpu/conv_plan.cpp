@@ -1,6 +1,7 @@
 #include "cpu/batch_plan.hpp"
-#include "cpu/filter_blocks.hpp"
 #include "cpu/line_list.hpp"
+#include "cpu/packed_conv.hpp"
+#include "cpu/pixel_lists.hpp"
 #include "cpu/simd_plans.hpp"
 
 #include <array>
@@ -22,35 +23,30 @@ struct InnerRange {
     std::int32_t first, end;
 };
 
-/// Packed weights or biases: kept when they are constant, and otherwise made in the scratch by each run.
-struct Packed {
-    Tensor kept;
-    std::int64_t scratch_offset = 0;
-
-    float* data(const Arguments& arguments) const {
-        return kept ? kept.data<float>() : scratch_at<float>(arguments, scratch_offset);
-    }
-};
-
 class ConvPlan final : public BatchPlan {
 public:
     ConvPlan(Device& device, const Problem& problem)
-        : BatchPlan(device, problem), layout_(problem), precision_(problem.inputs[0].dtype),
-          inner_rows_(layout_.window.rows), inner_columns_(layout_.window.columns),
-          filters_(layout_, read_images(problem), choose_batch(problem), kernels()),
+        : BatchPlan(device, problem), layout_(problem), inner_rows_(layout_.window.rows),
+          inner_columns_(layout_.window.columns),
+          conv_(device, problem, layout_, layout_.operands.weight_index(), read_images(problem), choose_batch(problem),
+                [this](std::int64_t bytes) { return reserve_scratch(bytes); }),
           zeros_(layout_.groups * layout_.group_inputs) {
         if (layout_.operands.residual) {
             read_as_floats(problem, layout_.operands.residual_index());
         }
-        pack_constants(problem);
-        reserve_thread_scratch(filters_.table_rows() * batch_pixels() * std::int64_t{sizeof(float*)});
+        for (const FilterBlocks::Image& image : conv_.filters().images()) {
+            channels_.push_back(image.channels);
+        }
+        reserve_thread_scratch((conv_.filters().table_rows() * batch_pixels() + list_slack) *
+                               std::int64_t{sizeof(float*)});
     }
 
 private:
     /// Where a batch's pixels are read and written.
     struct Tiles {
         const float** table;
-        std::array<float*, most_batch_pixels> targets;
+        std::array<float*, most_batch_pixels + list_slack> targets;
+        std::array<const float*, most_batch_pixels + list_slack> residuals;
         std::array<TileKind, most_batch_pixels / tile_pixels> kinds;
     };
 
@@ -73,66 +69,43 @@ private:
         return images;
     }
 
-    void pack_constants(const Problem& problem) {
-        const auto place = [&](bool constant, std::int64_t floats) {
-            const auto desc = TensorDesc::contiguous(DType::float32, {floats});
-            return constant ? Packed{device().empty(desc)} : Packed{{}, reserve_scratch(desc.span_bytes())};
-        };
-        const auto borrowed = [&](const HostTensor& values) {
-            return Tensor(device().borrow(values.data(), values.desc().span_bytes()), values.desc());
-        };
-        const Conv2dOperands& operands = layout_.operands;
-        const HostTensor& weight = problem.constants[operands.weight_index()];
-        weights_ = place(static_cast<bool>(weight), filters_.weight_floats());
-        if (weight) {
-            filters_.pack_weights(view_of(borrowed(weight)), precision_, weights_.kept.data<float>(), {});
-        }
-        biases_ = place(!operands.bias || problem.constants[operands.bias_index()], filters_.bias_floats());
-        if (biases_.kept) {
-            const ImageView bias =
-                operands.bias ? channel_view_of(borrowed(problem.constants[operands.bias_index()])) : ImageView();
-            filters_.pack_biases(bias, biases_.kept.data<float>(), {});
-        }
-    }
-
     bool prepare(const Arguments& arguments, const Worker& worker) const override {
-        if (!weights_.kept) {
-            filters_.pack_weights(view_of(arguments.inputs[layout_.operands.weight_index()]), precision_,
-                                  weights_.data(arguments), worker);
-        }
-        if (!biases_.kept) {
-            filters_.pack_biases(channel_view_of(arguments.inputs[layout_.operands.bias_index()]),
-                                 biases_.data(arguments), worker);
-        }
-        return !weights_.kept || !biases_.kept;
+        return conv_.prepare(arguments, worker);
     }
 
-    /// Fills in the pixels of a run whose windows lie inside the image, and marks the tiles of the others.
-    void locate_inner(const Batch& batch, const Run& run, std::int32_t position, Tiles& tiles) const {
-        const auto& [rows, columns] = layout_.window;
-        const auto [image, row, column] = run.first;
-        const bool inner_row = row >= inner_rows_.first && row < inner_rows_.end;
-        const std::int32_t first = std::clamp(inner_columns_.first - column, 0, run.count);
-        const std::int32_t end = inner_row ? std::clamp(inner_columns_.end - column, first, run.count) : first;
-        for (std::int32_t pixel = 0; pixel < first; ++pixel) {
-            tiles.kinds[(position + pixel) / tile_pixels] = TileKind::border;
-        }
-        for (std::int32_t pixel = end; pixel < run.count; ++pixel) {
-            tiles.kinds[(position + pixel) / tile_pixels] = TileKind::border;
-        }
-        for (std::int32_t tile = divide_up(position + first, tile_pixels); tile < (position + end) / tile_pixels;
-             ++tile) {
-            tiles.kinds[tile] = TileKind::adjacent;
-        }
-        for (std::size_t index = 0; first < end && index < layout_.operands.images; ++index) {
-            const FloatImage& input = batch.inputs[index];
-            const simd::Strip cells{
-                input.at({image, tap_position(rows, row, 0), tap_position(columns, column + first, 0)}),
-                input.column_stride * columns.stride};
-            const float** pointers = tiles.table + index * batch_pixels() + position;
-            for (std::int32_t pixel = first; pixel < end; ++pixel) {
-                pointers[pixel] = cells[pixel - first];
+    const FloatImage& residual(const Batch& batch) const { return batch.inputs[layout_.operands.images]; }
+
+    /// Marks the tiles that hold a pixel whose window has padding. Returns whether there are any.
+    bool mark_border(const Batch& batch, Tiles& tiles) const {
+        bool any = false;
+        std::int32_t position = 0;
+        const auto mark = [&](std::int32_t first, std::int32_t end) {
+            if (first < end) {
+                std::fill(&tiles.kinds[(position + first) / tile_pixels],
+                          &tiles.kinds[(position + end - 1) / tile_pixels] + 1, TileKind::border);
+                any = true;
             }
+        };
+        tiles.kinds.fill(TileKind::inner);
+        for (const Run& run : batch.runs) {
+            const auto [image, row, column] = run.first;
+            const bool inner_row = row >= inner_rows_.first && row < inner_rows_.end;
+            mark(0, inner_row ? std::min(inner_columns_.first - column, run.count) : run.count);
+            mark(std::max(inner_columns_.end - column, 0), run.count);
+            position += run.count;
+        }
+        return any;
+    }
+
+    /// Fills in the first cell of each pixel's window. Those of windows with padding are never followed.
+    void locate_windows(const Batch& batch, std::size_t index, const float** pointers) const {
+        const auto& [rows, columns] = layout_.window;
+        const FloatImage input = batch.inputs[index];
+        for (const Run& run : batch.runs) {
+            const Pixel first{run.first.image, tap_position(rows, run.first.row, 0),
+                              tap_position(columns, run.first.column, 0)};
+            list_pixels({input.at(first), input.column_stride * columns.stride}, run.count, pointers);
+            pointers += run.count;
         }
     }
 
@@ -174,119 +147,59 @@ private:
         }
     }
 
-    /// A last tile that is short computes its last pixel several times.
-    void fill_last_tile(std::int32_t pixels, Tiles& tiles) const {
-        const std::int32_t missing = round_up(pixels, tile_pixels) - pixels;
-        const auto repeat = [&](auto* row) { std::fill_n(row + pixels, missing, row[pixels - 1]); };
+    void fill_last_tiles(std::int32_t pixels, Tiles& tiles) const {
+        const auto repeat = [&](auto* row) { fill_last_tile(row, pixels); };
         repeat(tiles.targets.data());
+        if (layout_.operands.residual) {
+            repeat(tiles.residuals.data());
+        }
         const auto images = static_cast<std::int64_t>(layout_.operands.images);
         const bool on_border = tiles.kinds[(pixels - 1) / tile_pixels] == TileKind::border;
-        for (std::int64_t row = on_border ? images : 0; row < (on_border ? filters_.table_rows() : images); ++row) {
+        for (std::int64_t row = on_border ? images : 0; row < (on_border ? conv_.filters().table_rows() : images);
+             ++row) {
             repeat(tiles.table + row * batch_pixels());
         }
     }
 
-    /// Returns the number of tiles.
+    /// Returns the number of pixels.
     std::int32_t locate(const Batch& batch, Tiles& tiles) const {
         tiles.table = reinterpret_cast<const float**>(batch.scratch);
-        tiles.kinds.fill(TileKind::inner);
         std::int32_t position = 0;
         for (const Run& run : batch.runs) {
-            const simd::Strip target = run.target;
-            for (std::int32_t pixel = 0; pixel < run.count; ++pixel) {
-                tiles.targets[position + pixel] = target[pixel];
+            list_pixels(run.target, run.count, tiles.targets.data() + position);
+            if (layout_.operands.residual) {
+                list_pixels(residual(batch).strip(run.first), run.count, tiles.residuals.data() + position);
             }
-            locate_inner(batch, run, position, tiles);
             position += run.count;
         }
-        if (std::ranges::find(tiles.kinds, TileKind::border) != tiles.kinds.end()) {
+        for (std::size_t index = 0; index < layout_.operands.images; ++index) {
+            locate_windows(batch, index, tiles.table + index * batch_pixels());
+        }
+        if (mark_border(batch, tiles)) {
             locate_border(batch, tiles);
         }
         if (position % tile_pixels != 0) {
-            fill_last_tile(position, tiles);
+            fill_last_tiles(position, tiles);
         }
-        return divide_up(position, tile_pixels);
-    }
-
-    /// The input rows of a run that the output row above it does not read too.
-    void list_new_inputs(const Batch& batch, const Run& run, LineList& lines) const {
-        const auto& [rows, columns] = layout_.window;
-        const std::int32_t first = std::max(tap_position(columns, run.first.column, 0), 0);
-        const std::int32_t last =
-            std::min(tap_position(columns, run.first.column + run.count - 1, columns.taps - 1), columns.input - 1);
-        for (std::int32_t tap = 0; tap < std::min(rows.taps, rows.stride) && first <= last; ++tap) {
-            const std::int32_t row = tap_position(rows, run.first.row, rows.taps - 1 - tap);
-            for (std::size_t index = 0; is_inside(rows, row) && index < layout_.operands.images; ++index) {
-                lines.add(batch.inputs[index].strip({run.first.image, row, first}),
-                          {last - first + 1, filters_.images()[index].channels});
-            }
-        }
-    }
-
-    /// What this batch needs once it is summed, and then what the next needs at once.
-    void list_lines(const Batch& batch, LineList& lines) const {
-        for (const Run& run : batch.runs) {
-            if (run.published.data != run.target.data) {
-                lines.add(run.published, {run.count, size().channels});
-            }
-            if (layout_.operands.residual) {
-                lines.add(batch.inputs[layout_.operands.images].strip(run.first), {run.count, size().channels});
-            }
-        }
-        for (const Run& run : batch.next_runs) {
-            list_new_inputs(batch, run, lines);
-            if (run.published.data == run.target.data) {
-                lines.add(run.target, {run.count, size().channels});
-            }
-        }
+        return position;
     }
 
     void compute(const Batch& batch) const override {
-        Tiles tiles;
-        const std::int32_t tile_count = locate(batch, tiles);
-        const Activation& activation = layout_.options.activation;
-        const WindowAxis& columns = layout_.window.columns;
-        const simd::ConvWork work{.blocks = filters_.blocks(),
-                                  .weights = weights_.data(batch.arguments),
-                                  .biases = biases_.data(batch.arguments),
-                                  .activation = simd::fuses(activation) ? activation : Activation(),
-                                  .tiles = tile_count,
-                                  .kinds = tiles.kinds.data(),
-                                  .slide =
-                                      columns.dilation == 1 ? simd::Slide{columns.taps, columns.stride} : simd::Slide{},
-                                  .table = tiles.table,
-                                  .targets = tiles.targets.data()};
         LineList lines;
-        list_lines(batch, lines);
-        const auto convolve = filters_.is_depthwise() ? kernels().convolve_depthwise : kernels().convolve;
-        convolve(work, lines.over(tile_count * filters_.steps()));
-        if (!simd::fuses(activation) || layout_.operands.residual) {
-            finish(batch);
-        }
-    }
-
-    /// What the micro-kernel leaves undone, while its results are still in the cache.
-    void finish(const Batch& batch) const {
-        for (const Run& run : batch.runs) {
-            simd::MapWork work{.target = run.target, .size = {run.count, size().channels}, .a = {run.target}};
-            if (!simd::fuses(layout_.options.activation)) {
-                work.activation = layout_.options.activation;
-                kernels().map(work);
-            }
-            if (layout_.operands.residual) {
-                work.b = {batch.inputs[layout_.operands.images].strip(run.first)};
-                work.activation = layout_.options.residual_activation;
-                kernels().map(work);
-            }
-        }
+        lines.add_for(batch, layout_.window, channels_, layout_.operands.residual, size().channels);
+        Tiles tiles;
+        const std::int32_t pixels = locate(batch, tiles);
+        conv_.run(batch.arguments,
+                  {pixels, tiles.kinds.data(), tiles.table, tiles.targets.data(),
+                   layout_.operands.residual ? tiles.residuals.data() : nullptr},
+                  lines.over(conv_.steps(pixels)));
     }
 
     ConvLayout layout_;
-    DType precision_;
     InnerRange inner_rows_, inner_columns_;
-    FilterBlocks filters_;
+    PackedConv conv_;
+    std::vector<std::int32_t> channels_; ///< Of each image.
     std::vector<float> zeros_;
-    Packed weights_, biases_;
 };
 
 } // namespace

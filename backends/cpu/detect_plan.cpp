@@ -40,6 +40,7 @@ public:
                 compare(job, line);
             }
             worker.wait_for_all();
+            grow(job, first, end);
             // The rows that were compared last are the likeliest to be cached.
             for (std::int64_t line = end - 1; line >= first; --line) {
                 publish(job, line);
@@ -82,7 +83,6 @@ private:
             set_all(differing, size_.width);
             return;
         }
-        std::fill_n(differing, size_.mask_words(), 0);
         for (; pixel.column < size_.width; pixel.column += piece_) {
             const std::int32_t count = std::min(piece_, size_.width - pixel.column);
             kernels_.mark_moved(packed(job.frame, pixel, count, job.published.dtype, job.fresh),
@@ -91,13 +91,24 @@ private:
         }
     }
 
+    void grow(const Job& job, std::int64_t line, std::int64_t end) const {
+        const std::int64_t words = size_.mask_words();
+        while (line < end) {
+            const Pixel start = start_of(line);
+            const auto rows = static_cast<std::int32_t>(std::min<std::int64_t>(size_.height - start.row, end - line));
+            std::uint32_t* marks = job.changes.output.data<std::uint32_t>() + line * words;
+            std::fill_n(marks, rows * words, 0);
+            growth_.add_reached(job.differing + (line - start.row) * words, start.row, marks, rows);
+            std::int32_t count = 0;
+            count_recomputed(job.changes, start.image, kernels_.count_rows(marks, rows * words, {&count, 1}));
+            line += rows;
+        }
+    }
+
     void publish(const Job& job, std::int64_t line) const {
         const Pixel start = start_of(line);
         const std::int32_t words = size_.mask_words();
-        std::uint32_t* marks = job.changes.output.data<std::uint32_t>() + line * words;
-        std::fill_n(marks, words, 0);
-        growth_.add_reached(job.differing + (line - start.row) * words, start.row, marks);
-        count_recomputed(job.changes, start.image, count_marked(marks, words));
+        const std::uint32_t* marks = job.changes.output.data<std::uint32_t>() + line * words;
         for (std::int32_t word = 0; word < words; ++word) {
             for_each_run(marks[word], [&](std::int32_t bit, std::int32_t count) {
                 const Pixel first{start.image, start.row, word * 32 + bit};

@@ -1,6 +1,8 @@
 #pragma once
 
 #include "common/views.hpp"
+#include "cpu/sampled_readers.hpp"
+#include "cpu/simd/kernels.hpp"
 
 #include <bit>
 
@@ -12,28 +14,29 @@ public:
     MaskGrowth() = default;
     MaskGrowth(Reach reach, std::int64_t input_width);
 
-    /// Sets the bits of `target`, a row of an output mask, that changes in `mask`, the mask of one input image, reach.
-    void add_reached(const std::uint32_t* mask, std::int32_t row, std::uint32_t* target) const;
+    /// Sets the bits of `target`, `rows` rows of an output mask from `first` on, that changes in `mask`, the mask of
+    /// one input image, reach.
+    void add_reached(const std::uint32_t* mask, std::int32_t first, std::uint32_t* target, std::int32_t rows = 1) const;
 
 private:
-    /// Output column x reads the columns `x * stride + offset`, for offsets from `lowest` to `highest`, `step` apart.
-    struct Shifts {
-        std::int32_t stride, lowest, highest, step;
-    };
     struct Bits {
         std::int32_t word;
         std::uint32_t bits;
     };
-    class SourceRows;
 
-    static std::optional<Shifts> find_shifts(const AxisReach& columns, std::int64_t input_width, std::int32_t stride);
-    void add_shifted(const SourceRows& source, const Shifts& shifts, std::uint32_t* target) const;
+    void add_looked_up(const std::uint32_t* mask, Span rows, std::uint32_t* target) const;
 
     AxisReach rows_;
     std::int32_t input_words_ = 0, output_width_ = 0;
-    std::optional<Shifts> shifts_;
+    bool is_identity_ = false;
+    const simd::Kernels* kernels_ = simd::kernels();
+    std::optional<simd::Shifts> shifts_;
     std::vector<std::vector<Bits>> reached_; ///< From each input column, where shifts cannot say it.
 };
+
+inline bool is_marked(const std::uint32_t* row, std::int32_t column) {
+    return (row[column / 32] >> (column % 32) & 1U) != 0;
+}
 
 /// Sets the first `width` bits of a mask row.
 void set_all(std::uint32_t* row, std::int32_t width);
@@ -47,14 +50,16 @@ public:
 
     /// Writes one row's dirty pixels to the output's mask, counts them, and returns that row of the mask.
     /// The kernel then clears the bits of the pixels that it does not publish.
-    std::uint32_t* mark_row(const Changes& changes, std::int32_t image, std::int32_t row) const;
+    std::uint32_t* mark_row(const Changes& changes, const portable::Inputs& inputs, std::int32_t image,
+                            std::int32_t row) const;
     /// Writes the dirty pixels of the rows from `first` up to `end` to `dirty`, which starts at the first of them.
-    void find(const Changes& changes, std::int32_t image, std::int32_t first, std::int32_t end,
-              std::uint32_t* dirty) const;
+    void find(const Changes& changes, const portable::Inputs& inputs, std::int32_t image, std::int32_t first,
+              std::int32_t end, std::uint32_t* dirty) const;
 
 private:
     portable::ImageSize size_;
     std::vector<MaskGrowth> growths_;
+    std::optional<SampledReaders> sampled_; ///< Stands in for the growth of input 0.
 };
 
 /// Adds to the count of an image's pixels that were recomputed.

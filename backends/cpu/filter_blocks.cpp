@@ -26,12 +26,16 @@ std::vector<simd::Segment> cut_short(const std::vector<simd::Segment>& segments)
 FilterBlocks::FilterBlocks(const ConvLayout& layout, std::vector<Image> images, std::int32_t table_columns,
                            const simd::Kernels& kernels)
     : layout_(layout), images_(std::move(images)), table_columns_(table_columns), lanes_(kernels.lanes) {
-    const std::int32_t widest = kernels.block_vectors * lanes_;
+    // Blocks are about equally wide, since a narrow one keeps the multipliers less busy.
+    const auto next_width = [&](std::int32_t filters_left) {
+        const std::int32_t vectors = divide_up(filters_left, lanes_);
+        return std::min(filters_left, divide_up(vectors, divide_up(vectors, kernels.block_vectors)) * lanes_);
+    };
     if (is_depthwise()) {
         std::int32_t filter = 0;
         for (std::int32_t image = 0; image < std::ssize(images_); ++image) {
             for (std::int32_t channel = 0; channel < images_[image].channels;) {
-                const std::int32_t left = std::min(images_[image].channels - channel, widest);
+                const std::int32_t left = next_width(images_[image].channels - channel);
                 // A last vector that would have idle lanes starts earlier instead, and repeats some channels.
                 const std::int32_t repeated = left < lanes_ && channel > 0 ? lanes_ - left : 0;
                 const std::int32_t fresh = left < lanes_ ? left : left / lanes_ * lanes_;
@@ -44,8 +48,8 @@ FilterBlocks::FilterBlocks(const ConvLayout& layout, std::vector<Image> images, 
     }
     for (std::int32_t group = 0; group < layout.groups; ++group) {
         const std::vector<Piece> pieces = pieces_of(group * layout.group_inputs, layout.group_inputs);
-        for (std::int32_t filter = 0; filter < layout.group_filters; filter += widest) {
-            add_block(group * layout.group_filters + filter, std::min(layout.group_filters - filter, widest), pieces);
+        for (std::int32_t filter = 0; filter < layout.group_filters; filter += blocks_.back().filters) {
+            add_block(group * layout.group_filters + filter, next_width(layout.group_filters - filter), pieces);
         }
     }
 }
@@ -74,10 +78,11 @@ const FilterBlocks::Segments& FilterBlocks::segments_for(std::vector<Piece> piec
             const std::int64_t border_row = (1 + tap) * std::ssize(images_) + piece.image;
             made.border.push_back({border_row * table_columns_, piece.first, piece.count});
 
-            const FloatImage& strides = images_[piece.image].strides;
-            const std::int64_t offset = tap / columns.taps * rows.dilation * strides.row_stride +
-                                        tap % columns.taps * columns.dilation * strides.column_stride;
-            const simd::Segment next{std::int64_t{piece.image} * table_columns_, offset + piece.first, piece.count};
+            const Image& image = images_[piece.image];
+            const std::int64_t offset = tap / columns.taps * rows.dilation * image.strides.row_stride +
+                                        tap % columns.taps * columns.dilation * image.strides.column_stride;
+            const std::int64_t inner_row = image.rows_apart ? tap / columns.taps : piece.image;
+            const simd::Segment next{inner_row * table_columns_, offset + piece.first, piece.count};
             simd::Segment* last = made.inner.empty() || is_depthwise() ? nullptr : &made.inner.back();
             if (last != nullptr && last->table_row == next.table_row && last->offset + last->length == next.offset) {
                 last->length += next.length;

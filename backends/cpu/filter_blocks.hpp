@@ -15,6 +15,8 @@ public:
     struct Image {
         FloatImage strides;
         std::int32_t channels;
+        /// For a sole image whose rows lie anywhere. The table has a row for each row of the window, and no border.
+        bool rows_apart = false;
     };
 
     FilterBlocks(const portable::ConvLayout& layout, std::vector<Image> images, std::int32_t table_columns,

@@ -60,7 +60,7 @@ private:
                     continue;
                 }
                 const float threshold = arguments.changes->threshold.data<float>()[image];
-                std::uint32_t* marks = dirty_.mark_row(*arguments.changes, image, row);
+                std::uint32_t* marks = dirty_.mark_row(*arguments.changes, {*this, arguments}, image, row);
                 for_each_column(marks, size.mask_words(), [&](std::int32_t column) {
                     if (pixel_moved<Real>(formula, output, {image, row, column}, size.channels, threshold)) {
                         store_pixel<Real>(formula, output, {image, row, column}, size.channels);

@@ -3,6 +3,7 @@
 #include "cpu/simd_plans.hpp"
 
 #include <convoy/ops/resample2d.hpp>
+#include <convoy/ops/shuffle2d.hpp>
 
 namespace convoy::cpu {
 namespace {
@@ -98,6 +99,45 @@ private:
     std::vector<float> fill_;
 };
 
+class ShufflePlan final : public BatchPlan {
+public:
+    ShufflePlan(Device& device, const Problem& problem)
+        : BatchPlan(device, problem),
+          input_block_(static_cast<std::int32_t>(problem.as<Shuffle2d>().options().input_block)),
+          output_block_(static_cast<std::int32_t>(problem.as<Shuffle2d>().options().output_block)) {
+        const FloatImage strides = read_as_floats(problem, 0);
+        for (const auto& [channel, row, column] : problem.as<Shuffle2d>().options().sources) {
+            offsets_.push_back(channel + row * strides.row_stride + column * strides.column_stride);
+        }
+        reserve_thread_scratch(0);
+    }
+
+private:
+    void compute(const Batch& batch) const override {
+        const std::int64_t channels = size().channels;
+        for (const Run& run : batch.runs) {
+            preload(run, size().channels);
+            const auto [image, row, column] = run.first;
+            const simd::Strip input = batch.inputs[0].strip({image, row / output_block_ * input_block_, 0});
+            const std::int64_t* of_row = &offsets_[channels * output_block_ * (row % output_block_)];
+            std::int64_t block = column / output_block_;
+            std::int64_t cell = column % output_block_;
+            for (std::int32_t pixel = 0; pixel < run.count; ++pixel) {
+                const float* source = input[block * input_block_];
+                std::transform(of_row + cell * channels, of_row + (cell + 1) * channels, run.target[pixel],
+                               [&](std::int64_t offset) { return source[offset]; });
+                if (++cell == output_block_) {
+                    cell = 0;
+                    ++block;
+                }
+            }
+        }
+    }
+
+    std::int32_t input_block_, output_block_;
+    std::vector<std::int64_t> offsets_; ///< Of each source, from its block's first element.
+};
+
 class ConcatPlan final : public BatchPlan {
 public:
     ConcatPlan(Device& device, const Problem& problem) : BatchPlan(device, problem) {
@@ -164,6 +204,8 @@ Offer offer_simd_resample(Device& device, const Problem& problem) {
     }
     return offer_batches<ResamplePlan>(device, problem);
 }
+
+Offer offer_simd_shuffle(Device& device, const Problem& problem) { return offer_batches<ShufflePlan>(device, problem); }
 
 Offer offer_simd_concat(Device& device, const Problem& problem) { return offer_batches<ConcatPlan>(device, problem); }
 

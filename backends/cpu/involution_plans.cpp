@@ -1,5 +1,5 @@
 #include "common/involution_recipes.hpp"
-#include "cpu/float_image.hpp"
+#include "cpu/batch_plan.hpp"
 #include "cpu/general_plans.hpp"
 #include "cpu/involution_tiles.hpp"
 #include "cpu/simd_plans.hpp"
@@ -45,43 +45,71 @@ InvolutionGather gather_of(const Problem& problem, std::size_t kernel, bool back
     return {shape, problem.inputs[0].dtype, backward, kernel_layout(problem.inputs[kernel], shape)};
 }
 
-class ForwardPlan final : public TiledPlan {
+InvolutionGather gather_of(const Problem& problem, const InvolutionRecipe& /*recipe*/) {
+    return gather_of(problem, Involution2d::kernel_index, false);
+}
+
+InvolutionGather gather_of(const Problem& problem, const FusedInvolutionRecipe& /*recipe*/) {
+    return {involution_shape(problem),
+            problem.inputs[0].dtype,
+            false,
+            {},
+            size_of_image(problem.inputs[FusedInvolution2d::hidden_index].shape).channels};
+}
+
+InvolutionGather::Views views_of(const InvolutionFormula& formula) {
+    return {formula.input, {}, formula.bias, formula.kernel};
+}
+
+InvolutionGather::Views views_of(const FusedInvolutionFormula& formula) {
+    return {formula.input, {}, {}, {}, formula.kernel};
+}
+
+template <class Recipe> class ForwardPlan final : public TiledPlan {
 public:
     ForwardPlan(Device& device, const Problem& problem)
-        : TiledPlan(device, problem), recipe_(device, problem),
-          gather_(gather_of(problem, Involution2d::kernel_index, false)) {
+        : TiledPlan(device, problem), recipe_(device, problem), gather_(gather_of(problem, recipe_)) {
         reserve_for_threads(gather_.scratch_floats());
     }
 
     void execute(Stream& /*stream*/, const Arguments& arguments) const override {
-        const InvolutionFormula views = recipe_.bind({*this, arguments});
-        run(gather_, InvolutionGather::Views{views.input, view_of(arguments.outputs[0]), views.bias, views.kernel},
-            arguments);
+        InvolutionGather::Views views = views_of(recipe_.bind({*this, arguments}));
+        views.results = view_of(arguments.outputs[0]);
+        run(gather_, views, arguments);
     }
 
 private:
-    InvolutionRecipe recipe_;
+    Recipe recipe_;
     InvolutionGather gather_;
 };
 
-class FusedPlan final : public TiledPlan {
+/// Each run of dirty pixels is a tile of one row.
+template <class Recipe> class SparsePlan final : public BatchPlan {
 public:
-    FusedPlan(Device& device, const Problem& problem)
-        : TiledPlan(device, problem), recipe_(device, problem),
-          gather_(involution_shape(problem), problem.inputs[0].dtype, false, {},
-                  size_of_image(problem.inputs[FusedInvolution2d::hidden_index].shape).channels) {
-        reserve_for_threads(gather_.scratch_floats());
+    SparsePlan(Device& device, const Problem& problem)
+        : BatchPlan(device, problem), recipe_(device, problem), gather_(gather_of(problem, recipe_)),
+          groups_(involution_shape(problem).groups) {
+        keep_constants(problem);
+        reserve_thread_scratch(gather_.scratch_floats() * size_of(DType::float32));
     }
 
-    void execute(Stream& /*stream*/, const Arguments& arguments) const override {
-        const FusedInvolutionFormula views = recipe_.bind({*this, arguments});
-        run(gather_, InvolutionGather::Views{views.input, view_of(arguments.outputs[0]), {}, {}, views.kernel},
-            arguments);
-    }
+    bool fits() const { return gather_.scratch_floats() <= most_tile_floats; }
 
 private:
-    FusedInvolutionRecipe recipe_;
+    void compute(const Batch& batch) const override {
+        const InvolutionGather::Views views = views_of(recipe_.bind({*this, batch.arguments}));
+        auto* scratch = reinterpret_cast<float*>(batch.scratch);
+        for (std::int32_t group = 0; group < groups_; ++group) {
+            gather_.begin_group(views, group, scratch);
+            for (const Run& run : batch.runs) {
+                gather_.run_row(views, group, run.first, run.count, run.target, scratch);
+            }
+        }
+    }
+
+    Recipe recipe_;
     InvolutionGather gather_;
+    std::int32_t groups_;
 };
 
 class BackwardPlan final : public TiledPlan {
@@ -118,6 +146,11 @@ template <class PlanType> Offer offer_if_it_fits(Device& device, const Problem& 
     return plan->fits() ? Offer(std::move(plan)) : Offer::decline("a tile reads too much");
 }
 
+template <class Recipe> Offer offer_forward(Device& device, const Problem& problem) {
+    return problem.options.sparse ? offer_if_it_fits<SparsePlan<Recipe>>(device, problem)
+                                  : offer_if_it_fits<ForwardPlan<Recipe>>(device, problem);
+}
+
 } // namespace
 
 Offer offer_simd_involution(Device& device, const Problem& problem) {
@@ -127,14 +160,11 @@ Offer offer_simd_involution(Device& device, const Problem& problem) {
     if (std::ranges::count(problem.inputs, DType::float64, &TensorDesc::dtype) > 0) {
         return Offer::decline("float64");
     }
-    if (problem.options.sparse) {
-        return Offer::decline("dense only");
-    }
     if (problem.op.name() == Involution2dBackward::op_name) {
         return offer_if_it_fits<BackwardPlan>(device, problem);
     }
-    return problem.op.name() == FusedInvolution2d::op_name ? offer_if_it_fits<FusedPlan>(device, problem)
-                                                           : offer_if_it_fits<ForwardPlan>(device, problem);
+    return problem.op.name() == FusedInvolution2d::op_name ? offer_forward<FusedInvolutionRecipe>(device, problem)
+                                                           : offer_forward<InvolutionRecipe>(device, problem);
 }
 
 } // namespace convoy::cpu

@@ -130,10 +130,13 @@ void InvolutionGather::load_padded(const ImageView& view, const InvolutionTile& 
     }
 }
 
-/// The generator is a gather too: its filters are the lanes, and a pixel's hidden features are the weights.
-void InvolutionGather::generate(const KernelGenerator& generator, const InvolutionTile& tile, float* scratch) const {
+void InvolutionGather::begin_group(const Views& views, std::int32_t group, float* scratch) const {
+    if (hidden_channels_ == 0) {
+        return;
+    }
+    const KernelGenerator& generator = views.generator;
     const std::int64_t taps = shape_.taps();
-    const std::int64_t first_filter = tile.group * taps;
+    const std::int64_t first_filter = group * taps;
     const simd::Strip filters{scratch + filters_, weight_pitch_};
     std::fill(filters[0], filters[hidden_channels_ + 1], 0.0F);
     const ImageView& weight = generator.weight;
@@ -145,6 +148,12 @@ void InvolutionGather::generate(const KernelGenerator& generator, const Involuti
     if (generator.bias.data != nullptr) {
         kernels_.load(from_channel(generator.bias, first_filter), {}, {1, taps}, filters.from(hidden_channels_));
     }
+}
+
+/// The generator is a gather too: its filters are the lanes, and a pixel's hidden features are the weights.
+void InvolutionGather::generate(const KernelGenerator& generator, const InvolutionTile& tile, float* scratch) const {
+    const std::int64_t taps = shape_.taps();
+    const simd::Strip filters{scratch + filters_, weight_pitch_};
     for (std::int64_t row = 0; row < tile.rows.count; ++row) {
         kernels_.load(generator.hidden, pixel_of(tile.image, tile.rows.first + row, tile.columns.first),
                       {tile.columns.count, hidden_channels_}, {scratch + hidden_, hidden_channels_});
@@ -185,13 +194,13 @@ const float* InvolutionGather::prepare_weights(const Views& views, const Involut
             }
         });
     if (kernel.image.dtype != dtype_) {
-        kernels_.round_to(dtype_, weights, hidden_ - weights_);
+        kernels_.round_to(dtype_, weights, backward_ ? hidden_ - weights_ : tile.rows.count * weight_row_pitch_);
     }
     return weights;
 }
 
 void InvolutionGather::run_slab(const Views& views, const InvolutionTile& tile, std::int64_t first_channel,
-                                const float* weights, float* scratch) const {
+                                const float* weights, const ImageView& target, float* scratch) const {
     const std::int64_t channel = std::int64_t{tile.group} * shape_.group_channels + first_channel;
     const std::int64_t channels = std::min<std::int64_t>(shape_.group_channels - first_channel, slab_channels);
     load_padded(from_channel(views.sources, channel), tile, channels, {scratch, slab_channels}, 0);
@@ -199,7 +208,6 @@ void InvolutionGather::run_slab(const Views& views, const InvolutionTile& tile, 
     if (views.bias.data != nullptr) {
         kernels_.load(from_channel(views.bias, channel), {}, {1, channels}, {start.data(), slab_channels});
     }
-    const ImageView target = from_channel(views.results, channel);
     const simd::Strip results{scratch + results_, slab_channels};
     for (std::int64_t row = 0; row < tile.rows.count; ++row) {
         const std::int64_t line = row / rows_.period;
@@ -217,18 +225,33 @@ void InvolutionGather::run_slab(const Views& views, const InvolutionTile& tile, 
                                    .targets = {results[phase], columns_.period * slab_channels},
                                    .count = divide_up(tile.columns.count - phase, columns_.period)});
         }
-        kernels_.store(target, pixel_of(tile.image, tile.rows.first + row, tile.columns.first),
-                       {tile.columns.count, channels}, results);
+        kernels_.store(from_channel(target, channel), pixel_of(0, row, 0), {tile.columns.count, channels}, results);
+    }
+}
+
+void InvolutionGather::run_tile(const Views& views, const InvolutionTile& tile, const ImageView& results,
+                                float* scratch) const {
+    const float* weights = prepare_weights(views, tile, scratch);
+    for (std::int64_t channel = 0; channel < shape_.group_channels; channel += slab_channels) {
+        run_slab(views, tile, channel, weights, results, scratch);
     }
 }
 
 void InvolutionGather::run(const Views& views, float* scratch, const Worker& worker) const {
     tiles_.for_share_of(worker, [&](const InvolutionTile& tile) {
-        const float* weights = prepare_weights(views, tile, scratch);
-        for (std::int64_t channel = 0; channel < shape_.group_channels; channel += slab_channels) {
-            run_slab(views, tile, channel, weights, scratch);
-        }
+        const Pixel first = pixel_of(tile.image, tile.rows.first, tile.columns.first);
+        begin_group(views, tile.group, scratch);
+        run_tile(views, tile, shifted(views.results, views.results.offset(first)), scratch);
     });
+}
+
+void InvolutionGather::run_row(const Views& views, std::int32_t group, Pixel first, std::int32_t count,
+                               simd::Strip targets, float* scratch) const {
+    for (std::int64_t done = 0; done < count; done += tiles_.columns()) {
+        const Range columns{first.column + done, std::min(tiles_.columns(), count - done)};
+        run_tile(views, {first.image, group, {first.row, 1}, columns}, {targets[done], 0, 1, 0, targets.stride},
+                 scratch);
+    }
 }
 
 InvolutionKernelGradient::InvolutionKernelGradient(const InvolutionShape& shape)

@@ -118,6 +118,12 @@ public:
     std::int64_t scratch_floats() const { return scratch_floats_; }
     void run(const Views& views, float* scratch, const Worker& worker) const;
 
+    /// Prepares the scratch for the calls of `run_row` on one group.
+    void begin_group(const Views& views, std::int32_t group, float* scratch) const;
+    /// Writes a group's channels of some adjacent results to `targets`, and not to the views' results.
+    void run_row(const Views& views, std::int32_t group, portable::Pixel first, std::int32_t count, simd::Strip targets,
+                 float* scratch) const;
+
 private:
     /// Result `n * period + phase` reads the sources `lowest + n * step` and on, up to `reach` of them.
     struct Axis {
@@ -134,8 +140,11 @@ private:
                      simd::Strip box, float padding) const;
     const float* prepare_weights(const Views& views, const InvolutionTile& tile, float* scratch) const;
     void generate(const portable::KernelGenerator& generator, const InvolutionTile& tile, float* scratch) const;
-    void run_slab(const Views& views, const InvolutionTile& tile, std::int64_t first_channel, const float* weights,
+    /// `results` starts at the tile's first pixel.
+    void run_tile(const Views& views, const InvolutionTile& tile, const portable::ImageView& results,
                   float* scratch) const;
+    void run_slab(const Views& views, const InvolutionTile& tile, std::int64_t first_channel, const float* weights,
+                  const portable::ImageView& target, float* scratch) const;
 
     const simd::Kernels& kernels_ = *simd::kernels();
     portable::InvolutionShape shape_;

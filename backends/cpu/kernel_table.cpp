@@ -1,15 +1,19 @@
 #include "common/gradient_recipes.hpp"
 #include "common/involution_recipes.hpp"
+#include "common/picture_recipes.hpp"
 #include "common/pointwise_recipes.hpp"
 #include "common/recipes.hpp"
 #include "common/reduce_recipe.hpp"
+#include "common/separable_recipe.hpp"
 #include "common/softmax_recipe.hpp"
 #include "cpu/change_kernels.hpp"
 #include "cpu/cpu_device.hpp"
 #include "cpu/deform_plans.hpp"
 #include "cpu/general_plans.hpp"
 #include "cpu/onednn_conv.hpp"
+#include "cpu/preprocess_plan.hpp"
 #include "cpu/simd_plans.hpp"
+#include "cpu/threshold_plan.hpp"
 #include "cpu/tiled_copy.hpp"
 
 namespace convoy::cpu {
@@ -24,11 +28,11 @@ std::vector<Kernel> kernel_table() {
         {"conv2d_backward", "simd", offer_simd_conv_backward},
         {"conv2d_backward", "general", TaskPlan<ConvBackwardRecipe>::offer},
         {"deform_conv2d", "simd", offer_simd_deform_conv},
-        {"deform_conv2d", "general", TaskPlan<DeformConvRecipe>::offer},
+        {"deform_conv2d", "general", PixelPlan<DeformConvRecipe>::offer},
         {"deform_conv2d_backward", "simd", offer_simd_deform_backward},
         {"deform_conv2d_backward", "general", TaskPlan<DeformBackwardRecipe>::offer},
         {"deform_aggregate", "simd", offer_simd_aggregate},
-        {"deform_aggregate", "general", TaskPlan<AggregateRecipe>::offer},
+        {"deform_aggregate", "general", PixelPlan<AggregateRecipe>::offer},
         {"deform_aggregate_backward", "simd", offer_simd_deform_backward},
         {"deform_aggregate_backward", "general", TaskPlan<DeformBackwardRecipe>::offer},
         {"involution2d", "simd", offer_simd_involution},
@@ -37,10 +41,13 @@ std::vector<Kernel> kernel_table() {
         {"fused_involution2d", "general", PixelPlan<FusedInvolutionRecipe>::offer},
         {"involution2d_backward", "simd", offer_simd_involution},
         {"involution2d_backward", "general", TaskPlan<InvolutionBackwardRecipe>::offer},
+        {"separable_conv2d", "simd", offer_simd_separable_conv},
+        {"separable_conv2d", "general", PixelPlan<SeparableRecipe>::offer},
         {"pool2d", "simd", offer_simd_pool},
         {"pool2d", "general", PixelPlan<PoolRecipe>::offer},
         {"resample2d", "simd", offer_simd_resample},
         {"resample2d", "general", PixelPlan<ResampleRecipe>::offer},
+        {"shuffle2d", "simd", offer_simd_shuffle},
         {"shuffle2d", "general", PixelPlan<ShuffleRecipe>::offer},
         {"concat", "simd", offer_simd_concat},
         {"concat", "general", PixelPlan<ConcatRecipe>::offer},
@@ -61,9 +68,12 @@ std::vector<Kernel> kernel_table() {
         {"pointwise", "general", TaskPlan<PointwiseTaskRecipe>::offer},
         {"reduce", "general", TaskPlan<ReduceRecipe>::offer},
         {"softmax", "general", TaskPlan<SoftmaxRecipe>::offer},
+        {"preprocess", "rows", offer_preprocess_by_rows},
+        {"preprocess", "general", TaskPlan<PreprocessRecipe>::offer},
+        {"decode_boxes", "general", TaskPlan<DecodeBoxesRecipe>::offer},
         {"detect_changes", "simd", offer_simd_detect_changes},
         {"detect_changes", "general", offer_detect_changes},
-        {"rms_threshold", "general", offer_rms_threshold},
+        {"update_thresholds", "general", offer_update_thresholds},
     };
 }
 

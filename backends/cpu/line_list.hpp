@@ -1,6 +1,8 @@
 #pragma once
 
-#include "cpu/simd/kernels.hpp"
+#include "cpu/batch_plan.hpp"
+
+#include <convoy/ops/window.hpp>
 
 #include <algorithm>
 #include <array>
@@ -11,36 +13,29 @@ namespace convoy::cpu {
 /// foresee scattered runs, and asking for all their lines at once would only wait for them.
 class LineList {
 public:
-    /// Lines beyond the capacity are left out.
-    void add(simd::Strip strip, simd::StripSize size) {
-        if (strip.stride < size.channels + simd::cache_line_floats) {
-            add_range(strip.data, (size.pixels - 1) * strip.stride + size.channels);
-            return;
-        }
-        for (std::int64_t pixel = 0; pixel < size.pixels; ++pixel) {
-            add_range(strip[pixel], size.channels);
-        }
-    }
+    /// Adds what the batch after this one reads and writes. If no batch did that for this one, its inputs are requested
+    /// at once, and its outputs are listed first. The batch's inputs are images of those `channels`, and then any
+    /// residual.
+    void add_for(const Batch& batch, const Window& window, std::span<const std::int32_t> channels, bool has_residual,
+                 std::int32_t filters);
+
+    void add_range(const float* first, std::int64_t floats);
 
     /// Spread evenly over that many steps.
     simd::Preloads over(std::int64_t steps) const {
-        return {lines_.data(), lines_.data() + count_, portable::divide_up(count_, steps)};
+        return {addresses_.data(), addresses_.data() + count_, portable::divide_up(count_, steps)};
     }
 
 private:
-    void add_range(const float* first, std::int64_t floats) {
-        constexpr std::uintptr_t line = simd::cache_line_floats * sizeof(float);
-        const std::uintptr_t start = reinterpret_cast<std::uintptr_t>(first) / line;
-        const std::uintptr_t last = reinterpret_cast<std::uintptr_t>(first + floats - 1) / line;
-        const std::int64_t count = std::min<std::int64_t>(last - start + 1, std::ssize(lines_) - count_);
-        std::uintptr_t* next = lines_.data() + count_;
-        for (std::int64_t index = 0; index < count; ++index) {
-            next[index] = (start + index) * line;
-        }
-        count_ += count;
-    }
+    void add(simd::Strip strip, simd::StripSize size);
+    void add_new_inputs(const Run& run, const Window& window, const FloatImage& input, std::int32_t channels);
 
-    std::array<std::uintptr_t, 2048> lines_;
+    /// Lines beyond it are left out.
+    static constexpr std::int64_t capacity = 2048;
+    /// Writing this many at once, needed or not, spares most ranges a branch that nothing could predict.
+    static constexpr std::int64_t together = 8;
+
+    std::array<std::uintptr_t, capacity + together> addresses_;
     std::int64_t count_ = 0;
 };
 

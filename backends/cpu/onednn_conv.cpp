@@ -16,15 +16,6 @@ namespace convoy::cpu {
 
 using namespace portable;
 
-namespace {
-
-/// oneDNN's other activations, plain ReLU among them, do not promise to pass NaN on.
-bool fuses(const Activation& activation) {
-    return activation.kind == ActivationKind::leaky_relu && activation.alpha != 0;
-}
-
-} // namespace
-
 // Its other runtimes would start threads of their own.
 #if defined(CONVOY_WITH_ONEDNN) && DNNL_CPU_RUNTIME == DNNL_RUNTIME_OMP
 
@@ -33,6 +24,11 @@ namespace {
 using Memory = dnnl::memory;
 using Convolution = dnnl::convolution_forward;
 constexpr auto f32 = Memory::data_type::f32;
+
+/// oneDNN's other activations, plain ReLU among them, do not promise to pass NaN on.
+bool fuses(const Activation& activation) {
+    return activation.kind == ActivationKind::leaky_relu && activation.alpha != 0;
+}
 
 bool is_packed_float_image(const TensorDesc& desc) {
     return desc.dtype == DType::float32 && desc.is_channels_last() &&
@@ -80,6 +76,19 @@ TensorDescs descs_of(const Problem& problem, const ConvLayout& layout) {
             {problem.outputs[0].shape, f32, Memory::format_tag::nhwc}};
 }
 
+/// Its reference code is slow, and its matrix products, batched ones included, split their sums by the number of
+/// threads.
+bool is_direct(const Convolution::primitive_desc& description) {
+    return std::string_view(description.impl_info_str()).starts_with("jit");
+}
+
+/// The last implementation, if none is direct.
+Convolution::primitive_desc first_direct(Convolution::primitive_desc description) {
+    while (!is_direct(description) && description.next_impl()) {
+    }
+    return description;
+}
+
 Convolution::primitive_desc describe(const TensorDescs& tensors, const ConvLayout& layout, const dnnl::engine& engine) {
     dnnl::post_ops after;
     if (const Activation& activation = layout.options.activation; fuses(activation)) {
@@ -96,9 +105,11 @@ Convolution::primitive_desc describe(const TensorDescs& tensors, const ConvLayou
     const auto& [rows, columns] = layout.window;
     const auto make = [&](const auto&... description) {
 #if DNNL_VERSION_MAJOR >= 3
-        return Convolution::primitive_desc(engine, description..., attributes);
+        return first_direct({engine, description..., attributes});
 #else
-        return Convolution::primitive_desc(Convolution::desc(description...), attributes, engine);
+        // The search reads this again, through a pointer.
+        const Convolution::desc operation(description...);
+        return first_direct({operation, attributes, engine});
 #endif
     };
     // oneDNN counts dilation from zero.
@@ -202,10 +213,8 @@ Offer offer_onednn_conv(Device& device, const Problem& problem) {
     try {
         const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
         const auto description = describe(descs_of(problem, layout), layout, engine);
-        // Its reference code is slow, and its matrix products split their sums by the number of threads.
-        const std::string_view kind = description.impl_info_str();
-        if (!kind.starts_with("jit") && !kind.starts_with("brg")) {
-            return Offer::decline(text("it would use ", kind));
+        if (!is_direct(description)) {
+            return Offer::decline("it has no direct kernel for this");
         }
         return std::make_shared<OneDnnPlan>(device, problem, engine, description);
     } catch (const dnnl::error& error) {
@@ -227,12 +236,7 @@ Offer offer_onednn_conv_where_faster(Device& device, const Problem& problem) {
     const std::int64_t weights = problem.inputs[layout.operands.weight_index()].elements();
     // Convoy's kernel shares out pixels, a tile at a time. oneDNN can also share out filters.
     const bool few_pixels = output.pixels() < simd::tile_pixels && weights >= 1 << 16;
-    // With so little to sum for a pixel, listing the pixels is a quarter of the time or more. That gain would not
-    // survive a second pass for what oneDNN does not fuse.
-    const bool light_pixels = weights <= 512 && output.channels <= 32 && output.pixels() >= 1 << 14 &&
-                              !layout.operands.residual &&
-                              (layout.options.activation.is_identity() || fuses(layout.options.activation));
-    return few_pixels || light_pixels ? offer_onednn_conv(device, problem) : Offer::decline("no faster at this size");
+    return few_pixels ? offer_onednn_conv(device, problem) : Offer::decline("no faster at this size");
 }
 
 } // namespace convoy::cpu

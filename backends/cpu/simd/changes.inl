@@ -24,57 +24,148 @@ HWY_NOINLINE bool any_moved(const float* fresh, const float* published, std::int
     return false;
 }
 
-template <bool Thresholded>
-HWY_INLINE std::uint32_t publish_pixels(Strip fresh, Strip published, StripSize size, float threshold) {
+/// The greatest distance in each lane over one pixel's channels. `Wide` says that they fill a vector.
+template <bool Thresholded, bool Wide>
+HWY_INLINE hn::Vec<Integers> farthest_of(const float* fresh, const float* published, std::int64_t channels) {
+    if constexpr (!Wide) {
+        return distance<Thresholded>(load_first(fresh, channels), load_first(published, channels));
+    }
+    const auto at = [&](std::int64_t channel) {
+        return distance<Thresholded>(hn::LoadU(floats, fresh + channel), hn::LoadU(floats, published + channel));
+    };
+    auto farthest = at(channels - lanes);
+    for (std::int64_t channel = 0; channel < channels - lanes; channel += lanes) {
+        farthest = hn::Max(farthest, at(channel));
+    }
+    return farthest;
+}
+
+/// A bit for each of up to 32 pixels that moved. Nothing in it branches on a pixel's values, but for NaNs.
+template <bool Thresholded, bool Wide, class Published>
+HWY_INLINE std::uint32_t moved_pixels(const float* fresh, Published published, StripSize size, float threshold) {
     const auto limit = bits_of(splat(Thresholded ? threshold : 0));
-    const std::int64_t last = std::max<std::int64_t>(size.channels - lanes, 0);
+    auto worst = hn::Zero(integers);
     std::uint32_t moved = 0;
     for (std::int64_t pixel = 0; pixel < size.pixels; ++pixel) {
-        const float* now = fresh[pixel];
-        float* before = published[pixel];
-        auto farthest =
-            distance<Thresholded>(load_first(now + last, size.channels), load_first(before + last, size.channels));
-        for (std::int64_t channel = 0; channel < last; channel += lanes) {
-            farthest = hn::Max(
-                farthest, distance<Thresholded>(hn::LoadU(floats, now + channel), hn::LoadU(floats, before + channel)));
-        }
-        const bool beyond = !hn::AllFalse(integers, limit < farthest);
-        moved |= std::uint32_t{has_nan(farthest) ? any_moved(now, before, size.channels, threshold) : beyond} << pixel;
+        const auto farthest =
+            farthest_of<Thresholded, Wide>(fresh + pixel * size.channels, published[pixel], size.channels);
+        worst = hn::Max(worst, farthest);
+        moved |= std::uint32_t{!hn::AllFalse(integers, limit < farthest)} << pixel;
     }
-    // Copying in a loop of its own spares a branch for each pixel that nothing could predict.
-    for (std::uint32_t rest = moved; rest != 0; rest &= rest - 1) {
-        const int pixel = std::countr_zero(rest);
-        convert_adjacent(fresh[pixel], published[pixel], size.channels);
+    if (has_nan(worst)) {
+        moved = 0;
+        for (std::int64_t pixel = 0; pixel < size.pixels; ++pixel) {
+            moved |= std::uint32_t{any_moved(fresh + pixel * size.channels, published[pixel], size.channels, threshold)}
+                     << pixel;
+        }
     }
     return moved;
 }
 
-std::uint32_t publish(Strip fresh, Strip published, StripSize size, float threshold) {
-    return threshold > 0 ? publish_pixels<true>(fresh, published, size, threshold)
-                         : publish_pixels<false>(fresh, published, size, threshold);
+template <bool Thresholded, bool Wide> HWY_NOINLINE void publish_pixels(const PublishWork& work) {
+    const auto [pixels, channels] = work.size;
+    for (std::int64_t first = 0; first < pixels; first += 32) {
+        const float* fresh = work.fresh + first * channels;
+        float* const* published = work.published + first;
+        const std::uint32_t moved = moved_pixels<Thresholded, Wide>(
+            fresh, published, {std::min<std::int64_t>(pixels - first, 32), channels}, work.threshold);
+        work.moved[first / 32] = moved;
+        for (std::uint32_t rest = moved; rest != 0; rest &= rest - 1) {
+            const int pixel = std::countr_zero(rest);
+            if constexpr (Wide) {
+                convert_adjacent(fresh + pixel * channels, published[pixel], channels);
+            } else {
+                store_first(load_first(fresh + pixel * channels, channels), published[pixel], channels);
+            }
+        }
+    }
+}
+
+void publish(const PublishWork& work) {
+    if (work.size.channels >= lanes) {
+        work.threshold > 0 ? publish_pixels<true, true>(work) : publish_pixels<false, true>(work);
+    } else {
+        work.threshold > 0 ? publish_pixels<true, false>(work) : publish_pixels<false, false>(work);
+    }
+}
+
+/// The same for 32 grey or colour pixels without gaps, a vector of pixels at a time.
+template <bool Thresholded, int Channels>
+HWY_INLINE std::uint32_t moved_word(const float* fresh, const float* published, float threshold) {
+    constexpr int vectors = 32 / lanes * Channels;
+    const auto limit = bits_of(splat(Thresholded ? threshold : 0));
+    HWY_ALIGN std::int32_t distances[32 * Channels];
+    auto worst = hn::Zero(integers);
+    CONVOY_IN_REGISTERS
+    for (int vector = 0; vector < vectors; ++vector) {
+        const auto apart = distance<Thresholded>(hn::LoadU(floats, fresh + vector * lanes),
+                                                 hn::LoadU(floats, published + vector * lanes));
+        hn::Store(apart, integers, distances + vector * lanes);
+        worst = hn::Max(worst, apart);
+    }
+    if (hn::AllFalse(integers, limit < worst)) {
+        return 0;
+    }
+    if (has_nan(worst)) {
+        return moved_pixels<Thresholded, false>(fresh, Strip{const_cast<float*>(published), Channels}, {32, Channels},
+                                                threshold);
+    }
+    std::uint32_t moved = 0;
+    for (int pixel = 0; pixel < 32; pixel += lanes) {
+        auto farthest = hn::Load(integers, distances + pixel * Channels);
+        if constexpr (Channels == 3) {
+            hn::Vec<Integers> green;
+            hn::Vec<Integers> blue;
+            hn::LoadInterleaved3(integers, distances + pixel * Channels, farthest, green, blue);
+            farthest = hn::Max(farthest, hn::Max(green, blue));
+        }
+        std::uint8_t bits[8] = {};
+        hn::StoreMaskBits(integers, limit < farthest, bits);
+        moved |= (bits[0] | std::uint32_t{bits[1]} << 8) << pixel;
+    }
+    return moved;
+}
+
+template <bool Thresholded, int Channels>
+HWY_INLINE std::int64_t mark_words(const float* fresh, const float* published, std::int64_t pixels, float threshold,
+                                   std::uint32_t* marks) {
+    constexpr std::int64_t ahead = 512;
+    for (std::int64_t word = 0; word < pixels / 32; ++word, fresh += 32 * Channels, published += 32 * Channels) {
+        CONVOY_IN_REGISTERS
+        for (int index = 0; index < 32 * Channels; index += cache_line_floats) {
+            __builtin_prefetch(fresh + ahead + index);
+            __builtin_prefetch(published + ahead + index);
+        }
+        marks[word] = moved_word<Thresholded, Channels>(fresh, published, threshold);
+    }
+    return pixels / 32 * 32;
 }
 
 template <bool Thresholded>
 HWY_INLINE void mark_pixels(const float* fresh, const float* published, StripSize size, float threshold,
                             std::uint32_t* marks) {
     const auto limit = bits_of(splat(Thresholded ? threshold : 0));
-    // A vector of pixels fills whole vectors, whatever the channels. Most such groups are still.
-    for (std::int64_t first = 0; first < size.pixels; first += lanes) {
-        const std::int64_t end = std::min(first + lanes, size.pixels);
-        auto farthest = hn::Zero(integers);
-        for (std::int64_t index = first * size.channels; index < end * size.channels; index += lanes) {
-            const std::int64_t count = end * size.channels - index;
-            farthest = hn::Max(farthest, distance<Thresholded>(load_first(fresh + index, count),
-                                                               load_first(published + index, count)));
-        }
-        if (hn::AllFalse(integers, limit < farthest)) {
+    const std::int64_t channels = size.channels;
+    std::int64_t first = channels == 1   ? mark_words<Thresholded, 1>(fresh, published, size.pixels, threshold, marks)
+                         : channels == 3 ? mark_words<Thresholded, 3>(fresh, published, size.pixels, threshold, marks)
+                                         : 0;
+    for (; first < size.pixels; first += 32) {
+        const StripSize word{std::min<std::int64_t>(size.pixels - first, 32), channels};
+        const float* now = fresh + first * channels;
+        const float* before = published + first * channels;
+        const Strip old{const_cast<float*>(before), channels};
+        if (channels >= lanes) {
+            marks[first / 32] = moved_pixels<Thresholded, true>(now, old, word, threshold);
             continue;
         }
-        for (std::int64_t pixel = first; pixel < end; ++pixel) {
-            const std::int64_t index = pixel * size.channels;
-            const bool moved = any_moved(fresh + index, published + index, size.channels, threshold);
-            marks[pixel / 32] |= std::uint32_t{moved} << (pixel % 32);
+        // A word of narrow pixels fills whole vectors, and most such words are still.
+        auto farthest = hn::Zero(integers);
+        for (std::int64_t index = 0, end = word.pixels * channels; index < end; index += lanes) {
+            farthest = hn::Max(farthest, distance<Thresholded>(load_first(now + index, end - index),
+                                                               load_first(before + index, end - index)));
         }
+        marks[first / 32] =
+            hn::AllFalse(integers, limit < farthest) ? 0 : moved_pixels<Thresholded, false>(now, old, word, threshold);
     }
 }
 

@@ -6,12 +6,12 @@ constexpr int block_vectors = HWY_TARGET == HWY_AVX2 ? 2 : 4;
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names being declared
 #define CONVOY_FOR_SUMS(pixel, vector)                                                                                 \
     CONVOY_IN_REGISTERS                                                                                                \
-    for (int pixel = 0; pixel < tile_pixels; ++pixel)                                                                  \
+    for (int pixel = 0; pixel < Pixels; ++pixel)                                                                       \
         CONVOY_IN_REGISTERS                                                                                            \
     for (int vector = 0; vector < Vectors; ++vector)
 // NOLINTEND(bugprone-macro-parentheses)
 
-template <int Vectors> using Sums = Lanes[tile_pixels][Vectors];
+template <int Pixels, int Vectors> using Sums = Lanes[Pixels][Vectors];
 
 template <int Vectors> HWY_INLINE void load_vectors(const float* source, Lanes (&values)[Vectors]) {
     CONVOY_IN_REGISTERS
@@ -20,24 +20,16 @@ template <int Vectors> HWY_INLINE void load_vectors(const float* source, Lanes (
     }
 }
 
-HWY_INLINE void request_some(Preloads& preloads) {
-    const std::uintptr_t* line = preloads.next;
-    const std::uintptr_t* end = line + std::min(preloads.per_step, preloads.end - line);
-    for (; line != end; ++line) {
-        __builtin_prefetch(std::bit_cast<const void*>(*line));
-    }
-    preloads.next = end;
-}
-
 /// Every filter takes the same input values.
-template <int Vectors>
-HWY_INLINE void add_shared_terms(Sums<Vectors>& sums, std::span<const Segment> segments, const float* const* table,
-                                 std::int64_t input_offset, const float* weights, Preloads& preloads) {
+template <int Pixels, int Vectors>
+HWY_INLINE void add_shared_terms(Sums<Pixels, Vectors>& sums, std::span<const Segment> segments,
+                                 const float* const* table, std::int64_t input_offset, const float* weights,
+                                 Preloads& preloads) {
     for (const Segment& segment : segments) {
-        request_some(preloads);
-        const float* sources[tile_pixels];
+        preloads.take_step();
+        const float* sources[Pixels];
         CONVOY_IN_REGISTERS
-        for (int pixel = 0; pixel < tile_pixels; ++pixel) {
+        for (int pixel = 0; pixel < Pixels; ++pixel) {
             sources[pixel] = table[segment.table_row + pixel];
         }
         std::int64_t index = segment.offset + input_offset;
@@ -55,8 +47,8 @@ HWY_INLINE void add_shared_terms(Sums<Vectors>& sums, std::span<const Segment> s
 }
 
 /// Every filter takes its own channel.
-template <int Vectors>
-HWY_INLINE void add_own_terms(Sums<Vectors>& sums, std::span<const Segment> segments, const float* const* table,
+template <int Pixels, int Vectors>
+HWY_INLINE void add_own_terms(Sums<Pixels, Vectors>& sums, std::span<const Segment> segments, const float* const* table,
                               std::int64_t input_offset, const float* weights, std::int64_t filters) {
     for (const Segment& segment : segments) {
         Lanes factors[Vectors];
@@ -71,36 +63,8 @@ HWY_INLINE void add_own_terms(Sums<Vectors>& sums, std::span<const Segment> segm
     }
 }
 
-/// The same for adjacent pixels, loading each cell once for each row of the window.
-template <int Taps, int Stride, int Vectors>
-HWY_INLINE void add_sliding_terms(Sums<Vectors>& sums, std::span<const Segment> segments, const float* const* table,
-                                  std::int64_t input_offset, const float* weights) {
-    const float* origin = table[segments[0].table_row] + input_offset;
-    const std::int64_t step = segments[1].offset - segments[0].offset;
-    CONVOY_IN_REGISTERS
-    for (int vector = 0; vector < Vectors; ++vector) {
-        for (std::size_t first = 0; first < segments.size(); first += Taps) {
-            Lanes factors[Taps];
-            CONVOY_IN_REGISTERS
-            for (int tap = 0; tap < Taps; ++tap) {
-                factors[tap] = hn::Load(floats, weights + ((first + tap) * Vectors + vector) * lanes);
-            }
-            const float* cells = origin + segments[first].offset + vector * lanes;
-            CONVOY_IN_REGISTERS
-            for (int cell = 0; cell < (tile_pixels - 1) * Stride + Taps; ++cell) {
-                const Lanes values = hn::LoadU(floats, cells + cell * step);
-                CONVOY_IN_REGISTERS
-                for (int pixel = 0; pixel < tile_pixels; ++pixel) {
-                    if (const int tap = cell - pixel * Stride; tap >= 0 && tap < Taps) {
-                        sums[pixel][vector] = fused(values, factors[tap], sums[pixel][vector]);
-                    }
-                }
-            }
-        }
-    }
-}
-
-template <int Vectors> HWY_INLINE void activate_sums(Sums<Vectors>& sums, const Activation& activation) {
+template <int Pixels, int Vectors>
+HWY_INLINE void activate_sums(Sums<Pixels, Vectors>& sums, const Activation& activation) {
     if (activation.kind == ActivationKind::leaky_relu) {
         // For the slopes that `fuses` admits, this has the bits of the formula.
         const Lanes slope = hn::Set(floats, activation.alpha);
@@ -111,50 +75,78 @@ template <int Vectors> HWY_INLINE void activate_sums(Sums<Vectors>& sums, const 
         CONVOY_FOR_SUMS (pixel, vector) {
             sums[pixel][vector] = hn::IfThenZeroElse(sums[pixel][vector] < splat(0), sums[pixel][vector]);
         }
+    } else if (activation.kind == ActivationKind::clip) {
+        const Lanes low = hn::Set(floats, activation.alpha);
+        const Lanes high = hn::Set(floats, activation.beta);
+        CONVOY_FOR_SUMS (pixel, vector) {
+            sums[pixel][vector] = at_most(at_least(sums[pixel][vector], low), high);
+        }
     }
 }
 
-template <int Vectors>
-HWY_INLINE void store_sums(const Sums<Vectors>& sums, float* const* targets, std::int64_t first_filter,
-                           std::int64_t filters) {
+/// How many values of a block's vector are filters. Only the last can have idle lanes.
+template <int Vectors> HWY_INLINE std::int64_t filters_in(int vector, std::int64_t filters) {
+    return vector + 1 < Vectors ? lanes : filters - vector * lanes;
+}
+
+/// Sums one block for the pixels from `first` on. `Full` says that no lane is idle.
+template <bool Depthwise, int Pixels, int Vectors, bool Full>
+HWY_INLINE void convolve_pixels(const ConvWork& work, const FilterBlock& block, std::int64_t first,
+                                std::span<const Segment> segments, Preloads& preloads) {
+    const std::int64_t filters = Full ? Vectors * lanes : block.filters;
+    const std::int64_t first_filter = block.first_filter;
+    Lanes biases[Vectors];
+    load_vectors(work.biases + block.biases, biases);
+    Sums<Pixels, Vectors> sums;
+    CONVOY_FOR_SUMS (pixel, vector) {
+        sums[pixel][vector] = biases[vector];
+    }
+
+    const float* weights = work.weights + block.weights;
+    if constexpr (Depthwise) {
+        preloads.take_step();
+        add_own_terms(sums, segments, work.table + first, block.input_offset, weights, filters);
+    } else {
+        add_shared_terms(sums, segments, work.table + first, block.input_offset, weights, preloads);
+    }
+    activate_sums(sums, work.activation);
+    if (work.residuals != nullptr) {
+        const float* const* residuals = work.residuals + first;
+        CONVOY_FOR_SUMS (pixel, vector) {
+            sums[pixel][vector] = sums[pixel][vector] + load_first(residuals[pixel] + first_filter + vector * lanes,
+                                                                   filters_in<Vectors>(vector, filters));
+        }
+        activate_sums(sums, work.residual_activation);
+    }
+
+    float* const* targets = work.targets + first;
     CONVOY_IN_REGISTERS
-    for (int pixel = 0; pixel < tile_pixels; ++pixel) {
+    for (int pixel = 0; pixel < Pixels; ++pixel) {
         float* target = targets[pixel] + first_filter;
         CONVOY_IN_REGISTERS
         for (int vector = 0; vector < Vectors; ++vector) {
-            store_first(sums[pixel][vector], target + vector * lanes,
-                        vector + 1 < Vectors ? lanes : filters - vector * lanes);
+            store_first(sums[pixel][vector], target + vector * lanes, filters_in<Vectors>(vector, filters));
         }
     }
 }
 
-/// Sums one block for each tile. `Taps` and `Stride` are those of the slide, or zero to do without.
-template <bool Depthwise, int Vectors, bool Full, int Taps = 0, int Stride = 0>
+template <bool Depthwise, int Vectors, bool Full>
 HWY_NOINLINE void convolve_tiles(const ConvWork& work, const FilterBlock& block, Preloads& preloads) {
-    const std::int64_t filters = Full ? Vectors * lanes : block.filters;
-    const float* weights = work.weights + block.weights;
     for (std::int64_t tile = 0; tile < work.tiles; ++tile) {
-        Lanes biases[Vectors];
-        load_vectors(work.biases + block.biases, biases);
-        Sums<Vectors> sums;
-        CONVOY_FOR_SUMS (pixel, vector) {
-            sums[pixel][vector] = biases[vector];
-        }
-
-        const float* const* table = work.table + tile * tile_pixels;
-        const auto& segments = work.kinds[tile] == TileKind::border ? block.border_segments : block.inner_segments;
-        if constexpr (Depthwise) {
-            request_some(preloads);
-            if (Taps == 0 || work.kinds[tile] != TileKind::adjacent) {
-                add_own_terms(sums, segments, table, block.input_offset, weights, filters);
-            } else if constexpr (Taps > 0) {
-                add_sliding_terms<Taps, Stride>(sums, segments, table, block.input_offset, weights);
+        const TileKind kind = work.kinds[tile];
+        const auto segments = kind == TileKind::border ? block.border_segments : block.inner_segments;
+        // One tile of one vector has too few sums to hide the latency of a multiply-add.
+        if constexpr (Vectors == 1) {
+            if (tile + 1 < work.tiles && work.kinds[tile + 1] == kind) {
+                preloads.per_step *= 2;
+                convolve_pixels<Depthwise, 2 * tile_pixels, 1, Full>(work, block, tile * tile_pixels, segments,
+                                                                     preloads);
+                preloads.per_step /= 2;
+                ++tile;
+                continue;
             }
-        } else {
-            add_shared_terms(sums, segments, table, block.input_offset, weights, preloads);
         }
-        activate_sums(sums, work.activation);
-        store_sums(sums, work.targets + tile * tile_pixels, block.first_filter, filters);
+        convolve_pixels<Depthwise, tile_pixels, Vectors, Full>(work, block, tile * tile_pixels, segments, preloads);
     }
 }
 
@@ -170,25 +162,50 @@ HWY_INLINE void convolve_block(const ConvWork& work, const FilterBlock& block, P
             return convolve_tiles<Depthwise, Vectors, false>(work, block, preloads);
         }
     }
-    if constexpr (Depthwise) {
-        const auto [taps, stride] = work.slide;
-        if (taps == 3 && stride == 1) {
-            return convolve_tiles<true, Vectors, true, 3, 1>(work, block, preloads);
-        }
-        if (taps == 3 && stride == 2) {
-            return convolve_tiles<true, Vectors, true, 3, 2>(work, block, preloads);
-        }
-        if (taps == 5 && stride == 1) {
-            return convolve_tiles<true, Vectors, true, 5, 1>(work, block, preloads);
-        }
-    }
     convolve_tiles<Depthwise, Vectors, true>(work, block, preloads);
 }
 
-template <bool Depthwise> void convolve(const ConvWork& work, Preloads preloads) {
-    for (const FilterBlock& block : work.blocks) {
-        convolve_block<Depthwise, block_vectors>(work, block, preloads);
+/// Applies what the micro-kernel cannot, while its results are still in the cache.
+void finish_pixels(const ConvWork& work) {
+    const std::int64_t filters = work.blocks.back().first_filter + work.blocks.back().filters;
+    const auto distance_at = [](const auto* list, std::int64_t pixel) { return list[pixel] - list[pixel - 1]; };
+    for (std::int64_t first = 0, end = 0, pixels = work.tiles * tile_pixels; first < pixels; first = end) {
+        end = first + 1;
+        if (first > 0 && distance_at(work.targets, first) == 0) {
+            continue;
+        }
+        while (end < pixels && distance_at(work.targets, end) == filters &&
+               (work.residuals == nullptr || distance_at(work.residuals, end) == filters)) {
+            ++end;
+        }
+        const Strip results{work.targets[first], filters};
+        MapWork step{.target = results, .size = {end - first, filters}, .a = {results}, .activation = work.activation};
+        if (work.fast && work.activation.kind == ActivationKind::swish) {
+            quick_swish(results.data, (end - first) * filters);
+        } else if (!fuses(work.activation)) {
+            map(step);
+        }
+        if (work.residuals != nullptr) {
+            step.b = {{const_cast<float*>(work.residuals[first]), filters}};
+            step.activation = work.residual_activation;
+            map(step);
+        }
     }
+}
+
+template <bool Depthwise> void convolve(const ConvWork& work, Preloads preloads) {
+    if (fuses(work.activation) && fuses(work.residual_activation)) {
+        for (const FilterBlock& block : work.blocks) {
+            convolve_block<Depthwise, block_vectors>(work, block, preloads);
+        }
+        return;
+    }
+    ConvWork sums = work;
+    sums.activation = fuses(work.activation) ? work.activation : Activation();
+    sums.residuals = nullptr;
+    sums.residual_activation = {};
+    convolve<Depthwise>(sums, preloads);
+    finish_pixels(work);
 }
 
 #undef CONVOY_FOR_SUMS

@@ -29,6 +29,7 @@ namespace {
 
 #include "cpu/simd/lanes.inl"
 
+#include "cpu/simd/map.inl"
 #include "cpu/simd/transfer.inl"
 
 #include "cpu/simd/changes.inl"
@@ -36,7 +37,7 @@ namespace {
 #include "cpu/simd/deform.inl"
 #include "cpu/simd/gradients.inl"
 #include "cpu/simd/involution.inl"
-#include "cpu/simd/map.inl"
+#include "cpu/simd/masks.inl"
 #include "cpu/simd/windows.inl"
 
 const Kernels* target_kernels() {
@@ -53,6 +54,8 @@ const Kernels* target_kernels() {
                                .load = transfer<Direction::load>,
                                .store = transfer<Direction::store>,
                                .round_to = round_to,
+                               .grow = grow,
+                               .count_rows = count_rows,
                                .publish = publish,
                                .mark_moved = mark_moved,
                                .deform = &deform_kernels};

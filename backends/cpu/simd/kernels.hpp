@@ -6,9 +6,12 @@
 
 #include "common/image_view.hpp"
 
+#include <convoy/core/changes.hpp>
 #include <convoy/ops/activation.hpp>
 #include <convoy/ops/binary_kind.hpp>
 
+#include <algorithm>
+#include <bit>
 #include <span>
 
 namespace convoy::cpu::simd {
@@ -49,39 +52,56 @@ struct FilterBlock {
     std::span<const Segment> inner_segments, border_segments;
 };
 
-/// Addresses of cache lines to request. A step is one segment of one block of one tile, or all of a depthwise block.
+/// The cache lines that one address in `Preloads` stands for.
+inline constexpr int preload_lines = 4;
+
+/// Addresses of memory to request. A step is one segment of one block of one tile, or all of a depthwise block.
 struct Preloads {
     const std::uintptr_t* next;
     const std::uintptr_t* end;
     std::int64_t per_step;
+
+    /// Splits off those of some steps.
+    Preloads take(std::int64_t steps) {
+        const std::uintptr_t* first = next;
+        next += std::min(steps * per_step, end - next);
+        return {first, next, per_step};
+    }
+
+    [[gnu::always_inline]] void take_step() {
+        const std::uintptr_t* stop = next + std::min(per_step, end - next);
+        for (const std::uintptr_t* address = next; address != stop; ++address) {
+#pragma GCC unroll 4
+            for (int line = 0; line < preload_lines; ++line) {
+                __builtin_prefetch(std::bit_cast<const float*>(*address) + line * cache_line_floats);
+            }
+        }
+        next = stop;
+    }
 };
 
-enum class TileKind : std::uint8_t {
-    inner,
-    adjacent, ///< Inner, and its pixels follow each other in one row.
-    border,
-};
-
-/// How a depthwise window moves along a row. Where its taps are not dilated, adjacent pixels share what they load.
-struct Slide {
-    std::int32_t taps, stride;
-};
+/// Whether the windows of all a tile's pixels lie inside the image.
+enum class TileKind : std::uint8_t { inner, border };
 
 struct ConvWork {
     std::span<const FilterBlock> blocks;
     const float* weights;
     const float* biases;
-    Activation activation; ///< One for which `fuses` holds.
+    Activation activation;
     std::int32_t tiles;
     const TileKind* kinds;
-    Slide slide;               ///< Zeros when the taps are dilated.
     const float* const* table; ///< Rows of a pointer for each pixel.
-    float* const* targets;     ///< For each pixel.
+    float* const* targets;     ///< For each pixel. One that is the same as the one before it repeats that pixel.
+    /// Null, or what each pixel adds between the two activations.
+    const float* const* residuals;
+    Activation residual_activation;
+    bool fast; ///< The activation need not have exact mode's bits.
 };
 
 /// Whether the convolution kernels apply it to their registers.
 constexpr bool fuses(const Activation& activation) {
     return activation.is_identity() || activation.kind == ActivationKind::relu ||
+           activation.kind == ActivationKind::clip ||
            (activation.kind == ActivationKind::leaky_relu && activation.alpha > 0 && activation.alpha <= 1);
 }
 
@@ -116,6 +136,33 @@ struct BlendWork {
     const float* row_weights;
     const float* column_weights;
     std::int32_t rows, columns, channels;
+};
+
+/// Output column x reads the columns `x * stride + offset`, for offsets from `lowest` to `highest`, `step` apart.
+struct Shifts {
+    static constexpr std::int32_t farthest = 31;
+    std::int32_t stride; ///< 1 or 2.
+    std::int32_t lowest, highest, step;
+};
+
+/// Sets the bits in some rows of an output's mask that the bits of an input's mask reach.
+struct GrowWork {
+    const std::uint32_t* mask;
+    std::int64_t mask_words;    ///< In each row.
+    std::span<const Span> rows; ///< Of the mask, for each row of the target.
+    std::int32_t row_step;
+    Shifts columns;
+    std::uint32_t* target;
+    std::int32_t target_width;
+};
+
+/// Compares pixels with their published values, and copies those that moved.
+struct PublishWork {
+    const float* fresh;      ///< Without gaps.
+    float* const* published; ///< For each pixel.
+    StripSize size;
+    float threshold;      ///< Not negative.
+    std::uint32_t* moved; ///< Gets a bit for each pixel, in whole words.
 };
 
 struct DeformKernels;
@@ -171,9 +218,11 @@ struct Kernels {
     /// Gives values what they would read back as from that type.
     void (*round_to)(DType dtype, float* values, std::int64_t count);
 
-    /// Of up to 32 pixels, copies those that moved, and returns a bit for each of them. The threshold is not negative.
-    std::uint32_t (*publish)(Strip fresh, Strip published, StripSize size, float threshold);
-    /// Sets the bits in a mask row of the pixels that moved. The pixels of both sides have no gaps between them.
+    void (*grow)(const GrowWork&);
+    /// Counts the bits in each row of a mask, and returns their sum.
+    std::int64_t (*count_rows)(const std::uint32_t* mask, std::int64_t words, std::span<std::int32_t> counts);
+    void (*publish)(const PublishWork&);
+    /// Writes the words of a mask row for the pixels that moved. The pixels of both sides have no gaps between them.
     void (*mark_moved)(const float* fresh, const float* published, StripSize size, float threshold,
                        std::uint32_t* marks);
 

@@ -31,7 +31,13 @@ HWY_INLINE Lanes mantissa(Lanes x) {
 }
 
 /// `b` where it is the greater or NaN.
-HWY_INLINE Lanes greater_of(Lanes a, Lanes b) { return select(hn::Or(a < b, hn::IsNaN(b)), b, a); }
+HWY_INLINE Lanes greater_of(Lanes a, Lanes b) {
+#if HWY_ARCH_X86
+    return select(hn::IsNaN(b), b, hn::Max(b, a)); // Its maximum is the second operand unless the first is greater.
+#else
+    return select(hn::Or(a < b, hn::IsNaN(b)), b, a);
+#endif
+}
 
 #define CONVOY_LANES_FUNCTION HWY_INLINE
 #include "common/float_functions.inl"

@@ -61,3 +61,23 @@ void map(const MapWork& given) {
         }
     }
 }
+
+/// Swish in place, within fast mode's bound but without exact mode's bits, in half the operations.
+void quick_swish(float* values, std::int64_t count) {
+    const Lanes shift = splat(integer_shift + 127);
+    const auto swish = [&](Lanes x) {
+        // Below -88.4 the power of two is infinite, and the result rightly zero.
+        const Lanes bounded = hn::Min(hn::Max(x, splat(-89)), splat(87));
+        const Lanes shifted = fused(bounded, splat(-0x1.715476p0F), shift);
+        const Lanes twos = shifted - shift;
+        const Lanes rest = fused(twos, splat(-0x1.7f7d1cp-20F), hn::MulSub(twos, splat(-0x1.62e4p-1F), bounded));
+        return divide(x, fused(expm1_near_zero(rest) + splat(1), shifted_into_exponent(shifted), splat(1)));
+    };
+    std::int64_t index = 0;
+    for (; index + lanes <= count; index += lanes) {
+        hn::StoreU(swish(hn::LoadU(floats, values + index)), floats, values + index);
+    }
+    if (index < count) {
+        store_first(swish(load_first(values + index, count - index)), values + index, count - index);
+    }
+}

@@ -45,6 +45,10 @@ template <bool Maximum> HWY_INLINE void pool_channels(const PoolWork& work) {
     for (; channel + window_vectors * lanes <= work.channels; channel += window_vectors * lanes) {
         pool_vectors<Maximum, window_vectors>(work, channel, lanes);
     }
+    if (channel + 2 * lanes <= work.channels) {
+        pool_vectors<Maximum, 2>(work, channel, lanes);
+        channel += 2 * lanes;
+    }
     for (; channel < work.channels; channel += lanes) {
         pool_vectors<Maximum, 1>(work, channel, work.channels - channel);
     }

@@ -1,0 +1,60 @@
+#pragma once
+
+#include "cpu/filter_blocks.hpp"
+
+#include <functional>
+
+namespace convoy::cpu {
+
+/// One convolution of a plan, ready for the micro-kernel. Constant weights and biases are packed once and kept, and
+/// others are packed into the scratch by each run.
+class PackedConv {
+public:
+    /// The pointers of one call, in whole tiles. See `simd::ConvWork`.
+    struct Lists {
+        std::int32_t pixels;
+        const simd::TileKind* kinds;
+        const float* const* table;
+        float* const* targets;
+        const float* const* residuals = nullptr;
+    };
+    /// Sets aside bytes of the plan's scratch, and returns their offset.
+    using Reserve = std::function<std::int64_t(std::int64_t)>;
+
+    /// The weight is the problem's input `weight_index`, and any bias follows it.
+    PackedConv(Device& device, const Problem& problem, const portable::ConvLayout& layout, std::size_t weight_index,
+               std::vector<FilterBlocks::Image> images, std::int32_t table_columns, const Reserve& reserve);
+
+    const FilterBlocks& filters() const { return filters_; }
+    /// The packed weights from one block of filters on.
+    std::span<const float> weights(const Arguments& arguments, std::size_t block) const;
+    /// The steps of `simd::Preloads` that so many pixels take.
+    std::int64_t steps(std::int32_t pixels) const {
+        return portable::divide_up(pixels, simd::tile_pixels) * filters_.steps();
+    }
+
+    /// Packs a worker's share of what is not constant. Returns whether there is any.
+    bool prepare(const Arguments& arguments, const Worker& worker) const;
+    void run(const Arguments& arguments, const Lists& lists, simd::Preloads preloads = {}) const;
+
+private:
+    struct Packed {
+        Tensor kept;
+        float* address = nullptr; ///< Null when it is in the scratch.
+        std::int64_t scratch_offset = 0;
+
+        float* data(const Arguments& arguments) const {
+            return address != nullptr ? address : portable::scratch_at<float>(arguments, scratch_offset);
+        }
+    };
+
+    FilterBlocks filters_;
+    std::size_t weight_index_;
+    DType precision_;
+    Activation activation_, residual_activation_;
+    bool fast_;
+    void (*convolve_)(const simd::ConvWork&, simd::Preloads);
+    Packed weights_, biases_;
+};
+
+} // namespace convoy::cpu

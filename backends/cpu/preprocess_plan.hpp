@@ -1,0 +1,10 @@
+#pragma once
+
+#include <convoy/core/device.hpp>
+
+namespace convoy::cpu {
+
+/// Works row by row on the calling thread alone, so that each decoding thread can run it beside a network.
+Offer offer_preprocess_by_rows(Device& device, const Problem& problem);
+
+} // namespace convoy::cpu
