@@ -14,9 +14,18 @@ std::int64_t pixel_bytes(DType dtype, const ImageSize& size) {
 
 } // namespace
 
+bool has_numbered_pixels(const TensorDesc& image) {
+    return image.is_channels_last() && image.pixel_stride() <= max_extent * 4;
+}
+
 bool has_aligned_pixels(const TensorDesc& image) {
-    return image.is_channels_last() && image.pixel_stride() * size_of(image.dtype) % piece_bytes == 0 &&
-           image.pixel_stride() <= max_extent * 4;
+    return has_numbered_pixels(image) && image.pixel_stride() * size_of(image.dtype) % piece_bytes == 0;
+}
+
+ImageView numbered_view(const Tensor& image) {
+    ImageView view = view_of(image);
+    view.column_stride = image.desc().pixel_stride();
+    return view;
 }
 
 void copy_image(const Launch& launch, const ImageView& from, const ImageView& to, const ImageSize& size) {

@@ -8,6 +8,12 @@ namespace convoy::cuda {
 /// Channels-last, with each pixel a multiple of 16 bytes from the last.
 bool has_aligned_pixels(const TensorDesc& image);
 
+/// Channels-last, so that a pixel's number gives its address.
+bool has_numbered_pixels(const TensorDesc& image);
+
+/// A view of such an image whose `column_stride` lies between any two pixels, even when it is one column wide.
+ImageView numbered_view(const Tensor& image);
+
 /// Copies between layouts and types, computing in float32.
 void copy_image(const Launch& launch, const ImageView& from, const ImageView& to, const ImageSize& size);
 

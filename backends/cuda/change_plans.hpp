@@ -5,6 +5,5 @@
 namespace convoy::cuda {
 
 Offer offer_detect_changes(Device& device, const Problem& problem);
-Offer offer_rms_threshold(Device& device, const Problem& problem);
 
 } // namespace convoy::cuda

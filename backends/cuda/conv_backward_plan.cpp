@@ -1,5 +1,6 @@
 #include "cuda/conv_plans.hpp"
 
+#include "common/involution_formulas.hpp"
 #include "cuda/gemm/conv_gemm.hpp"
 #include "cuda/gemm/gemm.hpp"
 #include "cuda/gemm/gradients.hpp"
@@ -14,35 +15,78 @@ GemmShape forward_shape(const Problem& problem) {
     return conv_shape(op.forward(), op.forward_inputs(problem.inputs));
 }
 
-/// An input's gradient is a convolution at stride 1, with flipped taps, of the output's gradient with zeros between its
-/// pixels.
-WindowAxis transposed(const WindowAxis& axis) {
-    return {.input = (axis.output - 1) * axis.stride + 1,
-            .output = axis.input,
-            .taps = axis.taps,
-            .dilation = axis.dilation,
-            .padding = (axis.taps - 1) * axis.dilation - axis.padding};
+/// The input's positions `first + i * stride` along an axis. Their gradient is a convolution at stride 1 of the
+/// output's gradient, by the taps that reach them, flipped. There may be none.
+struct Phase {
+    Phase(const WindowAxis& axis, std::int32_t position) : first(position) {
+        const TapWalk walk = backward_walk(axis, position);
+        const std::int32_t taps = walk.tap < axis.taps ? divide_up(axis.taps - walk.tap, walk.tap_step) : 0;
+        last_tap = walk.tap + (taps - 1) * walk.tap_step;
+        tap_step = walk.tap_step;
+        window = {.input = axis.output,
+                  .output = divide_up(axis.input - position, axis.stride),
+                  .taps = taps,
+                  .dilation = -walk.source_step,
+                  .padding = -walk.source - (taps - 1) * walk.source_step};
+    }
+
+    std::int32_t first, last_tap, tap_step;
+    WindowAxis window;
+};
+
+std::vector<Phase> phases_of(const WindowAxis& axis) {
+    std::vector<Phase> phases;
+    for (std::int32_t first = 0; first < std::min(axis.stride, axis.input); ++first) {
+        phases.emplace_back(axis, first);
+    }
+    return phases;
 }
 
 /// For `channels` input channels from `first` on. With several groups, those are all of them.
-GemmShape image_gradient_shape(const Problem& problem, const GemmShape& forward, std::int32_t first,
-                               std::int32_t channels) {
+GemmShape image_gradient_shape(const Problem& problem, const GemmShape& forward, const Phase& rows,
+                               const Phase& columns, std::int32_t first, std::int32_t channels) {
     const std::size_t weight = Backward::input_index(forward.weight);
     const Shape& strides = problem.inputs[weight].strides;
-    const auto& [rows, columns] = forward.window;
-    WeightOrder order{.origin = first * strides[1] + (rows.taps - 1) * strides[2] + (columns.taps - 1) * strides[3],
-                      .row_stride = -strides[2],
-                      .column_stride = -strides[3],
+    WeightOrder order{.origin = first * strides[1] + rows.last_tap * strides[2] + columns.last_tap * strides[3],
+                      .row_stride = -rows.tap_step * strides[2],
+                      .column_stride = -columns.tap_step * strides[3],
                       .channel_stride = strides[0]};
     order.filters.add_outer(channels / forward.groups, {{strides[1]}});
     order.filters.add_outer(forward.groups, {{forward.group_filters * strides[0]}});
-    return {.window = {transposed(rows), transposed(columns)},
+    return {.window = {rows.window, columns.window},
             .images = forward.images,
             .groups = forward.groups,
             .group_filters = channels / forward.groups,
             .source_channels = {forward.output().channels},
             .weight = weight,
             .weight_order = order};
+}
+
+/// One phase of rows and columns of one image's gradient.
+struct ImagePart {
+    std::size_t output;
+    Pixel first;
+    GemmShape shape;
+
+    bool has_taps() const { return shape.window.rows.taps > 0 && shape.window.columns.taps > 0; }
+};
+
+std::vector<ImagePart> image_parts(const Problem& problem, const GemmShape& forward) {
+    std::vector<ImagePart> parts;
+    for (std::int32_t image = 0, first = 0; image < std::ssize(forward.source_channels);
+         first += forward.source_channels[image++]) {
+        if (const auto output = problem.as<Conv2dBackward>().gradient_index(image)) {
+            for (const Phase& rows : phases_of(forward.window.rows)) {
+                for (const Phase& columns : phases_of(forward.window.columns)) {
+                    parts.push_back(
+                        {*output,
+                         {0, rows.first, columns.first},
+                         image_gradient_shape(problem, forward, rows, columns, first, forward.source_channels[image])});
+                }
+            }
+        }
+    }
+    return parts;
 }
 
 class ConvBackwardPlan final : public CudaPlan {
@@ -52,18 +96,14 @@ public:
         keep_constants(problem);
         const auto& op = problem.as<Conv2dBackward>();
         const DType dtype = problem.inputs[0].dtype;
-        for (std::int32_t image = 0, first = 0; image < std::ssize(forward.source_channels);
-             first += forward.source_channels[image++]) {
-            if (const auto output = op.gradient_index(image)) {
-                const GemmShape shape = image_gradient_shape(problem, forward, first, forward.source_channels[image]);
-                const GemmEngine engine = best_engine(hardware_of(device), problem, shape);
-                image_gradients_.push_back({*output, Gemm(*this, problem, shape, engine, conv_kernels(engine, dtype))});
+        for (const ImagePart& part : image_parts(problem, forward)) {
+            std::optional<Gemm>& gemm = image_gradients_.emplace_back(part, std::nullopt).second;
+            if (part.has_taps()) {
+                const GemmEngine engine = best_engine(hardware_of(device), problem, part.shape);
+                gemm.emplace(*this, problem, part.shape, engine, conv_kernels(engine, dtype));
+            } else if (!zero_) {
+                zero_ = device.upload(HostTensor(DType::float32, {1}));
             }
-        }
-        if (!image_gradients_.empty() && (window_.rows.stride > 1 || window_.columns.stride > 1)) {
-            spread_size_ = {forward.images, forward.output().channels, transposed(window_.rows).input,
-                            transposed(window_.columns).input};
-            spread_ = reserve_scratch(aligned_bytes(dtype, spread_size_));
         }
         if (const auto output = op.gradient_index(forward.weight)) {
             weight_.emplace(WeightPart{
@@ -78,13 +118,17 @@ public:
 private:
     void run(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const override {
         const AlignedPixels gradient = gradient_.get(launch, inputs, arguments);
-        GemmParamsWith<ConvSources> params{
-            .sources = {.window = {transposed(window_.rows), transposed(window_.columns)}}};
-        params.sources.images[0] = spread_ ? spread(launch, gradient, arguments, *spread_) : gradient.rows;
-        for (const auto& [index, gemm] : image_gradients_) {
-            const Tensor& output = arguments.outputs[index];
-            gemm.run(launch, inputs, arguments, dense_target(view_of(output), size_of_image(output.shape())), {},
-                     params);
+        for (const auto& [part, gemm] : image_gradients_) {
+            ImageView view = view_of(arguments.outputs[part.output]);
+            view.data = static_cast<std::byte*>(view.data) + view.offset(part.first) * size_of(view.dtype);
+            view.row_stride *= window_.rows.stride;
+            view.column_stride *= window_.columns.stride;
+            if (gemm) {
+                GemmParamsWith<ConvSources> params{.sources = {part.shape.window, {gradient.rows}}};
+                gemm->run(launch, inputs, arguments, dense_target(view, part.shape.output()), {}, params);
+            } else {
+                copy_image(launch, {zero_.data()}, view, part.shape.output());
+            }
         }
         if (weight_) {
             const ConvSources sources =
@@ -96,20 +140,6 @@ private:
         }
     }
 
-    PixelRows spread(const Launch& launch, const AlignedPixels& gradient, const Arguments& arguments,
-                     std::int64_t offset) const {
-        const AlignedPixels whole =
-            aligned_pixels(scratch_at<void>(arguments, offset), gradient.view.dtype, spread_size_);
-        cuda::check(cudaMemsetAsync(whole.view.data, 0, aligned_bytes(whole.view.dtype, spread_size_), launch.stream),
-                    "clear scratch");
-        ImageView strided = whole.view;
-        strided.row_stride *= window_.rows.stride;
-        strided.column_stride *= window_.columns.stride;
-        const ImageSize size{spread_size_.images, spread_size_.channels, window_.rows.output, window_.columns.output};
-        copy_image(launch, gradient.view, strided, size);
-        return whole.rows;
-    }
-
     struct WeightPart {
         std::size_t output;
         ConvImages images;
@@ -118,9 +148,8 @@ private:
 
     Window window_;
     AlignedGradient gradient_;
-    std::vector<std::pair<std::size_t, Gemm>> image_gradients_;
-    ImageSize spread_size_{};
-    std::optional<std::int64_t> spread_;
+    std::vector<std::pair<ImagePart, std::optional<Gemm>>> image_gradients_;
+    Tensor zero_;
     std::optional<WeightPart> weight_;
     std::optional<std::pair<std::size_t, BiasGradient>> bias_;
 };
@@ -133,17 +162,19 @@ Offer offer_conv_backward(Device& device, const Problem& problem) {
         return Offer::decline("groups over several images");
     }
     const auto& op = problem.as<Conv2dBackward>();
-    bool spreads = false;
+    std::int64_t phases = 0;
     for (std::size_t image = 0; image < forward.source_channels.size(); ++image) {
-        spreads |= op.gradient_index(image).has_value();
+        phases +=
+            op.gradient_index(image) ? std::int64_t{forward.window.rows.stride} * forward.window.columns.stride : 0;
     }
-    if (spreads && std::int64_t{forward.window.rows.stride} * forward.window.columns.stride > 16) {
-        return Offer::decline("an image's gradient at this stride would be mostly products of zeros");
+    if (phases > 1024) {
+        return Offer::decline("the images' gradients would take over 1,024 launches");
     }
-    const auto channels =
-        static_cast<std::int32_t>(problem.inputs[Backward::input_index(forward.weight)].shape[1]) * forward.groups;
-    for (const GemmShape& shape : {forward, image_gradient_shape(problem, forward, 0, channels)}) {
-        if (const auto reason = why_no_gradients(hardware_of(device), problem, shape)) {
+    if (const auto reason = why_no_gradients(hardware_of(device), problem, forward)) {
+        return Offer::decline(*reason);
+    }
+    for (const ImagePart& part : image_parts(problem, forward)) {
+        if (const auto reason = why_no_gradients(hardware_of(device), problem, part.shape)) {
             return Offer::decline(*reason);
         }
     }

@@ -1,6 +1,7 @@
 #include "cuda/cuda_device.hpp"
 
 #include "cuda/cuda_backend.hpp"
+#include "cuda/cuda_readback.hpp"
 
 #include <convoy/core/error.hpp>
 
@@ -15,7 +16,7 @@ constexpr bool hopper_is_built = false;
 
 cudaStream_t native(const Stream& stream) { return static_cast<cudaStream_t>(stream.native_handle()); }
 
-class CudaStream final : public Stream {
+class CudaStream final : public Stream, public Readback::Maker {
 public:
     CudaStream(CudaDevice& device, std::shared_ptr<void> handle)
         : Stream(device.shared_from_this()), index_(device.index()), handle_(std::move(handle)) {}
@@ -27,6 +28,10 @@ public:
         check(cudaStreamSynchronize(native(*this)), "finish a stream's work");
     }
 
+    std::unique_ptr<Readback> make_readback(const Tensor& source) override {
+        return make_pinned_readback(*this, source);
+    }
+
 private:
     static void* address(const Buffer& buffer, std::int64_t offset) {
         return static_cast<std::byte*>(buffer.handle()) + offset;
@@ -34,11 +39,16 @@ private:
 
     void upload(const Buffer& target, std::int64_t offset, const void* source, std::int64_t bytes) override {
         const DeviceScope scope(index_);
-        check(cudaMemcpyAsync(address(target, offset), source, bytes, cudaMemcpyHostToDevice, native(*this)), "upload");
-        // Pageable memory has been staged by now. Pinned memory is read later, so the caller could not yet reuse it.
         cudaPointerAttributes attributes{};
         check(cudaPointerGetAttributes(&attributes, source), "upload");
-        if (attributes.type != cudaMemoryTypeUnregistered) {
+        const bool pageable = attributes.type == cudaMemoryTypeUnregistered;
+        if (pageable && bytes > PinnedUploads::inline_bytes) {
+            CudaDevice::of(device()).uploads().upload(native(*this), address(target, offset), source, bytes);
+            return;
+        }
+        check(cudaMemcpyAsync(address(target, offset), source, bytes, cudaMemcpyHostToDevice, native(*this)), "upload");
+        // Pageable memory has been staged by now. Pinned memory is read later, so the caller could not yet reuse it.
+        if (!pageable) {
             synchronize();
         }
     }
@@ -101,11 +111,24 @@ private:
     cudaGraphExec_t executable_ = nullptr;
 };
 
+/// Lets this thread allocate and upload while the host program captures a graph on a stream of its own.
+class BesideCapture {
+public:
+    BesideCapture() { check(cudaThreadExchangeStreamCaptureMode(&mode_), "work beside a graph's capture"); }
+    ~BesideCapture() { cudaThreadExchangeStreamCaptureMode(&mode_); }
+    BesideCapture(const BesideCapture&) = delete;
+    BesideCapture& operator=(const BesideCapture&) = delete;
+
+private:
+    cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
+};
+
 std::vector<Kernel> kernels_on(int index) {
     std::vector<Kernel> kernels = kernel_table();
     for (Kernel& kernel : kernels) {
         kernel.offer = [index, offer = std::move(kernel.offer)](Device& device, const Problem& problem) {
             const DeviceScope scope(index);
+            const BesideCapture beside_capture;
             return offer(device, problem);
         };
     }

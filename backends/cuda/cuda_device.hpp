@@ -1,9 +1,11 @@
 #pragma once
 
 #include "common/views.hpp"
+#include "cuda/pinned_uploads.hpp"
 #include "cuda/runtime.hpp"
 
 #include <convoy/core/device.hpp>
+#include <convoy/core/speed.hpp>
 
 namespace convoy::cuda {
 
@@ -20,19 +22,22 @@ private:
     int previous_ = 0;
 };
 
-class CudaDevice final : public Device {
+class CudaDevice final : public Device, public Speed::Source {
 public:
     CudaDevice(int index, const cudaDeviceProp& properties);
 
     static CudaDevice& of(Device& device) { return dynamic_cast<CudaDevice&>(device); }
     int index() const { return index_; }
     const Hardware& hardware() const { return hardware_; }
+    PinnedUploads& uploads() { return uploads_; }
 
     /// Starts kernels and waits for them, for packing constants when planning.
     void run_now(const std::function<void(const Launch&)>& work);
 
     std::string description() const override { return description_; }
     std::int64_t pixel_alignment() const override { return 16; }
+    Speed speed(DType dtype, bool allow_tf32) const override;
+    Speed speed_of(const Op& op, Descs inputs, const Speed& usual) const override;
     std::unique_ptr<Stream> create_stream() override;
     std::unique_ptr<Stream> borrow_stream(void* native_handle) override;
 
@@ -43,6 +48,7 @@ private:
     int index_;
     std::string description_;
     Hardware hardware_;
+    PinnedUploads uploads_;
 };
 
 inline const Hardware& hardware_of(Device& device) { return CudaDevice::of(device).hardware(); }

@@ -4,8 +4,8 @@
 
 namespace convoy::cuda {
 
-CONVOY_INSTANTIATE_TASK(ChunkTask<DeformConvFormula>);
-CONVOY_INSTANTIATE_TASK(ChunkTask<AggregateFormula>);
+CONVOY_INSTANTIATE_FORMULA(DeformConvFormula);
+CONVOY_INSTANTIATE_FORMULA(AggregateFormula);
 CONVOY_INSTANTIATE_TASK(ChunkTask<ConvImageGradientFormula>);
 CONVOY_INSTANTIATE_TASK(BlockSumTask<ConvPatches>);
 CONVOY_INSTANTIATE_TASK(BlockSumTask<DeformPatches>);

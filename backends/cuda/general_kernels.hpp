@@ -1,7 +1,7 @@
 #pragma once
 
-#include "common/rms_formula.hpp"
-#include "cuda/pixel_target.hpp"
+#include "common/image_view.hpp"
+#include "cuda/pixels/shares.hpp"
 
 namespace convoy::cuda {
 
@@ -9,7 +9,7 @@ namespace convoy::cuda {
 
 /// With `planar`, neighbouring threads take neighbouring pixels, which suits NCHW.
 template <class Real, class Formula>
-void launch_pixels(const Launch& launch, const Formula& formula, const PixelTarget& target, bool planar);
+void launch_pixels(const Launch& launch, const Formula& formula, const MaskedTarget& target, bool planar);
 
 template <class Real, class Task> void launch_tasks(const Launch& launch, const Task& task, std::int64_t count);
 
@@ -22,7 +22,5 @@ struct PaddedCopy {
         return load_chunk<Real>(source, pixel, chunk_range(range.first / chunk_channels, channels));
     }
 };
-
-void launch_rms_threshold(const Launch& launch, const RmsFormula& formula);
 
 } // namespace convoy::cuda

@@ -33,13 +33,13 @@ public:
 private:
     void run(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const override {
         const auto formula = recipe_.bind(inputs);
-        const PixelTarget target = work_.begin(launch, arguments);
+        const MaskedTarget target = work_.begin(launch, arguments);
         in_double_ ? launch_pixels<double>(launch, formula, target, planar_)
                    : launch_pixels<float>(launch, formula, target, planar_);
     }
 
     Recipe recipe_;
-    PixelWork work_;
+    MaskWork work_;
     bool in_double_;
     bool planar_;
 };

@@ -1,8 +1,10 @@
 #include "common/gradient_recipes.hpp"
 #include "common/involution_recipes.hpp"
+#include "common/picture_recipes.hpp"
 #include "common/pointwise_recipes.hpp"
 #include "common/recipes.hpp"
 #include "common/reduce_recipe.hpp"
+#include "common/separable_recipe.hpp"
 #include "common/softmax_recipe.hpp"
 #include "cuda/change_plans.hpp"
 #include "cuda/conv_plans.hpp"
@@ -10,6 +12,13 @@
 #include "cuda/deform/deform_plans.hpp"
 #include "cuda/general_plans.hpp"
 #include "cuda/involution/plans.hpp"
+#include "cuda/packed_copy.hpp"
+#include "cuda/pixels/plans.hpp"
+#include "cuda/separable/separable_plan.hpp"
+#include "cuda/threshold_plan.hpp"
+#include "cuda/tiles/tile_plan.hpp"
+#include "cuda/tma/tma_plan.hpp"
+#include "cuda/warp_plan.hpp"
 
 namespace convoy::cuda {
 namespace {
@@ -23,22 +32,29 @@ template <auto Function, GemmEngine Engine> Offer on(Device& device, const Probl
 std::vector<Kernel> kernel_table() {
     return {
         {"conv2d", "depthwise", offer_depthwise},
+        {"conv2d", "1x1", offer_conv_1x1},
+        {"conv2d", "tiles", offer_tile_conv},
+        {"conv2d", "tma", offer_tma_conv},
         {"conv2d", "direct", on<offer_gemm_conv, GemmEngine::direct>},
         {"conv2d", "patch", on<offer_gemm_conv, GemmEngine::patch>},
         {"conv2d", "wgmma", on<offer_gemm_conv, GemmEngine::warpgroup>},
         {"conv2d", "mma", on<offer_gemm_conv, GemmEngine::warp>},
+        {"conv2d", "split", on<offer_gemm_conv, GemmEngine::split>},
         {"conv2d", "fma", on<offer_gemm_conv, GemmEngine::fma>},
         {"conv2d", "general", PixelPlan<ConvRecipe>::offer},
+        {"conv2d_backward", "depthwise", offer_depthwise_backward},
         {"conv2d_backward", "gemm", offer_conv_backward},
         {"conv2d_backward", "general", TaskPlan<ConvBackwardRecipe>::offer},
+        {"deform_conv2d", "patch", offer_deform_patches},
         {"deform_conv2d", "wgmma", on<offer_deform_conv, GemmEngine::warpgroup>},
         {"deform_conv2d", "mma", on<offer_deform_conv, GemmEngine::warp>},
         {"deform_conv2d", "fma", on<offer_deform_conv, GemmEngine::fma>},
-        {"deform_conv2d", "general", TaskPlan<DeformConvRecipe>::offer},
+        {"deform_conv2d", "general", PixelPlan<DeformConvRecipe>::offer},
         {"deform_conv2d_backward", "gather", offer_deform_backward},
         {"deform_conv2d_backward", "general", TaskPlan<DeformBackwardRecipe>::offer},
+        {"deform_aggregate", "patch", offer_aggregate_patches},
         {"deform_aggregate", "teams", offer_aggregate},
-        {"deform_aggregate", "general", TaskPlan<AggregateRecipe>::offer},
+        {"deform_aggregate", "general", PixelPlan<AggregateRecipe>::offer},
         {"deform_aggregate_backward", "gather", offer_deform_backward},
         {"deform_aggregate_backward", "general", TaskPlan<DeformBackwardRecipe>::offer},
         {"involution2d", "mma", offer_mma_involution},
@@ -50,6 +66,9 @@ std::vector<Kernel> kernel_table() {
         {"involution2d_backward", "mma", offer_mma_involution},
         {"involution2d_backward", "fma", offer_fma_involution},
         {"involution2d_backward", "general", TaskPlan<InvolutionBackwardRecipe>::offer},
+        {"separable_conv2d", "mma", offer_separable_conv},
+        {"separable_conv2d", "general", PixelPlan<SeparableRecipe>::offer},
+        {"pool2d", "maximum", offer_max_pool},
         {"pool2d", "general", PixelPlan<PoolRecipe>::offer},
         {"resample2d", "general", PixelPlan<ResampleRecipe>::offer},
         {"shuffle2d", "general", PixelPlan<ShuffleRecipe>::offer},
@@ -58,14 +77,19 @@ std::vector<Kernel> kernel_table() {
         {"binary", "general", TaskPlan<ElementwiseTaskRecipe>::offer},
         {"activate", "image", PixelPlan<ElementwiseRecipe>::offer},
         {"activate", "general", TaskPlan<ElementwiseTaskRecipe>::offer},
+        {"copy", "packed", offer_packed_copy},
         {"copy", "image", PixelPlan<ElementwiseRecipe>::offer},
         {"copy", "general", TaskPlan<ElementwiseTaskRecipe>::offer},
         {"pointwise", "image", PixelPlan<PointwiseRecipe>::offer},
         {"pointwise", "general", TaskPlan<PointwiseTaskRecipe>::offer},
+        {"reduce", "warp", WarpPlan<ReduceRecipe>::offer},
         {"reduce", "general", TaskPlan<ReduceRecipe>::offer},
+        {"softmax", "warp", WarpPlan<SoftmaxRecipe>::offer},
         {"softmax", "general", TaskPlan<SoftmaxRecipe>::offer},
+        {"preprocess", "general", TaskPlan<PreprocessRecipe>::offer},
+        {"decode_boxes", "general", TaskPlan<DecodeBoxesRecipe>::offer},
         {"detect_changes", "general", offer_detect_changes},
-        {"rms_threshold", "general", offer_rms_threshold},
+        {"update_thresholds", "general", offer_update_thresholds},
     };
 }
 

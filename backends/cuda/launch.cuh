@@ -22,6 +22,27 @@ __device__ __forceinline__ void await_earlier_kernels() {
 #endif
 }
 
+/// Lets the next kernel begin even before this one's wait. That kernel's own wait still covers every earlier one.
+__device__ __forceinline__ void let_next_kernel_start() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+/// A kernel's parameters come from memory, a line at a time and as they are first read. This has each warp read another
+/// line, so that they all arrive at once, and before the wait for earlier kernels.
+template <class Params> __device__ __forceinline__ void fetch_parameters(const Params& params) {
+    constexpr unsigned line_words = 16, words = sizeof(Params) / 4;
+    std::uint32_t any = 0;
+#pragma unroll 1
+    for (unsigned word = threadIdx.x / 32 * line_words; word < words; word += blockDim.x / 32 * line_words) {
+        any ^= reinterpret_cast<const std::uint32_t*>(&params)[word];
+    }
+    if (any == 0x5bd1e995U) { // Only so that the reads stay.
+        __nanosleep(1);
+    }
+}
+
 struct Grid {
     dim3 blocks;
     dim3 threads;

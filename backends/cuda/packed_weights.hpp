@@ -18,6 +18,8 @@ public:
                   std::int64_t bytes, Pack pack);
 
     const std::byte* get(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const;
+    /// Whether a kernel may read them before the kernels ahead of it have finished.
+    bool are_constant() const { return constant_ != nullptr; }
 
 private:
     std::size_t weight_ = 0;

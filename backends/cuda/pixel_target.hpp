@@ -44,7 +44,8 @@ struct PixelTarget {
     // Null in a dense run.
     const std::int32_t* list = nullptr;
     const std::int32_t* list_length = nullptr;
-    std::uint32_t* mask = nullptr; ///< Starts cleared.
+    const std::uint32_t* dirty = nullptr; ///< The listed pixels, as a mask.
+    std::uint32_t* mask = nullptr;        ///< Starts cleared.
     const float* thresholds = nullptr;
 
     CONVOY_PORTABLE bool is_sparse() const { return list != nullptr; }

@@ -1,7 +1,9 @@
 #pragma once
 
 #include "cuda/cuda_device.hpp"
+#include "cuda/deform/sampled_readers.hpp"
 #include "cuda/mask_kernels.hpp"
+#include "cuda/pixels/shares.hpp"
 
 namespace convoy::cuda {
 
@@ -22,7 +24,27 @@ private:
     DeviceReach reach_;
 };
 
-/// The part of a plan that works out which pixels of the output a run computes.
+/// The part of a plan that hands a run's masks to a kernel that finds its own pixels.
+class MaskWork {
+public:
+    MaskWork(CudaPlan& plan, const Problem& problem);
+
+    /// Starts kernels only when there are more masks than one kernel takes.
+    MaskedTarget begin(const Launch& launch, const Arguments& arguments) const;
+
+private:
+    friend class PixelWork;
+
+    /// Leaves the last few masks in the result, and grows those before them into its `dirty`.
+    DirtyListParams gather(const Launch& launch, const Arguments& arguments) const;
+
+    ImageSize size_;
+    std::vector<ReachTables> reaches_;
+    std::optional<SampledReaders> sampled_; ///< Stands in for the reach of input 0.
+    std::int64_t dirty_ = 0;                ///< Its offset in the scratch.
+};
+
+/// The part of a plan that lists the pixels of the output that a run computes.
 class PixelWork {
 public:
     PixelWork(CudaPlan& plan, const Problem& problem);
@@ -31,9 +53,8 @@ public:
     PixelTarget begin(const Launch& launch, const Arguments& arguments) const;
 
 private:
-    ImageSize size_;
-    std::vector<ReachTables> reaches_;
-    std::int64_t dirty_ = 0, block_counts_ = 0, list_ = 0, list_length_ = 0; ///< Offsets in the scratch.
+    MaskWork masks_;
+    std::int64_t block_counts_ = 0, list_ = 0, list_length_ = 0; ///< Offsets in the scratch.
 };
 
 } // namespace convoy::cuda

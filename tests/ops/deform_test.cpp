@@ -143,6 +143,32 @@ TEST_CASE("with zero offsets, deformable convolution is plain convolution") {
     CHECK(std::ranges::equal(found, expected, [](double a, double b) { return std::abs(a - b) <= 1e-12; }));
 }
 
+TEST_CASE("a concatenating convolution takes more images than its op") {
+    Random random("many images");
+    const auto draw = [&](const Shape& shape) { return tensor_of(shape, drawn(shape, random)); };
+    const PlanOptions exact{Mode::exact};
+    for (const std::int64_t count : {64, 65, 200}) {
+        const Tensor whole = draw({2, count / 2 * 3 + count % 2, 3, 4});
+        const auto parts_of = [&](const Tensor& joined) {
+            std::vector<Tensor> parts;
+            for (std::int64_t part = 0; part < count; ++part) {
+                parts.push_back(joined.slice(1, part / 2 * 3 + part % 2, 1 + part % 2));
+            }
+            return parts;
+        };
+        const Tensor weight = draw({5, whole.shape()[1], 2, 2});
+        const Tensor output = cat_conv2d({whole}, weight, {}, {}, exact);
+        CHECK((values_of(cat_conv2d(parts_of(whole), weight, {}, {}, exact)) == values_of(output)));
+
+        const auto plain = cat_conv2d_backward(output, {whole}, weight, {}, {}, {}, {}, exact);
+        std::vector<Tensor> expected = parts_of(plain[0]);
+        expected.push_back(plain[1]);
+        expected.erase(expected.begin());
+        const auto found = cat_conv2d_backward(output, parts_of(whole), weight, {}, {}, {~std::uint64_t{1}}, {}, exact);
+        CHECK(std::ranges::equal(found, expected, {}, values_of, values_of));
+    }
+}
+
 TEST_CASE("gradients match finite differences in float64") {
     const ConvLayer odd{{6}, 4, {5, 4}, {3, 2}, 1, {2, 1}, Padding2d(2, 0, 1, 1), {2, 1}, 2, true, leaky};
     ConvLayer joined = odd;

@@ -7,8 +7,8 @@
 #include <convoy/core/error.hpp>
 #include <convoy/ops/detect_changes.hpp>
 #include <convoy/ops/resample2d.hpp>
-#include <convoy/ops/rms_threshold.hpp>
 #include <convoy/ops/shuffle2d.hpp>
+#include <convoy/ops/update_thresholds.hpp>
 
 #include <algorithm>
 #include <cmath>
@@ -87,7 +87,10 @@ TEST_CASE("a wrong call names the op and both sides") {
               prepare(Conv2d(), {image, weight}, {blank({1, 6, 5, 5})});
           }),
           {"conv2d", "[1, 6, 5, 5]", "[1, 6, 3, 3]"});
-    check(error_of([&] { evaluate(RmsThreshold(), {image, blank({2})}); }), {"rms_threshold", "[2]", "[1, 4, 5, 5]"});
+    check(error_of([&] {
+              evaluate(UpdateThresholds(), {blank({2}), blank({1}), blank({6, 1}), image});
+          }),
+          {"update_thresholds", "2 streams", "[1, 4, 5, 5]"});
     if (test_device()->name() != "cpu") {
         check(error_of([&] { conv2d(image, open_device("cpu")->empty(weight.desc())); }),
               {"conv2d", "cpu", test_device()->name().c_str()});

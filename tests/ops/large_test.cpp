@@ -4,6 +4,7 @@
 #include "ops/harness/pixel_set.hpp"
 #include "ops/harness/scoreboard.hpp"
 #include "ops/table/conv_case.hpp"
+#include "ops/table/drawn_cases.hpp"
 #include "ops/table/resident.hpp"
 #include "support/testing.hpp"
 
@@ -35,19 +36,24 @@ std::vector<const Kernel*> kernels_for(const Case& tested, double most_general_f
 
 void run_reference(Stream& stream, const Case& tested, const std::vector<Input>& inputs,
                    const std::vector<Tensor>& outputs) {
-    const std::optional<Call> call = prepare_with(reference_kernel(), *tested.op, inputs, outputs, {Mode::exact});
+    const Mode mode = has_exact_mode(stream.device()) ? Mode::exact : Mode::fast;
+    const std::optional<Call> call = prepare_with(reference_kernel(), *tested.op, inputs, outputs, {mode});
     require(call.has_value(), "the general kernel declines ", tested.name);
     stream.enqueue(call.value_or(Call()));
     stream.synchronize();
 }
 
-/// Masks for the first input and the output, thresholds and a counter.
+/// The first input whose readers follow from the shapes.
+std::size_t masked_input(const Case& tested) { return tested.samples ? 1 : 0; }
+
+/// Masks for that input and the output, thresholds and a counter.
 Changes changes_for(Device& device, const Case& tested, const Shape& output) {
     Changes changes{.output = device.empty(mask_desc(output)),
                     .threshold = device.empty(TensorDesc::contiguous(DType::float32, {output[0]})),
                     .recomputed = device.empty(TensorDesc::contiguous(DType::int64, {output[0]}))};
     if (!tested.finds_changes) {
-        changes.inputs.push_back({0, device.empty(mask_desc(tested.inputs[0].shape))});
+        changes.inputs.push_back(
+            {masked_input(tested), device.empty(mask_desc(tested.inputs[masked_input(tested)].shape))});
     }
     return changes;
 }
@@ -65,9 +71,9 @@ void run_frame(Stream& stream, const Call& call, const Changes& changes, float t
 struct Frame {
     Frame(const Case& tested, const Shape& output, Pattern drawn) : pattern(drawn), spoiled(output), dirty(output) {
         Random random(tested.name);
-        const PixelSet changed(tested.inputs[0].shape, pattern, random);
+        const PixelSet changed(tested.inputs[masked_input(tested)].shape, pattern, random);
         spoiled = tested.finds_changes ? changed : PixelSet(output, Pattern::half, random);
-        dirty.add_readers(changed, tested.reads, 0);
+        dirty.add_readers(changed, tested.reads, masked_input(tested));
         PixelSet marked(output);
         for (std::int64_t pixel = 0, pixels = element_count(dirty.shape()); pixel < pixels; ++pixel) {
             if (dirty.has(pixel) && (spoiled.has(pixel) || tested.finds_changes)) {
@@ -228,19 +234,49 @@ std::optional<Findings> check_last_image(Stream& stream, const Case& tested, con
     const Tensor found = output.slice(0, last, 1);
     stream.fill_span(found, poison_byte);
     if (changes) {
-        stream.fill_span(changes->inputs[0].mask, 0);
-        stream.fill_span(changes->inputs[0].mask.slice(0, last, 1), 0xff);
+        for (const InputMask& input : changes->inputs) {
+            stream.fill_span(input.mask, 0);
+            stream.fill_span(input.mask.slice(0, last, 1), 0xff);
+        }
         run_frame(stream, *call, *changes, 0);
     } else {
         stream.enqueue(*call);
     }
     std::vector<Input> alone = inputs;
-    alone[0] = std::get<Tensor>(inputs[0]).slice(0, last, 1);
+    for (Input& input : alone) {
+        if (auto* tensor = std::get_if<Tensor>(&input)) {
+            *tensor = tensor->slice(0, last, 1);
+        }
+    }
     const Tensor expected = poisoned(stream, {found.desc()});
-    run_reference(stream, tested, alone, {expected});
+    if (tested.always_rounds) {
+        stream.enqueue(prepare_with(kernel.name, *tested.op, alone, {expected}, variant.options()).value_or(Call()));
+    } else {
+        run_reference(stream, tested, alone, {expected});
+    }
     Findings findings;
     compare_samples(stream, found, expected, 0, 256, findings);
     return findings;
+}
+
+/// It takes 9 GB.
+void check_huge_case(Stream& stream, const Case& tested, Scoreboard& scoreboard) {
+    const std::vector<const Kernel*> kernels = kernels_for(tested, 1e11);
+    if (kernels.empty()) {
+        return;
+    }
+    Variant variant = on_integers(Precision::f16, Layout::nhwc);
+    const std::vector<Input> inputs = resident_inputs(stream, tested, variant);
+    const Tensor output = poisoned_outputs(stream, tested, variant)[0];
+    for (const Kernel* kernel : kernels) {
+        for (const bool sparse : {false, true}) {
+            variant.sparse = sparse;
+            if (!sparse || tested.reads) {
+                scoreboard.run(*kernel, tested, variant,
+                               [&] { return check_last_image(stream, tested, *kernel, variant, inputs, output); });
+            }
+        }
+    }
 }
 
 TEST_CASE("large layers match the device's reference" * doctest::test_suite("large") * doctest::skip()) {
@@ -253,29 +289,19 @@ TEST_CASE("large layers match the device's reference" * doctest::test_suite("lar
     }
 }
 
+TEST_CASE("large drawn layers match the device's reference" * doctest::test_suite("drawn") * doctest::skip()) {
+    const auto stream = test_device()->create_stream();
+    Scoreboard scoreboard(seconds_for_each_check);
+    for_each_drawn_case(DrawnSize::large, 3,
+                        [&](const Case& tested) { check_large_case(*stream, tested, scoreboard); });
+}
+
 TEST_CASE("tensors past 2^31 elements" * doctest::test_suite("large") * doctest::skip()) {
     const auto stream = test_device()->create_stream();
     Scoreboard scoreboard(seconds_for_each_check);
-    Variant variant = on_integers(Precision::f16, Layout::nhwc);
-    // 9 GB in all. The width is a multiple of 32, so a mask can be filled by bytes.
-    const ConvLayer full{.channels = {32}, .filters = 32, .size = {1025, 1024}, .batch = 66};
-    ConvLayer pointwise = full;
-    pointwise.kernel = 1;
-    ConvLayer depthwise = full;
-    depthwise.groups = 32;
-    for (const Case& tested : {conv_case(full), conv_case(pointwise), conv_case(depthwise)}) {
-        const std::vector<const Kernel*> kernels = kernels_for(tested, 1e11);
-        if (kernels.empty()) {
-            continue;
-        }
-        const std::vector<Input> inputs = resident_inputs(*stream, tested, variant);
-        const Tensor output = poisoned_outputs(*stream, tested, variant)[0];
-        for (const Kernel* kernel : kernels) {
-            for (const bool sparse : {false, true}) {
-                variant.sparse = sparse;
-                scoreboard.run(*kernel, tested, variant,
-                               [&] { return check_last_image(*stream, tested, *kernel, variant, inputs, output); });
-            }
+    for (const Family& family : families()) {
+        for (const Case& tested : family.huge_cases != nullptr ? family.huge_cases() : std::vector<Case>()) {
+            check_huge_case(*stream, tested, scoreboard);
         }
     }
 }

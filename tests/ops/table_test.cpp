@@ -2,6 +2,8 @@
 
 #include "ops/harness/scoreboard.hpp"
 #include "ops/harness/trial.hpp"
+#include "ops/table/drawn_cases.hpp"
+#include "ops/table/resident.hpp"
 #include "support/testing.hpp"
 
 #include <convoy/core/error.hpp>
@@ -146,7 +148,8 @@ private:
     }
 
     Arena arena_;
-    Scoreboard scoreboard_{20};
+    // On Vulkan a check may have to compile its shaders.
+    Scoreboard scoreboard_{test_device()->name().starts_with("vulkan") ? 200U : 20U};
 };
 
 /// Of the exact results in every type. Each exact kernel is compared with those, so this pins all backends.
@@ -219,7 +222,9 @@ TEST_CASE("every kernel agrees with the oracle, the exact bits and the change ru
             const std::vector<const Kernel*> kernels = selected_kernels(*test_device(), tested);
             if (is_selected(tested) && !kernels.empty()) {
                 Answers answers(tested);
-                hashes.check(answers);
+                if (has_exact_mode(*test_device())) {
+                    hashes.check(answers);
+                }
                 table.run(answers, kernels, depth_of(tested, cases));
             }
         }
@@ -264,6 +269,17 @@ TEST_CASE("a few runs of every kernel, each tensor in its own allocation" * doct
             }
         }
     }
+}
+
+TEST_CASE("small drawn layers agree with the oracle" * doctest::test_suite("drawn") * doctest::skip()) {
+    TableRun table(true);
+    for_each_drawn_case(DrawnSize::small, 20, [&](const Case& tested) {
+        const std::vector<const Kernel*> kernels = selected_kernels(*test_device(), tested);
+        if (is_selected(tested) && !kernels.empty()) {
+            Answers answers(tested);
+            table.run(answers, kernels, depth());
+        }
+    });
 }
 
 } // namespace

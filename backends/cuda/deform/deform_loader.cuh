@@ -5,13 +5,56 @@
 
 namespace convoy::cuda {
 
+/// A sample's weights, for blending in float32.
+template <class T> struct alignas(16) WideBlend {
+    CornerWeights weights;
+
+    __device__ __forceinline__ static WideBlend of(const CornerWeights& weights) { return {weights}; }
+
+    __device__ __forceinline__ uint4 operator()(const uint4 (&values)[bilinear_corners]) const {
+        auto sample = Widened<T>::of(values[0]);
+#pragma unroll
+        for (float& value : sample.values) {
+            value *= weights.of[0];
+        }
+#pragma unroll
+        for (int corner = 1; corner < bilinear_corners; ++corner) {
+            sample.add(values[corner], weights.of[corner]);
+        }
+        return sample.rounded();
+    }
+};
+
+/// The same in pairs of float16, which takes a quarter of the instructions, and rounds after each corner.
+struct alignas(8) HalfBlend {
+    __half2 top, bottom;
+
+    __device__ __forceinline__ static HalfBlend of(const CornerWeights& weights) {
+        return {__floats2half2_rn(weights.of[0], weights.of[1]), __floats2half2_rn(weights.of[2], weights.of[3])};
+    }
+
+    __device__ __forceinline__ std::uint32_t of_pairs(const std::uint32_t (&pairs)[bilinear_corners]) const {
+        __half2 sum = __hmul2(bit_cast<__half2>(pairs[0]), __low2half2(top));
+        sum = __hfma2(bit_cast<__half2>(pairs[1]), __high2half2(top), sum);
+        sum = __hfma2(bit_cast<__half2>(pairs[2]), __low2half2(bottom), sum);
+        return bit_cast<std::uint32_t>(__hfma2(bit_cast<__half2>(pairs[3]), __high2half2(bottom), sum));
+    }
+
+    __device__ __forceinline__ uint4 operator()(const uint4 (&values)[bilinear_corners]) const {
+        const auto blend = [&](std::uint32_t uint4::*word) {
+            return of_pairs({values[0].*word, values[1].*word, values[2].*word, values[3].*word});
+        };
+        return {blend(&uint4::x), blend(&uint4::y), blend(&uint4::z), blend(&uint4::w)};
+    }
+};
+
 /// Samples the image straight into the GEMM's tile, so there is no column buffer.
 ///
 /// With `SharesSamples`, all of a step's pieces have one sample for each pixel, which is placed once and passed on
 /// through shared memory. The block's halves take turns: one reads a later step's offsets while the other places the
 /// next step's. Otherwise each thread places its own.
 /// `RowsAhead` is how many samples a thread has in flight beside the one that it blends, as its registers allow.
-template <class T, bool SharesSamples, int RowsAhead = 1> class DeformLoader {
+template <class T, bool SharesSamples, int RowsAhead = 1, class Blend = WideBlend<T>> class DeformLoader {
 public:
     using Sources = DeformSources;
     static constexpr int stages = 2; ///< Its loads pass through registers, and the L1 cache needs the room.
@@ -49,8 +92,8 @@ public:
                 if (i + RowsAhead < rows_per_thread) {
                     fetch(i + RowsAhead);
                 }
-                store_shared(target + i * rows_per_pass * step_bytes,
-                             blend_pieces(values[i], shared().weights[step_ % 2][first_row + i * rows_per_pass]));
+                const Blend blend = shared().blends[step_ % 2][first_row + i * rows_per_pass];
+                store_shared(target + i * rows_per_pass * step_bytes, blend(values[i]));
             }
         } else {
 #pragma unroll 1
@@ -65,7 +108,7 @@ public:
 private:
     struct SharedSamples {
         Corners corners[2][tile_pixels];
-        CornerWeights weights[2][tile_pixels];
+        Blend blends[2][tile_pixels];
     };
 
     __device__ static SharedSamples& shared() {
@@ -74,57 +117,34 @@ private:
     }
     __device__ static unsigned half() { return threadIdx.x / tile_pixels; }
 
-    __device__ static uint4 blend_pieces(const uint4 (&values)[bilinear_corners], const CornerWeights weights) {
-        auto sample = Widened<T>::of(values[0]);
-#pragma unroll
-        for (float& value : sample.values) {
-            value *= weights.of[0];
-        }
-#pragma unroll
-        for (int corner = 1; corner < bilinear_corners; ++corner) {
-            sample.add(values[corner], weights.of[corner]);
-        }
-        return sample.rounded();
-    }
-
     /// Also one that is short, or misaligned.
     __device__ uint4 any_piece(int row, const DepthPiece& piece, const char* first) const {
-        PlacedSample sample;
+        Corners corners;
+        Blend blend;
         if constexpr (SharesSamples) {
-            sample = {shared().corners[step_ % 2][row], shared().weights[step_ % 2][row]};
+            corners = shared().corners[step_ % 2][row];
+            blend = shared().blends[step_ % 2][row];
         } else {
-            sample = place(row, piece, read(row, piece));
+            const PlacedSample sample = place(row, piece, read(row, piece));
+            corners = sample.corners;
+            blend = Blend::of(sample.weights);
         }
-        const std::int32_t pixel_bytes = sources_.sampled.image.pixel_bytes;
         uint4 values[bilinear_corners];
-        if (piece.bytes > 0 && is_aligned(first)) {
-            sample.corners.load(first, pixel_bytes, values);
-        } else {
-#pragma unroll
-            for (int corner = 0; corner < bilinear_corners; ++corner) {
-                const std::int64_t number = sample.corners.numbers[corner];
-                values[corner] = load_unaligned(first + number * pixel_bytes, number >= 0 ? piece.bytes : 0);
-            }
-        }
-        return first_bytes(blend_pieces(values, sample.weights), piece.bytes);
-    }
-
-    __device__ int tap_of(const DepthPiece& piece) const {
-        return sources_.row_dilation.quotient(piece.row_offset) * sources_.sampled.inner_taps.value() +
-               sources_.column_dilation.quotient(piece.column_offset);
+        corners.load_any(first, sources_.sampled.image.pixel_bytes, piece.bytes, values);
+        return first_bytes(blend(values), piece.bytes);
     }
 
     __device__ RawDisplacement<T> read(int row, const DepthPiece& piece) const {
         Pixel pixel = rows_[row].pixel;
         pixel.image = max(pixel.image, 0);
-        return GroupDisplacements<T>(sources_.sampled, pixel, piece.source).read(tap_of(piece));
+        return GroupDisplacements<T>(sources_.sampled, pixel, piece.source).read(sources_.tap_of(piece));
     }
 
     __device__ PlacedSample place(int row, const DepthPiece& piece, RawDisplacement<T> raw) const {
         const Pixel pixel = rows_[row].pixel;
         Displacement by = raw.decoded(sources_.sampled.field);
         by.dy = pixel.image < 0 ? NAN : by.dy; // An unused row samples nothing.
-        return PlacedSample::of(sources_.sampled, pixel, tap_of(piece), by);
+        return PlacedSample::of(sources_.sampled, pixel, sources_.tap_of(piece), by);
     }
 
     __device__ void work_ahead() {
@@ -144,7 +164,7 @@ private:
             const int row = threadIdx.x % tile_pixels;
             const PlacedSample sample = place(row, pieces_[step * step_pieces], raw_);
             shared().corners[step % 2][row] = sample.corners;
-            shared().weights[step % 2][row] = sample.weights;
+            shared().blends[step % 2][row] = Blend::of(sample.weights);
         }
     }
 

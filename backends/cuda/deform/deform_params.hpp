@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/deform_formulas.hpp"
+#include "common/sampled_changes.hpp"
 #include "cuda/gemm/gemm_params.hpp"
 
 namespace convoy::cuda {
@@ -27,19 +27,45 @@ struct SampledImage {
     Divisor inner_taps;    ///< Along the axis that the taps run along first.
 };
 
+/// The input pixels around a patch's windows, with a step of channels each.
+struct SampleBox {
+    std::int32_t height, width, margin;
+    std::int32_t pitch; ///< Bytes from row to row.
+};
+
 struct DeformSources {
     SampledImage sampled;
     Divisor row_dilation, column_dilation;
     std::int32_t group_bytes; ///< Of an offset group's channels.
     /// All the pieces of each step have one tap and one offset group, so that they share a sample.
     bool steps_share_samples;
+    SampleBox box; ///< For the kernels that work in patches.
+
+    CONVOY_PORTABLE int tap_of(const DepthPiece& piece) const {
+        return row_dilation.quotient(piece.row_offset) * sampled.inner_taps.value() +
+               column_dilation.quotient(piece.column_offset);
+    }
 };
 
+/// In float16, for whole steps that share samples.
+GemmKernels patch_deform_kernels();
 /// Only for steps that share samples.
 GemmKernels warpgroup_deform_kernels(DType dtype);
 /// For the engines `warp` and `fma`.
 GemmKernels deform_kernels(GemmEngine engine, DType dtype, bool shares_samples);
 const void* deform_weight_gradient_kernel(DType dtype, bool shares_samples);
+
+struct ReaderSearch {
+    SampledChanges changes;
+    ImageSize size;                        ///< Of the output.
+    PixelNumbering words;                  ///< Of its mask.
+    std::int32_t offset_channels, samples; ///< Of a pixel.
+    Divisor taps, inner_taps;
+    std::uint32_t* readers;
+    bool continues; ///< Adds to the readers.
+};
+
+void launch_reader_search(const Launch& launch, const ReaderSearch& search, bool in_double);
 
 /// How threads share the samples of an op with no weights, or of a gradient. A team of neighbouring lanes takes one
 /// group of a few pixels, with a piece of the channels for each lane. A block's pixels lie close together, so that
@@ -65,7 +91,7 @@ struct SampleTeams {
 struct AggregateParams {
     SampledImage sampled;
     SampleTeams teams;
-    ImageView output;
+    PixelTarget target;
 };
 
 void launch_aggregate(const Launch& launch, const AggregateParams& params);

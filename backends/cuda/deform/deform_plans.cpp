@@ -13,19 +13,19 @@ GemmKernels kernels_of(GemmEngine engine, DType dtype, const DeformSources& sour
     GemmKernels kernels = deform_kernels(engine, dtype, sources.steps_share_samples);
 #ifdef CONVOY_WITH_HOPPER
     if (engine == GemmEngine::warpgroup) {
-        kernels = warpgroup_deform_kernels(dtype);
+        kernels = sources.box.height > 0 ? patch_deform_kernels() : warpgroup_deform_kernels(dtype);
     }
 #endif
-    kernels.loader_cycles = 1500;
+    kernels.loader_cycles = sources.box.height > 0 ? 500 : 1500;
     return kernels;
 }
 
 class DeformConvPlan final : public CudaPlan {
 public:
     DeformConvPlan(Device& device, const Problem& problem, const DeformLayout& layout, const GemmShape& shape,
-                   GemmEngine engine)
-        : CudaPlan(device, problem), layout_(layout), image_(*this, problem.inputs[layout.image_index]),
-          sources_(deform_sources(layout, shape, problem.inputs[0].dtype, problem.options.mode)),
+                   GemmEngine engine, const DeformSources& sources)
+        : CudaPlan(device, problem), layout_(layout), work_(*this, problem),
+          image_(*this, problem.inputs[layout.image_index]), sources_(sources),
           gemm_(*this, problem, shape, engine, kernels_of(engine, problem.inputs[0].dtype, sources_)) {
         for (const std::size_t input :
              {layout.image_index, layout.offset_index, layout.mask_index.value_or(layout.offset_index)}) {
@@ -38,11 +38,11 @@ private:
         GemmParamsWith<DeformSources> params{.sources = sources_};
         params.sources.sampled =
             sampled_image(image_.get(launch, inputs[layout_.image_index], arguments).rows, layout_.field(inputs));
-        gemm_.run(launch, inputs, arguments, dense_target(view_of(arguments.outputs[0]), layout_.output),
-                  {layout_.activation}, params);
+        gemm_.run(launch, inputs, arguments, work_.begin(launch, arguments), {layout_.activation}, params);
     }
 
     DeformLayout layout_;
+    PixelWork work_;
     AlignedImage image_;
     DeformSources sources_;
     Gemm gemm_;
@@ -51,7 +51,7 @@ private:
 class AggregatePlan final : public CudaPlan {
 public:
     AggregatePlan(Device& device, const Problem& problem, const DeformLayout& layout)
-        : CudaPlan(device, problem), layout_(layout),
+        : CudaPlan(device, problem), layout_(layout), work_(*this, problem),
           image_(*this, problem.inputs[layout.image_index], AlignedImage::Address::aligned),
           teams_(sample_teams(layout, problem.inputs[0].dtype, false)) {
         keep_constants(problem);
@@ -60,13 +60,55 @@ public:
 private:
     void run(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const override {
         const PixelRows image = image_.get(launch, inputs[layout_.image_index], arguments).rows;
-        launch_aggregate(launch, {sampled_image(image, layout_.field(inputs)), teams_, view_of(arguments.outputs[0])});
+        launch_aggregate(launch, {sampled_image(image, layout_.field(inputs)), teams_, work_.begin(launch, arguments)});
     }
 
     DeformLayout layout_;
+    PixelWork work_;
     AlignedImage image_;
     SampleTeams teams_;
 };
+
+/// With the widest margin, up to 5 pixels, that leaves room for two blocks.
+SampleBox sample_box(const Window& window) {
+    constexpr std::int64_t most_pixels = 560;
+    const auto extent = [](const WindowAxis& axis, std::int64_t outputs, std::int64_t margin) {
+        return (outputs - 1) * axis.stride + std::int64_t{axis.taps - 1} * axis.dilation + 1 + 2 * margin;
+    };
+    for (const std::int32_t margin : {5, 4}) {
+        const std::int64_t height = extent(window.rows, PixelTiles::patch_height, margin);
+        const std::int64_t width = extent(window.columns, PixelTiles::patch_width, margin);
+        if (width <= gemm_threads / step_pieces && height * width <= most_pixels) {
+            return {static_cast<std::int32_t>(height), static_cast<std::int32_t>(width), margin,
+                    static_cast<std::int32_t>(width * step_bytes)};
+        }
+    }
+    return {};
+}
+
+Offer offer_gemm(GemmEngine engine, Device& device, const Problem& problem, const SampleBox& box) {
+    if (engine == GemmEngine::fma && problem.inputs[0].dtype != DType::float32) {
+        return Offer::decline("float32 only, since the samples would be rounded");
+    }
+    const DeformLayout layout(problem);
+    if (const auto reason = why_no_samples(layout, problem)) {
+        return Offer::decline(*reason);
+    }
+    GemmShape shape = deform_shape(layout, problem);
+    shape.box_bytes = box.height * box.pitch;
+    if (const auto reason = why_no_gemm(engine, hardware_of(device), problem, shape)) {
+        return Offer::decline(*reason);
+    }
+    DeformSources sources = deform_sources(layout, shape, problem.inputs[0].dtype, problem.options.mode);
+    sources.box = box;
+    if (engine == GemmEngine::warpgroup && !sources.steps_share_samples) {
+        return Offer::decline("needs groups of whole steps of 64 channels");
+    }
+    if (engine == GemmEngine::warpgroup && layout.group_inputs * layout.samples.taps < 64) {
+        return Offer::decline("the roundings of its blend need a longer sum to even out");
+    }
+    return std::make_shared<DeformConvPlan>(device, problem, layout, shape, engine, sources);
+}
 
 } // namespace
 
@@ -162,25 +204,34 @@ std::optional<std::string> why_no_teams(const DeformLayout& layout, const Proble
 }
 
 Offer offer_deform_conv(GemmEngine engine, Device& device, const Problem& problem) {
-    if (engine == GemmEngine::fma && problem.inputs[0].dtype != DType::float32) {
-        return Offer::decline("float32 only, since the samples would be rounded");
-    }
+    return offer_gemm(engine, device, problem, {});
+}
+
+Offer offer_deform_patches(Device& device, const Problem& problem) {
     const DeformLayout layout(problem);
-    if (const auto reason = why_no_samples(layout, problem)) {
-        return Offer::decline(*reason);
+    constexpr std::int32_t step_channels = step_bytes / sizeof(Float16);
+    if (problem.options.sparse || problem.inputs[0].dtype != DType::float16 ||
+        layout.group_inputs % step_channels != 0 || layout.samples.group_channels % step_channels != 0) {
+        return Offer::decline("needs dense float16, in groups of whole steps of 64 channels");
     }
-    const GemmShape shape = deform_shape(layout, problem);
-    if (const auto reason = why_no_gemm(engine, hardware_of(device), problem, shape)) {
-        return Offer::decline(*reason);
+    const SampleBox box = sample_box(layout.samples.window);
+    if (box.height == 0 || layout.samples.taps < 4) {
+        return Offer::decline("its samples lie too far apart");
     }
-    if (engine == GemmEngine::warpgroup &&
-        !deform_sources(layout, shape, problem.inputs[0].dtype, Mode::fast).steps_share_samples) {
-        return Offer::decline("needs groups of whole steps of 64 channels");
+    // Unused pixels cost nothing until there are enough blocks to fill the GPU.
+    const ImageSize& size = layout.output;
+    const std::int64_t covered = std::int64_t{size.images} * round_up(size.height, PixelTiles::patch_height) *
+                                 round_up(size.width, PixelTiles::patch_width);
+    if (covered > std::max<std::int64_t>(64 * tile_pixels, size.pixels() * 4 / 3)) {
+        return Offer::decline("too much of its patches would be empty");
     }
-    return std::make_shared<DeformConvPlan>(device, problem, layout, shape, engine);
+    return offer_gemm(GemmEngine::warpgroup, device, problem, box);
 }
 
 Offer offer_aggregate(Device& device, const Problem& problem) {
+    if (problem.options.sparse && problem.options.mode == Mode::exact) {
+        return Offer::decline("publishes parts of pixels");
+    }
     const DeformLayout layout(problem);
     if (const auto reason = why_no_teams(layout, problem)) {
         return Offer::decline(*reason);

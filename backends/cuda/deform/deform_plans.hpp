@@ -7,7 +7,9 @@
 namespace convoy::cuda {
 
 Offer offer_deform_conv(GemmEngine engine, Device& device, const Problem& problem);
+Offer offer_deform_patches(Device& device, const Problem& problem);
 Offer offer_aggregate(Device& device, const Problem& problem);
+Offer offer_aggregate_patches(Device& device, const Problem& problem);
 /// For the convolution and the aggregation alike.
 Offer offer_deform_backward(Device& device, const Problem& problem);
 

@@ -54,13 +54,16 @@ private:
     const char *dy_, *mask_;
 };
 
+__device__ __forceinline__ Tap tap_of(const SampleLayout& layout, const Divisor& inner_taps, int tap) {
+    std::int32_t outer = tap + (layout.aggregates && tap >= layout.removed_tap ? 1 : 0);
+    const std::int32_t inner = inner_taps.split(outer);
+    return layout.aggregates ? Tap{inner, outer} : Tap{outer, inner};
+}
+
 __device__ __forceinline__ Bilinear<float> place_sample(const SampledImage& sampled, Pixel pixel, int tap,
                                                         Displacement by) {
     const SampleLayout& layout = sampled.field.layout;
-    std::int32_t outer = tap + (layout.aggregates && tap >= layout.removed_tap ? 1 : 0);
-    const std::int32_t inner = sampled.inner_taps.split(outer);
-    return layout.locate(pixel.row, pixel.column, layout.aggregates ? Tap{inner, outer} : Tap{outer, inner}, by.dy,
-                         by.dx);
+    return layout.locate(pixel.row, pixel.column, tap_of(layout, sampled.inner_taps, tap), by.dy, by.dx);
 }
 
 /// The numbers of a sample's four pixels, negative for those that the image lacks.
@@ -83,6 +86,20 @@ struct alignas(16) Corners {
             values[corner] = load_piece_unless_negative(numbers[corner], advanced(piece, numbers[corner], pixel_bytes));
         }
     }
+
+    /// Also of a piece that is short, or misaligned. What lies past its `bytes` may be anything.
+    __device__ __forceinline__ void load_any(const char* piece, std::int32_t pixel_bytes, int bytes,
+                                             uint4 (&values)[bilinear_corners]) const {
+        if (bytes > 0 && is_aligned(piece)) {
+            load(piece, pixel_bytes, values);
+            return;
+        }
+#pragma unroll
+        for (int corner = 0; corner < bilinear_corners; ++corner) {
+            const std::int64_t number = numbers[corner];
+            values[corner] = load_unaligned(piece + number * pixel_bytes, number >= 0 ? bytes : 0);
+        }
+    }
 };
 
 struct alignas(16) CornerWeights {
@@ -100,5 +117,22 @@ struct PlacedSample {
                 {{at.weight(0, by.mask), at.weight(1, by.mask), at.weight(2, by.mask), at.weight(3, by.mask)}}};
     }
 };
+
+template <class T>
+__device__ __forceinline__ void store_piece(const ImageView& view, Pixel pixel, int channel, uint4 piece) {
+    T* first = static_cast<T*>(view.data) + view.offset(pixel, channel);
+    if (view.aligned) {
+        *reinterpret_cast<uint4*>(first) = piece;
+        return;
+    }
+    struct Values {
+        T of[piece_values<T>];
+    };
+    const auto values = bit_cast<Values>(piece);
+#pragma unroll
+    for (int i = 0; i < piece_values<T>; ++i) {
+        first[i * view.channel_stride] = values.of[i];
+    }
+}
 
 } // namespace convoy::cuda

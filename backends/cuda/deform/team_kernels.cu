@@ -1,6 +1,7 @@
 // Aggregation, and the gradients of offsets and masks. See `SampleTeams`.
 
 #include "cuda/deform/samples.cuh"
+#include "cuda/publish_piece.cuh"
 
 namespace convoy::cuda {
 namespace {
@@ -12,50 +13,41 @@ struct TeamPlace {
     bool stores;
 };
 
-/// At one of the team's pixels.
-__device__ __forceinline__ TeamPlace place_in(const SampleTeams& teams, int team_pixel) {
-    std::int32_t run = blockIdx.x;
+/// At one of the team's pixels, which `find(position, pixel)` looks up. That says whether there is such a position.
+template <class Find>
+__device__ __forceinline__ TeamPlace place_in(const SampleTeams& teams, std::int32_t run, int team_pixel, Find find) {
     const int lane = teams.pixel_blocks.split(run) * SampleTeams::block_lanes + threadIdx.x % SampleTeams::block_lanes;
     const int team = lane >> (__ffs(teams.team_lanes) - 1);
     const unsigned position =
         (run * teams.team_pixels + team_pixel) * SampleTeams::block_slots + threadIdx.x / SampleTeams::block_lanes;
-    std::int32_t strip = position / SampleTeams::strip_rows;
-    const std::int32_t column = teams.numbering.width.split(strip);
-    const std::int32_t line = strip * SampleTeams::strip_rows + position % SampleTeams::strip_rows;
-    const std::int32_t lines = teams.size.images * teams.size.height;
-    std::int32_t image = min(line, lines - 1);
-    const std::int32_t row = teams.numbering.height.split(image);
-    return {{image, row, column},
-            min(team, teams.teams - 1),
-            lane & (teams.team_lanes - 1),
-            line < lines && team < teams.teams};
+    Pixel pixel;
+    const bool exists = find(position, pixel);
+    return {pixel, min(team, teams.teams - 1), lane & (teams.team_lanes - 1), exists && team < teams.teams};
 }
 
-template <class T>
-__device__ __forceinline__ void store_piece(const ImageView& view, Pixel pixel, int channel, const Widened<T>& piece) {
-    T* first = static_cast<T*>(view.data) + view.offset(pixel, channel);
-    if (view.aligned) {
-        *reinterpret_cast<uint4*>(first) = piece.rounded();
-        return;
-    }
-#pragma unroll
-    for (int i = 0; i < piece_values<T>; ++i) {
-        first[i * view.channel_stride] = narrow<T>(piece.values[i]);
-    }
+__device__ __forceinline__ TeamPlace place_in_strips(const SampleTeams& teams, int team_pixel) {
+    return place_in(teams, blockIdx.x, team_pixel, [&](unsigned position, Pixel& pixel) {
+        std::int32_t strip = position / SampleTeams::strip_rows;
+        pixel.column = teams.numbering.width.split(strip);
+        const std::int32_t line = strip * SampleTeams::strip_rows + position % SampleTeams::strip_rows;
+        const std::int32_t lines = teams.size.images * teams.size.height;
+        pixel.image = min(line, lines - 1);
+        pixel.row = teams.numbering.height.split(pixel.image);
+        return line < lines;
+    });
 }
 
 /// For each tap, a team's lanes place the sample of one pixel each, and then add their own piece of all those samples.
-template <class T>
-__global__ void __launch_bounds__(SampleTeams::threads, 5) aggregate(const __grid_constant__ AggregateParams p) {
+template <class T, class Place, class Store>
+__device__ __forceinline__ void aggregate_block(const AggregateParams& p, Place place_at, Store store) {
     __shared__ Corners corners[SampleTeams::threads];
     __shared__ CornerWeights weights[SampleTeams::threads];
     const int pixels = p.teams.team_pixels, taps = p.sampled.field.layout.taps;
-    const TeamPlace place = place_in(p.teams, threadIdx.x & (pixels - 1));
+    const TeamPlace place = place_at(threadIdx.x & (pixels - 1));
     const int first_lane = threadIdx.x - place.lane;
     const int piece = place.team * p.teams.team_lanes + place.lane;
     const char* source = advanced(p.sampled.image.data, piece, piece_bytes);
     const GroupDisplacements<T> displacements(p.sampled, place.pixel, p.teams.group_teams.quotient(place.team));
-    await_earlier_kernels();
 
     Widened<T> sums[SampleTeams::max_team_pixels] = {};
     RawDisplacement<T> raw = displacements.read(0);
@@ -89,9 +81,34 @@ __global__ void __launch_bounds__(SampleTeams::threads, 5) aggregate(const __gri
     }
 #pragma unroll
     for (int i = 0; i < SampleTeams::max_team_pixels; ++i) {
-        if (const TeamPlace output = place_in(p.teams, i); i < pixels && output.stores) {
-            store_piece(p.output, output.pixel, piece * piece_values<T>, sums[i]);
+        if (const TeamPlace output = place_at(i); i < pixels && output.stores) {
+            store(output.pixel, piece * piece_values<T>, sums[i].rounded());
         }
+    }
+}
+
+template <class T>
+__global__ void __launch_bounds__(SampleTeams::threads, 5) aggregate(const __grid_constant__ AggregateParams p) {
+    await_earlier_kernels();
+    aggregate_block<T>(
+        p, [&](int team_pixel) { return place_in_strips(p.teams, team_pixel); },
+        [&](Pixel pixel, int channel, uint4 piece) { store_piece<T>(p.target.view, pixel, channel, piece); });
+}
+
+template <class T>
+__global__ void __launch_bounds__(SampleTeams::threads, 4) aggregate_list(const __grid_constant__ AggregateParams p) {
+    await_earlier_kernels();
+    const unsigned count = p.target.count();
+    const unsigned blocks =
+        divide_up<unsigned>(count, SampleTeams::block_slots * p.teams.team_pixels) * p.teams.pixel_blocks.value();
+    const auto find = [&](unsigned position, Pixel& pixel) {
+        pixel = p.target.pixel(min(position, count - 1));
+        return position < count;
+    };
+    for (unsigned block = blockIdx.x; block < blocks; block += gridDim.x) {
+        aggregate_block<T>(
+            p, [&](int team_pixel) { return place_in(p.teams, block, team_pixel, find); },
+            [&](Pixel pixel, int channel, uint4 piece) { publish_piece<T>(p.target, pixel, channel, piece); });
     }
 }
 
@@ -114,7 +131,7 @@ __device__ __forceinline__ void store_if_wanted(const ImageView& view, Pixel pix
 template <class T>
 __global__ void __launch_bounds__(SampleTeams::threads, 6)
     offset_gradient(const __grid_constant__ OffsetGradientParams p) {
-    const TeamPlace place = place_in(p.teams, 0);
+    const TeamPlace place = place_in_strips(p.teams, 0);
     const SampleLayout& layout = p.sampled.field.layout;
     const int lanes = p.teams.team_lanes, group = place.team;
     const int group_pieces = layout.group_channels / piece_values<T>;
@@ -177,9 +194,12 @@ __global__ void __launch_bounds__(SampleTeams::threads, 6)
 } // namespace
 
 void launch_aggregate(const Launch& launch, const AggregateParams& params) {
-    with_kernel_type(params.output.dtype, [&](auto type) {
-        start(launch, aggregate<decltype(type)>, {static_cast<unsigned>(params.teams.blocks()), SampleTeams::threads},
-              params);
+    const bool sparse = params.target.is_sparse();
+    const std::int64_t blocks =
+        smaller<std::int64_t>(params.teams.blocks(), sparse ? 4 * launch.hardware.multiprocessors : max_pixels);
+    with_kernel_type(params.target.view.dtype, [&](auto type) {
+        start(launch, sparse ? aggregate_list<decltype(type)> : aggregate<decltype(type)>,
+              {static_cast<unsigned>(blocks), SampleTeams::threads}, params);
     });
 }
 

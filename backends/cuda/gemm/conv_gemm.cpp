@@ -12,6 +12,9 @@ GemmKernels conv_kernels(GemmEngine engine, DType dtype) {
     if (engine == GemmEngine::warpgroup) {
         return warpgroup_conv_kernels(dtype);
     }
+    if (engine == GemmEngine::split) {
+        return split_conv_kernels();
+    }
 #endif
     if (engine == GemmEngine::direct) {
         return direct_conv_kernels(dtype);

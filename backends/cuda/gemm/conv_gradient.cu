@@ -13,6 +13,6 @@ const void* conv_weight_gradient_kernel(DType dtype) {
 
 template void launch_tasks<float>(const Launch&, const WeightGradientTotal&, std::int64_t);
 template void launch_tasks<float>(const Launch&, const ChannelSums&, std::int64_t);
-template void launch_pixels<float>(const Launch&, const ActivatedGradient&, const PixelTarget&, bool);
+template void launch_pixels<float>(const Launch&, const ActivatedGradient&, const MaskedTarget&, bool);
 
 } // namespace convoy::cuda

@@ -2,6 +2,7 @@
 // channels, and each tap is then just another start address for wgmma. A warp of its own has the copy engine bring the
 // weights.
 
+#include "cuda/gemm/barriers.cuh"
 #include "cuda/gemm/conv_params.hpp"
 #include "cuda/gemm/gemm_kernel.cuh"
 #include "cuda/gemm/warpgroup_engine.cuh"
@@ -10,14 +11,6 @@ namespace convoy::cuda {
 namespace {
 
 static_assert(PixelTiles::patch_width == 8, "wgmma reads rows in eights, which must be adjacent pixels");
-
-__device__ __forceinline__ void await_phase(std::uint32_t barrier, std::uint32_t parity) {
-    asm volatile("{ .reg .pred done;\n"
-                 "again: mbarrier.try_wait.parity.shared.b64 done, [%0], %1;\n"
-                 "@!done bra again; }" ::"r"(barrier),
-                 "r"(parity)
-                 : "memory");
-}
 
 /// A place in a ring of stages for the weights. A stage has a barrier that says when it is filled, and one that says
 /// when every warp has finished with it.

@@ -31,7 +31,7 @@ std::vector<std::vector<ChannelRun>> channel_runs(const GemmShape& shape, std::i
 
 /// The runs that go through the taps together: all of them, each alone, or a step's worth of single pieces.
 std::size_t runs_together(DepthOrder order, std::size_t runs) {
-    return order == DepthOrder::exact ? runs : order == DepthOrder::cached ? 1 : step_pieces;
+    return order == DepthOrder::exact ? runs : order == DepthOrder::whole_steps ? step_pieces : 1;
 }
 
 void append_tap(Depth& depth, const Window& window, const ChannelRun& run, std::int32_t tap,
@@ -53,6 +53,7 @@ Depth order_depth(const GemmShape& shape, DType dtype, DepthOrder order) {
     const auto element_bytes = static_cast<std::int32_t>(size_of(dtype));
     const std::int32_t taps = shape.window.rows.taps * shape.window.columns.taps;
     const bool whole_steps = order == DepthOrder::whole_steps;
+    const std::size_t tap_pieces = whole_steps || order == DepthOrder::source_steps ? step_pieces : 1;
 
     std::vector<Depth> groups;
     Depth depth;
@@ -62,7 +63,7 @@ Depth order_depth(const GemmShape& shape, DType dtype, DepthOrder order) {
         const std::size_t together = runs_together(order, runs.size());
         for (std::size_t first = 0; first < runs.size(); first += together) {
             for (std::int32_t tap = 0; tap < taps; ++tap) {
-                group.inputs.resize(round_up<std::size_t>(group.inputs.size(), whole_steps ? step_pieces : 1));
+                group.inputs.resize(round_up(group.inputs.size(), tap_pieces));
                 group.weights.resize(group.inputs.size());
                 for (const ChannelRun& run : std::span(runs).subspan(first, std::min(together, runs.size() - first))) {
                     append_tap(group, shape.window, run, tap, element_bytes);

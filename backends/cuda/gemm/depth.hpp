@@ -16,6 +16,9 @@ struct GemmShape {
     std::size_t weight = 0;
     std::optional<std::size_t> bias;
     WeightOrder weight_order;
+    /// Set for a pipeline that works in patches, and keeps that much of the input in shared memory beside its stages of
+    /// weights.
+    std::int32_t box_bytes = 0;
 
     ImageSize output() const { return {images, groups * group_filters, window.rows.output, window.columns.output}; }
 };
@@ -36,6 +39,8 @@ enum class DepthOrder {
     cached,
     /// Each step is one tap of eight pieces, from any sources, and those go through all the taps.
     whole_steps,
+    /// As `cached`, with each tap padded to a step of its own.
+    source_steps,
 };
 
 inline DepthOrder depth_order(Mode mode) { return mode == Mode::exact ? DepthOrder::exact : DepthOrder::cached; }

@@ -57,6 +57,17 @@ std::optional<std::string> why_not_direct(const GemmShape& shape, DType dtype) {
     return std::nullopt;
 }
 
+std::optional<std::string> why_not_split(const Hardware& hardware, const GemmShape& shape, DType dtype) {
+    // Each product may be off by 2^-16, which fast mode's bound allows only in a long sum.
+    constexpr std::int64_t least_terms = 160;
+    const std::int64_t inputs = std::reduce(shape.source_channels.begin(), shape.source_channels.end()) / shape.groups;
+    if (!hardware.hopper || dtype != DType::float32 ||
+        inputs * shape.window.rows.taps * shape.window.columns.taps < least_terms) {
+        return text("needs Hopper, and float32 sums of at least ", least_terms, " terms");
+    }
+    return std::nullopt;
+}
+
 } // namespace
 
 std::optional<std::string> why_no_gemm(GemmEngine engine, const Hardware& hardware, const Problem& problem,
@@ -69,7 +80,7 @@ std::optional<std::string> why_no_gemm(GemmEngine engine, const Hardware& hardwa
         if (problem.options.mode == Mode::exact) {
             return "tensor cores keep no order";
         }
-        if (dtype == DType::float32 && !problem.options.allow_tf32) {
+        if (dtype == DType::float32 && !problem.options.allow_tf32 && engine != GemmEngine::split) {
             return "TF32 was not asked for";
         }
         if ((engine == GemmEngine::warpgroup || engine == GemmEngine::patch) &&
@@ -96,11 +107,14 @@ std::optional<std::string> why_no_gemm(GemmEngine engine, const Hardware& hardwa
     if (engine == GemmEngine::patch) {
         return why_not_patch(shape, problem.options.sparse);
     }
+    if (engine == GemmEngine::split) {
+        return why_not_split(hardware, shape, dtype);
+    }
     return engine == GemmEngine::direct ? why_not_direct(shape, dtype) : std::nullopt;
 }
 
 GemmEngine best_engine(const Hardware& hardware, const Problem& problem, const GemmShape& shape) {
-    for (const GemmEngine engine : {GemmEngine::patch, GemmEngine::warpgroup, GemmEngine::warp}) {
+    for (const GemmEngine engine : {GemmEngine::patch, GemmEngine::warpgroup, GemmEngine::warp, GemmEngine::split}) {
         if (!why_no_gemm(engine, hardware, problem, shape)) {
             return engine;
         }
@@ -126,7 +140,7 @@ Gemm::Gemm(CudaPlan& plan, const Problem& problem, const GemmShape& shape, GemmE
         shape, dtype, engine == GemmEngine::patch ? DepthOrder::whole_steps : depth_order(problem.options.mode));
 
     params_.tiles = pixel_tiles(shape, problem.options.sparse);
-    params_.tiles.in_patches |= engine == GemmEngine::patch;
+    params_.tiles.in_patches |= engine == GemmEngine::patch || shape.box_bytes > 0;
     const Tiling tiling = choose_tiling({.engine = engine,
                                          .hardware = hardware,
                                          .shape = shape,
@@ -162,35 +176,18 @@ Gemm::Gemm(CudaPlan& plan, const Problem& problem, const GemmShape& shape, GemmE
             plan.reserve_scratch(tiling.splits * size.pixels() * params_.padded_channels * std::int64_t{sizeof(float)});
     }
 
-    const std::int64_t padded_filters = std::int64_t{shape.groups} * tiling.filter_tiles * tiling.kernel.filters;
-    biases_offset_ = padded_filters * depth.steps * step_bytes;
-    const WeightPacking layout{.order = shape.weight_order,
-                               .dtype = dtype,
-                               .rounds_to_tf32 = dtype == DType::float32 && engine != GemmEngine::fma,
-                               .swaps_pairs = dtype == DType::float32 && engine == GemmEngine::fma,
-                               .groups = shape.groups,
-                               .group_filters = shape.group_filters,
-                               .filter_tiles = tiling.filter_tiles,
-                               .tile_filters = tiling.kernel.filters,
-                               .steps = depth.steps};
-    const auto pack = [layout, pieces = upload_table(device, depth.weights), biases = biases_offset_](
-                          const Launch& launch, const Tensor& weight, const Tensor& bias, void* packed) {
-        WeightPacking packing = layout;
-        packing.weight = data_of(weight);
-        packing.bias = bias ? channel_view_of(bias) : ImageView();
-        packing.pieces = pieces.data<WeightPiece>();
-        packing.weights = static_cast<char*>(packed);
-        packing.biases = reinterpret_cast<float*>(packing.weights + biases);
-        launch_weight_packing(launch, packing);
-    };
-    weights_ = {plan, problem, shape.weight, shape.bias, biases_offset_ + padded_filters * std::int64_t{sizeof(float)},
-                pack};
+    weights_ = {plan,
+                problem,
+                shape,
+                depth,
+                {.rounds_to_tf32 = dtype == DType::float32 && engine != GemmEngine::fma && engine != GemmEngine::split,
+                 .swaps_pairs = dtype == DType::float32 && engine == GemmEngine::fma,
+                 .tile_filters = tiling.kernel.filters}};
 }
 
 GemmParams Gemm::bind(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const {
     GemmParams params = params_;
-    params.weights = reinterpret_cast<const char*>(weights_.get(launch, inputs, arguments));
-    params.biases = reinterpret_cast<const float*>(params.weights + biases_offset_);
+    std::tie(params.weights, params.biases) = weights_.get(launch, inputs, arguments);
     params.sums = sums_ ? scratch_at<float>(arguments, *sums_) : nullptr;
 
     return params;

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "cuda/gemm/depth.hpp"
-#include "cuda/packed_weights.hpp"
+#include "cuda/gemm/tiled_weights.hpp"
 #include "cuda/pixel_work.hpp"
 
 namespace convoy::cuda {
@@ -38,8 +37,7 @@ private:
 
     GemmParams params_{};
     Tensor depth_pieces_;
-    PackedWeights weights_;
-    std::int64_t biases_offset_ = 0;
+    TiledWeights weights_;
     std::optional<std::int64_t> sums_;
     const void* kernel_ = nullptr;
     int blocks_ = 0, threads_ = 0, shared_bytes_ = 0;

@@ -16,6 +16,7 @@ enum class GemmEngine {
     patch,     ///< As `warpgroup`, for dense windows at stride 1; see conv_patch_hopper.cu
     warpgroup, ///< Hopper's wgmma: float16 and bfloat16
     warp,      ///< mma: float16, and from sm_80 on bfloat16 and TF32
+    split,     ///< mma at the accuracy of float32, from sm_80 on; see split_engine.cuh
     fma,       ///< Float32 multiply-adds in the order of the depth, for true float32 and exact mode
 };
 
@@ -151,6 +152,9 @@ struct WeightPacking {
     DType dtype;
     bool rounds_to_tf32;
     bool swaps_pairs; ///< As `FmaEngine` reads float32.
+    /// Deals each 32 filters so that a lane's sums, of `SumFragments`, are those of 8 adjacent ones. A last 16 give
+    /// it 4.
+    bool deals_filters;
 
     const WeightPiece* pieces;
     std::int32_t groups, group_filters, filter_tiles, tile_filters, steps;

@@ -6,6 +6,12 @@
 namespace convoy::cuda {
 namespace {
 
+__device__ int dealt_filter(int row, int tile_filters) {
+    const int first = row / 32 * 32;
+    const int lane = row % 8 / 2;
+    return first + (tile_filters - first < 32 ? lane % 2 * 8 + lane / 2 * 4 : lane * 8) + row % 32 / 8 * 2 + row % 2;
+}
+
 /// A block packs one step of one tile of filters, and a thread one piece at a time.
 template <class T>
 __global__ void __launch_bounds__(gemm_threads) pack_weights(const __grid_constant__ WeightPacking p) {
@@ -16,7 +22,8 @@ __global__ void __launch_bounds__(gemm_threads) pack_weights(const __grid_consta
     await_earlier_kernels();
     const WeightPiece piece = p.pieces[(std::int64_t{group} * p.steps + step) * step_pieces + index];
     for (int row = threadIdx.x / step_pieces; row < p.tile_filters; row += gemm_threads / step_pieces) {
-        const int group_filter = filter_block % p.filter_tiles * p.tile_filters + row;
+        const int group_filter = filter_block % p.filter_tiles * p.tile_filters +
+                                 (p.deals_filters ? dealt_filter(row, p.tile_filters) : row);
         const int filter = group * p.group_filters + group_filter;
         const bool exists = group_filter < p.group_filters;
         const std::int64_t first = p.order.offset(filter, piece);
@@ -46,6 +53,6 @@ void launch_weight_packing(const Launch& launch, const WeightPacking& packing) {
     start(launch, kernel, {packing.groups * packing.filter_tiles * packing.steps, gemm_threads}, packing);
 }
 
-template void launch_pixels<float>(const Launch&, const SumsFormula&, const PixelTarget&, bool);
+template void launch_pixels<float>(const Launch&, const SumsFormula&, const MaskedTarget&, bool);
 
 } // namespace convoy::cuda

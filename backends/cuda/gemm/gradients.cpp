@@ -84,8 +84,8 @@ BiasGradient::BiasGradient(CudaPlan& plan, const TensorDesc& gradient)
     }
 }
 
-void BiasGradient::run(const Launch& launch, const Arguments& arguments, const PixelRows& gradient,
-                       const Tensor& output) const {
+void BiasGradient::run(const Launch& launch, const Arguments& arguments, const PixelRows& gradient, TypedData output,
+                       std::int64_t stride) const {
     ChannelSums task{.rows = {const_cast<char*>(gradient.data), dtype_},
                      .row_count = size_.pixels(),
                      .row_stride = gradient.pixel_bytes / size_of(dtype_),
@@ -98,8 +98,8 @@ void BiasGradient::run(const Launch& launch, const Arguments& arguments, const P
         task.row_count = task.runs();
         task.row_stride = task.channels;
     }
-    task.sums = data_of(output);
-    task.sum_channel_stride = output.strides()[0];
+    task.sums = output;
+    task.sum_channel_stride = stride;
     launch_tasks<float>(launch, task, task.channels);
 }
 

@@ -49,10 +49,15 @@ private:
     std::int64_t sums_ = 0;
 };
 
+/// Sums each channel over all the pixels.
 class BiasGradient {
 public:
     BiasGradient(CudaPlan& plan, const TensorDesc& gradient);
-    void run(const Launch& launch, const Arguments& arguments, const PixelRows& gradient, const Tensor& output) const;
+    void run(const Launch& launch, const Arguments& arguments, const PixelRows& gradient, const Tensor& output) const {
+        run(launch, arguments, gradient, data_of(output), output.strides()[0]);
+    }
+    void run(const Launch& launch, const Arguments& arguments, const PixelRows& gradient, TypedData output,
+             std::int64_t stride) const;
 
 private:
     DType dtype_;

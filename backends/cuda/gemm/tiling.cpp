@@ -28,6 +28,7 @@ EngineCosts costs_of(GemmEngine engine, std::int32_t step_depth) {
     case GemmEngine::patch: return {{150, 2.9}, {320, 2.9}, {1840, 5.2}, {6740, 10.8}, 2110};
     case GemmEngine::warpgroup: return {{600, 2.5}, {700, 3}, {600, 12}, {4000, 25}};
     case GemmEngine::fma: return {{14 * depth, 1.3 * depth}, {24 * depth, 1.5 * depth}, {600, 12}, {4000, 25}};
+    case GemmEngine::split: return {{800, 7}, {1200, 10}, {600, 12}, {4000, 25}};
     default: return {{600, 5}, {900, 6}, {600, 12}, {4000, 25}};
     }
 }
@@ -49,6 +50,8 @@ int shared_bytes_of(const TilingRequest& request, int stages, int filters) {
     const int pipeline =
         request.engine == GemmEngine::patch
             ? patch_weight_stages(filters) * filters * step_bytes + 2 * Halo::of(request.shape.window).bytes()
+        : request.shape.box_bytes > 0
+            ? stages * filters * step_bytes + request.shape.box_bytes
             : std::min(request.hardware.architecture >= 80 ? stages : 2, request.steps) * stage_bytes(filters);
     return std::max(pipeline, tile_pixels * sums_pitch(filters) * int{sizeof(float)});
 }

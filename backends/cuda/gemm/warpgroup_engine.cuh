@@ -24,12 +24,15 @@ namespace convoy::cuda {
 #define CONVOY_SUMS_96 CONVOY_SUMS_80, CONVOY_EIGHT_SUMS(40)
 #define CONVOY_SUMS_112 CONVOY_SUMS_96, CONVOY_EIGHT_SUMS(48)
 #define CONVOY_SUMS_128 CONVOY_SUMS_112, CONVOY_EIGHT_SUMS(56)
-#define CONVOY_WGMMA(N, type)                                                                                          \
-    asm volatile("wgmma.mma_async.sync.aligned.m64n" #N "k16.f32." type "." type                                       \
-                 " {" CONVOY_NAMES_##N "}, %0, %1, 1, 1, 1, 0, 0;" : "+l"(a), "+l"(b), CONVOY_SUMS_##N)
+#define CONVOY_WGMMA(N, depth_and_types, transposes)                                                                   \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n" #N depth_and_types                                                \
+                 " {" CONVOY_NAMES_##N "}, %0, %1, 1, 1, 1" transposes ";" : "+l"(a), "+l"(b), CONVOY_SUMS_##N)
+// A float stands for TF32.
 #define CONVOY_WGMMA_OF_WIDTH(N)                                                                                       \
     template <class T> __device__ __forceinline__ void wgmma(float (&d)[N / 2], std::uint64_t a, std::uint64_t b) {    \
-        if constexpr (std::is_same_v<T, Float16>) { CONVOY_WGMMA(N, "f16"); } else { CONVOY_WGMMA(N, "bf16"); }        \
+        if constexpr (std::is_same_v<T, Float16>) { CONVOY_WGMMA(N, "k16.f32.f16.f16", ", 0, 0"); }                    \
+        else if constexpr (std::is_same_v<T, BFloat16>) { CONVOY_WGMMA(N, "k16.f32.bf16.bf16", ", 0, 0"); }            \
+        else { CONVOY_WGMMA(N, "k8.f32.tf32.tf32", ""); }                                                              \
     }
 CONVOY_WGMMA_OF_WIDTH(16)
 CONVOY_WGMMA_OF_WIDTH(32)

@@ -226,6 +226,9 @@ __global__ void __launch_bounds__(most_tile_threads, Generates ? 3 : 4) gather(c
     TileWeights weights{p.weights.offset, p.rows.backward ? tile.sources : tile.results};
     clear_padding(p.sources);
     await_earlier_kernels();
+    if (p.sparse.is_sparse() && !has_dirty_pixels(p, tile)) {
+        return;
+    }
 
     if constexpr (Generates) {
         move_pixels<T, true>(p.hidden, tile.image, tile.results, 0);
@@ -254,7 +257,8 @@ __global__ void __launch_bounds__(most_tile_threads, Generates ? 3 : 4) gather(c
         gather_by_fma<T>(p, tile, weights);
         __syncthreads();
     }
-    move_pixels<T, false>(p.results, tile.image, tile.results, tile.first_slab);
+    p.sparse.is_sparse() ? publish_pixels<T>(p, tile)
+                         : move_pixels<T, false>(p.results, tile.image, tile.results, tile.first_slab);
 }
 
 } // namespace

@@ -36,20 +36,25 @@ public:
 
     /// For the kernel's gradient, `results` is the output's gradient and `kernel` is written.
     void run(const Launch& launch, const Arguments& arguments, const ImageView& sources, const ImageView& results,
-             const KernelView& kernel, const ImageView& bias = {}) const {
+             const KernelView& kernel, const ImageView& bias = {}, const PixelTarget& sparse = {}) const {
         TileParams params = tiling_.params();
         bind(params.sources, sources);
         bind(params.results, results);
         params.bias = bias;
+        params.sparse = sparse;
         params.weights.view = problem_.weights;
         params.weights.view.data = copy_bytes_ > 0 ? scratch_at<void>(arguments, copy_offset_) : kernel.image.data;
+        const ImageSize size = problem_.shape.kernel();
+        const std::int64_t last =
+            params.weights.view.offset({size.images - 1, size.height - 1, size.width - 1}, size.channels - 1);
+        params.weights.end = static_cast<const char*>(params.weights.view.data) + (last + 1) * size_of(problem_.dtype);
         const bool writes = problem_.job == TileJob::kernel_gradient;
         if (copy_bytes_ > 0 && !writes) {
-            copy_image(launch, kernel.image, params.weights.view, problem_.shape.kernel());
+            copy_image(launch, kernel.image, params.weights.view, size);
         }
         tiling_.start(launch, params);
         if (copy_bytes_ > 0 && writes) {
-            copy_image(launch, params.weights.view, kernel.image, problem_.shape.kernel());
+            copy_image(launch, params.weights.view, kernel.image, size);
         }
     }
 
@@ -65,7 +70,7 @@ private:
 class ForwardPlan final : public CudaPlan {
 public:
     ForwardPlan(Device& device, const Problem& problem, const StoredKernelTiles& tiles)
-        : CudaPlan(device, problem), recipe_(device, problem), tiles_(tiles) {
+        : CudaPlan(device, problem), recipe_(device, problem), work_(*this, problem), tiles_(tiles) {
         keep_constants(problem);
         tiles_.reserve(*this);
     }
@@ -73,17 +78,19 @@ public:
 private:
     void run(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const override {
         const InvolutionFormula views = recipe_.bind(inputs);
-        tiles_.run(launch, arguments, views.input, view_of(arguments.outputs[0]), views.kernel, views.bias);
+        tiles_.run(launch, arguments, views.input, view_of(arguments.outputs[0]), views.kernel, views.bias,
+                   work_.begin(launch, arguments));
     }
 
     InvolutionRecipe recipe_;
+    PixelWork work_;
     StoredKernelTiles tiles_;
 };
 
 class FusedPlan final : public CudaPlan {
 public:
     FusedPlan(Device& device, const Problem& problem, const TileProblem& tiled, const Tiling& tiling)
-        : CudaPlan(device, problem), tiling_(tiling) {
+        : CudaPlan(device, problem), work_(*this, problem), tiling_(tiling) {
         keep_constant(problem, 0);
         keep_constant(problem, FusedInvolution2d::hidden_index);
         const TileParams& p = tiling.params();
@@ -118,12 +125,14 @@ private:
         bind(params.sources, view_of(inputs[0]));
         bind(params.hidden, view_of(inputs[FusedInvolution2d::hidden_index]));
         bind(params.results, view_of(arguments.outputs[0]));
+        params.sparse = work_.begin(launch, arguments);
         const std::byte* packed = weights_.get(launch, inputs, arguments);
         params.generator.weights = packed;
         params.generator.biases = reinterpret_cast<const float*>(packed + biases_offset_);
         tiling_.start(launch, params);
     }
 
+    PixelWork work_;
     Tiling tiling_;
     std::int64_t biases_offset_ = 0;
     PackedWeights weights_;
@@ -192,8 +201,8 @@ private:
 };
 
 Offer offer_tiles(Device& device, const Problem& problem, bool on_tensor_cores) {
-    if (problem.options.sparse) {
-        return Offer::decline("dense only");
+    if (problem.options.sparse && (problem.options.mode == Mode::exact || too_many_pixels(problem.outputs[0]))) {
+        return Offer::decline("publishes parts of pixels, of up to 2^31");
     }
     if (needs_double(problem)) {
         return Offer::decline("no float64");
@@ -203,7 +212,8 @@ Offer offer_tiles(Device& device, const Problem& problem, bool on_tensor_cores) 
                       .shape = involution_shape(problem),
                       .dtype = problem.inputs[0].dtype,
                       .on_tensor_cores = on_tensor_cores,
-                      .planar = is_planar(problem.inputs[0])};
+                      .planar = is_planar(problem.inputs[0]),
+                      .sparse = problem.options.sparse};
     if (problem.op.name() == Involution2dBackward::op_name) {
         if (auto plan = std::make_shared<BackwardPlan>(device, problem, tiled); plan->has_tiles()) {
             return plan;

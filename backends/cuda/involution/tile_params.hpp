@@ -80,6 +80,7 @@ struct WeightBox {
     enum class Run { channels, columns, pixels };
 
     ImageView view;
+    const char* end; ///< Of the tensor's last element.
     std::int32_t offset;
     std::int32_t channel_pitch, row_pitch, column_pitch;
     Run run;
@@ -111,6 +112,9 @@ struct TileParams {
 
     PixelBox hidden;
     PackedGenerator generator; ///< Without weights unless the kernel is generated.
+
+    /// In a sparse run, tiles without a dirty pixel are skipped, and the others publish their dirty pixels.
+    PixelTarget sparse;
 };
 
 const void* gather_kernel(bool generates, DType dtype);

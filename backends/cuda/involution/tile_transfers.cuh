@@ -4,6 +4,7 @@
 
 #include "cuda/gemm/shared_memory.cuh"
 #include "cuda/involution/tile_params.hpp"
+#include "cuda/publish_piece.cuh"
 
 namespace convoy::cuda {
 
@@ -127,6 +128,41 @@ __device__ __forceinline__ void move_pixels(const PixelBox& box, std::int32_t im
     }
 }
 
+__device__ __forceinline__ const std::uint32_t* dirty_row(const TileParams& p, const Tile& tile, std::int32_t row) {
+    const ImageSize& size = p.sparse.size;
+    return p.sparse.dirty + (tile.image * size.height + tile.results.rows.first + row) * size.mask_words();
+}
+
+/// For the whole block to call.
+__device__ __forceinline__ bool has_dirty_pixels(const TileParams& p, const Tile& tile) {
+    const std::int32_t first = tile.results.columns.first, last = first + tile.results.columns.count - 1;
+    std::uint32_t any = 0;
+    for (std::int32_t row = threadIdx.x; row < tile.results.rows.count; row += blockDim.x) {
+        for (std::int32_t word = first / 32; word <= last / 32; ++word) {
+            any |= (dirty_row(p, tile, row)[word] & ~0U << max(first - word * 32, 0)) << max(word * 32 + 31 - last, 0);
+        }
+    }
+    return __syncthreads_or(any != 0) != 0;
+}
+
+template <class T> __device__ __forceinline__ void publish_pixels(const TileParams& p, const Tile& tile) {
+    const PixelBox& box = p.results;
+    for (int index = threadIdx.x; index < box.planes.value() * box.pixels; index += blockDim.x) {
+        std::int32_t pixel = index;
+        const std::int32_t plane = box.planes.split(pixel);
+        std::int32_t row = pixel;
+        const std::int32_t offset = box.columns.split(row), column = tile.results.columns.first + offset;
+        const ChannelRange slab = channels_from(box, tile.first_slab + plane / slab_planes<T>);
+        const std::int32_t within = plane % slab_planes<T> * piece_elements<T>;
+        if (row < tile.results.rows.count && offset < tile.results.columns.count && within < slab.count &&
+            (dirty_row(p, tile, row)[column / 32] >> column % 32 & 1) != 0) {
+            publish_piece<T>(p.sparse, {tile.image, tile.results.rows.first + row, column}, slab.first + within,
+                             shared_at<uint4>(box.offset + plane * box.plane_bytes + pixel * piece_bytes),
+                             slab.count - within);
+        }
+    }
+}
+
 /// A slab of one pixel, from the offset of its first piece.
 template <class T>
 __device__ __forceinline__ void read_slab(const PixelBox& box, std::int32_t place, float (&values)[slab_channels]) {
@@ -164,10 +200,15 @@ public:
     /// Where the first weight lies in shared memory.
     __device__ std::int32_t origin() const { return box_.offset + misalignment(corner_); }
 
-    /// A run's first piece begins before it, though within the allocation, which is aligned.
+    /// A run's first piece begins before it, though within the allocation, which is aligned. An asynchronous copy reads
+    /// whole pieces, so the tensor's last one goes another way.
     __device__ void start_loading() const {
         for_each_piece([&](char* piece, std::int32_t place, std::int32_t offset) {
-            copy_once(shared_address(tile_memory) + place, piece, smaller(bytes_ - offset, +piece_bytes));
+            if (piece + piece_bytes <= box_.end) {
+                copy_once(shared_address(tile_memory) + place, piece, smaller(bytes_ - offset, +piece_bytes));
+            } else {
+                copy_unaligned(shared_address(tile_memory) + place, piece, smaller(bytes_ - offset, +piece_bytes));
+            }
         });
     }
 

@@ -16,6 +16,7 @@ struct TileProblem {
     bool planar;       ///< Whether the images are NCHW, which only steers the choice of tiles.
     ImageView weights; ///< Its strides. Either its channels or its columns are adjacent.
     std::int32_t hidden_channels = 0;
+    bool sparse = false;
 };
 
 /// Whether the tile kernels can move a kernel tensor with these strides.

@@ -97,7 +97,9 @@ std::vector<Target> Answers::bounds(const Variant& variant) {
         expected_, key_of(variant), [&] { return case_.oracle(values(variant), variant.data != Data::reals); });
     const std::vector<Placement> outputs = variant.place_outputs(case_);
     require(outputs.size() == expected.size(), "the op has ", outputs.size(), " outputs, the oracle ", expected.size());
-    const double accumulator = epsilon_of(variant.precision == Precision::f64 ? DType::float64 : DType::float32);
+    // An op on 8-bit pictures computes in float32 whatever the variant.
+    const bool in_double = variant.precision == Precision::f64 && case_.inputs[0].dtype != DType::uint8;
+    const double accumulator = epsilon_of(in_double ? DType::float64 : DType::float32);
     const double product = variant.precision == Precision::tf32 ? tf32_product_error : 0;
     const double storage = epsilon_of(dtype_of(variant.precision));
 

@@ -58,6 +58,12 @@ void PixelSet::add_readers(const PixelSet& changed, const Reads& reads, std::siz
     }
 }
 
+void PixelSet::add_readers(const PixelSet& changed, const SampledPixels& sampled) {
+    for (const auto& [output, input] : sampled) {
+        flags_[output] |= changed.flags_[input];
+    }
+}
+
 HostTensor PixelSet::mask() const {
     const std::int64_t words = (shape_[2] + 31) / 32;
     HostTensor bits(DType::uint32, {shape_[0], shape_[1], words});

@@ -23,6 +23,7 @@ public:
 
     /// Adds each pixel that reads one of `changed`, which belong to that input.
     void add_readers(const PixelSet& changed, const Reads& reads, std::size_t input);
+    void add_readers(const PixelSet& changed, const SampledPixels& sampled);
 
     /// As a change mask.
     HostTensor mask() const;

@@ -24,7 +24,7 @@ public:
           staged_thresholds_(trial.arena, {TensorDesc::contiguous(DType::float32, {shape_[0]})}, nan_byte,
                              "thresholds"),
           counter_(trial.arena, {TensorDesc::contiguous(DType::int64, {shape_[0]})}, poison_byte, "the counter"),
-          dirty_(shape_) {
+          sampled_(trial.tested.samples ? trial.tested.samples(trial.values) : SampledPixels()), dirty_(shape_) {
         Changes changes{{}, marks_.tensor(), staged_thresholds_.tensor(), counts_ ? counter_.tensor() : Tensor()};
         const std::vector<CaseInput>& inputs = trial.tested.inputs;
         for (std::size_t input = 0; input < inputs.size() && !trial.tested.finds_changes; ++input) {
@@ -75,7 +75,11 @@ private:
             const Pattern own = random_.chance(share) ? pattern : Pattern::none;
             const PixelSet changed(trial_.tested.inputs[input].shape, own, random_);
             masks_[index].write(changed.mask());
-            dirty_.add_readers(changed, trial_.tested.reads, input);
+            if (input == 0 && trial_.tested.samples) {
+                dirty_.add_readers(changed, sampled_);
+            } else {
+                dirty_.add_readers(changed, trial_.tested.reads, input);
+            }
         }
     }
 
@@ -257,6 +261,7 @@ private:
 
     std::vector<double> settled_; ///< What the refresh gave.
     std::vector<double> before_, thresholds_;
+    SampledPixels sampled_;
     PixelSet dirty_;
 };
 

@@ -5,7 +5,7 @@
 namespace convoy::cases {
 
 Trial::Trial(Arena& memory, Answers& answers, const Variant& chosen, std::shared_ptr<const Plan> plan)
-    : arena(memory), tested(answers.tested()), variant(chosen),
+    : arena(memory), tested(answers.tested()), variant(chosen), values(answers.values(chosen)),
       targets(answers.targets(chosen)), call{std::move(plan)} {
     arena.reset();
     Arguments& arguments = call.arguments;

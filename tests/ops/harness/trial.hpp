@@ -15,6 +15,7 @@ struct Trial {
     Arena& arena;
     const Case& tested;
     Variant variant;
+    const std::vector<Array>& values;
     const std::vector<Target>& targets;
     Call call;
     std::vector<Staged> inputs, outputs;

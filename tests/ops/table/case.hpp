@@ -49,6 +49,9 @@ CaseInput extreme_input(Shape shape);
 /// ignored.
 using Reads = std::function<std::vector<std::int64_t>(std::size_t input, std::size_t axis, std::int64_t output)>;
 
+/// Pairs of an output pixel and a pixel of the first input that it samples. Both count through the batch in row order.
+using SampledPixels = std::vector<std::pair<std::int64_t, std::int64_t>>;
+
 struct Case {
     std::string name; ///< Unique in its family. It seeds the inputs.
     std::shared_ptr<const Op> op;
@@ -63,6 +66,10 @@ struct Case {
     std::vector<Data> data = {Data::reals, Data::integers, Data::specials};
     /// Each kernel runs it in every precision and mode, and not in a seeded sample of them.
     bool thorough = false;
+    /// Set when the inputs' values, and not `reads`, say what is read of the first.
+    std::function<SampledPixels(const std::vector<Array>& inputs)> samples;
+    /// Its sums round even on whole numbers, so kernels that add in another order differ in the last bit.
+    bool always_rounds = false;
 };
 
 struct Family {
@@ -70,6 +77,8 @@ struct Family {
     std::vector<Case> (*cases)();
     /// Layers too large for an oracle, which the suite "large" and the benchmarks run. May be null.
     std::vector<Case> (*large_cases)() = nullptr;
+    /// Batches past 2^31 elements, whose width is a multiple of 32 so that a mask can be filled by bytes. May be null.
+    std::vector<Case> (*huge_cases)() = nullptr;
 };
 
 const std::vector<Family>& families();

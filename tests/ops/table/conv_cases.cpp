@@ -96,6 +96,20 @@ Layers geometries() {
     return all;
 }
 
+/// Thin layers that are large enough for a square of 8 by 8 pixels whose windows touch no border.
+Layers inner_tiles() {
+    Layers layers = {
+        {.channels = {8}, .filters = 16, .size = {35, 34}, .stride = 2},
+        {.channels = {16}, .filters = 3, .size = {20, 52}, .kernel = {2, 5}, .stride = {1, 3}},
+        {.channels = {8, 16, 5}, .filters = 4, .size = {19, 20}, .dilation = 2},
+        {.channels = {8}, .filters = 64, .size = {17, 18}, .activation = swish, .residual = true},
+    };
+    for (const std::int64_t channels : {8, 16, 24, 32, 40, 64, 72, 128}) {
+        layers.push_back({.channels = {channels}, .filters = 2, .size = {17, 18}});
+    }
+    return layers;
+}
+
 Layers groupings() {
     Layers layers = {
         {{6}, 4, {11, 9}, {3, 2}, 2, {2, 1}, Padding2d(1), {2, 1}, 2},
@@ -198,7 +212,8 @@ std::vector<Case> cases_of(const std::vector<Layers>& lists) {
 } // namespace
 
 std::vector<Case> conv_cases() {
-    return cases_of({channel_edges(), pixel_edges(), geometries(), groupings(), joins(), epilogues(), random_layers()});
+    return cases_of({channel_edges(), pixel_edges(), geometries(), inner_tiles(), groupings(), joins(), epilogues(),
+                     random_layers()});
 }
 
 std::vector<Case> large_conv_cases() {
@@ -206,6 +221,7 @@ std::vector<Case> large_conv_cases() {
         {{7}, 32, {270, 481}, 3, 1, 1, {}, 1, 1, true, relu},
         {{32}, 32, {270, 481}, 3, 1, 1, {}, 1, 1, true, relu},
         {{32}, 14, {135, 241}, 3, 5},
+        {{2}, 3, {701, 700}, 3, 9},
         {{3}, 32, {417, 415}, 3, 2, 2},
         {{64}, 64, {151, 153}, 3, 3, 1, {}, 1, 1, true, leaky, true},
         {{64}, 128, {151, 153}, 3, 4, 2},
@@ -216,6 +232,9 @@ std::vector<Case> large_conv_cases() {
         {{16}, 96, {143, 193}, 1, 4},
         {{40}, 47, {127, 191}, 3, 3, 1, {}, 1, 1, true, {}, true, relu},
         {{72}, 110, {127, 95}, 3, 5, 1, {}, 2, 1, true, leaky, true},
+        {{48}, 80, {97, 131}, {3, 5}, 3, 1, Padding2d(0, 3, 2, 1), 1, 1, true, relu, true},
+        {{24}, 112, {131, 97}, 1, 5, 1, {}, 1, 1, true, {}, true, relu},
+        {{256}, 384, {39, 37}, 3, 9, 1, {}, 1, 1, true, leaky, true},
         {awkward_channels(), 123, {87, 87}, 3, 1, 1, {}, 1, 1, true, relu},
         {{24, 40, 96}, 70, {128, 128}, 3, 3},
         {.channels = {128}, .filters = 128, .size = {57, 55}, .batch = 8, .groups = 4},
@@ -223,6 +242,15 @@ std::vector<Case> large_conv_cases() {
         depthwise(48, {287, 385}, 3, 2, 2),
         depthwise(272, {37, 49}, 5, 1, 8),
     }});
+}
+
+std::vector<Case> huge_conv_cases() {
+    const ConvLayer full{.channels = {32}, .filters = 32, .size = {1025, 1024}, .batch = 66};
+    ConvLayer pointwise = full;
+    pointwise.kernel = 1;
+    ConvLayer depthwise = full;
+    depthwise.groups = 32;
+    return {conv_case(full), conv_case(pointwise), conv_case(depthwise)};
 }
 
 } // namespace convoy::cases

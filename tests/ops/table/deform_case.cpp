@@ -140,6 +140,17 @@ SampledInputs inputs_of(const AggregateLayer& layer, const Array* inputs) {
     return {inputs, inputs + 1, inputs + (layer.packing == Packing::separate ? 2 : 1)};
 }
 
+template <class Layer> void add_oracles(Case& made, const Layer& layer) {
+    const Sampling sampling = sampling_of(layer);
+    made.oracle = [=](const std::vector<Array>& inputs, bool whole) {
+        return std::vector{sampled_forward(sampling, inputs_of(layer, inputs.data()), whole)};
+    };
+    made.reads = [](std::size_t /*input*/, std::size_t /*axis*/, std::int64_t output) { return std::vector{output}; };
+    made.samples = [=](const std::vector<Array>& inputs) {
+        return sampled_pixels(sampling, inputs_of(layer, inputs.data()));
+    };
+}
+
 /// The gradient of each of the forward's inputs, from the backward op's inputs.
 using AllGradients = std::function<std::vector<Expected>(const std::vector<Array>& inputs, bool whole)>;
 
@@ -227,9 +238,7 @@ Case deform_case(const DeformLayer& layer) {
     if (conv.bias) {
         made.inputs.push_back(plain.inputs[2]);
     }
-    made.oracle = [=](const std::vector<Array>& inputs, bool whole) {
-        return std::vector{sampled_forward(sampling, inputs_of(layer, inputs.data()), whole)};
-    };
+    add_oracles(made, layer);
     return made;
 }
 
@@ -251,9 +260,7 @@ Case aggregate_case(const AggregateLayer& layer) {
     if (!packed) {
         made.inputs.push_back(mask_input(sampling, image, layer.offsets, layer.float32_fields));
     }
-    made.oracle = [=](const std::vector<Array>& inputs, bool whole) {
-        return std::vector{sampled_forward(sampling, inputs_of(layer, inputs.data()), whole)};
-    };
+    add_oracles(made, layer);
     if (static_cast<float>(static_cast<int>(2 * layer.scale)) != 2 * layer.scale) {
         made.data = {Data::reals};
     }

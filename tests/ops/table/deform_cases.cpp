@@ -79,6 +79,11 @@ std::vector<DeformLayer> deform_layers() {
     layers.push_back({{{64}, 16, {12, 13}}, 4});
     layers.push_back({{{64}, 32, {4, 5}, 3, 1, 1, {}, 1, 2}, 4});
     layers.push_back({{{1280}, 80, {2, 2}, 3, 1, 1, {}, 1, 80}, 80});
+    layers.push_back({.conv = {{128}, 8, {19, 11}, 3, 2}, .offset_groups = 2, .offsets = Offsets::normal});
+    layers.push_back({{{64}, 8, {18, 26}, {2, 3}, 1, 1, Padding2d(0, 2, 1, 0), 2}});
+    layers.push_back({{{64}, 8, {9, 1}, 3, 2}});
+    layers.push_back({{{64}, 8, {1, 9}, 3, 2}});
+    layers.push_back({.conv = {{64}, 4, {20, 30}}, .offsets = Offsets::converging});
     layers.push_back({.conv = {{8}, 8, {20, 21}, 3, 2}, .offsets = Offsets::converging});
     layers.push_back({.conv = {{64}, 8, {12, 12}}, .offset_groups = 2, .offsets = Offsets::converging});
     return layers;
@@ -109,6 +114,9 @@ std::vector<AggregateLayer> aggregate_layers() {
         {16, 32, {5, 7}, separate},
         {2, 16, {33, 35}},
         {1, 8, {1, 700}},
+        {2, 32, {9, 1}, padded, 2},
+        {2, 32, {1, 9}, padded, 2},
+        {.groups = 3, .width = 64, .size = {20, 3}, .packing = separate, .padding = 0},
         {.groups = 2, .width = 32, .size = {6, 7}, .remove_center = true},
         {.groups = 3, .size = {6, 5}, .packing = separate, .kernel = {3, 5}, .scale = 0.5F, .remove_center = true},
         {.groups = 2, .size = {7, 7}, .kernel = 5, .scale = 1.5F, .remove_center = true},
@@ -202,6 +210,10 @@ std::vector<Case> conv_backward_cases() {
                                      {{5, 4, 3}, 6, {7, 8}, 3, 2, 2, {}, 1, 2},
                                      {{3, 5}, 8, {5, 5}, 3, 1, 1, {}, 1, 8},
                                      {{40}, 40, {9, 10}, 3, 2, 2, {}, 1, 40, true, relu},
+                                     {{13}, 13, {11, 12}, 5, 3, 1, {}, 1, 13, true, leaky},
+                                     {{16}, 16, {21, 19}, {3, 2}, 2, {2, 3}, Padding2d(1, 0), {2, 1}, 16, false},
+                                     {{3}, 8, {17, 18}, 8, 1, 8, 0},
+                                     {{8}, 8, {13, 14}, 3, 1, {4, 2}, {}, {6, 2}},
                                      {{1280}, 80, {2, 2}, 3, 1, 1, {}, 1, 80},
                                      {Shape(64, 1), 3, {3, 4}}};
     for (const auto& more : {geometries(), channel_edges(), pixel_edges()}) {
@@ -235,6 +247,7 @@ std::vector<Case> large_conv_backward_cases() {
         {{128}, 256, {29, 31}, 3, 2, 2, {}, 1, 1, false, leaky},
         {{24, 24, 24, 24, 118}, 192, {48, 48}, 1, 2},
         {{16}, 16, {130, 140}},
+        {{48}, 48, {57, 55}, 3, 2, 1, {}, 1, 48},
         // The general kernel sums its blocks of pixels in two rounds.
         {{160}, 168, {69, 69}}};
     return cases_of(layers, [](const auto& layer) { return conv_backward_case(layer); });

@@ -6,7 +6,6 @@
 #include <convoy/ops/detect_changes.hpp>
 #include <convoy/ops/elementwise.hpp>
 #include <convoy/ops/pointwise.hpp>
-#include <convoy/ops/rms_threshold.hpp>
 
 #include <algorithm>
 #include <array>
@@ -126,35 +125,6 @@ Case detect_case(const Shape& shape, Index radius, std::optional<DType> dtype = 
     return made;
 }
 
-double sampled_rms(const Array& images, Index n) {
-    const Shape& shape = images.shape;
-    const Index step = RmsThreshold::sample_step(shape);
-    double squares = 0;
-    double finite = 0;
-    for (Index sample = 0; sample < RmsThreshold::samples; ++sample) {
-        const Index element = sample * step % (shape[1] * shape[2] * shape[3]);
-        const Index pixel = element / shape[1];
-        const double value = images.at(n, element % shape[1], pixel / shape[3], pixel % shape[3]);
-        squares += std::isfinite(value) ? value * value : 0;
-        finite += std::isfinite(value) ? 1 : 0;
-    }
-    return finite > 0 ? std::sqrt(squares / finite) : 0;
-}
-
-Case rms_case(const Shape& shape) {
-    return {.name = "rms " + shape_name(shape),
-            .op = std::make_shared<RmsThreshold>(),
-            .inputs = {extreme_input(shape), {.shape = {shape[0]}, .specials = {}, .dtype = DType::float32}},
-            .oracle = [](const std::vector<Array>& inputs, bool /*whole*/) {
-                Expected expected{inputs[1].shape};
-                for (Index n = 0; n < expected.shape[0]; ++n) {
-                    const double threshold = inputs[1].values[n] * sampled_rms(inputs[0], n);
-                    expected.elements.push_back({threshold, 64 * std::abs(threshold)});
-                }
-                return std::vector{expected};
-            }};
-}
-
 void add_binaries(std::vector<Case>& cases) {
     using enum BinaryKind;
     const Shape image{2, 11, 3, 33};
@@ -237,10 +207,6 @@ std::vector<Case> pointwise_cases() {
         detect_case({2, 40, 6, 31}, 1),
         detect_case({37, 8, 1, 1}, 2),
         detect_case({0, 3, 4, 4}, 1),
-        rms_case({3, 7, 9, 11}),
-        rms_case({2, 16, 23, 31}),
-        rms_case({1, 1, 1, 1}),
-        rms_case({33, 8, 2, 2}),
     };
     for (const DType dtype : floating_types) {
         cases.push_back(over_whole_range(copy_case({1, 19, 3, 33}, dtype)));
@@ -263,6 +229,16 @@ std::vector<Case> large_pointwise_cases() {
         copy_case({4, 255, 76, 77}, DType::float32),
         detect_case({1, 7, 1080, 1920}, 0),
         detect_case({3, 3, 576, 770}, 3, DType::float16),
+    };
+}
+
+std::vector<Case> huge_pointwise_cases() {
+    const Shape image{66, 32, 1025, 1024};
+    return {
+        binary_case(BinaryKind::multiply, image, {66, 32, 1, 1}, image),
+        activate_case({ActivationKind::leaky_relu, 0.125F}, image),
+        copy_case(image),
+        detect_case(image, 0),
     };
 }
 

@@ -2,6 +2,7 @@
 
 #include <convoy/core/error.hpp>
 #include <convoy/ops/reduce.hpp>
+#include <convoy/ops/softmax.hpp>
 
 #include <algorithm>
 #include <array>
@@ -74,6 +75,31 @@ Case reduce_case(ReduceKind kind, const Shape& shape, const std::vector<std::siz
     return made;
 }
 
+Case softmax_case(const Shape& shape, std::size_t axis) {
+    Case made{.name = text("softmax ", shape_name(shape), " along ", axis),
+              .op = std::make_shared<Softmax>(SoftmaxOptions{axis}),
+              .inputs = {{shape}},
+              .always_rounds = true};
+    made.oracle = [=](const std::vector<Array>& inputs, bool /*whole*/) {
+        const auto& values = inputs[0].values;
+        const std::int64_t length = shape[axis];
+        const std::int64_t step = element_count({shape.begin() + std::ptrdiff_t(axis) + 1, shape.end()});
+        Expected expected{shape};
+        for (std::int64_t position = 0; position < std::ssize(values); ++position) {
+            const std::int64_t first = position - position / step % length * step;
+            double sum = 0;
+            for (std::int64_t index = 0; index < length; ++index) {
+                sum += std::exp(values[first + index * step]);
+            }
+            // The additions, and above and below the line a difference of up to 6 and its exponential.
+            const double share = std::exp(values[position]) / sum;
+            expected.elements.push_back({share, static_cast<double>(length + 24) * share});
+        }
+        return std::vector{expected};
+    };
+    return made;
+}
+
 } // namespace
 
 std::vector<Case> reduce_cases() {
@@ -88,6 +114,10 @@ std::vector<Case> reduce_cases() {
         reduce_case(sum, {}, {}),
         reduce_case(sum, {3, 0, 2}, {1}),
         reduce_case(maximum, {0, 3, 2, 2}, {1}),
+        softmax_case({2, 5, 3, 7}, 1),
+        softmax_case({2, 33, 3, 5}, 1),
+        softmax_case({1, 2, 9, 100}, 3),
+        softmax_case({32, 3}, 0),
     };
     for (const ReduceKind kind : {sum, mean, root_mean_square, product, minimum, maximum}) {
         cases.push_back(reduce_case(kind, {2, 11, 3, 33}, {1}));
@@ -101,6 +131,11 @@ std::vector<Case> large_reduce_cases() {
         reduce_case(ReduceKind::root_mean_square, {2, 64, 151, 153}, {2, 3}),
         reduce_case(ReduceKind::maximum, {2, 64, 151, 153}, {1}),
     };
+}
+
+std::vector<Case> huge_reduce_cases() {
+    const Shape image{66, 32, 1025, 1024};
+    return {reduce_case(ReduceKind::sum, image, {1}), softmax_case(image, 1)};
 }
 
 } // namespace convoy::cases

@@ -97,6 +97,16 @@ std::optional<Call> prepare_with(std::string_view kernel, const Op& op, const st
     return call;
 }
 
+bool has_exact_mode(const Device& device) { return !device.name().starts_with("vulkan"); }
+
+Call prepare_reference(const Op& op, const std::vector<Input>& inputs, const std::vector<Tensor>& outputs) {
+    if (has_exact_mode(outputs[0].device())) {
+        return prepare(op, inputs, outputs, std::nullopt, {Mode::exact});
+    }
+    const std::optional<Call> general = prepare_with("general", op, inputs, outputs, {});
+    return general ? *general : prepare(op, inputs, outputs); // Which says why it is refused.
+}
+
 std::vector<Input> resident_inputs(Stream& stream, const Case& tested, const Variant& variant) {
     Random random(tested.name);
     std::vector<Input> inputs;

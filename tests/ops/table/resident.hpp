@@ -19,6 +19,10 @@ std::optional<Call> prepare_with(std::string_view kernel, const Op& op, const st
                                  const std::vector<Tensor>& outputs, PlanOptions options,
                                  std::optional<Changes> changes = std::nullopt);
 
+bool has_exact_mode(const Device& device);
+/// What other kernels are compared with: exact mode, or the general kernel on a device without it.
+Call prepare_reference(const Op& op, const std::vector<Input>& inputs, const std::vector<Tensor>& outputs);
+
 /// A case's inputs: constants on the host, and the rest on the stream's device.
 std::vector<Input> resident_inputs(Stream& stream, const Case& tested, const Variant& variant);
 std::vector<Tensor> poisoned_outputs(Stream& stream, const Case& tested, const Variant& variant);

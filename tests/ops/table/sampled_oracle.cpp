@@ -204,6 +204,21 @@ void pass_through_activation(const Activation& activation, const Array& output, 
 
 } // namespace
 
+SampledPixels sampled_pixels(const Sampling& sampling, const SampledInputs& inputs) {
+    const Shape& image = inputs.image->shape;
+    const Shape output = output_shape(sampling, inputs);
+    SampledPixels pairs;
+    for_each_sample(sampling, inputs, [&](const Reading& at, std::int64_t channel) {
+        if (channel == at.group * (image[1] / sampling.offset_groups)) {
+            for (const Corner& corner : at.corners) {
+                pairs.emplace_back((at.n * output[2] + at.y) * output[3] + at.x,
+                                   (at.n * image[2] + corner.y) * image[3] + corner.x);
+            }
+        }
+    });
+    return pairs;
+}
+
 Expected sampled_forward(const Sampling& sampling, const SampledInputs& inputs, bool whole) {
     Sums output(output_shape(sampling, inputs));
     for_each_sample(sampling, inputs, [&](const Reading& at, std::int64_t channel) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/table/oracle.hpp"
+#include "ops/table/case.hpp"
 
 /// The oracle of the deformable ops and of every convolution's gradients. A plain convolution is the case in which
 /// each tap reads one pixel.
@@ -36,6 +36,7 @@ struct SampledGradients {
     Expected image, offset, mask, weight, bias;
 };
 
+SampledPixels sampled_pixels(const Sampling& sampling, const SampledInputs& inputs);
 Expected sampled_forward(const Sampling& sampling, const SampledInputs& inputs, bool whole);
 /// `output` is the forward's, and is read only with an activation.
 SampledGradients sampled_backward(const Sampling& sampling, const SampledInputs& inputs, Array gradient,

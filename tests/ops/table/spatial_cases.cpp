@@ -249,4 +249,13 @@ std::vector<Case> large_spatial_cases() {
     };
 }
 
+std::vector<Case> huge_spatial_cases() {
+    return {
+        pool_case({66, 32, 1025, 1024}, {PoolKind::max, 3, 1, 1}),
+        upsample_case({66, 32, 513, 512}, 2),
+        shuffle_case("space to depth", {66, 32, 1026, 1024}, Shuffle2d::space_to_depth(32, 2).options()),
+        concat_case({8, 24}, 66, {1025, 1024}),
+    };
+}
+
 } // namespace convoy::cases

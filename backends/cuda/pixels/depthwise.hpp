@@ -1,7 +1,7 @@
 #pragma once
 
 #include "common/pixel_formulas.hpp"
-#include "cuda/pixel_target.hpp"
+#include "cuda/pixels/shares.hpp"
 
 namespace convoy::cuda {
 
@@ -32,13 +32,24 @@ struct DepthwisePacking {
 
 struct DepthwiseParams {
     ImageView input;
-    const float* packed;
+    StagedConstants packed;
     std::int32_t padded_channels;
     Window window;
     ConvEpilogue epilogue;
 };
 
-/// Keeps the exact order, so it serves both modes.
-void launch_depthwise(const Launch& launch, const DepthwiseParams& params, const PixelTarget& target);
+// Both keep the exact order, so they serve both modes.
+
+/// For any layout and window.
+void launch_depthwise(const Launch& launch, const DepthwiseParams& params, const MaskedTarget& target);
+
+/// For aligned channels-last inputs, and numbered views throughout.
+struct PackedDepthwiseParams {
+    PixelShares shares;
+    DepthwiseParams layer;
+};
+
+/// Null when there is none for a window so wide.
+const void* packed_depthwise_kernel(DType dtype, std::int32_t column_taps);
 
 } // namespace convoy::cuda

@@ -1,0 +1,328 @@
+// Dense deformable convolution in float16. The box of input that most of a patch's samples fall in enters shared memory
+// once for each step's worth of channels. Each warp blends its own 16 pixels from there into registers, which wgmma
+// reads. A sample that leaves the box is read from global memory.
+
+#include "cuda/deform/deform_loader.cuh"
+#include "cuda/gemm/barriers.cuh"
+#include "cuda/gemm/warp_engine.cuh"
+#include "cuda/gemm/wgmma_from_registers.cuh"
+
+namespace convoy::cuda {
+namespace {
+
+/// A warp's samples for one step: of each piece a lane holds two channels, for the rows `lane / 4` and 8 below.
+struct StepSamples {
+    std::uint32_t fragments[step_pieces / 2][4];
+
+    __device__ __forceinline__ std::uint32_t& at(int piece, int half) {
+        return fragments[piece / 2][piece % 2 * 2 + half];
+    }
+};
+
+template <class T, int Filters> class RegisterEngine {
+public:
+    using Storage = T;
+    static constexpr int filters = Filters;
+    static constexpr int resident_blocks = Filters <= 128 ? 2 : 1;
+
+    __device__ __forceinline__ void start(const float* biases) { sums_.start(biases); }
+
+    __device__ __forceinline__ void multiply(StepSamples& samples, std::uint32_t weights) {
+        pin(sums_.values);
+        pin(samples.fragments);
+        asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+#pragma unroll
+        for (int piece = 0; piece < step_pieces; piece += 2) {
+            wgmma<T>(sums_.values, samples.fragments[piece / 2], weights_descriptor(weights) + piece);
+        }
+        asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+    }
+
+    __device__ __forceinline__ void await(StepSamples& samples) {
+        asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+        pin(sums_.values);
+        pin(samples.fragments);
+    }
+
+    __device__ __forceinline__ void store(float* sums) const {
+        sums_.template store<sums_pitch(Filters)>(sums + threadIdx.x / 32 * 16 * sums_pitch(Filters));
+    }
+
+private:
+    SumFragments<Filters> sums_;
+};
+
+/// The sample of row `lane % 16` of a warp. Half of the lanes hold an even step's, and the rest the next one's.
+struct BoxSample {
+    static constexpr std::int32_t outside = -1, far = -2;
+
+    std::int32_t place; ///< Of its top left corner in the box, or one of the above.
+    HalfBlend blend;
+};
+
+__device__ __forceinline__ HalfBlend from_lane(const HalfBlend& blend, int lane) {
+    return {__shfl_sync(all_lanes, blend.top, lane), __shfl_sync(all_lanes, blend.bottom, lane)};
+}
+
+/// For a step's worth of channels, from `piece` on.
+class BoxSampler {
+public:
+    __device__ __forceinline__ BoxSampler(const DeformSources& sources, const TileRow* rows, std::uint32_t box,
+                                          const DepthPiece& piece)
+        : sources_(sources), rows_(rows), box_(box), group_(held(std::int32_t{piece.source})),
+          channel_bytes_(held(piece.channel_bytes)),
+          displacements_(sources.sampled, own_pixel().image >= 0 ? own_pixel() : rows[0].pixel, group_) {}
+
+    __device__ __forceinline__ static uint4* zeros() {
+        __shared__ __align__(step_bytes) uint4 pixel[step_pieces];
+        return pixel;
+    }
+
+    /// A thread keeps to one piece of one column.
+    __device__ __forceinline__ void start_loading_box() const {
+        const SampledImage& sampled = sources_.sampled;
+        const Window& window = sampled.field.layout.window;
+        const SampleBox& box = sources_.box;
+        const Pixel corner = box_corner();
+        const int piece = threadIdx.x % step_pieces * piece_bytes;
+        const std::int32_t column = corner.column + threadIdx.x / step_pieces;
+        const std::uint32_t height = is_inside(window.columns, column) ? window.rows.input : 0;
+        const std::int64_t pitch = std::int64_t{sampled.image.pixel_bytes} * window.columns.input;
+        const char* source = channels() + piece + (corner.image * window.rows.input + corner.row) * pitch +
+                             std::int64_t{column} * sampled.image.pixel_bytes;
+        std::uint32_t target = box_ + threadIdx.x * piece_bytes;
+        const auto for_each_row = [&](auto copy) {
+#pragma unroll 1
+            for (int row = corner.row; row < corner.row + box.height; ++row, target += box.pitch, source += pitch) {
+                static_cast<std::uint32_t>(row) < height ? copy() : store_shared(target, {});
+            }
+        };
+        if (threadIdx.x < box.width * step_pieces) {
+            is_aligned(source) ? for_each_row([&] { copy_once(target, source); })
+                               : for_each_row([&] { copy_unaligned(target, source, piece_bytes); });
+        }
+    }
+
+    __device__ __forceinline__ RawDisplacement<Float16> read(int tap) const {
+        return displacements_.read(min(tap, sources_.sampled.field.layout.taps - 1));
+    }
+
+    __device__ __forceinline__ BoxSample place(int tap, RawDisplacement<Float16> raw) const {
+        const Displacement by = raw.decoded(sources_.sampled.field);
+        const Bilinear<float> at = located(own_pixel(), tap, by);
+        const Pixel corner = box_corner();
+        const std::uint32_t row = at.row - corner.row, column = at.column - corner.column;
+        const bool near = row < sources_.box.height - 1 && column < sources_.box.width - 1;
+        return {!at.inside() ? BoxSample::outside
+                : near       ? static_cast<std::int32_t>(row * sources_.box.pitch + column * step_bytes)
+                             : BoxSample::far,
+                HalfBlend::of(
+                    {{at.weight(0, by.mask), at.weight(1, by.mask), at.weight(2, by.mask), at.weight(3, by.mask)}})};
+    }
+
+    /// Row r reads piece `i ^ r` in turn i, so that eight rows never meet in a bank, wherever their samples lie.
+    __device__ __forceinline__ void gather(const BoxSample& sample, int first_lane, StepSamples& samples) const {
+        const int lane = threadIdx.x % 32;
+        const std::uint32_t turn = lane % 8 * piece_bytes, nowhere = shared_address(zeros()) + turn;
+        const std::int32_t place = __shfl_sync(all_lanes, sample.place, first_lane + lane % 16);
+        const std::uint32_t top = place >= 0 ? box_ + place + lane / 16 * step_bytes + turn : nowhere;
+        const std::uint32_t bottom = place >= 0 ? top + sources_.box.pitch : nowhere;
+        const HalfBlend blends[] = {from_lane(sample.blend, first_lane + lane / 4),
+                                    from_lane(sample.blend, first_lane + lane / 4 + 8)};
+#pragma unroll
+        for (int i = 0; i < step_pieces; ++i) {
+            std::uint32_t upper[4], lower[4];
+            load_matrices(upper, top ^ i * piece_bytes);
+            load_matrices(lower, bottom ^ i * piece_bytes);
+#pragma unroll
+            for (int half = 0; half < 2; ++half) {
+                samples.at(i, half) =
+                    blends[half].of_pairs({upper[half], upper[2 + half], lower[half], lower[2 + half]});
+            }
+        }
+#pragma unroll
+        for (int bit = 1; bit < step_pieces; bit *= 2) {
+            const bool swaps = (lane / 4 & bit) != 0;
+#pragma unroll
+            for (int i = 0; i < 2 * step_pieces; ++i) {
+                if (const int piece = i / 2; (piece & bit) == 0) {
+                    const std::uint32_t first = samples.at(piece, i % 2), second = samples.at(piece | bit, i % 2);
+                    samples.at(piece, i % 2) = swaps ? second : first;
+                    samples.at(piece | bit, i % 2) = swaps ? first : second;
+                }
+            }
+        }
+    }
+
+    /// Eight lanes blend each far sample, four samples at a time, and pass them on through shared memory.
+    __device__ __forceinline__ void gather_far(const BoxSample& sample, int first_lane, int tap,
+                                               StepSamples& samples) const {
+        __shared__ uint4 blended[gemm_threads];
+        const int lane = threadIdx.x % 32;
+        const std::uint32_t far_rows = __ballot_sync(all_lanes, sample.place == BoxSample::far) >> first_lane & 0xffff;
+#pragma unroll 1
+        for (int done = 0; done < __popc(far_rows); done += 4) {
+            const std::uint32_t row = __fns(far_rows, 0, done + lane / 8 + 1);
+            const HalfBlend blend = from_lane(sample.blend, first_lane + row % 16);
+            if (row < 16) {
+                const SampledImage& sampled = sources_.sampled;
+                const Pixel pixel = rows_[threadIdx.x / 32 * 16 + row].pixel;
+                const Displacement by = GroupDisplacements<Float16>(sampled, pixel, group_)[tap];
+                uint4 values[bilinear_corners];
+                Corners::of(sampled, pixel.image, located(pixel, tap, by))
+                    .load_any(channels() + lane % 8 * piece_bytes, sampled.image.pixel_bytes, piece_bytes, values);
+                blended[threadIdx.x] = blend(values);
+            }
+            __syncwarp();
+#pragma unroll
+            for (int half = 0; half < 2; ++half) {
+                const int own = lane / 4 + half * 8;
+                const std::uint32_t slot = __popc(far_rows & (1U << own) - 1) - done;
+                if ((far_rows >> own & 1) != 0 && slot < 4) {
+                    const auto* words = reinterpret_cast<const std::uint32_t*>(blended + threadIdx.x - lane + slot * 8);
+#pragma unroll
+                    for (int i = 0; i < step_pieces; ++i) {
+                        samples.at(i, half) = words[i * 4 + lane % 4];
+                    }
+                }
+            }
+            __syncwarp();
+        }
+    }
+
+private:
+    __device__ __forceinline__ Pixel own_pixel() const { return rows_[threadIdx.x / 32 * 16 + threadIdx.x % 16].pixel; }
+
+    __device__ __forceinline__ Pixel box_corner() const {
+        const Window& window = sources_.sampled.field.layout.window;
+        const Pixel first = rows_[0].pixel;
+        return {first.image, tap_position(window.rows, first.row, 0) - sources_.box.margin,
+                tap_position(window.columns, first.column, 0) - sources_.box.margin};
+    }
+
+    __device__ __forceinline__ const char* channels() const {
+        return sources_.sampled.image.data + group_ * sources_.group_bytes + channel_bytes_;
+    }
+
+    __device__ __forceinline__ Bilinear<float> located(Pixel pixel, std::int32_t tap, Displacement by) const {
+        const Window& window = sources_.sampled.field.layout.window;
+        const std::int32_t tap_column = sources_.sampled.inner_taps.split(tap);
+        return locate(tap_position(window.rows, pixel.row, tap), tap_position(window.columns, pixel.column, tap_column),
+                      pixel.image < 0 ? NAN : by.dy, by.dx, window.rows.input, window.columns.input);
+    }
+
+    const DeformSources& sources_;
+    const TileRow* rows_;
+    std::uint32_t box_;
+    std::int32_t group_, channel_bytes_;
+    GroupDisplacements<Float16> displacements_;
+};
+
+/// The copy engine brings each step's weights to one of two stages, at the request of thread 0.
+template <int Bytes> class WeightStages {
+public:
+    __device__ __forceinline__ WeightStages(char* shared, const TileSteps& steps) : first_(shared_address(shared)) {
+        if (threadIdx.x == 0) {
+            state().weights = steps.weights;
+            state().steps = steps.count;
+            for (StageBarriers& stage : state().barriers) {
+                stage.start(1, gemm_threads / 32);
+            }
+        }
+        request(0);
+    }
+
+    __device__ __forceinline__ std::uint32_t await(std::uint32_t step) const {
+        await_phase(filled(step), step / 2 % 2);
+        return first_ + step % 2 * Bytes;
+    }
+
+    __device__ __forceinline__ void request(std::uint32_t step) const {
+        if (threadIdx.x == 0 && step < state().steps) {
+            await_phase(filled(step) + 8, step / 2 % 2 ^ 1);
+            arrive_expecting(filled(step), Bytes);
+            asm volatile(
+                "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(
+                    first_ + step % 2 * Bytes),
+                "l"(advanced(state().weights, step, Bytes)), "n"(Bytes), "r"(filled(step))
+                : "memory");
+        }
+        __syncwarp();
+    }
+
+    __device__ __forceinline__ static void release(std::uint32_t step) {
+        arrive_if(threadIdx.x % 32 == 0, filled(step) + 8);
+    }
+
+private:
+    /// In shared memory, since the sums leave no registers for it.
+    struct State {
+        StageBarriers barriers[2];
+        const char* weights;
+        std::uint32_t steps;
+    };
+
+    __device__ __forceinline__ static State& state() {
+        __shared__ State one;
+        return one;
+    }
+    __device__ __forceinline__ static std::uint32_t filled(std::uint32_t step) {
+        return shared_address(&state().barriers[step % 2]);
+    }
+
+    std::uint32_t first_;
+};
+
+/// The box follows the weights' stages. It is loaded for each run of steps that goes through the taps.
+struct BoxPipeline {
+    using Sources = DeformSources;
+    static constexpr int stages = 2;
+    static constexpr int threads = gemm_threads;
+    static constexpr int resident_blocks = 2;
+
+    template <class Engine>
+    __device__ __forceinline__ static void run(Engine& engine, const DeformSources& sources, const TileRow* rows,
+                                               char* shared, const TileSteps& steps) {
+        constexpr int weights_bytes = Engine::filters * step_bytes;
+        const WeightStages<weights_bytes> weights(shared, steps);
+        if (threadIdx.x < step_pieces) {
+            BoxSampler::zeros()[threadIdx.x] = {};
+        }
+        const int odd = threadIdx.x / 16 % 2;
+#pragma unroll 1
+        for (int step = 0; step < steps.count;) {
+            const DepthPiece piece = steps.pieces[step * step_pieces];
+            const BoxSampler sampler(sources, rows, shared_address(shared) + stages * weights_bytes, piece);
+            int tap = held(sources.tap_of(piece));
+            const int end = held(min(sources.sampled.field.layout.taps, tap + steps.count - step));
+            RawDisplacement<Float16> raw = sampler.read(tap + odd);
+            sync_workers();
+            sampler.start_loading_box();
+            end_copy_group();
+            BoxSample sample = sampler.place(tap + odd, raw);
+            raw = sampler.read(tap + 2 + odd);
+            await_copy_groups<0>();
+            sync_workers();
+#pragma unroll 1
+            for (int first_lane = 0; tap < end; ++tap, ++step, first_lane ^= 16) {
+                StepSamples samples;
+                sampler.gather(sample, first_lane, samples);
+                sampler.gather_far(sample, first_lane, tap, samples);
+                engine.multiply(samples, weights.await(step));
+                weights.request(step + 1);
+                if (first_lane != 0) {
+                    sample = sampler.place(tap + 1 + odd, raw);
+                    raw = sampler.read(tap + 3 + odd);
+                }
+                engine.await(samples);
+                weights.release(step);
+            }
+        }
+    }
+};
+
+} // namespace
+
+GemmKernels patch_deform_kernels() { return gemm_kernels<RegisterEngine, Float16, BoxPipeline, 64, 128, 256>(); }
+
+} // namespace convoy::cuda

@@ -1,0 +1,10 @@
+#pragma once
+
+#include <convoy/core/device.hpp>
+
+namespace convoy::cuda {
+
+/// Between tensors of one type and layout that have no gaps.
+Offer offer_packed_copy(Device& device, const Problem& problem);
+
+} // namespace convoy::cuda

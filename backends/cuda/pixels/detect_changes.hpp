@@ -1,0 +1,11 @@
+#pragma once
+
+#include "cuda/pixels/shares.hpp"
+
+namespace convoy::cuda {
+
+/// `target` is the published frame, and has no masks to grow. `differing` is scratch of a mask's size.
+void launch_detect_changes(const Launch& launch, const ImageView& frame, const MaskedTarget& target,
+                           std::uint32_t* differing, const DeviceReach& growth, bool in_double);
+
+} // namespace convoy::cuda
