@@ -7,6 +7,9 @@
 #ifdef CONVOY_WITH_CUDA
 #include "cuda/cuda_backend.hpp"
 #endif
+#ifdef CONVOY_WITH_VULKAN
+#include "vulkan/vulkan_backend.hpp"
+#endif
 
 #include <array>
 
@@ -21,10 +24,21 @@ std::shared_ptr<Device> open_cuda([[maybe_unused]] int index) {
 #endif
 }
 
+std::shared_ptr<Device> open_vulkan([[maybe_unused]] int index) {
+#ifdef CONVOY_WITH_VULKAN
+    return vulkan::open_device(index);
+#else
+    fail(ErrorKind::unavailable,
+         "this build has no Vulkan backend; install the Vulkan headers and glslang, and rebuild");
+#endif
+}
+
 } // namespace
 
 std::span<const Backend> builtin_backends() {
-    static const std::array backends = {Backend{"cuda", open_cuda}, Backend{"cpu", cpu::open_device}};
+    // "auto" never gets past the CPU: Vulkan lacks exact mode and gradients, and its device may be a software one.
+    static const std::array backends = {Backend{"cuda", open_cuda}, Backend{"cpu", cpu::open_device},
+                                        Backend{"vulkan", open_vulkan}};
     return backends;
 }
 

@@ -1,0 +1,127 @@
+#include "vulkan/commands.hpp"
+
+namespace convoy::vulkan {
+namespace {
+
+constexpr std::size_t word_bytes = sizeof(std::uint32_t);
+constexpr std::size_t work_list_words = 4;
+/// No device asks more of a uniform buffer's offset.
+constexpr std::size_t parameter_alignment = 256;
+
+void write_words(VkCommandBuffer buffer, const Block& block, std::size_t offset,
+                 const std::vector<std::uint32_t>& words) {
+    constexpr std::size_t most_at_once = 65536 / word_bytes;
+    for (std::size_t first = 0; first < words.size(); first += most_at_once) {
+        vk().CmdUpdateBuffer(buffer, block.buffer.get(), offset + first * word_bytes,
+                             std::min(words.size() - first, most_at_once) * word_bytes, &words[first]);
+    }
+}
+
+void write_barrier(VkCommandBuffer buffer, VkPipelineStageFlags from, VkAccessFlags written, VkPipelineStageFlags to,
+                   VkAccessFlags used) {
+    const VkMemoryBarrier barrier{VK_STRUCTURE_TYPE_MEMORY_BARRIER, nullptr, written, used};
+    vk().CmdPipelineBarrier(buffer, from, to, 0, 1, &barrier, 0, nullptr, 0, nullptr);
+}
+
+} // namespace
+
+void write_barrier(VkCommandBuffer buffer, bool for_host) {
+    constexpr VkPipelineStageFlags stages =
+        VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_DRAW_INDIRECT_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT;
+    constexpr VkAccessFlags writes = VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_TRANSFER_WRITE_BIT;
+    constexpr VkAccessFlags reads = VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_UNIFORM_READ_BIT |
+                                    VK_ACCESS_INDIRECT_COMMAND_READ_BIT | VK_ACCESS_TRANSFER_READ_BIT;
+    write_barrier(buffer, stages, writes, for_host ? +VK_PIPELINE_STAGE_HOST_BIT : stages,
+                  for_host ? +VK_ACCESS_HOST_READ_BIT : reads | writes);
+}
+
+void Commands::clear() {
+    dispatches_.clear();
+    words_.clear();
+    work_lists_.clear();
+}
+
+std::int32_t Commands::add_work_list(std::int32_t height) {
+    work_lists_.insert(work_lists_.end(), {0, static_cast<std::uint32_t>(height), 1, 0});
+    return static_cast<std::int32_t>(work_lists_.size() / work_list_words) - 1;
+}
+
+Commands& Commands::dispatch(VkPipeline pipeline, const Grid& grid) {
+    words_.resize(portable::round_up(words_.size(), parameter_alignment / word_bytes));
+    dispatches_.push_back({pipeline, grid, static_cast<std::uint32_t>(words_.size() * word_bytes)});
+    return *this;
+}
+
+Commands& Commands::operator<<(float value) { return *this << portable::bit_cast<std::uint32_t>(value); }
+Commands& Commands::operator<<(const void* address) {
+    return *this << number_of(address) << (number_of(address) >> 32);
+}
+Commands& Commands::operator<<(const portable::TypedData& data) { return *this << data.data << data.dtype; }
+
+Commands& Commands::operator<<(const portable::ImageView& image) {
+    const bool has_quads = image.channel_stride == 1 &&
+                           (image.image_stride | image.row_stride | image.column_stride) % 4 == 0 &&
+                           number_of(image.data) % (4 * size_of(image.dtype)) == 0;
+    return *this << image.data << image.dtype << image.image_stride << image.channel_stride << image.row_stride
+                 << image.column_stride << has_quads;
+}
+
+Commands& Commands::operator<<(const portable::JoinedImages& joined) {
+    for (int part = 0; part < joined.count; ++part) {
+        *this << joined.images[part] << joined.first_channel[part] << joined.first_channel[part + 1];
+    }
+    return *this;
+}
+
+Commands& Commands::operator<<(const portable::ImageSize& size) {
+    return *this << size.images << size.channels << size.height << size.width;
+}
+
+Commands& Commands::operator<<(const Window& window) {
+    for (const WindowAxis& axis : {window.rows, window.columns}) {
+        *this << axis.input << axis.taps << axis.stride << axis.dilation << axis.padding << axis.padding_after;
+    }
+    return *this;
+}
+
+Commands& Commands::operator<<(const Activation& activation) {
+    return *this << activation.kind << activation.alpha << activation.beta;
+}
+
+std::int64_t Commands::bytes() const {
+    return static_cast<std::int64_t>((words_.size() + work_lists_.size()) * word_bytes) + parameter_bytes;
+}
+
+void Commands::write_parameters(VkCommandBuffer buffer, const Block& block) const {
+    write_words(buffer, block, 0, words_);
+}
+
+void Commands::write_dispatches(VkCommandBuffer buffer, const Block& block, VkPipelineLayout layout,
+                                VkDescriptorSet set) const {
+    const std::size_t lists = words_.size() * word_bytes + parameter_bytes;
+    write_words(buffer, block, lists, work_lists_);
+    for (const Dispatch& each : dispatches_) {
+        const Grid& grid = each.grid;
+        if (&each == dispatches_.data()) {
+            write_barrier(buffer);
+        } else {
+            write_barrier(buffer, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, VK_ACCESS_SHADER_WRITE_BIT,
+                          VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT |
+                              (grid.follows_list ? VK_PIPELINE_STAGE_DRAW_INDIRECT_BIT : 0),
+                          VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT |
+                              (grid.follows_list ? VK_ACCESS_INDIRECT_COMMAND_READ_BIT : 0));
+        }
+        const std::size_t list = lists + std::max(grid.work_list, 0) * work_list_words * word_bytes;
+        const std::uint64_t list_address = block.address + (grid.work_list < 0 ? 0 : list);
+        vk().CmdBindPipeline(buffer, VK_PIPELINE_BIND_POINT_COMPUTE, each.pipeline);
+        vk().CmdBindDescriptorSets(buffer, VK_PIPELINE_BIND_POINT_COMPUTE, layout, 0, 1, &set, 1, &each.parameters);
+        vk().CmdPushConstants(buffer, layout, VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof list_address, &list_address);
+        if (grid.follows_list) {
+            vk().CmdDispatchIndirect(buffer, block.buffer.get(), list);
+        } else {
+            vk().CmdDispatch(buffer, std::min(grid.width, most_groups), grid.height, 1);
+        }
+    }
+}
+
+} // namespace convoy::vulkan

@@ -1,0 +1,243 @@
+#include "vulkan/hardware.hpp"
+
+#include <convoy/core/error.hpp>
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <vector>
+
+namespace convoy::vulkan {
+namespace {
+
+Api load_api() {
+    void* loader = dlopen("libvulkan.so.1", RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+    Api api{};
+    api.find = loader != nullptr ? reinterpret_cast<PFN_vkGetInstanceProcAddr>(dlsym(loader, "vkGetInstanceProcAddr"))
+                                 : nullptr;
+    if (api.find == nullptr) {
+        fail(ErrorKind::unavailable, "the Vulkan loader, libvulkan.so.1, is not installed");
+    }
+    const VkApplicationInfo application{
+        .sType = VK_STRUCTURE_TYPE_APPLICATION_INFO, .pEngineName = "Convoy", .apiVersion = VK_API_VERSION_1_2};
+    const VkInstanceCreateInfo info{.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO, .pApplicationInfo = &application};
+    const auto create = reinterpret_cast<PFN_vkCreateInstance>(api.find(nullptr, "vkCreateInstance"));
+    if (const VkResult result = create(&info, nullptr, &api.instance); result == VK_ERROR_INCOMPATIBLE_DRIVER) {
+        fail(ErrorKind::unavailable, "no Vulkan driver is installed");
+    } else if (result != VK_SUCCESS) {
+        fail(ErrorKind::unavailable, "cannot start Vulkan: error ", result);
+    }
+    bool complete = true;
+#define CONVOY_LOAD(name)                                                                                              \
+    api.name = reinterpret_cast<PFN_vk##name>(api.find(api.instance, "vk" #name));                                     \
+    complete &= api.name != nullptr;
+    CONVOY_VULKAN_FUNCTIONS(CONVOY_LOAD)
+#undef CONVOY_LOAD
+    if (!complete) {
+        fail(ErrorKind::unavailable, "the Vulkan loader is older than Vulkan 1.2");
+    }
+    return api;
+}
+
+/// For the calls that give a count, and then the items.
+template <class Item, class Query> std::vector<Item> listed(const Query& query, const Item& blank = {}) {
+    std::uint32_t count = 0;
+    query(&count, nullptr);
+    std::vector<Item> items(count, blank);
+    if (count > 0) {
+        query(&count, items.data());
+    }
+    items.resize(count);
+    return items;
+}
+
+VkPhysicalDevice find_device(int index) {
+    auto devices = listed<VkPhysicalDevice>([](std::uint32_t* count, VkPhysicalDevice* items) {
+        vk().EnumeratePhysicalDevices(vk().instance, count, items);
+    });
+    std::vector<VkPhysicalDevice> ordered;
+    for (const auto type :
+         {VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU, VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU,
+          VK_PHYSICAL_DEVICE_TYPE_VIRTUAL_GPU, VK_PHYSICAL_DEVICE_TYPE_OTHER, VK_PHYSICAL_DEVICE_TYPE_CPU}) {
+        for (VkPhysicalDevice device : devices) {
+            VkPhysicalDeviceProperties properties{};
+            vk().GetPhysicalDeviceProperties(device, &properties);
+            if (properties.deviceType == type) {
+                ordered.push_back(device);
+            }
+        }
+    }
+    if (index >= std::ssize(ordered)) {
+        fail(ErrorKind::unavailable, "there is no Vulkan device ", index, " among the ", ordered.size(), " here");
+    }
+    return ordered[index];
+}
+
+std::uint32_t compute_family(VkPhysicalDevice physical) {
+    const auto families = listed<VkQueueFamilyProperties>([&](std::uint32_t* count, VkQueueFamilyProperties* items) {
+        vk().GetPhysicalDeviceQueueFamilyProperties(physical, count, items);
+    });
+    for (std::uint32_t family = 0; family < families.size(); ++family) {
+        if ((families[family].queueFlags & VK_QUEUE_COMPUTE_BIT) != 0) {
+            return family;
+        }
+    }
+    fail(ErrorKind::unavailable, "the device has no compute queue");
+}
+
+#ifdef CONVOY_KHR_MATRICES
+constexpr const char* matrix_extension = VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME;
+constexpr VkPhysicalDeviceCooperativeMatrixFeaturesKHR no_matrix_features{
+    VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR};
+constexpr VkCooperativeMatrixPropertiesKHR blank_shape{VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR};
+constexpr const char* shape_query = "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR";
+
+bool has_our_types(const VkCooperativeMatrixPropertiesKHR& shape) {
+    return shape.AType == VK_COMPONENT_TYPE_FLOAT16_KHR && shape.CType == VK_COMPONENT_TYPE_FLOAT32_KHR &&
+           shape.ResultType == shape.CType && shape.scope == VK_SCOPE_SUBGROUP_KHR;
+}
+#else
+constexpr const char* matrix_extension = VK_NV_COOPERATIVE_MATRIX_EXTENSION_NAME;
+constexpr VkPhysicalDeviceCooperativeMatrixFeaturesNV no_matrix_features{
+    VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_NV};
+constexpr VkCooperativeMatrixPropertiesNV blank_shape{VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_NV};
+constexpr const char* shape_query = "vkGetPhysicalDeviceCooperativeMatrixPropertiesNV";
+
+bool has_our_types(const VkCooperativeMatrixPropertiesNV& shape) {
+    return shape.AType == VK_COMPONENT_TYPE_FLOAT16_NV && shape.CType == VK_COMPONENT_TYPE_FLOAT32_NV &&
+           shape.DType == shape.CType && shape.scope == VK_SCOPE_SUBGROUP_NV;
+}
+#endif
+
+constexpr std::array matrix_extensions = {matrix_extension, VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME};
+
+/// The features that Convoy asks about, chained. The last two need `matrix_extensions`.
+struct Features {
+    explicit Features(bool with_matrices) { version_12.pNext = with_matrices ? &subgroups : nullptr; }
+    Features(const Features&) = delete;
+    Features& operator=(const Features&) = delete;
+
+    std::remove_const_t<decltype(no_matrix_features)> matrices = no_matrix_features;
+    VkPhysicalDeviceSubgroupSizeControlFeaturesEXT subgroups{
+        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES_EXT, &matrices};
+    VkPhysicalDeviceVulkan12Features version_12{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES};
+    VkPhysicalDeviceVulkan11Features version_11{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES, &version_12};
+    VkPhysicalDeviceFeatures2 all{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2, &version_11};
+
+    std::array<std::pair<VkBool32*, const char*>, 4> needed() {
+        return {{{&version_12.bufferDeviceAddress, "bufferDeviceAddress"},
+                 {&version_12.scalarBlockLayout, "scalarBlockLayout"},
+                 {&version_12.timelineSemaphore, "timelineSemaphore"},
+                 {&version_11.storageBuffer16BitAccess, "storageBuffer16BitAccess"}}};
+    }
+
+    std::array<VkBool32*, 6> for_matrices() {
+        return {&matrices.cooperativeMatrix, &subgroups.subgroupSizeControl, &subgroups.computeFullSubgroups,
+                &version_12.shaderFloat16,   &version_12.vulkanMemoryModel,  &version_12.vulkanMemoryModelDeviceScope};
+    }
+};
+
+bool offers_matrices(VkPhysicalDevice physical) {
+    const auto extensions = listed<VkExtensionProperties>([&](std::uint32_t* count, VkExtensionProperties* items) {
+        vk().EnumerateDeviceExtensionProperties(physical, nullptr, count, items);
+    });
+    std::size_t present = 0;
+    for (const VkExtensionProperties& extension : extensions) {
+        for (const char* name : matrix_extensions) {
+            present += std::strcmp(name, &extension.extensionName[0]) == 0 ? 1 : 0;
+        }
+    }
+    using Shape = std::remove_const_t<decltype(blank_shape)>;
+    const auto query =
+        reinterpret_cast<VkResult (*)(VkPhysicalDevice, std::uint32_t*, Shape*)>(vk().find(vk().instance, shape_query));
+    if (present < matrix_extensions.size() || query == nullptr) {
+        return false;
+    }
+    Features features(true);
+    vk().GetPhysicalDeviceFeatures2(physical, &features.all);
+    VkPhysicalDeviceSubgroupSizeControlPropertiesEXT sizes{
+        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_PROPERTIES_EXT};
+    VkPhysicalDeviceProperties2 properties{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, &sizes};
+    vk().GetPhysicalDeviceProperties2(physical, &properties);
+    const auto is_ours = [](const Shape& shape) {
+        return shape.MSize == 16 && shape.NSize == 16 && shape.KSize == 16 && shape.BType == shape.AType &&
+               has_our_types(shape);
+    };
+    return std::ranges::all_of(features.for_matrices(), [](const VkBool32* has) { return *has != 0; }) &&
+           sizes.minSubgroupSize <= 32 && sizes.maxSubgroupSize >= 32 &&
+           (sizes.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT) != 0 &&
+           std::ranges::any_of(
+               listed([&](std::uint32_t* count, Shape* items) { query(physical, count, items); }, blank_shape),
+               is_ours);
+}
+
+} // namespace
+
+Api& vk() {
+    static Api api = load_api();
+    return api;
+}
+
+void check(VkResult result, const char* action) {
+    switch (result) {
+    case VK_SUCCESS: return;
+    case VK_ERROR_OUT_OF_HOST_MEMORY: fail(ErrorKind::out_of_memory, "cannot ", action, ": out of host memory");
+    case VK_ERROR_OUT_OF_DEVICE_MEMORY:
+    case VK_ERROR_TOO_MANY_OBJECTS: fail(ErrorKind::out_of_memory, "cannot ", action, ": out of device memory");
+    case VK_ERROR_DEVICE_LOST: fail(ErrorKind::device_failure, "cannot ", action, ": the Vulkan device was lost");
+    default: fail(ErrorKind::device_failure, "cannot ", action, ": Vulkan error ", result);
+    }
+}
+
+Hardware::Hardware(int index) {
+    VkPhysicalDevice physical = find_device(index);
+    vk().GetPhysicalDeviceProperties(physical, &properties);
+    const auto need = [&](bool present, const char* what) {
+        if (!present) {
+            fail(ErrorKind::unavailable, &properties.deviceName[0], " lacks ", what);
+        }
+    };
+    need(properties.apiVersion >= VK_API_VERSION_1_2, "Vulkan 1.2");
+
+    VkPhysicalDeviceVulkan12Properties version_12{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES};
+    VkPhysicalDeviceVulkan11Properties version_11{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES, &version_12};
+    VkPhysicalDeviceProperties2 all{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, &version_11};
+    vk().GetPhysicalDeviceProperties2(physical, &all);
+    need(version_12.shaderSignedZeroInfNanPreserveFloat32 != 0, "shaderSignedZeroInfNanPreserveFloat32");
+    vk().GetPhysicalDeviceMemoryProperties(physical, &memory);
+    largest_allocation = version_11.maxMemoryAllocationSize;
+    queue_family = compute_family(physical);
+    has_matrices = offers_matrices(physical);
+
+    Features offered(false);
+    vk().GetPhysicalDeviceFeatures2(physical, &offered.all);
+    for (const auto& [feature, name] : offered.needed()) {
+        need(*feature != 0, name);
+    }
+    Features wanted(has_matrices);
+    for (const auto& [feature, name] : wanted.needed()) {
+        *feature = VK_TRUE;
+    }
+    for (VkBool32* feature : wanted.for_matrices()) {
+        *feature = has_matrices ? VK_TRUE : VK_FALSE;
+    }
+
+    const float priority = 1;
+    const VkDeviceQueueCreateInfo queue{.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
+                                        .queueFamilyIndex = queue_family,
+                                        .queueCount = 1,
+                                        .pQueuePriorities = &priority};
+    const VkDeviceCreateInfo info{.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
+                                  .pNext = &wanted.all,
+                                  .queueCreateInfoCount = 1,
+                                  .pQueueCreateInfos = &queue,
+                                  .enabledExtensionCount = has_matrices ? std::uint32_t{matrix_extensions.size()} : 0,
+                                  .ppEnabledExtensionNames = matrix_extensions.data()};
+    VkDevice made = nullptr;
+    check(vk().CreateDevice(physical, &info, nullptr, &made), "open the device");
+    device = {made, [](VkDevice last) { vk().DestroyDevice(last, nullptr); }};
+}
+
+} // namespace convoy::vulkan

@@ -1,0 +1,55 @@
+#pragma once
+
+#include "vulkan/hardware.hpp"
+
+#include <map>
+#include <mutex>
+
+namespace convoy::vulkan {
+
+/// One allocation of Vulkan's, and a buffer over all of it.
+struct Block {
+    enum class Side { device, host };
+
+    Block(const Hardware& hardware, std::int64_t size, Side side);
+
+    std::shared_ptr<void> counted; ///< Among the hardware's allocations, until the memory is freed.
+    Owned<VkDeviceMemory> memory;
+    Owned<VkBuffer> buffer;
+    std::int64_t bytes;
+    std::uint64_t address = 0; ///< On the device's side.
+    void* mapped = nullptr;    ///< On the host's side.
+};
+
+/// Where an address lies, for transfers.
+struct Place {
+    VkBuffer buffer;
+    VkDeviceSize offset;
+};
+
+/// Tensors' memory, known by its device address. Small tensors share blocks, since a device may allow only 4,096.
+class Heap {
+public:
+    explicit Heap(const Hardware& hardware) : hardware_(hardware) {}
+
+    void* allocate(std::int64_t bytes);
+    /// The range can be reused at once, since all work runs in order. Gives a block that is no longer wanted.
+    std::unique_ptr<Block> release(void* address, std::int64_t bytes);
+    /// Throws unless the range is in this heap.
+    Place find(const void* address, std::int64_t bytes) const;
+
+private:
+    struct Pool {
+        std::unique_ptr<Block> block;
+        std::map<std::uint64_t, std::int64_t> gaps; ///< The free ranges, by address.
+        std::int64_t used = 0;
+    };
+
+    const Hardware& hardware_;
+    mutable std::mutex mutex_;
+    std::map<std::uint64_t, Pool, std::greater<>> pools_; ///< By address, so `lower_bound` finds an address's pool.
+};
+
+inline std::uint64_t number_of(const void* address) { return reinterpret_cast<std::uintptr_t>(address); }
+
+} // namespace convoy::vulkan

@@ -1,0 +1,230 @@
+// The pixel formulas of backends/common. Each has a shader that runs on shaders/pixel_driver.glsl, and an operator that
+// gives it its parameters.
+
+#include "common/involution_recipes.hpp"
+#include "common/pointwise_recipes.hpp"
+#include "common/recipes.hpp"
+#include "common/separable_recipe.hpp"
+#include "vulkan/pixel_work.hpp"
+#include "vulkan/plans.hpp"
+
+#include <convoy/core/error.hpp>
+
+namespace convoy::vulkan {
+namespace {
+
+/// So that a quad of channels is a quad of filters.
+ImageView by_filters(ImageView weight) {
+    std::swap(weight.image_stride, weight.channel_stride);
+    return weight;
+}
+
+void operator<<(Commands& commands, const ConvFormula& formula) {
+    commands << formula.window << by_filters(formula.weight) << formula.bias << formula.group_inputs
+             << formula.group_filters << formula.epilogue << formula.input;
+}
+
+void operator<<(Commands& commands, const PoolFormula& formula) {
+    commands << formula.input << formula.window << formula.takes_maximum << formula.counts_padding;
+}
+
+void operator<<(Commands& commands, const ResampleFormula& formula) {
+    commands << formula.input;
+    for (const ResampleFormula::Axis& axis : {formula.rows, formula.columns}) {
+        commands << axis.indices << axis.weights << axis.taps;
+    }
+    commands << formula.fill;
+}
+
+void operator<<(Commands& commands, const ShuffleFormula& formula) {
+    commands << formula.input << formula.offsets << formula.input_block << formula.output_block;
+}
+
+void operator<<(Commands& commands, const ConcatFormula& formula) { commands << formula.input; }
+
+void operator<<(Commands& commands, const ElementwiseFormula& formula) {
+    commands << formula.a << formula.b << ImageView() << formula.kind << formula.activation;
+}
+
+void operator<<(Commands& commands, const PointwiseFormula& formula) {
+    commands << formula.a << formula.b << formula.c << formula.kind;
+}
+
+void operator<<(Commands& commands, const AggregateFormula& formula) {
+    commands << formula.input << formula.field.layout.window << formula.field;
+}
+
+void operator<<(Commands& commands, const DeformConvFormula& formula) {
+    commands << formula.input << formula.field.layout.window << formula.field << by_filters(formula.filters.weight)
+             << formula.bias << formula.filters.group_inputs << formula.filters.group_filters << formula.activation;
+}
+
+void operator<<(Commands& commands, const InvolutionFormula& formula) {
+    commands << formula.input << formula.bias << formula.shape.window << formula.shape.group_channels
+             << formula.kernel.image << formula.kernel.group_stride << formula.kernel.tap_row_stride;
+}
+
+void operator<<(Commands& commands, const FusedInvolutionFormula& formula) {
+    const KernelGenerator& kernel = formula.kernel;
+    commands << formula.input << formula.bias << formula.shape.window << formula.shape.group_channels << kernel.hidden
+             << 0 << 0 << kernel.weight << kernel.bias << kernel.hidden_channels;
+}
+
+/// Up to 32 threads share a pixel, each with a quad of its channels.
+struct Lanes : Sharing {
+    explicit Lanes(std::int64_t channels) {
+        const auto quads = static_cast<std::int32_t>(divide_up<std::int64_t>(channels, 4));
+        blocks = divide_up(quads, 32);
+        count = divide_up(quads, blocks);
+        pixels = group_threads / count;
+    }
+
+    std::int32_t count;
+};
+
+template <class Formula>
+void dispatch(Commands& commands, VkPipeline pipeline, const Target& target, const Formula& formula) {
+    commands.dispatch(pipeline, target.grid) << target << Lanes(target.size.channels).count << formula;
+}
+
+template <class Recipe> class PixelPlan final : public VulkanPlan {
+public:
+    PixelPlan(Device& device, const Problem& problem, const Shader& shader)
+        : VulkanPlan(device, problem), recipe_(device, problem), work_(*this, problem), pipeline_(pipeline(shader)) {
+        keep_constants(problem);
+    }
+
+private:
+    void write(Commands& commands, const Inputs& inputs, const Arguments& arguments) const override {
+        const Target target = work_.begin(commands, inputs, arguments, Lanes(arguments.outputs[0].shape()[1]));
+        dispatch(commands, pipeline_, target, recipe_.bind(inputs));
+    }
+
+    Recipe recipe_;
+    PixelWork work_;
+    VkPipeline pipeline_;
+};
+
+/// Three convolutions through the scratch, of which only the last runs sparse. Networks keep them apart instead.
+class SeparablePlan final : public VulkanPlan {
+public:
+    static TensorDesc hidden_desc(const Problem& problem, const Shape& like) {
+        const std::int64_t hidden = problem.inputs[problem.as<SeparableConv2d>().operands().depthwise_index()].shape[0];
+        return TensorDesc::channels_last(problem.inputs[0].dtype, {like[0], hidden, like[2], like[3]}, 16);
+    }
+
+    static Offer offer(Device& device, const Problem& problem) {
+        for (const Shape* like : {&problem.inputs[0].shape, &problem.outputs[0].shape}) {
+            const TensorDesc hidden = hidden_desc(problem, *like);
+            if (hidden.span_bytes() > INT32_MAX || Lanes(std::max(hidden.shape[1], (*like)[1])).blocks > most_groups) {
+                return Offer::decline(text("its hidden image, ", hidden, ", is too large"));
+            }
+        }
+        return std::make_shared<SeparablePlan>(device, problem);
+    }
+
+    SeparablePlan(Device& device, const Problem& problem)
+        : VulkanPlan(device, problem), recipe_(device, problem), work_(*this, problem),
+          general_(pipeline({"windows", {0}})), depthwise_(pipeline({"windows", {1}})),
+          filtered_(reserve(hidden_desc(problem, problem.outputs[0].shape))) {
+        if (problem.as<SeparableConv2d>().operands().expansion) {
+            expanded_ = reserve(hidden_desc(problem, problem.inputs[0].shape));
+        }
+        keep_constants(problem);
+    }
+
+private:
+    struct Hidden {
+        ImageView view;
+        ImageSize size;
+        std::int64_t offset;
+    };
+
+    Hidden reserve(const TensorDesc& desc) {
+        const Shape& strides = desc.strides;
+        return {{nullptr, strides[0], strides[1], strides[2], strides[3], desc.dtype},
+                size_of_image(desc.shape),
+                reserve_scratch(desc.span_bytes())};
+    }
+
+    void write(Commands& commands, const Inputs& inputs, const Arguments& arguments) const override {
+        const SeparableFormula block = recipe_.bind(inputs);
+        ConvFormula stage{.input = {1, {0, block.channels}, {block.input}}};
+        const auto run = [&](const SeparableFormula::Stage& weights, const Target& target, const ConvEpilogue& end) {
+            const bool filters = &weights == &block.depthwise;
+            stage.weight = weights.weight;
+            stage.bias = weights.bias;
+            stage.window = filters ? block.window : Window{{target.size.height}, {target.size.width}};
+            stage.group_inputs = stage.input.first_channel[1];
+            stage.group_filters = target.size.channels;
+            stage.epilogue = end;
+            dispatch(commands, filters ? depthwise_ : general_, target, stage);
+            stage.input.images[0] = target.image;
+            stage.input.first_channel[1] = target.size.channels;
+        };
+        const auto in_scratch = [&](Hidden hidden) {
+            hidden.view.data = scratch_at<std::byte>(arguments, hidden.offset);
+            return dense_target(hidden.view, hidden.size, Lanes(hidden.size.channels));
+        };
+        if (expanded_) {
+            run(block.expansion, in_scratch(*expanded_), {block.expansion_activation});
+        }
+        run(block.depthwise, in_scratch(filtered_), {block.depthwise_activation});
+        run(block.projection, work_.begin(commands, inputs, arguments, Lanes(arguments.outputs[0].shape()[1])),
+            block.epilogue);
+    }
+
+    SeparableRecipe recipe_;
+    PixelWork work_;
+    VkPipeline general_, depthwise_;
+    Hidden filtered_;
+    std::optional<Hidden> expanded_;
+};
+
+template <class Recipe> Kernel row(const char* op, const char* name, const Shader& shader) {
+    return {op, name, [shader](Device& device, const Problem& problem) -> Offer {
+                if (!problem.op.runs_sparse(problem.inputs)) {
+                    return Offer::decline("the output is not an image");
+                }
+                if (Lanes(problem.outputs[0].shape[1]).blocks > most_groups) {
+                    return Offer::decline("too many channels");
+                }
+                return std::make_shared<PixelPlan<Recipe>>(device, problem, shader);
+            }};
+}
+
+Kernel depthwise_row() {
+    Kernel kernel = row<ConvRecipe>("conv2d", "depthwise", {"windows", {1}});
+    kernel.offer = [offer = std::move(kernel.offer)](Device& device, const Problem& problem) {
+        const ConvLayout layout(problem);
+        return layout.group_inputs == 1 && layout.group_filters == 1 && layout.operands.images == 1
+                   ? offer(device, problem)
+                   : Offer::decline("needs one image, and one filter for each channel");
+    };
+    return kernel;
+}
+
+} // namespace
+
+std::vector<Kernel> pixel_kernels() {
+    return {
+        depthwise_row(),
+        row<ConvRecipe>("conv2d", "general", {"windows", {0}}),
+        {"separable_conv2d", "general", SeparablePlan::offer},
+        row<DeformConvRecipe>("deform_conv2d", "general", {"deformable", {0}}),
+        row<AggregateRecipe>("deform_aggregate", "general", {"deformable", {1}}),
+        row<InvolutionRecipe>("involution2d", "general", {"involution", {0}}),
+        row<FusedInvolutionRecipe>("fused_involution2d", "general", {"involution", {1}}),
+        row<PoolRecipe>("pool2d", "general", {"spatial", {0}}),
+        row<ResampleRecipe>("resample2d", "general", {"spatial", {1}}),
+        row<ShuffleRecipe>("shuffle2d", "general", {"spatial", {2}}),
+        row<ConcatRecipe>("concat", "general", {"spatial", {3}}),
+        row<ElementwiseRecipe>("binary", "image", {"elementwise", {0}}),
+        row<ElementwiseRecipe>("activate", "image", {"elementwise", {0}}),
+        row<ElementwiseRecipe>("copy", "image", {"elementwise", {0}}),
+        row<ElementwiseRecipe>("detect_changes", "general", {"elementwise", {0}}),
+        row<PointwiseRecipe>("pointwise", "image", {"elementwise", {1}}),
+    };
+}
+
+} // namespace convoy::vulkan

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <convoy/core/device.hpp>
+
+namespace convoy::vulkan {
+
+/// The kernels that take every shape and layout, and the depthwise convolution before its general one.
+std::vector<Kernel> pixel_kernels();
+std::vector<Kernel> task_kernels();
+/// The tiled convolutions, plain and deformable, fastest first.
+std::vector<Kernel> tile_kernels();
+
+} // namespace convoy::vulkan

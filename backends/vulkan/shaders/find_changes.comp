@@ -1,0 +1,73 @@
+#version 460
+#extension GL_GOOGLE_include_directive : require
+
+// Makes a mask from a test of each pixel: whether it differs from the published frame, or whether a deformable op
+// samples a changed pixel for it. A group takes a stretch of one row.
+
+#include "tensors.glsl"
+#include "samples.glsl"
+
+layout(constant_id = 0) const bool follows_offsets = false;
+
+PARAMETERS {
+    Size size;
+    Address found;
+    bool continues; // Adds to what `found` holds.
+    Image frame, published;
+    Address thresholds;
+    // Only for following offsets.
+    Address changed;
+    Window window;
+    SampleField field;
+};
+
+shared uint words[threads / 32];
+
+bool differs(Pixel pixel) {
+    const float threshold = Floats(thresholds).at[pixel.image];
+    bool moved = false;
+    for (int channel = 0; threshold >= 0 && channel < size.channels; channel += 4) {
+        const int count = min(size.channels - channel, 4);
+        const vec4 fresh = rounded(published.data.type, load_quad(frame, pixel, channel, count));
+        moved = has_moved(published, pixel, channel, count, fresh, threshold) || moved;
+    }
+    return moved;
+}
+
+// A corner counts even when its weight is zero, since a NaN there reaches the result.
+bool samples_a_change(Pixel pixel) {
+    const int row_words = divide_up(window.columns.inputs, 32);
+    uint bits = 0;
+    for (int index = 0; (bits & 1u) == 0 && index < field.groups * field.taps; ++index) {
+        const Corners corners = locate(field, window, pixel, index / field.taps, modulo(index, field.taps));
+        [[unroll]] for (int corner = 0; corner < 4; ++corner) {
+            if (has_corner(corners, corner)) {
+                const Pixel source = corner_pixel(corners, corner);
+                const int line = source.image * window.rows.inputs + source.row;
+                bits |= Words(changed).at[line * row_words + (source.column >> 5)] >> (source.column & 31);
+            }
+        }
+    }
+    return (bits & 1u) != 0;
+}
+
+void main() {
+    const int stretches = divide_up(size.width, threads), row_words = divide_up(size.width, 32);
+    FOR_TURNS(stretch, 1, size.images * size.height * stretches) {
+        const int line = stretch / stretches, column = (stretch - line * stretches) * threads + THREAD;
+        const Pixel pixel = Pixel(line / size.height, modulo(line, size.height), column);
+        const bool owns_word = (THREAD & 31) == 0 && column < size.width;
+        const int word = line * row_words + (column >> 5);
+        if (owns_word) {
+            words[THREAD >> 5] = continues ? Words(found).at[word] : 0;
+        }
+        barrier();
+        if (column < size.width && (follows_offsets ? samples_a_change(pixel) : differs(pixel))) {
+            atomicOr(words[THREAD >> 5], 1u << (THREAD & 31));
+        }
+        barrier();
+        if (owns_word) {
+            Words(found).at[word] = words[THREAD >> 5];
+        }
+    }
+}

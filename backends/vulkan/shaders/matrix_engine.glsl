@@ -1,0 +1,81 @@
+// Multiplies the float16 tiles of tiles.comp as cooperative matrices of 16x16, in subgroups of 32 threads.
+
+#if MATRICES == KHR
+#define Factor(use) coopmat<float16_t, gl_ScopeSubgroup, 16, 16, use>
+#define Sums coopmat<float, gl_ScopeSubgroup, 16, 16, gl_MatrixUseAccumulator>
+#define load_matrix(matrix, array, first, pitch) \
+    coopMatLoad(matrix, array, first, pitch, gl_CooperativeMatrixLayoutRowMajor)
+#define store_matrix(matrix, array, first, pitch) \
+    coopMatStore(matrix, array, first, pitch, gl_CooperativeMatrixLayoutRowMajor)
+#define multiply_add coopMatMulAdd
+#else
+#define Factor(use) fcoopmatNV<16, gl_ScopeSubgroup, 16, 16>
+#define Sums fcoopmatNV<32, gl_ScopeSubgroup, 16, 16>
+#define load_matrix(matrix, array, first, pitch) coopMatLoadNV(matrix, array, first, pitch, false)
+#define store_matrix(matrix, array, first, pitch) coopMatStoreNV(matrix, array, first, pitch, false)
+#define multiply_add coopMatMulAddNV
+#endif
+
+const int step_quads = 8;
+const int round_pixels = threads / 32 * 16;
+const int rounds = tile_pixels / round_pixels;
+const int columns = tile_quads / 4;
+
+// Rows are padded by 16 bytes, which spreads them over the banks.
+const int input_pitch = step_quads + 2;
+const int weight_pitch = tile_quads + 2;
+shared uvec4 results[round_pixels * tile_quads];
+shared uvec2 staged_inputs[tile_pixels * input_pitch];
+shared uvec2 staged_weights[4 * step_quads * weight_pitch];
+
+Sums sums[rounds * columns];
+
+void stage_input(int slot, int quad, vec4 values) {
+    const uvec4 bits = encoded(float16, values);
+    staged_inputs[slot * input_pitch + quad] = bits.xz | bits.yw << 16;
+}
+
+// The weights are already rounded.
+void stage_weights(int index, uvec4 bits) {
+    const vec4 values = uintBitsToFloat(bits);
+    staged_weights[index / tile_quads * weight_pitch + modulo(index, tile_quads)] =
+        uvec2(packHalf2x16(values.xy), packHalf2x16(values.zw));
+}
+
+void stage_fetched(int slot, int quad, int type, uvec4 bits, int count) {
+    const uvec4 kept = mix(uvec4(0), uvec2(0xffffu, 0xffff0000u).xyxy, lanes_within(0, 0, count));
+    staged_inputs[slot * input_pitch + quad] = bits.xy & (kept.xz | kept.yw);
+}
+
+void clear_sums() {
+    [[unroll]] for (int index = 0; index < rounds * columns; ++index) {
+        sums[index] = Sums(0.0);
+    }
+}
+
+void multiply_step() {
+    [[unroll]] for (int quad = 0; quad < step_quads; quad += 4) {
+        Factor(gl_MatrixUseA) inputs[rounds];
+        [[unroll]] for (int i = 0; i < rounds; ++i) {
+            const uint slot = i * round_pixels + gl_SubgroupID * 16;
+            load_matrix(inputs[i], staged_inputs, slot * input_pitch + quad, input_pitch);
+        }
+        [[unroll]] for (int j = 0; j < columns; ++j) {
+            Factor(gl_MatrixUseB) weights;
+            load_matrix(weights, staged_weights, 4 * quad * weight_pitch + 4 * j, weight_pitch);
+            [[unroll]] for (int i = 0; i < rounds; ++i) {
+                sums[i * columns + j] = multiply_add(inputs[i], weights, sums[i * columns + j]);
+            }
+        }
+    }
+}
+
+// Puts the next round's pixels in `results`. Moving the others up keeps every index of a register constant.
+void hand_over() {
+    [[unroll]] for (int j = 0; j < columns; ++j) {
+        store_matrix(sums[j], results, gl_SubgroupID * 16 * tile_quads + 4 * j, tile_quads);
+    }
+    [[unroll]] for (int index = columns; index < rounds * columns; ++index) {
+        sums[index - columns] = sums[index];
+    }
+}

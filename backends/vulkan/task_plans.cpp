@@ -1,0 +1,154 @@
+// The tasks of backends/common, which have no sparse form. Each has a shader, and an operator that gives it its
+// parameters.
+
+#include "common/picture_recipes.hpp"
+#include "common/pointwise_recipes.hpp"
+#include "common/recipes.hpp"
+#include "common/reduce_recipe.hpp"
+#include "common/softmax_recipe.hpp"
+#include "common/threshold_recipe.hpp"
+#include "vulkan/plans.hpp"
+#include "vulkan/vulkan_device.hpp"
+
+#include <array>
+
+namespace convoy::vulkan {
+namespace {
+
+template <int Tensors> Commands& operator<<(Commands& commands, const StridedIndex<Tensors>& index) {
+    commands << index.axes;
+    for (int axis = 0; axis < index.capacity; ++axis) {
+        commands << index.sizes[axis];
+        for (int tensor = 0; tensor < 4; ++tensor) {
+            commands << (tensor < Tensors ? index.strides[axis].of[tensor] : 0);
+        }
+    }
+    return commands;
+}
+
+void operator<<(Commands& commands, const ElementwiseTask& task) {
+    commands << task.index << task.output << task.a << task.b << TypedData() << task.kind << task.activation;
+}
+
+void operator<<(Commands& commands, const PointwiseTask& task) {
+    commands << task.index << task.output << task.a << task.b << task.c << task.kind;
+}
+
+void operator<<(Commands& commands, const ReduceTask& task) {
+    static_assert(ReduceTask::block == 256, "as in shaders/strided.comp");
+    commands << task.lines << task.output << task.input << TypedData() << TypedData() << task.kind << Activation()
+             << task.length << 0 << 0 << task.along << task.line_count << task.neutral
+             << static_cast<float>(task.divisor) << task.epsilon << task.squares << task.takes_root;
+}
+
+void operator<<(Commands& commands, const SoftmaxTask& task) {
+    commands << task.lines << task.output << task.input << TypedData() << TypedData() << 0 << Activation()
+             << task.length << task.output_step << task.input_step;
+}
+
+void operator<<(Commands& commands, const PreprocessTask& task) {
+    for (const SamplePlane& plane : task.planes) {
+        commands << plane.samples << plane.image_stride << plane.row_stride << plane.column_stride;
+    }
+    commands << task.is_yuv << task.x_shift << task.y_shift;
+    for (const int coefficient : bit_cast<std::array<int, 6>>(task.matrix)) {
+        commands << coefficient;
+    }
+    commands << task.output << task.size << task.left << task.top << task.width << task.height << task.column_taps
+             << task.row_taps << task.blue_first << task.gains[0] << task.gains[1] << task.gains[2] << task.offsets[0]
+             << task.offsets[1] << task.offsets[2] << task.fill;
+}
+
+void operator<<(Commands& commands, const DecodeBoxesTask& task) {
+    static_assert(DecodeBoxesTask::group_boxes == 64, "as in shaders/boxes.comp");
+    const HeadView& head = task.head;
+    commands << task.pass << task.per_image << head.values << head.image_stride << head.anchor_stride << head.row_stride
+             << head.column_stride << head.field_stride << head.rows << head.columns << head.boxes << head.first_class
+             << head.classes << head.kind << head.softmax << head.scale_xy << head.width << head.height << head.anchors
+             << head.strides << task.thresholds << task.threshold_stride << task.groups << task.box_counts
+             << task.group_counts << task.group_starts << task.rows << task.capacity << task.image_stride
+             << task.row_stride << task.field_stride << task.totals << task.total_stride;
+}
+
+template <class Recipe> class TaskPlan final : public VulkanPlan {
+public:
+    TaskPlan(Device& device, const Problem& problem, const Shader& shader)
+        : VulkanPlan(device, problem), recipe_(device, problem), pipeline_(pipeline(shader)) {
+        reserve_scratch(scratch_bytes_of(recipe_));
+        keep_constants(problem);
+    }
+
+private:
+    void write(Commands& commands, const Inputs& inputs, const Arguments& arguments) const override {
+        start_tasks(recipe_, inputs, arguments, [&](const auto& task, std::int64_t count) {
+            commands.dispatch(pipeline_, grid_of(count)) << count << task;
+        });
+    }
+
+    Recipe recipe_;
+    VkPipeline pipeline_;
+};
+
+class ThresholdPlan final : public VulkanPlan {
+public:
+    static Offer offer(Device& device, const Problem& problem) {
+        return std::make_shared<ThresholdPlan>(device, problem);
+    }
+
+    ThresholdPlan(Device& device, const Problem& problem)
+        : VulkanPlan(device, problem), recipe_(problem), pipeline_(pipeline({"thresholds"})) {
+        keep_constants(problem);
+    }
+
+private:
+    static constexpr std::size_t most_layers = 64; // As in shaders/thresholds.comp.
+
+    void write(Commands& commands, const Inputs& inputs, const Arguments& arguments) const override {
+        const ThresholdFormula formula = ThresholdRecipe::bind(inputs, arguments);
+        for (std::size_t first = 0; first < recipe_.layer_count(); first += most_layers) {
+            const std::size_t end = std::min(first + most_layers, recipe_.layer_count());
+            Grid grid{1, static_cast<std::int32_t>(end - first)};
+            for (std::size_t index = first; index < end; ++index) {
+                grid.width = std::max<std::int64_t>(grid.width, recipe_.layer(inputs, index).size.images);
+            }
+            commands.dispatch(pipeline_, grid);
+            for (const auto& table : {formula.commands, formula.shares, formula.before, formula.after}) {
+                commands << table.data << table.field_stride << table.row_stride;
+            }
+            for (std::size_t index = first; index < end; ++index) {
+                const ThresholdLayer layer = recipe_.layer(inputs, index);
+                commands << layer.view << layer.size << layer.sample_step << layer.first_row << layer.stream_images;
+            }
+        }
+    }
+
+    ThresholdRecipe recipe_;
+    VkPipeline pipeline_;
+};
+
+template <class Recipe> Kernel row(const char* op, const Shader& shader) {
+    return {op, "general", [shader](Device& device, const Problem& problem) -> Offer {
+                if (problem.options.sparse) {
+                    return Offer::decline("dense only");
+                }
+                return std::make_shared<TaskPlan<Recipe>>(device, problem, shader);
+            }};
+}
+
+} // namespace
+
+std::vector<Kernel> task_kernels() {
+    return {
+        row<ElementwiseTaskRecipe>("binary", {"strided", {0}}),
+        row<ElementwiseTaskRecipe>("activate", {"strided", {0}}),
+        row<ElementwiseTaskRecipe>("copy", {"strided", {0}}),
+        row<PointwiseTaskRecipe>("pointwise", {"strided", {1}}),
+        row<ReduceRecipe>("reduce", {"strided", {2}}),
+        row<SoftmaxRecipe>("softmax", {"strided", {3}}),
+        row<PreprocessRecipe>("preprocess", {"preprocess"}),
+        row<DecodeBoxesRecipe>("decode_boxes", {"boxes"}),
+        {"update_thresholds", "general", ThresholdPlan::offer},
+    };
+}
+
+} // namespace convoy::vulkan

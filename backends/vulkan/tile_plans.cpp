@@ -1,0 +1,202 @@
+// Plans for shaders/tiles.comp.
+
+#include "common/recipes.hpp"
+#include "vulkan/pixel_work.hpp"
+#include "vulkan/plans.hpp"
+
+namespace convoy::vulkan {
+namespace {
+
+enum class Engine { matrices, small_tiles, tiles };
+
+/// A plain or a deformable convolution, as the tiles see it.
+struct Convolution {
+    explicit Convolution(const Problem& problem) : output(size_of_image(problem.outputs[0].shape)) {
+        if (problem.op.name() == Conv2d::op_name) {
+            take_from(plain.emplace(problem));
+            window = plain->window;
+            images = plain->operands.images;
+            weight_index = plain->operands.weight_index();
+            bias_index = plain->operands.bias ? std::optional(plain->operands.bias_index()) : std::nullopt;
+        } else {
+            take_from(deformable.emplace(problem));
+            window = deformable->samples.window;
+            weight_index = DeformConv2dOperands::weight_index;
+            bias_index = deformable->bias_index;
+        }
+    }
+
+    template <class Layout> void take_from(const Layout& layout) {
+        groups = layout.groups;
+        group_inputs = layout.group_inputs;
+        group_filters = layout.group_filters;
+    }
+
+    std::optional<ConvLayout> plain;
+    std::optional<DeformLayout> deformable;
+    ImageSize output;
+    Window window;
+    std::int32_t groups = 1, group_inputs = 0, group_filters = 0;
+    std::size_t images = 1, weight_index = 0;
+    std::optional<std::size_t> bias_index;
+};
+
+struct Tile {
+    std::int32_t pixels, quads; ///< The quads are those of filters.
+    std::int32_t thread_quads;  ///< Zero for cooperative matrices.
+
+    std::int32_t step_quads() const { return thread_quads == 0 ? 8 : 4; }
+    std::int32_t group_blocks(const Convolution& conv) const { return divide_up(conv.group_filters, 4 * quads); }
+
+    /// No less than the engine and the tile's own arrays take.
+    std::int64_t shared_bytes() const {
+        const std::int64_t engine = thread_quads == 0
+                                        ? 64 * quads * 16 + pixels * 80 + 32 * (quads + 2) * 8
+                                        : 16 * std::max(4 * (pixels + 2) + 16 * quads, pixels / thread_quads * quads);
+        return engine + pixels * 20 + 64;
+    }
+};
+
+/// The widest that pads the filters by little.
+Tile choose_tile(Engine engine, const Convolution& conv) {
+    const std::int32_t filters = conv.group_filters;
+    const std::int32_t quads = filters <= 16 ? 4 : round_up(filters, 64) * 7 <= round_up(filters, 32) * 8 ? 16 : 8;
+    switch (engine) {
+    case Engine::matrices: return {128, quads, 0};
+    case Engine::small_tiles: return {64, 8, 1};
+    case Engine::tiles: break;
+    }
+    return {quads == 16 ? 128 : 256, quads, quads == 4 ? 1 : 2};
+}
+
+/// The `Term`s of shaders/depth.glsl, four words each, padded to whole steps.
+std::vector<std::int32_t> list_terms(const Problem& problem, const Convolution& conv, const Tile& tile) {
+    std::vector<std::int32_t> words;
+    for (std::int32_t tap = 0; tap < conv.window.rows.taps * conv.window.columns.taps; ++tap) {
+        for (std::int32_t part = 0, first = 0; part < static_cast<std::int32_t>(conv.images); ++part) {
+            const std::int32_t channels = size_of_image(problem.inputs[part].shape).channels / conv.groups;
+            for (std::int32_t channel = 0; channel < channels; channel += 4) {
+                words.insert(words.end(), {part | std::min(channels - channel, 4) << 8, channel, tap, first + channel});
+            }
+            first += channels;
+        }
+    }
+    words.resize(round_up<std::size_t>(words.size(), 4 * tile.step_quads()));
+    return words;
+}
+
+class TilePlan final : public VulkanPlan {
+public:
+    TilePlan(Device& device, const Problem& problem, const Convolution& conv, const Tile& tile)
+        : VulkanPlan(device, problem), conv_(conv), tile_(tile), type_(problem.inputs[0].dtype), work_(*this, problem),
+          terms_(upload_table(device, list_terms(problem, conv, tile))),
+          depth_(terms_.shape()[0] / size_of(DType::uint32)), packer_(pipeline({"pack_weights"})) {
+        const bool matrices = tile.thread_quads == 0;
+        pipeline_ = pipeline(
+            {matrices ? "matrix_tiles" : "tiles",
+             {conv.deformable ? 1 : 0, tile.pixels, tile.quads, static_cast<std::int32_t>(type_), tile.thread_quads},
+             matrices ? 32U : 0U});
+        const TensorDesc packed = TensorDesc::contiguous(DType::float32, {packed_count()});
+        if (const HostTensor& constant = problem.constants[conv.weight_index]) {
+            const Tensor weight = device.upload(constant);
+            packed_ = device.empty(packed);
+            Commands commands;
+            pack(commands, weight, packed_.data());
+            gpu().queue.run(commands);
+        } else {
+            packed_offset_ = reserve_scratch(packed.span_bytes());
+        }
+        for (std::size_t input = 0; input < problem.inputs.size(); ++input) {
+            if (input != conv.weight_index) {
+                keep_constant(problem, input);
+            }
+        }
+    }
+
+private:
+    std::int32_t blocks() const { return conv_.groups * tile_.group_blocks(conv_); }
+    std::int64_t packed_count() const { return depth_ * blocks() * 4 * tile_.quads; }
+
+    void pack(Commands& commands, const Tensor& weight, const void* packed) const {
+        commands.dispatch(packer_, grid_of(packed_count()))
+            << packed_count() << packed << terms_.data() << view_of(weight) << type_ << depth_ << 4 * tile_.quads
+            << tile_.group_blocks(conv_) << conv_.group_filters << conv_.window.columns.taps;
+    }
+
+    void write(Commands& commands, const Inputs& inputs, const Arguments& arguments) const override {
+        const void* packed = packed_ ? packed_.data() : scratch_at<std::byte>(arguments, packed_offset_);
+        if (!packed_) {
+            pack(commands, inputs[conv_.weight_index], packed);
+        }
+        const Target target = work_.begin(commands, inputs, arguments, {tile_.pixels, blocks()});
+        commands.dispatch(pipeline_, target.grid)
+            << target << conv_.window << terms_.data() << packed << depth_ / (4 * tile_.step_quads())
+            << conv_.group_inputs << conv_.group_filters << tile_.group_blocks(conv_)
+            << (conv_.bias_index ? channel_view_of(inputs[*conv_.bias_index]) : ImageView());
+        if (conv_.plain) {
+            commands << conv_.plain->epilogue(inputs) << SampleField();
+        } else if (conv_.deformable) {
+            commands << ConvEpilogue{conv_.deformable->activation} << conv_.deformable->field(inputs);
+        }
+        commands << joined_view_of(inputs, conv_.images);
+    }
+
+    Convolution conv_;
+    Tile tile_;
+    DType type_;
+    PixelWork work_;
+    Tensor terms_;
+    std::int64_t depth_;
+    VkPipeline packer_, pipeline_ = nullptr;
+    Tensor packed_; ///< Unset when each run packs the weight in the scratch.
+    std::int64_t packed_offset_ = 0;
+};
+
+/// Whether large tiles would leave much of a GPU idle. A sparse call is taken to compute a quarter of its pixels.
+bool is_small(const Problem& problem, const Convolution& conv) {
+    const Tile large = choose_tile(Engine::tiles, conv);
+    const std::int64_t pixels = conv.output.pixels() / (problem.options.sparse ? 4 : 1);
+    return pixels / large.pixels * conv.groups * large.group_blocks(conv) < 256;
+}
+
+template <Engine Chosen> Offer offer(Device& device, const Problem& problem) {
+    const Hardware& hardware = gpu_of(device).hardware;
+    const Convolution conv(problem);
+    const Tile tile = choose_tile(Chosen, conv);
+    const auto fits = [&](const Tile& each) {
+        return each.shared_bytes() <= hardware.properties.limits.maxComputeSharedMemorySize;
+    };
+    if (Chosen == Engine::matrices && (!hardware.has_matrices || problem.inputs[0].dtype != DType::float16)) {
+        return Offer::decline("needs float16 and cooperative matrices");
+    }
+    if (conv.groups > 1 && (conv.images > 1 || conv.group_inputs % 4 != 0 || conv.group_filters % 4 != 0)) {
+        return Offer::decline("groups need one image, and multiples of 4 inputs and filters");
+    }
+    if (conv.deformable && conv.deformable->samples.groups > 1 && conv.deformable->samples.group_channels % 4 != 0) {
+        return Offer::decline("offset groups need multiples of 4 channels");
+    }
+    if (Chosen == Engine::small_tiles && !is_small(problem, conv) && fits(choose_tile(Engine::tiles, conv))) {
+        return Offer::decline("there is enough work for large tiles");
+    }
+    const std::int64_t blocks = std::int64_t{conv.groups} * tile.group_blocks(conv);
+    const std::int64_t most_depth =
+        std::int64_t{conv.window.rows.taps} * conv.window.columns.taps * (conv.group_inputs + 3 * conv.images) + 32;
+    if (!fits(tile) || blocks > most_groups || most_depth * blocks * tile.quads * 16 > INT32_MAX) {
+        return Offer::decline("too large for the device's limits");
+    }
+    return std::make_shared<TilePlan>(device, problem, conv, tile);
+}
+
+} // namespace
+
+std::vector<Kernel> tile_kernels() {
+    std::vector<Kernel> kernels;
+    for (const char* op : {Conv2d::op_name, DeformConv2d::op_name}) {
+        kernels.push_back({op, "matrices", offer<Engine::matrices>});
+        kernels.push_back({op, "small_tiles", offer<Engine::small_tiles>});
+        kernels.push_back({op, "tiles", offer<Engine::tiles>});
+    }
+    return kernels;
+}
+
+} // namespace convoy::vulkan

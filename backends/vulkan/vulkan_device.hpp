@@ -1,0 +1,45 @@
+#pragma once
+
+#include "common/views.hpp"
+#include "vulkan/queue.hpp"
+
+namespace convoy::vulkan {
+
+using namespace portable;
+
+/// What all objects of one device's name share.
+struct Gpu {
+    explicit Gpu(int index) : hardware(index) {}
+
+    const Hardware hardware;
+    Pipelines pipelines{hardware};
+    Heap heap{hardware};
+    Queue queue{hardware, pipelines};
+};
+
+Gpu& gpu_of(Device& device);
+
+/// A plan that is a few dispatches.
+class VulkanPlan : public Plan {
+public:
+    using Plan::reserve_scratch;
+
+    void execute(Stream& stream, const Arguments& arguments) const final;
+    /// Throws unless the tensors lie in the device's memory.
+    void add_to(Commands& commands, const Arguments& arguments) const;
+    VkPipeline pipeline(const Shader& shader) const { return gpu_.pipelines.get(shader); }
+
+protected:
+    VulkanPlan(Device& device, const Problem& problem) : Plan(device, problem), gpu_(gpu_of(device)) {}
+
+    virtual void write(Commands& commands, const Inputs& inputs, const Arguments& arguments) const = 0;
+    Gpu& gpu() const { return gpu_; }
+
+private:
+    Gpu& gpu_;
+};
+
+/// A thread for each task.
+inline Grid grid_of(std::int64_t tasks) { return {divide_up<std::int64_t>(tasks, group_threads)}; }
+
+} // namespace convoy::vulkan
