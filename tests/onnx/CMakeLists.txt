@@ -1,6 +1,6 @@
 convoy_dependency(protozero)
 
-convoy_test_program(onnx reader_test.cpp refusals_test.cpp)
+convoy_test_program(onnx reader_test.cpp refusals_test.cpp sparse_layers_test.cpp)
 target_link_libraries(convoy-test-onnx PRIVATE Convoy::net protozero::protozero)
 convoy_add_test(onnx onnx PER_BACKEND)
 
@@ -24,6 +24,7 @@ endfunction()
 # These start a process for each small model, which is slow on a GPU.
 convoy_add_onnx_test(node cpu)
 convoy_add_onnx_test(chains cpu)
+convoy_add_onnx_test(patterns cpu)
 convoy_add_onnx_test(real_models cpu)
 if(CONVOY_CUDA)
   convoy_add_onnx_test(real_models cuda)

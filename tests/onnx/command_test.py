@@ -60,7 +60,7 @@ def test_preprocessing(picture: np.ndarray) -> None:
     write_model(COPY)
     planes = picture.transpose(2, 0, 1)[None]
     np.testing.assert_allclose(first_output("in.bmp"), planes / 255, atol=1e-6)
-    flags = "--scale 1/2 --mean 1,2,-3 --deviation 4 --channels bgr".split()
+    flags = "--scale 1/2 --mean 1,2,-3 --deviation 4 --channel-order bgr".split()
     expected = (planes[:, ::-1] / 2 - np.reshape([1, 2, -3], (3, 1, 1))) / 4
     np.testing.assert_allclose(first_output("in.bmp", *flags), expected, atol=1e-5)
     for fit, top in (("letterbox", 2), ("letterbox-top-left", 0)):
@@ -70,7 +70,9 @@ def test_preprocessing(picture: np.ndarray) -> None:
         )
 
 
-@pytest.mark.parametrize("flag", ["--scale=0", "--mean=1,2", "--deviation=1,0,1", "--fit=x", "--fill=256", "--input=x"])
+@pytest.mark.parametrize(
+    "flag", "--scale=0 --mean=1,2 --deviation=1,0,1 --deviation=-1 --fit=x --fill=256 --input=x --radius=4097".split()
+)
 def test_a_wrong_flag_is_named(flag: str) -> None:
     assert flag.split("=")[0] + " takes" in convoy("run", "m.onnx", "in.bmp", flag, status=2)
 
@@ -85,6 +87,21 @@ def test_a_size_that_the_model_cannot_take_is_rounded_up() -> None:
     assert "m.onnx at 8x6: node 'y' (Add)" in convoy("run", "m.onnx", "in.bmp", "--size", "8x6", status=1)
     assert "open sizes" in convoy("info", "m.onnx", status=1)
     assert "image to image" in convoy("info", "m.onnx", "--size", "8x8")
+
+
+@pytest.mark.usefixtures("picture")
+def test_a_fixed_batch_is_named() -> None:
+    write_model(COPY.replace("[n,", "[4,"))
+    np.save("in.npy", np.zeros((4, 3, 6, 8), np.float32))
+    for command in (["run"], ["bench"], ["compare", "--backends", "cpu,cpu"], ["tune", "-o", "profile.json"]):
+        for source in ("in.bmp", "in.npy"):
+            assert "m.onnx: its batch is fixed at 4" in convoy(*command, "m.onnx", source, status=1)
+    assert "[4, 3, 6, 8]" in convoy("info", "m.onnx", "--size", "8x6")
+    for shape in ("[2, 3, 6, 8]", "[1, 2, 6, 8]"):
+        write_model(f"(float[1,1,6,8] x, float{shape} back) => (float y) {{ y = Add(x, back) }}")
+        assert f"in.bmp cannot feed a tensor of shape {shape}" in convoy(
+            "run", "m.onnx", "in.bmp", "--input", "back=in.bmp", status=2
+        )
 
 
 def test_several_inputs_and_outputs(picture: np.ndarray) -> None:
@@ -127,11 +144,59 @@ def test_pictures_mattes_and_classes_are_rendered(picture: np.ndarray) -> None:
         convoy("run", "m.onnx", "in.bmp", "--render", "out.bmp", *flags)
         return read_bmp("out.bmp")
 
-    flags = "--mean 0.5 --deviation 0.25,0.5,1 --channels bgr --size 8x10 --fit letterbox".split()
+    flags = "--mean 0.5 --deviation 0.25,0.5,1 --channel-order bgr --size 8x10 --fit letterbox".split()
     np.testing.assert_array_equal(rendered("y = Resize(x, , two)", *flags), picture.repeat(2, 0).repeat(2, 1))
     np.testing.assert_array_equal(rendered("y = ReduceMax(x, one)")[..., 1], picture.max(2))
-    for classes in ("y = ArgMax <axis = 1, keepdims = 0> (x)", "y = Concat <axis = 1> (x, x)"):
+    nhwc = "large = Resize(x, , two) y = Transpose <perm = [0, 2, 3, 1]> (large)"
+    np.testing.assert_array_equal(rendered(nhwc, *flags), picture.repeat(2, 0).repeat(2, 1))
+    for classes in (
+        "both = Concat <axis = 1> (x, x) y = Transpose <perm = [0, 2, 3, 1]> (both)",
+        "y = ArgMax <axis = 1, keepdims = 0> (x)",
+        "y = Concat <axis = 1> (x, x)",
+    ):
         np.testing.assert_array_equal((rendered(classes) != picture).any(2), picture.argmax(2) > 0)
+
+
+def test_a_model_can_end_at_any_tensor(picture: np.ndarray) -> None:
+    write_model("(float[1,3,h,w] x) => (int64 y) { minus = Neg(x) twice = Add(x, x) y = NonZero(minus) }")
+    assert "NonZero" in convoy("run", "m.onnx", "in.bmp", status=1)
+    found = first_output("in.bmp", "--scale", "1", "--end-at", "twice", "--end-at", "minus")
+    np.testing.assert_array_equal(found[0], 2 * picture.transpose(2, 0, 1))
+    np.testing.assert_array_equal(np.load("out/output1.npy"), found / -2)
+    assert "no tensor 'z'" in convoy("run", "m.onnx", "in.bmp", "--end-at", "z", status=1)
+
+
+@pytest.mark.parametrize(
+    "sides",
+    [
+        "sides = Concat <axis = 1> (first, last)",
+        "sum = Add(first, last) mid = Div(sum, two) size = Sub(last, first) sides = Concat <axis = 1> (mid, size)",
+    ],
+)
+@pytest.mark.usefixtures("picture")
+def test_an_end_to_end_detector_is_cut_before_it_chooses(sides: str) -> None:
+    write_model(f"""(float[1,3,6,8] x) => (float y, int64 indices)
+        <float[1,2,3] centres = {{2, 2, 2, 1.5, 1.5, 1.5}}, float[1,2,3] reach = {{2, 1, 2, 1, 0.5, 1}},
+         float two = {{2}}, float[1,2,3] logits = {{-9, -9, -9, -9, 0, -9}}, int64[1] one = {{1}}> {{
+        first = Sub(centres, reach)
+        last = Add(centres, reach)
+        {sides}
+        boxes = Mul(sides, two)
+        scores = Sigmoid(logits)
+        candidates = Concat <axis = 1> (boxes, scores)
+        y, indices = TopK(candidates, one) }}""")
+    found = json.loads(convoy("run", "m.onnx", "in.bmp", "--json", "-"))["detections"]
+    assert found == [{"class": 1, "label": "1", "score": 0.5, "box": [2, 2, 6, 4]}]
+    assert "TopK" in convoy("run", "m.onnx", "in.bmp", "--decoder", "none", status=1)
+
+
+def test_rotated_boxes_are_not_taken_for_upright_ones() -> None:
+    write_model("(float[1,3,8,8] x) => (float y) <int64[3] list = {1, 64, 3}> { y = Reshape(x, list) }")
+    assert "detector" in convoy("info", "m.onnx")
+    model = onnx.load("m.onnx")
+    onnx.helper.set_model_props(model, {"task": "obb"})
+    onnx.save(model, "m.onnx")
+    assert "detector" not in convoy("info", "m.onnx")
 
 
 @pytest.mark.skipif("CONVOY_DATA" not in os.environ, reason="CONVOY_DATA is not set")

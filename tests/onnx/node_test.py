@@ -20,13 +20,14 @@ AT_LOAD = {op for op, row in LISTED.items() if "At load" in row}
 
 # Inputs that must be constants, by their names in the ops' schemas.
 PARAMETERS = {"shape", "axes", "starts", "ends", "steps", "split", "pads", "constant_value", "indices", "repeats"}
-PARAMETERS |= {"roi", "scales", "sizes", "ratio", "training_mode"}
+PARAMETERS |= {"roi", "scales", "sizes", "ratio", "training_mode", "axis"}
 
 # The variants that docs/onnx.md says are refused.
 REFUSALS = {
     "types": r"element type \d+|only tensors|Sequence|Optional",
     "three spatial axes": r"3 spatial axes",
-    "training": r"training mode",
+    "training": r"training mode|BatchNormalization .*: output 1",
+    "diagonals": r"Einsum .*: a diagonal",
     "indices of MaxPool": r"MaxPool .*: output 1",
     "reductions of ScatterND, batches of GatherND": r"ScatterND .*: reduction|GatherND .*: batch_dims",
     "integer powers at run time": r"a power of integers",

@@ -4,6 +4,7 @@
 #include "onnx/model_writer.hpp"
 
 #include <convoy/net/detection.hpp>
+#include <convoy/net/profile.hpp>
 #include <convoy/ops/deform_aggregate.hpp>
 #include <convoy/ops/deform_conv2d.hpp>
 #include <convoy/ops/involution2d.hpp>
@@ -41,7 +42,7 @@ struct ImageModel : ModelWriter {
         output(result);
         const Network network(test_device(), load());
         CHECK(largest_difference(Runner(network).infer(frame)[0], expected) < 2e-5);
-        Runner sparse(network, ChangeRule::lossless());
+        Runner sparse(network, ChangeRule::lossless().without_back_off());
         sparse.infer(with_patch(frame, 0, 0, 2, 9));
         sparse.clear_statistics();
         CHECK(largest_difference(sparse.infer(frame)[0], expected) < 2e-5);
@@ -94,6 +95,17 @@ TEST_CASE_FIXTURE(ImageModel, "activations that are written out fuse into their 
     }
     SUBCASE("GELU, halved last") { check_activation(node("Mul", {node("Mul", {y, bell()}), number(0.5F)}), gelu); }
     SUBCASE("GELU, halved first") { check_activation(node("Mul", {node("Mul", {y, number(0.5F)}), bell()}), gelu); }
+    SUBCASE("GELU by tanh") {
+        const Name cubic = node("Add", {y, node("Mul", {number(0.044715F), node("Pow", {y, number(3)})})});
+        const Name gate = node("Add", {number(1), node("Tanh", {node("Mul", {number(0.79788456F), cubic})})});
+        check_activation(node("Mul", {number(0.5F), node("Mul", {y, gate})}),
+                         [](double v) { return v * (1 + std::tanh(0.79788456 * (v + 0.044715 * v * v * v))) / 2; });
+    }
+    SUBCASE("GELU with the constants of a float16 file") {
+        const Name half = node("Cast", {y}, {{"to", 10}});
+        const Name gate = node("Add", {node("Erf", {node("Div", {half, number(1.4140625F)})}), number(1)});
+        check_activation(node("Mul", {node("Mul", {half, gate}), number(0.5F)}), gelu);
+    }
     SUBCASE("another slope is not hard swish") {
         check_sparse(node("Mul", {y, node("HardSigmoid", {y})}), "conv2d activate binary", image_shape,
                      [](auto c, auto row, auto column) {
@@ -168,6 +180,62 @@ TEST_CASE_FIXTURE(ImageModel, "a transposed convolution is sparse") {
         }
         return sum;
     });
+}
+
+TEST_CASE_FIXTURE(ImageModel, "a batch norm and an activation reach their convolution through moves of values") {
+    const auto scaled = [&](const Name& from, const std::vector<float>& gains) {
+        const Name each = floats(HostTensor({std::ssize(gains), 1, 1}, gains));
+        return node("Relu", {node("Add", {node("Mul", {from, each}), each})});
+    };
+    const Name y = copy_by_convolution();
+    SUBCASE("a transposed convolution") {
+        const Name larger = node("ConvTranspose", {x, floats(filled({4, 1, 2, 2}, 1))},
+                                 {{"group", 4}, {"strides", Shape{2, 2}}, {"pads", Shape{1, 0, 0, 0}}});
+        check_sparse(scaled(larger, {1, 2, 3, 4}), "conv2d shuffle2d resample2d", {1, 4, 23, 32},
+                     [](auto c, auto row, auto column) {
+                         return std::max((pixel(c, (row + 1) / 2, column / 2) + 1) * double(c + 1), 0.0);
+                     });
+    }
+    SUBCASE("not where a channel would need two gains") {
+        check_sparse(scaled(node("Gather", {y, integers({2, 2})}, {{"axis", 1}}), {1, 2}), "conv2d shuffle2d conv2d",
+                     {1, 2, 12, 16}, [](auto c, auto row, auto column) {
+                         return std::max((pixel(2, row, column) + 1) * double(c + 1), 0.0);
+                     });
+    }
+    SUBCASE("not through a border") {
+        check_sparse(node("Sigmoid", {node("Pad", {y, integers({0, 0, 0, 0, 0, 0, 1, 0})})}),
+                     "conv2d resample2d activate", {1, 4, 13, 16},
+                     [](auto c, auto row, auto column) { return 1 / (1 + std::exp(-pixel(c, row, column))); });
+    }
+}
+
+TEST_CASE_FIXTURE(ImageModel, "halves that are joined again need no copy") {
+    const Name y = node("Conv", {x, floats(filled({32, 1, 1, 1}, 1))}, {{"group", 4}});
+    const auto half = [&](std::int64_t first) {
+        return node("Slice", {y, integers({first}), integers({first + 16}), integers({1})});
+    };
+    check_sparse(node("Concat", {half(0), half(16), node("Relu", {half(16)})}, {{"axis", 1}}), "conv2d activate",
+                 {1, 48, 12, 16}, [](auto c, auto row, auto column) {
+                     return c < 32 ? pixel(c / 8, row, column) : std::max(pixel(c / 8 - 2, row, column), 0.0);
+                 });
+}
+
+TEST_CASE("a large pool runs in stages, and the first skips what stayed the same") {
+    for (const auto& [rows, columns] : {std::pair<std::int64_t, std::int64_t>(12, 16), {5, 7}, {11, 13}}) {
+        ImageModel model;
+        const Shape window = {rows, columns};
+        const Name y = model.node("AveragePool", {model.x}, {{"kernel_shape", window}, {"strides", window}});
+        const auto mean = [&](auto c, auto row, auto column) {
+            double sum = 0;
+            for (std::int64_t cell = 0; cell < window[0] * window[1]; ++cell) {
+                sum += pixel(c, row * window[0] + cell / window[1], column * window[1] + cell % window[1]);
+            }
+            return sum / double(window[0] * window[1]);
+        };
+        const Statistics statistics = model.check(y, tabulated({1, 4, 12 / rows, 16 / columns}, mean));
+        REQUIRE(statistics.layers.size() == 4);
+        CHECK(statistics.layers[1].share < 0.2);
+    }
 }
 
 TEST_CASE_FIXTURE(ImageModel, "an op without a sparse form hands a mask on") {
@@ -262,6 +330,11 @@ TEST_CASE_FIXTURE(ModelWriter, "a model that transposes an NHWC picture takes NC
     CHECK(ops_of(Network(test_device(), load())) == "copy activate copy");
 }
 
+TEST_CASE_FIXTURE(ModelWriter, "so does one that reshapes a grey picture") {
+    output(node("Relu", {node("Reshape", {input({1, 12, 16, 1}), integers({1, 1, 12, 16})})}));
+    CHECK(input_shape(load()) == Shape{1, 1, 12, 16});
+}
+
 TEST_CASE_FIXTURE(ModelWriter, "lists of boxes are recognised and decoded") {
     // A 64x32 input has 32 + 8 + 2 cells. The box is in the second row and third column of the grid of stride 16.
     constexpr std::int64_t cells = 42, entry = 32 + 4 + 2;
@@ -287,12 +360,36 @@ TEST_CASE_FIXTURE(ModelWriter, "lists of boxes are recognised and decoded") {
     CHECK(model.classes() == 2);
     CHECK((model.input.order == ChannelOrder::bgr) == (kind == HeadKind::yolox));
     const std::vector<Detection> found =
-        detect(model, Runner(Network(test_device(), model)).infer(filled({1, 3, 32, 64}, 0)));
+        detect(*test_device(), model, Runner(Network(test_device(), model)).infer(filled({1, 3, 32, 64}, 0)));
     REQUIRE(found.size() == 1);
     const auto [index, score, box] = found[0];
     CHECK(largest_difference(HostTensor({6}, {float(index), score, box.left, box.top, box.right, box.bottom}),
                              HostTensor({6}, {1, 0.6F, 32, 16, 48, 24})) < 1e-5);
     CHECK(load({.decoder = Decoder::none}).heads.empty());
+}
+
+TEST_CASE_FIXTURE(ImageModel, "a model keeps the fingerprint and the layer names that its profiles store") {
+    const auto ramp = [&](const Shape& shape) {
+        HostTensor values(DType::float32, shape);
+        for (std::int64_t index = 0; index < values.elements(); ++index) {
+            values.set(index, static_cast<double>(index % 7 + 1) / 8);
+        }
+        return floats(values);
+    };
+    Name y = node("Conv", {x, ramp({6, 4, 3, 3}), ramp({6})}, {{"strides", Shape{2, 2}}}, "down");
+    y = node("BatchNormalization", {y, ramp({6}), ramp({6}), ramp({6}), ramp({6})}, {}, "norm");
+    y = node("PRelu", {y, ramp({6, 1, 1})}, {}, "slope");
+    y = node("ConvTranspose", {y, ramp({6, 3, 2, 2}), ramp({3})}, {{"strides", Shape{2, 2}}}, "up");
+    y = node("Flatten", {node("GlobalAveragePool", {y})});
+    y = node("Gemm", {y, ramp({5, 3}), ramp({5})}, {{"transB", 1}}, "classes");
+    output(node("MatMul", {y, ramp({5, 2})}));
+    const Network network(test_device(), load());
+    CHECK(fingerprint(network.model()) == "2ebacffabc2fb5da");
+    std::string names;
+    for (const Layer& layer : network.layers()) {
+        names += layer.has_threshold ? layer.name + " " : "";
+    }
+    CHECK(names == "down slope up classes#12 ");
 }
 
 } // namespace

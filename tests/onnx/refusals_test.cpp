@@ -68,7 +68,35 @@ TEST_CASE_FIXTURE(BadModel, "small files that ask for too much") {
     SUBCASE("a resize") { check_refused(node("Resize", {x, "", "", integers({1, 2, huge, huge})}), "too large"); }
     SUBCASE("a padding") { check_refused(node("Pad", {x, integers({0, 0, 0, INT64_MAX, 0, 0, 0, 1})}), "cannot pad"); }
     SUBCASE("a sum") { check_refused(node("Sum", Names(140000, x)), "it takes over 131072 steps"); }
+    SUBCASE("a list of starts") {
+        const std::string starts = node("Expand", {integers({0}), integers({1000})});
+        check_refused(node("Slice", {x, starts, x}), "its starts has 1000 numbers");
+    }
     SUBCASE("an input") { check_refused(input({1, 3, huge, huge}), "too large"); }
+}
+
+TEST_CASE_FIXTURE(BadModel, "extreme sizes that need no work") {
+    const auto shape_of = [&](const std::string& result) {
+        output(result);
+        const Model model = load();
+        return model.graph.shape(model.graph.outputs()[0].value);
+    };
+    SUBCASE("a view of an image that is too wide for any op") {
+        const std::string view = node("Transpose", {input({1, 2, 1, 1 << 25})});
+        CHECK(shape_of(node("Slice", {view, integers({1}), integers({4})})) == Shape{3, 1, 2, 1});
+    }
+    SUBCASE("a running sum of nothing") {
+        CHECK(shape_of(node("CumSum", {input({0, 1 << 24}), integers({1})})) == Shape{0, 1 << 24});
+    }
+    SUBCASE("a resize to nothing") {
+        CHECK(shape_of(node("Resize", {x, "", "", integers({1, 2, 0, 4})}, {{"mode", "cubic"}, {"antialias", 1}})) ==
+              Shape{1, 2, 0, 4});
+    }
+}
+
+TEST_CASE_FIXTURE(BadModel, "control characters in a name reach no message") {
+    check_refused(node("Conv", {x, floats(filled({1, 3, 1, 1}, 1))}, {}, std::string("a\n\0b", 4)),
+                  "node 'a??b' (Conv): conv2d");
 }
 
 TEST_CASE_FIXTURE(BadModel, "files that are too large") {
@@ -152,6 +180,13 @@ TEST_CASE_FIXTURE(BadModel, "external data") {
             CHECK(largest_difference(model.graph.constant_of(port.value), weights) == 0);
         }
         CHECK(model.data_files.size() == 1);
+    }
+    SUBCASE("may be shared, within a limit") {
+        fs::resize_file(folder.path() / "data/weights", 1 << 20);
+        for (int count = 0; count < 257; ++count) {
+            output(external({1 << 18}, "data/weights"));
+        }
+        check_refused(external({1 << 18}, "data/weights"), "'tensor258': the model is too large: its tensors share");
     }
     SUBCASE("an absolute path") { check_refused(external({4}, outside), "is outside the model's folder"); }
     SUBCASE("a path upwards") {

@@ -58,7 +58,7 @@ void run_model(const std::shared_ptr<Device>& device, const std::vector<std::str
     Runner dense(network);
     run_frame(dense, inputs);
     write_outputs(dense, words[1] + "/dense");
-    Runner sparse(network, ChangeRule::lossless());
+    Runner sparse(network, ChangeRule::lossless().without_back_off());
     run_frame(sparse, earlier);
     sparse.clear_statistics();
     run_frame(sparse, inputs);

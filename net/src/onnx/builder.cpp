@@ -80,11 +80,15 @@ Term Builder::zeros(Shape shape, ElementType type) {
     return constant_term(HostTensor(held_as(type), std::move(shape)), type);
 }
 
+void Builder::check_steps() const {
+    require(graph_.nodes().size() <= max_steps, "the model is too large: it takes over ", max_steps, " steps");
+}
+
 Term Builder::term_of(Value value, ElementType type) const {
     Term term{.shape = graph_.shape(value), .type = type, .value = value};
     require(term.elements() <= max_tensor_elements, "the tensor ", to_string(term.shape),
             " is too large: the limit is ", max_tensor_elements, " values");
-    require(graph_.nodes().size() <= max_steps, "the model is too large: it takes over ", max_steps, " steps");
+    check_steps();
     // So the operations need only handle an empty tensor that is a constant.
     return term.elements() > 0 ? term : constant_term(HostTensor(held_as(type), term.shape), type);
 }
@@ -119,6 +123,9 @@ std::optional<Builder::Frame> Builder::frame_of(const Term& x) {
     }
     Shape padded = x.shape;
     padded.resize(4, 1);
+    if (std::ranges::max(padded) > max_extent) {
+        return std::nullopt; // No op takes such an image, so the way into it would only give another view.
+    }
     const std::optional<Order> order = x.arrangement->undoing(padded);
     return order ? std::optional(Frame{x.rank(), *order}) : std::nullopt;
 }
@@ -147,8 +154,11 @@ Value Builder::as_one_op(const Arrangement& arrangement, const Shape& shape) {
         spend(std::ssize(shuffle->sources));
         return graph_.apply(name_, Shuffle2d(std::move(*shuffle)), {image});
     }
+    if (shape[1] != graph_.shape(image)[1]) {
+        return {};
+    }
+    spend(shape[2] + shape[3]); // The rows' table is made even when the columns turn out to have none.
     if (std::optional<Resample2dOptions> resampling = arrangement.as_resampling(shape)) {
-        spend(shape[2] + shape[3]);
         return graph_.apply(name_, Resample2d(std::move(*resampling)), {image});
     }
     return {};
@@ -157,6 +167,7 @@ Value Builder::as_one_op(const Arrangement& arrangement, const Shape& shape) {
 /// `step` moves an arrangement on, and `view` makes the result when no image op does. Nodes that a longer chain makes
 /// needless are dropped with the graph's other dead nodes.
 template <class Step, class View> Term Builder::rearranged(const Term& x, const Shape& shape, Step step, View view) {
+    check_steps();
     Term result{.shape = shape, .type = x.type};
     for (const std::optional<Arrangement>& start :
          {x.arrangement, x.is_image() ? std::optional(Arrangement(x.value, x.shape)) : std::nullopt}) {
@@ -232,6 +243,7 @@ Term Builder::slice(const Term& x, SliceView part) {
             if (part.step > 0) {
                 return graph_.slice(name_, x.value, part.axis, part.first, part.count, part.step);
             }
+            spend(part.count);
             const auto backwards = AxisSampling::range(x.shape[part.axis], part.first, part.count, part.step);
             return resample_axis(x, part.axis, backwards, scalar(0)).value;
         });
@@ -323,6 +335,32 @@ Term Builder::resample_constant(const Term& x, std::size_t axis, const AxisSampl
     return result;
 }
 
+/// YOLOv8's blocks split a layer's output and join the halves again. Whole, it can be written in its place.
+std::vector<Term> Builder::with_splits_undone(const std::vector<Term>& parts, std::size_t axis) const {
+    std::vector<Term> result;
+    Value whole;
+    std::int64_t covered = 0;
+    std::size_t start = 0;
+    for (const Term& part : parts) {
+        const Node* node = part.is_image() ? producer(part.value) : nullptr;
+        const SliceView* slice = node ? std::get_if<SliceView>(&node->action) : nullptr;
+        const bool is_range = slice && axis == 1 && slice->axis == 1 && slice->step == 1;
+        if (is_range && slice->first == 0) {
+            whole = node->inputs[0];
+            covered = 0;
+            start = result.size();
+        }
+        result.push_back(part);
+        if (!is_range || node->inputs[0] != whole || slice->first != covered) {
+            whole = {};
+        } else if (covered += slice->count; covered == graph_.shape(whole)[1]) {
+            result.resize(start);
+            result.push_back(term_of(whole, part.type));
+        }
+    }
+    return result;
+}
+
 Term Builder::concat(std::vector<Term> parts, std::size_t axis) {
     const ElementType type = parts[0].type;
     Shape shape = with_size(parts[0].shape, axis, 0);
@@ -333,6 +371,7 @@ Term Builder::concat(std::vector<Term> parts, std::size_t axis) {
         element_count(shape);
     }
     std::erase_if(parts, [](const Term& part) { return part.elements() == 0; });
+    parts = with_splits_undone(parts, axis);
     if (parts.size() == 1) {
         return parts[0];
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "budget.hpp"
 #include "onnx/tensor_source.hpp"
 
 #include <convoy/ops/pointwise_kind.hpp>
@@ -12,7 +13,7 @@ namespace convoy::net::onnx {
 /// Of one tensor at run time.
 inline constexpr std::int64_t max_tensor_elements = std::int64_t{1} << 34;
 /// Of the constants and tables that loading computes, in all, beyond a few for each stored value.
-inline constexpr std::int64_t max_folded_elements = std::int64_t{1} << 28;
+inline constexpr std::int64_t max_folded_elements = budget(1 << 28);
 
 /// Rising, without repeats.
 using Axes = std::vector<std::size_t>;
@@ -88,9 +89,11 @@ private:
     Term add_in_frame(const std::shared_ptr<const Op>& op, std::vector<Term> operands);
 
     Term add(std::shared_ptr<const Op> op, const std::vector<Term>& inputs);
+    void check_steps() const;
     Term term_of(Value value, ElementType type) const;
     template <class Step, class View> Term rearranged(const Term& x, const Shape& shape, Step step, View view);
     Value as_one_op(const Arrangement& arrangement, const Shape& shape);
+    std::vector<Term> with_splits_undone(const std::vector<Term>& parts, std::size_t axis) const;
     Term gathered(const Term& constant, const Shape& shape, Walk walk, std::int64_t start = 0);
     Term resample_axis(const Term& x, std::size_t axis, const AxisSampling& sampling, const Term& fill);
     Term resample_constant(const Term& x, std::size_t axis, const AxisSampling& sampling, const Term& fill);
@@ -134,6 +137,6 @@ Term Builder::fold(ElementType type, const std::vector<Term>& operands, const Fu
 }
 
 /// If `product` is an activation of an earlier value, written out as exporters do, this gives the two.
-std::optional<std::pair<Value, ActivationKind>> as_gated_activation(const Builder& builder, Value product);
+std::optional<std::pair<Value, ActivationKind>> as_gated_activation(const Builder& builder, const Term& product);
 
 } // namespace convoy::net::onnx

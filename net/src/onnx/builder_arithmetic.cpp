@@ -102,7 +102,7 @@ Term Builder::add_in_frame(const std::shared_ptr<const Op>& op, std::vector<Term
         std::ranges::transform(operands, operands.begin(), [&](const Term& x) { return into(*frame, x); });
     }
     Term result = add(op, operands);
-    if (const auto gated = result.value ? as_gated_activation(*this, result.value) : std::nullopt) {
+    if (const auto gated = result.value ? as_gated_activation(*this, result) : std::nullopt) {
         result.value = graph_.activate(name_, gated->first, gated->second);
     }
     return frame ? out_of(*frame, result) : result;

@@ -3,6 +3,8 @@
 
 #include "onnx/builder.hpp"
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <numbers>
 
@@ -16,12 +18,13 @@ struct Line {
     double shift = 0;
 };
 
-/// Within the rounding of a few float32 constants.
-bool is_near(double value, double wanted) { return std::abs(value - wanted) <= 1e-6 * std::max(std::abs(wanted), 1.0); }
+/// The coefficients of 1, x, x^2 and x^3.
+using Cubic = std::array<double, 4>;
 
 class GateFinder {
 public:
-    explicit GateFinder(const Builder& builder) : builder_(builder) {}
+    GateFinder(const Builder& builder, ElementType type)
+        : builder_(builder), tolerance_(type == ElementType::float16 ? 1e-3 : 1e-6) {}
 
     std::optional<std::pair<Value, ActivationKind>> find(Value result) const {
         const Line outer = lines_of(result).back();
@@ -44,6 +47,52 @@ public:
     }
 
 private:
+    /// Within the rounding of a few constants.
+    bool is_near(double value, double wanted) const {
+        return std::abs(value - wanted) <= tolerance_ * std::max(std::abs(wanted), 1.0);
+    }
+
+    std::optional<Cubic> as_cubic(Value value, Value x, int depth = 6) const {
+        if (value == x) {
+            return Cubic{0, 1};
+        }
+        if (const HostTensor constant = builder_.graph().constant_of(value);
+            constant && constant.shape().size() <= builder_.graph().shape(x).size() && constant.elements() == 1) {
+            return Cubic{constant.get(0)};
+        }
+        const Node* node = depth > 0 ? builder_.producer(value) : nullptr;
+        const Binary* binary = node ? node->op<Binary>() : nullptr;
+        if (binary == nullptr || (binary->kind() != BinaryKind::add && binary->kind() != BinaryKind::multiply)) {
+            return std::nullopt;
+        }
+        const auto a = as_cubic(node->inputs[0], x, depth - 1), b = as_cubic(node->inputs[1], x, depth - 1);
+        if (!a || !b) {
+            return std::nullopt;
+        }
+        Cubic result{};
+        if (binary->kind() == BinaryKind::add) {
+            std::ranges::transform(*a, *b, result.begin(), std::plus());
+            return result;
+        }
+        for (std::size_t left = 0; left < result.size(); ++left) {
+            for (std::size_t right = 0; right < result.size(); ++right) {
+                if (left + right < result.size()) {
+                    result[left + right] += (*a)[left] * (*b)[right];
+                } else if ((*a)[left] * (*b)[right] != 0) {
+                    return std::nullopt;
+                }
+            }
+        }
+        return result;
+    }
+
+    bool is_tanh_gelu_argument(Value value, Value x) const {
+        const double slope = std::sqrt(2 / std::numbers::pi);
+        const std::optional<Cubic> cubic = as_cubic(value, x);
+        return cubic && std::ranges::equal(*cubic, Cubic{0, slope, 0, 0.044715 * slope},
+                                           [&](double found, double wanted) { return is_near(found, wanted); });
+    }
+
     /// The value as a line in itself, and then in each earlier one that only scalar arithmetic separates from it.
     std::vector<Line> lines_of(Value value) const {
         constexpr std::size_t longest = 5;
@@ -108,6 +157,10 @@ private:
             (kind == clip && alpha == 0 && beta > 0 && is(1.0 / beta, beta / 6.0, beta / 2.0, 0))) {
             return hard_swish;
         }
+        if (kind == tanh && is_near(gate.gain, 0.5) && is_near(gate.shift, 0.5) &&
+            is_tanh_gelu_argument(node->inputs[0], x)) {
+            return gelu_tanh;
+        }
         const Node* before = builder_.producer(node->inputs[0]);
         const Activate* first = before ? before->op<Activate>() : nullptr;
         if (kind == tanh && first && first->activation().kind == softplus && before->inputs[0] == x &&
@@ -118,12 +171,13 @@ private:
     }
 
     const Builder& builder_;
+    double tolerance_;
 };
 
 } // namespace
 
-std::optional<std::pair<Value, ActivationKind>> as_gated_activation(const Builder& builder, Value product) {
-    return GateFinder(builder).find(product);
+std::optional<std::pair<Value, ActivationKind>> as_gated_activation(const Builder& builder, const Term& product) {
+    return GateFinder(builder, product.type).find(product.value);
 }
 
 } // namespace convoy::net::onnx

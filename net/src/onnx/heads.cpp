@@ -20,7 +20,7 @@ bool adds_a_grid(const Graph& graph) {
     });
 }
 
-std::optional<HeadKind> guess_kind(const Model& model, const Shape& shape) {
+std::optional<HeadKind> guess_kind(const Model& model, const Shape& shape, bool has_grid) {
     constexpr std::int64_t anchors = 3;
     const auto is_cell_count = [&](std::int64_t count) { return !pyramid_strides(model.input, count).empty(); };
     if (is_cell_count(shape[2]) && shape[1] > 4) {
@@ -30,7 +30,7 @@ std::optional<HeadKind> guess_kind(const Model& model, const Shape& shape) {
     if (shape[2] <= 5 || !(has_anchors || is_cell_count(shape[1]))) {
         return std::nullopt;
     }
-    if (adds_a_grid(model.graph)) {
+    if (has_grid) {
         return HeadKind::yolov5;
     }
     return has_anchors ? std::nullopt : std::optional(HeadKind::yolox);
@@ -61,7 +61,12 @@ std::int64_t classes_among(std::int64_t fields, const Model& model, const Entrie
 } // namespace
 
 void find_head(Model& model, Decoder decoder, const Entries& metadata) {
+    // Rotated boxes have the same layout, and would be misread as upright ones.
+    if (decoder == Decoder::automatic && std::ranges::count(metadata, Entries::value_type("task", "obb")) > 0) {
+        return;
+    }
     const std::vector<Port>& outputs = model.graph.outputs();
+    const bool has_grid = adds_a_grid(model.graph);
     for (std::size_t index = 0; decoder != Decoder::none && model.input.width > 0 && index < outputs.size(); ++index) {
         const Shape shape = model.graph.shape(outputs[index].value);
         if (shape.size() != 3) {
@@ -70,7 +75,7 @@ void find_head(Model& model, Decoder decoder, const Entries& metadata) {
         const std::optional<HeadKind> kind = decoder == Decoder::yolov5   ? HeadKind::yolov5
                                              : decoder == Decoder::yolov8 ? HeadKind::yolov8
                                              : decoder == Decoder::yolox  ? HeadKind::yolox
-                                                                          : guess_kind(model, shape);
+                                                                          : guess_kind(model, shape, has_grid);
         const std::int64_t fields = kind == HeadKind::yolov8 ? shape[1] - 4 : shape[2] - 5;
         if (!kind || fields < 1 || (kind == HeadKind::yolox && pyramid_strides(model.input, shape[1]).empty())) {
             continue;

@@ -1,4 +1,4 @@
-// Elementwise ops, reductions and normalisation.
+// Elementwise ops and reductions.
 
 #include "onnx/lowering.hpp"
 
@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numbers>
 
 namespace convoy::net::onnx {
 namespace {
@@ -32,9 +33,30 @@ template <PointwiseKind Function, std::size_t First = 0> Term pointwise(Builder&
     return b.pointwise(Function, {node.input(First), node.input(1 - First)});
 }
 
-template <class Function> Term at_load(Builder& b, NodeReader& node, const Function& function) {
-    const Term& x = node.known(0, "input");
-    return b.fold(x.type, {x}, [&](auto values) { return function(static_cast<double>(values[0])); });
+/// Detectors of rotated boxes take these of a few angles, which needs no kernel of its own.
+template <bool Cosine> Term sine(Builder& b, NodeReader& node) {
+    const Term& x = node.input(0);
+    if (x.constant) {
+        return b.fold(x.type, {x}, [](auto values) { return Cosine ? std::cos(values[0]) : std::sin(values[0]); });
+    }
+    constexpr double pi = std::numbers::pi;
+    const Term turns = b.activate(b.activate(x, {Kind::affine, float(0.5 / pi), 0.5F}), Kind::floor);
+    // The first part of a turn has few bits, so its multiples are exact.
+    Term angle = b.minus(b.minus(x, b.times(turns, 6.28125)), b.times(turns, 2 * pi - 6.28125));
+    // The angle within a quarter turn of zero whose sine is the answer.
+    if (Cosine) {
+        angle = b.activate(b.activate(angle, Kind::abs), {Kind::affine, -1, float(pi / 2)});
+    } else {
+        angle = b.binary(BinaryKind::minimum, angle, b.minus(scalar(pi), angle));
+        angle = b.binary(BinaryKind::maximum, angle, b.minus(scalar(-pi), angle));
+    }
+    // Taylor's series up to the power 11, from the inside out.
+    const Term square = b.times(angle, angle);
+    Term series = scalar(1);
+    for (int power = 11; power > 1; power -= 2) {
+        series = b.activate(b.times(square, series), {Kind::affine, -1.0F / float(power * (power - 1)), 1});
+    }
+    return b.times(angle, series);
 }
 
 Term negation(Builder& b, const Term& x) { return b.pointwise(PointwiseKind::equal, {x, scalar(0, x.type)}); }
@@ -49,6 +71,16 @@ Term magnitude(Builder& b, const Term& x) {
 Term sign(Builder& b, NodeReader& node) {
     const Term &x = node.input(0), zero = scalar(0, x.type);
     return b.select(b.less(zero, x), scalar(1, x.type), b.select(b.less(x, zero), scalar(-1, x.type), x));
+}
+
+/// Halves go to the even neighbour.
+Term nearest_whole(Builder& b, NodeReader& node) {
+    const Term& x = node.input(0);
+    const Term below = b.activate(x, Kind::floor), rest = b.minus(x, below), half = scalar(0.5);
+    const Term halved = b.times(below, 0.5);
+    const Term is_odd = b.less(b.activate(halved, Kind::floor), halved);
+    return b.plus(
+        below, b.cast(b.select(b.pointwise(PointwiseKind::equal, {rest, half}), is_odd, b.less(half, rest)), x.type));
 }
 
 Term clip(Builder& b, NodeReader& node) {
@@ -131,7 +163,7 @@ template <Reduction Function> Term reduction(Builder& b, NodeReader& node) {
 template <ReduceKind Function> Term plain(Builder& b, const Term& x, const Axes& axes) {
     return b.reduce(x, {Function, axes});
 }
-constexpr Reduction sum = plain<ReduceKind::sum>, maximum = plain<ReduceKind::maximum>, mean = plain<ReduceKind::mean>;
+constexpr Reduction sum = plain<ReduceKind::sum>, maximum = plain<ReduceKind::maximum>;
 
 Term sum_of_squares(Builder& b, const Term& x, const Axes& axes) { return sum(b, b.times(x, x), axes); }
 Term l1_norm(Builder& b, const Term& x, const Axes& axes) { return sum(b, magnitude(b, x), axes); }
@@ -166,6 +198,25 @@ template <ReduceKind Extreme> Term index_of(Builder& b, NodeReader& node) {
     return reduced(b, node, b.reduce(marked, {last ? ReduceKind::maximum : ReduceKind::minimum, {axis}}), {axis});
 }
 
+/// Each step adds what lies twice as far back as in the step before.
+Term running_sum(Builder& b, NodeReader& node) {
+    Term x = node.input(0);
+    const Shape named = node.known_integers(1, "axis");
+    require(named.size() == 1, "it has ", named.size(), " axes");
+    const std::size_t axis = axis_of(named[0], x.rank());
+    const std::int64_t size = x.shape[axis], direction = node.integer("reverse", 0) != 0 ? 1 : -1;
+    require(size <= max_extent, "axis ", axis, " of ", to_string(x.shape), " is too large");
+    const auto shifted = [&](std::int64_t distance) {
+        b.spend(size);
+        return b.resample(x, {{axis, AxisSampling::range(size, direction * distance, size)}}, scalar(0, x.type));
+    };
+    x = node.integer("exclusive", 0) != 0 && x.elements() > 0 ? shifted(1) : x;
+    for (std::int64_t distance = 1; distance < size && x.elements() > 0; distance *= 2) {
+        x = b.plus(x, shifted(distance));
+    }
+    return x;
+}
+
 /// Before opset 13 the axis and all that follow it count as one.
 Axes softmax_axes(NodeReader& node) {
     const std::size_t rank = node.input(0).rank();
@@ -194,88 +245,12 @@ Term log_softmax(Builder& b, NodeReader& node) {
     return b.minus(shifted, b.activate(b.activate(rest, Kind::log), Kind::softplus));
 }
 
-std::int64_t channels_of(const Term& x) {
-    require(x.rank() >= 2 && x.elements() > 0, to_string(x.shape), " has no channels");
-    return x.shape[1];
-}
-
-/// A list of a number for each channel, shaped to broadcast over `x`.
-Term by_channel(Builder& b, const Term& list, const Term& x) {
-    Shape shape(x.rank() - 1, 1);
-    shape[0] = x.shape[1];
-    require(list.elements() == shape[0], to_string(list.shape), " does not hold a number for each channel of ",
-            to_string(x.shape));
-    return b.reshape(b.cast(list, ElementType::float32), shape);
-}
-
-Term batch_norm(Builder& b, NodeReader& node) {
-    node.ignore({"momentum"});
-    if (node.integer("training_mode", 0) != 0 || node.integer("spatial", 1) == 0) {
-        unsupported("training mode, or statistics for each pixel");
-    }
-    const Term& x = node.input(0);
-    channels_of(x);
-    const auto list = [&](std::size_t index) { return by_channel(b, node.input(index), x); };
-    const Term gain = b.over(list(1), b.activate(b.plus(list(4), scalar(node.real("epsilon", 1e-5F))), Kind::sqrt));
-    return b.plus(b.times(x, gain), b.minus(list(2), b.times(list(3), gain)));
-}
-
-/// The statistics are taken channel by channel first, so that the image is never reshaped.
-Term normalise_groups(Builder& b, NodeReader& node, std::int64_t groups) {
-    const Term& x = node.input(0);
-    const std::int64_t channels = channels_of(x);
-    require(groups >= 1 && channels % groups == 0, groups, " groups do not divide the channels of ",
-            to_string(x.shape));
-    const Shape grouped = {x.shape[0], groups, channels / groups};
-    const auto statistic = [&](const Term& values, ReduceKind kind, float epsilon) {
-        const Term own = b.reduce(values, {kind, axes_from(2, x.rank()), groups == channels ? epsilon : 0});
-        return groups == channels
-                   ? own
-                   : b.reshape(b.expand(b.reduce(b.reshape(own, grouped), {kind, {2}, epsilon}), grouped), own.shape);
-    };
-    // Opset 18 has a scale and a bias for each group.
-    const auto list = [&](std::size_t index) {
-        const Term& given = node.input(index);
-        return by_channel(b, given.elements() == groups ? b.expand(b.reshape(given, {groups, 1}), {grouped[2]}) : given,
-                          x);
-    };
-    node.ignore({"stash_type"});
-    const Term centred = b.minus(x, statistic(x, ReduceKind::mean, 0));
-    const Term deviation = statistic(centred, ReduceKind::root_mean_square, node.real("epsilon", 1e-5F));
-    return b.plus(b.times(centred, b.over(list(1), deviation)), list(2));
-}
-
-template <bool Centres> Term layer_norm(Builder& b, NodeReader& node) {
-    node.ignore({"stash_type"});
-    const Term& x = node.input(0);
-    const Axes axes = axes_from(axis_of(node.integer("axis", -1), x.rank()), x.rank());
-    const Term centre = Centres ? mean(b, x, axes) : Term();
-    const Term centred = Centres ? b.minus(x, centre) : x;
-    const Term deviation = b.reduce(centred, {ReduceKind::root_mean_square, axes, node.real("epsilon", 1e-5F)});
-    if (Centres && node.output_count() > 1) {
-        node.more_outputs = {centre, b.activate(deviation, Kind::reciprocal)};
-    }
-    const Term scaled = b.times(b.over(centred, deviation), node.input(1));
-    return Centres && node.optional(2) ? b.plus(scaled, node.input(2)) : scaled;
-}
-
 Term lp_norm(Builder& b, NodeReader& node) {
     const Term& x = node.input(0);
     const std::int64_t order = node.integer("p", 2);
     require(order == 1 || order == 2, "its p is ", order, " but must be 1 or 2");
     const Term norm = (order == 1 ? l1_norm : l2_norm)(b, x, {axis_of(node.integer("axis", -1), x.rank())});
     return b.over(x, b.select(norm, norm, scalar(1)));
-}
-
-Term local_response_norm(Builder& b, NodeReader& node) {
-    const Term& x = node.input(0);
-    const std::int64_t size = std::clamp<std::int64_t>(node.integer("size"), 0, max_extent + 1);
-    const std::int64_t channels = channels_of(x);
-    const Term lines = b.reshape(b.times(x, x), {x.shape[0], 1, channels, product(x.shape, 2, x.rank())});
-    const Pool2d across({PoolKind::average_with_padding, {size, 1}, 1, {(size - 1) / 2, 0, size / 2, 0}});
-    const Term mean_square = b.reshape(b.apply(across, {lines}), x.shape);
-    const Term base = b.activate(mean_square, {Kind::affine, node.real("alpha", 1e-4F), node.real("bias", 1)});
-    return b.over(x, b.pointwise(PointwiseKind::power, {base, scalar(node.real("beta", 0.75F))}));
 }
 
 } // namespace
@@ -313,9 +288,9 @@ std::vector<Lowering> arithmetic_lowerings() {
         {"Sign", sign},
         {"Clip", clip},
         {"Mod", modulo},
-        {"Round", [](B b, N n) { return at_load(b, n, [](double x) { return std::nearbyint(x); }); }},
-        {"Sin", [](B b, N n) { return at_load(b, n, [](double x) { return std::sin(x); }); }},
-        {"Cos", [](B b, N n) { return at_load(b, n, [](double x) { return std::cos(x); }); }},
+        {"Round", nearest_whole},
+        {"Sin", sine<false>},
+        {"Cos", sine<true>},
         {"Cast", [](B b, N n) { return cast(b, n, ElementType(std::clamp<std::int64_t>(n.integer("to"), 0, 999))); }},
         {"CastLike", [](B b, N n) { return cast(b, n, n.input(1).type); }},
         {"Identity", [](B /*b*/, N n) { return n.input(0); }},
@@ -362,7 +337,7 @@ std::vector<Lowering> arithmetic_lowerings() {
         {"Swish", swish},
 
         {"ReduceSum", reduction<sum>},
-        {"ReduceMean", reduction<mean>},
+        {"ReduceMean", reduction<plain<ReduceKind::mean>>},
         {"ReduceMax", reduction<maximum>},
         {"ReduceMin", reduction<plain<ReduceKind::minimum>>},
         {"ReduceProd", reduction<plain<ReduceKind::product>>},
@@ -371,18 +346,12 @@ std::vector<Lowering> arithmetic_lowerings() {
         {"ReduceL2", reduction<l2_norm>},
         {"ReduceLogSum", reduction<log_of_sum>},
         {"ReduceLogSumExp", reduction<log_sum_exp>},
+        {"CumSum", running_sum},
         {"ArgMax", index_of<ReduceKind::maximum>},
         {"ArgMin", index_of<ReduceKind::minimum>},
         {"Softmax", softmax},
         {"LogSoftmax", log_softmax},
-
-        {"BatchNormalization", batch_norm},
-        {"InstanceNormalization", [](B b, N n) { return normalise_groups(b, n, channels_of(n.input(0))); }},
-        {"GroupNormalization", [](B b, N n) { return normalise_groups(b, n, n.integer("num_groups")); }},
-        {"LayerNormalization", layer_norm<true>},
-        {"RMSNormalization", layer_norm<false>},
         {"LpNormalization", lp_norm},
-        {"LRN", local_response_norm},
     };
 }
 

@@ -93,6 +93,7 @@ Term convolve(Builder& b, Term image, const Term& weight, const Term& bias, Conv
     const Node* before = image.value ? b.producer(image.value) : nullptr;
     if (const auto* pad = before ? before->op<Resample2d>() : nullptr; pad && pad->options().fill == 0) {
         const Shape shape = b.graph().shape(before->inputs[0]);
+        b.spend(pad->options().rows.size() + pad->options().columns.size());
         const auto rows = added_border(pad->options().rows, shape[2]);
         const auto columns = added_border(pad->options().columns, shape[3]);
         if (rows && columns) {
@@ -316,8 +317,9 @@ Term batched_product(Builder& b, const Term& left, const Term& right) {
     return b.reshape(b.transpose(b.reshape(y, {rows, count, columns}), {1, 0, 2}), of_matrices(rows, columns));
 }
 
-Term matmul(Builder& b, NodeReader& node) {
-    const Term &left = node.input(0), &right = node.input(1);
+} // namespace
+
+Term matrix_product(Builder& b, const Term& left, const Term& right) {
     require(left.rank() >= 1 && right.rank() >= 1, "cannot multiply a scalar as a matrix");
     const Term matrix = right.rank() == 1 ? b.reshape(right, {right.shape[0], 1}) : right;
     const Term y = matrix.rank() == 2
@@ -330,8 +332,6 @@ Term matmul(Builder& b, NodeReader& node) {
     return b.reshape(y, shape);
 }
 
-} // namespace
-
 std::vector<Lowering> layer_lowerings() {
     return {
         {"Conv", conv},
@@ -342,7 +342,8 @@ std::vector<Lowering> layer_lowerings() {
         {"GlobalMaxPool", global_pool<ReduceKind::maximum>},
         {"GlobalAveragePool", global_pool<ReduceKind::mean>},
         {"Gemm", gemm},
-        {"MatMul", matmul},
+        {"MatMul", [](Builder& b, NodeReader& node) { return matrix_product(b, node.input(0), node.input(1)); }},
+        {"Einsum", einsum},
         {"Involution", involution, own_domain},
         {"DeformAggregate", deform_aggregate, own_domain},
     };

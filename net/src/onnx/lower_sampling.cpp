@@ -61,11 +61,14 @@ double filter_weight(const ResizeMethod& method, double distance) {
 }
 
 AxisSampling resize_table(Builder& b, const ResizeMethod& method, const ResizedAxis& axis) {
+    const auto count = static_cast<std::int64_t>(axis.output);
+    if (count == 0) {
+        return {};
+    }
     const bool nearest = method.mode == "nearest";
     const double shrink = method.antialias ? std::clamp(axis.scale, 1.0 / max_extent, 1.0) : 1;
     const auto radius = static_cast<std::int32_t>(std::ceil((method.mode == "cubic" ? 2 : 1) / shrink));
     AxisSampling table{.taps = nearest ? 1 : 2 * radius};
-    const auto count = static_cast<std::int64_t>(axis.output);
     b.spend(count * table.taps);
     const auto clamped = [&](double index) {
         return static_cast<std::int32_t>(std::clamp(index, 0.0, axis.input - 1));

@@ -41,6 +41,9 @@ Shape NodeReader::known_integers(std::size_t index, std::string_view role) {
 
 std::optional<Shape> NodeReader::integers_from(std::size_t index, std::string_view name) {
     if (optional(index)) {
+        // A node that is refused does not end the reading, so each must be quick.
+        const auto most = static_cast<std::int64_t>(std::max(2 * max_rank, output_count()));
+        require(known(index, name).elements() <= most, "its ", name, " has ", input(index).elements(), " numbers");
         return known_integers(index, name);
     }
     return has(name) ? std::optional(integers(name)) : std::nullopt;
@@ -89,15 +92,17 @@ TensorProto NodeReader::tensor(std::string_view name) {
     return parse_tensor(attribute->bytes);
 }
 
-std::string_view NodeReader::choice(std::string_view name, std::initializer_list<std::string_view> choices) {
+std::string_view NodeReader::word(std::string_view name) {
     const AttributeProto* attribute = find(name, Type::word);
-    if (attribute == nullptr || attribute->bytes.empty()) {
-        return *choices.begin();
+    return attribute != nullptr ? attribute->bytes : std::string_view();
+}
+
+std::string_view NodeReader::choice(std::string_view name, std::initializer_list<std::string_view> choices) {
+    const std::string_view given = word(name);
+    if (!given.empty() && std::ranges::count(choices, given) == 0) {
+        unsupported(name, ' ', net::quoted(given));
     }
-    if (std::ranges::count(choices, attribute->bytes) == 0) {
-        unsupported(name, ' ', net::quoted(attribute->bytes));
-    }
-    return attribute->bytes;
+    return given.empty() ? *choices.begin() : given;
 }
 
 Shape NodeReader::sizes(std::string_view name, std::size_t count, std::int64_t least) {

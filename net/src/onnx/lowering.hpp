@@ -23,7 +23,8 @@ public:
     /// An input that must be known at load. `role` names it in the error.
     const Term& known(std::size_t index, std::string_view role);
     Shape known_integers(std::size_t index, std::string_view role);
-    /// What later opsets take as an input and earlier ones as the attribute `name`.
+    /// What later opsets take as an input and earlier ones as the attribute `name`: up to two numbers for each axis,
+    /// or one for each output.
     std::optional<Shape> integers_from(std::size_t index, std::string_view name);
 
     bool has(std::string_view name) const;
@@ -33,6 +34,8 @@ public:
     Shape integers(std::string_view name, const Shape& fallback = {});
     std::vector<float> reals(std::string_view name);
     TensorProto tensor(std::string_view name);
+    /// Empty when it is left out.
+    std::string_view word(std::string_view name);
     /// One of `choices`, of which the first is the default.
     std::string_view choice(std::string_view name, std::initializer_list<std::string_view> choices);
     /// `count` numbers from `least` to `max_extent`. Each defaults to `least`.
@@ -62,6 +65,10 @@ Order axes_of(const Shape& axes, std::size_t rank);
 /// Those from `first` on.
 Axes axes_from(std::size_t first, std::size_t rank);
 
+/// As MatMul.
+Term matrix_product(Builder& b, const Term& left, const Term& right);
+Term einsum(Builder& b, NodeReader& node);
+
 struct Lowering {
     std::string_view op;
     Term (*lower)(Builder&, NodeReader&);
@@ -70,6 +77,7 @@ struct Lowering {
 
 std::vector<Lowering> layer_lowerings();
 std::vector<Lowering> arithmetic_lowerings();
+std::vector<Lowering> normalisation_lowerings();
 std::vector<Lowering> movement_lowerings();
 std::vector<Lowering> sampling_lowerings();
 

@@ -4,9 +4,9 @@
 #include "onnx/heads.hpp"
 #include "onnx/lowering.hpp"
 #include "onnx/node_order.hpp"
+#include "onnx/selection.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <unordered_map>
 
 namespace convoy::net::onnx {
@@ -20,7 +20,8 @@ constexpr std::size_t most_listed_refusals = 100;
 const Lowering* lowering_of(const NodeProto& node) {
     static const std::vector<Lowering> all = [] {
         std::vector<Lowering> joined;
-        for (const auto family : {layer_lowerings, arithmetic_lowerings, movement_lowerings, sampling_lowerings}) {
+        for (const auto family :
+             {layer_lowerings, arithmetic_lowerings, normalisation_lowerings, movement_lowerings, sampling_lowerings}) {
             std::ranges::copy(family(), std::back_inserter(joined));
         }
         return joined;
@@ -37,6 +38,14 @@ bool is_choice(const NodeProto& node) { return node.op == "If" && (node.domain.e
 std::string op_of(const NodeProto& node) {
     const std::string shown = net::quoted(text(node.domain, node.domain.empty() ? "" : ".", node.op));
     return shown.substr(1, shown.size() - 2);
+}
+
+/// A name for the graph, which later messages show as it is.
+std::string plain_name(std::string_view name) {
+    std::string plain(name.substr(0, longest_name));
+    std::ranges::replace_if(
+        plain, [](unsigned char letter) { return letter < ' ' || letter == 0x7f; }, '?');
+    return plain;
 }
 
 /// What a model has that cannot run, for one error that lists it all.
@@ -79,7 +88,8 @@ public:
         }
     }
 
-    void read() {
+    /// With `candidates`, the outputs are their two tensors, which become one.
+    void read(const std::optional<Candidates>& candidates) {
         survey(model_.graph, nodes_);
         try {
             add_inputs();
@@ -89,8 +99,16 @@ public:
             throw;
         }
         refusals_.throw_if_any();
+        if (candidates) {
+            const std::string name = plain_name(candidates->name);
+            builder_.set_name(name);
+            const Term list =
+                candidates->joined(builder_, term_named(candidates->boxes), term_named(candidates->scores));
+            graph_.output(name, builder_.value_of(list));
+            return;
+        }
         for (const PortProto& output : model_.graph.outputs) {
-            graph_.output(std::string(output.name.substr(0, longest_name)), builder_.value_of(term_named(output.name)));
+            graph_.output(plain_name(output.name), builder_.value_of(term_named(output.name)));
         }
     }
 
@@ -116,7 +134,7 @@ private:
                 continue;
             }
             try {
-                builder_.set_name(std::string(port.name.substr(0, longest_name)));
+                builder_.set_name(plain_name(port.name));
                 require(terms_.emplace(port.name, input_for(port)).second, "it is defined twice");
             } catch (const Error& error) {
                 fail(error.kind(), "input ", net::quoted(port.name), ": ", error.what());
@@ -130,7 +148,10 @@ private:
     /// TensorFlow's models take [N, H, W, C] and transpose it. Here they take what every model does.
     bool is_channels_last(const PortProto& port, const Shape& shape) const {
         const auto is_side = [](std::int64_t size) { return size == PortProto::open_size || size > 4; };
-        const auto moves_channels = [](const NodeProto* node) {
+        const auto moves_channels = [&](const NodeProto* node) {
+            if (node->op == "Reshape") { // It is enough for a single channel.
+                return shape[3] == 1 && !node->inputs.empty() && node->inputs[0] == port.name;
+            }
             return node->op == "Transpose" && !node->attributes.empty() &&
                    node->attributes[0].integers == Shape{0, 3, 1, 2};
         };
@@ -203,7 +224,7 @@ private:
 
     void add_node(const NodeProto& node) {
         const Lowering* lowering = lowering_of(node);
-        const std::string name(name_of(node).substr(0, longest_name));
+        const std::string name = plain_name(name_of(node));
         try {
             std::vector<Term> inputs;
             for (const std::string_view input : node.inputs) {
@@ -282,27 +303,31 @@ private:
     Refusals refusals_;
 };
 
-/// Whether the first output ends in a height and a width in the input's proportions, give or take the rounding.
-bool covers_input(const Model& model) {
-    const Shape shape = model.graph.shape(model.graph.outputs()[0].value);
-    if ((shape.size() != 3 && shape.size() != 4) || model.input.width == 0 || element_count(shape) == 0) {
-        return false;
+void replace_outputs(GraphProto& graph, const std::vector<std::string_view>& names) {
+    const std::vector<std::string_view> defined = graph.defined_names();
+    graph.outputs.clear();
+    for (const std::string_view name : names) {
+        require(!name.empty() && std::ranges::count(defined, name) > 0, "the model has no tensor ", net::quoted(name));
+        graph.outputs.push_back({name});
     }
-    const auto height = static_cast<double>(shape[shape.size() - 2]), width = static_cast<double>(shape.back());
-    const double expected = height * static_cast<double>(model.input.width) / static_cast<double>(model.input.height);
-    return height * width > 1 && std::abs(width - expected) <= 1 + 0.1 * expected;
 }
 
 Model model_from(const std::string& path, std::string_view bytes, const LoadOptions& options) {
-    const ModelProto proto = parse_model(bytes);
+    ModelProto proto = parse_model(bytes);
     if (proto.opset < first_opset || proto.opset > last_opset) {
         unsupported("its opset is ", proto.opset, ", and those from ", first_opset, " to ", last_opset,
                     " are supported");
     }
     require(!proto.graph.outputs.empty(), "the graph has no output");
+    std::optional<Candidates> candidates;
+    if (!options.outputs.empty()) {
+        replace_outputs(proto.graph, {options.outputs.begin(), options.outputs.end()});
+    } else if (options.decoder != Decoder::none && (candidates = find_candidates(proto.graph))) {
+        replace_outputs(proto.graph, {candidates->boxes, candidates->scores});
+    }
     Model model;
     TensorSource source(path);
-    GraphReader(proto, options, source, model.graph).read();
+    GraphReader(proto, options, source, model.graph).read(candidates);
     model.data_files.assign(source.files_read().begin(), source.files_read().end());
     if (!model.graph.inputs().empty()) {
         if (const Shape shape = model.graph.shape(model.graph.inputs()[0].value); shape.size() == 4) {
@@ -310,13 +335,14 @@ Model model_from(const std::string& path, std::string_view bytes, const LoadOpti
         }
     }
     const auto first_input = std::ranges::find_if(proto.graph.inputs, [&](const PortProto& port) {
-        return !model.graph.inputs().empty() && port.name == model.graph.inputs()[0].name;
+        return !model.graph.inputs().empty() && plain_name(port.name) == model.graph.inputs()[0].name;
     });
     if (first_input != proto.graph.inputs.end() && first_input->type == ElementType::uint8) {
         model.input.scale = 1;
     }
     find_head(model, options.decoder, proto.metadata);
-    model.is_image_to_image = model.heads.empty() && covers_input(model);
+    model.is_image_to_image =
+        model.heads.empty() && model.input.row_axis_in(model.graph.shape(model.graph.outputs()[0].value));
     return model;
 }
 

@@ -105,7 +105,9 @@ HostTensor TensorSource::stored_form(const TensorProto& tensor, std::int64_t byt
 HostTensor TensorSource::read_external(const TensorProto& tensor, std::int64_t bytes) {
     const std::string_view location = entry_of(tensor, "location").value_or("");
     File file(resolve_inside_folder(model_path_, location));
-    files_read_.insert(file.path());
+    if (files_read_.insert(file.path()).second) {
+        file_bytes_ += std::min(file.size(), max_external_bytes);
+    }
     const std::int64_t offset = number_of(tensor, "offset", 0);
     const std::int64_t length = number_of(tensor, "length", bytes);
     require(length == bytes, "it has ", length, " bytes of external data, and its shape ", to_string(tensor.shape),
@@ -115,6 +117,8 @@ HostTensor TensorSource::read_external(const TensorProto& tensor, std::int64_t b
     external_bytes_ += bytes;
     require(external_bytes_ <= max_external_bytes, "the model is too large: it has over ", max_external_bytes >> 30,
             " GiB of external data");
+    require(external_bytes_ <= file_bytes_ + max_shared_bytes, "the model is too large: its tensors share over ",
+            max_shared_bytes, " bytes of external data");
     HostTensor stored = room_for(tensor, bytes);
     file.seek(offset);
     file.read(stored.data(), bytes);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "budget.hpp"
 #include "onnx/term.hpp"
 
 #include <set>
@@ -7,8 +8,10 @@
 
 namespace convoy::net::onnx {
 
-/// Of the values that one model reads from other files. Tensors may share bytes there, so sizes alone do not bound it.
+/// Of the values that one model reads from other files.
 inline constexpr std::int64_t max_external_bytes = std::int64_t{16} << 30;
+/// Tensors may share bytes there. This is how far they may add up past the sizes of those files.
+inline constexpr std::int64_t max_shared_bytes = budget(1 << 28);
 
 /// Reads stored tensors, from the model's file or from files in its folder.
 class TensorSource {
@@ -27,6 +30,7 @@ private:
     std::set<std::string> files_read_;
     std::int64_t elements_read_ = 0;
     std::int64_t external_bytes_ = 0;
+    std::int64_t file_bytes_ = 0; ///< Of `files_read_`.
 };
 
 } // namespace convoy::net::onnx
