@@ -4,6 +4,8 @@
 
 #include <convoy/core/error.hpp>
 #include <convoy/net/preprocess.hpp>
+#include <convoy/ops/decode_boxes.hpp>
+#include <convoy/ops/functions.hpp>
 
 #include <algorithm>
 #include <cmath>
@@ -13,27 +15,17 @@ namespace convoy {
 namespace {
 
 constexpr float infinity = std::numeric_limits<float>::infinity();
-
-float sigmoid(float x) { return 1 / (1 + std::exp(-x)); }
-
-bool is_finite(const Box& box) { return std::isfinite(box.right - box.left) && std::isfinite(box.bottom - box.top); }
-
-/// A little under the value whose sigmoid is `probability`, so that most values are rejected without an exponential.
-float logit_bound(float probability) {
-    const float bounded = std::min(probability, 0.999F);
-    return bounded > 0 ? std::log(bounded / (1 - bounded)) - 0.01F : -infinity;
-}
+constexpr std::int64_t first_capacity = 256;
 
 /// Keeps the best of the detections that it is offered. Of equal scores the earlier wins.
 class Candidates {
 public:
     explicit Candidates(const DetectionOptions& options) : floor_(options.threshold), limit_(options.max_candidates) {}
 
-    /// What a score must exceed. It rises once there are too many.
-    float floor() const { return floor_; }
-
     void add(const Detection& detection) {
-        kept_.push_back(detection);
+        if (detection.score > floor_) {
+            kept_.push_back(detection);
+        }
         if (kept_.size() / 2 > limit_) {
             trim();
         }
@@ -53,126 +45,12 @@ private:
         }
     }
 
-    float floor_;
+    float floor_; ///< What a score must exceed. It rises once there are too many.
     std::size_t limit_;
     std::vector<Detection> kept_;
 };
 
-/// Reads the boxes of one head from one image of its output.
-class HeadDecoder {
-public:
-    HeadDecoder(const Head& head, const InputFormat& format, const HostTensor& output, std::int64_t image)
-        : head_(head), format_(format), field_step_(head.kind == HeadKind::gaussian_yolo ? 2 : 1),
-          fields_(4 * field_step_ + 1 + head.classes), activated_(head.kind == HeadKind::yolo_new_coords) {
-        const Shape& shape = output.shape();
-        require(shape.size() == 4 && head.classes > 0 && shape[1] == fields_ * std::ssize(head.anchors) && image >= 0 &&
-                    image < shape[0],
-                "the output ", output.desc(), " has no image ", image, " with ", head.anchors.size(), " boxes of ",
-                head.classes, " classes for each cell");
-        rows_ = shape[2];
-        columns_ = shape[3];
-        cells_ = rows_ * columns_;
-        values_ = output.floats().data() + image * shape[1] * cells_;
-    }
-
-    void decode(Candidates& candidates) const {
-        // A region's classes without softmax are unbounded, so its objectness rules nothing out.
-        const bool bounded = head_.kind != HeadKind::region || head_.softmax;
-        const float least = !bounded ? -infinity : activated_ ? candidates.floor() : logit_bound(candidates.floor());
-        const float* block = values_;
-        for (const Anchor& anchor : head_.anchors) {
-            const float* objectness = block + 4 * field_step_ * cells_;
-            for (std::int64_t cell = 0; cell < cells_; ++cell) {
-                if (objectness[cell] > least) {
-                    decode_box(block + cell, cell, anchor, candidates);
-                }
-            }
-            block += fields_ * cells_;
-        }
-    }
-
-private:
-    float probability(float value) const { return activated_ ? value : sigmoid(value); }
-
-    void decode_box(const float* fields, std::int64_t cell, const Anchor& anchor, Candidates& candidates) const {
-        const Box box = box_of(fields, cell, anchor);
-        if (!is_finite(box)) {
-            return;
-        }
-        float confidence = probability(fields[4 * field_step_ * cells_]);
-        if (head_.kind == HeadKind::gaussian_yolo) {
-            float sigmas = 0;
-            for (const std::int64_t field : {1, 3, 5, 7}) {
-                sigmas += sigmoid(fields[field * cells_]);
-            }
-            confidence *= 1 - sigmas / 4;
-        }
-
-        const float* classes = fields + (4 * field_step_ + 1) * cells_;
-        const auto offer_above = [&](float least, const auto& probability_of) {
-            for (std::int64_t index = 0; index < head_.classes; ++index) {
-                const float value = classes[index * cells_];
-                const float score = value > least ? confidence * probability_of(value) : 0;
-                if (score > candidates.floor() && score < infinity) {
-                    candidates.add({index, score, box});
-                }
-            }
-        };
-        if (head_.kind == HeadKind::region && head_.softmax) {
-            float highest = -infinity;
-            float sum = 0;
-            for (std::int64_t index = 0; index < head_.classes; ++index) {
-                highest = std::max(highest, classes[index * cells_]);
-            }
-            for (std::int64_t index = 0; index < head_.classes; ++index) {
-                sum += std::exp(classes[index * cells_] - highest);
-            }
-            offer_above(-infinity, [&](float value) { return std::exp(value - highest) / sum; });
-        } else if (head_.kind == HeadKind::region || activated_) {
-            offer_above(0, std::identity());
-        } else {
-            offer_above(logit_bound(candidates.floor() / confidence), sigmoid);
-        }
-    }
-
-    Box box_of(const float* fields, std::int64_t cell, const Anchor& anchor) const {
-        const auto field = [&](std::int64_t index) { return fields[index * field_step_ * cells_]; };
-        const auto centre = [&](float value, std::int64_t index, std::int64_t count, std::int64_t pixels) {
-            const float within = probability(value) * head_.scale_xy - (head_.scale_xy - 1) / 2;
-            return (static_cast<float>(index) + within) / static_cast<float>(count) * static_cast<float>(pixels);
-        };
-        const auto stretch = [&](float value) { return activated_ ? 4 * value * value : std::exp(value); };
-        const float x = centre(field(0), cell % columns_, columns_, format_.width);
-        const float y = centre(field(1), cell / columns_, rows_, format_.height);
-        const float half_width = stretch(field(2)) * anchor.width / 2;
-        const float half_height = stretch(field(3)) * anchor.height / 2;
-        return {x - half_width, y - half_height, x + half_width, y + half_height};
-    }
-
-    const Head& head_;
-    const InputFormat& format_;
-    std::int64_t field_step_; ///< A Gaussian head has a sigma after each of x, y, w and h.
-    std::int64_t fields_;
-    bool activated_; ///< The layer before the head has applied the sigmoid.
-    std::int64_t rows_ = 0, columns_ = 0, cells_ = 0;
-    const float* values_ = nullptr;
-};
-
-void decode_list(const net::BoxList& list, std::int64_t classes, Candidates& candidates) {
-    for (std::int64_t entry = 0; entry < list.size(); ++entry) {
-        const float objectness = list.objectness(entry);
-        for (std::int64_t index = 0; objectness > candidates.floor() && index < classes; ++index) {
-            const float score = objectness * list.class_score(entry, index);
-            if (score > candidates.floor() && score < infinity) {
-                if (const Box box = list.box(entry); is_finite(box)) {
-                    candidates.add({index, score, box});
-                }
-            }
-        }
-    }
-}
-
-bool suppresses(const Box& a, const Box& b, float limit, const Model& model) {
+bool suppresses(const Box& a, const Box& b, float limit, std::optional<float> exponent, const InputFormat& format) {
     const float width = std::min(a.right, b.right) - std::max(a.left, b.left);
     const float height = std::min(a.bottom, b.bottom) - std::max(a.top, b.top);
     if (width <= 0 || height <= 0) {
@@ -180,48 +58,135 @@ bool suppresses(const Box& a, const Box& b, float limit, const Model& model) {
     }
     const auto area = [](const Box& box) { return (box.right - box.left) * (box.bottom - box.top); };
     const float overlap = width * height / (area(a) + area(b) - width * height);
-    if (!model.suppression_exponent || overlap <= limit) {
+    if (!exponent || overlap <= limit) {
         return overlap > limit;
     }
     // Darknet measures in shares of the input's width and height, which matters when those differ.
-    const float aspect = static_cast<float>(model.input.width) / static_cast<float>(model.input.height);
+    const float aspect = static_cast<float>(format.width) / static_cast<float>(format.height);
     const auto squared = [&](float x, float y) { return x * x + y * aspect * y * aspect; };
     const float distance = squared(a.left + a.right - b.left - b.right, a.top + a.bottom - b.top - b.bottom) / 4;
     const float diagonal = squared(std::max(a.right, b.right) - std::min(a.left, b.left),
                                    std::max(a.bottom, b.bottom) - std::min(a.top, b.top));
-    return overlap - std::pow(distance / diagonal, *model.suppression_exponent) > limit;
+    return overlap - std::pow(distance / diagonal, *exponent) > limit;
 }
 
-} // namespace
-
-std::vector<Detection> detect(const Model& model, std::span<const HostTensor> outputs, const DetectionOptions& options,
-                              std::int64_t image) {
-    require(options.threshold >= 0 && options.threshold <= 1 && options.nms >= 0 && options.nms <= 1,
-            "the score threshold and the suppression overlap must be from 0 to 1, not ", options.threshold, " and ",
-            options.nms);
-    Candidates candidates(options);
-    std::int64_t classes = 0;
-    for (const Head& head : model.heads) {
-        require(head.output < outputs.size(), "a head reads output ", head.output, ", and there are ", outputs.size());
-        if (head.kind >= HeadKind::yolov5) {
-            decode_list({head, model.input, outputs[head.output], image}, head.classes, candidates);
-        } else {
-            HeadDecoder(head, model.input, outputs[head.output], image).decode(candidates);
-        }
-        classes = std::max(classes, head.classes);
-    }
+std::vector<Detection> suppressed(const std::vector<Detection>& best_first, float limit, std::optional<float> exponent,
+                                  const InputFormat& format) {
     std::vector<Detection> detections;
-    std::vector<std::vector<Box>> kept_by_class(classes);
-    for (const Detection& candidate : candidates.best_first()) {
+    std::map<std::int64_t, std::vector<Box>> kept_by_class;
+    for (const Detection& candidate : best_first) {
         std::vector<Box>& kept = kept_by_class[candidate.class_index];
-        if (options.nms == 0 || std::ranges::none_of(kept, [&](const Box& better) {
-                return suppresses(better, candidate.box, options.nms, model);
+        if (limit == 0 || std::ranges::none_of(kept, [&](const Box& better) {
+                return suppresses(better, candidate.box, limit, exponent, format);
             })) {
             kept.push_back(candidate.box);
             detections.push_back(candidate);
         }
     }
     return detections;
+}
+
+DecodeBoxes decoding_of(const Head& head, const InputFormat& format, const Shape& shape, std::int64_t capacity) {
+    const bool is_pyramid = head.kind == HeadKind::yolox && shape.size() == 3;
+    return DecodeBoxes({.kind = head.kind,
+                        .classes = head.classes,
+                        .width = format.width,
+                        .height = format.height,
+                        .anchors = head.anchors,
+                        .scale_xy = head.scale_xy,
+                        .softmax = head.softmax,
+                        .strides = is_pyramid ? net::pyramid_strides(format, shape[1]) : Shape(),
+                        .capacity = capacity});
+}
+
+} // namespace
+
+Detector::Detector(const Model& model, std::vector<Tensor> outputs, const DetectionOptions& options)
+    : heads_(model.heads), format_(model.input), suppression_exponent_(model.suppression_exponent), options_(options),
+      outputs_(std::move(outputs)) {
+    require(options.threshold >= 0 && options.threshold <= 1 && options.nms >= 0 && options.nms <= 1,
+            "the score threshold and the suppression overlap must be from 0 to 1, not ", options.threshold, " and ",
+            options.nms);
+    require(!heads_.empty(), "the model is no detector");
+    for (const Head& head : heads_) {
+        require(head.output < outputs_.size() && outputs_[head.output].desc().rank() > 0, "a head reads output ",
+                head.output, ", which is not among the ", outputs_.size(), " given, or has no axes");
+    }
+    const Tensor& first = outputs_[heads_[0].output];
+    const std::int64_t images = first.shape()[0];
+    thresholds_.assign(images, options.threshold);
+    thresholds_on_device_ = first.device().upload({{images}, thresholds_});
+    counts_ = first.device().empty(TensorDesc::contiguous(DType::int64, {std::ssize(heads_), images}));
+    record(first_capacity);
+}
+
+void Detector::record(std::int64_t capacity) {
+    constexpr std::int64_t fields = DecodeBoxes::row_length;
+    Device& device = counts_.device();
+    const std::int64_t heads = counts_.shape()[0], images = counts_.shape()[1];
+    const DType dtype = outputs_[heads_[0].output].dtype() == DType::float64 ? DType::float64 : DType::float32;
+    const Tensor candidates = device.zeros(TensorDesc::contiguous(dtype, {capacity, heads, images, fields}));
+    const TensorDesc rows{dtype, {images, capacity, fields}, {fields, heads * images * fields, 1}};
+    std::vector<Call> calls;
+    for (std::int64_t index = 0; index < heads; ++index) {
+        const Tensor& output = outputs_[heads_[index].output];
+        calls.push_back(prepare(decoding_of(heads_[index], format_, output.shape(), capacity),
+                                {output, thresholds_on_device_},
+                                {Tensor(candidates.buffer(), rows, index * images * fields * size_of(dtype)),
+                                 counts_.slice(0, index, 1).reshaped({images})}));
+    }
+    decoding_ = device.record(std::move(calls));
+    candidates_ = candidates;
+}
+
+std::vector<std::vector<Detection>> Detector::detect(Stream& stream, std::span<const std::int64_t> images) {
+    const std::int64_t heads = counts_.shape()[0], all_images = counts_.shape()[1];
+    std::vector<float> thresholds(all_images, infinity);
+    for (const std::int64_t image : images) {
+        require(image >= 0 && image < all_images, "the outputs have no image ", image);
+        thresholds[image] = options_.threshold;
+    }
+    if (thresholds != thresholds_) {
+        stream.write_span(thresholds_on_device_, thresholds.data());
+        thresholds_ = std::move(thresholds);
+    }
+
+    stream.replay(*decoding_);
+    const HostTensor counted = stream.read(counts_);
+    const std::span counts(static_cast<const std::int64_t*>(counted.data()), counted.elements());
+    const std::int64_t most = counts.empty() ? 0 : std::ranges::max(counts);
+    if (most > candidates_.shape()[0]) {
+        record(most + most / 2);
+        stream.replay(*decoding_);
+    }
+    const HostTensor rows = stream.read(candidates_.slice(0, 0, most)).converted(DType::float32);
+
+    std::vector<std::vector<Detection>> found;
+    for (const std::int64_t image : images) {
+        Candidates candidates(options_);
+        for (std::int64_t list = image; list < heads * all_images; list += all_images) {
+            for (std::int64_t index = 0; index < counts[list]; ++index) {
+                const float* row = rows.floats().data() + (index * heads * all_images + list) * DecodeBoxes::row_length;
+                candidates.add({static_cast<std::int64_t>(row[0]), row[1], {row[2], row[3], row[4], row[5]}});
+            }
+        }
+        found.push_back(suppressed(candidates.best_first(), options_.nms, suppression_exponent_, format_));
+    }
+    return found;
+}
+
+std::vector<Detection> Detector::detect(Stream& stream, std::int64_t image) {
+    return std::move(detect(stream, std::span(&image, 1)).front());
+}
+
+std::vector<Detection> detect(Device& device, const Model& model, std::span<const HostTensor> outputs,
+                              const DetectionOptions& options, std::int64_t image) {
+    const std::unique_ptr<Stream> stream = device.create_stream();
+    std::vector<Tensor> uploaded;
+    for (const HostTensor& output : outputs) {
+        stream->write(uploaded.emplace_back(device.empty(output.desc())), output);
+    }
+    return Detector(model, std::move(uploaded), options).detect(*stream, image);
 }
 
 Box to_source(const Box& box, const InputFormat& format, std::int64_t source_width, std::int64_t source_height) {
@@ -233,6 +198,10 @@ Box to_source(const Box& box, const InputFormat& format, std::int64_t source_wid
     return {map(box.left, place.left, place.width, source_width), map(box.top, place.top, place.height, source_height),
             map(box.right, place.left, place.width, source_width),
             map(box.bottom, place.top, place.height, source_height)};
+}
+
+Box clipped(const Box& box, const InputFormat& format) {
+    return to_source(box, {.width = format.width, .height = format.height}, format.width, format.height);
 }
 
 std::vector<ClassScore> top_classes(const HostTensor& output, std::size_t count, std::int64_t image) {

@@ -11,6 +11,9 @@
 namespace convoy::net {
 namespace {
 
+/// An empty line takes one byte of the file and dozens of memory.
+constexpr std::size_t max_lines = 1 << 20;
+
 void append_utf8(std::string& out, std::uint32_t code) {
     const int trailing = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
     constexpr std::array<std::uint32_t, 4> lead = {0, 0xc0, 0xe0, 0xf0};
@@ -114,6 +117,9 @@ std::vector<std::string> read_lines(const std::string& path) {
     const char line_end = content.find('\n') == std::string::npos ? '\r' : '\n';
     std::vector<std::string> lines;
     for (std::size_t start = 0; start < content.size();) {
+        if (lines.size() == max_lines) {
+            fail(ErrorKind::bad_file, path, ": has over ", max_lines, " lines");
+        }
         const std::size_t end = std::min(content.find(line_end, start), content.size());
         std::erase(lines.emplace_back(content, start, end - start), '\r');
         start = end + 1;

@@ -1,5 +1,8 @@
 #include "program.hpp"
 
+#include <convoy/ops/resample2d.hpp>
+#include <convoy/ops/shuffle2d.hpp>
+
 #include <algorithm>
 #include <cmath>
 
@@ -30,6 +33,33 @@ struct ConvParts {
     Value weight, bias, residual;
 };
 
+/// Each value of its output is one of its input's, so a function of single values may as well come before it.
+bool only_picks_values(const Node& node) {
+    const auto picks = [](const AxisSampling& axis) {
+        return axis.weights.empty() && std::ranges::count(axis.indices, AxisSampling::outside) == 0;
+    };
+    const auto* resample = node.op<Resample2d>();
+    return node.op<Shuffle2d>() || (resample && picks(resample->options().rows) && picks(resample->options().columns));
+}
+
+/// Moves a number for each channel of a shuffle's output to its input. Fails if a channel would need two.
+bool move_to_sources(std::vector<float>& numbers, const Shuffle2d& shuffle, std::int64_t channels) {
+    if (numbers.empty()) {
+        return true;
+    }
+    std::vector<std::optional<float>> moved(channels);
+    const std::vector<ShuffleSource>& sources = shuffle.options().sources;
+    for (std::size_t index = 0; index < sources.size(); ++index) {
+        const float number = numbers[index % numbers.size()];
+        if (std::exchange(moved[sources[index].channel], number).value_or(number) != number) {
+            return false;
+        }
+    }
+    numbers.resize(channels);
+    std::ranges::transform(moved, numbers.begin(), [](std::optional<float> number) { return number.value_or(0); });
+    return true;
+}
+
 /// Walks the nodes in order. One that can join the only node to feed it takes that node over, so whatever else it reads
 /// is ready.
 class Fuser {
@@ -46,6 +76,9 @@ public:
     }
 
 private:
+    /// A transposed convolution ends in a shuffle and a crop.
+    static constexpr int most_moves_passed = 3;
+
     /// A `Binary` of an image and a constant for each channel.
     struct ChannelStep {
         Value image;
@@ -54,15 +87,15 @@ private:
 
     std::optional<Node> merge(const Node& node) {
         if (const auto* activate = node.op<Activate>()) {
-            const Node* producer = sole_producer(node.inputs[0]);
-            return producer ? with_activation(*producer, activate->activation(), node.outputs[0]) : std::nullopt;
+            return activated(node.inputs[0], activate->activation(), node.outputs[0], most_moves_passed);
         }
         const auto* binary = node.op<Binary>();
         if (binary == nullptr) {
             return std::nullopt;
         }
         const std::optional<ChannelStep> step = as_channel_step(node);
-        std::optional<Node> merged = step ? folded(*step, node.outputs[0]) : with_residual(node);
+        const int moves = binary->activation().is_identity() ? most_moves_passed : 0;
+        std::optional<Node> merged = step ? folded(*step, node.outputs[0], moves) : with_residual(node);
         if (merged && !binary->activation().is_identity()) {
             return with_activation(*merged, binary->activation(), node.outputs[0]);
         }
@@ -71,6 +104,25 @@ private:
 
     const Node* sole_producer(Value value) const {
         return value.index < uses_.size() && uses_[value.index] == 1 ? producers_[value.index] : nullptr;
+    }
+
+    /// The node that moves values, now with this output, once its own producer has become `earlier`.
+    std::optional<Node> after(std::optional<Node> earlier, Node move, Value output) {
+        if (!earlier) {
+            return std::nullopt;
+        }
+        *producers_[move.inputs[0].index] = std::move(*earlier);
+        move.outputs = {output};
+        return move;
+    }
+
+    std::optional<Node> activated(Value x, const Activation& activation, Value output, int moves) {
+        const Node* producer = sole_producer(x);
+        if (producer && moves > 0 && only_picks_values(*producer)) {
+            const Value source = producer->inputs[0];
+            return after(activated(source, activation, source, moves - 1), *producer, output);
+        }
+        return producer ? with_activation(*producer, activation, output) : std::nullopt;
     }
 
     static std::optional<Node> with_activation(const Node& producer, const Activation& activation, Value output) {
@@ -165,8 +217,18 @@ private:
         return conv;
     }
 
-    std::optional<Node> folded(const ChannelStep& step, Value output) {
+    std::optional<Node> folded(ChannelStep step, Value output, int moves) {
         const Node* producer = sole_producer(step.image);
+        if (producer && moves > 0 && only_picks_values(*producer)) {
+            step.image = producer->inputs[0];
+            const std::int64_t channels = program_.shape(step.image)[1];
+            const auto* shuffle = producer->op<Shuffle2d>();
+            if (shuffle && !(move_to_sources(step.affine.gains, *shuffle, channels) &&
+                             move_to_sources(step.affine.shifts, *shuffle, channels))) {
+                return std::nullopt;
+            }
+            return after(folded(step, step.image, moves - 1), *producer, output);
+        }
         std::optional<ConvParts> conv = producer ? as_linear_conv(*producer) : std::nullopt;
         if (!conv) {
             return std::nullopt;
@@ -196,7 +258,7 @@ private:
 
     Program& program_;
     std::vector<std::size_t> uses_;
-    std::vector<const Node*> producers_;
+    std::vector<Node*> producers_;
 };
 
 } // namespace
@@ -210,6 +272,8 @@ Program fuse(const Graph& graph) {
     program.remove_dead_nodes();
     Fuser(program).run();
     program.remove_dead_nodes();
+    stage_large_pools(program);
+    chain_pools(program);
     return program;
 }
 

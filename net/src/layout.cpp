@@ -163,7 +163,8 @@ private:
 
     Source source(Value value) const {
         if (const HostTensor& constant = program_.constant(value)) {
-            return {{.desc = TensorDesc::contiguous(target_.dtype, constant.shape())}, constant};
+            // Unless the view's type is named, GCC 12 destroys it twice when the constant's copy throws.
+            return {View{.desc = TensorDesc::contiguous(target_.dtype, constant.shape())}, constant};
         }
         return {views_[value.index].value()};
     }

@@ -26,6 +26,22 @@ float InputFormat::range() const {
     return std::abs(255 * scale) / widest;
 }
 
+std::optional<std::size_t> InputFormat::row_axis_in(const Shape& output) const {
+    if ((output.size() != 3 && output.size() != 4) || width == 0 || height == 0 || element_count(output) == 0) {
+        return std::nullopt;
+    }
+    // As a share of what rounding and unpadded layers may explain.
+    const auto misfit = [&](std::size_t axis) {
+        const double expected = double(output[axis]) * double(width) / double(height);
+        const bool is_one_pixel = output[axis] * output[axis + 1] == 1;
+        return is_one_pixel ? HUGE_VAL : std::abs(double(output[axis + 1]) - expected) / (1 + 0.1 * expected);
+    };
+    constexpr std::int64_t usual_channels = 4;
+    const std::size_t last = output.size() - 2;
+    const std::size_t axis = std::min(output[1], output[2]) > usual_channels && misfit(1) < misfit(last) ? 1 : last;
+    return misfit(axis) <= 1 ? std::optional(axis) : std::nullopt;
+}
+
 bool Model::is_classifier() const {
     if (!heads.empty() || graph.outputs().size() != 1) {
         return false;
@@ -52,6 +68,7 @@ Model load_model(const std::string& path, const LoadOptions& options) {
     }
     if (extension == ".cfg") {
         require(options.decoder == Decoder::automatic, path, ": a Darknet model names its own heads");
+        require(options.outputs.empty(), path, ": only an ONNX model has tensors to name as outputs");
         return net::darknet::read_model(path, options);
     }
     if (extension == ".onnx") {

@@ -1,6 +1,11 @@
 #include "network_impl.hpp"
 
+#include "batching.hpp"
+#include "separable_blocks.hpp"
+
 #include <convoy/core/error.hpp>
+#include <convoy/ops/detect_changes.hpp>
+#include <convoy/ops/separable_conv2d.hpp>
 
 #include <algorithm>
 
@@ -27,6 +32,9 @@ Model model_of(Graph graph) {
 
 /// A convolution rounds its own weight while packing, and keeps its bias in full.
 bool takes_any_type(const Op& op, std::size_t input) {
+    if (const auto* block = dynamic_cast<const SeparableConv2d*>(&op)) {
+        return input > 0 && input < block->operands().residual_index();
+    }
     const auto* conv = dynamic_cast<const Conv2d*>(&op);
     return conv != nullptr && input >= conv->operands().weight_index() && input < conv->operands().residual_index();
 }
@@ -41,51 +49,81 @@ Precision parse_precision(std::string_view name) {
     return static_cast<Precision>(found - precision_names.begin());
 }
 
-Network::Impl::Impl(std::shared_ptr<Device> chosen_device, Model chosen_model, const NetworkOptions& chosen_options)
+namespace net {
+
+Blueprint::Blueprint(std::shared_ptr<Device> chosen_device, Model chosen_model, const NetworkOptions& chosen_options)
     : device(std::move(chosen_device)), model(std::move(chosen_model)), options(chosen_options) {
     require(device != nullptr, "a network needs a device");
     require(!model.graph.outputs().empty(), "the graph has no output");
     require(options.precision != Precision::tf32 || options.mode != Mode::exact,
             "exact mode cannot use tf32; choose f32, f16 or bf16");
-    const net::Target target{dtype_of(options.precision), device->pixel_alignment()};
-    const net::Schedule layout = net::lay_out(net::fuse(model.graph), target);
-    schedules = {net::dense_schedule(layout), net::sparse_schedule(layout, target)};
-    for (net::Schedule& schedule : schedules) {
-        net::assign_memory(schedule);
+    // The layout decides which values pass a threshold, so exact mode has the same one on every device.
+    constexpr std::int64_t exact_alignment = 16;
+    const Target target{dtype_of(options.precision),
+                        options.mode == Mode::exact ? exact_alignment : device->pixel_alignment()};
+    Program program = fuse(model.graph);
+    fuse_separable_blocks(program, *device, target, {.mode = options.mode});
+    Schedule layout = lay_out(std::move(program), target);
+    if (options.native_inputs) {
+        make_inputs_native(layout, target);
+    }
+    set_output_form(layout, options.native_outputs ? target.dtype : DType::float32, options.channels_last_outputs);
+    if (options.outputs_in_place) {
+        leave_outputs_in_place(layout, target);
+    }
+    schedules_ = {dense_schedule(layout), sparse_schedule(layout, target)};
+    for (Schedule& schedule : schedules_) {
+        set_pitches(schedule);
+        assign_memory(schedule);
+        for (const Step& step : schedules_[1].steps) {
+            schedule.layers[step.layer].has_threshold |= step.has_threshold(ThresholdKind::share_of_rms);
+        }
     }
 }
 
-std::shared_ptr<const Plan> Network::Impl::plan(const net::Step& step, const Op& op) const {
+std::shared_ptr<const Plan> Blueprint::plan(const Step& step) const {
     std::vector<Operand> inputs;
     for (const auto& [view, constant] : step.inputs) {
         if (constant) {
-            inputs.emplace_back(takes_any_type(op, inputs.size()) ? constant : constant.converted(view.desc.dtype));
+            inputs.emplace_back(takes_any_type(*step.op, inputs.size()) ? constant
+                                                                        : constant.converted(view.desc.dtype));
         } else {
             inputs.emplace_back(view.desc);
         }
     }
     std::vector<TensorDesc> outputs(step.outputs.size());
-    std::ranges::transform(step.outputs, outputs.begin(), &net::View::desc);
+    std::ranges::transform(step.outputs, outputs.begin(), &View::desc);
     try {
         return device->plan(
-            op, inputs, std::move(outputs),
+            *step.op, inputs, std::move(outputs),
             {.mode = options.mode, .allow_tf32 = options.precision == Precision::tf32, .sparse = bool(step.sparsity)});
     } catch (const Error& error) {
-        fail(error.kind(), schedules[0].layers[step.layer].name, ": ", error.what());
+        fail(error.kind(), schedules_[0].layers[step.layer].name, ": ", error.what());
     }
 }
 
-const Network::Impl::Plans& Network::Impl::plans(bool sparse) const {
+std::shared_ptr<const Plan> Blueprint::plan(bool sparse, std::size_t step, std::int64_t streams,
+                                            std::int64_t radius) const {
     const std::lock_guard lock(planning_);
-    if (plans_[sparse].empty()) {
-        Plans made;
-        for (const net::Step& step : schedule(sparse).steps) {
-            made.push_back(plan(step, *step.op));
-        }
-        plans_[sparse] = std::move(made);
+    std::shared_ptr<const Plan>& made = plans_[{sparse, step, streams, radius}];
+    if (made) {
+        return made;
     }
-    return plans_[sparse];
+    if (std::optional<Step> batched = batched_step(schedule(sparse), schedule(sparse).steps[step], streams)) {
+        if (batched->has_threshold(ThresholdKind::input_level)) {
+            batched->op = std::make_shared<const DetectChanges>(DetectChangesOptions{.radius = radius});
+        }
+        made = plan(*batched);
+    }
+    return made;
 }
+
+Speed Blueprint::speed(const Step& step) const {
+    return Speed::of(*device, *step.op, step.input_descs(), dtype_of(options.precision),
+                     options.precision == Precision::tf32);
+}
+
+} // namespace net
 
 Network::Network(std::shared_ptr<Device> device, Model model, const NetworkOptions& options)
     : impl_(std::make_shared<const Impl>(std::move(device), std::move(model), options)) {}
@@ -113,6 +151,7 @@ MemoryUse Network::memory() const {
             use.weights += constant ? view.desc.span_bytes() : 0;
         }
     }
+    use.kept_activations = net::kept_activation_bytes(impl_->schedule(true));
     return use;
 }
 

@@ -2,30 +2,41 @@
 
 #include "schedule.hpp"
 
+#include <convoy/core/speed.hpp>
+
 #include <array>
+#include <map>
 #include <mutex>
+#include <tuple>
 
-namespace convoy {
+namespace convoy::net {
 
-struct Network::Impl {
-    using Plans = std::vector<std::shared_ptr<const Plan>>;
+/// What the copies of a `Network`, and their runners, share.
+class Blueprint {
+public:
+    Blueprint(std::shared_ptr<Device> device, Model model, const NetworkOptions& options);
 
-    Impl(std::shared_ptr<Device> device, Model model, const NetworkOptions& options);
-
-    const net::Schedule& schedule(bool sparse) const { return schedules[sparse]; }
-    /// One for each step of that schedule, made on first use.
-    const Plans& plans(bool sparse) const;
-    /// Plans a step with an op of the caller's choice.
-    std::shared_ptr<const Plan> plan(const net::Step& step, const Op& op) const;
+    const Schedule& schedule(bool sparse) const { return schedules_[sparse]; }
+    /// A step of that schedule on so many streams at once, planned on first use. Null if it takes one at a time.
+    /// `radius` is for a step that finds an input's changes.
+    std::shared_ptr<const Plan> plan(bool sparse, std::size_t step, std::int64_t streams,
+                                     std::int64_t radius = 0) const;
+    Speed speed(const Step& step) const;
 
     std::shared_ptr<Device> device;
     Model model;
     NetworkOptions options;
-    std::array<net::Schedule, 2> schedules;
 
 private:
+    std::shared_ptr<const Plan> plan(const Step& step) const;
+
+    std::array<Schedule, 2> schedules_;
     mutable std::mutex planning_;
-    mutable std::array<Plans, 2> plans_;
+    mutable std::map<std::tuple<bool, std::size_t, std::int64_t, std::int64_t>, std::shared_ptr<const Plan>> plans_;
 };
 
-} // namespace convoy
+} // namespace convoy::net
+
+struct convoy::Network::Impl : net::Blueprint {
+    using Blueprint::Blueprint;
+};

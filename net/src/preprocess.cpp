@@ -1,79 +1,22 @@
 #include <convoy/net/preprocess.hpp>
 
 #include <convoy/core/error.hpp>
+#include <convoy/ops/functions.hpp>
 
 #include <algorithm>
+#include <functional>
 
 namespace convoy {
 namespace {
 
-/// An output index lies `weight` of the way from one source index to the next.
-struct Tap {
-    std::int64_t low;
-    std::int64_t high;
-    float weight;
-};
-
-std::vector<Tap> bilinear_taps(std::int64_t source, std::int64_t target) {
-    const std::int64_t intervals = std::max<std::int64_t>(target - 1, 1);
-    std::vector<Tap> taps(target);
-    for (std::int64_t index = 0; index < target; ++index) {
-        const std::int64_t low = index * (source - 1) / intervals;
-        const std::int64_t rest = index * (source - 1) % intervals;
-        taps[index] = {low, low + (rest > 0 ? 1 : 0), static_cast<float>(rest) / static_cast<float>(intervals)};
-    }
-    return taps;
+TensorDesc samples_desc(const std::uint8_t* samples, const Shape& shape, std::int64_t pixel_bytes,
+                        std::int64_t row_bytes) {
+    require(pixel_bytes >= 1 && pixel_bytes <= max_extent, "a plane's samples cannot be ", pixel_bytes, " bytes apart");
+    const std::int64_t least = (shape[3] - 1) * pixel_bytes + shape[1];
+    require(samples != nullptr && (row_bytes == 0 || row_bytes >= least),
+            "the picture has no pixels, or rows shorter than its width");
+    return {DType::uint8, shape, {0, 1, row_bytes > 0 ? row_bytes : shape[3] * pixel_bytes, pixel_bytes}};
 }
-
-/// Gives a picture's rows at the new width, in the network's channels. It keeps the last two.
-class RowResampler {
-public:
-    RowResampler(const RgbView& picture, const InputFormat& format, std::int64_t width)
-        : picture_(picture), format_(format), taps_(bilinear_taps(picture.width, width)),
-          rows_(2 * width * format.channels) {}
-
-    const float* row(std::int64_t index) {
-        float* values = rows_.data() + index % 2 * std::ssize(taps_) * format_.channels;
-        if (std::exchange(held_[index % 2], index) != index) {
-            resample(picture_.pixels + index * (picture_.row_bytes > 0 ? picture_.row_bytes : 3 * picture_.width),
-                     values);
-        }
-        return values;
-    }
-
-private:
-    void resample(const std::uint8_t* source, float* values) const {
-        const bool grey = format_.channels == 1;
-        const bool rgb = format_.order == ChannelOrder::rgb;
-        if (!grey && rgb && std::ssize(taps_) == picture_.width) {
-            std::copy_n(source, 3 * picture_.width, values);
-            return;
-        }
-        for (const Tap& tap : taps_) {
-            const auto sample = [&](int channel) {
-                const int low = source[3 * tap.low + channel];
-                return static_cast<float>(low) + tap.weight * static_cast<float>(source[3 * tap.high + channel] - low);
-            };
-            const float red = sample(0);
-            const float green = sample(1);
-            const float blue = sample(2);
-            if (grey) {
-                // Rec. 601, in a form that keeps a grey pixel's value exactly.
-                *values++ = green + 0.299F * (red - green) + 0.114F * (blue - green);
-            } else {
-                *values++ = rgb ? red : blue;
-                *values++ = green;
-                *values++ = rgb ? blue : red;
-            }
-        }
-    }
-
-    const RgbView& picture_;
-    const InputFormat& format_;
-    std::vector<Tap> taps_;
-    std::vector<float> rows_;
-    std::array<std::int64_t, 2> held_ = {-1, -1};
-};
 
 } // namespace
 
@@ -97,56 +40,96 @@ Placement place_picture(const InputFormat& format, std::int64_t source_width, st
     return place;
 }
 
-void preprocess(const RgbView& picture, const InputFormat& format, const HostTensor& batch, std::int64_t image) {
-    const std::int64_t channels = format.channels;
-    require(channels == 1 || channels == 3, "a picture cannot feed a network of ", channels, " input channels");
-    const Placement place = place_picture(format, picture.width, picture.height);
-    require(picture.pixels != nullptr && (picture.row_bytes == 0 || picture.row_bytes >= 3 * picture.width),
-            "the picture has no pixels, or rows shorter than its width");
-    const Shape& shape = batch.shape();
-    require(batch && shape.size() == 4 && shape == Shape{shape[0], format.height, format.width, channels} &&
-                image >= 0 && image < shape[0],
-            batch.desc(), " has no image ", image, " of ", format.width, 'x', format.height, 'x', channels);
+Preprocessor::Preprocessor(const InputFormat& format) : format_(format) {}
 
-    require(std::all_of(format.deviation.begin(), format.deviation.begin() + channels,
-                        [](float deviation) { return deviation > 0; }),
-            "each channel's deviation must be above zero");
+void Preprocessor::enqueue(Stream& stream, const RgbView& picture, const Tensor& target) {
+    place_picture(format_, picture.width, picture.height);
+    const HostPlane pixels{picture.pixels,
+                           samples_desc(picture.pixels, {1, 3, picture.height, picture.width}, 3, picture.row_bytes)};
+    enqueue(stream, {&pixels, 1}, std::nullopt, target);
+}
 
-    // Tables as long as a row let the loops below vectorise whatever the channel count.
-    const std::int64_t row_length = format.width * channels;
-    std::vector<float> gains(row_length);
-    std::vector<float> offsets(row_length);
-    std::vector<float> blank(row_length);
-    for (std::int64_t index = 0; index < row_length; ++index) {
-        gains[index] = format.scale / format.deviation[index % channels];
-        offsets[index] = -format.mean[index % channels] / format.deviation[index % channels];
-        blank[index] = format.letterbox_sample * gains[index] + offsets[index];
+void Preprocessor::enqueue(Stream& stream, const YuvView& picture, const Tensor& target) {
+    place_picture(format_, picture.width, picture.height);
+    check_coding(picture.coding);
+    std::vector<HostPlane> planes;
+    const auto add = [&](const YuvView::Plane& plane, std::int64_t width, std::int64_t height) {
+        planes.push_back(
+            {plane.samples, samples_desc(plane.samples, {1, 1, height, width}, plane.sample_bytes, plane.row_bytes)});
+    };
+    add(picture.y, picture.width, picture.height);
+    if (picture.u.samples != nullptr || picture.v.samples != nullptr) {
+        for (const YuvView::Plane& plane : {picture.u, picture.v}) {
+            add(plane, picture.coding.chroma_width(picture.width), picture.coding.chroma_height(picture.height));
+        }
     }
+    enqueue(stream, planes, picture.coding, target);
+}
 
-    RowResampler rows(picture, format, place.width);
-    const std::vector<Tap> taps = bilinear_taps(picture.height, place.height);
-    float* target = batch.floats().data() + image * format.height * row_length;
-    for (std::int64_t row = -place.top; row < format.height - place.top; ++row, target += row_length) {
-        const bool inside = row >= 0 && row < place.height;
-        if (!inside || place.width < format.width) {
-            std::ranges::copy(blank, target);
+void Preprocessor::enqueue(Stream& stream, std::span<const HostPlane> planes, const std::optional<YuvCoding>& yuv,
+                           const Tensor& target) {
+    require(format_.channels == 1 || format_.channels == 3, "a picture cannot feed a network of ", format_.channels,
+            " input channels");
+    const Shape shape = {1, format_.channels, format_.height, format_.width};
+    require(target && target.shape() == shape, "a picture becomes ", to_string(shape), ", not ", target.desc());
+    std::vector<TensorDesc> descs;
+    std::int64_t bytes = 0;
+    for (const HostPlane& plane : planes) {
+        bytes += descs.emplace_back(plane.desc).span_bytes();
+    }
+    descs.push_back(target.desc());
+
+    const bool planned = descs == descs_ && yuv == yuv_;
+    if (!planned) {
+        stream.synchronize(); // The last picture may still need what is freed here.
+        descs_.clear();
+        samples_ = stream.device().allocate(bytes);
+    }
+    upload(stream, planes);
+    call_.arguments.outputs = {target};
+    if (!planned) {
+        plan(yuv);
+        descs_ = std::move(descs);
+        yuv_ = yuv;
+    }
+    stream.enqueue(call_);
+}
+
+/// Planes that touch or overlap in the host's memory go as one.
+void Preprocessor::upload(Stream& stream, std::span<const HostPlane> planes) {
+    constexpr std::less_equal<const std::uint8_t*> not_after;
+    call_.arguments.inputs.clear();
+    std::int64_t offset = 0;
+    for (auto plane = planes.begin(); plane != planes.end();) {
+        const std::uint8_t* const first = plane->samples;
+        std::int64_t bytes = 0;
+        for (; plane != planes.end() && not_after(first, plane->samples) && not_after(plane->samples, first + bytes);
+             ++plane) {
+            call_.arguments.inputs.emplace_back(samples_, plane->desc, offset + (plane->samples - first));
+            bytes = std::max(bytes, plane->samples - first + plane->desc.span_bytes());
         }
-        if (inside) {
-            const float* low = rows.row(taps[row].low);
-            const float* high = rows.row(taps[row].high);
-            const float weight = taps[row].weight;
-            float* filled = target + place.left * channels;
-            for (std::int64_t i = 0, count = place.width * channels; i < count; ++i) {
-                filled[i] = (low[i] + weight * (high[i] - low[i])) * gains[i] + offsets[i];
-            }
-        }
+        stream.write_span({samples_, TensorDesc::contiguous(DType::uint8, {bytes}), offset}, first);
+        offset += bytes;
     }
 }
 
-HostTensor preprocess(const RgbView& picture, const InputFormat& format) {
-    HostTensor frame(DType::float32, {1, format.height, format.width, format.channels});
-    preprocess(picture, format, frame);
-    return frame;
+void Preprocessor::plan(const std::optional<YuvCoding>& yuv) {
+    const std::vector<Tensor>& planes = call_.arguments.inputs;
+    PreprocessOptions options{.yuv = yuv,
+                              .width = format_.width,
+                              .height = format_.height,
+                              .place = place_picture(format_, planes[0].shape()[3], planes[0].shape()[2]),
+                              .channels = format_.channels == 1                ? PixelChannels::grey
+                                          : format_.order == ChannelOrder::rgb ? PixelChannels::rgb
+                                                                               : PixelChannels::bgr,
+                              .fill = format_.letterbox_sample};
+    for (std::int64_t channel = 0; channel < format_.channels; ++channel) {
+        require(format_.deviation[channel] > 0, "each channel's deviation must be above zero");
+        options.gains[channel] = format_.scale / format_.deviation[channel];
+        options.offsets[channel] = -format_.mean[channel] / format_.deviation[channel];
+    }
+    call_ = prepare(Preprocess(options), {planes.begin(), planes.end()}, call_.arguments.outputs, std::nullopt,
+                    {.mode = Mode::exact});
 }
 
 } // namespace convoy

@@ -5,10 +5,16 @@
 
 namespace convoy::net {
 
-Value Program::add_constant(HostTensor values) {
-    shapes.push_back(values.shape());
-    constants.push_back(std::move(values));
+Value Program::add_value(Shape shape) {
+    shapes.push_back(std::move(shape));
+    constants.emplace_back();
     return {shapes.size() - 1};
+}
+
+Value Program::add_constant(HostTensor values) {
+    const Value value = add_value(values.shape());
+    constants.back() = std::move(values);
+    return value;
 }
 
 std::vector<std::size_t> Program::use_counts() const {

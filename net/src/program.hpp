@@ -16,6 +16,7 @@ struct Program {
 
     const Shape& shape(Value value) const { return shapes[value.index]; }
     const HostTensor& constant(Value value) const { return constants[value.index]; }
+    Value add_value(Shape shape);
     Value add_constant(HostTensor values);
     /// How often each value is read, by nodes and as an output.
     std::vector<std::size_t> use_counts() const;
@@ -25,6 +26,13 @@ struct Program {
 /// Folds constants for each channel into convolutions, and fuses activations and residual adds. The result is the same
 /// for every device.
 Program fuse(const Graph& graph);
+/// Turns a pool with large windows, such as a global one, into a few with small ones. One thread walks each window, and
+/// a sparse run repeats a whole window for one changed cell.
+void stage_large_pools(Program& program);
+
+/// Where an image has several maximum pools at stride 1, as in spatial pyramid pooling, a wider one reads a narrower
+/// one's output with a smaller window.
+void chain_pools(Program& program);
 
 /// `x * gain + shift` for each channel. Either list may be empty.
 struct ChannelAffine {

@@ -18,18 +18,26 @@ bool can_hold_mask(const TensorDesc& desc) {
     return desc.rank() == 4 && desc.elements() > 0 && std::ranges::max(desc.shape) <= max_extent;
 }
 
+/// Of two views of one buffer. One whose channels are unknown may have any.
+bool may_overlap(const std::optional<Channels>& a, const std::optional<Channels>& b) {
+    return !a || !b || (a->first <= b->last() && b->first <= a->last());
+}
+
 /// For each step, whether costly work follows from it. Elsewhere a threshold would lose accuracy and save nothing.
 std::vector<bool> find_steps_before_costly_work(const Schedule& schedule) {
-    std::vector<bool> buffers(schedule.buffers.size());
+    std::vector<std::vector<std::optional<Channels>>> costly_parts(schedule.buffers.size());
     std::vector<bool> steps(schedule.steps.size());
     for (std::size_t index = steps.size(); index-- > 0;) {
         const Step& step = schedule.steps[index];
-        steps[index] = std::ranges::any_of(step.outputs, [&](const View& view) { return bool(buffers[view.buffer]); });
+        steps[index] = std::ranges::any_of(step.outputs, [&](const View& view) {
+            return std::ranges::any_of(costly_parts[view.buffer],
+                                       [&](const auto& part) { return may_overlap(part, view.channels); });
+        });
         const bool costly = !only_moves_data(*step.op) && !is_one_of<ElementwiseOp>(*step.op) &&
                             step.op->runs_sparse(step.input_descs());
         for (const Source& input : step.inputs) {
             if (!input.constant && (costly || steps[index])) {
-                buffers[input.view.buffer] = true;
+                costly_parts[input.view.buffer].push_back(input.view.channels);
             }
         }
     }
@@ -118,7 +126,7 @@ private:
         }
         std::vector<View> masks;
         for (const auto& [channels, mask] : writers) {
-            if (channels && (channels->last() < view.channels->first || view.channels->last() < channels->first)) {
+            if (!may_overlap(channels, view.channels)) {
                 continue;
             }
             if (!mask) {
@@ -176,6 +184,52 @@ private:
 
 } // namespace
 
+bool Step::visits_every_pixel() const { return !sparsity || is_one_of<DetectChanges>(*op); }
+
+void make_inputs_native(Schedule& layout, const Target& target) {
+    for (std::size_t input = 0; input < layout.inputs.size(); ++input) {
+        View& view = layout.inputs[input];
+        const Shape shape = view.desc.shape;
+        view.desc = shape.size() == 4 ? target.image(shape) : TensorDesc::contiguous(target.dtype, shape);
+        layout.buffers[view.buffer].bytes = view.desc.span_bytes();
+        layout.steps[input].inputs[0].view = view;
+    }
+}
+
+void set_output_form(Schedule& layout, DType dtype, bool channels_last) {
+    // The last layers are the copies to the outputs.
+    std::size_t layer = layout.layers.size() - layout.outputs.size();
+    for (View& view : layout.outputs) {
+        view.desc = channels_last && view.desc.rank() == 4 ? TensorDesc::channels_last(dtype, view.desc.shape)
+                                                           : TensorDesc::contiguous(dtype, view.desc.shape);
+        layout.buffers[view.buffer].bytes = view.desc.span_bytes();
+        layout.layer_outputs[layer] = layout.steps[layer].outputs[0] = view;
+        ++layer;
+    }
+}
+
+void leave_outputs_in_place(Schedule& layout, const Target& target) {
+    const std::size_t first_copy = layout.layers.size() - layout.outputs.size();
+    for (std::size_t output = layout.outputs.size(); output-- > 0;) {
+        const auto layer = static_cast<std::ptrdiff_t>(first_copy + output);
+        const auto [view, constant] = layout.steps[layer].inputs[0];
+        const auto shares_buffer = [buffer = view.buffer](const View& other) { return other.buffer == buffer; };
+        if (constant || !view.channels || view.desc != target.image(view.desc.shape) ||
+            view.desc.span_bytes() != layout.buffers[view.buffer].bytes ||
+            std::ranges::any_of(std::span(layout.layer_outputs).first(layout.inputs.size()), shares_buffer) ||
+            std::ranges::any_of(layout.outputs, shares_buffer)) {
+            continue;
+        }
+        layout.buffers[layout.outputs[output].buffer].bytes = 0;
+        layout.buffers[view.buffer].persistent = true;
+        layout.outputs[output] = view;
+        layout.layers.erase(layout.layers.begin() + layer);
+        layout.layer_outputs.erase(layout.layer_outputs.begin() + layer);
+        std::for_each(layout.steps.begin() + layer, layout.steps.end(), [](Step& later) { --later.layer; });
+        layout.steps.erase(layout.steps.begin() + layer);
+    }
+}
+
 Schedule dense_schedule(Schedule layout) {
     // An input whose layout is that of its upload is uploaded in place.
     for (std::size_t input = layout.inputs.size(); input-- > 0;) {
@@ -194,6 +248,20 @@ Schedule dense_schedule(Schedule layout) {
 Schedule sparse_schedule(Schedule layout, const Target& target) {
     SparseScheduler(layout, target).run();
     return layout;
+}
+
+std::int64_t kept_activation_bytes(const Schedule& schedule) {
+    std::int64_t bytes = 0;
+    for (const View& input : schedule.inputs) {
+        bytes += input.value_bytes();
+    }
+    for (const Step& step : schedule.steps) {
+        const View& output = step.outputs[0];
+        if (step.sparsity || std::ranges::count(schedule.outputs, output.buffer, &View::buffer) > 0) {
+            bytes += output.value_bytes();
+        }
+    }
+    return bytes;
 }
 
 void assign_memory(Schedule& schedule, bool keep_all) {

@@ -26,6 +26,8 @@ struct View {
     std::int64_t byte_offset = 0;
     /// Set when the buffer is an image and this has the same pixels, so that their change masks agree.
     std::optional<Channels> channels;
+
+    std::int64_t value_bytes() const { return desc.elements() * size_of(desc.dtype); }
 };
 
 /// A step's input: the constant if that is set, and otherwise the view.
@@ -56,12 +58,16 @@ struct Step {
     std::optional<Sparsity> sparsity;
 
     std::vector<TensorDesc> input_descs() const;
+    /// It is dense, or it finds changes.
+    bool visits_every_pixel() const;
+    bool has_threshold(ThresholdKind kind) const { return sparsity && sparsity->threshold == kind; }
 };
 
 struct Storage {
     std::int64_t bytes = 0;
     bool persistent = false; ///< Its content outlives the steps of a frame that use it.
     std::int64_t offset = 0;
+    std::int64_t pitch = 0; ///< From one stream's copy of it to the next.
 };
 
 struct Schedule {
@@ -70,8 +76,8 @@ struct Schedule {
     std::vector<Layer> layers;
     /// A layer's last step is its own; any before it find the changes in its inputs.
     std::vector<Step> steps;
-    std::vector<View> inputs;  ///< Float32, as they are uploaded.
-    std::vector<View> outputs; ///< Contiguous float32.
+    std::vector<View> inputs;  ///< As the caller writes them.
+    std::vector<View> outputs; ///< As the caller reads them.
     std::vector<View> layer_outputs;
     std::int64_t bytes = 0;
 
@@ -97,8 +103,16 @@ struct Home {
 std::vector<std::optional<Home>> plan_concatenations(Program& program, const Target& target);
 
 Schedule lay_out(Program program, const Target& target);
+/// Gives the inputs the target's type and layout.
+void make_inputs_native(Schedule& layout, const Target& target);
+/// Gives the outputs this type, and makes those that are images channels-last if that is asked.
+void set_output_form(Schedule& layout, DType dtype, bool channels_last);
+/// Drops the copy of each output that is the whole of an image buffer.
+void leave_outputs_in_place(Schedule& layout, const Target& target);
 Schedule dense_schedule(Schedule layout);
 Schedule sparse_schedule(Schedule layout, const Target& target);
+/// The values that must outlive a frame of a sparse schedule: inputs, outputs, and what its steps publish.
+std::int64_t kept_activation_bytes(const Schedule& schedule);
 /// Buffers that are never in use at once share memory, unless `keep_all` is set.
 void assign_memory(Schedule& schedule, bool keep_all = false);
 

@@ -188,6 +188,22 @@ TEST_CASE("A cfg's faults are named with their line") {
     CHECK_ERROR(load_text(weights_file({1}), ""), "is not a text file");
 }
 
+TEST_CASE("A small cfg cannot ask for endless work") {
+    const auto repeated = [](const std::string& part, int count) {
+        std::string whole;
+        while (count-- > 0) {
+            whole += part;
+        }
+        return whole;
+    };
+    const std::string tall = "[net] width=1 height=65536 channels=1 [empty] [maxpool] ";
+    CHECK_ERROR(load_text(tall + repeated("[upsample] stride=1 ", 256), "", {.random_weights_seed = 1}),
+                "a.cfg:517: [upsample] takes the model past the limit of 16777216 rows");
+    CHECK_ERROR(load_layers("[empty] " + repeated("[shortcut] from=0" + repeated(",0", 255) + ' ', 257)),
+                "a.cfg:518: [shortcut] takes the model past the limit of 131072 steps");
+    CHECK_ERROR(load_layers(std::string(1 << 20, ' ')), "has over 1048576 lines");
+}
+
 TEST_CASE("A random cfg is refused, or gives the same bits dense and sparse") {
     const std::vector<std::string> sections = {
         "conv",     "conv", "conn",           "max",  "avg",     "local_avg", "route", "shortcut", "reorg", "reorg3d",
@@ -216,7 +232,7 @@ TEST_CASE("A random cfg is refused, or gives the same bits dense and sparse") {
         }
         const Network network(test_device(), *model, {.mode = Mode::exact});
         const HostTensor frame = random_tensor(input_shape(*model), trial);
-        Runner sparse(network, ChangeRule::lossless());
+        Runner sparse(network, ChangeRule::lossless().without_back_off());
         sparse.infer(with_patch(frame, 3, 4, 1, 2));
         CHECK(same_bits(sparse.infer(frame), Runner(network).infer(frame)));
         ++ran;

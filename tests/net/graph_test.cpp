@@ -1,6 +1,9 @@
 // The passes must not change what a graph computes, so networks are compared with the graph run node by node.
 
+#include "net/aligned_device.hpp"
 #include "net/frames.hpp"
+#include "net/nodes.hpp"
+#include "net/random_graph.hpp"
 
 #include <convoy/ops/functions.hpp>
 #include <convoy/ops/softmax.hpp>
@@ -10,38 +13,7 @@
 namespace convoy::testing {
 namespace {
 
-/// The tested device, asking for another alignment.
-class AlignedDevice final : public Device {
-public:
-    explicit AlignedDevice(std::int64_t alignment) : Device(test_device()->name(), {}), alignment_(alignment) {
-        const std::vector<Kernel>& kernels = test_device()->kernels();
-        for (auto kernel = kernels.rbegin(); kernel != kernels.rend(); ++kernel) {
-            add_kernel({kernel->op, kernel->name, [offer = kernel->offer](Device&, const Problem& problem) {
-                            return offer(*test_device(), problem);
-                        }});
-        }
-    }
-
-    std::string description() const override { return "aligned"; }
-    std::int64_t pixel_alignment() const override { return alignment_; }
-    std::unique_ptr<Stream> create_stream() override { return test_device()->create_stream(); }
-    std::unique_ptr<Stream> borrow_stream(void* handle) override { return test_device()->borrow_stream(handle); }
-
-private:
-    std::shared_ptr<void> allocate_memory(std::int64_t bytes) override {
-        const std::shared_ptr<Buffer> buffer = test_device()->allocate(bytes);
-        return {buffer, buffer->handle()};
-    }
-    std::shared_ptr<const Recording> make_recording(std::vector<Call> calls) override {
-        return test_device()->record(std::move(calls));
-    }
-
-    std::int64_t alignment_;
-};
-
 std::vector<HostTensor> run_node_by_node(const Graph& graph, const std::vector<HostTensor>& inputs) {
-    Device& device = *test_device();
-    const std::unique_ptr<Stream> stream = device.create_stream();
     std::vector<HostTensor> values(graph.value_count());
     for (std::size_t index = 0; index < values.size(); ++index) {
         values[index] = graph.constant_of({index});
@@ -50,28 +22,7 @@ std::vector<HostTensor> run_node_by_node(const Graph& graph, const std::vector<H
         values[graph.inputs()[index].value.index] = inputs[index];
     }
     for (const Node& node : graph.nodes()) {
-        const Shape shape = graph.shape(node.outputs[0]);
-        std::vector<Input> operands;
-        for (const Value input : node.inputs) {
-            operands.emplace_back(device.upload(values[input.index]));
-        }
-        Tensor result = std::get<Tensor>(operands[0]);
-        if (const Op* op = node.op()) {
-            result = evaluate(*op, operands)[0];
-        } else if (const auto* slice = std::get_if<SliceView>(&node.action)) {
-            result = result.slice(slice->axis, slice->first, slice->count, slice->step);
-        } else if (const auto* transpose = std::get_if<TransposeView>(&node.action)) {
-            result = result.permuted(transpose->order);
-        } else if (const auto* joined = std::get_if<Concatenation>(&node.action)) {
-            result = device.zeros(TensorDesc::contiguous(DType::float32, shape));
-            std::int64_t first = 0;
-            for (const Value part : node.inputs) {
-                const std::int64_t count = graph.shape(part)[joined->axis];
-                stream->write(result.slice(joined->axis, first, count), values[part.index]);
-                first += count;
-            }
-        }
-        values[node.outputs[0].index] = stream->read(result).reshaped(shape);
+        values[node.outputs[0].index] = evaluate_node(*test_device(), node, values, graph.shape(node.outputs[0]));
     }
     std::vector<HostTensor> outputs;
     for (const Port& output : graph.outputs()) {
@@ -88,7 +39,7 @@ double check_against_nodes(const Network& network) {
         inputs.push_back(random_tensor(graph.shape(input.value), inputs.size()));
     }
     Runner dense(network);
-    Runner sparse(network, ChangeRule::lossless());
+    Runner sparse(network, ChangeRule::lossless().without_back_off());
     for (int frame = 0; frame < 3; ++frame) {
         HostTensor& changed = inputs[frame % inputs.size()];
         changed = changed.shape().size() == 4 ? with_patch(changed, 2 * frame, frame, 1, 0.75F)
@@ -139,74 +90,12 @@ std::string checked_ops(const std::function<Value(Graph&, Value)>& build) {
     return ops.substr(std::strlen("copy "), ops.size() - 2 * std::strlen("copy "));
 }
 
-/// Grows a graph from images of one size, by every kind of node.
-class RandomGraph {
-public:
-    explicit RandomGraph(unsigned seed) : engine_(seed), batch_(1 + below(2)) {
-        images_ = {graph.input("a", {batch_, 3, 6, 6}), graph.input("b", {batch_, 4, 6, 6})};
-        for (int count = 0; count < 14; ++count) {
-            images_.push_back(grow(pick()));
-        }
-        graph.output("last", images_.back());
-        graph.output("other", pick());
-        graph.output("another", pick());
-    }
-
-    Graph graph;
-
-private:
-    std::int64_t below(std::int64_t limit) { return static_cast<std::int64_t>(engine_() % limit); }
-    Value pick() { return below(2) == 0 ? images_.back() : images_[below(std::ssize(images_))]; }
-
-    Value grow(Value x) {
-        const Shape shape = graph.shape(x);
-        const std::int64_t channels = shape[1];
-        switch (below(15)) {
-        case 0: return conv(graph, x, 1 + below(9), 3);
-        case 1: return conv(graph, x, 4);
-        case 2: return conv(graph, x, channels, 3, channels);
-        case 3: return batch_norm(graph, x);
-        case 4: return graph.activate("act", x, below(2) == 0 ? ActivationKind::relu : ActivationKind::tanh);
-        case 5: return graph.binary("sum", BinaryKind::add, x, conv(graph, pick(), channels));
-        case 6: return graph.concat("cat", {x, pick()});
-        case 7: return graph.concat("cat", {conv(graph, pick(), 4), x, pick()});
-        case 8: {
-            const std::int64_t first = below(channels);
-            const std::int64_t step = 1 + below(2);
-            return graph.slice("part", x, 1, first, 1 + below((channels - 1 - first) / step + 1), step);
-        }
-        case 9: return graph.pool2d("pool", x, {.kernel = 3, .stride = 1, .padding = 1});
-        case 10: return graph.transpose("flip", x, {0, 1, 3, 2});
-        case 11: {
-            const Value rows = graph.reshape("rows", x, {batch_, channels * 4, 9});
-            return graph.reshape("image", graph.apply("softmax", Softmax({.axis = 1}), {rows}), shape);
-        }
-        case 12: {
-            const std::size_t axis = 2 + below(2);
-            return graph.concat("roll", {graph.slice("end", x, axis, 2, 4), graph.slice("start", x, axis, 0, 2)}, axis);
-        }
-        case 13: {
-            const Value numbers = graph.constant(random_tensor({below(2) == 0 ? channels : 1, 1, 1}, engine_(), 1, 2));
-            const auto kind = static_cast<BinaryKind>(below(6));
-            return below(2) == 0 || kind == BinaryKind::divide ? graph.binary("with", kind, x, numbers)
-                                                               : graph.binary("with", kind, numbers, x);
-        }
-        default: return graph.concat("cat", {x, graph.constant(random_tensor({batch_, 1, 6, 6}, engine_()))});
-        }
-    }
-
-    std::mt19937 engine_;
-    std::int64_t batch_;
-    std::vector<Value> images_;
-};
-
 } // namespace
 
 TEST_CASE("Random graphs give what their nodes give, at any alignment") {
     for (unsigned seed = 0; seed < 60; ++seed) {
         INFO("seed ", seed);
-        const Network network(seed % 2 == 0 ? test_device() : std::make_shared<AlignedDevice>(16),
-                              RandomGraph(seed).graph);
+        const Network network(seed % 2 == 0 ? test_device() : std::make_shared<AlignedDevice>(16), random_graph(seed));
         check_against_nodes(network);
         std::set<std::string> names;
         for (const Layer& layer : network.layers()) {
@@ -260,6 +149,25 @@ TEST_CASE("Concatenations and slices copy only when they must") {
           }) == "conv2d");
 }
 
+TEST_CASE("A layer has no threshold for the sake of its neighbour in a concatenation") {
+    Graph graph;
+    const Value first = conv(graph, graph.input("x", {1, 4, 6, 6}), 4);
+    graph.output("y", graph.concat("cat", {first, conv(graph, first, 4)}));
+    const Network network(test_device(), graph);
+    CHECK(network.layers()[1].has_threshold);
+    CHECK_FALSE(network.layers()[2].has_threshold);
+}
+
+TEST_CASE("In exact mode the layers do not depend on the device's alignment") {
+    for (unsigned seed = 0; seed < 20; ++seed) {
+        const auto ops_at = [&](std::int64_t alignment) {
+            return ops_of(
+                Network(std::make_shared<AlignedDevice>(alignment), random_graph(seed), {.mode = Mode::exact}));
+        };
+        CHECK(ops_at(1) == ops_at(16));
+    }
+}
+
 TEST_CASE("Layers after a dense op are sparse again") {
     Graph graph;
     const Value x = graph.input("x", {1, 4, 16, 16});
@@ -308,7 +216,7 @@ TEST_CASE("Sparse patterns that break other libraries give the dense result") {
         const Value joined = graph.concat("cat", {conv(graph, x, 5, 3), x, conv(graph, x, 7)});
         graph.output("y", conv(graph, graph.pool2d("pool", joined), 9));
         const Network network(test_device(), graph, {Precision::f16, Mode::exact});
-        Runner sparse(network, ChangeRule::lossless());
+        Runner sparse(network, ChangeRule::lossless().without_back_off());
         const HostTensor first = random_tensor({1, 3, 9, 9}, 1);
         for (const HostTensor& frame : {first, with_patch(first, 3, 3, 2, 1)}) {
             CHECK(same_bits(sparse.infer(frame), Runner(network).infer(frame)));
@@ -343,6 +251,27 @@ TEST_CASE("A graph refuses a wrong node by name") {
     CHECK_ERROR(graph.batch_norm("norm", x, {}), "needs 3 numbers");
     CHECK_ERROR(graph.output("z", Value()), "unset");
     CHECK_ERROR(Network(test_device(), graph), "no output");
+}
+
+TEST_CASE("A pyramid of maximum pools reads each window once") {
+    Graph graph;
+    const Value x = graph.input("x", {2, 8, 7, 37});
+    const auto pool = [&](std::int64_t side, PoolKind kind = PoolKind::max) {
+        const std::string name = (kind == PoolKind::max ? "max" : "mean") + std::to_string(side);
+        graph.output(name, graph.pool2d(name, x, {.kind = kind, .kernel = side, .stride = 1, .padding = side / 2}));
+    };
+    pool(5);
+    pool(7, PoolKind::average);
+    pool(9);
+    pool(3);
+    pool(13);
+    const Network network(test_device(), graph);
+    const auto flops_of = [&](const char* name) {
+        return std::ranges::find(network.layers(), name, &Layer::name)->flops;
+    };
+    CHECK(flops_of("max9") == flops_of("max5"));
+    CHECK(flops_of("max13") == flops_of("max5"));
+    check_against_nodes(network);
 }
 
 } // namespace convoy::testing

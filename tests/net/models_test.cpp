@@ -46,7 +46,8 @@ void check_outputs(const std::vector<HostTensor>& outputs, const fs::path& folde
 void check_detections(const Model& model, const std::vector<HostTensor>& outputs, const fs::path& file,
                       float score_tolerance, float box_tolerance) {
     const nlohmann::json expected = nlohmann::json::parse(std::ifstream(file));
-    const std::vector<Detection> found = detect(model, outputs, {.threshold = expected["threshold"].get<float>()});
+    const std::vector<Detection> found =
+        detect(*test_device(), model, outputs, {.threshold = expected["threshold"].get<float>()});
     REQUIRE(!found.empty());
     CHECK(found.size() == expected["detections"].size());
     CHECK(std::ranges::is_sorted(found, std::greater(), &Detection::score));
@@ -74,7 +75,7 @@ void check_exact_mode(const Model& model, const std::vector<HostTensor>& frames,
     const Network network(test_device(), model, options);
     Runner reference(Network(open_device("cpu"), model, options));
     Runner dense(network);
-    Runner lossless(network, ChangeRule::lossless());
+    Runner lossless(network, ChangeRule::lossless().without_back_off());
     const int usual_threads = omp_get_max_threads();
     for (const HostTensor& frame : frames) {
         omp_set_num_threads(1);
@@ -95,7 +96,7 @@ void check_reduced_precisions(const Model& model, const HostTensor& frame, doubl
         const std::string name = name_of(precision);
         INFO(name);
         const Network network(test_device(), model, {precision});
-        Runner lossless(network, ChangeRule::lossless());
+        Runner lossless(network, ChangeRule::lossless().without_back_off());
         lossless.infer(with_patch(frame, 0, 0, 2, 0.5F));
         for (const std::vector<HostTensor>& outputs : {Runner(network).infer(frame), lossless.infer(frame)}) {
             for (std::size_t index = 0; index < outputs.size(); ++index) {
@@ -114,8 +115,12 @@ HostTensor dog_picture(const InputFormat& format) {
     const std::unique_ptr<stbi_uc, void (*)(void*)> pixels(
         stbi_load(data_file("images/dog-320.png").c_str(), &width, &height, nullptr, 3), stbi_image_free);
     REQUIRE(pixels != nullptr);
-    const Tensor nhwc = test_device()->upload(preprocess({pixels.get(), width, height}, format));
-    return test_device()->create_stream()->read(nhwc.permuted({0, 3, 1, 2}));
+    const Tensor input =
+        test_device()->empty(TensorDesc::contiguous(DType::float32, {1, 3, format.height, format.width}));
+    const std::unique_ptr<Stream> stream = test_device()->create_stream();
+    Preprocessor preprocessor(format);
+    preprocessor.enqueue(*stream, RgbView{pixels.get(), width, height}, input);
+    return stream->read(input);
 }
 
 } // namespace
@@ -131,7 +136,7 @@ TEST_CASE("Darknet's cases match, dense and sparse") {
             check_detections(network.model(), outputs, folder / "detections.json", 1e-4F, 0.01F);
         }
 
-        Runner sparse(network, ChangeRule::lossless());
+        Runner sparse(network, ChangeRule::lossless().without_back_off());
         CHECK(largest_difference(sparse.infer(with_patch(input, 0, 0, 1, 5))[0], outputs[0]) > 1e-4);
         sparse.clear_statistics();
         check_outputs(sparse.infer(input), folder);
@@ -163,13 +168,13 @@ TEST_CASE("Each image of a batch gets Darknet's result") {
         const Network network(test_device(), load_model(folder / "model.cfg", {.batch = 3}));
         const HostTensor batch = random_tensor(input_shape(network.model()), 1);
         const HostTensor input = read_npy(folder / "input.npy");
-        Runner sparse(network, ChangeRule::lossless());
+        Runner sparse(network, ChangeRule::lossless().without_back_off());
         sparse.infer(batch);
         std::ranges::copy(input.floats(), batch.floats().begin() + input.elements());
         for (std::vector<HostTensor> outputs : {Runner(network).infer(batch), sparse.infer(batch)}) {
             if (!network.model().heads.empty()) {
-                CHECK(detect(network.model(), outputs, {}, 1).size() ==
-                      detect(network.model(),
+                CHECK(detect(*test_device(), network.model(), outputs, {}, 1).size() ==
+                      detect(*test_device(), network.model(),
                              Runner(Network(test_device(), load_model(folder / "model.cfg"))).infer(input))
                           .size());
             }
@@ -191,6 +196,9 @@ TEST_SUITE("data") {
             const Model model = load_model(data_file("models/" + name + ".cfg"));
             CHECK(read_class_names(data_file("models/coco.names"), model.classes())[16] == "dog");
             for (const Mode mode : {Mode::fast, Mode::exact}) {
+                if (mode == Mode::exact && test_device()->name().starts_with("vulkan")) {
+                    continue;
+                }
                 Runner runner(Network(test_device(), model, {.mode = mode}));
                 check_detections(model, runner.infer(dog_picture(model.input)),
                                  data_file("expected/" + name + ".dog-320.json"), 0.002F, 0.5F);

@@ -18,6 +18,19 @@ bool near(const Box& box, const Floats& expected) {
     return near(HostTensor({4}, {box.left, box.top, box.right, box.bottom}), expected);
 }
 
+/// [1, H, W, C]
+template <class View> HostTensor preprocessed(Preprocessor& preprocessor, const View& picture, const Shape& shape) {
+    const Tensor target = test_device()->empty(TensorDesc::channels_last(DType::float32, shape));
+    const std::unique_ptr<Stream> stream = test_device()->create_stream();
+    preprocessor.enqueue(*stream, picture, target);
+    return stream->read(target.permuted({0, 2, 3, 1}));
+}
+
+HostTensor preprocess(const RgbView& picture, const InputFormat& format) {
+    Preprocessor preprocessor(format);
+    return preprocessed(preprocessor, picture, {1, format.channels, format.height, format.width});
+}
+
 /// A 100x100 network with a single cell.
 Model detector(HeadKind kind, std::int64_t classes, std::size_t anchors = 1) {
     return {.input = {.width = 100, .height = 100},
@@ -26,7 +39,7 @@ Model detector(HeadKind kind, std::int64_t classes, std::size_t anchors = 1) {
 
 std::vector<Detection> detect_cell(const Model& model, const Floats& fields, const DetectionOptions& options = {}) {
     const HostTensor output({1, std::ssize(fields), 1, 1}, fields);
-    return detect(model, {&output, 1}, options);
+    return detect(*test_device(), model, {&output, 1}, options);
 }
 
 } // namespace
@@ -48,7 +61,28 @@ TEST_CASE("Pictures are stretched corner on corner") {
     CHECK_ERROR(preprocess(picture, {.width = 2, .height = 2, .channels = 4}), "4 input channels");
     CHECK_ERROR(preprocess(picture, {.width = 2, .height = 2, .deviation = {1, 0, 1}}), "deviation");
     CHECK_ERROR(preprocess({pixels, 0, 2}, {.width = 2, .height = 2}), "cannot fit a picture of 0x2");
-    CHECK_ERROR(preprocess(picture, {.width = 2, .height = 2}, stretched), "has no image 0 of 2x2x3");
+    CHECK_ERROR(preprocess({pixels, 2, 2, 5}, {.width = 2, .height = 2}), "rows shorter than its width");
+    Preprocessor preprocessor({.width = 2, .height = 2});
+    CHECK_ERROR(preprocessed(preprocessor, picture, {1, 3, 3, 3}), "becomes [1, 3, 2, 2], not");
+}
+
+TEST_CASE("One preprocessor takes planes however they lie in memory") {
+    // Black and white on the left, and BT.601's red on the right.
+    const Floats expected = {0, 0, 0, 255, 255, 255, 254, 0, 0, /**/ 255, 255, 255, 0, 0, 0, 254, 0, 0};
+    Preprocessor preprocessor({.width = 3, .height = 2, .scale = 1});
+    const auto colours = [&](const auto& picture) { return preprocessed(preprocessor, picture, {1, 3, 2, 3}); };
+    const std::uint8_t i420[] = {16, 235, 81, 235, 16, 81, /**/ 128, 90, /**/ 128, 240};
+    const std::uint8_t yv12[] = {16, 235, 81, 235, 16, 81, /**/ 128, 240, /**/ 128, 90};
+    const std::uint8_t nv12[] = {16, 235, 81, 7, 235, 16, 81, 7, /**/ 128, 128, 90, 240};
+    CHECK(near(colours(YuvView{3, 2, {i420}, {i420 + 6}, {i420 + 8}}), expected));
+    CHECK(near(colours(YuvView{3, 2, {yv12}, {yv12 + 8}, {yv12 + 6}}), expected));
+    CHECK(near(colours(YuvView{3, 2, {nv12, 4}, {nv12 + 8, 4, 2}, {nv12 + 9, 4, 2}}), expected));
+    CHECK(near(colours(RgbView{i420, 1, 1}),
+               {16, 235, 81, 16, 235, 81, 16, 235, 81, 16, 235, 81, 16, 235, 81, 16, 235, 81}));
+    CHECK(near(colours(YuvView{1, 1, {i420}}), Floats(18, 0)));
+    CHECK(near(colours(YuvView{1, 1, {i420}, {}, {}, {.full_range = true}}), Floats(18, 16)));
+    CHECK_ERROR(colours(YuvView{3, 2, {i420}, {i420 + 6}}), "no pixels");
+    CHECK_ERROR(colours(YuvView{3, 2, {i420}, {}, {}, {.x_shift = 40}}), "chroma shifts");
 }
 
 TEST_CASE("A letterbox keeps the aspect, and boxes find their way back") {
@@ -113,11 +147,35 @@ TEST_CASE("Values that are not finite give no box") {
 TEST_CASE("A flood of boxes is cut to the best") {
     const Model model = detector(HeadKind::yolo, 10);
     const HostTensor output = random_tensor({1, 15, 20, 20}, 1, -1, 3);
-    const auto all = detect(model, {&output, 1}, {.nms = 0});
-    const auto best = detect(model, {&output, 1}, {.nms = 0, .max_candidates = 50});
+    const auto all = detect(*test_device(), model, {&output, 1}, {.nms = 0});
+    const auto best = detect(*test_device(), model, {&output, 1}, {.nms = 0, .max_candidates = 50});
     REQUIRE(all.size() > 1000);
     REQUIRE(best.size() == 50);
     CHECK(std::ranges::equal(best, std::span(all).first(50), {}, &Detection::score, &Detection::score));
+}
+
+TEST_CASE("A detector gives each image that is asked for what it would get alone") {
+    Model model = detector(HeadKind::yolo, 3);
+    model.heads.push_back(model.heads[0]);
+    model.heads[1].output = 1;
+    const std::vector<HostTensor> outputs = {random_tensor({3, 8, 4, 5}, 1, -2, 2),
+                                             random_tensor({3, 8, 20, 9}, 2, -1, 3)};
+    const std::vector<Tensor> on_device = {test_device()->upload(outputs[0]), test_device()->upload(outputs[1])};
+    const std::unique_ptr<Stream> stream = test_device()->create_stream();
+    Detector together(model, on_device);
+    for (const Shape& images : {Shape{2, 0}, Shape{1}, Shape{}, Shape{0, 1, 2}}) {
+        const auto found = together.detect(*stream, images);
+        REQUIRE(found.size() == images.size());
+        for (std::size_t index = 0; index < images.size(); ++index) {
+            const std::int64_t image = images[index];
+            const auto alone =
+                Detector(model, {on_device[0].slice(0, image, 1), on_device[1].slice(0, image, 1)}).detect(*stream);
+            CHECK(alone.size() > 100);
+            CHECK(std::ranges::equal(found[index], alone, {}, &Detection::score, &Detection::score));
+        }
+    }
+    CHECK_ERROR(together.detect(*stream, 3), "no image 3");
+    CHECK_ERROR(Detector(model, {on_device[0]}), "reads output 1");
 }
 
 TEST_CASE("A classifier's best classes come first") {

@@ -41,7 +41,7 @@ TEST_CASE("An input changes when it moves by more than the level") {
         return frame;
     };
     for (const Precision precision : {Precision::f32, Precision::f16}) {
-        Runner runner(Network(test_device(), graph, {precision}), ChangeRule{.level = 16});
+        Runner runner(Network(test_device(), graph, {precision}), ChangeRule{.level = 16, .backs_off = false});
         runner.infer(samples(0));
         CHECK(count_changed(runner) == 239);
         // Small steps add up, since each is measured from the published frame.
@@ -52,14 +52,14 @@ TEST_CASE("An input changes when it moves by more than the level") {
     }
 
     Model model{.graph = graph, .input = {.channels = 1, .scale = 1}};
-    Runner runner(Network(test_device(), model), ChangeRule{.level = 16});
+    Runner runner(Network(test_device(), model), ChangeRule{.level = 16, .backs_off = false});
     for (const float value : {0.0F, 16.0F, 17.0F}) {
         CHECK(runner.infer(filled({1, 1, 1, 239}, value))[0].get(0) == (value > 16 ? value : 0));
     }
 }
 
 TEST_CASE("Changes grow by the radius, and statistics count them") {
-    Runner runner(small_network(), ChangeRule{.level = 1, .radius = 2});
+    Runner runner(small_network(), ChangeRule{.level = 1, .radius = 2, .backs_off = false});
     runner.infer(scene(1));
     CHECK(runner.statistics().work_share == 1);
     runner.clear_statistics();
@@ -84,7 +84,7 @@ TEST_CASE("Changes grow by the radius, and statistics count them") {
 TEST_CASE("A layer's threshold saves work, and bounds its error without drift") {
     const Network network = small_network();
     Runner dense(network, {.keep_layers = true});
-    Runner sparse(network, ChangeRule{.layer_threshold = 0.25F});
+    Runner sparse(network, ChangeRule{.layer_threshold = 0.25F, .backs_off = false});
     const HostTensor frame = scene(1);
     for (int index = 0; index < 40; ++index) {
         for (float& value : frame.floats()) {
@@ -111,7 +111,7 @@ TEST_CASE("A strange first frame leaves no trace") {
     for (const HostTensor& first : {filled(frame_shape, 0), filled(frame_shape, NAN), filled(frame_shape, INFINITY),
                                     with_patch(scene(2), 0, 0, 9, 1e20F)}) {
         INFO(first.get(0));
-        Runner runner(network, ChangeRule{.layer_threshold = 0.1F});
+        Runner runner(network, ChangeRule{.layer_threshold = 0.1F, .backs_off = false});
         runner.infer(first);
         for (int frame = 0; frame < 9; ++frame) {
             runner.infer(scene(1));
@@ -125,10 +125,55 @@ TEST_CASE("A strange first frame leaves no trace") {
     }
 }
 
+TEST_CASE("Values far out of range leave no trace, whenever they come") {
+    const Network network = small_network();
+    const HostTensor truth = Runner(network).infer(scene(3))[0];
+    for (const HostTensor& strange : {with_patch(scene(2), 0, 0, 9, 1e20F), random_tensor(frame_shape, 2, 0, 255)}) {
+        for (const std::pair<int, int>& frames : {std::pair(31, 34), {32, 33}, {40, 70}}) {
+            const int first = frames.first, end = frames.second;
+            INFO(strange.get(0), " from frame ", first);
+            Runner runner(network, ChangeRule{.layer_threshold = 0.1F, .backs_off = false});
+            for (int frame = 0; frame < end + 4; ++frame) {
+                runner.upload(frame < first ? scene(1) : frame < end ? strange : scene(3));
+                runner.run();
+            }
+            CHECK(largest_difference(runner.outputs()[0], truth) <= 0.3 * root_mean_square(truth));
+        }
+    }
+}
+
+TEST_CASE("In float16 a looped clip does not drift") {
+    const Network network = small_network(Precision::f16);
+    Runner runner(network, ChangeRule::typical().without_back_off());
+    Runner dense(network);
+    std::vector<HostTensor> clip;
+    for (unsigned frame = 0; frame < 25; ++frame) {
+        clip.push_back(with_patch(random_tensor(frame_shape, 1, 0.004F * float(frame), 1), 8, frame, 6, 0.9F));
+    }
+    const auto loop_error = [&] {
+        double squares = 0;
+        for (const HostTensor& frame : clip) {
+            const HostTensor error = runner.infer(frame)[0];
+            const HostTensor truth = dense.infer(frame)[0];
+            std::ranges::transform(error.floats(), truth.floats(), error.floats().begin(), std::minus());
+            squares += std::pow(root_mean_square(error), 2);
+        }
+        return squares;
+    };
+    loop_error(); // The only one that starts from a full frame.
+    const double early = loop_error();
+    for (std::size_t frame = 0; frame < 32 * clip.size(); ++frame) {
+        runner.upload(clip[frame % clip.size()]);
+        runner.run();
+    }
+    CHECK(early > 0);
+    CHECK(loop_error() <= 1.05 * early);
+}
+
 TEST_CASE("A NaN is gone once its pixels are recomputed") {
     const Network network = small_network();
-    for (const ChangeRule rule : {ChangeRule::lossless(), ChangeRule::automatic()}) {
-        Runner runner(network, rule);
+    for (const ChangeRule& rule : {ChangeRule::lossless(), ChangeRule::typical()}) {
+        Runner runner(network, rule.without_back_off());
         const std::vector<HostTensor> clean = runner.infer(scene(1));
         CHECK(std::isnan(root_mean_square(runner.infer(with_patch(scene(1), 5, 5, 1, NAN))[0])));
         CHECK(same_bits(runner.infer(scene(1)), clean));
@@ -144,8 +189,8 @@ TEST_CASE("After a reset a runner is as new, and runners do not disturb each oth
         }
         return outputs;
     };
-    Runner fresh(network, ChangeRule::automatic());
-    Runner used(network, ChangeRule::automatic());
+    Runner fresh(network, ChangeRule::typical());
+    Runner used(network, ChangeRule::typical());
     std::thread other([&] { play(used, 1); });
     const std::vector<HostTensor> expected = play(fresh, 2);
     other.join();

@@ -1,5 +1,6 @@
 #include "darknet/reader.hpp"
 
+#include "budget.hpp"
 #include "darknet/heads.hpp"
 #include "darknet/weights.hpp"
 
@@ -19,6 +20,8 @@ constexpr std::int64_t max_window = 1 << 10;
 constexpr std::size_t max_sources = 256;
 constexpr std::int64_t max_batch = 1 << 12;
 constexpr std::int64_t max_image_elements = std::int64_t{1} << 31;
+constexpr std::int64_t max_table_entries = budget(1 << 24);
+constexpr std::size_t max_steps = 1 << 17;
 
 /// What a layer hands to those after it.
 struct Output {
@@ -98,6 +101,9 @@ public:
             }
             if (layers_.back().value) {
                 check_size(shape(layers_.back()));
+            }
+            if (graph_.nodes().size() > max_steps) {
+                section.refuse("", "takes the model past the limit of ", max_steps, " steps");
             }
         }
         if (model_.heads.empty()) {
@@ -261,6 +267,7 @@ private:
         if (source.step == sum.step || large[2] != ratio * small[2] || large[3] != ratio * small[3]) {
             refuse_mismatch(sum, source);
         }
+        count_table(to[2] + to[3]);
         const auto sampling = [&](std::size_t axis) {
             AxisSampling result =
                 shrinks ? AxisSampling::range(from[axis], 0, to[axis], ratio) : AxisSampling::repeat(from[axis], ratio);
@@ -284,6 +291,7 @@ private:
         check_size(result);
         Output output{.step = input.step * double(block), .moments = input.moments};
         if (section_->kind() == "reorg3d") {
+            count_table(result[1]);
             output.value = graph_.apply(name_, Shuffle2d::space_to_depth(image[1], block), {input.value});
             return output;
         }
@@ -303,6 +311,7 @@ private:
         const std::int64_t factor = section_->integer("stride", 2, 1, max_window);
         const Shape image = shape(input);
         check_size({image[0], image[1], image[2] * factor, image[3] * factor});
+        count_table((image[2] + image[3]) * factor);
         const Value scaled = affine(input.value, section_->number("scale", 1), 0);
         return {graph_.upsample2d(name_, scaled, factor), input.step / double(factor), input.moments};
     }
@@ -329,6 +338,7 @@ private:
         const auto centred = [&](const char* key, std::int64_t size) {
             const std::int64_t kept = section_->integer(key, 1, 1, max_side);
             require(kept <= size, key, " is ", kept, ", and the image has ", size);
+            count_table(kept);
             return AxisSampling::range(size, (size - kept) / 2, kept);
         };
         const Value cropped = graph_.apply(
@@ -422,6 +432,14 @@ private:
         }
     }
 
+    /// Layers that move values list the source of each row and column, or of each channel.
+    void count_table(std::int64_t entries) {
+        if (table_entries_ += entries; table_entries_ > max_table_entries) {
+            section_->refuse("", "takes the model past the limit of ", max_table_entries,
+                             " rows, columns and channels that are moved");
+        }
+    }
+
     std::string size_advice() const {
         const double stride = largest_stride(sections_);
         const bool divides = std::fmod(model_.input.width, stride) == 0 && std::fmod(model_.input.height, stride) == 0;
@@ -439,6 +457,7 @@ private:
     WeightsFile* weights_ = nullptr;
     /// A shape that does not fit is the file's fault, unless the caller chose the size.
     ErrorKind misfit_ = ErrorKind::bad_file;
+    std::int64_t table_entries_ = 0;
     Output input_;
     std::vector<Output> layers_;
     std::span<const Section> sections_;

@@ -2,6 +2,7 @@
 
 #include "program.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 
@@ -49,11 +50,12 @@ WorkingPoint working_point(const Activation& activation) {
 /// The share of a window's taps that fall on the image and not its padding, over all its positions.
 double share_inside(const WindowAxis& axis) {
     std::int64_t inside = 0;
-    for (std::int64_t output = 0; output < axis.output; ++output) {
-        for (std::int64_t tap = 0; tap < axis.taps; ++tap) {
-            const std::int64_t index = output * axis.stride - axis.padding + tap * axis.dilation;
-            inside += index >= 0 && index < axis.input ? 1 : 0;
-        }
+    for (std::int64_t tap = 0; tap < axis.taps; ++tap) {
+        const auto outputs_before = [&](std::int64_t index) {
+            const std::int64_t distance = index + axis.padding - tap * axis.dilation;
+            return std::clamp<std::int64_t>((distance + axis.stride - 1) / axis.stride, 0, axis.output);
+        };
+        inside += outputs_before(axis.input) - outputs_before(0);
     }
     return double(std::max<std::int64_t>(inside, 1)) / axis.output / axis.taps;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "budget.hpp"
 #include "darknet/cfg.hpp"
 #include "file.hpp"
 
@@ -46,7 +47,7 @@ struct Moments {
 /// The same weights for the same seed on every machine.
 class RandomWeights {
 public:
-    static constexpr std::int64_t max_weights = std::int64_t{1} << 29;
+    static constexpr std::int64_t max_weights = budget(1 << 29);
 
     explicit RandomWeights(std::uint64_t seed) : state_(seed) {}
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <convoy/net/graph.hpp>
+#include <convoy/ops/box_coding.hpp>
 
 #include <array>
 #include <map>
@@ -34,24 +35,8 @@ struct InputFormat {
 
     /// From black to white, in the channel where that is least.
     float range() const;
-};
-
-enum class HeadKind {
-    // Darknet's: an image with the fields of each anchor's box as channels.
-    yolo,
-    yolo_new_coords,
-    gaussian_yolo,
-    region,
-    // Lists of boxes, each with its centre and size first and its scores as probabilities.
-    yolov5, ///< [N, boxes, 5 + classes], in pixels, with an objectness.
-    yolov8, ///< [N, 4 + classes, boxes], in pixels.
-    yolox,  ///< As `yolov5`, with offsets and logarithms of sizes in the cells of a pyramid of grids.
-};
-
-/// A box's usual size, in the network's pixels.
-struct Anchor {
-    float width = 0;
-    float height = 0;
+    /// Where the rows are, if an output of this shape has the input's proportions: 2 for NCHW, and 1 for NHWC or NHW.
+    std::optional<std::size_t> row_axis_in(const Shape& output) const;
 };
 
 /// An output that holds boxes.
@@ -102,6 +87,8 @@ struct LoadOptions {
     std::int64_t open_height = 0;
     /// By an input's name, the sizes for the axes that the file leaves open.
     std::map<std::string, Shape> input_shapes;
+    /// Tensors to give in place of the file's outputs. What follows them is left off, and may hold any op.
+    std::vector<std::string> outputs;
     Decoder decoder = Decoder::automatic;
 };
 

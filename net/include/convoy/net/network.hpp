@@ -10,7 +10,7 @@
 
 namespace convoy {
 
-/// The type of weights and activations. Inputs and outputs are always float32.
+/// The type of weights and activations. Inputs and outputs on the host are always float32.
 enum class Precision { f32, tf32, f16, bf16 };
 
 const char* name_of(Precision precision);
@@ -19,6 +19,14 @@ Precision parse_precision(std::string_view name);
 struct NetworkOptions {
     Precision precision = Precision::f32;
     Mode mode = Mode::fast;
+    /// A runner's input tensors have the type and layout of the first layer's, not float32, for writers on the device.
+    bool native_inputs = false;
+    /// A runner's output tensors have the network's type, not float32, for readers on the device.
+    bool native_outputs = false;
+    /// Those that are images are channels-last, not contiguous.
+    bool channels_last_outputs = false;
+    /// An image that a layer writes whole is not copied out: its tensor is the layer's, whatever the type and strides.
+    bool outputs_in_place = false;
 };
 
 /// What runs as one kernel, once the graph is fused.
@@ -27,13 +35,15 @@ struct Layer {
     std::string op;
     Shape shape; ///< Of its first output.
     std::int64_t flops = 0;
+    bool has_threshold = false; ///< Whether a `ChangeRule`'s layer threshold applies to it.
 };
 
-/// Bytes on the device, scratch aside.
+/// Bytes on the device, scratch aside. All but the weights are for each stream.
 struct MemoryUse {
     std::int64_t weights = 0;       ///< Before packing. Shared by all runners.
     std::int64_t dense_runner = 0;  ///< Layers take turns in it.
-    std::int64_t sparse_runner = 0; ///< Each layer's published output and mask.
+    std::int64_t sparse_runner = 0; ///< The kept activations with their padding and masks, and room for dense layers.
+    std::int64_t kept_activations = 0; ///< What a sparse stream must keep: inputs, outputs and published values.
 };
 
 /// A model made ready for one device: fused, laid out, and planned when the first dense or sparse `Runner` needs it.

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <convoy/core/device.hpp>
 #include <convoy/net/model.hpp>
+#include <convoy/ops/preprocess.hpp>
 
 namespace convoy {
 
@@ -12,20 +14,51 @@ struct RgbView {
     std::int64_t row_bytes = 0; ///< Zero means `3 * width`.
 };
 
-/// The part of the network's input that a picture fills.
-struct Placement {
-    std::int64_t left = 0;
-    std::int64_t top = 0;
+/// The caller's picture as a video decoder leaves it: planes of luma and chroma. Grey has only `y`.
+struct YuvView {
+    struct Plane {
+        const std::uint8_t* samples = nullptr;
+        std::int64_t row_bytes = 0;    ///< Zero means that nothing lies between rows.
+        std::int64_t sample_bytes = 1; ///< 2 where U and V take turns, as in NV12.
+    };
+
     std::int64_t width = 0;
     std::int64_t height = 0;
+    Plane y, u, v;
+    YuvCoding coding;
 };
 
+/// The part of the network's input that a picture fills.
 Placement place_picture(const InputFormat& format, std::int64_t source_width, std::int64_t source_height);
 
-/// Resizes as Darknet does (bilinear, corner on corner) and normalises. The result is float32 [1, H, W, C], which is
-/// `Layout::nhwc`.
-HostTensor preprocess(const RgbView& picture, const InputFormat& format);
-/// The same, into one image of a float32 [N, H, W, C] that the caller keeps from frame to frame.
-void preprocess(const RgbView& picture, const InputFormat& format, const HostTensor& batch, std::int64_t image = 0);
+/// Brings pictures to a device as their 8-bit samples, and makes a network's input of them there. It resizes as Darknet
+/// does (bilinear, corner on corner). Use it with one stream. It plans anew, and waits, when the pictures' form
+/// changes.
+class Preprocessor {
+public:
+    explicit Preprocessor(const InputFormat& format);
+
+    /// `target` is [1, C, H, W] of any floating type and layout. It does not wait, and the picture is free on return.
+    void enqueue(Stream& stream, const RgbView& picture, const Tensor& target);
+    void enqueue(Stream& stream, const YuvView& picture, const Tensor& target);
+
+private:
+    struct HostPlane {
+        const std::uint8_t* samples;
+        TensorDesc desc;
+    };
+
+    void enqueue(Stream& stream, std::span<const HostPlane> planes, const std::optional<YuvCoding>& yuv,
+                 const Tensor& target);
+    void upload(Stream& stream, std::span<const HostPlane> planes);
+    void plan(const std::optional<YuvCoding>& yuv);
+
+    InputFormat format_;
+    std::shared_ptr<Buffer> samples_;
+    /// What `call_` was planned for: the planes, and then the target.
+    std::vector<TensorDesc> descs_;
+    std::optional<YuvCoding> yuv_;
+    Call call_;
+};
 
 } // namespace convoy

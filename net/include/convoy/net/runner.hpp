@@ -1,9 +1,12 @@
 #pragma once
 
+#include <convoy/net/agreement.hpp>
 #include <convoy/net/network.hpp>
 
+#include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -17,37 +20,83 @@ struct ChangeRule {
     std::int64_t radius = 0;
     /// A layer publishes a pixel when a channel moved by more than this share of the layer's root mean square.
     float layer_threshold = 0;
+    /// The same for single layers, by name. It has an effect where `Layer::has_threshold` is set.
+    std::map<std::string, float> layer_thresholds;
+    /// Whether frames are computed in full while that is the quicker way.
+    bool backs_off = true;
+    /// Above zero, one frame in so many is computed in full. That clears the small errors that moving things leave.
+    std::int64_t refresh_period = 0;
 
     /// Gives the dense result.
-    static constexpr ChangeRule lossless() { return {}; }
-    static constexpr ChangeRule automatic() { return {.level = 16, .radius = 3, .layer_threshold = 0.25F}; }
+    static ChangeRule lossless() { return {}; }
+    /// Suits a detector on a fixed camera. Nothing checks that it suits yours.
+    static ChangeRule typical() { return {.level = 16, .radius = 3, .layer_threshold = 0.25F}; }
+    /// Where a stream that is watched starts: tight enough for most scenes, until audits show more.
+    static ChangeRule cautious(const Network& network, const Keep& keep);
+
+    ChangeRule without_back_off() const;
+    bool operator==(const ChangeRule&) const = default;
 };
 
 struct RunnerOptions {
-    /// Unset, every frame is computed in full.
+    /// Each stream's rule at the start. Unset, every frame is computed in full.
     std::optional<ChangeRule> changes;
     /// Gives each layer of a dense run memory of its own, for `read_layer`.
     bool keep_layers = false;
+    /// From 1 to 4,096. Each has the inputs and outputs of the network's graph.
+    std::size_t streams = 1;
+    /// Has each stream checked against a dense run now and then, and its rule scaled to hold this. `changes` is then
+    /// the rule to start from, and `ChangeRule::cautious` if it is unset.
+    std::optional<Keep> keep;
+    /// The caller's stream for the runner's queue, as `Device::borrow_stream` takes it. It must outlive the runner.
+    std::optional<void*> native_stream;
 };
 
 /// The order of a frame's axes on the host.
 enum class Layout { nchw, nhwc };
 
+enum class Path { dense, sparse };
+const char* name_of(Path path);
+
 struct LayerStatistics {
     Layer layer;
     std::string kernel;
-    double share = 1;   ///< Of its pixels, how many were recomputed.
-    double seconds = 0; ///< The mean over the frames of `run_timed`.
+    double share = 1;        ///< Of its pixels, how many were recomputed.
+    double seconds = 0;      ///< The mean over the calls of `run_timed`, for all streams together.
+    Path path = Path::dense; ///< That of most frames.
+};
+
+/// What the checks against dense runs found.
+struct Audits {
+    Keep keep;
+    /// Of the frames that were checked.
+    Agreement agreement;
+    /// What they took, in whole dense frames. `work_share` leaves this out.
+    double dense_frames = 0;
 };
 
 struct Statistics {
     std::int64_t frames = 0;
     double work_share = 1; ///< The layers' shares, weighted by their flops.
     std::vector<LayerStatistics> layers;
+    std::int64_t dense_frames = 0; ///< Those computed in full: first frames, refreshes and frames backed off.
+    std::optional<Audits> audits;  ///< Set when the runner has an accuracy to keep.
 };
 
-/// One stream of frames through a network, with its own memory and its own queue on the device. Use it from one thread
-/// at a time.
+/// What was counted on one frame of a stream.
+struct Activity {
+    /// How many of the stream's frames later the counts are used, so that the host need not wait for them.
+    static constexpr std::int64_t lag = 2;
+
+    std::int64_t frame = 0;   ///< Counted from the stream's start or reset.
+    double changed_share = 1; ///< Of the input's pixels, once grown by the radius.
+    double work_share = 1;
+};
+
+class RunnerStream;
+
+/// Streams of frames through a network, with their own memory and one queue on the device. Use it and its streams from
+/// one thread at a time.
 class Runner {
 public:
     explicit Runner(const Network& network, const RunnerOptions& options = {});
@@ -57,21 +106,80 @@ public:
     ~Runner();
 
     const Network& network() const;
+    const RunnerOptions& options() const;
+    std::size_t stream_count() const;
+    RunnerStream stream(std::size_t index);
+    /// Where the runner's work goes. Work of your own on it is in order with the frames.
+    Stream& queue();
 
-    /// Sets an input for the runs that follow: float32, [N, C, H, W] or [N, H, W, C]. The second is the quicker.
-    void upload(const HostTensor& frame, Layout layout = Layout::nchw, std::size_t input = 0);
-    /// Starts one frame on the uploaded inputs. It allocates nothing and does not wait.
+    /// Starts one frame of each stream that has new input. The others are held: they keep their age, state and outputs.
+    /// A runner's only stream is never held. It waits only when the device is more than a frame behind.
     void run();
+    /// `write` for each input of a runner's only stream, and then `run`. A sparse frame is spared the copy, unless the
+    /// runner has an accuracy to keep. The next run needs new inputs.
+    void run(std::span<const Tensor> inputs);
     /// The same, waiting for each layer so as to time it.
     void run_timed();
     void synchronize();
-    /// Waits, and gives the graph's outputs as contiguous float32, in new memory.
+
+    // For all streams together; see `RunnerStream`.
+    void reset();
+    Statistics statistics();
+    void clear_statistics();
+
+    // For stream 0; see `RunnerStream`.
+    void upload(const HostTensor& frame, Layout layout = Layout::nchw, std::size_t input = 0);
     std::vector<HostTensor> outputs();
+    HostTensor read_layer(std::size_t layer);
+    HostTensor changed_pixels(std::size_t input = 0);
     /// Uploads a frame, runs it, and gives the outputs.
     std::vector<HostTensor> infer(const HostTensor& frame, Layout layout = Layout::nchw);
 
-    /// Forgets earlier frames, so that what follows is as on a new runner. Statistics go on.
+    /// The inputs and outputs of all streams on the device, one stream after another along axis 0.
+    Tensor input_tensor(std::size_t input = 0) const;
+    std::vector<Tensor> output_tensors() const;
+
+private:
+    friend class RunnerStream;
+    struct Impl;
+    std::unique_ptr<Impl> impl_;
+};
+
+/// Refers to one of a runner's streams, for as long as the runner lives, moved or not. A stream starts with its first
+/// frame, and `reset` ends it.
+class RunnerStream {
+public:
+    /// Sets an input for the runs that follow: float32, [N, C, H, W] or [N, H, W, C]. The second is the quicker.
+    void upload(const HostTensor& frame, Layout layout = Layout::nchw, std::size_t input = 0);
+    /// The same from the device's memory, in any floating type and layout. It is read in the order of the queue.
+    void write(const Tensor& frame, std::size_t input = 0);
+    /// Waits, and gives the graph's outputs as contiguous float32, in new memory.
+    std::vector<HostTensor> outputs();
+
+    /// An input on the device, to be written on the runner's queue. Images are channels-last.
+    Tensor input_tensor(std::size_t input = 0) const;
+    /// In place of `upload`, once the writing of `input_tensor` is enqueued.
+    void mark_written(std::size_t input = 0);
+    /// Contiguous float32, unless the network's options differ. They are part of the stream's state, so only read them.
+    std::vector<Tensor> output_tensors() const;
+
+    /// Forgets earlier frames, so that what follows is as on a new runner. The rule stays, and statistics go on.
     void reset();
+    /// Has the next frame computed and published in full.
+    void refresh();
+    /// Of a sparse runner. A new rule holds from the next frame on.
+    const ChangeRule& rule() const;
+    void set_rule(const ChangeRule& rule);
+
+    /// Frames since the start or the last reset.
+    std::int64_t age() const;
+    /// Whether the last frame was computed in full, so that its outputs are the dense ones.
+    bool ran_dense() const;
+    /// Whether the stream runs dense for now because too much changes, or because sparse runs cannot pay on its device.
+    bool is_backed_off() const;
+    /// Of the latest frame that was compared with earlier ones and lies `Activity::lag` or more before the last. It
+    /// does not wait.
+    std::optional<Activity> activity() const;
 
     /// Since the runner was made, or since `clear_statistics`. Waits.
     Statistics statistics();
@@ -79,12 +187,15 @@ public:
 
     /// The output of `network().layers()[layer]` as float32. A dense runner needs `keep_layers`.
     HostTensor read_layer(std::size_t layer);
-    /// [N, H, W] of uint8: 1 where the last frame's input pixel counted as changed. All ones on a dense runner.
+    /// [N, H, W] of uint8: 1 where the last run's input pixel counted as changed. All ones after a dense frame.
     HostTensor changed_pixels(std::size_t input = 0);
 
 private:
-    struct Impl;
-    std::unique_ptr<Impl> impl_;
+    friend class Runner;
+    RunnerStream(Runner::Impl& runner, std::int64_t index) : runner_(&runner), index_(index) {}
+
+    Runner::Impl* runner_;
+    std::int64_t index_;
 };
 
 } // namespace convoy

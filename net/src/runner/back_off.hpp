@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+
+namespace convoy::net {
+
+/// What a stream does in one run.
+enum class Move : std::uint8_t {
+    hold,
+    sparse,
+    refresh, ///< Computes everything and publishes it, for the sparse frames that follow.
+    dense,   ///< Computes everything, and need keep nothing.
+    prime,   ///< As `dense`, and publishes the inputs.
+    probe,   ///< As `dense`, and counts the input pixels that changed since `prime`.
+};
+
+inline bool builds_state(Move move) { return move == Move::sparse || move == Move::refresh; }
+inline bool keeps_nothing(Move move) { return move != Move::hold && !builds_state(move); }
+
+/// What a sparse frame or a probe counted.
+struct Count {
+    Move move = Move::hold;
+    double changed_share = 1;
+    double work_share = 1;
+    double cost = 1; ///< Over that of a dense frame.
+};
+
+/// What a stream's frames are expected to cost, over a dense one.
+struct Outlook {
+    double idle = 0;  ///< A sparse frame that recomputes nothing.
+    double whole = 1; ///< One that recomputes everything.
+    double probe = 0; ///< Finding the changes in the inputs.
+    /// The streams share their calls, so backing off saves nothing until all of them have.
+    bool in_batch = false;
+};
+
+/// Chooses one stream's moves from its own counts alone, so that they repeat.
+class BackOff {
+public:
+    explicit BackOff(const Outlook& outlook);
+
+    void note(const Count& count);
+    Move next(bool may_back_off, bool refreshes);
+
+    bool is_backed_off() const { return backed_off_; }
+    Move last() const { return last_; }
+
+private:
+    void back_off(double changed_share);
+    void come_back();
+
+    bool can_pay_;
+    double break_even_;
+    std::int64_t probe_period_;
+
+    bool backed_off_ = false;
+    bool refreshed_ = false;
+    Move last_ = Move::hold;
+    std::int64_t frames_ = 0; ///< Since it last backed off or came back.
+
+    double loss_ = 0; ///< In dense frames, since sparse frames last broke even.
+    std::int64_t losing_frames_ = 0;
+
+    std::int64_t patience_ = 0; ///< Frames until it tries again, whatever the probes say.
+    double bar_ = 0;            ///< A probe that finds a smaller share changed brings it back.
+    double probed_ = 1;
+};
+
+} // namespace convoy::net

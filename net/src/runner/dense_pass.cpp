@@ -1,0 +1,27 @@
+#include "runner/dense_pass.hpp"
+
+namespace convoy::net {
+
+const Sequence& DensePass::sequence(std::int64_t stream) {
+    stream = pass_.options().streams == 1 ? 0 : stream;
+    if (const auto made = sequences_.find(stream); made != sequences_.end()) {
+        return made->second;
+    }
+    std::vector<Call> calls;
+    std::vector<std::size_t> layers;
+    const std::vector<Step>& steps = pass_.schedule().steps;
+    for (std::size_t step = 0; step < steps.size(); ++step) {
+        if (stream == all_streams) {
+            for (auto& [call, part] : pass_.calls_for_all(step)) {
+                calls.push_back(std::move(call));
+            }
+        } else {
+            calls.push_back(pass_.call(step, stream));
+        }
+        layers.resize(calls.size(), steps[step].layer);
+    }
+    return sequences_.try_emplace(stream, *pass_.blueprint().device, std::move(calls), std::move(layers), scratch_)
+        .first->second;
+}
+
+} // namespace convoy::net

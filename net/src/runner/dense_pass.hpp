@@ -1,0 +1,22 @@
+#pragma once
+
+#include "runner/pass.hpp"
+
+namespace convoy::net {
+
+/// The plain dense calls, for one stream or, if the pass has memory for each, for all.
+class DensePass {
+public:
+    explicit DensePass(Pass pass) : pass_(std::move(pass)) {}
+
+    const Pass& pass() const { return pass_; }
+    /// Recorded on first use.
+    const Sequence& sequence(std::int64_t stream);
+
+private:
+    Pass pass_;
+    Tensor scratch_;
+    std::map<std::int64_t, Sequence> sequences_;
+};
+
+} // namespace convoy::net

@@ -1,0 +1,80 @@
+#include "runner/runner_impl.hpp"
+
+#include <algorithm>
+
+namespace convoy {
+
+const char* name_of(Path path) { return path == Path::sparse ? "sparse" : "dense"; }
+
+std::vector<std::string> Runner::Impl::kernel_names(bool plain) {
+    std::vector<std::string> names(network.layers().size(), "none");
+    const net::Sequence& sequence =
+        plain ? dense.value().sequence(takes_turns ? 0 : net::all_streams) : sparse.value().sequence();
+    for (std::size_t index = 0; index < sequence.layers.size(); ++index) {
+        names[sequence.layers[index]] = sequence.recording->calls()[index].plan->kernel_name();
+    }
+    const std::vector<net::Step>& steps = blueprint.schedule(!plain).steps;
+    for (std::size_t step = 0; step < steps.size(); ++step) {
+        if (steps[step].has_threshold(net::ThresholdKind::input_level)) {
+            names[steps[step].layer] = sparse.value().detection_kernel(step);
+        }
+    }
+    return names;
+}
+
+Statistics Runner::Impl::statistics(std::int64_t first, std::int64_t end) {
+    queue->synchronize();
+    Statistics result;
+    std::int64_t plain_frames = 0;
+    for (std::int64_t stream = first; stream < end; ++stream) {
+        result.frames += slots[stream].frames;
+        result.dense_frames += slots[stream].dense_frames;
+        plain_frames += slots[stream].plain_frames;
+    }
+    const std::vector<std::string> kernels = kernel_names(!sparse || 2 * plain_frames > result.frames);
+    for (const Layer& layer : network.layers()) {
+        const std::size_t index = result.layers.size();
+        result.layers.push_back({layer, kernels[index], 1, seconds[index] / std::max(1.0, double(timed_runs))});
+    }
+    if (ledger && result.frames > 0) {
+        ledger->settle();
+        const std::vector<net::Step>& steps = blueprint.schedule(true).steps;
+        for (std::size_t step = 0; step < steps.size(); ++step) {
+            auto shares = static_cast<double>(result.dense_frames);
+            for (std::int64_t stream = first; stream < end; ++stream) {
+                shares += ledger->totals(stream)[step];
+            }
+            LayerStatistics& entry = result.layers[steps[step].layer];
+            entry.share = steps[step].sparsity ? shares / static_cast<double>(result.frames) : 1;
+            entry.path = steps[step].sparsity && 2 * result.dense_frames <= result.frames ? Path::sparse : Path::dense;
+        }
+    }
+    for (std::int64_t stream = first; watch && stream < end; ++stream) {
+        const Audits more = watch->audits(stream);
+        Audits& audits = result.audits ? *result.audits : result.audits.emplace(Audits{more.keep});
+        audits.agreement += more.agreement;
+        audits.dense_frames += more.dense_frames;
+    }
+    double all = 0;
+    double done = 0;
+    for (const LayerStatistics& entry : result.layers) {
+        all += double(entry.layer.flops);
+        done += double(entry.layer.flops) * entry.share;
+    }
+    result.work_share = all > 0 ? done / all : result.layers.back().share;
+    return result;
+}
+
+void Runner::Impl::clear_statistics(std::int64_t stream) {
+    Slot& slot = slots[stream];
+    slot.frames = slot.dense_frames = slot.plain_frames = 0;
+    if (ledger) {
+        ledger->settle();
+        std::ranges::fill(ledger->totals(stream), 0);
+    }
+    if (watch) {
+        watch->clear_audits(stream);
+    }
+}
+
+} // namespace convoy

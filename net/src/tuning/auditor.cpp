@@ -1,0 +1,188 @@
+#include "tuning/auditor.hpp"
+
+#include "tuning/rule_scale.hpp"
+
+#include <convoy/core/error.hpp>
+#include <convoy/ops/functions.hpp>
+
+#include <algorithm>
+
+namespace convoy::net {
+namespace {
+
+/// One stream's dense run leaves most of a GPU idle, so a few run at once.
+constexpr std::size_t most_at_once = 4;
+
+std::optional<Band> band_for(const Network& network, Measure measure) {
+    return counts_disagreements(measure) ? std::nullopt : band_of(network.model());
+}
+
+/// `count` rows from `first` on, where the whole image has `all`.
+Tensor rows_of(const Tensor& image, std::int64_t first, std::int64_t count, std::int64_t all) {
+    return image.slice(2, first * image.shape()[2] / all, count * image.shape()[2] / all);
+}
+
+/// A copy that is planned once, and then serves any tensors with the same layouts.
+class Copier {
+public:
+    void enqueue(Stream& queue, const Tensor& source, const Tensor& target) {
+        if (!call_.plan) {
+            call_ = prepare(Copy(), {source}, {target});
+        }
+        call_.arguments.inputs[0] = source;
+        call_.arguments.outputs[0] = target;
+        queue.enqueue(call_);
+    }
+
+private:
+    Call call_;
+};
+
+} // namespace
+
+/// A frame's inputs and then its outputs, kept while the stream goes on.
+struct Auditor::Sample {
+    std::vector<Tensor> tensors;
+    std::vector<Copier> copiers;
+    std::optional<Detector> detector;
+    Band::Place place;
+    std::optional<Agreement> result;
+};
+
+struct Auditor::Worker {
+    explicit Worker(const Network& network) : runner(network), copiers(network.model().graph.inputs().size()) {}
+
+    Runner runner;
+    std::vector<Copier> copiers;
+    std::optional<Detector> detector;
+    std::optional<std::size_t> stream;
+};
+
+Auditor::Auditor(Runner& runner, Measure measure)
+    : queue_(runner.queue()), measure_(measure), band_(band_for(runner.network(), measure)),
+      network_(band_ ? Network(queue_.device().shared_from_this(), band_->model, runner.network().options())
+                     : runner.network()),
+      samples_(runner.stream_count()) {
+    while (streams_.size() < runner.stream_count()) {
+        streams_.push_back(runner.stream(streams_.size()));
+    }
+    while (workers_.size() < std::min(streams_.size(), 2 * most_at_once)) {
+        Worker& worker = *workers_.emplace_back(std::make_unique<Worker>(network_));
+        if (measure == Measure::boxes) {
+            worker.detector.emplace(network_.model(), worker.runner.output_tensors(), boxes_to_compare);
+        }
+    }
+}
+
+Auditor::~Auditor() = default;
+
+double Auditor::cost() const { return band_ ? double(band_->model.input.height) / double(band_->image_rows) : 1; }
+
+double Auditor::coverage() const { return band_ ? double(band_->rows) / double(band_->image_rows) : 1; }
+
+void Auditor::start(std::size_t stream, std::int64_t turn) {
+    const Band::Place place = band_ ? band_->place(turn) : Band::Place();
+    std::vector<Tensor> sources;
+    for (std::size_t input = 0; input < network_.model().graph.inputs().size(); ++input) {
+        const Tensor whole = streams_[stream].input_tensor(input);
+        sources.push_back(band_ ? rows_of(whole, place.top, band_->model.input.height, band_->image_rows) : whole);
+    }
+    const std::ptrdiff_t inputs = std::ssize(sources);
+    for (const Tensor& whole : streams_[stream].output_tensors()) {
+        sources.push_back(band_ ? rows_of(whole, place.first, band_->rows, band_->image_rows) : whole);
+    }
+    if (!samples_[stream]) {
+        Sample sample{.copiers = std::vector<Copier>(sources.size())};
+        for (const Tensor& source : sources) {
+            const bool is_input = std::ssize(sample.tensors) < inputs;
+            sample.tensors.push_back(
+                network_.device().empty(is_input ? workers_[0]->runner.input_tensor(sample.tensors.size()).desc()
+                                                 : TensorDesc::contiguous(DType::float32, source.shape())));
+        }
+        if (measure_ == Measure::boxes) {
+            sample.detector.emplace(
+                network_.model(), std::vector(sample.tensors.begin() + inputs, sample.tensors.end()), boxes_to_compare);
+        }
+        samples_[stream] = std::make_unique<Sample>(std::move(sample));
+    }
+    Sample& sample = *samples_[stream];
+    for (std::size_t index = 0; index < sources.size(); ++index) {
+        sample.copiers[index].enqueue(queue_, sources[index], sample.tensors[index]);
+    }
+    sample.place = place;
+    sample.result.reset();
+    waiting_.push_back(stream);
+}
+
+void Auditor::launch(Worker& worker, std::size_t stream) {
+    std::erase(waiting_, stream);
+    for (std::size_t input = 0; input < worker.copiers.size(); ++input) {
+        worker.copiers[input].enqueue(worker.runner.queue(), samples_[stream]->tensors[input],
+                                      worker.runner.input_tensor(input));
+        worker.runner.stream(0).mark_written(input);
+    }
+    worker.runner.run();
+    worker.stream = stream;
+}
+
+void Auditor::collect(Worker& worker) {
+    const std::optional<std::size_t> stream = std::exchange(worker.stream, std::nullopt);
+    if (!stream) {
+        return;
+    }
+    Sample& sample = *samples_[*stream];
+    Stream& queue = worker.runner.queue();
+    if (worker.detector && sample.detector) {
+        Agreement agreement;
+        for (std::int64_t image = 0; image < sample.tensors[0].shape()[0]; ++image) {
+            agreement += compare_boxes(worker.detector->detect(queue, image), sample.detector->detect(queue, image));
+        }
+        sample.result = agreement;
+        return;
+    }
+    std::vector<HostTensor> dense, sparse;
+    for (const Tensor& output : worker.runner.output_tensors()) {
+        sparse.push_back(queue.read(sample.tensors[worker.copiers.size() + dense.size()]));
+        const std::int64_t first = sample.place.first - sample.place.top;
+        dense.push_back(queue.read(band_ ? rows_of(output, first, band_->rows, band_->model.input.height) : output)
+                            .converted(DType::float32));
+    }
+    sample.result = compare_outputs(network_.model(), measure_, dense, sparse);
+}
+
+void Auditor::advance() {
+    // Launching comes first, so that the device works while the host compares.
+    std::vector<Worker*> earlier;
+    std::size_t launched = 0;
+    for (const std::unique_ptr<Worker>& worker : workers_) {
+        if (worker->stream) {
+            earlier.push_back(worker.get());
+        } else if (!waiting_.empty() && launched++ < most_at_once) {
+            launch(*worker, waiting_.front());
+        }
+    }
+    for (Worker* worker : earlier) {
+        collect(*worker);
+    }
+}
+
+void Auditor::synchronize() {
+    for (const std::unique_ptr<Worker>& worker : workers_) {
+        if (worker->stream) {
+            worker->runner.synchronize();
+        }
+    }
+}
+
+Agreement Auditor::finish(std::size_t stream) {
+    const std::optional<Agreement>& result = samples_[stream]->result;
+    while (!result) {
+        require(!waiting_.empty() ||
+                    std::ranges::any_of(workers_, [](const auto& worker) { return bool(worker->stream); }),
+                "the audit failed earlier");
+        advance();
+    }
+    return *result;
+}
+
+} // namespace convoy::net

@@ -1,0 +1,162 @@
+#include "tuning/trials.hpp"
+
+#include "tuning/rule_scale.hpp"
+
+#include <convoy/core/error.hpp>
+
+#include <algorithm>
+#include <cmath>
+
+namespace convoy {
+namespace net {
+namespace {
+
+constexpr double flops_per_value = 32;
+constexpr double usual_cost = 5e12;
+constexpr double least_budget = 80;
+constexpr double most_budget = 4000;
+constexpr double most_bytes_of_references = 1 << 30;
+/// Errors build up over the first frames of a stream, which would flatter a rule.
+constexpr std::int64_t settling_frames = 20;
+
+double cost_of(const Layer& layer) {
+    return double(layer.flops) + flops_per_value * double(element_count(layer.shape));
+}
+
+double output_bytes(const Graph& graph) {
+    double bytes = 1;
+    for (const Port& output : graph.outputs()) {
+        bytes += sizeof(float) * double(element_count(graph.shape(output.value)));
+    }
+    return bytes;
+}
+
+double dense_cost(const Network& network) {
+    double cost = 1;
+    for (const Layer& layer : network.layers()) {
+        cost += cost_of(layer);
+    }
+    return cost;
+}
+
+} // namespace
+
+double budget_of(const Network& network, const TuningOptions& options) {
+    require(options.effort >= 0.01 && options.effort <= 1000, "the effort is ", options.effort,
+            " but must be from 0.01 to 1000");
+    return options.effort * std::clamp(usual_cost / dense_cost(network), least_budget, most_budget);
+}
+
+Trials::Trials(const Network& network, std::span<const Clip> clips, Measure measure, double budget,
+               std::function<void(double)> progress)
+    : network_(network), measure_(measure), budget_(budget), progress_(std::move(progress)),
+      runner_(network, ChangeRule::lossless().without_back_off()) {
+    if (measure == Measure::boxes) {
+        detector_.emplace(network.model(), runner_.output_tensors(), boxes_to_compare);
+    }
+    prepare(clips);
+}
+
+void Trials::prepare(std::span<const Clip> clips) {
+    double frames = 0;
+    for (const Clip& clip : clips) {
+        frames += double(clip.size());
+    }
+    const double fitting = detector_ ? frames : most_bytes_of_references / output_bytes(network_.model().graph);
+    const double affordable = std::min(budget_ / (counts_disagreements(measure_) ? 4 : 8), fitting);
+    const std::int64_t step = std::llround(std::ceil(frames / std::max(affordable, 1.0)));
+
+    Runner dense(network_);
+    std::optional<Detector> detector;
+    if (detector_) {
+        detector.emplace(network_.model(), dense.output_tensors(), boxes_to_compare);
+    }
+    for (const Clip& clip : clips) {
+        Prepared& prepared = clips_.emplace_back(Prepared{clip, 2 * std::ssize(clip) / 3});
+        const auto refer_to = [&](std::int64_t first, std::int64_t end) {
+            for (std::int64_t frame = end - 1; frame >= first; frame -= step) {
+                clip[frame](dense);
+                dense.run();
+                prepared.references[frame] =
+                    detector ? Reference{.boxes = detector->detect(dense.queue())} : Reference{dense.outputs()};
+                spend(1);
+            }
+        };
+        refer_to(std::min(settling_frames, prepared.seen / 3), prepared.seen);
+        refer_to(prepared.seen, std::ssize(clip));
+    }
+}
+
+void Trials::spend(double dense_frames) {
+    spent_ += dense_frames;
+    if (progress_) {
+        progress_(std::min(spent_ / budget_, 1.0));
+    }
+}
+
+Trials::Result Trials::run(const ChangeRule& rule, const Stretch& stretch, std::int64_t counted, std::int64_t scored) {
+    const Prepared& clip = clips_[stretch.clip];
+    runner_.reset();
+    runner_.stream(0).set_rule(rule.without_back_off());
+    Result result{
+        .outcome = {.frames = stretch.end - std::max(scored, stretch.first), .agreement = {.measure = measure_}}};
+    for (std::int64_t frame = stretch.first; frame < stretch.end; ++frame) {
+        if (frame == counted) {
+            runner_.clear_statistics();
+        }
+        clip.frames[frame](runner_);
+        runner_.run();
+        spend(0);
+        const auto found = clip.references.find(frame);
+        if (frame < scored || found == clip.references.end()) {
+            continue;
+        }
+        const auto& [outputs, boxes] = found->second;
+        if (detector_) {
+            result.outcome.agreement += compare_boxes(boxes, detector_->detect(runner_.queue()));
+        } else {
+            result.outcome.agreement += compare_outputs(network_.model(), measure_, outputs, runner_.outputs());
+        }
+    }
+    const Statistics statistics = runner_.statistics();
+    for (const LayerStatistics& entry : statistics.layers) {
+        result.cost += entry.share * cost_of(entry.layer);
+    }
+    result.cost /= dense_cost(network_);
+    result.outcome.work_share = statistics.work_share;
+    // Even a frame in which nothing changes takes some time.
+    spend(1 + double(stretch.end - stretch.first - 1) * (result.cost + 0.01));
+    return result;
+}
+
+Trials::Result Trials::run_seen(const ChangeRule& rule, std::size_t clip) {
+    return run(rule, {clip, 0, clips_[clip].seen}, 1, 0);
+}
+
+Trials::Result Trials::run_held_out(const ChangeRule& rule, std::size_t clip) {
+    const std::int64_t seen = clips_[clip].seen;
+    return run(rule, {clip, 0, std::ssize(clips_[clip].frames)}, seen, seen);
+}
+
+Trials::Score Trials::score(const ChangeRule& rule, std::int64_t frames) {
+    Score mean;
+    for (std::size_t clip = 0; clip < clips(); ++clip) {
+        const std::int64_t end = clips_[clip].seen;
+        const std::int64_t first = std::max<std::int64_t>(end - frames, 0);
+        const Result result =
+            run(rule, {clip, first, end}, first + 1, first + std::min(settling_frames, (end - first) / 3));
+        mean.cost += result.cost / double(clips());
+        mean.risk += result.outcome.agreement.risk.mean() / double(clips());
+    }
+    return mean;
+}
+
+} // namespace net
+
+std::int64_t frames_to_tune(const Network& network, const TuningOptions& options) {
+    return std::max<std::int64_t>(
+        std::llround(std::clamp(net::budget_of(network, options) / 3, 90 * std::min(options.effort, 1.0), 1e6)),
+        least_frames_to_tune);
+}
+
+} // namespace convoy

@@ -1,0 +1,38 @@
+#include "runner/back_off.hpp"
+
+#include <doctest/doctest.h>
+
+#include <cmath>
+
+namespace convoy::net {
+namespace {
+
+constexpr int frames = 100;
+
+/// How many frames run sparse when each would recompute this share.
+int sparse_frames(const Outlook& outlook, double share) {
+    BackOff back_off(outlook);
+    int count = 0;
+    for (int frame = 0; frame < frames; ++frame) {
+        const Move move = back_off.next(true, false);
+        back_off.note({move, share, share, std::lerp(outlook.idle, outlook.whole, share)});
+        count += move == Move::sparse ? 1 : 0;
+    }
+    return count;
+}
+
+TEST_CASE("A batch that ordinary footage would split runs dense from the start") {
+    CHECK(sparse_frames({.idle = 0.85, .whole = 2, .in_batch = false}, 0.05) == frames - 1);
+    CHECK(sparse_frames({.idle = 0.85, .whole = 2, .in_batch = true}, 0.05) == 0);
+    CHECK(sparse_frames({.idle = 0.6, .whole = 2, .in_batch = true}, 0.05) == frames - 1);
+}
+
+TEST_CASE("A stream of a batch bears a small loss, and not a large one") {
+    const Outlook alone{.idle = 0.6, .whole = 1.6}, batched{.idle = 0.6, .whole = 1.6, .in_batch = true};
+    CHECK(sparse_frames(alone, 0.55) == 2);
+    CHECK(sparse_frames(batched, 0.55) == frames - 1);
+    CHECK(sparse_frames(batched, 1) == 2);
+}
+
+} // namespace
+} // namespace convoy::net

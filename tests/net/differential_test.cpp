@@ -1,0 +1,232 @@
+// Random graphs on random clips, run in ways that must agree.
+
+#include "net/aligned_device.hpp"
+#include "net/nodes.hpp"
+#include "net/random_clip.hpp"
+#include "net/random_graph.hpp"
+#include "program.hpp"
+#include "separable_blocks.hpp"
+
+#include <convoy/backends/backends.hpp>
+#include <convoy/core/error.hpp>
+#include <convoy/ops/separable_conv2d.hpp>
+#include <convoy/ops/update_thresholds.hpp>
+
+#include <bit>
+#include <sstream>
+
+namespace convoy::testing {
+namespace {
+
+using cases::Random;
+
+void for_each_seed(const std::function<void(unsigned, Random&)>& check) {
+    const char* const asked = std::getenv("CONVOY_TEST_GRAPHS");
+    std::istringstream range(asked != nullptr ? asked : "0-59");
+    unsigned first = 0;
+    unsigned last = 0;
+    char dash = 0;
+    range >> first >> dash >> last;
+    REQUIRE_MESSAGE((range && dash == '-' && first <= last), "CONVOY_TEST_GRAPHS is FIRST-LAST, such as 0-9999");
+    for (unsigned seed = first; seed <= last; ++seed) {
+        INFO("CONVOY_TEST_GRAPHS=", seed, "-", seed);
+        Random random("clip " + std::to_string(seed));
+        CHECK_NOTHROW(check(seed, random));
+    }
+}
+
+const std::shared_ptr<Device>& cpu() {
+    static const std::shared_ptr<Device> device = open_device("cpu");
+    return device;
+}
+
+/// The CPU also runs with a GPU's layouts.
+std::shared_ptr<Device> device_for(unsigned seed) {
+    return seed % 2 == 1 && test_device()->name() == "cpu" ? std::make_shared<AlignedDevice>(16) : test_device();
+}
+
+ChangeRule some_rule(Random& random) {
+    return {.level = random.pick<float>({0, 3, 16}),
+            .radius = random.integer(0, 3),
+            .layer_threshold = random.pick<float>({0.02F, 0.1F, 0.5F}),
+            .backs_off = false};
+}
+
+/// Every output of every stream after every frame.
+std::vector<HostTensor> play(const Network& network, const std::optional<ChangeRule>& rule, const Clip& clip) {
+    Runner runner(network, {.changes = rule, .streams = clip[0].size()});
+    std::vector<HostTensor> outputs;
+    for (const std::vector<Turn>& frame : clip) {
+        run_frame(runner, frame);
+        for (std::size_t stream = 0; stream < frame.size(); ++stream) {
+            std::ranges::move(runner.stream(stream).outputs(), std::back_inserter(outputs));
+        }
+    }
+    return outputs;
+}
+
+/// Empty when all bits agree, NaN payloads aside.
+std::string first_difference(const std::vector<HostTensor>& found, const std::vector<HostTensor>& expected) {
+    const auto same = [](float a, float b) {
+        return std::bit_cast<std::uint32_t>(a) == std::bit_cast<std::uint32_t>(b) || (std::isnan(a) && std::isnan(b));
+    };
+    for (std::size_t index = 0; index < expected.size(); ++index) {
+        const std::span<float> values = found[index].floats();
+        const std::span<float> right = expected[index].floats();
+        if (const auto [value, wanted] = std::ranges::mismatch(values, right, same); value != values.end()) {
+            return text("output ", index, " has ", *value, " for ", *wanted, " at ", value - values.begin());
+        }
+    }
+    return {};
+}
+
+/// Recomputes each layer of a stream on the CPU from what the stream has stored for the layer's inputs.
+class StoredValues {
+public:
+    StoredValues(const Network& network, ChangeRule rule) : network_(network), rule_(std::move(rule)) {
+        const Precision precision = network.options().precision;
+        dtype_ = precision == Precision::f16    ? DType::float16
+                 : precision == Precision::bf16 ? DType::bfloat16
+                                                : DType::float32;
+        program_ = net::fuse(network.model().graph);
+        net::fuse_separable_blocks(program_, network.device(), {dtype_, network.device().pixel_alignment()},
+                                   {.mode = network.options().mode});
+    }
+
+    void check(RunnerStream stream, const std::vector<HostTensor>& inputs) {
+        std::vector<HostTensor> values = program_.constants;
+        for (std::size_t input = 0; input < inputs.size(); ++input) {
+            const HostTensor stored = stream.read_layer(input);
+            // The stored frame is rounded, and the level allows for that.
+            const double rounding = dtype_ == DType::float32 ? 1e-5 : 0x1p-7;
+            CHECK(largest_difference(stored, inputs[input]) <= rule_.level / 255 + rounding);
+            values[program_.inputs[input].value.index] = stored.converted(dtype_);
+        }
+        for (const Node& node : program_.nodes) {
+            HostTensor fresh = recompute(node, values);
+            const auto layer = std::ranges::find(network_.layers(), node.name, &Layer::name);
+            if (node.op() != nullptr && layer != network_.layers().end()) {
+                const HostTensor stored = stream.read_layer(layer - network_.layers().begin());
+                compare(*layer, stored, fresh.converted(DType::float32));
+                fresh = stored.converted(dtype_);
+            }
+            values[node.outputs[0].index] = fresh;
+        }
+    }
+
+private:
+    HostTensor recompute(const Node& node, std::vector<HostTensor> values) const {
+        if (node.op<Conv2d>() == nullptr && node.op<SeparableConv2d>() == nullptr) {
+            for (const Value input : node.inputs) {
+                values[input.index] = values[input.index].converted(dtype_);
+            }
+        }
+        return evaluate_node(*cpu(), node, values, program_.shape(node.outputs[0]), Mode::exact);
+    }
+
+    void compare(const Layer& layer, const HostTensor& stored, const HostTensor& fresh) {
+        const std::int64_t count = stored.elements() / stored.shape()[0];
+        const double spread = root_mean_square(fresh);
+        std::vector<double>& largest_rms = largest_rms_[layer.name];
+        largest_rms.resize(stored.shape()[0]);
+        for (std::int64_t image = 0; image < stored.shape()[0]; ++image) {
+            const std::span<float> values = stored.floats().subspan(image * count, count);
+            const std::span<float> right = fresh.floats().subspan(image * count, count);
+            const double threshold = layer.has_threshold ? rule_.layer_threshold * largest_rms[image] * (1 + 1e-5) : 0;
+            const auto [value, wanted] = std::ranges::mismatch(values, right, [&](double a, double b) {
+                return std::abs(a - b) <= threshold + rounding() * (std::abs(b) + spread + 1);
+            });
+            if (value != values.end()) {
+                FAIL_CHECK(text(layer.name, " (", layer.op, ") holds ", *value, " for ", *wanted, " at ",
+                                value - values.begin(), " of image ", image, "; its threshold is ", threshold));
+            }
+            largest_rms[image] = std::max(largest_rms[image], sampled_rms(values, stored.shape()));
+        }
+    }
+
+    /// What fast mode may differ by, for each unit of a layer's values.
+    double rounding() const {
+        if (network_.options().mode == Mode::exact) {
+            return 0;
+        }
+        switch (network_.options().precision) {
+        case Precision::f32: return 0x1p-17;
+        case Precision::bf16: return 0x1p-5;
+        default: return 0x1p-8;
+        }
+    }
+
+    /// As `UpdateThresholds` defines it, of one NCHW image.
+    static double sampled_rms(std::span<const float> image, const Shape& shape) {
+        const std::int64_t step = UpdateThresholds::sample_step(shape);
+        const std::int64_t channels = shape[1];
+        const std::int64_t pixels = shape[2] * shape[3];
+        double sum = 0;
+        for (std::int64_t sample = 0; sample < UpdateThresholds::samples; ++sample) {
+            const std::int64_t element = sample * step % (channels * pixels);
+            const double value = image[element % channels * pixels + element / channels];
+            sum += value * value;
+        }
+        return std::sqrt(sum / UpdateThresholds::samples);
+    }
+
+    Network network_;
+    ChangeRule rule_;
+    DType dtype_;
+    net::Program program_;
+    /// By layer and image, over the earlier frames. No threshold can have come from more.
+    std::map<std::string, std::vector<double>> largest_rms_;
+};
+
+} // namespace
+
+TEST_SUITE("differential") {
+    TEST_CASE("In exact mode a random graph has the same bits dense and sparse, and on the CPU") {
+        for_each_seed([](unsigned seed, Random& random) {
+            using enum Precision;
+            const Graph graph = random_graph(seed);
+            const NetworkOptions options{.precision = random.pick<Precision>({f32, f32, f16, bf16}),
+                                         .mode = Mode::exact,
+                                         .outputs_in_place = random.chance(0.3)};
+            const Network network(device_for(seed), graph, options);
+            const Network reference(cpu(), graph, options);
+            const Clip clip = random_clip(graph, random, random.chance(0.7));
+            const std::vector<HostTensor> dense = play(reference, std::nullopt, clip);
+
+            ChangeRule lossless = ChangeRule::lossless();
+            lossless.backs_off = random.chance(0.2);
+            CHECK(first_difference(play(network, lossless, clip), dense) == "");
+            if (seed % 2 == 1 || network.device().name() != "cpu") {
+                CHECK(first_difference(play(network, std::nullopt, clip), dense) == "");
+                const ChangeRule rule = some_rule(random);
+                CHECK(first_difference(play(network, rule, clip), play(reference, rule, clip)) == "");
+            }
+        });
+    }
+
+    TEST_CASE("Each value that a random graph stores is within its threshold of a fresh one") {
+        for_each_seed([](unsigned seed, Random& random) {
+            using enum Precision;
+            const Graph graph = random_graph(seed, NodeKinds::masked);
+            const bool is_exact = random.chance(0.4) && !test_device()->name().starts_with("vulkan");
+            const Precision precision = random.pick<Precision>({f32, f16, bf16, is_exact ? f32 : tf32});
+            const Network network(device_for(seed), graph, {precision, is_exact ? Mode::exact : Mode::fast});
+            INFO(std::string(name_of(precision)), std::string(is_exact ? ", exact" : ", fast"));
+            const Clip clip = random_clip(graph, random, true);
+            const ChangeRule rule = random.chance(0.2) ? ChangeRule::lossless().without_back_off() : some_rule(random);
+
+            Runner runner(network, {.changes = rule, .streams = clip[0].size()});
+            std::vector<StoredValues> streams(clip[0].size(), StoredValues(network, rule));
+            std::vector<std::vector<HostTensor>> inputs(streams.size());
+            for (const std::vector<Turn>& frame : clip) {
+                run_frame(runner, frame);
+                for (std::size_t stream = 0; stream < streams.size(); ++stream) {
+                    inputs[stream] = frame[stream].inputs.empty() ? inputs[stream] : frame[stream].inputs;
+                    streams[stream].check(runner.stream(stream), inputs[stream]);
+                }
+            }
+        });
+    }
+}
+
+} // namespace convoy::testing
