@@ -23,7 +23,9 @@ class DemoDetector(CommandTest):
     def test_finds_the_true_boxes_and_no_others(self) -> None:
         for delta, least_overlap, most_work in [("off", 0.95, 1), ("auto", 0.85, 0.5)]:
             with self.subTest(delta):
-                lines = self.convoy("run", *self.example, "--delta", delta, "--json", "-", "--stats", "stats")
+                lines = self.convoy(
+                    "run", *self.example, "--delta", delta, "--no-back-off", "--json", "-", "--stats", "stats"
+                )
                 found = [line["detections"] for line in json_lines(lines)]
                 result = demo.match(demo.truth(self.FRAMES), found)
                 self.assertEqual((result.found, result.extra), (6 * self.FRAMES, 0))
@@ -40,7 +42,7 @@ class DemoDetector(CommandTest):
 
 class Run(CommandTest):
     def stats(self, *words: str) -> dict:
-        return json.loads(self.convoy("run", "copy.cfg", *words, "--stats", "-"))
+        return json.loads(self.convoy("run", "copy.cfg", *words, "--no-back-off", "--stats", "-"))
 
     def test_tensors_stack_the_frames(self) -> None:
         self.convoy("run", "copy.cfg", "clip.y4m", "--tensors", "new/folder")
@@ -83,7 +85,9 @@ class Run(CommandTest):
         # Were any state shared, these would all count as unchanged from 100.
         clips = [self.write(f"{level}.y4m", grey_clip([level] * count)) for level, count in [(100, 2), (104, 3)]]
         stills = [write_npy(self.folder / f"{n}.npy", (1, 3, 8, 16), [n / 255] * 384) for n in (101, 102)]
-        lines = self.convoy("run", "copy.cfg", *stills, *clips, "--level", "16", "--tensors", "out", "--json", "-")
+        lines = self.convoy(
+            "run", "copy.cfg", *stills, *clips, "--level", "16", "--no-back-off", "--tensors", "out", "--json", "-"
+        )
         self.assertEqual([self.levels(f"out/stream{n}") for n in range(4)], [[101], [102], [100] * 2, [104] * 3])
         order = [(line["stream"], line["frame"]) for line in json_lines(lines)]
         self.assertEqual(order, [(0, 0), (1, 0), (2, 0), (3, 0), (2, 1), (3, 1), (3, 2)])
@@ -95,6 +99,9 @@ class Run(CommandTest):
         self.assertAlmostEqual(stats["work_share"], 4 / 8)
         self.assertAlmostEqual(max(stats["layers"], key=lambda layer: layer["flops"])["work_share"], 4 / 8)
         self.assertGreater(stats["ms_per_frame"], 0)
+        self.assertLess(stats["pipeline_frames_per_second"], 1000 / stats["ms_per_frame"])
+        convolution = max(stats["layers"], key=lambda layer: layer["flops"])
+        self.assertEqual((stats["streams"], convolution["path"], convolution["ms"] > 0), (2, "sparse", True))
         self.assertEqual(self.stats("still.y4m")["work_share"], 1)
 
     def test_flags_override_the_change_rule(self) -> None:
@@ -103,7 +110,7 @@ class Run(CommandTest):
         changed = self.stats("clip.y4m", "--delta", "auto", "--radius", "010")["change_rule"]
         self.assertEqual(changed, automatic | {"radius": 10})
         alone = self.stats("clip.y4m", "--layer-threshold", "0.1")["change_rule"]
-        self.assertEqual(alone, {"level": 0, "radius": 0, "layer_threshold": 0.1})
+        self.assertEqual(alone, {"level": 0, "radius": 0, "layer_threshold": 0.1, "refresh_period": 0})
         self.assertIsNone(self.stats("clip.y4m")["change_rule"])
 
     def test_rendered_pictures_read_back_as_a_folder(self) -> None:
@@ -120,7 +127,9 @@ class Run(CommandTest):
         clip = bytearray(grey_clip([100, 100]))
         clip[-(16 * 8) + 3 * 16 + 5] = 200
         self.write("dot.y4m", clip)
-        video = self.convoy("run", "copy.cfg", "dot.y4m", "--radius", "1", "--render", "-", "--show-changes")
+        video = self.convoy(
+            "run", "copy.cfg", "dot.y4m", "--radius", "1", "--no-back-off", "--render", "-", "--show-changes"
+        )
         tinted = {divmod(index, 16) for index, redness in enumerate(video[-16 * 8 :]) if redness != 128}
         self.assertEqual(tinted, {(y, x) for y in (2, 3, 4) for x in (4, 5, 6)})
 
@@ -143,7 +152,7 @@ class OtherCommands(CommandTest):
         report = self.convoy("info", "copy.cfg", "--size", "1000x500").decode()
         self.assertRegex(report, r"conv2d +\[1, 3, 500, 1000\] +9\.00")
         self.assertIn("no weights found", report)
-        self.assertIn("for each sparse one", report)
+        self.assertRegex(report, r"sparse stream .* of state, 1\.[01]\d times the .* MiB of activations")
 
     def test_compare_agrees_or_names_the_first_layer_that_differs(self) -> None:
         values = random.Random(1)
@@ -162,13 +171,32 @@ class OtherCommands(CommandTest):
 
     def test_bench_needs_neither_weights_nor_input(self) -> None:
         os.remove(self.folder / "copy.weights")
-        words = ["bench", "copy.cfg", "--frames", "4", "--delta", "lossless", "--stats", "stats"]
+        words = ["bench", "copy.cfg", "--frames", "4", "--delta", "lossless", "--no-back-off", "--stats", "stats"]
         report = self.convoy(*words, "--changed", "0.25", "--layers").decode()
         self.assertRegex(report, r"(?s)random weights.*\ndense .* 100\.0%.*\nsparse .* 25\.0%")
         stats = json.loads(self.read("stats"))
         self.assertEqual((stats["frames"], stats["work_share"]), (4, 0.25))
         self.assertGreater(sum(layer["ms"] for layer in stats["layers"]), 0)
         self.assertRegex(self.convoy(*words, "clip.y4m").decode(), r"\nsparse .* 100\.0%")
+
+    def test_bench_plays_streams_from_different_frames_and_checks_them(self) -> None:
+        self.write("steps.y4m", grey_clip([100, 100, 100, 100, 110, 110]))
+        words = ["bench", "copy.cfg", "steps.y4m", "--level", "20", "--no-back-off", "--stats", "-"]
+        whole = json.loads(self.convoy(*words, "--streams", "3"))
+        self.assertEqual((whole["streams"], whole["frames"], whole["dense_frames"]), (3, 18, 3))
+        self.assertAlmostEqual(whole["ms_per_run"], 3 * whole["ms_per_frame"])
+        self.assertGreater(whole["pipeline_frames_per_second"], 0)
+        # Only the stream that starts at frame 3 misses a step, in one of the four frames played.
+        short = json.loads(self.convoy(*words, "--streams", "2", "--frames", "2", "--network-only"))
+        self.assertEqual(short["against_dense"]["measure"], "features")
+        self.assertAlmostEqual(short["against_dense"]["value"], 1 - 10 / 110 / math.sqrt(4), places=3)
+        self.assertIsNone(short["pipeline_frames_per_second"])
+
+    def test_bench_counts_the_boxes_that_agree(self) -> None:
+        words = ["bench", "whole.cfg", "-", "--delta", "lossless", "--streams", "2", "--frames", "5"]
+        report = self.convoy(*words, input=self.read("clip.y4m")).decode()
+        self.assertRegex(report, r"2 streams, each 5 frames(?s:.*)agreement 1\.000 over 20 confident boxes")
+        self.assertNotIn("pipeline", report)
 
     def test_help_and_version(self) -> None:
         self.assertIn(b"compare", self.convoy("--help"))

@@ -14,7 +14,6 @@ class WrongCalls(CommandTest):
     def test_commands(self) -> None:
         self.refused(2, "no command")
         self.refused(2, "unknown command walk", "walk")
-        self.refused(2, "cannot tune", "tune", "copy.cfg", "clip.y4m", "-o", "profile.json")
         self.refused(2, "INPUT", "run", "copy.cfg")
         self.refused(2, "one INPUT", "compare", "copy.cfg", "clip.y4m", "clip.y4m")
         self.refused(2, "two or more", "compare", "copy.cfg", "clip.y4m", "--backends", "cpu")
@@ -28,9 +27,12 @@ class WrongCalls(CommandTest):
             *(("--size", "--size", size) for size in ["320", "0x8", "8x", "8x8x8", "99999x8", "-8x8"]),
             *(("--frames", "--frames", count) for count in ["0", "-1", "1.5", "many"]),
             *(("--threshold", "--threshold", score) for score in ["nan", "25", "0,25"]),
+            *(("--streams", "--streams", count) for count in ["0", "4097"]),
+            *((flag, flag, "soon") for flag in ["--reconnect", "--timeout"]),
             ("--json is empty", "--json", ""),
-            ("no profiles", "--delta", "profile.json"),
-            ("off, lossless or auto", "--delta", "on"),
+            ("such as 38dB", "--keep", "38"),
+            ("--keep contradicts --delta lossless", "--delta", "lossless", "--keep", "0.9"),
+            ("off, lossless, auto or a profile", "--delta", "on"),
             ("contradict", "--delta", "off", "--level", "3"),
             ("needs --render", "--show-changes"),
             ("extension", "--render", "out"),

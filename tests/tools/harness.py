@@ -25,6 +25,10 @@ Word = str | Path
 Result = subprocess.CompletedProcess[bytes]
 
 
+def is_sanitized() -> bool:
+    return b"__asan_init" in Path(PROGRAM).read_bytes()
+
+
 def write_npy(path: Path, shape: tuple[int, ...], values: Sequence[float]) -> Path:
     header = repr({"descr": "<f4", "fortran_order": False, "shape": shape}).ljust(117) + "\n"
     path.write_bytes(b"\x93NUMPY\x01\x00" + struct.pack("<H", 118) + header.encode() + array("f", values).tobytes())

@@ -32,8 +32,8 @@ std::vector<Picture> frames_of(const std::string& name, const std::string& conte
     const TemporaryFolder folder;
     const std::unique_ptr<Source> source = open_source(folder.write(name, content));
     std::vector<Picture> frames;
-    while (std::optional<Picture> frame = source->next()) {
-        frames.push_back(std::move(*frame));
+    while (const std::optional<RawPicture> frame = source->next()) {
+        frames.push_back(frame->to_rgb());
     }
     return frames;
 }
@@ -152,7 +152,7 @@ TEST_CASE("a folder or a pattern gives its pictures in order, and passes over ot
     for (const std::filesystem::path& input : {folder.path(), folder.path() / "frame %03d.PNG"}) {
         const std::unique_ptr<Source> source = open_source(input);
         for (const int width : {9, 10, 100}) {
-            CHECK(source->next() == noise(width, 2));
+            CHECK(source->next().value().to_rgb() == noise(width, 2));
         }
         CHECK_FALSE(source->next());
     }
@@ -176,6 +176,13 @@ TEST_CASE("Y4M: chroma of an odd size, ranges, depths and frame parameters") {
     CHECK(level("Cmono XCOLORRANGE=LIMITED", "\x10") == 0);
 }
 
+TEST_CASE("Y4M: a large first frame, which is read in steps, equals the next") {
+    const Picture source = noise(1100, 700);
+    const std::string frame = "FRAME\n" + std::string(source.rgb.begin(), source.rgb.end());
+    const auto frames = frames_of("a.y4m", "YUV4MPEG2 W1100 H700 C444\n" + frame + frame);
+    CHECK(frames.at(0) == frames.at(1));
+}
+
 TEST_CASE("Y4M that is not whole and valid is refused") {
     CHECK_ERROR(frames_of("a.y4m", "RIFF\n"), "no Y4M header");
     CHECK_ERROR(frames_of("a.y4m", "YUV4MPEG2 W2\n"), "width or height");
@@ -190,9 +197,9 @@ TEST_CASE("written Y4M reads back within rounding, with its rate") {
     const TemporaryFolder folder;
     const std::string path = folder.path() / "a.y4m";
     const Picture picture = noise(33, 17);
-    const std::unique_ptr<VideoWriter> writer = open_video_writer(path, 29.97);
-    writer->write(picture);
-    writer->write(noise(5, 50));
+    const std::unique_ptr<VideoWriter> writer = open_video_writer(path);
+    writer->write(picture, 29.97);
+    writer->write(noise(5, 50), 29.97);
     writer->finish();
 
     CHECK(open_source(path)->info().frame_rate == doctest::Approx(29.97));

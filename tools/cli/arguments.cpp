@@ -7,12 +7,17 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 
+#include <unistd.h>
+
 #include <charconv>
 
 namespace convoy::cli {
 namespace {
 
 constexpr std::int64_t largest_side = 32768;
+constexpr std::int64_t most_radius = 4096;
+constexpr std::size_t most_streams = 4096;
+constexpr double most_seconds = 1e9;
 constexpr std::int64_t most_frames = 1'000'000'000'000;
 
 template <class Number> std::optional<Number> parse_number(std::string_view word, Number least, Number most) {
@@ -70,29 +75,23 @@ struct Flags {
     }
 };
 
-/// The flags that together make the change rule.
-struct RuleFlags {
-    std::string delta;
-    std::optional<float> level;
-    std::optional<std::int64_t> radius;
-    std::optional<float> layer_threshold;
-
-    std::optional<ChangeRule> rule() const {
-        require(!delta.ends_with(".json"), "--delta ", delta,
-                ": this version has no profiles; use auto, or --level, --radius and --layer-threshold");
-        require(delta.empty() || delta == "off" || delta == "lossless" || delta == "auto",
-                "--delta takes off, lossless or auto, not '", delta, "'");
-        const bool by_hand = level || radius || layer_threshold;
-        require(delta != "off" || !by_hand, "--level, --radius and --layer-threshold contradict --delta off");
-        if (delta == "off" || (delta.empty() && !by_hand)) {
-            return std::nullopt;
-        }
-        const ChangeRule base = delta == "auto" ? ChangeRule::automatic() : ChangeRule::lossless();
-        return ChangeRule{.level = level.value_or(base.level),
-                          .radius = radius.value_or(base.radius),
-                          .layer_threshold = layer_threshold.value_or(base.layer_threshold)};
+/// Decides what kind of rule the flags ask for. `word` is that of --delta, or empty.
+void settle_rule(const std::string& word, RuleFlags& rule) {
+    const bool by_hand = rule.level || rule.radius || rule.layer_threshold || rule.refresh_period;
+    require(word != "off" || !by_hand,
+            "--level, --radius, --layer-threshold and --refresh-period contradict --delta off");
+    require(!rule.keep || (word != "off" && word != "lossless"), "--keep contradicts --delta ", word);
+    if (word == "auto" || (word.empty() && rule.keep)) {
+        rule.delta = Delta::automatic;
+    } else if (word == "lossless" || (word.empty() && by_hand)) {
+        rule.delta = Delta::by_hand;
+    } else if (!word.empty() && word != "off") {
+        require(word.find_first_of("./") != std::string::npos || access(word.c_str(), F_OK) == 0,
+                "--delta takes off, lossless, auto or a profile's file, not '", word, "'");
+        rule.delta = Delta::profile;
+        rule.profile = word;
     }
-};
+}
 
 void parse_size(std::string_view size, LoadOptions& load) {
     const std::size_t cross = std::min(size.find_first_of("xX"), size.size());
@@ -113,14 +112,14 @@ std::optional<float> parse_ratio(std::string_view word) {
 }
 
 /// One number for all channels, or one for each.
-std::array<float, 3> parse_channels(const std::string& flag, const std::string& list, bool allows_zero) {
+std::array<float, 3> parse_channels(const std::string& flag, const std::string& list, bool positive) {
     const std::vector<std::string> words = CLI::detail::split(list, ',');
     std::array<float, 3> values{};
     for (std::size_t channel = 0; channel < values.size(); ++channel) {
         const auto value =
             words.size() == 1 || words.size() == 3 ? parse_ratio(words[channel % words.size()]) : std::nullopt;
-        require(value && (allows_zero || *value != 0), flag, " takes one number or three, with commas between",
-                allows_zero ? "" : " and none zero", ", not '", list, "'");
+        require(value && (!positive || *value > 0), flag, " takes one number or three, with commas between",
+                positive ? " and each above 0" : "", ", not '", list, "'");
         values[channel] = *value;
     }
     return values;
@@ -137,11 +136,11 @@ void add_preprocessing(const Flags& flags, Options& options) {
                    set(&InputFormat::scale, scale);
                });
     flags.word("--mean", "X[,X,X]", "For each of the network's channels (0)",
-               [=](const std::string& list) { set(&InputFormat::mean, parse_channels("--mean", list, true)); });
+               [=](const std::string& list) { set(&InputFormat::mean, parse_channels("--mean", list, false)); });
     flags.word("--deviation", "X[,X,X]", "For each of the network's channels (1)", [=](const std::string& list) {
-        set(&InputFormat::deviation, parse_channels("--deviation", list, false));
+        set(&InputFormat::deviation, parse_channels("--deviation", list, true));
     });
-    flags.choice<ChannelOrder>("--channels", "The order of the colours",
+    flags.choice<ChannelOrder>("--channel-order", "The order of the colours",
                                {{"rgb", ChannelOrder::rgb}, {"bgr", ChannelOrder::bgr}},
                                [=](ChannelOrder order) { set(&InputFormat::order, order); });
     flags.choice<Fit>(
@@ -169,6 +168,8 @@ void add_onnx_flags(const Flags& flags, Options& options) {
     };
     flags.word("--input", "NAME=INPUT", "Feeds one of a model's further inputs; may be repeated", take)
         ->trigger_on_parse();
+    const auto cut = [&](const std::string& name) { options.load.outputs.push_back(name); };
+    flags.word("--end-at", "TENSOR", "Ends an ONNX model at this tensor; may be repeated", cut)->trigger_on_parse();
 }
 
 Flags add_command(CLI::App& app, const char* name, const char* help, Options& options, bool needs_model = true) {
@@ -180,33 +181,51 @@ Flags add_command(CLI::App& app, const char* name, const char* help, Options& op
                [&](const std::string& size) { parse_size(size, options.load); });
     flags.word("--precision", "TYPE", "f32 (default), tf32, f16 or bf16",
                [&](const std::string& type) { options.network.precision = parse_precision(type); });
-    flags.flag("--exact", "The same bits on every backend", [&] { options.network.mode = Mode::exact; });
+    flags.flag("--exact", "The same bits on the CPU and on CUDA", [&] { options.network.mode = Mode::exact; });
     add_preprocessing(flags, options);
     add_onnx_flags(flags, options);
     return flags;
 }
 
 void add_backend(const Flags& flags, Options& options) {
-    flags.text("--backend", "NAME", "cpu, cuda, cuda:1 or auto. Default: CONVOY_BACKEND, or auto", options.backend);
+    flags.text("--backend", "NAME", "cpu, cuda[:N], vulkan[:N] or auto. Default: CONVOY_BACKEND, or auto",
+               options.backend);
 }
 
-CLI::Option* add_streams(const Flags& flags, Options& options, RuleFlags& rule, const char* frames_help) {
+void add_keep(const Flags& flags, Options& options, const char* help) {
+    flags.word("--keep", "0.97|38dB", help, [&](const std::string& words) { options.rule.keep = parse_keep(words); });
+}
+
+CLI::Option* add_streams(const Flags& flags, Options& options, std::string& delta, const char* frames_help) {
+    RuleFlags& rule = options.rule;
     flags.number<std::int64_t>("--frames", "N", frames_help, options.frames, 1, most_frames);
-    flags.text("--delta", "RULE", "Recompute only what changed: off (default), lossless or auto", rule.delta);
+    flags.text("--delta", "RULE", "Recompute only what changed: off (default), lossless, auto, or a profile from tune",
+               delta);
+    add_keep(flags, options, "The agreement or PSNR against dense that audits hold. Implies --delta auto");
     flags.number("--level", "N", "An input pixel changed when it moved by more than N of 255", rule.level, 0.F, 255.F);
-    flags.number<std::int64_t>("--radius", "N", "Changed pixels grow by N on each side", rule.radius, 0, largest_side);
+    flags.number<std::int64_t>("--radius", "N", "Changed pixels grow by N on each side", rule.radius, 0, most_radius);
     flags.number("--layer-threshold", "SHARE", "A layer's pixel changed when it moved by this share of the layer's RMS",
                  rule.layer_threshold, 0.F, 100.F);
+    flags.number<std::int64_t>("--refresh-period", "N", "Compute one frame in N in full. 0 is never",
+                               rule.refresh_period, 0, 1'000'000'000);
+    flags.flag("--no-back-off", "Stay sparse even where dense is quicker", [&] { rule.backs_off = false; });
     flags.flag("-q,--quiet", "No progress or summary", [&] { options.quiet = true; });
     return flags.command
         ->add_option("INPUT", options.inputs, "A picture, folder, clip, camera, URL, .npy, or - for Y4M on stdin")
         ->type_name("");
 }
 
-void add_run(CLI::App& app, Options& options, RuleFlags& rule) {
+void add_run(CLI::App& app, Options& options, std::string& delta) {
     const Flags flags = add_command(app, "run", "Run a model; every INPUT is one stream", options);
     add_backend(flags, options);
-    add_streams(flags, options, rule, "Stop each stream after N frames")->required();
+    add_streams(flags, options, delta, "Stop each stream after N frames")->required();
+    flags.number<std::size_t>("--streams", "N", "Run at most N files at once (64)", options.streams, 1, most_streams);
+    flags.number("--reconnect", "SECONDS", "How long to try to reopen a camera or URL that drops (60)",
+                 options.reconnect_seconds, 0.0, most_seconds);
+    flags.number("--timeout", "SECONDS", "The silence after which it counts as dropped (10); 0 waits for ever",
+                 options.timeout_seconds, 0.0, most_seconds);
+    flags.flag("--latest", "A live input skips the frames that the network is too slow for",
+               [&] { options.latest = true; });
     flags.text("--names", "FILE", "Class names, one on each line", options.names);
     flags.number("--threshold", "SCORE", "Keep boxes that score above this (0.25)", options.detection.threshold, 0.F,
                  1.F);
@@ -219,12 +238,12 @@ void add_run(CLI::App& app, Options& options, RuleFlags& rule) {
     flags.text("--render", "FILE|-", "A picture or a video with the boxes, or of an image-to-image output",
                options.render);
     flags.flag("--show-changes", "Tint what was recomputed in --render", [&] { options.show_changes = true; });
-    flags.text("--stats", "FILE|-", "JSON: the time for each frame, and the share of the work done", options.stats);
+    flags.text("--stats", "FILE|-", "JSON: the speed, and each layer's share recomputed, path and time", options.stats);
 }
 
-void add_compare(CLI::App& app, Options& options, RuleFlags& rule) {
+void add_compare(CLI::App& app, Options& options, std::string& delta) {
     const Flags flags = add_command(app, "compare", "Compare backends, layer by layer", options);
-    add_streams(flags, options, rule, "Stop after N frames")->required();
+    add_streams(flags, options, delta, "Stop after N frames")->required();
     flags.word("--backends", "A,B", "The first is the reference (cpu,cuda)",
                [&](const std::string& list) { options.backends = CLI::detail::split(list, ','); });
     flags.word("--reference-precision", "TYPE", "The first backend's precision. Default: --precision",
@@ -233,35 +252,55 @@ void add_compare(CLI::App& app, Options& options, RuleFlags& rule) {
                  options.tolerance, 0.0, 1e6);
 }
 
-void add_bench(CLI::App& app, Options& options, RuleFlags& rule) {
+void add_bench(CLI::App& app, Options& options, std::string& delta) {
     const Flags flags = add_command(app, "bench", "Time a model, on random weights when it has none", options);
     add_backend(flags, options);
-    add_streams(flags, options, rule, "How many frames to time (30)");
+    add_streams(flags, options, delta, "How many frames of each stream to time. Default: the whole clip, or 30");
+    flags.number<std::size_t>("--streams", "N", "Play N streams at once, from different starting frames (1)",
+                              options.streams, 1, most_streams);
     flags.number("--changed", "SHARE", "Without INPUT, how much of each frame changes (0.1)", options.changed_share,
                  0.0, 1.0);
-    flags.flag("--layers", "Time each layer too", [&] { options.time_layers = true; });
+    flags.flag("--layers", "List every layer, and not only the slowest", [&] { options.all_layers = true; });
+    flags.flag("--network-only", "Do not time the whole pipeline", [&] { options.network_only = true; });
     flags.text("--stats", "FILE|-", "JSON, as from run", options.stats);
+}
+
+void add_tune(CLI::App& app, Options& options) {
+    const Flags flags = add_command(app, "tune", "Find the thresholds that save the most at an accuracy", options);
+    add_backend(flags, options);
+    flags.command->add_option("CLIP", options.inputs, "Any INPUT of run; the last third of each is held out")
+        ->type_name("")
+        ->required();
+    flags.text("-o", "FILE|-", "The profile to write, for --delta", options.profile_to_write)->required();
+    add_keep(flags, options, "The agreement or PSNR against dense to hold. Default: 38dB for pictures, or else 0.97");
+    flags.number<std::int64_t>("--frames", "N", "Read at most N frames of each clip", options.frames, 1, most_frames);
+    flags.number("--effort", "X", "Search X times as long, and on X times as many frames (1)", options.effort, 0.01,
+                 1000.0);
+    flags.flag("-q,--quiet", "No progress", [&] { options.quiet = true; });
 }
 
 } // namespace
 
 void dispatch(int argc, char** argv) {
     Options options;
-    RuleFlags rule;
+    std::string delta;
     CLI::App app("Runs convolutional networks on pictures and video, recomputing only what changed.", "convoy");
     app.set_version_flag("--version", "convoy " CONVOY_VERSION);
     app.require_subcommand(1);
-    add_run(app, options, rule);
+    add_run(app, options, delta);
     add_backend(add_command(app, "info", "List the backends, and a model's layers", options, false), options);
-    add_compare(app, options, rule);
-    add_bench(app, options, rule);
+    add_compare(app, options, delta);
+    add_bench(app, options, delta);
+    add_tune(app, options);
 
     const std::string name = argc > 1 ? argv[1] : "";
-    const std::map<std::string, void (*)(const Options&)> commands = {
-        {"run", run_command}, {"info", info_command}, {"compare", compare_command}, {"bench", bench_command}};
-    require(name != "tune", "this version cannot tune; use --delta auto, or --level, --radius and --layer-threshold");
+    const std::map<std::string, void (*)(const Options&)> commands = {{"run", run_command},
+                                                                      {"info", info_command},
+                                                                      {"compare", compare_command},
+                                                                      {"bench", bench_command},
+                                                                      {"tune", tune_command}};
     require(name.starts_with('-') || commands.contains(name), name.empty() ? "no command" : "unknown command ", name,
-            "; the commands are run, info, compare and bench (see convoy --help)");
+            "; the commands are run, info, compare, bench and tune (see convoy --help)");
     try {
         app.parse(argc, argv);
     } catch (const CLI::Success& request) {
@@ -273,7 +312,7 @@ void dispatch(int argc, char** argv) {
         fail(ErrorKind::invalid_argument, error.what(), " (see convoy ", commands.contains(name) ? name + " " : "",
              "--help)");
     }
-    options.changes = rule.rule();
+    settle_rule(delta, options.rule);
     commands.at(app.get_subcommands().front()->get_name())(options);
 }
 

@@ -1,113 +1,213 @@
-#include "cli/console.hpp"
+#include "cli/bench_clip.hpp"
+#include "cli/model.hpp"
 #include "cli/output_guard.hpp"
-#include "cli/reports.hpp"
+#include "cli/pipeline.hpp"
+#include "cli/rule_options.hpp"
 #include "media/io.hpp"
 
 #include <convoy/backends/backends.hpp>
 #include <convoy/core/error.hpp>
 
 #include <algorithm>
-#include <cmath>
-#include <random>
+#include <numeric>
 
 namespace convoy::cli {
 namespace {
 
 constexpr std::int64_t usual_frames = 30;
-constexpr std::int64_t warm_up_frames = 3;
-constexpr std::int64_t most_bytes_held = std::int64_t{1} << 30;
+constexpr std::size_t slowest_layers = 10;
 
-/// Two frames of noise, which differ in a central rectangle that covers `share` of them. Any further inputs are zero.
-std::vector<Frame> synthetic_frames(const Model& model, double share) {
-    const InputFormat& format = model.input;
-    require(format.width > 0, "the model's first input is not an image, [N, C, H, W]");
-    std::vector<Upload> others;
-    for (const Port& port : std::span(model.graph.inputs()).subspan(1)) {
-        others.push_back({HostTensor(DType::float32, model.graph.shape(port.value))});
-    }
-    std::mt19937 random(1);
-    std::uniform_real_distribution<float> noise(0, format.range());
-    const Shape shape = {1, format.height, format.width, format.channels};
-    std::vector<float> values(element_count(shape));
-    std::generate(values.begin(), values.end(), [&] { return noise(random); });
-    const HostTensor first(shape, values);
-
-    const std::int64_t rows = std::lround(static_cast<double>(format.height) * std::sqrt(share));
-    const std::int64_t columns = std::lround(static_cast<double>(format.width) * std::sqrt(share));
-    for (std::int64_t row = 0; row < rows; ++row) {
-        const std::int64_t pixel = ((format.height - rows) / 2 + row) * format.width + (format.width - columns) / 2;
-        std::generate_n(values.begin() + pixel * format.channels, columns * format.channels,
-                        [&] { return noise(random); });
-    }
-    return {{first, Layout::nhwc, {}, others}, {HostTensor(shape, std::move(values)), Layout::nhwc, {}, others}};
-}
-
-/// Decoding beforehand leaves every core to the network.
-std::vector<Frame> read_frames(Input input, const InputFormat& format) {
-    std::vector<Frame> frames;
-    for (std::int64_t bytes = 0; bytes < most_bytes_held;) {
-        const std::optional<Frame> frame = input.next(format);
-        if (!frame) {
-            break;
-        }
-        bytes += frame->tensor.desc().span_bytes();
-        frames.push_back({.tensor = frame->tensor, .layout = frame->layout, .others = frame->others});
-    }
-    return frames;
-}
-
-/// Plays the frames forwards and backwards, so that a short clip has no cut.
-const Frame& frame_at(const std::vector<Frame>& frames, std::int64_t step) {
-    const std::int64_t period = std::max<std::int64_t>(2 * std::ssize(frames) - 2, 1);
-    return frames[std::min(step % period, period - step % period)];
-}
-
-struct Timing {
-    Measurement measurement;
-    double median_seconds = 0;
+/// What one stream's frame is judged by: a detector's boxes, or else the outputs.
+struct Answer {
+    std::vector<Detection> boxes;
+    std::vector<HostTensor> outputs;
 };
 
-Timing time_network(const Network& network, const std::optional<ChangeRule>& rule, const std::vector<Frame>& frames,
-                    const Options& options) {
-    Runner runner(network, RunnerOptions{.changes = rule});
-    const std::int64_t count = options.frames.value_or(usual_frames);
-    ProgressBar progress(options.time_layers ? 2 * count : count, !options.quiet);
-    const auto play = [&](const std::function<void(const Frame&)>& run) {
-        runner.reset();
-        for (std::int64_t step = 0; step < warm_up_frames; ++step) {
-            frame_at(frames, step).infer(runner);
-        }
-        runner.clear_statistics();
-        for (std::int64_t step = 0; step < count; ++step, progress.advance()) {
-            media::stop_if_asked();
-            run(frame_at(frames, warm_up_frames + step));
-        }
-    };
-
-    Measurement measurement;
-    std::vector<double> times;
-    play([&](const Frame& frame) {
-        const double before = measurement.seconds;
-        measurement.run(runner, frame);
-        times.push_back(measurement.seconds - before);
-    });
-    if (options.time_layers) {
-        play([&](const Frame& frame) {
-            frame.upload_to(runner);
-            runner.run_timed();
-        });
-    }
-    measurement.add(runner.statistics());
-    std::sort(times.begin(), times.end());
-    return {measurement, times[times.size() / 2]};
+RunnerOptions with_streams(RunnerOptions options, std::size_t streams) {
+    options.streams = streams;
+    return options;
 }
 
-std::string list_layers(const Statistics& statistics) {
-    std::vector<Row> rows = {{"layer", "kernel", "output", "recomputed", "ms"}};
-    for (const auto& [layer, kernel, share, seconds] : statistics.layers) {
-        rows.push_back({layer.name, kernel, to_string(layer.shape), percent(share), decimal(1000 * seconds, 3)});
+/// Plays a clip on all streams of one runner.
+class Player {
+public:
+    Player(const Network& network, RunnerOptions options, std::size_t streams, const BenchClip& clip)
+        : runner(network, with_streams(std::move(options), streams)), clip_(clip), loader_(network.model()),
+          images_(streams) {
+        std::iota(images_.begin(), images_.end(), 0);
     }
-    return table("lllrr", rows);
+
+    /// A few frames, fewer of a slow network, so that nothing is timed cold. `forgets` makes the next a first frame.
+    void warm_up(bool forgets) {
+        constexpr std::int64_t most_frames = 3;
+        const Stopwatch clock;
+        for (step_ = 0; step_ < most_frames && (clock.seconds() < 1 || !forgets);) {
+            load();
+            runner.run();
+            runner.synchronize();
+        }
+        if (forgets) {
+            runner.reset();
+            step_ = 0;
+        }
+        runner.clear_statistics();
+    }
+
+    void play() {
+        load();
+        times_.push_back(measurement.run(runner, std::ssize(images_)));
+    }
+
+    /// Of the last run, for each stream.
+    std::vector<Answer> answers(Measure measure) {
+        std::vector<Answer> all;
+        if (measure != Measure::boxes) {
+            for (const std::int64_t stream : images_) {
+                all.push_back({.outputs = runner.stream(stream).outputs()});
+            }
+            return all;
+        }
+        if (!detector_) {
+            detector_.emplace(runner.network().model(), runner.output_tensors());
+        }
+        for (std::vector<Detection>& boxes : detector_->detect(runner.queue(), images_)) {
+            all.push_back({std::move(boxes)});
+        }
+        return all;
+    }
+
+    /// Plays on for a short while, waiting for each layer, and adds only those times to the statistics.
+    void time_layers() {
+        runner.clear_statistics();
+        const Stopwatch clock;
+        for (std::int64_t count = 0; count < usual_frames && clock.seconds() < 1; ++count) {
+            load();
+            runner.run_timed();
+        }
+        const Statistics timed = runner.statistics();
+        for (std::size_t index = 0; index < timed.layers.size(); ++index) {
+            measurement.statistics.layers[index].seconds = timed.layers[index].seconds;
+        }
+        measurement.has_layer_times = true;
+    }
+
+    double median_seconds() const {
+        std::vector<double> sorted = times_;
+        std::ranges::sort(sorted);
+        return sorted[sorted.size() / 2];
+    }
+
+    Runner runner;
+    Measurement measurement;
+
+private:
+    void load() {
+        media::stop_if_asked();
+        for (const std::int64_t stream : images_) {
+            loader_.load(clip_.at(clip_.start_of(stream, std::ssize(images_)) + step_), runner, stream);
+        }
+        ++step_;
+    }
+
+    const BenchClip& clip_;
+    FrameLoader loader_;
+    std::vector<std::int64_t> images_;
+    std::optional<Detector> detector_;
+    std::int64_t step_ = 0;
+    std::vector<double> times_;
+};
+
+/// The two take turns, each for as long as the sparse answers can be held, so that neither empties the other's caches.
+Agreement play_both(Player& sparse, Player& dense, std::int64_t steps, const Options& options) {
+    constexpr std::int64_t most_bytes = std::int64_t{256} << 20;
+    const Model& model = dense.runner.network().model();
+    Agreement agreement{.measure = measure_for(model, options.rule.keep.value_or(default_keep(model)))};
+    ProgressBar progress(2 * steps, !options.quiet);
+    for (std::int64_t done = 0; done < steps;) {
+        std::vector<std::vector<Answer>> held;
+        for (std::int64_t bytes = 0; done < steps && bytes < most_bytes; ++done, progress.advance()) {
+            sparse.play();
+            for (const Answer& answer : held.emplace_back(sparse.answers(agreement.measure))) {
+                bytes += static_cast<std::int64_t>(sizeof answer + answer.boxes.size() * sizeof(Detection));
+                for (const HostTensor& output : answer.outputs) {
+                    bytes += output.desc().span_bytes();
+                }
+            }
+        }
+        for (const std::vector<Answer>& found : held) {
+            dense.play();
+            const std::vector<Answer> wanted = dense.answers(agreement.measure);
+            for (std::size_t stream = 0; stream < wanted.size(); ++stream) {
+                agreement +=
+                    agreement.measure == Measure::boxes
+                        ? compare_boxes(wanted[stream].boxes, found[stream].boxes)
+                        : compare_outputs(model, agreement.measure, wanted[stream].outputs, found[stream].outputs);
+            }
+            progress.advance();
+        }
+    }
+    return agreement;
+}
+
+/// Does all that `convoy run --json` does but write.
+class Discarding final : public Sink {
+    void take(const Outcome& outcome) override { json_line(outcome.result); }
+    void end(std::size_t /*stream*/, const std::exception_ptr& failure) override {
+        if (failure) {
+            std::rethrow_exception(failure);
+        }
+    }
+};
+
+/// Frames a second, with each stream decoding the file for itself.
+std::optional<double> time_pipeline(Runner& runner, const BenchClip& clip, std::int64_t steps, const Options& options) {
+    const Model& model = runner.network().model();
+    const auto streams = static_cast<std::int64_t>(runner.stream_count());
+    std::vector<Input> inputs;
+    for (std::int64_t stream = 0; stream < streams; ++stream) {
+        Input& input = inputs.emplace_back(options.inputs[0], options);
+        input.connect(model);
+        input.loop(clip.start_of(stream, streams), steps);
+    }
+    runner.reset();
+    Discarding sink;
+    ProgressBar progress(streams * steps, !options.quiet);
+    Pipeline pipeline(runner, inputs, options, {.outputs = model.heads.empty()});
+    pipeline.run(sink, progress);
+    return pipeline.measurement().pipeline_frames_per_second;
+}
+
+std::string list_layers(std::vector<LayerStatistics> layers, bool all) {
+    std::vector<Row> rows = {{"layer", "path", "kernel", "output", "recomputed", "ms"}};
+    if (!all && layers.size() > slowest_layers) {
+        std::ranges::stable_sort(layers, std::greater(), &LayerStatistics::seconds);
+        layers.resize(slowest_layers);
+        rows[0][0] = "slowest layers";
+    }
+    for (const LayerStatistics& entry : layers) {
+        rows.push_back({entry.layer.name, name_of(entry.path), entry.kernel, to_string(entry.layer.shape),
+                        percent(entry.share), decimal(1000 * entry.seconds, 3)});
+    }
+    return table("llllrr", rows);
+}
+
+Row timing_row(const char* name, const Player& player, const Player& dense) {
+    const Measurement& measured = player.measurement;
+    return {name,
+            decimal(measured.milliseconds_per_run(), 3),
+            decimal(1000 * player.median_seconds(), 3),
+            decimal(1000 / measured.milliseconds_per_frame(), 1),
+            percent(measured.statistics.work_share),
+            decimal(dense.measurement.seconds / measured.seconds, 2)};
+}
+
+std::string describe_frames(const Options& options, const BenchClip& clip, std::int64_t steps) {
+    const auto streams = static_cast<std::int64_t>(options.streams.value_or(1));
+    return text(streams > 1 ? text(streams, " streams, each ") : "", counted(steps, "frame"), " of ",
+                options.inputs.empty() ? "noise, " + percent(options.changed_share) + " of which changes"
+                                       : printable(options.inputs[0]),
+                clip.is_cut() ? text(", of which the first ", clip.size(), " fit in memory") : "",
+                clip.size() == 1 ? ", which never changes" : "");
 }
 
 } // namespace
@@ -115,41 +215,69 @@ std::string list_layers(const Statistics& statistics) {
 void bench_command(const Options& options) {
     require(options.inputs.size() <= 1, "bench takes at most one INPUT, not ", options.inputs.size());
     const std::shared_ptr<Device> device = open_device(options.backend);
-    Options reading = options;
-    reading.frames = warm_up_frames + options.frames.value_or(usual_frames);
-    std::vector<Input> inputs = open_inputs(reading);
-    const Network network(device, load_model_for(options, inputs, MissingWeights::draw_at_random), options.network);
+    const std::size_t streams = options.streams.value_or(1);
+    std::vector<Input> inputs = open_inputs(options);
+    const bool is_file = !inputs.empty() && !inputs[0].info().live;
+    const Network network = load_network_for(device, options, inputs, MissingWeights::draw_at_random);
+    const RunnerOptions sparse_options = runner_options(options, network);
+    StreamRoom(network, sparse_options).require_for(streams);
     OutputGuard guard(options, network.model(), inputs);
     guard.claim("--stats", options.stats);
-    const InputFormat& format = network.model().input;
-    const std::vector<Frame> frames = inputs.empty() ? synthetic_frames(network.model(), options.changed_share)
-                                                     : read_frames(std::move(inputs[0]), format);
+    // Several streams start all over the clip, however few frames each plays.
+    if (is_file && streams > 1) {
+        inputs[0].limit(std::nullopt);
+    } else if (!inputs.empty() && !is_file) {
+        inputs[0].limit(options.frames.value_or(usual_frames));
+    }
+    const BenchClip clip =
+        inputs.empty() ? BenchClip::of_noise(network.model(), options.changed_share) : BenchClip::read(inputs[0]);
+    const bool is_clip = !inputs.empty() && clip.size() > 1;
+    const std::int64_t steps = options.frames.value_or(is_clip ? clip.size() : usual_frames);
+    inputs.clear();
 
-    std::string report =
-        text(printable(options.model), has_weights(options) ? "" : " with random weights", ", ", describe(network),
-             " (", device->description(), ")\n", counted(options.frames.value_or(usual_frames), "frame"), " of ",
-             inputs.empty() ? "noise, " + percent(options.changed_share) + " of which changes"
-                            : printable(options.inputs[0]),
-             frames.size() == 1 ? ", which never changes" : "", "\n\n");
-    std::vector<Timing> timings = {time_network(network, std::nullopt, frames, options)};
-    if (options.changes) {
-        timings.push_back(time_network(network, options.changes, frames, options));
+    Player dense(network, {}, streams, clip);
+    dense.warm_up(is_clip);
+    std::optional<Player> sparse;
+    std::optional<Baseline> baseline;
+    if (sparse_options.changes) {
+        sparse.emplace(network, sparse_options, streams, clip).warm_up(is_clip);
+        const Agreement agreement = play_both(*sparse, dense, steps, options);
+        baseline = {dense.measurement, agreement};
+        sparse->measurement.statistics = sparse->runner.statistics();
+    } else {
+        for (ProgressBar progress(steps, !options.quiet); dense.measurement.runs < steps; progress.advance()) {
+            dense.play();
+        }
     }
-    if (options.time_layers) {
-        report += list_layers(timings.back().measurement.statistics) + '\n';
+    dense.measurement.statistics = dense.runner.statistics();
+    Player& chosen = sparse ? *sparse : dense;
+    chosen.time_layers();
+    if (is_file && options.inputs[0] != "-" && options.inputs[0] != "/dev/stdin" && !options.network_only) {
+        chosen.measurement.pipeline_frames_per_second = time_pipeline(chosen.runner, clip, steps, options);
     }
-    std::vector<Row> rows = {{"", "mean ms", "median ms", "frames/s", "work", "speed-up"}};
-    for (const auto& [measurement, median_seconds] : timings) {
-        const double mean = measurement.milliseconds_per_frame();
-        rows.push_back({rows.size() == 1 ? "dense" : "sparse", decimal(mean, 3), decimal(1000 * median_seconds, 3),
-                        decimal(1000 / mean, 1), percent(measurement.statistics.work_share),
-                        decimal(timings[0].measurement.milliseconds_per_frame() / mean, 2)});
+
+    std::vector<Row> rows = {{"", "mean ms", "median ms", "frames/s", "work", "speed-up"},
+                             timing_row("dense", dense, dense)};
+    std::string notes = streams > 1 ? "Times are for a frame of every stream.\n" : "";
+    if (sparse && baseline) {
+        rows.push_back(timing_row("sparse", *sparse, dense));
+        notes += text("Against dense: ", to_string(baseline->agreement), ".\n");
+        if (const std::optional<Audits>& audits = sparse->measurement.statistics.audits) {
+            notes += text("Its own checks: ", describe(*audits), ".\n");
+        }
+    }
+    if (const std::optional<double> rate = chosen.measurement.pipeline_frames_per_second) {
+        notes += text("The whole pipeline, from the file to the results: ", decimal(*rate, 1), " frames/s ",
+                      rows.back()[0], ".\n");
     }
     if (options.stats != "-") {
-        print(report + table("lrrrrr", rows));
+        print(text(printable(options.model), has_weights(options) ? "" : " with random weights", ", ",
+                   describe(network), " (", device->description(), ")\n", describe_frames(options, clip, steps), "\n\n",
+                   list_layers(chosen.measurement.statistics.layers, options.all_layers), '\n', table("lrrrrr", rows),
+                   notes.empty() ? "" : "\n", notes));
     }
     if (!options.stats.empty()) {
-        write_stats(options, network, timings.back().measurement);
+        write_stats(options, chosen.runner, chosen.measurement, baseline);
     }
 }
 

@@ -11,6 +11,20 @@
 /// Each command throws on a failure: `invalid_argument` for a wrong call.
 namespace convoy::cli {
 
+enum class Delta { off, by_hand, automatic, profile };
+
+/// The flags that together make the change rule. `runner_options` applies them to a network.
+struct RuleFlags {
+    Delta delta = Delta::off;
+    std::string profile;
+    std::optional<Keep> keep;
+    std::optional<float> level;
+    std::optional<std::int64_t> radius;
+    std::optional<float> layer_threshold;
+    std::optional<std::int64_t> refresh_period;
+    bool backs_off = true;
+};
+
 /// What the command line says. An empty path means that there is no such file.
 struct Options {
     std::string model;
@@ -22,8 +36,9 @@ struct Options {
     std::vector<std::function<void(InputFormat&)>> preprocessing;
     NetworkOptions network;
     std::string backend;
-    std::optional<ChangeRule> changes;
+    RuleFlags rule;
     std::optional<std::int64_t> frames;
+    std::optional<std::size_t> streams;
     bool quiet = false;
     std::string stats;
 
@@ -35,6 +50,9 @@ struct Options {
     std::string tensors;
     std::string render;
     bool show_changes = false;
+    double reconnect_seconds = 60;
+    double timeout_seconds = 10;
+    bool latest = false;
 
     // compare
     std::vector<std::string> backends = {"cpu", "cuda"};
@@ -43,13 +61,22 @@ struct Options {
 
     // bench
     double changed_share = 0.1;
-    bool time_layers = false;
+    bool all_layers = false;
+    bool network_only = false;
+
+    // tune
+    std::string profile_to_write;
+    double effort = 1;
 };
+
+/// A failure whose messages have been given.
+struct AlreadyTold : std::exception {};
 
 void run_command(const Options& options);
 void info_command(const Options& options);
 void compare_command(const Options& options);
 void bench_command(const Options& options);
+void tune_command(const Options& options);
 
 /// Parses the command line and does what it says.
 void dispatch(int argc, char** argv);

@@ -1,5 +1,7 @@
 #include "cli/console.hpp"
+#include "cli/model.hpp"
 #include "cli/reports.hpp"
+#include "cli/rule_options.hpp"
 
 #include <convoy/backends/backends.hpp>
 #include <convoy/core/error.hpp>
@@ -65,15 +67,32 @@ Shape index_of(std::size_t place, const Shape& shape) {
     return index;
 }
 
+/// One backend's runner.
+class Side {
+public:
+    Side(const Network& network, const RunnerOptions& options) : runner(network, options), loader_(network.model()) {}
+
+    std::vector<HostTensor> infer(const Frame& frame) {
+        loader_.load(frame, runner);
+        runner.run();
+        return runner.outputs();
+    }
+
+    Runner runner;
+
+private:
+    FrameLoader loader_;
+};
+
 /// Holds one backend against the reference.
 class Comparison {
 public:
     /// With no tolerance, the bits must be the same.
-    Comparison(Runner& reference, Runner other, std::optional<double> tolerance)
+    Comparison(Runner& reference, Side other, std::optional<double> tolerance)
         : reference_(&reference), other_(std::move(other)), tolerance_(tolerance) {
         // Devices may add different copies for their layouts, so layers are paired by name.
         std::map<std::string, std::size_t> places;
-        const std::vector<Layer>& theirs = other_.network().layers();
+        const std::vector<Layer>& theirs = other_.runner.network().layers();
         for (std::size_t index = 0; index < theirs.size(); ++index) {
             places.emplace(theirs[index].name, index);
         }
@@ -88,11 +107,11 @@ public:
 
     /// The reference has run this frame and given `expected`. Only the first difference is kept.
     void check_frame(const Frame& frame, const std::vector<HostTensor>& expected) {
-        const std::vector<HostTensor> outputs = frame.infer(other_);
+        const std::vector<HostTensor> outputs = other_.infer(frame);
         for (const auto& [ours, theirs] : pairs_) {
             const Layer& layer = reference_->network().layers()[ours];
             check(text("layer ", layer.name, " (", layer.op, ")"), reference_->read_layer(ours),
-                  other_.read_layer(theirs));
+                  other_.runner.read_layer(theirs));
         }
         for (std::size_t index = 0; index < outputs.size(); ++index) {
             check(text("output ", index), expected[index], outputs[index]);
@@ -119,7 +138,7 @@ private:
         const auto side = [](const Network& network) {
             return text(network.device().name(), " (", name_of(network.options().precision), ")");
         };
-        return text(side(reference_->network()), " and ", side(other_.network()));
+        return text(side(reference_->network()), " and ", side(other_.runner.network()));
     }
 
     void check(const std::string& name, const HostTensor& expected, const HostTensor& found) {
@@ -143,7 +162,7 @@ private:
     }
 
     Runner* reference_;
-    Runner other_;
+    Side other_;
     std::optional<double> tolerance_;
     std::vector<std::pair<std::size_t, std::size_t>> pairs_;
     std::int64_t frames_ = 0;
@@ -170,21 +189,29 @@ void compare_command(const Options& options) {
     if (!tolerance && options.network.mode != Mode::exact) {
         tolerance = std::max(usual_tolerance(options.network.precision), usual_tolerance(reference_options.precision));
     }
-    const RunnerOptions keeping{.changes = options.changes, .keep_layers = true};
-    Runner reference(Network(devices.front(), model, reference_options), keeping);
+    const Network reference_network(devices.front(), model, reference_options);
+    RunnerOptions keeping = runner_options(options, reference_network);
+    keeping.keep_layers = true;
+    if (tolerance) {
+        keeping.keep.reset(); // Rounding would lead the backends' audits to different rules.
+    }
+    if (keeping.changes) {
+        keeping.changes->backs_off = false; // Backends would back off on different frames.
+    }
+    Side reference(reference_network, keeping);
     std::vector<Comparison> comparisons;
     for (std::size_t index = 1; index < devices.size(); ++index) {
-        comparisons.emplace_back(reference, Runner(Network(devices[index], model, options.network), keeping),
+        comparisons.emplace_back(reference.runner, Side(Network(devices[index], model, options.network), keeping),
                                  tolerance);
     }
 
     bool differ = false;
     for (ProgressBar progress(input.expected_frames(), !options.quiet); !differ; progress.advance()) {
-        const std::optional<Frame> frame = input.next(model.input);
+        const std::optional<Frame> frame = input.next();
         if (!frame) {
             break;
         }
-        const std::vector<HostTensor> expected = frame->infer(reference);
+        const std::vector<HostTensor> expected = reference.infer(*frame);
         for (Comparison& comparison : comparisons) {
             comparison.check_frame(*frame, expected);
             differ = differ || comparison.differs();

@@ -8,24 +8,36 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdio>
 #include <iomanip>
 
 namespace convoy::cli {
 namespace {
 
+std::atomic<bool> bar_is_drawn = false;
+
 void replace_terminal_line(std::string line) {
+    bar_is_drawn = !line.empty();
     if (winsize size{}; ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0) {
         line.resize(std::min<std::size_t>(line.size(), size.ws_col - 1));
     }
     std::fprintf(stderr, "\r%s\033[K", line.c_str());
 }
 
+std::string bar(double share) {
+    constexpr std::size_t cells = 30;
+    const auto filled = static_cast<std::size_t>(share * cells);
+    return "[" + std::string(filled, '#') + std::string(cells - filled, '.') + "] ";
+}
+
 } // namespace
 
 void print(std::string_view results) { media::RecordFile("-").write(results); }
 
-void tell(std::string_view message) { std::fprintf(stderr, "convoy: %s\n", printable(message).c_str()); }
+void tell(std::string_view message) {
+    std::fprintf(stderr, "%sconvoy: %s\n", bar_is_drawn.exchange(false) ? "\r\033[K" : "", printable(message).c_str());
+}
 
 std::string printable(std::string_view words) {
     std::string result;
@@ -76,24 +88,36 @@ ProgressBar::~ProgressBar() {
     }
 }
 
-void ProgressBar::advance() {
+bool ProgressBar::is_due() {
     constexpr double seconds_between_drawings = 0.1;
-    constexpr std::int64_t cells = 30;
     ++done_;
-    const double seconds = clock_.seconds();
-    if (!visible_ || seconds < next_drawing_) {
+    if (!visible_ || clock_.seconds() < next_drawing_) {
+        return false;
+    }
+    next_drawing_ = clock_.seconds() + seconds_between_drawings;
+    return true;
+}
+
+void ProgressBar::show(double share_done) {
+    if (is_due()) {
+        const double seconds_left = clock_.seconds() * (1 - share_done) / share_done;
+        replace_terminal_line(text(bar(share_done), decimal(100 * share_done, 0), "%",
+                                   share_done > 0.02 ? ", " + decimal(seconds_left, 0) + " s left" : ""));
+    }
+}
+
+void ProgressBar::advance() {
+    if (!is_due()) {
         return;
     }
-    next_drawing_ = seconds + seconds_between_drawings;
+    const double seconds = clock_.seconds();
     const double rate = static_cast<double>(done_) / seconds;
     if (done_ > total_) {
         replace_terminal_line(text(counted(done_, "frame"), ", ", decimal(rate, 1), " a second"));
         return;
     }
-    const std::int64_t filled = cells * done_ / total_;
-    replace_terminal_line(text("[", std::string(filled, '#'), std::string(cells - filled, '.'), "] ", done_, "/",
-                               total_, " frames, ", decimal(rate, 1), " a second, ",
-                               decimal(static_cast<double>(total_ - done_) / rate, 0), " s left"));
+    replace_terminal_line(text(bar(double(done_) / double(total_)), done_, "/", total_, " frames, ", decimal(rate, 1),
+                               " a second, ", decimal(static_cast<double>(total_ - done_) / rate, 0), " s left"));
 }
 
 } // namespace convoy::cli

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <chrono>
+#include "media/stopwatch.hpp"
+
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -24,13 +25,7 @@ using Row = std::vector<std::string>;
 /// Aligned columns. `sides` has 'l' or 'r' for each.
 std::string table(std::string_view sides, const std::vector<Row>& rows);
 
-class Stopwatch {
-public:
-    double seconds() const { return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count(); }
-
-private:
-    std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-};
+using media::Stopwatch;
 
 /// Shows itself only when standard error is a terminal, and clears its line at the end.
 class ProgressBar {
@@ -42,8 +37,12 @@ public:
     ProgressBar& operator=(const ProgressBar&) = delete;
 
     void advance();
+    /// For work that is not counted in frames.
+    void show(double share_done);
 
 private:
+    bool is_due();
+
     std::int64_t total_;
     bool visible_;
     std::int64_t done_ = 0;

@@ -1,4 +1,5 @@
 #include "cli/console.hpp"
+#include "cli/model.hpp"
 #include "cli/reports.hpp"
 
 #include <convoy/backends/backends.hpp>
@@ -52,8 +53,11 @@ std::string summarise(const Options& options, const Network& network) {
     rows.push_back({"layers", text(network.layers().size(), ", after fusion")});
     rows.push_back({"arithmetic", decimal(static_cast<double>(network.flops()) / 1e9, 3) + " GFLOPs for each frame"});
     rows.push_back({"weights", megabytes(memory.weights)});
-    rows.push_back({"memory", text(megabytes(memory.dense_runner), " for each dense stream, ",
-                                   megabytes(memory.sparse_runner), " for each sparse one")});
+    rows.push_back({"dense stream", megabytes(memory.dense_runner)});
+    rows.push_back({"sparse stream",
+                    text(megabytes(memory.sparse_runner), " of state, ",
+                         decimal(double(memory.sparse_runner) / double(memory.kept_activations), 2), " times the ",
+                         megabytes(memory.kept_activations), " of activations that it has to keep")});
     return table("ll", rows);
 }
 
@@ -70,7 +74,7 @@ void info_command(const Options& options) {
     }
     std::string report = list_backends(device->name());
     if (!options.model.empty()) {
-        const Network network(device, load_model_for(options, {}, MissingWeights::draw_at_random), options.network);
+        const Network network = load_network_for(device, options, {}, MissingWeights::draw_at_random);
         report += text('\n', list_layers(network), '\n', summarise(options, network));
     }
     print(report);

@@ -1,62 +1,65 @@
 #include "cli/input.hpp"
 
+#include "cli/console.hpp"
 #include "media/io.hpp"
 
 #include <convoy/core/error.hpp>
-#include <convoy/net/preprocess.hpp>
-
-#include <unistd.h>
 
 #include <algorithm>
 
 namespace convoy::cli {
-namespace {
 
-bool is_onnx(const Options& options) { return media::extension_of(options.model) == ".onnx"; }
-
-/// A network that halves its maps and joins them again takes only multiples of its largest stride.
-Model load_at_a_size_that_fits(const std::string& path, LoadOptions load) {
-    constexpr std::int64_t usual_stride = 32;
+bool is_input_failure(const std::exception_ptr& failure) {
     try {
-        return load_model(path, load);
+        std::rethrow_exception(failure);
     } catch (const Error& error) {
-        if (error.kind() != ErrorKind::bad_file ||
-            (load.open_width % usual_stride == 0 && load.open_height % usual_stride == 0)) {
+        return error.kind() == ErrorKind::bad_file || error.kind() == ErrorKind::unavailable;
+    } catch (...) {
+        return false;
+    }
+}
+
+Input::Input(std::string name, const Options& options, BadInputs bad, media::Opening opening)
+    : name_(std::move(name)), options_(&options), bad_(bad), opening_(opening), most_frames_(options.frames) {
+    attempt([&] { open(); });
+    if (opening == media::Opening::when_read) {
+        tensors_.reset();
+    }
+}
+
+void Input::attempt(const std::function<void()>& action) {
+    try {
+        action();
+    } catch (const Error&) {
+        failure_ = std::current_exception();
+        if (bad_ == BadInputs::refuse || !is_input_failure(failure_)) {
             throw;
         }
-    }
-    for (std::int64_t* side : {&load.open_width, &load.open_height}) {
-        *side = (*side + usual_stride - 1) / usual_stride * usual_stride;
-    }
-    return load_model(path, load);
-}
-
-} // namespace
-
-void Frame::upload_to(Runner& runner) const {
-    runner.upload(tensor, layout);
-    for (std::size_t index = 0; index < others.size(); ++index) {
-        runner.upload(others[index].tensor, others[index].layout, index + 1);
+        close();
     }
 }
 
-std::vector<HostTensor> Frame::infer(Runner& runner) const {
-    upload_to(runner);
-    runner.run();
-    return runner.outputs();
-}
-
-Input::Input(std::string name, std::optional<std::int64_t> most_frames)
-    : name_(std::move(name)), most_frames_(most_frames) {
+void Input::open() {
     if (media::extension_of(name_) != ".npy") {
-        pictures_ = media::open_source(name_);
+        pictures_ = media::open_source(name_, {options_->reconnect_seconds, options_->timeout_seconds, tell}, opening_);
         return;
     }
     const Shape& shape = tensors_.emplace(name_).shape();
     if (shape.size() != 4 || element_count(shape) == 0) {
         fail(ErrorKind::bad_file, name_, ": its shape is ", to_string(shape), ", and an input is [frames, C, H, W]");
     }
-    tensor_info_ = {.frames = shape[0], .still = shape[0] == 1};
+    if (!tensors_shape_.empty() && shape != tensors_shape_) {
+        fail(ErrorKind::bad_file, name_, ": its shape has changed since it was first opened");
+    }
+    tensors_shape_ = shape;
+    info_ = {.frames = shape[0], .still = shape[0] == 1};
+}
+
+void Input::close() {
+    info_ = info();
+    pictures_.reset();
+    tensors_.reset();
+    others_.clear();
 }
 
 std::int64_t Input::expected_frames() const {
@@ -65,94 +68,101 @@ std::int64_t Input::expected_frames() const {
 }
 
 void Input::suggest_size(LoadOptions& load) const {
-    if (tensors_ && load.width == 0) {
-        load.height = tensors_->shape()[2];
-        load.width = tensors_->shape()[3];
+    if (!tensors_shape_.empty() && load.width == 0) {
+        load.height = tensors_shape_[2];
+        load.width = tensors_shape_[3];
     }
 }
 
-void Input::offer_picture_size(LoadOptions& load) {
-    if (pictures_ && (read_ahead_ = pictures_->next())) {
-        load.open_width = read_ahead_->width;
-        load.open_height = read_ahead_->height;
+bool Input::offer_picture_size(LoadOptions& load) {
+    if (pictures_) {
+        attempt([&] { read_ahead_ = read(); });
     }
+    if (read_ahead_) {
+        load.open_width = read_ahead_.picture->width;
+        load.open_height = read_ahead_.picture->height;
+    }
+    return bool(read_ahead_);
 }
 
-void Input::connect(const Model& model, const Options& options) {
+void Input::connect(const Model& model) {
     const InputFormat& format = model.input;
     if (format.width == 0) {
-        fail(ErrorKind::unsupported, options.model, ": its first input is not an image, [N, C, H, W]");
+        fail(ErrorKind::unsupported, options_->model, ": its first input is not an image, [N, C, H, W]");
     }
-    others_ = open_named_inputs(model, options);
-    if (tensors_) {
-        const Shape& shape = tensors_->shape();
-        if (shape != Shape{shape[0], format.channels, format.height, format.width}) {
-            fail(ErrorKind::bad_file, name_, ": its shape is ", to_string(shape), ", and the network takes [frames, ",
-                 format.channels, ", ", format.height, ", ", format.width, "]");
+    if (const std::int64_t batch = model.graph.shape(model.graph.inputs()[0].value)[0]; batch != 1) {
+        fail(ErrorKind::unsupported, options_->model, ": its batch is fixed at ", batch,
+             ", and a stream has one frame at a time; export it with a batch of 1 or an open one");
+    }
+    others_ = open_named_inputs(model, *options_);
+    if (opening_ == media::Opening::when_read) {
+        std::ranges::for_each(others_, &NamedInput::rewind);
+    }
+    attempt([&] {
+        if (!tensors_shape_.empty() &&
+            tensors_shape_ != Shape{info_.frames, format.channels, format.height, format.width}) {
+            fail(ErrorKind::bad_file, name_, ": its shape is ", to_string(tensors_shape_),
+                 ", and the network takes [frames, ", format.channels, ", ", format.height, ", ", format.width, "]");
         }
-    }
+    });
 }
 
-std::optional<Frame> Input::next(const InputFormat& format) {
+void Input::loop(std::int64_t first, std::int64_t count) {
+    loops_ = true;
+    most_frames_.reset();
+    for (std::int64_t skipped = 0; skipped < first; ++skipped) {
+        next();
+    }
+    frames_read_ = 0;
+    most_frames_ = count;
+}
+
+Content Input::read() {
+    if (read_ahead_) {
+        return std::exchange(read_ahead_, {});
+    }
+    if (!tensors_ && !pictures_) {
+        open();
+    }
+    return tensors_ ? Content{.tensor = tensors_->next()} : next_picture(*pictures_);
+}
+
+std::optional<Frame> Input::next() {
     media::stop_if_asked();
+    if (failure_) {
+        std::rethrow_exception(failure_);
+    }
     if (frames_read_ == most_frames_) {
         return std::nullopt;
     }
-    Frame frame;
-    if (tensors_) {
-        frame.tensor = tensors_->next();
-    } else if ((frame.picture = read_ahead_ ? std::exchange(read_ahead_, {}) : pictures_->next())) {
-        frame.tensor = preprocess({frame.picture->rgb.data(), frame.picture->width, frame.picture->height}, format);
-        frame.layout = Layout::nhwc;
+    Content first = read();
+    if (!first && loops_) {
+        open();
+        std::ranges::for_each(others_, &NamedInput::rewind);
+        first = read();
     }
-    if (!frame.tensor) {
+    if (!first) {
         if (frames_read_ == 0) {
             fail(ErrorKind::bad_file, name_ == "-" ? "standard input" : name_, ": the clip has no frames");
         }
         return std::nullopt;
     }
+    Frame frame{{std::move(first)}, frames_read_++, info().frame_rate};
     for (NamedInput& other : others_) {
-        frame.others.push_back(other.next());
+        frame.inputs.push_back(other.next());
     }
-    ++frames_read_;
     return frame;
 }
 
-std::vector<Input> open_inputs(const Options& options) {
+std::vector<Input> open_inputs(const Options& options, BadInputs bad, std::size_t most_open) {
     require(std::count(options.inputs.begin(), options.inputs.end(), "-") <= 1, "standard input can be only one INPUT");
     std::vector<Input> inputs;
     for (const std::string& name : options.inputs) {
         require(!name.empty(), "an INPUT is empty");
-        inputs.emplace_back(name, options.frames);
+        inputs.emplace_back(name, options, bad,
+                            inputs.size() < most_open ? media::Opening::now : media::Opening::when_read);
     }
     return inputs;
-}
-
-bool has_weights(const Options& options) {
-    return is_onnx(options) || !options.load.weights.empty() ||
-           access(default_weights_path(options.model).c_str(), F_OK) == 0;
-}
-
-Model load_model_for(const Options& options, std::span<Input> inputs, MissingWeights missing) {
-    LoadOptions load = options.load;
-    for (const Input& input : inputs) {
-        input.suggest_size(load);
-    }
-    if (missing == MissingWeights::draw_at_random && !has_weights(options)) {
-        load.random_weights_seed = 1;
-    }
-    if (is_onnx(options) && load.width == 0 && !inputs.empty()) {
-        inputs.front().offer_picture_size(load);
-    }
-    suggest_named_shapes(options, load);
-    Model model = load_at_a_size_that_fits(options.model, load);
-    for (const auto& change : options.preprocessing) {
-        change(model.input);
-    }
-    for (Input& input : inputs) {
-        input.connect(model, options);
-    }
-    return model;
 }
 
 } // namespace convoy::cli

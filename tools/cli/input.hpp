@@ -5,62 +5,68 @@
 
 #include <convoy/net/npy.hpp>
 
+#include <exception>
 #include <span>
 
 namespace convoy::cli {
 
-struct Frame {
-    HostTensor tensor;
-    Layout layout = Layout::nchw;
-    /// What the tensor was made of. Unset for an .npy file.
-    std::optional<media::Picture> picture;
-    /// For the model's inputs after the first.
-    std::vector<Upload> others;
+/// What becomes of an input that cannot be opened, or does not fit the model.
+enum class BadInputs { refuse, fail_when_read };
 
-    void upload_to(Runner& runner) const;
-    std::vector<HostTensor> infer(Runner& runner) const;
-};
-
-/// One INPUT of the command line.
+/// One INPUT of the command line. The options must outlive it.
 class Input {
 public:
-    /// `most_frames` ends it early.
-    Input(std::string name, std::optional<std::int64_t> most_frames);
+    Input(std::string name, const Options& options, BadInputs bad = BadInputs::refuse,
+          media::Opening opening = media::Opening::now);
 
-    const media::SourceInfo& info() const { return pictures_ ? pictures_->info() : tensor_info_; }
+    const media::SourceInfo& info() const { return pictures_ ? pictures_->info() : info_; }
     /// Zero when unknown. It may be an estimate.
     std::int64_t expected_frames() const;
     bool has_one_frame() const { return info().still || most_frames_ == 1; }
-    std::int64_t frames_read() const { return frames_read_; }
 
     /// Gives the network the size of an .npy file, unless it has one.
     void suggest_size(LoadOptions& load) const;
-    /// Offers the first picture's size, for a model that leaves its own open.
-    void offer_picture_size(LoadOptions& load);
-    /// Throws if it does not fit the model, and opens what the options name for the model's other inputs.
-    void connect(const Model& model, const Options& options);
+    /// Offers the first picture's size, for a model that leaves its own open. False when it has no picture.
+    bool offer_picture_size(LoadOptions& load);
+    /// Checks it against the model, and opens what the options name for the model's other inputs.
+    void connect(const Model& model);
     const std::vector<NamedInput>& others() const { return others_; }
+    /// In place of --frames.
+    void limit(std::optional<std::int64_t> most_frames) { most_frames_ = most_frames; }
+    /// Makes a file give `count` frames from its frame `first` on, starting over at its end.
+    void loop(std::int64_t first, std::int64_t count);
 
     /// Unset after the last. An input with no frames at all is an error.
-    std::optional<Frame> next(const InputFormat& format);
+    std::optional<Frame> next();
+    /// Lets go of its files and programs. What `info` says stays.
+    void close();
 
 private:
+    void open();
+    void attempt(const std::function<void()>& action);
+    Content read();
+
     std::string name_;
+    const Options* options_;
+    BadInputs bad_;
+    media::Opening opening_;
+    std::exception_ptr failure_;
     std::optional<std::int64_t> most_frames_;
+    bool loops_ = false;
     std::int64_t frames_read_ = 0;
     std::unique_ptr<media::Source> pictures_;
-    std::optional<media::Picture> read_ahead_;
+    Content read_ahead_;
     std::vector<NamedInput> others_;
     std::optional<NpyReader> tensors_;
-    media::SourceInfo tensor_info_;
+    Shape tensors_shape_; ///< Empty unless it is an .npy file, open or not.
+    media::SourceInfo info_;
 };
 
-std::vector<Input> open_inputs(const Options& options);
+/// Clips after the first `most_open` hold no file and no program until they are read.
+std::vector<Input> open_inputs(const Options& options, BadInputs bad = BadInputs::refuse,
+                               std::size_t most_open = SIZE_MAX);
 
-enum class MissingWeights { refuse, draw_at_random };
-
-/// The model, at the size that the options or the inputs give it.
-Model load_model_for(const Options& options, std::span<Input> inputs, MissingWeights missing);
-bool has_weights(const Options& options);
+/// Whether the fault lies with one input, so that the others can go on.
+bool is_input_failure(const std::exception_ptr& failure);
 
 } // namespace convoy::cli

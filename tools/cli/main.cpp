@@ -5,6 +5,7 @@
 #include <convoy/core/error.hpp>
 
 #include <fcntl.h>
+#include <sys/resource.h>
 
 namespace {
 
@@ -20,11 +21,20 @@ void occupy_standard_descriptors() {
     }
 }
 
+/// The usual limit of 1,024 is too low for some hundreds of streams.
+void allow_all_descriptors() {
+    if (rlimit limit{}; getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
 } // namespace
 
 int main(int argc, char** argv) {
     using namespace convoy;
     occupy_standard_descriptors();
+    allow_all_descriptors();
     media::catch_signals();
     try {
         cli::dispatch(argc, argv);
@@ -32,6 +42,8 @@ int main(int argc, char** argv) {
     } catch (const Error& error) {
         cli::tell(error.what());
         return error.kind() == ErrorKind::invalid_argument ? wrong_call : failure;
+    } catch (const cli::AlreadyTold&) {
+        return failure;
     } catch (const std::bad_alloc&) {
         cli::tell("out of memory");
     } catch (const std::exception& error) {

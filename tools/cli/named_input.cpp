@@ -4,7 +4,6 @@
 #include "media/io.hpp"
 
 #include <convoy/core/error.hpp>
-#include <convoy/net/preprocess.hpp>
 
 #include <algorithm>
 
@@ -22,15 +21,16 @@ Shape one_frame_of(Shape shape) {
 
 } // namespace
 
-NamedInput::NamedInput(std::string source, const Shape& shape, const InputFormat& first_format)
-    : source_(std::move(source)), format_(first_format) {
+Content next_picture(media::Source& source) {
+    std::optional<media::RawPicture> picture = source.next();
+    return {picture ? std::make_shared<const media::RawPicture>(std::move(*picture)) : nullptr};
+}
+
+NamedInput::NamedInput(std::string source, const Shape& shape) : source_(std::move(source)), shape_(shape) {
     if (!is_npy(source_)) {
         require(source_ != "-", "--input cannot read standard input");
-        require(shape.size() == 4, "--input: ", source_, " cannot feed a tensor of shape ", to_string(shape),
-                "; use an .npy file");
-        format_.channels = shape[1];
-        format_.height = shape[2];
-        format_.width = shape[3];
+        require(shape.size() == 4 && shape[0] == 1 && (shape[1] == 1 || shape[1] == 3), "--input: ", source_,
+                " cannot feed a tensor of shape ", to_string(shape), "; use an .npy file");
         pictures_ = media::open_source(source_);
     } else if (const Shape stored = tensors_.emplace(source_).shape(); stored == shape) {
         held_.tensor = read_npy(source_);
@@ -40,21 +40,27 @@ NamedInput::NamedInput(std::string source, const Shape& shape, const InputFormat
     }
 }
 
-Upload NamedInput::next() {
-    if (held_.tensor) {
+void NamedInput::rewind() {
+    pictures_.reset();
+    tensors_.reset();
+    held_ = {};
+}
+
+Content NamedInput::next() {
+    if (!pictures_ && !tensors_) {
+        *this = NamedInput(source_, shape_);
+    }
+    if (held_) {
         return held_;
     }
-    Upload upload;
-    if (tensors_) {
-        upload.tensor = tensors_->next();
-    } else if (const std::optional<media::Picture> picture = pictures_->next()) {
-        upload = {preprocess({picture->rgb.data(), picture->width, picture->height}, format_), Layout::nhwc};
-        held_ = pictures_->info().still ? upload : Upload();
-    }
-    if (!upload.tensor) {
+    Content content = tensors_ ? Content{.tensor = tensors_->next()} : next_picture(*pictures_);
+    if (!content) {
         fail(ErrorKind::bad_file, source_, ": has fewer frames than the stream that it goes with");
     }
-    return upload;
+    if (pictures_ && pictures_->info().still) {
+        held_ = content;
+    }
+    return content;
 }
 
 std::vector<std::string> NamedInput::files() const {
@@ -82,7 +88,7 @@ std::vector<NamedInput> open_named_inputs(const Model& model, const Options& opt
         const auto named = options.named_inputs.find(port.name);
         require(named != options.named_inputs.end(), "the model has several inputs; feed the next with --input '",
                 printable(port.name), "=FILE'");
-        inputs.emplace_back(named->second, model.graph.shape(port.value), model.input);
+        inputs.emplace_back(named->second, model.graph.shape(port.value));
     }
     return inputs;
 }

@@ -1,33 +1,33 @@
 #pragma once
 
 #include "cli/commands.hpp"
+#include "cli/frame.hpp"
 #include "media/video.hpp"
 
 #include <convoy/net/npy.hpp>
 
 namespace convoy::cli {
 
-struct Upload {
-    HostTensor tensor;
-    Layout layout = Layout::nchw;
-};
+/// Unset after the last.
+Content next_picture(media::Source& source);
 
 /// What --input feeds to one of a model's inputs after the first. A single picture, or an .npy file of the input's own
 /// shape, serves for every frame. Anything else gives a frame for each frame of the stream.
 class NamedInput {
 public:
-    /// Pictures are preprocessed as the first input's are.
-    NamedInput(std::string source, const Shape& shape, const InputFormat& first_format);
+    NamedInput(std::string source, const Shape& shape);
 
-    Upload next();
+    Content next();
+    /// Lets go of its files and programs. The next frame is then its first.
+    void rewind();
     std::vector<std::string> files() const;
 
 private:
     std::string source_;
-    InputFormat format_;
+    Shape shape_;
     std::unique_ptr<media::Source> pictures_;
     std::optional<NpyReader> tensors_;
-    Upload held_;
+    Content held_;
 };
 
 /// Gives each input that an .npy file feeds the sizes of one frame of that file, where the model leaves them open.

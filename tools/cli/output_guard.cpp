@@ -19,6 +19,7 @@ OutputGuard::OutputGuard(const Options& options, const Model& model, std::span<c
     for (const std::string& file : model.data_files) {
         protect(file, "the model's weights");
     }
+    protect(options.rule.profile, "the profile");
     protect(options.names, "the class names");
     for (const std::string& input : options.inputs) {
         protect(input == "-" ? "/dev/stdin" : input, "an input");

@@ -10,18 +10,19 @@
 namespace convoy::cli {
 namespace {
 
-/// The planes of a tensor that ends in a height and a width.
+/// The planes of an NCHW, NHWC or NHW tensor.
 struct Planes {
-    explicit Planes(const HostTensor& tensor)
-        : values(tensor.floats()), channels(tensor.shape().size() == 4 ? tensor.shape()[1] : 1),
-          height(tensor.shape().end()[-2]), width(tensor.shape().back()) {}
+    Planes(const HostTensor& tensor, std::size_t row_axis)
+        : values(tensor.floats()), interleaved(row_axis + 2 < tensor.shape().size()), height(tensor.shape()[row_axis]),
+          width(tensor.shape()[row_axis + 1]), channels(tensor.elements() / tensor.shape()[0] / height / width) {}
 
     float at(std::int64_t channel, std::int64_t x, std::int64_t y) const {
-        return values[(channel * height + y) * width + x];
+        return values[interleaved ? (y * width + x) * channels + channel : (channel * height + y) * width + x];
     }
 
     std::span<const float> values;
-    std::int64_t channels, height, width;
+    bool interleaved;
+    std::int64_t height, width, channels;
 };
 
 media::Picture denormalised(const Planes& planes, const Placement& part, const InputFormat& format) {
@@ -65,8 +66,8 @@ void tint_by_class(media::Picture& picture, const Planes& planes, const Placemen
 }
 
 /// The part of the output that the frame's own pixels cover.
-Placement covered_part(const Planes& planes, const Frame& frame, const InputFormat& format) {
-    const Placement place = frame.picture ? place_picture(format, frame.picture->width, frame.picture->height)
+Placement covered_part(const Planes& planes, const Content& input, const InputFormat& format) {
+    const Placement place = input.picture ? place_picture(format, input.picture->width, input.picture->height)
                                           : Placement{0, 0, format.width, format.height};
     return {place.left * planes.width / format.width, place.top * planes.height / format.height,
             std::max<std::int64_t>(place.width * planes.width / format.width, 1),
@@ -77,20 +78,21 @@ bool is_whole(float value) { return std::floor(value) == value; }
 
 } // namespace
 
-media::Picture picture_of_input(const HostTensor& frame, const InputFormat& format) {
-    return denormalised(Planes(frame), {0, 0, format.width, format.height}, format);
+media::Picture picture_of_input(const Content& input, const InputFormat& format) {
+    return input.picture ? input.picture->to_rgb()
+                         : denormalised(Planes(input.tensor, 2), {0, 0, format.width, format.height}, format);
 }
 
-media::Picture picture_of_output(const HostTensor& output, const Frame& frame, const InputFormat& format) {
-    const Planes planes(output);
-    const Placement part = covered_part(planes, frame, format);
+media::Picture picture_of_output(const HostTensor& output, const Content& input, const InputFormat& format) {
+    const Planes planes(output, format.row_axis_in(output.shape()).value());
+    const Placement part = covered_part(planes, input, format);
     if (output.shape().size() == 4 && planes.channels == format.channels) {
         return denormalised(planes, part, format);
     }
     if (planes.channels == 1 && !std::ranges::all_of(planes.values, is_whole)) {
         return denormalised(planes, part, InputFormat());
     }
-    media::Picture picture = frame.picture ? *frame.picture : picture_of_input(frame.tensor, format);
+    media::Picture picture = picture_of_input(input, format);
     tint_by_class(picture, planes, part);
     return picture;
 }

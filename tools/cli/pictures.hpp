@@ -5,11 +5,11 @@
 /// Tensors as pictures.
 namespace convoy::cli {
 
-/// Undoes the preprocessing of a [1, C, H, W] frame. With other than three channels, it shows the first.
-media::Picture picture_of_input(const HostTensor& frame, const InputFormat& format);
+/// The picture itself, or a tensor with its preprocessing undone. With other than three channels, that shows the first.
+media::Picture picture_of_input(const Content& input, const InputFormat& format);
 
 /// What an image-to-image model made of a frame, without a letterbox's bars. An output with the input's channels is a
 /// picture, a single channel is a matte from 0 to 1, and anything else is a map of classes, laid over the frame.
-media::Picture picture_of_output(const HostTensor& output, const Frame& frame, const InputFormat& format);
+media::Picture picture_of_output(const HostTensor& output, const Content& input, const InputFormat& format);
 
 } // namespace convoy::cli

@@ -55,15 +55,17 @@ Renderer::Renderer(const Options& options, std::size_t stream, const Input& inpu
     }
     require(!media::is_picture_name(path_), "--render ", options.render, ": a picture must be .png, .jpg or .bmp");
     guard.claim("--render", path_);
-    video_ = media::open_video_writer(path_, input.info().frame_rate);
+    video_ = media::open_video_writer(path_);
 }
 
 std::string Renderer::picture_path(std::int64_t frame) const {
     return numbered_ ? with_suffix(path_, text(std::setfill('0'), std::setw(6), frame)) : path_;
 }
 
-void Renderer::add(Frame frame, const InputFormat& format, const FrameResult& result, const HostTensor& changed) {
-    media::Picture picture = frame.picture ? std::move(*frame.picture) : picture_of_input(frame.tensor, format);
+void Renderer::add(const Outcome& outcome, bool shows_output) {
+    const auto& [result, format, frame, outputs, changed] = outcome;
+    media::Picture picture = shows_output ? picture_of_output(outputs.front(), frame.inputs.front(), format)
+                                          : picture_of_input(frame.inputs.front(), format);
     if (changed) {
         const auto [left, top, width, height] = place_picture(format, picture.width, picture.height);
         media::tint(picture, static_cast<const std::uint8_t*>(changed.data()), format.width,
@@ -71,7 +73,7 @@ void Renderer::add(Frame frame, const InputFormat& format, const FrameResult& re
     }
     draw_findings(picture, result.findings);
     if (video_) {
-        video_->write(picture);
+        video_->write(picture, frame.frame_rate);
         return;
     }
     if (result.frame > 0) {

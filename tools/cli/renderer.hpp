@@ -10,8 +10,8 @@ class Renderer {
 public:
     Renderer(const Options& options, std::size_t stream, const Input& input, OutputGuard& guard);
 
-    /// `format` is how the picture fills the network's input. `changed` is from `Runner::changed_pixels`, or unset.
-    void add(Frame frame, const InputFormat& format, const FrameResult& result, const HostTensor& changed);
+    /// With `shows_output`, the first output takes the place of the frame.
+    void add(const Outcome& outcome, bool shows_output);
     void finish();
 
 private:

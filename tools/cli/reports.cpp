@@ -25,6 +25,8 @@ double shortest(float value) {
     return result;
 }
 
+Json or_null(std::optional<double> value) { return value ? Json(*value) : Json(); }
+
 std::string dump(const Json& json, int indent) {
     return json.dump(indent, ' ', false, Json::error_handler_t::replace) + '\n';
 }
@@ -71,60 +73,72 @@ std::string text_lines(const FrameResult& result, const std::vector<Port>& ports
     return lines;
 }
 
-void Measurement::run(Runner& runner, const Frame& frame) {
-    frame.upload_to(runner);
+double Measurement::run(Runner& runner, std::int64_t streams) {
     runner.synchronize();
     const Stopwatch clock;
     runner.run();
     runner.synchronize();
-    seconds += clock.seconds();
+    const double taken = clock.seconds();
+    seconds += taken;
+    frames += streams;
+    ++runs;
+    return taken;
 }
 
-void Measurement::add(const Statistics& more) {
-    if (statistics.frames == 0) {
-        statistics = more;
-        return;
-    }
-    statistics.frames += more.frames;
-    const double weight = static_cast<double>(more.frames) / static_cast<double>(statistics.frames);
-    statistics.work_share = std::lerp(statistics.work_share, more.work_share, weight);
-    for (std::size_t index = 0; index < more.layers.size(); ++index) {
-        statistics.layers[index].share = std::lerp(statistics.layers[index].share, more.layers[index].share, weight);
-    }
-}
-
-double Measurement::milliseconds_per_frame() const { return 1000 * seconds / static_cast<double>(statistics.frames); }
-
-void write_stats(const Options& options, const Network& network, const Measurement& measurement) {
+void write_stats(const Options& options, const Runner& runner, const Measurement& measurement,
+                 const std::optional<Baseline>& baseline) {
+    const Network& network = runner.network();
     Json layers = Json::array();
-    for (const auto& [layer, kernel, share, seconds] : measurement.statistics.layers) {
-        layers.push_back({{"name", layer.name},
-                          {"op", layer.op},
-                          {"kernel", kernel},
-                          {"shape", layer.shape},
-                          {"flops", layer.flops},
-                          {"work_share", share}});
-        if (options.time_layers) {
-            layers.back()["ms"] = 1000 * seconds;
-        }
+    for (const LayerStatistics& entry : measurement.statistics.layers) {
+        layers.push_back({{"name", entry.layer.name},
+                          {"op", entry.layer.op},
+                          {"path", name_of(entry.path)},
+                          {"kernel", entry.kernel},
+                          {"shape", entry.layer.shape},
+                          {"flops", entry.layer.flops},
+                          {"work_share", entry.share},
+                          {"ms", measurement.has_layer_times ? Json(1000 * entry.seconds) : Json()}});
     }
     Json rule;
-    if (options.changes) {
-        rule = {{"level", shortest(options.changes->level)},
-                {"radius", options.changes->radius},
-                {"layer_threshold", shortest(options.changes->layer_threshold)}};
+    if (const std::optional<ChangeRule>& changes = runner.options().changes) {
+        rule = {{"level", shortest(changes->level)},
+                {"radius", changes->radius},
+                {"layer_threshold", shortest(changes->layer_threshold)},
+                {"refresh_period", changes->refresh_period}};
+        if (!options.rule.profile.empty()) {
+            rule["profile"] = options.rule.profile;
+        }
     }
-    const Json stats = {{"backend", network.device().name()},
-                        {"device", network.device().description()},
-                        {"precision", name_of(network.options().precision)},
-                        {"exact", network.options().mode == Mode::exact},
-                        {"width", network.model().input.width},
-                        {"height", network.model().input.height},
-                        {"change_rule", rule},
-                        {"frames", measurement.statistics.frames},
-                        {"ms_per_frame", measurement.milliseconds_per_frame()},
-                        {"work_share", measurement.statistics.work_share},
-                        {"layers", layers}};
+    Json stats = {{"backend", network.device().name()},
+                  {"device", network.device().description()},
+                  {"precision", name_of(network.options().precision)},
+                  {"exact", network.options().mode == Mode::exact},
+                  {"width", network.model().input.width},
+                  {"height", network.model().input.height},
+                  {"change_rule", rule},
+                  {"streams", runner.stream_count()},
+                  {"frames", measurement.statistics.frames},
+                  {"dense_frames", measurement.statistics.dense_frames},
+                  {"ms_per_frame", measurement.milliseconds_per_frame()},
+                  {"ms_per_run", measurement.milliseconds_per_run()},
+                  {"pipeline_frames_per_second", or_null(measurement.pipeline_frames_per_second)},
+                  {"work_share", measurement.statistics.work_share}};
+    if (baseline) {
+        stats["against_dense"] = {{"ms_per_frame", baseline->dense.milliseconds_per_frame()},
+                                  {"ms_per_run", baseline->dense.milliseconds_per_run()},
+                                  {"measure", name_of(baseline->agreement.measure)},
+                                  {"value", or_null(baseline->agreement.value())},
+                                  {"count", std::llround(baseline->agreement.loss.count)}};
+    }
+    if (const std::optional<Audits>& audits = measurement.statistics.audits) {
+        stats["audits"] = {{"keep", audits->keep.value},
+                           {"measure", name_of(audits->agreement.measure)},
+                           {"value", or_null(audits->agreement.value())},
+                           {"count", std::llround(audits->agreement.loss.count)},
+                           {"frames", audits->agreement.frames},
+                           {"work_share", audits->dense_frames / double(measurement.statistics.frames)}};
+    }
+    stats["layers"] = std::move(layers);
     media::RecordFile file(options.stats);
     file.write(dump(stats, 2));
     file.close();

@@ -2,6 +2,8 @@
 
 #include "cli/input.hpp"
 
+#include <convoy/net/agreement.hpp>
+
 namespace convoy::cli {
 
 /// A box in the source's pixels, or one of a classifier's best classes.
@@ -18,6 +20,17 @@ struct FrameResult {
     std::vector<Finding> findings;
 };
 
+/// What the network made of one frame.
+struct Outcome {
+    FrameResult result;
+    /// How the frame's source fills the network's input.
+    InputFormat format;
+    /// These hold as much as was asked for.
+    Frame frame;
+    std::vector<HostTensor> outputs;
+    HostTensor changed;
+};
+
 /// Each ends in a line feed. In JSON, bytes that are not UTF-8 become U+FFFD.
 std::string json_line(const FrameResult& result);
 std::string text_lines(const FrameResult& result);
@@ -25,21 +38,32 @@ std::string text_lines(const FrameResult& result);
 std::string text_lines(const FrameResult& result, const std::vector<Port>& ports,
                        const std::vector<HostTensor>& outputs);
 
-/// What one or several runners did.
+/// What a runner did.
 struct Measurement {
-    /// Of the network alone, over all frames.
+    /// Of the network alone.
     double seconds = 0;
+    /// In that time, over all streams. A run may have had more.
+    std::int64_t frames = 0;
+    std::int64_t runs = 0;
+    std::optional<double> pipeline_frames_per_second;
     Statistics statistics;
+    bool has_layer_times = false;
 
-    /// Runs one frame, and adds its time.
-    void run(Runner& runner, const Frame& frame);
-    /// Adds a runner's statistics, once it has finished.
-    void add(const Statistics& more);
-    double milliseconds_per_frame() const;
+    /// Runs the frames that were written to so many streams, and gives the time that it adds.
+    double run(Runner& runner, std::int64_t streams);
+    double milliseconds_per_frame() const { return 1000 * seconds / static_cast<double>(frames); }
+    double milliseconds_per_run() const { return 1000 * seconds / static_cast<double>(runs); }
+};
+
+/// What `convoy bench` holds a sparse run against.
+struct Baseline {
+    Measurement dense;
+    Agreement agreement;
 };
 
 /// Writes what --stats holds.
-void write_stats(const Options& options, const Network& network, const Measurement& measurement);
+void write_stats(const Options& options, const Runner& runner, const Measurement& measurement,
+                 const std::optional<Baseline>& baseline = {});
 
 /// Such as "768x576, f16, exact, on cuda".
 std::string describe(const Network& network);

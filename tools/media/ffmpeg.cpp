@@ -24,25 +24,13 @@ bool holds(std::string_view whole, std::string_view part) { return whole.find(pa
 /// The protocol keeps ffmpeg from reading a colon or a leading dash in the name as its own syntax.
 std::string file_url(const std::string& path) { return "file:" + path; }
 
-/// Hides the password of a URL, since messages end up in logs.
-std::string without_password(std::string message) {
-    for (std::size_t at = message.find("://"); at != std::string::npos; at = message.find("://", at + 1)) {
-        const std::size_t host_end = message.find_first_of("/ ", at + 3);
-        const std::size_t sign = message.rfind('@', host_end);
-        const std::size_t colon = message.find(':', at + 3);
-        if (sign != std::string::npos && colon < sign) {
-            message.replace(colon + 1, sign - colon - 1, "***");
-        }
-    }
-    return message;
-}
-
 /// What we learn from ffmpeg's messages. Each has the form "[origin] [level] text", with or without an origin.
 struct Log {
     std::string first_error;
     std::string damage;
     double seconds = 0;
     double frame_rate = 0;
+    std::int64_t grid_pixels = 0; ///< Of a picture that is stored as tiles, as a phone's HEIC is.
 
     void read(std::string_view line) {
         for (const std::string_view level : {"[info] ", "[warning] ", "[error] ", "[fatal] "}) {
@@ -59,7 +47,7 @@ struct Log {
                 first_error = without_password(message);
             }
             // ffmpeg's status is 0 for a file that ends too soon. These are its demuxers' words for that.
-            for (const char* sign : {"partial file", "ended prematurely", "Packet corrupt"}) {
+            for (const char* sign : {"partial file", "ended prematurely", "ends prematurely", "Packet corrupt"}) {
                 if (damage.empty() && holds(message, sign)) {
                     damage = message;
                 }
@@ -68,7 +56,7 @@ struct Log {
         }
     }
 
-    /// Only the progress bar and a rendered clip's speed rest on this.
+    /// The progress bar, a rendered clip's speed, and whether a URL is reopened rest on this.
     void read_description(const std::string& message) {
         int hours = 0;
         int minutes = 0;
@@ -79,7 +67,19 @@ struct Log {
         if (frame_rate == 0 && holds(message, "Stream #") && holds(message, "Video:")) {
             const std::size_t unit = std::min(message.find(" fps"), message.find(" tbr"));
             if (unit != std::string::npos) {
-                frame_rate = std::strtod(message.c_str() + message.rfind(' ', unit - 1) + 1, nullptr);
+                // "1k tbr" is the clock of a clip whose rate is unknown.
+                frame_rate = message[unit - 1] == 'k'
+                                 ? SourceInfo().frame_rate
+                                 : std::strtod(message.c_str() + message.rfind(' ', unit - 1) + 1, nullptr);
+            }
+        }
+        if (grid_pixels == 0 && holds(message, "Stream group #") && holds(message, "Tile Grid")) {
+            for (std::size_t at = 0; (at = message.find(", ", at)) != std::string::npos; ++at) {
+                int width = 0;
+                int height = 0;
+                if (std::sscanf(message.c_str() + at, ", %9dx%9d", &width, &height) == 2) {
+                    grid_pixels = std::int64_t{width} * height;
+                }
             }
         }
     }
@@ -105,25 +105,42 @@ std::unique_ptr<Process> start_ffmpeg(const std::string& name, const Arguments& 
 /// Frames come as PPM, which states their size, so rotation and odd sizes need no separate probe.
 class FfmpegSource final : public Source {
 public:
-    explicit FfmpegSource(const std::string& input) : name_(without_password(input)) {
+    FfmpegSource(const std::string& input, SilenceLimits limits)
+        : name_(without_password(input)), silence_limit_(limits.at_first) {
         const Arguments source = source_arguments(input);
-        start(source, "-fps_mode");
+        Arguments first_track = source;
+        append(first_track, {"-map", "0:V:0"});
+        start(first_track, "-fps_mode");
         if (reader_.at_end() && holds(log_.first_error, "fps_mode")) {
-            start(source, "-vsync"); // Its name before FFmpeg 5.1.
+            start(first_track, "-vsync"); // Its name before FFmpeg 5.1.
         }
         first_ = read_frame();
+        if (is_one_tile(first_)) {
+            while (read_frame()) {
+            }
+            start(source, "-fps_mode"); // Left to choose, a new ffmpeg joins the tiles.
+            first_ = read_frame();
+        }
         if (!first_) {
             fail_with_log(name_, "found no frames", log_);
+        }
+        if (is_one_tile(first_)) {
+            fail(ErrorKind::unsupported, name_, ": this ffmpeg does not join the picture's tiles; convert it to JPEG");
         }
         if (log_.frame_rate > 0) {
             info_.frame_rate = log_.frame_rate;
             info_.frames = std::llround(log_.seconds * log_.frame_rate);
         }
+        silence_limit_ = limits.later;
     }
 
-    std::optional<Picture> next() override { return first_ ? std::exchange(first_, std::nullopt) : read_frame(); }
+    std::optional<RawPicture> next() override { return first_ ? std::exchange(first_, std::nullopt) : read_frame(); }
 
 private:
+    bool is_one_tile(const std::optional<Picture>& frame) const {
+        return frame && log_.grid_pixels > 0 && frame->width * frame->height != log_.grid_pixels;
+    }
+
     Arguments source_arguments(const std::string& input) {
         struct stat status {};
         const bool exists = stat(input.c_str(), &status) == 0;
@@ -131,7 +148,7 @@ private:
             return {"-f", "v4l2", "-i", input.starts_with('/') ? input : "./" + input};
         }
         if (exists) {
-            is_file_ = true;
+            file_ = input;
             // ffmpeg would take the "%20d" of "my%20dog.webp" for a frame's number, and look for other files.
             if (is_picture_name(input) && holds(input, "%")) {
                 return {"-f", "image2pipe", "-i", file_url(input)};
@@ -147,10 +164,19 @@ private:
 
     void start(Arguments arguments, const std::string& timing_option) {
         // Without "passthrough", ffmpeg repeats and drops frames to make their rate constant.
-        append(arguments, {"-map", "0:V:0", timing_option, "passthrough", "-pix_fmt", "rgb24", "-c:v", "ppm",
-                           "-threads", "1", "-f", "image2pipe", "pipe:1"});
+        append(arguments, {timing_option, "passthrough", "-pix_fmt", "rgb24", "-c:v", "ppm", "-threads", "1", "-f",
+                           "image2pipe", "pipe:1"});
         process_ = start_ffmpeg(name_, arguments, Process::Pipe::from_program, log_);
         log_ = {};
+        frames_ = 0;
+    }
+
+    std::size_t read_some(void* target, std::size_t most) {
+        const std::optional<std::size_t> count = process_->read_some(target, most, silence_limit_);
+        if (!count) {
+            fail(ErrorKind::bad_file, name_, ": nothing came for ", silence_limit_, " s");
+        }
+        return *count;
     }
 
     std::optional<Picture> read_frame() {
@@ -183,9 +209,11 @@ private:
             }
             fail_with_log(name_, frames_ == 0 ? "cannot read it" : text(ending, " after ", frames_, " frames"), log_);
         }
-        if (is_file_ && !log_.damage.empty()) {
-            fail(ErrorKind::bad_file, name_, ": the clip is cut short or damaged; ", frames_,
-                 " frames were read (ffmpeg: ", log_.damage, ")");
+        // A camera has no end to miss.
+        const bool is_clip = !file_.empty() || info_.frames > 0;
+        if (is_clip && (!log_.damage.empty() || stops_midway(file_))) {
+            fail(ErrorKind::bad_file, name_, ": the clip is cut short or damaged; ", frames_, " frames were read",
+                 log_.damage.empty() ? "" : text(" (ffmpeg: ", log_.damage, ")"));
         }
         // The PPM stream has no timestamps, so their faults harm nothing.
         if (!log_.first_error.empty() && !holds(log_.first_error, "monotonically")) {
@@ -194,17 +222,18 @@ private:
     }
 
     std::string name_;
-    bool is_file_ = false;
+    double silence_limit_;
+    std::string file_; ///< Empty for a camera or a URL.
     Log log_;
     std::unique_ptr<Process> process_;
-    ByteReader reader_{[this](void* target, std::size_t most) { return process_->read_some(target, most); }};
+    ByteReader reader_{[this](void* target, std::size_t most) { return read_some(target, most); }};
     std::optional<Picture> first_;
     std::int64_t frames_ = 0;
 };
 
 class FfmpegWriter final : public VideoWriter {
 public:
-    FfmpegWriter(std::string path, double frame_rate) : path_(std::move(path)), frame_rate_(frame_rate) {
+    explicit FfmpegWriter(std::string path) : path_(std::move(path)) {
         // Finds a missing ffmpeg before any work is done.
         start_ffmpeg(path_, {"-version"}, Process::Pipe::to_program, log_);
     }
@@ -220,9 +249,9 @@ public:
     }
 
 private:
-    void write_frame(const Picture& frame) override {
+    void write_frame(const Picture& frame, double frame_rate) override {
         if (!process_) {
-            process_ = start_ffmpeg(path_, arguments(frame), Process::Pipe::to_program, log_);
+            process_ = start_ffmpeg(path_, arguments(frame, frame_rate), Process::Pipe::to_program, log_);
         }
         if (!process_->write(frame.rgb.data(), frame.rgb.size())) {
             finish();
@@ -230,9 +259,9 @@ private:
         }
     }
 
-    Arguments arguments(const Picture& frame) const {
+    Arguments arguments(const Picture& frame, double frame_rate) const {
         Arguments result = {"-f", "rawvideo", "-pix_fmt", "rgb24", "-s", text(frame.width, "x", frame.height)};
-        append(result, {"-framerate", text(frame_rate_), "-i", "pipe:0"});
+        append(result, {"-framerate", text(frame_rate), "-i", "pipe:0"});
         const std::string extension = extension_of(path_);
         if (extension != ".gif") {
             // Players expect 4:2:0, which needs even sizes.
@@ -240,25 +269,40 @@ private:
         }
         if (extension == ".mp4" || extension == ".mkv" || extension == ".mov") {
             append(result, {"-preset", "veryfast"});
-        } else if (extension == ".avi" || extension == ".mpg") {
+        } else if (extension == ".avi") {
             append(result, {"-q:v", "3"});
+        } else if (extension == ".mpg") {
+            append(result, {"-c:v", "mpeg2video", "-q:v", "3"}); // MPEG-1 has no rate under 23.976.
         }
         append(result, {"-y", file_url(path_)});
         return result;
     }
 
     std::string path_;
-    double frame_rate_;
     Log log_;
     std::unique_ptr<Process> process_;
 };
 
 } // namespace
 
-std::unique_ptr<Source> open_with_ffmpeg(const std::string& input) { return std::make_unique<FfmpegSource>(input); }
+std::string without_password(std::string message) {
+    for (std::size_t at = message.find("://"); at != std::string::npos; at = message.find("://", at + 1)) {
+        const std::size_t host_end = message.find_first_of("/ ", at + 3);
+        const std::size_t sign = message.rfind('@', host_end);
+        const std::size_t colon = message.find(':', at + 3);
+        if (sign != std::string::npos && colon < sign) {
+            message.replace(colon + 1, sign - colon - 1, "***");
+        }
+    }
+    return message;
+}
 
-std::unique_ptr<VideoWriter> open_ffmpeg_writer(const std::string& path, double frame_rate) {
-    return std::make_unique<FfmpegWriter>(path, frame_rate);
+std::unique_ptr<Source> open_with_ffmpeg(const std::string& input, SilenceLimits limits) {
+    return std::make_unique<FfmpegSource>(input, limits);
+}
+
+std::unique_ptr<VideoWriter> open_ffmpeg_writer(const std::string& path) {
+    return std::make_unique<FfmpegWriter>(path);
 }
 
 } // namespace convoy::media

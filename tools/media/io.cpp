@@ -22,6 +22,7 @@ constexpr std::size_t buffer_bytes = 4096;
 
 /// When the first request to stop came, or zero.
 std::atomic<std::int64_t> stop_milliseconds = 0;
+thread_local std::stop_token thread_stop;
 
 void note_request_to_stop(int signal_number) {
     timespec time{};
@@ -61,8 +62,10 @@ void catch_signals() {
     std::signal(SIGCHLD, SIG_DFL);
 }
 
+void stop_thread_on(std::stop_token token) { thread_stop = std::move(token); }
+
 void stop_if_asked() {
-    if (stop_milliseconds != 0) {
+    if (stop_milliseconds != 0 || thread_stop.stop_requested()) {
         throw Interrupted();
     }
 }

@@ -4,6 +4,7 @@
 #include <functional>
 #include <optional>
 #include <stdexcept>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -21,6 +22,8 @@ struct Interrupted : std::runtime_error {
 
 /// Throws `Interrupted` after a request to stop.
 void stop_if_asked();
+/// Makes this token, too, such a request, for the calling thread alone.
+void stop_thread_on(std::stop_token token);
 
 /// How long any wait lasts before it looks for such a request, since the signal may land on another thread.
 inline constexpr int wait_milliseconds = 100;

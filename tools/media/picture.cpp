@@ -7,6 +7,39 @@
 
 namespace convoy::media {
 
+const std::uint8_t* RawPicture::plane(int index) const {
+    const std::int64_t luma = std::int64_t{width} * height;
+    if (index == 0) {
+        return samples.data();
+    }
+    return std::ssize(samples) == luma ? nullptr
+                                       : samples.data() + luma + (index - 1) * (std::ssize(samples) - luma) / 2;
+}
+
+Picture RawPicture::to_rgb() const {
+    Picture picture(width, height);
+    if (!yuv) {
+        picture.rgb = samples;
+        return picture;
+    }
+    const YuvMatrix matrix(*yuv);
+    const std::uint8_t *luma = plane(0), *u = plane(1), *v = plane(2);
+    const int x_shift = yuv->x_shift, columns = width;
+    for (std::int64_t y = 0; y < height; ++y) {
+        const std::int64_t chroma_row = (y >> yuv->y_shift) * yuv->chroma_width(columns);
+        std::uint8_t* pixel = picture.at(0, y);
+        for (int x = 0; x < columns; ++x) {
+            const std::int64_t chroma = chroma_row + (x >> x_shift);
+            const Rgb colour = matrix.to_rgb(*luma++, u != nullptr ? u[chroma] : YuvMatrix::no_chroma,
+                                             v != nullptr ? v[chroma] : YuvMatrix::no_chroma);
+            *pixel++ = colour.red;
+            *pixel++ = colour.green;
+            *pixel++ = colour.blue;
+        }
+    }
+    return picture;
+}
+
 void check_picture_size(const std::string& name, std::int64_t width, std::int64_t height) {
     if (std::min(width, height) < 1 || std::max(width, height) > max_picture_side ||
         width * height > max_picture_pixels) {

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <convoy/ops/yuv.hpp>
+
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -21,6 +24,22 @@ struct Picture {
     int width = 0;
     int height = 0;
     std::vector<std::uint8_t> rgb;
+};
+
+/// A picture in the 8-bit samples that its source gave.
+struct RawPicture {
+    RawPicture() = default;
+    RawPicture(Picture picture) : width(picture.width), height(picture.height), samples(std::move(picture.rgb)) {}
+
+    /// Plane 0, 1 or 2. Null for the chroma of a grey picture.
+    const std::uint8_t* plane(int index) const;
+    Picture to_rgb() const;
+
+    int width = 0;
+    int height = 0;
+    /// When set, the samples are a plane of Y, and then of U and of V unless it is grey. Otherwise a `Picture`'s.
+    std::optional<YuvCoding> yuv;
+    std::vector<std::uint8_t> samples;
 };
 
 /// Throws unless a picture of that size, which the named file claims to hold, is within the limits.

@@ -25,15 +25,6 @@ using namespace std::string_view_literals;
 constexpr std::size_t max_file_bytes = std::size_t{1} << 30;
 constexpr int jpeg_quality = 92;
 
-/// An unsigned integer of `count` bytes. Zero when it lies past the end.
-std::size_t number_at(std::string_view bytes, std::size_t offset, std::size_t count, bool big_endian = true) {
-    std::size_t value = 0;
-    for (std::size_t i = 0; i < count && offset + count <= bytes.size(); ++i) {
-        value = value << 8 | static_cast<unsigned char>(bytes[offset + (big_endian ? i : count - 1 - i)]);
-    }
-    return value;
-}
-
 std::string_view part_of(std::string_view bytes, std::size_t offset, std::size_t count) {
     return bytes.substr(std::min(offset, bytes.size()), count);
 }
@@ -59,10 +50,12 @@ int exif_orientation(std::string_view tiff) {
 /// What stb does not tell. It fills in what a short JPEG or BMP lacks.
 struct Structure {
     bool whole = false;
+    bool needs_ffmpeg = false;
     std::string_view exif;
 };
 
 Structure jpeg_structure(std::string_view bytes) {
+    constexpr std::size_t progressive_frame = 0xC2, huffman_tables = 0xC4, jpeg_ls_frame = 0xF7;
     constexpr std::size_t application_1 = 0xE1;
     constexpr std::size_t start_of_scan = 0xDA;
     Structure found;
@@ -72,6 +65,10 @@ Structure jpeg_structure(std::string_view bytes) {
         if (marker == start_of_scan) {
             found.whole = bytes.find("\xFF\xD9", at) != std::string_view::npos;
             break;
+        }
+        // Of the kinds of frame, stb knows the first three, with 8 bits: not lossless, arithmetic or JPEG-LS.
+        if ((marker >> 4 == 0xC && marker != huffman_tables) || marker == jpeg_ls_frame) {
+            found.needs_ffmpeg |= marker > progressive_frame || number_at(bytes, at + 4, 1) != 8;
         }
         if (marker == application_1 && found.exif.empty() && length > 8 && part_of(bytes, at + 4, 5) == "Exif\0"sv) {
             found.exif = part_of(bytes, at + 10, length - 8);
@@ -102,7 +99,9 @@ std::optional<Structure> structure_of(std::string_view bytes) {
         return png_structure(bytes);
     }
     if (bytes.starts_with("BM")) {
-        return Structure{.whole = number_at(bytes, 2, 4, false) <= bytes.size()};
+        const std::size_t compression = number_at(bytes, 14, 4, false) >= 40 ? number_at(bytes, 30, 4, false) : 0;
+        const bool has_runs = compression == 1 || compression == 2;
+        return Structure{.whole = number_at(bytes, 2, 4, false) <= bytes.size(), .needs_ffmpeg = has_runs};
     }
     return std::nullopt;
 }
@@ -162,11 +161,11 @@ Picture read_picture(const std::string& path) {
         fail(ErrorKind::bad_file, path, ": the file is empty");
     }
     const std::optional<Structure> structure = structure_of(bytes);
-    if (!structure) {
-        return open_with_ffmpeg(path)->next().value();
-    }
-    if (!structure->whole) {
+    if (structure && !structure->whole) {
         fail(ErrorKind::bad_file, path, ": the picture is cut short");
+    }
+    if (!structure || structure->needs_ffmpeg) {
+        return open_with_ffmpeg(path)->next().value().to_rgb();
     }
     return upright(decode(path, bytes), exif_orientation(structure->exif));
 }

@@ -1,5 +1,7 @@
 #include "media/process.hpp"
 
+#include "media/stopwatch.hpp"
+
 #include <convoy/core/error.hpp>
 
 #include <fcntl.h>
@@ -71,6 +73,10 @@ Process::Process(std::vector<std::string> arguments, Pipe direction, Listener li
     if (cause != 0) {
         fail(ErrorKind::unavailable, arguments[0], " cannot be started (", std::string(std::strerror(cause)), ")");
     }
+#ifdef F_SETPIPE_SZ
+    // With room for a frame, the two programs need not take turns within one. The system may refuse.
+    fcntl(data.ours.number(), F_SETPIPE_SZ, 1 << 20);
+#endif
     data_ = std::move(data.ours);
     log_ = std::move(log.ours);
 }
@@ -114,10 +120,14 @@ bool Process::data_is_ready(short events) {
     return requests[0].revents != 0;
 }
 
-std::size_t Process::read_some(void* target, std::size_t most) {
+std::optional<std::size_t> Process::read_some(void* target, std::size_t most, double seconds) {
+    const Stopwatch silence;
     while (data_) {
         stop_if_asked();
         if (!data_is_ready(POLLIN)) {
+            if (seconds > 0 && silence.seconds() > seconds) {
+                return std::nullopt;
+            }
             continue;
         }
         if (const ssize_t count = ::read(data_.number(), target, most); count >= 0) {

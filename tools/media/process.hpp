@@ -21,8 +21,8 @@ public:
     Process(const Process&) = delete;
     Process& operator=(const Process&) = delete;
 
-    /// At least one byte, or none at the end.
-    std::size_t read_some(void* target, std::size_t most);
+    /// At least one byte, or none at the end. Unset after `seconds` of silence, unless that is zero.
+    std::optional<std::size_t> read_some(void* target, std::size_t most, double seconds);
     /// False when the program has stopped reading.
     bool write(const std::uint8_t* bytes, std::size_t count);
     /// Closes the pipe and waits. Empty after a success, otherwise such as "was killed by signal 9".

@@ -21,7 +21,7 @@ public:
         info_.frames = std::ssize(info_.files);
     }
 
-    std::optional<Picture> next() override {
+    std::optional<RawPicture> next() override {
         if (position_ == info_.files.size()) {
             return std::nullopt;
         }
@@ -103,18 +103,23 @@ bool natural_less(std::string_view a, std::string_view b) {
     return rest_of_a.empty() && rest_of_b.empty() ? a < b : rest_of_a.empty();
 }
 
-std::unique_ptr<Source> open_source(const std::string& input) {
+std::unique_ptr<Source> open_source(const std::string& input, const Reconnection& reconnection, Opening opening) {
+    const auto open_clip = [&](const std::function<std::unique_ptr<Source>()>& open, bool live) {
+        return live || opening == Opening::when_read ? open_when_read(open, live) : open();
+    };
+    struct stat status {};
     if (input == "-" || input == "/dev/stdin") {
         if (isatty(STDIN_FILENO) != 0) {
             fail(ErrorKind::invalid_argument, "standard input is a terminal; pipe Y4M into it");
         }
-        return open_y4m("-");
+        const bool is_file = fstat(STDIN_FILENO, &status) == 0 && S_ISREG(status.st_mode);
+        return open_clip([] { return open_y4m("-"); }, !is_file);
     }
-    struct stat status {};
     if (stat(input.c_str(), &status) != 0) {
         const int cause = errno;
         if (input.find("://") != std::string::npos) {
-            return open_with_ffmpeg(input);
+            return input.starts_with("file://") ? open_clip([input] { return open_with_ffmpeg(input); }, false)
+                                                : open_camera(input, reconnection);
         }
         if (std::vector<std::string> files = numbered_pictures(input); !files.empty()) {
             return std::make_unique<PictureSource>(std::move(files), false);
@@ -131,24 +136,28 @@ std::unique_ptr<Source> open_source(const std::string& input) {
     if (is_picture_name(input)) {
         return std::make_unique<PictureSource>(std::vector{input}, true);
     }
-    return extension_of(input) == ".y4m" ? open_y4m(input) : open_with_ffmpeg(input);
+    if (S_ISCHR(status.st_mode)) {
+        return open_camera(input, reconnection);
+    }
+    const auto open = [input] { return extension_of(input) == ".y4m" ? open_y4m(input) : open_with_ffmpeg(input); };
+    return open_clip(open, S_ISFIFO(status.st_mode));
 }
 
-void VideoWriter::write(const Picture& frame) {
+void VideoWriter::write(const Picture& frame, double frame_rate) {
     if (width_ == 0) {
         width_ = frame.width;
         height_ = frame.height;
     }
     if (frame.width == width_ && frame.height == height_) {
-        write_frame(frame);
+        write_frame(frame, frame_rate);
     } else {
-        write_frame(fitted(frame, width_, height_));
+        write_frame(fitted(frame, width_, height_), frame_rate);
     }
 }
 
-std::unique_ptr<VideoWriter> open_video_writer(const std::string& path, double frame_rate) {
+std::unique_ptr<VideoWriter> open_video_writer(const std::string& path) {
     const bool y4m = path == "-" || extension_of(path) == ".y4m";
-    return y4m ? open_y4m_writer(path, frame_rate) : open_ffmpeg_writer(path, frame_rate);
+    return y4m ? open_y4m_writer(path) : open_ffmpeg_writer(path);
 }
 
 } // namespace convoy::media

@@ -17,17 +17,6 @@ namespace {
 constexpr std::size_t longest_header = 4096;
 constexpr std::string_view frame_mark = "FRAME";
 
-// Y4M names no matrix. Like FFmpeg, we take BT.601.
-constexpr double red_share = 0.299;
-constexpr double blue_share = 0.114;
-constexpr double green_share = 1 - red_share - blue_share;
-constexpr double luma_span = 219.0 / 255;
-constexpr double chroma_span = 224.0 / 255;
-
-constexpr int fraction_bits = 16;
-int fixed(double value) { return static_cast<int>(std::lround(value * (1 << fraction_bits))); }
-std::uint8_t to_byte(int sum) { return std::clamp((sum + (1 << (fraction_bits - 1))) >> fraction_bits, 0, 255); }
-
 struct Sampling {
     std::string_view name;
     int planes = 3;
@@ -64,7 +53,7 @@ public:
         }
     }
 
-    std::optional<Picture> next() override {
+    std::optional<RawPicture> next() override {
         if (reader_.at_end()) {
             return std::nullopt;
         }
@@ -72,18 +61,33 @@ public:
         if (mark ? !mark->starts_with(frame_mark) : !reader_.at_end()) {
             fail(ErrorKind::bad_file, name_, ": frame ", frame_, " does not begin with FRAME");
         }
-        samples_.resize(frame_bytes());
-        if (reader_.read(samples_.data(), samples_.size()) < samples_.size()) {
-            fail(ErrorKind::bad_file, name_, ": the clip is cut short in frame ", frame_);
-        }
+        RawPicture picture;
+        picture.width = static_cast<int>(width_);
+        picture.height = static_cast<int>(height_);
+        picture.yuv = coding();
+        picture.samples = read_samples();
         ++frame_;
         if (depth_ > 8) {
-            narrow_samples();
+            narrow(picture.samples);
         }
-        return to_rgb();
+        picture.samples.resize(samples_in(std::min(sampling_.planes, 3))); // Without alpha.
+        return picture;
     }
 
 private:
+    /// A header alone can claim gigabytes, so the first frame's memory grows as its bytes arrive.
+    std::vector<std::uint8_t> read_samples() {
+        constexpr std::size_t first_step = 1 << 20;
+        std::vector<std::uint8_t> samples;
+        for (std::size_t held = 0; held < frame_bytes(); held = samples.size()) {
+            samples.resize(frame_ > 0 ? frame_bytes() : std::min(frame_bytes(), std::max(2 * held, first_step)));
+            if (reader_.read(samples.data() + held, samples.size() - held) < samples.size() - held) {
+                fail(ErrorKind::bad_file, name_, ": the clip is cut short in frame ", frame_);
+            }
+        }
+        return samples;
+    }
+
     void read_header(const std::string& header) {
         std::istringstream words(header);
         std::string word;
@@ -130,56 +134,29 @@ private:
             depth_ = bits.empty() ? 8 : whole_number(bits.substr(bits.starts_with('p') ? 1 : 0));
         }
         if (found == samplings.end() || depth_ < 8 || depth_ > 16) {
-            fail(ErrorKind::bad_file, name_, ": unknown Y4M colour space C", name);
+            std::string shown(name.substr(0, 20));
+            std::ranges::replace_if(
+                shown, [](unsigned char letter) { return letter < ' ' || letter > '~'; }, '?');
+            fail(ErrorKind::bad_file, name_, ": unknown Y4M colour space C", shown);
         }
     }
 
-    std::size_t chroma_width() const { return ((width_ - 1) >> sampling_.x_shift) + 1; }
-    std::size_t chroma_samples() const { return chroma_width() * (((height_ - 1) >> sampling_.y_shift) + 1); }
-    std::size_t frame_bytes() const {
-        return (width_ * height_ + (sampling_.planes - 1) * chroma_samples()) * (depth_ > 8 ? 2 : 1);
+    /// Y4M names no matrix. Like FFmpeg, we take BT.601.
+    YuvCoding coding() const { return {sampling_.x_shift, sampling_.y_shift, full_range_, bt601}; }
+
+    std::size_t samples_in(int planes) const {
+        return width_ * height_ + (planes - 1) * coding().chroma_width(width_) * coding().chroma_height(height_);
     }
+    std::size_t frame_bytes() const { return samples_in(sampling_.planes) * (depth_ > 8 ? 2 : 1); }
 
     /// From two bytes each to one, in place.
-    void narrow_samples() {
+    void narrow(std::vector<std::uint8_t>& samples) const {
         const int shift = static_cast<int>(depth_) - 8;
         // Full range is widened by repeating bits, and limited range by appending zeros.
         const int half = full_range_ ? 0 : 1 << (shift - 1);
-        for (std::size_t i = 0; i < samples_.size() / 2; ++i) {
-            samples_[i] = std::min(((samples_[2 * i] | samples_[2 * i + 1] << 8) + half) >> shift, 255);
+        for (std::size_t i = 0; i < samples.size() / 2; ++i) {
+            samples[i] = std::min(((samples[2 * i] | samples[2 * i + 1] << 8) + half) >> shift, 255);
         }
-    }
-
-    Picture to_rgb() const {
-        const int black = full_range_ ? 0 : 16;
-        const int luma_gain = fixed(full_range_ ? 1 : 1 / luma_span);
-        const double chroma_gain = full_range_ ? 2 : 2 / chroma_span;
-        const int red_from_v = fixed(chroma_gain * (1 - red_share));
-        const int blue_from_u = fixed(chroma_gain * (1 - blue_share));
-        const int green_from_v = fixed(chroma_gain * (1 - red_share) * red_share / green_share);
-        const int green_from_u = fixed(chroma_gain * (1 - blue_share) * blue_share / green_share);
-        const bool grey = sampling_.planes == 1;
-        const int x_shift = sampling_.x_shift;
-        const int width = static_cast<int>(width_);
-        const std::vector<std::uint8_t> no_colour(grey ? width : 0, 128);
-
-        Picture picture(width, static_cast<int>(height_));
-        for (std::int64_t y = 0; y < height_; ++y) {
-            const std::uint8_t* luma = samples_.data() + y * width;
-            const std::size_t chroma_row = width * height_ + (y >> sampling_.y_shift) * chroma_width();
-            const std::uint8_t* u_row = grey ? no_colour.data() : samples_.data() + chroma_row;
-            const std::uint8_t* v_row = grey ? no_colour.data() : u_row + chroma_samples();
-            std::uint8_t* pixel = picture.at(0, y);
-            for (int x = 0; x < width; ++x, pixel += 3) {
-                const int light = (luma[x] - black) * luma_gain;
-                const int u = u_row[x >> x_shift] - 128;
-                const int v = v_row[x >> x_shift] - 128;
-                pixel[0] = to_byte(light + red_from_v * v);
-                pixel[1] = to_byte(light - green_from_u * u - green_from_v * v);
-                pixel[2] = to_byte(light + blue_from_u * u);
-            }
-        }
-        return picture;
     }
 
     std::string name_;
@@ -190,25 +167,25 @@ private:
     std::int64_t depth_ = 8;
     bool full_range_ = false;
     std::int64_t frame_ = 0;
-    std::vector<std::uint8_t> samples_;
 };
 
 /// Writes 4:4:4, which keeps thin coloured lines and takes any size.
 class Y4mWriter final : public VideoWriter {
 public:
-    Y4mWriter(const std::string& path, double frame_rate) : file_(path), frame_rate_(frame_rate) {}
+    explicit Y4mWriter(const std::string& path) : file_(path) {}
 
     void finish() override { file_.close(); }
 
 private:
-    void write_frame(const Picture& frame) override {
+    void write_frame(const Picture& frame, double frame_rate) override {
         std::string record;
         if (!std::exchange(started_, true)) {
             record =
                 text("YUV4MPEG2 W", frame.width, " H", frame.height, " F",
-                     std::lround(std::clamp(frame_rate_ * 1000, 1.0, 1e9)), ":1000 Ip A1:1 C444 XCOLORRANGE=LIMITED\n");
+                     std::lround(std::clamp(frame_rate * 1000, 1.0, 1e9)), ":1000 Ip A1:1 C444 XCOLORRANGE=LIMITED\n");
         }
         record += text(frame_mark, '\n');
+        const double red_share = bt601.red, green_share = bt601.green(), blue_share = bt601.blue;
         const double u_gain = chroma_span / (2 * (1 - blue_share));
         const double v_gain = chroma_span / (2 * (1 - red_share));
         append_plane(record, frame, 16, luma_span, {red_share, green_share, blue_share});
@@ -219,18 +196,19 @@ private:
 
     static void append_plane(std::string& record, const Picture& frame, int offset, double gain,
                              const std::array<double, 3>& shares) {
-        const std::array<int, 3> weights = {fixed(gain * shares[0]), fixed(gain * shares[1]), fixed(gain * shares[2])};
+        const std::array<int, 3> weights = {YuvMatrix::fixed(gain * shares[0]), YuvMatrix::fixed(gain * shares[1]),
+                                            YuvMatrix::fixed(gain * shares[2])};
         const std::size_t start = record.size();
         record.resize(start + frame.rgb.size() / 3);
         const std::uint8_t* pixel = frame.rgb.data();
         for (char *sample = record.data() + start, *end = record.data() + record.size(); sample != end; pixel += 3) {
-            *sample++ = static_cast<char>(to_byte((offset << fraction_bits) + weights[0] * pixel[0] +
-                                                  weights[1] * pixel[1] + weights[2] * pixel[2]));
+            *sample++ =
+                static_cast<char>(YuvMatrix::to_byte((offset << YuvMatrix::fraction_bits) + weights[0] * pixel[0] +
+                                                     weights[1] * pixel[1] + weights[2] * pixel[2]));
         }
     }
 
     RecordFile file_;
-    double frame_rate_;
     bool started_ = false;
 };
 
@@ -238,8 +216,6 @@ private:
 
 std::unique_ptr<Source> open_y4m(const std::string& path) { return std::make_unique<Y4mSource>(path); }
 
-std::unique_ptr<VideoWriter> open_y4m_writer(const std::string& path, double frame_rate) {
-    return std::make_unique<Y4mWriter>(path, frame_rate);
-}
+std::unique_ptr<VideoWriter> open_y4m_writer(const std::string& path) { return std::make_unique<Y4mWriter>(path); }
 
 } // namespace convoy::media

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "cli/input.hpp"
+
+namespace convoy::cli {
+
+enum class MissingWeights { refuse, draw_at_random };
+
+/// The model, at the size that the options or the inputs give it.
+Model load_model_for(const Options& options, std::span<Input> inputs, MissingWeights missing);
+/// The same, prepared for a device.
+Network load_network_for(std::shared_ptr<Device> device, const Options& options, std::span<Input> inputs,
+                         MissingWeights missing);
+bool has_weights(const Options& options);
+
+} // namespace convoy::cli
