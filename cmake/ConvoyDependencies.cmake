@@ -7,6 +7,7 @@
 #   nlohmann_json  nlohmann_json::nlohmann_json
 #   stb            stb::stb
 #   protozero      protozero::protozero
+#   dlpack         dlpack::dlpack
 include_guard()
 include(FetchContent)
 
@@ -75,6 +76,8 @@ function(convoy_dependency name)
     convoy_bare_dependency(stb stb_image.h https://github.com/nothings/stb.git f0569113c93ad095470c54bf34a17b36646bbbb5 .)
   elseif(name STREQUAL "protozero")
     convoy_bare_dependency(protozero protozero/pbf_reader.hpp https://github.com/mapbox/protozero.git v1.7.1 include)
+  elseif(name STREQUAL "dlpack")
+    convoy_bare_dependency(dlpack dlpack/dlpack.h https://github.com/dmlc/dlpack.git v0.8 include)
   elseif(name STREQUAL "doctest")
     convoy_header_dependency(doctest 2.4 doctest::doctest https://github.com/doctest/doctest.git v2.4.11 .)
   elseif(name STREQUAL "Eigen3")

@@ -14,7 +14,8 @@ MAY_USE = {
     "ops": {"core", "ops"},
     "backends": {"core", "ops", "backends"},
     "net": {"core", "ops", "net"},
-    "bindings": {"core", "ops", "net", "backends"},
+    "capi": {"core", "ops", "net", "backends", "convoy.h"},
+    "python": {"core", "ops", "net", "backends"},
     "tools": {"core", "ops", "net", "backends"},
 }
 BACKENDS = {"cpu", "cuda", "vulkan"}
@@ -58,7 +59,7 @@ def faults(file: PurePosixPath, source: str) -> Iterator[str]:
 
 
 def main(names: list[str]) -> int:
-    files = [file for file in map(PurePosixPath, names) if file.parts[0] in MAY_USE]
+    files = [file for file in map(PurePosixPath, names) if file.parts[0] in MAY_USE and file.suffix != ".h"]
     found = [fault for file in files for fault in faults(file, Path(file).read_text(encoding="utf-8"))]
     for fault in found:
         print(fault)

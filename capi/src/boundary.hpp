@@ -1,0 +1,77 @@
+#pragma once
+
+#include <convoy/convoy.h>
+#include <convoy/core/device.hpp>
+#include <convoy/core/error.hpp>
+
+#include <algorithm>
+#include <cstring>
+
+struct convoy_device {
+    std::shared_ptr<convoy::Device> device;
+    int threads = 0;
+};
+
+namespace convoy::capi {
+
+/// Keeps the message of the exception being handled, and gives its status.
+convoy_status note_failure() noexcept;
+
+/// The body of every function that can fail.
+template <class Action> convoy_status guarded(const Action& action) noexcept {
+    try {
+        action();
+        return CONVOY_OK;
+    } catch (...) {
+        return note_failure();
+    }
+}
+
+template <class T> T& required(T* pointer, const char* name) {
+    if (pointer == nullptr) {
+        fail(ErrorKind::invalid_argument, '`', name, "` is null");
+    }
+    return *pointer;
+}
+
+/// Where a new handle goes. It stays null on failure.
+template <class Handle> Handle*& cleared(Handle** place, const char* name) { return required(place, name) = nullptr; }
+
+/// Reads options from a caller that may have been compiled with a later header. When a struct grows, `least` becomes
+/// its first size.
+template <class Options> Options read_options(const Options* given, const char* name, size_t least = sizeof(Options)) {
+    constexpr size_t most = 4096;
+    Options options{};
+    if (given == nullptr) {
+        return options;
+    }
+    require(given->size >= least && given->size <= most, name, ": `size` is ", given->size, "; set it to sizeof(", name,
+            ')');
+    const size_t known = std::min(given->size, sizeof options);
+    const auto* bytes = reinterpret_cast<const unsigned char*>(given);
+    if (std::any_of(bytes + known, bytes + given->size, [](unsigned char byte) { return byte != 0; })) {
+        fail(ErrorKind::unsupported, name, ": sets a field that Convoy ", convoy_version(), " lacks");
+    }
+    std::memcpy(&options, given, known);
+    return options;
+}
+
+/// What one of the header's constants stands for.
+template <class T> T chosen(std::int64_t constant, std::initializer_list<T> meanings, const char* name) {
+    require(constant >= 0 && constant < std::ssize(meanings), "there is no ", name, ' ', constant);
+    return meanings.begin()[constant];
+}
+
+/// Gives the calling thread the device's number of OpenMP threads, and then its own back.
+class ThreadScope {
+public:
+    explicit ThreadScope(const convoy_device& device);
+    ~ThreadScope();
+    ThreadScope(const ThreadScope&) = delete;
+    ThreadScope& operator=(const ThreadScope&) = delete;
+
+private:
+    int previous_ = 0;
+};
+
+} // namespace convoy::capi

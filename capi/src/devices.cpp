@@ -1,0 +1,37 @@
+#include "boundary.hpp"
+#include "tensors.hpp"
+
+#include <convoy/backends/backends.hpp>
+#include <convoy/core/allocator.hpp>
+
+using namespace convoy;
+using namespace convoy::capi;
+
+convoy_status convoy_device_open(const convoy_device_options* options, convoy_device** device) {
+    return guarded([&] {
+        convoy_device*& result = cleared(device, "device");
+        const convoy_device_options given = read_options(options, "convoy_device_options");
+        constexpr int most_threads = 1024;
+        require(given.threads >= 0 && given.threads <= most_threads, "`threads` is from 0 to ", most_threads, ", not ",
+                given.threads);
+        require((given.allocate == nullptr) == (given.release == nullptr), "`allocate` and `release` go together");
+        std::shared_ptr<Device> opened = open_device(given.backend != nullptr ? given.backend : "");
+        if (given.allocate != nullptr) {
+            require_addresses(*opened);
+            set_allocator(*opened, [given](std::int64_t bytes) -> std::shared_ptr<void> {
+                void* memory = given.allocate(given.context, bytes);
+                if (memory == nullptr) {
+                    return nullptr;
+                }
+                return {memory, [given](void* block) { given.release(given.context, block); }};
+            });
+        }
+        result = new convoy_device{std::move(opened), static_cast<int>(given.threads)};
+    });
+}
+
+void convoy_device_release(convoy_device* device) { delete device; }
+
+convoy_status convoy_device_location(const convoy_device* device, DLDevice* location) {
+    return guarded([&] { required(location, "location") = location_of(*required(device, "device").device); });
+}

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "boundary.hpp"
+
+#include <convoy/net/network.hpp>
+
+struct convoy_model {
+    convoy_device device;
+    convoy::Network network;
+};

@@ -1,0 +1,235 @@
+#include "models.hpp"
+#include "tensors.hpp"
+
+#include <convoy/net/detection.hpp>
+#include <convoy/net/preprocess.hpp>
+#include <convoy/net/profile.hpp>
+
+using namespace convoy;
+using namespace convoy::capi;
+
+struct convoy_runner {
+    /// Of a picture. Zero stands for a tensor.
+    struct Size {
+        std::int64_t width = 0, height = 0;
+    };
+    struct Slot {
+        std::vector<Tensor> outputs; ///< They hold the shapes that views point to.
+        std::optional<Preprocessor> preprocessor;
+        Size written, ran; ///< The next frame may be written before the last one's objects are asked for.
+        std::vector<convoy_detection> detections;
+    };
+
+    convoy_device device;
+    DetectionOptions detection;
+    std::vector<Slot> slots;
+    std::optional<Detector> detector;
+    std::shared_ptr<Buffer> staging; ///< Where the host's tensors land on a GPU.
+    Runner runner;                   ///< Last, so that it waits for the device before the rest is freed.
+
+    const Model& model() const { return runner.network().model(); }
+};
+
+namespace {
+
+RunnerOptions runner_options(const convoy_runner_options& given, const Network& network) {
+    require(given.streams >= 0, "a runner cannot have ", given.streams, " streams");
+    require(given.delta >= CONVOY_DELTA_OFF && given.delta <= CONVOY_DELTA_AUTO, "there is no delta ", given.delta);
+    RunnerOptions options{.streams = std::max<std::size_t>(given.streams, 1), .native_stream = given.native_stream};
+    if (given.profile != nullptr) {
+        require(given.delta == CONVOY_DELTA_OFF, "give `delta` or `profile`, not both");
+        options.changes = load_profile(given.profile, network).rule;
+    } else if (given.delta == CONVOY_DELTA_LOSSLESS) {
+        options.changes = ChangeRule::lossless();
+    } else if (given.delta == CONVOY_DELTA_AUTO) {
+        options.keep = default_keep(network.model());
+    }
+    if (given.keep != nullptr) {
+        require(given.profile != nullptr || given.delta == CONVOY_DELTA_AUTO,
+                "`keep` needs CONVOY_DELTA_AUTO or a profile");
+        options.keep = parse_keep(given.keep);
+    }
+    return options;
+}
+
+DetectionOptions detection_options(const convoy_runner_options& given) {
+    require(given.score_threshold >= 0 && given.score_threshold <= 1 && given.nms >= 0 && given.nms <= 1,
+            "`score_threshold` and `nms` are from 0 to 1, not ", given.score_threshold, " and ", given.nms);
+    DetectionOptions options;
+    options.threshold = given.score_threshold > 0 ? given.score_threshold : options.threshold;
+    options.nms = given.nms > 0 ? given.nms : options.nms;
+    return options;
+}
+
+YuvView yuv_of(const convoy_picture& picture) {
+    const auto plane = [&](int index) { return YuvView::Plane{picture.planes[index], picture.row_bytes[index]}; };
+    const int planes = chosen(picture.format, {1, 1, 3, 2}, "picture format");
+    require(std::count(picture.planes, picture.planes + planes, nullptr) == 0, "a picture of format ", picture.format,
+            " needs ", planes, " planes");
+    YuvView view{.width = picture.width,
+                 .height = picture.height,
+                 .y = plane(0),
+                 .coding = {.full_range = picture.full_range != 0, .shares = picture.bt709 != 0 ? bt709 : bt601}};
+    if (picture.format == CONVOY_I420) {
+        view.u = plane(1);
+        view.v = plane(2);
+    } else if (picture.format == CONVOY_NV12) {
+        view.u = {picture.planes[1], picture.row_bytes[1], 2};
+        view.v = {picture.planes[1] + 1, picture.row_bytes[1], 2};
+    }
+    return view;
+}
+
+template <class Action> convoy_status on_stream(convoy_runner* runner, std::size_t index, const Action& action) {
+    return guarded([&] {
+        const ThreadScope scope(required(runner, "runner").device);
+        const RunnerStream stream = runner->runner.stream(index);
+        action(stream, runner->slots[index]);
+    });
+}
+
+const Tensor& output_of(const convoy_runner::Slot& slot, std::size_t output) {
+    require(output < slot.outputs.size(), "the model has no output ", output);
+    return slot.outputs[output];
+}
+
+void require_frame(const RunnerStream& stream) {
+    require(stream.age() > 0, "no frame has run since the stream began or was reset");
+}
+
+Tensor on_device(convoy_runner& runner, const DLTensor& values) {
+    Stream& queue = runner.runner.queue();
+    if (!is_on_host(values) || location_of(queue.device()).device_type == kDLCPU) {
+        return borrowed(queue.device(), values);
+    }
+    const TensorDesc desc = desc_of(values);
+    if (!runner.staging || runner.staging->bytes() < desc.span_bytes()) {
+        queue.synchronize();
+        runner.staging = queue.device().allocate(desc.span_bytes());
+    }
+    Tensor staged(runner.staging, desc);
+    queue.write_span(staged, address_of(values));
+    return staged;
+}
+
+} // namespace
+
+convoy_status convoy_runner_create(const convoy_model* model, const convoy_runner_options* options,
+                                   convoy_runner** runner) {
+    return guarded([&] {
+        convoy_runner*& result = cleared(runner, "runner");
+        const ThreadScope scope(required(model, "model").device);
+        const convoy_runner_options given = read_options(options, "convoy_runner_options");
+        const DetectionOptions detection = detection_options(given);
+        Runner made(model->network, runner_options(given, model->network));
+        std::vector<convoy_runner::Slot> slots(made.stream_count());
+        for (std::size_t index = 0; index < slots.size(); ++index) {
+            slots[index].outputs = made.stream(index).output_tensors();
+        }
+        result = new convoy_runner{model->device, detection, std::move(slots), {}, {}, std::move(made)};
+    });
+}
+
+void convoy_runner_release(convoy_runner* runner) { delete runner; }
+
+convoy_status convoy_runner_write(convoy_runner* runner, size_t stream, size_t input, const DLTensor* values) {
+    return on_stream(runner, stream, [&](RunnerStream target, convoy_runner::Slot& slot) {
+        target.write(on_device(*runner, required(values, "values")), input);
+        if (input == 0) {
+            slot.written = {};
+        }
+    });
+}
+
+convoy_status convoy_runner_write_picture(convoy_runner* runner, size_t stream, const convoy_picture* picture) {
+    return on_stream(runner, stream, [&](RunnerStream target, convoy_runner::Slot& slot) {
+        const convoy_picture given = read_options(&required(picture, "picture"), "convoy_picture");
+        if (!slot.preprocessor) {
+            slot.preprocessor.emplace(runner->model().input);
+        }
+        Stream& queue = runner->runner.queue();
+        if (given.format == CONVOY_RGB) {
+            const RgbView view{given.planes[0], given.width, given.height, given.row_bytes[0]};
+            slot.preprocessor->enqueue(queue, view, target.input_tensor());
+        } else {
+            slot.preprocessor->enqueue(queue, yuv_of(given), target.input_tensor());
+        }
+        target.mark_written();
+        slot.written = {given.width, given.height};
+    });
+}
+
+convoy_status convoy_runner_run(convoy_runner* runner) {
+    return guarded([&] {
+        const ThreadScope scope(required(runner, "runner").device);
+        runner->runner.run();
+        for (convoy_runner::Slot& slot : runner->slots) {
+            slot.ran = slot.written;
+        }
+    });
+}
+
+convoy_status convoy_runner_synchronize(convoy_runner* runner) {
+    return guarded([&] {
+        const ThreadScope scope(required(runner, "runner").device);
+        runner->runner.synchronize();
+    });
+}
+
+convoy_status convoy_runner_output(convoy_runner* runner, size_t stream, size_t output, DLTensor* view) {
+    return on_stream(runner, stream, [&](RunnerStream /*source*/, const convoy_runner::Slot& slot) {
+        const Tensor& tensor = output_of(slot, output);
+        require_addresses(tensor.device());
+        required(view, "view") = {.data = tensor.data(),
+                                  .device = location_of(tensor.device()),
+                                  .ndim = static_cast<int>(tensor.desc().rank()),
+                                  .dtype = {kDLFloat, 32, 1},
+                                  .shape = const_cast<std::int64_t*>(tensor.shape().data()),
+                                  .strides = const_cast<std::int64_t*>(tensor.strides().data())};
+    });
+}
+
+convoy_status convoy_runner_read(convoy_runner* runner, size_t stream, size_t output, float* values, size_t count) {
+    return on_stream(runner, stream, [&](RunnerStream source, const convoy_runner::Slot& slot) {
+        const Tensor& tensor = output_of(slot, output);
+        require(count == static_cast<std::size_t>(tensor.desc().elements()), "output ", output, " has ",
+                tensor.desc().elements(), " values, not ", count);
+        require_frame(source);
+        runner->runner.queue().read_span(tensor, &required(values, "values"));
+    });
+}
+
+convoy_status convoy_runner_detect(convoy_runner* runner, size_t stream, const convoy_detection** detections,
+                                   size_t* count) {
+    return on_stream(runner, stream, [&](RunnerStream source, convoy_runner::Slot& slot) {
+        required(count, "count") = 0;
+        cleared(detections, "detections");
+        require(!runner->model().heads.empty(), "the model is no detector");
+        const std::int64_t batch = output_of(slot, runner->model().heads[0].output).shape()[0];
+        require(batch == 1, "detection needs a model with a batch of 1, not ", batch);
+        require_frame(source);
+        if (!runner->detector) {
+            runner->detector.emplace(runner->model(), runner->runner.output_tensors(), runner->detection);
+        }
+        slot.detections.clear();
+        for (const Detection& found : runner->detector->detect(runner->runner.queue(), std::int64_t(stream))) {
+            const auto [width, height] = slot.ran;
+            const InputFormat& format = runner->model().input;
+            const Box box = width > 0 ? to_source(found.box, format, width, height) : clipped(found.box, format);
+            slot.detections.push_back(
+                {static_cast<std::int32_t>(found.class_index), found.score, box.left, box.top, box.right, box.bottom});
+        }
+        *detections = slot.detections.data();
+        *count = slot.detections.size();
+    });
+}
+
+convoy_status convoy_runner_work_share(convoy_runner* runner, size_t stream, double* share) {
+    return on_stream(runner, stream, [&](RunnerStream source, const convoy_runner::Slot& /*slot*/) {
+        required(share, "share") = source.statistics().work_share;
+    });
+}
+
+convoy_status convoy_runner_reset(convoy_runner* runner, size_t stream) {
+    return on_stream(runner, stream, [](RunnerStream target, const convoy_runner::Slot& /*slot*/) { target.reset(); });
+}
