@@ -1,0 +1,34 @@
+"""Runs convolutional networks on video, recomputing only what changed. `convoy.torch` holds the PyTorch operators."""
+
+import importlib
+from types import ModuleType
+
+from . import _native
+from .errors import BadFileError, Error, InvalidArgumentError, OutOfMemoryError, UnavailableError, UnsupportedError
+from .model import Model
+from .rule import Rule
+from .streams import Detection, Statistics, Stream, StreamGroup
+
+__version__: str = _native.version
+
+__all__ = [
+    "BadFileError",
+    "Detection",
+    "Error",
+    "InvalidArgumentError",
+    "Model",
+    "OutOfMemoryError",
+    "Rule",
+    "Statistics",
+    "Stream",
+    "StreamGroup",
+    "UnavailableError",
+    "UnsupportedError",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """PyTorch is imported only by those who use it."""
+    if name == "torch":
+        return importlib.import_module(".torch", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

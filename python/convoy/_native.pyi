@@ -1,0 +1,146 @@
+import enum
+from collections.abc import Callable, Sequence
+from typing import Any
+
+_Ints = Sequence[int]
+_Flags = Sequence[bool]
+
+version: str
+
+class Device:
+    @property
+    def name(self) -> str: ...
+    @property
+    def description(self) -> str: ...
+
+def open_device(choice: str, /) -> Device: ...
+
+class DType(enum.Enum):
+    float32 = 0
+    float16 = 1
+    bfloat16 = 2
+    float64 = 3
+
+class TensorDesc:
+    def __init__(self, dtype: DType, shape: _Ints, strides: _Ints, /) -> None: ...
+
+class Op:
+    def check(self, inputs: Sequence[TensorDesc], /) -> None: ...
+
+def cat_conv2d(
+    wanted: _Flags, stride: _Ints, padding: _Ints, dilation: _Ints, images: int, bias: bool, relu: bool, /
+) -> Op: ...
+def deform_conv2d(wanted: _Flags, stride: _Ints, padding: _Ints, dilation: _Ints, mask: bool, bias: bool, /) -> Op: ...
+def deform_aggregate(
+    wanted: _Flags,
+    stride: _Ints,
+    padding: _Ints,
+    dilation: _Ints,
+    kernel_size: _Ints,
+    groups: int,
+    offset_scale: float,
+    remove_center: bool,
+    packed: bool,
+    /,
+) -> Op: ...
+def involution2d(
+    wanted: _Flags, stride: _Ints, padding: _Ints, dilation: _Ints, kernel_size: _Ints, bias: bool, /
+) -> Op: ...
+def fused_involution2d(
+    wanted: _Flags, stride: _Ints, padding: _Ints, dilation: _Ints, kernel_size: _Ints, bias: bool, /
+) -> Op: ...
+
+class Plans:
+    def __init__(self, op: Op, exact: bool, allow_tf32: bool, exchange_api: object, /) -> None: ...
+    def add(
+        self,
+        operands: list[Any],
+        device: Device,
+        inputs: Sequence[TensorDesc],
+        outputs: Sequence[TensorDesc],
+        new_outputs: Sequence[Callable[[], Any]],
+        scratch_maker: Callable[[int], Callable[[], Any]],
+        /,
+    ) -> None: ...
+    def run(self, operands: list[Any], stream: int, captured: bool, /) -> list[Any] | None: ...
+
+class Decoder(enum.Enum):
+    auto = 0
+    none = 1
+    yolov5 = 2
+    yolov8 = 3
+    yolox = 4
+
+class ChannelOrder(enum.Enum):
+    rgb = 0
+    bgr = 1
+
+class Fit(enum.Enum):
+    stretch = 0
+    letterbox = 1
+    letterbox_top_left = 2
+
+class InputFormat:
+    order: ChannelOrder
+    scale: float
+    mean: list[float]
+    deviation: list[float]
+    fit: Fit
+    fill: float
+
+class Model:
+    input: InputFormat
+    @property
+    def classes(self) -> int: ...
+    @property
+    def inputs(self) -> list[tuple[str, list[int]]]: ...
+    @property
+    def outputs(self) -> list[tuple[str, list[int]]]: ...
+
+def load_model(
+    path: bytes,
+    weights: bytes,
+    size: _Ints,
+    input_shapes: dict[str, _Ints],
+    outputs: Sequence[str],
+    decoder: Decoder,
+    /,
+) -> Model: ...
+
+class Network: ...
+
+def make_network(
+    device: Device, model: Model, precision: str, exact: bool, native_outputs: bool, channels_last_outputs: bool, /
+) -> Network: ...
+
+class Keep: ...
+
+def parse_keep(words: str, /) -> Keep: ...
+def default_keep(network: Network, /) -> Keep: ...
+
+class ChangeRule:
+    level: float
+    radius: int
+    backs_off: bool
+    refresh_period: int
+    def set_layer_threshold(self, threshold: float, /) -> None: ...
+
+def cautious_rule(network: Network, keep: Keep, /) -> ChangeRule: ...
+def profile_rule(path: bytes, network: Network, /) -> ChangeRule: ...
+
+class Runner:
+    def __init__(
+        self, network: Network, streams: int, rule: ChangeRule | None, keep: Keep | None, queue: int | None, /
+    ) -> None: ...
+    @property
+    def queue(self) -> int: ...
+    def run(self, feeds: Sequence[tuple[int, int, Any]], /) -> None: ...
+    def wait(self) -> None: ...
+    def view_output(self, stream: int, index: int, /) -> Any: ...
+    def copy_output(self, stream: int, index: int, /) -> Any: ...
+    def read_output(self, stream: int, index: int, target: Any, /) -> None: ...
+    def detect(
+        self, streams: _Ints, threshold: float, nms: float, /
+    ) -> list[list[tuple[int, float, float, float, float, float]]]: ...
+    def reset(self, stream: int, /) -> None: ...
+    def statistics(self, stream: int, /) -> tuple[int, int, float, float | None]: ...

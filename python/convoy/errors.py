@@ -1,0 +1,25 @@
+"""What Convoy raises. Each message is one line that names the cause."""
+
+
+class Error(RuntimeError):
+    """The base of the others. By itself, a device's failure."""
+
+
+class InvalidArgumentError(Error, ValueError):
+    """The call is wrong: shapes, types, devices or options."""
+
+
+class UnsupportedError(Error):
+    """The call is valid, and this build or device cannot do it."""
+
+
+class UnavailableError(Error):
+    """A backend or a device is missing."""
+
+
+class BadFileError(Error):
+    """A file cannot be opened, read or understood."""
+
+
+class OutOfMemoryError(Error):
+    """The device or the host has too little memory."""

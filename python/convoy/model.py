@@ -1,0 +1,121 @@
+"""A model on a device."""
+
+import enum
+import math
+import operator
+import os
+from collections.abc import Mapping, Sequence
+from typing import Literal, TypeVar
+
+import numpy as np
+
+from . import _native
+from .errors import InvalidArgumentError
+from .rule import Delta, encode_path
+from .streams import Stream, StreamGroup
+
+_Choice = TypeVar("_Choice", bound=enum.Enum)
+
+
+class Model:
+    """A Darknet .cfg or an .onnx file, ready for one device. Any number of threads can use it.
+
+    The options are those of the `convoy` command. `size` is (width, height), or such as "768x576". Those from
+    `channel_order` on say how a picture becomes the input: `(sample * scale - mean) / deviation`, for samples from 0
+    to 255.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        backend: str | None = None,
+        size: tuple[int, int] | str | None = None,
+        *,
+        precision: Literal["f32", "tf32", "f16", "bf16"] = "f32",
+        exact: bool = False,
+        weights: str | os.PathLike[str] | None = None,
+        input_shapes: Mapping[str, Sequence[int]] | None = None,
+        end_at: Sequence[str] = (),
+        decoder: Literal["auto", "none", "yolov5", "yolov8", "yolox"] = "auto",
+        channel_order: Literal["rgb", "bgr"] | None = None,
+        scale: float | None = None,
+        mean: float | Sequence[float] | None = None,
+        deviation: float | Sequence[float] | None = None,
+        fit: Literal["stretch", "letterbox", "letterbox-top-left"] | None = None,
+        fill: float | None = None,
+    ) -> None:
+        device = _native.open_device(backend or "")
+        model = _native.load_model(
+            encode_path(path),
+            encode_path(weights or ""),
+            (0, 0) if size is None else _width_and_height(size),
+            dict(input_shapes or {}),
+            [end_at] if isinstance(end_at, str) else end_at,
+            _choose("decoder", decoder, _native.Decoder),
+        )
+        if channel_order is not None:
+            model.input.order = _choose("channel_order", channel_order, _native.ChannelOrder)
+        if fit is not None:
+            model.input.fit = _choose("fit", fit, _native.Fit)
+        if fill is not None:
+            if not 0 <= fill <= 255:
+                raise InvalidArgumentError(f"fill is from 0 to 255, not {fill}")
+            model.input.fill = fill
+        if scale is not None:
+            model.input.scale = _checked("scale", scale, positive=True)
+        if mean is not None:
+            model.input.mean = _for_each_channel("mean", mean, positive=False)
+        if deviation is not None:
+            model.input.deviation = _for_each_channel("deviation", deviation, positive=True)
+        self._network = self._make_network(device, model, precision, exact)
+
+        self.backend: str = device.name
+        """Where it runs, such as "cpu" or "cuda:0"."""
+        self.inputs: list[tuple[str, tuple[int, ...]]] = [(name, tuple(shape)) for name, shape in model.inputs]
+        """The name and the shape of each."""
+        self.outputs: list[tuple[str, tuple[int, ...]]] = [(name, tuple(shape)) for name, shape in model.outputs]
+        self.classes: int = model.classes
+        """Of a detector or a classifier, and otherwise zero."""
+
+    def stream(self, delta: Delta = "lossless") -> Stream:
+        """The state of one video. `delta` is "off", "lossless", "auto", a profile's path or a `Rule`."""
+        return Stream(self.streams(1, delta))
+
+    def streams(self, count: int, delta: Delta = "lossless") -> StreamGroup:
+        """The states of several videos, whose frames run as one batch."""
+        return StreamGroup(self, self._network, count, delta)
+
+    def _make_network(
+        self, device: _native.Device, model: _native.Model, precision: str, exact: bool
+    ) -> _native.Network:
+        return _native.make_network(device, model, precision, exact, False, False)
+
+
+def _width_and_height(size: tuple[int, int] | str) -> list[int]:
+    try:
+        sides = list(map(int, size.split("x"))) if isinstance(size, str) else list(map(operator.index, size))
+    except (TypeError, ValueError):
+        sides = []
+    if len(sides) != 2 or not all(0 < side < 2**63 for side in sides):
+        raise InvalidArgumentError(f"size is (width, height), each a whole number above 0, not {size!r}")
+    return sides
+
+
+def _choose(option: str, name: str, choices: type[_Choice]) -> _Choice:
+    by_name = {choice.name.replace("_", "-"): choice for choice in choices}
+    if name not in by_name:
+        raise InvalidArgumentError(f"{option} is one of {', '.join(by_name)}, not {name!r}")
+    return by_name[name]
+
+
+def _checked(option: str, value: float, positive: bool) -> float:
+    if not (0 if positive else -math.inf) < value < math.inf:
+        raise InvalidArgumentError(f"{option} must be finite{' and above 0' if positive else ''}, not {value}")
+    return float(value)
+
+
+def _for_each_channel(option: str, values: float | Sequence[float], positive: bool) -> list[float]:
+    numbers = [_checked(option, value, positive) for value in np.ravel(values)]
+    if len(numbers) not in (1, 3):
+        raise InvalidArgumentError(f"{option} takes one number or three, not {len(numbers)}")
+    return numbers * (3 // len(numbers))

@@ -1,0 +1,74 @@
+"""What counts as a change from one frame to the next."""
+
+import os
+from dataclasses import dataclass
+
+from . import _native
+from .errors import InvalidArgumentError
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A change rule. The fields that are set replace those of `base`."""
+
+    base: str | os.PathLike[str] | None = None
+    """ "lossless", "auto", or the path of a profile. By default "auto" when `keep` is set, and else "lossless"."""
+    keep: float | str | None = None
+    """The accuracy that audits hold, such as 0.98 or "38dB". "auto" always has one."""
+    level: float | None = None
+    """An input pixel changed when a channel moved by more than this many 255ths of the input's range."""
+    radius: int | None = None
+    """Changed input pixels grow to squares of this radius."""
+    layer_threshold: float | None = None
+    """A layer publishes a pixel when a channel moved by more than this share of the layer's root mean square."""
+    refresh_period: int | None = None
+    """Above zero, one frame in so many is computed in full."""
+    back_off: bool = True
+    """Whether frames are computed in full while that is the quicker way."""
+
+
+Delta = Rule | str | os.PathLike[str] | None
+"""A rule, the base of one, or "off" or None to compute every frame in full."""
+
+
+def resolve(delta: Delta, network: _native.Network) -> tuple[_native.ChangeRule | None, _native.Keep | None]:
+    if delta is None or delta == "off":
+        return None, None
+    rule = delta if isinstance(delta, Rule) else Rule(delta)
+    keep = None if rule.keep is None else _native.parse_keep(str(rule.keep))
+    base = rule.base if rule.base is not None else "lossless" if keep is None else "auto"
+    if base == "lossless":
+        if keep is not None:
+            raise InvalidArgumentError("keep contradicts 'lossless', which has no thresholds to move")
+        changes = _native.ChangeRule()
+    elif base == "auto":
+        keep = keep or _native.default_keep(network)
+        changes = _native.cautious_rule(network, keep)
+    elif _is_path(base):
+        changes = _native.profile_rule(encode_path(base), network)
+    else:
+        raise InvalidArgumentError(f"delta is 'off', 'lossless', 'auto', a profile's path or a Rule, not {base!r}")
+    if rule.level is not None:
+        changes.level = rule.level
+    if rule.radius is not None:
+        changes.radius = rule.radius
+    if rule.layer_threshold is not None:
+        changes.set_layer_threshold(rule.layer_threshold)
+    if rule.refresh_period is not None:
+        changes.refresh_period = rule.refresh_period
+    changes.backs_off = rule.back_off
+    return changes, keep
+
+
+def _is_path(base: object) -> bool:
+    """A plain word that names no file is more likely a mistyped rule."""
+    if isinstance(base, str):
+        return "." in base or "/" in base or os.path.exists(base)
+    return isinstance(base, os.PathLike)
+
+
+def encode_path(path: str | os.PathLike[str]) -> bytes:
+    encoded = os.fsencode(path)
+    if b"\0" in encoded:
+        raise InvalidArgumentError(f"the path {path!r} holds a null byte")
+    return encoded

@@ -1,0 +1,192 @@
+"""Frames in, and outputs or boxes out."""
+
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from . import _native
+from .errors import InvalidArgumentError
+from .rule import Delta, resolve
+
+if TYPE_CHECKING:
+    from .model import Model
+
+Array = Any
+"""A NumPy array, or anything with `__dlpack__`."""
+
+_DLPACK_CUDA_DEVICES = (2, 13)
+
+
+class Detection(NamedTuple):
+    class_index: int
+    score: float
+    box: tuple[float, float, float, float]
+    """Left, top, right and bottom, in the pixels of the frame that was given."""
+
+
+class Statistics(NamedTuple):
+    frames: int
+    dense_frames: int
+    """Those computed in full: first frames, refreshes and frames backed off."""
+    work_share: float
+    """Of a dense run's arithmetic."""
+    audited: float | None
+    """The agreement or PSNR that audits found, if there were any."""
+
+
+class StreamGroup:
+    """Videos whose frames run as one batch. Make it with `Model.streams`. Calls from several threads take turns."""
+
+    def __init__(
+        self, model: "Model", network: _native.Network, count: int, delta: Delta, queue: int | None = None
+    ) -> None:
+        if count < 1:
+            raise InvalidArgumentError(f"a group has at least one stream, not {count}")
+        self.model = model
+        self._count = count
+        self._runner = _native.Runner(network, count, *resolve(delta, network), queue)
+        self._lock = threading.Lock()
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __call__(self, frames: Sequence[Array | tuple[Array, ...] | None], *, copy: bool = True) -> list[Any]:
+        """Takes and gives an entry for each stream, as `Stream` does. A stream whose frame is None waits."""
+        with self._lock:
+            given = self._run(frames)
+            return [self._outputs(i, given[i][0], copy) if i in given else None for i in range(self._count)]
+
+    def detect(
+        self, frames: Sequence[Array | tuple[Array, ...] | None], threshold: float = 0.25, nms: float = 0.45
+    ) -> list[list[Detection] | None]:
+        """`Stream.detect` for each stream. A stream whose frame is None waits."""
+        if (batch := self.model.inputs[0][1][:1]) != (1,):
+            raise InvalidArgumentError(f"detect needs a model with a batch of 1, not {batch}")
+        with self._lock:
+            streams = list(self._run(frames))
+            found = dict(zip(streams, self._runner.detect(streams, threshold, nms))) if streams else {}
+        return [
+            [Detection(row[0], row[1], row[2:]) for row in found[i]] if i in found else None for i in range(self._count)
+        ]
+
+    def reset(self, index: int | None = None) -> None:
+        """Forgets the earlier frames of one stream, or of all."""
+        with self._lock:
+            for stream in range(self._count) if index is None else [range(self._count)[index]]:
+                self._runner.reset(stream)
+
+    def statistics(self, index: int) -> Statistics:
+        with self._lock:
+            return Statistics(*self._runner.statistics(range(self._count)[index]))
+
+    def _run(self, frames: Sequence[Array | tuple[Array, ...] | None]) -> dict[int, tuple[Array, ...]]:
+        """Waits, so that the caller may change the frames afterwards. Gives the inputs of each stream that ran."""
+        if len(frames) != self._count:
+            raise InvalidArgumentError(f"there are {self._count} streams and {len(frames)} frames")
+        given = {i: each if isinstance(each, tuple) else (each,) for i, each in enumerate(frames) if each is not None}
+        feeds = []
+        for stream, inputs in given.items():
+            if len(inputs) != len(self.model.inputs):
+                names = ", ".join(name for name, _ in self.model.inputs)
+                raise InvalidArgumentError(f"the model takes {len(self.model.inputs)} ({names}), not {len(inputs)}")
+            feeds += [(stream, index, self._readable(array, index)) for index, array in enumerate(inputs)]
+        if feeds:
+            self._runner.run(feeds)
+            self._runner.wait()
+        return given
+
+    def _readable(self, array: Array, index: int) -> Array:
+        if not hasattr(array, "__dlpack__"):
+            name = self.model.inputs[index][0]
+            raise TypeError(f"the input {name!r} must be a NumPy array or have __dlpack__, not {type(array).__name__}")
+        if isinstance(array, np.ndarray):
+            return _readable_on_host(array, self.model.inputs[index][1])
+        if getattr(array, "requires_grad", False):
+            array = array.detach()
+        if _is_on_gpu(array):
+            # Naming our queue has the producer put its pending work ahead of ours.
+            return array.__dlpack__(stream=self._runner.queue or None)
+        return _readable_on_host(np.from_dlpack(array), self.model.inputs[index][1]) if _is_integer(array) else array
+
+    def _outputs(self, stream: int, first_input: Array, copy: bool) -> Any:
+        on_gpu, convert = _is_on_gpu(first_input), _converter_of(first_input)
+        outputs = []
+        for index, (_, shape) in enumerate(self.model.outputs):
+            output: Array
+            if on_gpu:
+                output = (self._runner.copy_output if copy else self._runner.view_output)(stream, index)
+            elif copy or self.model.backend != "cpu":
+                output = np.empty(shape, np.float32)
+                self._runner.read_output(stream, index, output)
+            elif convert:
+                output = self._runner.view_output(stream, index)  # NumPy 1 cannot pass a read-only view on.
+            else:
+                output = np.from_dlpack(self._runner.view_output(stream, index))
+                output.flags.writeable = False
+            outputs.append(convert(output) if convert else output)
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+
+class Stream:
+    """One video. Make it with `Model.stream`. Calls release the GIL, and those from several threads take turns."""
+
+    def __init__(self, group: StreamGroup) -> None:
+        self.model = group.model
+        self._group = group
+
+    def __call__(self, *inputs: Array, copy: bool = True) -> Any:
+        """Runs a frame, and gives the model's output in float32, or a tuple if it has several.
+
+        An input is an array of floats with the model's shape, in any layout, on the host or on the model's device. The
+        first may instead be a picture of any size: uint8 [height, width, 3] in RGB order, or grey [height, width].
+        Outputs are on the first input's device. With `copy=False` they may be the stream's own memory: only read them,
+        and only until the next frame.
+        """
+        return self._group([inputs], copy=copy)[0]
+
+    def detect(self, *inputs: Array, threshold: float = 0.25, nms: float = 0.45) -> list[Detection]:
+        """Runs a frame through a detector, and gives its objects, best first."""
+        return self._group.detect([inputs], threshold, nms)[0] or []
+
+    def reset(self) -> None:
+        """Forgets the earlier frames."""
+        self._group.reset()
+
+    def statistics(self) -> Statistics:
+        return self._group.statistics(0)
+
+
+def _is_on_gpu(array: Array) -> bool:
+    return not isinstance(array, np.ndarray) and array.__dlpack_device__()[0] in _DLPACK_CUDA_DEVICES
+
+
+def _is_integer(array: Array) -> bool:
+    """DLPack shows a type only once it is exported, and every library's name for one holds this."""
+    return "int" in str(getattr(array, "dtype", ""))
+
+
+def _readable_on_host(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Copies only what the library cannot read where it lies."""
+    if array.dtype == np.uint8 and array.shape != shape:
+        is_grey = array.ndim == 2 or (array.ndim == 3 and array.shape[2] == 1)
+        return np.ascontiguousarray(np.atleast_3d(array).repeat(3, 2) if is_grey else array)
+    if array.dtype.kind not in "fiub":
+        raise InvalidArgumentError(f"an array must hold real numbers, not {array.dtype}")
+    if array.dtype not in (np.float16, np.float32, np.float64):
+        return array.astype(np.float32)
+    if not array.flags.aligned or any(stride < 0 or stride % array.itemsize for stride in array.strides):
+        return array.copy()
+    return array
+
+
+def _converter_of(example: Array) -> Callable[[Array], Array] | None:
+    """What brings an array into the example's library, unless that is NumPy or unknown."""
+    if isinstance(example, np.ndarray):
+        return None
+    for base in type(example).__mro__:
+        if convert := getattr(sys.modules.get(base.__module__.partition(".")[0]), "from_dlpack", None):
+            return convert
+    return example.__array_namespace__().from_dlpack if hasattr(example, "__array_namespace__") else None

@@ -1,0 +1,209 @@
+"""An unchanged module as a sparse video model."""
+
+import tempfile
+import weakref
+from collections.abc import Sequence
+from contextlib import nullcontext
+from itertools import chain
+from operator import attrgetter
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+from torch.optim.optimizer import register_optimizer_step_post_hook
+from torch.utils import _pytree as pytree
+from torch.utils.dlpack import to_dlpack
+
+from .. import _native
+from ..errors import InvalidArgumentError, UnsupportedError
+from ..model import Model
+from ..rule import Delta
+from ..streams import Statistics, StreamGroup
+from ._export import export
+
+Precision = Literal["f32", "tf32", "f16", "bf16"]
+
+_PRECISIONS: dict[torch.dtype, Precision] = {torch.float32: "f32", torch.float16: "f16", torch.bfloat16: "bf16"}
+_TABLES = ("_parameters", "_buffers", "_modules", "_forward_pre_hooks", "_forward_hooks")
+_VERSION, _TRAINING = attrgetter("_version"), attrgetter("training")
+
+
+def accelerate(
+    module: nn.Module,
+    example: Tensor | Sequence[Tensor],
+    delta: Delta = "lossless",
+    *,
+    precision: Precision | None = None,
+    exact: bool = False,
+    input_range: float = 1.0,
+    copy: bool = True,
+) -> "Accelerated":
+    """Gives a module that is called like this one, on a video's frames in order, and recomputes only what changed.
+
+    `example` is the module's arguments, and fixes their shapes and their device. `delta` is as for `Model.stream`, and
+    its level counts 255ths of `input_range`. `precision` defaults to the example's type. With `copy=False` the outputs
+    are the stream's own memory, in its precision: only read them, and only until the next frame.
+    """
+    if not isinstance(module, nn.Module):
+        raise InvalidArgumentError(f"accelerate: takes a torch.nn.Module, not a {type(module).__name__}")
+    inputs = (example,) if isinstance(example, Tensor) else tuple(example)
+    if not inputs or not all(isinstance(tensor, Tensor) and tensor.dtype in _PRECISIONS for tensor in inputs):
+        raise InvalidArgumentError("accelerate: the example is one tensor or more, of float32, float16 or bfloat16")
+    if not 0 < input_range < float("inf"):
+        raise InvalidArgumentError(f"accelerate: input_range must be above 0, not {input_range}")
+    options = {"precision": precision or _PRECISIONS[inputs[0].dtype], "exact": exact, "scale": input_range / 255}
+    return Accelerated(module, inputs, delta, options, copy)
+
+
+class Accelerated(nn.Module):
+    """What `accelerate` gives. It has no gradients. Use it from one thread at a time.
+
+    When the module's weights change, the next call converts it again and starts afresh.
+    """
+
+    def __init__(
+        self, module: nn.Module, inputs: Sequence[Tensor], delta: Delta, options: dict[str, Any], copy: bool
+    ) -> None:
+        super().__init__()
+        self.module = module
+        self.training = module.training
+        self._delta, self._options, self._copies = delta, options, copy
+        self._forms = [(tensor.shape, tensor.dtype) for tensor in inputs]
+        self._convert(inputs)
+
+    def forward(self, *inputs: Tensor) -> Any:
+        if len(inputs) != len(self._forms):
+            raise InvalidArgumentError(f"accelerate: the example had {len(self._forms)} tensors, not {len(inputs)}")
+        for tensor in inputs:
+            if not isinstance(tensor, Tensor):
+                raise InvalidArgumentError(f"accelerate: a frame is a torch.Tensor, not {type(tensor).__name__}")
+            if tensor.device != self._device:
+                raise InvalidArgumentError(f"accelerate: a frame is on {tensor.device}, the example on {self._device}")
+            if not tensor.is_floating_point():
+                raise InvalidArgumentError(f"accelerate: a frame holds floats, not {tensor.dtype}")
+        if self._watch.has_changed():
+            self._convert(self._like_example(inputs))
+        feeds = [(0, index, to_dlpack(tensor.detach())) for index, tensor in enumerate(inputs)]
+        with self._in_order:
+            self._runner.run(feeds)
+        views = iter(self._views)
+        leaves = [self._output(next(views), leaf) if isinstance(leaf, torch.dtype) else leaf for leaf in self._leaves]
+        return pytree.tree_unflatten(leaves, self._structure)
+
+    def reset(self) -> None:
+        """Forgets the earlier frames."""
+        self._group.reset()
+
+    def statistics(self) -> Statistics:
+        return self._group.statistics(0)
+
+    def _output(self, view: Tensor, dtype: torch.dtype) -> Tensor:
+        return view.to(dtype, copy=True) if self._copies else view
+
+    def _like_example(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        for tensor, (shape, _) in zip(inputs, self._forms):
+            if tensor.shape != shape:
+                raise InvalidArgumentError(f"accelerate: a frame is {list(tensor.shape)}, the example {list(shape)}")
+        return [tensor.to(dtype) for tensor, (_, dtype) in zip(inputs, self._forms)]
+
+    def _convert(self, inputs: Sequence[Tensor]) -> None:
+        for name, layer in self.module.named_modules():
+            if layer.training:
+                raise InvalidArgumentError(
+                    f"accelerate: {f'the layer {name!r}' if name else 'the module'} is in training mode. A sparse "
+                    "model keeps results from earlier frames, so it has no gradients, dropout or batch statistics; "
+                    "call eval() first, and train the module itself"
+                )
+        names = [f"input{index}" for index in range(len(inputs))]
+        attributes = _tensor_attributes(self.module)
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, f"{type(self.module).__name__}.onnx")
+            structure, leaves, channels_last = export(self.module, inputs, names, path)
+            model = _TorchModel(channels_last, path, str(inputs[0].device), decoder="none", **self._options)
+        if unused := set(names) - {name for name, _ in model.inputs}:
+            raise InvalidArgumentError(f"accelerate: no output depends on {', '.join(sorted(unused))}")
+        queue = torch.cuda.current_stream(inputs[0].device) if inputs[0].is_cuda else None
+        self._group = StreamGroup(model, model._network, 1, self._delta, None if queue is None else queue.cuda_stream)
+        self._runner = self._group._runner
+        self._structure, self._leaves = structure, leaves
+        self._device = inputs[0].device
+        self._views = [torch.from_dlpack(self._runner.view_output(0, index)) for index in range(len(model.outputs))]
+        self._in_order = nullcontext() if queue is None else _InStreamOrder(queue)
+        # One that each call replaces is a result, not a weight.
+        self._watch = _Watch(self.module, [(table, name) for table, name, old in attributes if table.get(name) is old])
+
+
+class _TorchModel(Model):
+    """Its outputs are as the module's, so that handing them over is a plain copy."""
+
+    def __init__(self, channels_last: bool, *arguments: Any, **options: Any) -> None:
+        self._channels_last = channels_last
+        super().__init__(*arguments, **options)
+
+    def _make_network(
+        self, device: _native.Device, model: _native.Model, precision: str, exact: bool
+    ) -> _native.Network:
+        return _native.make_network(device, model, precision, exact, True, self._channels_last)
+
+
+class _InStreamOrder:
+    """Puts the work on a runner's queue in order with PyTorch's current stream, without waiting on the host."""
+
+    def __init__(self, queue: torch.cuda.Stream) -> None:
+        self._queue = self._caller = queue
+
+    def __enter__(self) -> None:
+        if torch.cuda.is_current_stream_capturing():
+            raise UnsupportedError("accelerate: a sparse model replays CUDA graphs of its own, and cannot be captured")
+        last, self._caller = self._caller, torch.cuda.current_stream(self._queue.device)
+        for stream in {last, self._caller} - {self._queue}:  # The last may still be reading the outputs.
+            self._queue.wait_stream(stream)
+
+    def __exit__(self, *_: object) -> None:
+        if self._caller != self._queue:
+            self._caller.wait_stream(self._queue)
+
+
+def _tensor_attributes(module: nn.Module) -> list[tuple[dict[str, Any], str, Tensor]]:
+    """The tensors that are neither parameters nor buffers, each after its table and its name."""
+    tables = [layer.__dict__ for layer in module.modules()]
+    return [(table, name, value) for table in tables for name, value in table.items() if isinstance(value, Tensor)]
+
+
+class _Watch:
+    """Notices when a module's weights, layers, hooks or modes are no longer those that were converted."""
+
+    def __init__(self, module: nn.Module, attributes: list[tuple[dict[str, Any], str]]) -> None:
+        self._layers = list(module.modules())
+        self._attributes = [table for table, _ in attributes], [name for _, name in attributes]
+        tables = [getattr(layer, name) for layer in self._layers for name in _TABLES]
+        self._empty_tables = [table for table in tables if not table]
+        self._entries = [table.values() for table in tables if table]
+        held = [*chain.from_iterable(self._entries), *(table[name] for table, name in attributes)]
+        self._tensors = {id(value): value for value in held if isinstance(value, Tensor)}
+        self._versioned = [tensor for tensor in self._tensors.values() if not tensor.is_inference()]
+        self._kept = held, [tensor.detach() for tensor in self._tensors.values()]  # So that no address is reused.
+        self._state = self._read()
+        self._was_stepped = False
+        # Fused optimisers, and those that write through `.data`, leave a tensor's version as it was.
+        watch = weakref.proxy(self)
+        hook = register_optimizer_step_post_hook(lambda optimizer, *_: watch._note_step(optimizer))
+        weakref.finalize(self, hook.remove)
+
+    def has_changed(self) -> bool:
+        return self._was_stepped or any(self._empty_tables) or self._read() != self._state
+
+    def _read(self) -> list[Any]:
+        """It runs on every frame, so its loops are those of C."""
+        return [
+            *map(id, chain.from_iterable(self._entries)),
+            *map(id, map(dict.get, *self._attributes)),
+            *map(Tensor.data_ptr, self._tensors.values()),
+            *map(_VERSION, self._versioned),
+            *map(_TRAINING, self._layers),
+        ]
+
+    def _note_step(self, optimizer: torch.optim.Optimizer) -> None:
+        stepped = (tensor for group in optimizer.param_groups for tensor in group["params"])
+        self._was_stepped |= any(id(tensor) in self._tensors and tensor.grad is not None for tensor in stepped)

@@ -1,0 +1,153 @@
+"""The blocks of DCNv3 and DCNv4, with the parameter names of their checkpoints."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from ..errors import InvalidArgumentError
+from .functional import deform_aggregate
+
+
+class _Aggregation(nn.Module):
+    def __init__(
+        self,
+        channels: int,
+        kernel_size: int,
+        stride: int,
+        pad: int,
+        dilation: int,
+        group: int,
+        offset_scale: float,
+        center_feature_scale: bool,
+        remove_center: bool,
+    ) -> None:
+        super().__init__()
+        if group < 1 or channels % group:
+            raise InvalidArgumentError(f"{group} groups do not divide {channels} channels")
+        if stride != 1 or 2 * pad != dilation * (kernel_size - 1):
+            raise InvalidArgumentError(
+                "the block predicts offsets for each input pixel, so it needs a stride of 1 and a padding of "
+                f"dilation * (kernel_size - 1) / 2, not {stride} and {pad}"
+            )
+        self.group = group
+        self.taps = group * (kernel_size**2 - int(remove_center))
+        self.options = (kernel_size, stride, pad, dilation, group, offset_scale, bool(remove_center))
+        self.center_feature_scale = center_feature_scale
+        if center_feature_scale:
+            self.center_feature_scale_proj_weight = nn.Parameter(torch.zeros(group, channels))
+            self.center_feature_scale_proj_bias = nn.Parameter(torch.zeros(group))
+
+    def _blend_with_centre(self, sampled: Tensor, values: Tensor, features: Tensor) -> Tensor:
+        if not self.center_feature_scale:
+            return sampled
+        logits = nn.functional.linear(
+            features, self.center_feature_scale_proj_weight, self.center_feature_scale_proj_bias
+        )
+        share = logits.sigmoid().unsqueeze(-1)
+        by_group = (*sampled.shape[:-1], self.group, sampled.shape[-1] // self.group)
+        return (sampled.reshape(by_group) * (1 - share) + values.reshape(by_group) * share).flatten(-2)
+
+
+class DCNv3(_Aggregation):
+    """InternImage's block, on [N, H, W, C].
+
+    Keys: `dw_conv.*`, `offset.*`, `mask.*`, `input_proj.*`, `output_proj.*`.
+    """
+
+    def __init__(
+        self,
+        channels: int = 64,
+        kernel_size: int = 3,
+        dw_kernel_size: int | None = None,
+        stride: int = 1,
+        pad: int = 1,
+        dilation: int = 1,
+        group: int = 4,
+        offset_scale: float = 1.0,
+        *,
+        center_feature_scale: bool = False,
+        remove_center: bool = False,
+    ) -> None:
+        super().__init__(
+            channels, kernel_size, stride, pad, dilation, group, offset_scale, center_feature_scale, remove_center
+        )
+        norm = nn.Sequential(_ToChannelsLast(), nn.LayerNorm(channels, eps=1e-6))
+        self.dw_conv = nn.Sequential(_depthwise(channels, dw_kernel_size or kernel_size), norm, nn.GELU())
+        self.offset = _zeroed(channels, 2 * self.taps)
+        self.mask = _zeroed(channels, self.taps)
+        self.input_proj = _projection(channels)
+        self.output_proj = _projection(channels)
+
+    def forward(self, input: Tensor) -> Tensor:
+        values = self.input_proj(input)
+        features = self.dw_conv(input.permute(0, 3, 1, 2))
+        by_group = (*features.shape[:3], self.group, self.taps // self.group)
+        mask = self.mask(features).reshape(by_group).softmax(-1).flatten(-2)
+        sampled = deform_aggregate(values, self.offset(features), mask, *self.options)
+        return self.output_proj(self._blend_with_centre(sampled, values, features))
+
+
+class DCNv4(_Aggregation):
+    """FlashInternImage's block, on [N, H, W, C], or on [N, H * W, C] with a `shape` that is square by default.
+
+    Keys: `offset_mask.*`, `value_proj.*`, `output_proj.*`, and with `dw_kernel_size`, `offset_mask_dw.*`.
+    """
+
+    def __init__(
+        self,
+        channels: int = 64,
+        kernel_size: int = 3,
+        stride: int = 1,
+        pad: int = 1,
+        dilation: int = 1,
+        group: int = 4,
+        offset_scale: float = 1.0,
+        dw_kernel_size: int | None = None,
+        center_feature_scale: bool = False,
+        remove_center: bool = False,
+        output_bias: bool = True,
+        without_pointwise: bool = False,
+    ) -> None:
+        super().__init__(
+            channels, kernel_size, stride, pad, dilation, group, offset_scale, center_feature_scale, remove_center
+        )
+        self.offset_mask_dw = None if dw_kernel_size is None else _depthwise(channels, dw_kernel_size)
+        self.offset_mask = _zeroed(channels, 8 * math.ceil(3 * self.taps / 8))
+        self.value_proj = nn.Identity() if without_pointwise else _projection(channels)
+        self.output_proj = nn.Identity() if without_pointwise else _projection(channels, output_bias)
+
+    def forward(self, input: Tensor, shape: tuple[int, int] | None = None) -> Tensor:
+        image = input
+        if input.dim() == 3:
+            height, width = shape or (int(input.shape[1] ** 0.5),) * 2
+            image = input.reshape(input.shape[0], height, width, input.shape[2])
+        values, features = self.value_proj(image), image
+        if self.offset_mask_dw is not None:
+            features = self.offset_mask_dw(image.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+        sampled = deform_aggregate(values, self.offset_mask(features), None, *self.options)
+        return self.output_proj(self._blend_with_centre(sampled, values, sampled)).reshape(input.shape)
+
+
+class _ToChannelsLast(nn.Module):
+    def forward(self, input: Tensor) -> Tensor:
+        return input.permute(0, 2, 3, 1)
+
+
+def _depthwise(channels: int, size: int) -> nn.Conv2d:
+    return nn.Conv2d(channels, channels, size, padding=(size - 1) // 2, groups=channels)
+
+
+def _zeroed(inputs: int, outputs: int) -> nn.Linear:
+    layer = nn.Linear(inputs, outputs)
+    for parameter in layer.parameters():
+        nn.init.zeros_(parameter)
+    return layer
+
+
+def _projection(channels: int, bias: bool = True) -> nn.Linear:
+    layer = nn.Linear(channels, channels, bias)
+    nn.init.xavier_uniform_(layer.weight)
+    if bias:
+        nn.init.zeros_(layer.bias)
+    return layer

@@ -1,0 +1,168 @@
+#include "arrays.hpp"
+
+#include <nanobind/stl/vector.h>
+
+#include <string>
+#include <unordered_map>
+#include <unordered_set>
+#include <utility>
+
+namespace convoy::python {
+namespace {
+
+/// DLPack's table of C functions, as of its version 1.3. It shows a tensor in a small part of the time that a capsule
+/// takes.
+struct ExchangeApi {
+    std::uint32_t major_version, minor_version;
+    const void* older_table;
+    void (*unused[3])();
+    int (*view)(void* object, nb::dlpack::dltensor* result);
+
+    static const ExchangeApi* in(nb::handle capsule) {
+        constexpr const char* name = "dlpack_exchange_api";
+        if (PyCapsule_IsValid(capsule.ptr(), name) == 0) {
+            return nullptr;
+        }
+        const auto* table = static_cast<const ExchangeApi*>(PyCapsule_GetPointer(capsule.ptr(), name));
+        return table->major_version == 1 && table->view != nullptr ? table : nullptr;
+    }
+};
+
+/// An op's plans, by its operands' shapes, strides, types and devices. The framework allocates what a run needs.
+class Plans {
+public:
+    Plans(const Op& op, bool exact, bool allow_tf32, nb::handle exchange_api)
+        : op_(op), options_{.mode = exact ? Mode::exact : Mode::fast, .allow_tf32 = allow_tf32},
+          api_(ExchangeApi::in(exchange_api)) {}
+
+    /// `scratch_maker(bytes)` gives a function that allocates so many.
+    void add(const nb::list& operands, Device& device, const std::vector<TensorDesc>& inputs,
+             const std::vector<TensorDesc>& outputs, std::vector<nb::object> new_outputs, nb::handle scratch_maker) {
+        std::string key;
+        for (const nb::handle operand : operands) {
+            address_of(operand, &key);
+        }
+        auto plan = device.plan(op_, {inputs.begin(), inputs.end()}, outputs, options_);
+        nb::object new_scratch = scratch_maker(plan->scratch_bytes() + scratch_alignment);
+        entries_[key] = std::make_shared<Entry>(
+            Entry{std::move(plan), inputs, outputs, std::move(new_outputs), std::move(new_scratch)});
+    }
+
+    /// The outputs, or None when no plan fits the operands. `captured` says that the stream is recording a graph.
+    nb::object run(const nb::list& operands, std::uintptr_t stream, bool captured) {
+        std::string key;
+        key.reserve(512);
+        std::vector<void*> addresses;
+        addresses.reserve(operands.size());
+        for (const nb::handle operand : operands) {
+            addresses.push_back(address_of(operand, &key));
+        }
+        const auto found = entries_.find(key);
+        if (found == entries_.end()) {
+            return nb::none();
+        }
+        const std::shared_ptr<Entry> entry = found->second; // Another thread may clear the table.
+        if (captured) {
+            keep_for_good(entry->plan);
+        } else if (entries_.size() > most_entries) {
+            entries_.clear();
+        }
+        Device& device = entry->plan->device();
+        const auto place = [&](Tensor& tensor, void* address, const TensorDesc& desc) {
+            if (!tensor || tensor.data() != address) {
+                tensor = Tensor(device.borrow(address, desc.span_bytes()), desc);
+            }
+        };
+
+        Arguments arguments = std::exchange(entry->last_arguments, {});
+        arguments.inputs.resize(entry->inputs.size());
+        arguments.outputs.resize(entry->outputs.size());
+        for (std::size_t index = 0; index < entry->inputs.size(); ++index) {
+            place(arguments.inputs[index], addresses.at(index), entry->inputs[index]);
+        }
+        nb::list outputs;
+        for (std::size_t index = 0; index < entry->outputs.size(); ++index) {
+            const nb::object output = entry->new_outputs.at(index)();
+            outputs.append(output);
+            place(arguments.outputs[index], address_of(output), entry->outputs[index]);
+        }
+        nb::object scratch;
+        if (const std::int64_t bytes = entry->plan->scratch_bytes()) {
+            std::size_t room = bytes + scratch_alignment;
+            scratch = entry->new_scratch();
+            void* start = address_of(scratch);
+            place(arguments.scratch, std::align(scratch_alignment, bytes, start, room), entry->scratch);
+        }
+        {
+            const nb::gil_scoped_release unlocked;
+            void* handle = reinterpret_cast<void*>(stream); // NOLINT(performance-no-int-to-ptr)
+            device.borrow_stream(handle)->enqueue(*entry->plan, arguments);
+        }
+        entry->last_arguments = std::move(arguments);
+        return outputs;
+    }
+
+private:
+    static constexpr std::size_t most_entries = 1024;
+
+    struct Entry {
+        std::shared_ptr<const Plan> plan;
+        std::vector<TensorDesc> inputs, outputs;
+        std::vector<nb::object> new_outputs;
+        nb::object new_scratch;
+        TensorDesc scratch = TensorDesc::contiguous(DType::uint8, {plan->scratch_bytes()});
+        /// They own nothing. Weights stay where they are, and a caching allocator repeats its addresses.
+        Arguments last_arguments;
+    };
+
+    /// A graph reads the plan's tables at every replay, and does not tell when it is gone.
+    static void keep_for_good(const std::shared_ptr<const Plan>& plan) {
+        static auto* const kept = new std::unordered_set<std::shared_ptr<const Plan>>;
+        kept->insert(plan);
+    }
+
+    /// Also adds the tensor's form to `key`.
+    void* address_of(nb::handle tensor, std::string* key = nullptr) const {
+        nb::dlpack::dltensor view;
+        Array array;
+        if (api_ == nullptr) {
+            array = nb::cast<Array>(tensor.attr("detach")(), false);
+            view = {const_cast<void*>(array.data()),
+                    {array.device_type(), array.device_id()},
+                    static_cast<std::int32_t>(array.ndim()),
+                    array.dtype(),
+                    const_cast<std::int64_t*>(array.shape_ptr()),
+                    const_cast<std::int64_t*>(array.stride_ptr())};
+        } else if (api_->view(tensor.ptr(), &view) != 0) {
+            throw nb::python_error();
+        }
+        if (key != nullptr) {
+            const auto append = [&](const auto* values, std::size_t count) {
+                key->append(reinterpret_cast<const char*>(values), count * sizeof(*values));
+            };
+            append(&view.device, 1);
+            append(&view.dtype, 1);
+            append(&view.ndim, 1);
+            append(view.shape, view.ndim);
+            append(view.strides, view.ndim);
+        }
+        return static_cast<std::byte*>(view.data) + view.byte_offset;
+    }
+
+    const Op& op_;
+    PlanOptions options_;
+    const ExchangeApi* api_;
+    std::unordered_map<std::string, std::shared_ptr<Entry>> entries_;
+};
+
+} // namespace
+
+void bind_plans(nb::module_& module) {
+    nb::class_<Plans>(module, "Plans")
+        .def(nb::init<const Op&, bool, bool, nb::handle>(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
+             nb::keep_alive<1, 2>())
+        .def("add", &Plans::add)
+        .def("run", &Plans::run);
+}
+
+} // namespace convoy::python

@@ -1,0 +1,220 @@
+#include "arrays.hpp"
+
+#include <convoy/core/error.hpp>
+#include <convoy/net/detection.hpp>
+#include <convoy/net/preprocess.hpp>
+#include <convoy/net/profile.hpp>
+#include <convoy/ops/functions.hpp>
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+
+namespace convoy::python {
+namespace {
+
+/// A stream, one of its inputs, and that input's values.
+using Feed = std::tuple<std::size_t, std::size_t, Array>;
+/// The class, the score, and the box's left, top, right and bottom.
+using Found = std::tuple<std::int64_t, float, float, float, float, float>;
+
+std::optional<void*> handle_of(std::optional<std::uintptr_t> queue) {
+    return queue ? std::optional(reinterpret_cast<void*>(*queue)) : std::nullopt; // NOLINT(performance-no-int-to-ptr)
+}
+
+/// A `Runner` that takes and gives arrays.
+class ArrayRunner {
+public:
+    ArrayRunner(const Network& network, std::size_t streams, const std::optional<ChangeRule>& rule,
+                const std::optional<Keep>& keep, std::optional<std::uintptr_t> queue)
+        : runner_(network, {.changes = rule, .streams = streams, .keep = keep, .native_stream = handle_of(queue)}),
+          slots_(streams) {
+        for (Slot& slot : slots_) {
+            slot.staging.resize(model().graph.inputs().size());
+        }
+    }
+
+    Runner& runner() { return runner_; }
+
+    /// Starts a frame, given each stream's inputs in order. A bad feed leaves every stream as it was.
+    void run(const std::vector<Feed>& feeds) {
+        for (const auto& [stream, input, array] : feeds) {
+            check(stream, input, array);
+        }
+        const bool at_once = slots_.size() == 1 && std::ranges::none_of(feeds, [](const Feed& feed) {
+                                 return std::get<Array>(feed).itemsize() == 1;
+                             });
+        std::vector<Tensor> frames;
+        for (const auto& [stream, input, array] : feeds) {
+            if (array.itemsize() == 1) {
+                preprocess(stream, array);
+            } else if (at_once) {
+                frames.push_back(on_device(stream, input, array));
+            } else {
+                runner_.stream(stream).write(on_device(stream, input, array), input);
+            }
+        }
+        if (at_once) {
+            runner_.run(frames);
+        } else {
+            runner_.run();
+        }
+    }
+
+    Tensor output(std::size_t stream, std::size_t index) { return runner_.stream(stream).output_tensors().at(index); }
+
+    /// In new memory on the device.
+    Tensor copy_output(std::size_t stream, std::size_t index) {
+        const Tensor source = output(stream, index);
+        Tensor copy = source.device().empty(source.desc());
+        runner_.queue().enqueue(prepare(Copy(), {source}, {copy}));
+        runner_.queue().synchronize();
+        return copy;
+    }
+
+    void read_output(std::size_t stream, std::size_t index,
+                     const nb::ndarray<float, nb::c_contig, nb::device::cpu>& target) {
+        const Tensor source = output(stream, index);
+        require(std::cmp_equal(target.nbytes(), source.desc().span_bytes()), "the array does not fit ", source.desc());
+        runner_.queue().read_span(source, target.data());
+    }
+
+    std::vector<std::vector<Found>> detect(const std::vector<std::int64_t>& streams, float threshold, float nms) {
+        if (!detector_ || detector_->first != std::pair(threshold, nms)) {
+            detector_.emplace(std::pair(threshold, nms),
+                              Detector(model(), runner_.output_tensors(), {.threshold = threshold, .nms = nms}));
+        }
+        std::vector<std::vector<Found>> lists;
+        for (const std::vector<Detection>& detections : detector_->second.detect(runner_.queue(), streams)) {
+            const Slot& slot = slots_.at(streams[lists.size()]);
+            std::vector<Found>& list = lists.emplace_back();
+            for (const Detection& found : detections) {
+                const Box box = slot.picture.width == 0
+                                    ? clipped(found.box, model().input)
+                                    : to_source(found.box, model().input, slot.picture.width, slot.picture.height);
+                list.emplace_back(found.class_index, found.score, box.left, box.top, box.right, box.bottom);
+            }
+        }
+        return lists;
+    }
+
+private:
+    struct Slot {
+        /// For each input, where the host's values land on another device.
+        std::vector<std::shared_ptr<Buffer>> staging;
+        std::optional<Preprocessor> preprocessor;
+        RgbView picture; ///< The last frame's size, or zeros when it was a tensor.
+    };
+
+    const Model& model() const { return runner_.network().model(); }
+
+    void check(std::size_t stream, std::size_t input, const Array& array) {
+        const Tensor target = runner_.stream(stream).input_tensor(input);
+        const TensorDesc desc = desc_of(array);
+        const std::string place = device_of(array);
+        const std::string& name = model().graph.inputs()[input].name;
+        require(place == "cpu" || place == target.device().name(), "the input '", name, "' is on ", place,
+                " but the model runs on ", target.device().name());
+        if (desc.dtype != DType::uint8) {
+            require(desc.shape == target.shape(), "the input '", name, "' is ", to_string(desc.shape),
+                    " but the model was made for ", to_string(target.shape()));
+            return;
+        }
+        require(input == 0 && model().input.width > 0, "the input '", name, "' takes floats, not a picture");
+        require(desc.rank() == 3 && desc.shape[2] == 3 && desc.elements() > 0 && desc.is_contiguous() && place == "cpu",
+                "a picture is a contiguous uint8 [height, width, 3] in the host's memory, not ", desc, " on ", place);
+    }
+
+    void preprocess(std::size_t stream, const Array& picture) {
+        Slot& slot = slots_[stream];
+        if (!slot.preprocessor) {
+            slot.preprocessor.emplace(model().input);
+        }
+        slot.picture = {static_cast<const std::uint8_t*>(picture.data()), picture.shape_ptr()[1],
+                        picture.shape_ptr()[0]};
+        slot.preprocessor->enqueue(runner_.queue(), slot.picture, runner_.stream(stream).input_tensor());
+        runner_.stream(stream).mark_written();
+    }
+
+    Tensor on_device(std::size_t stream, std::size_t input, const Array& array) {
+        if (input == 0) {
+            slots_[stream].picture = {};
+        }
+        Device& device = runner_.queue().device();
+        const TensorDesc desc = desc_of(array);
+        if (device_of(array) == device.name()) {
+            return {device.borrow(const_cast<void*>(array.data()), desc.span_bytes()), desc};
+        }
+        std::shared_ptr<Buffer>& staging = slots_[stream].staging[input];
+        if (!staging || staging->bytes() < desc.span_bytes()) {
+            staging = device.allocate(desc.span_bytes());
+        }
+        Tensor staged(staging, desc);
+        runner_.queue().write_span(staged, array.data());
+        return staged;
+    }
+
+    Runner runner_;
+    std::vector<Slot> slots_;
+    /// With the threshold and the overlap that it was made for.
+    std::optional<std::pair<std::pair<float, float>, Detector>> detector_;
+};
+
+void bind_rules(nb::module_& module) {
+    nb::class_<Keep>(module, "Keep"); // NOLINT(bugprone-unused-raii)
+    module.def("parse_keep", parse_keep);
+    module.def("default_keep", [](const Network& network) { return default_keep(network.model()); });
+
+    nb::class_<ChangeRule>(module, "ChangeRule")
+        .def(nb::init<>())
+        .def_rw("level", &ChangeRule::level)
+        .def_rw("radius", &ChangeRule::radius)
+        .def_rw("backs_off", &ChangeRule::backs_off)
+        .def_rw("refresh_period", &ChangeRule::refresh_period)
+        .def("set_layer_threshold", [](ChangeRule& rule, float threshold) {
+            rule.layer_threshold = threshold;
+            rule.layer_thresholds.clear();
+        });
+    module.def("cautious_rule", ChangeRule::cautious);
+    module.def("profile_rule", [](const nb::bytes& path, const Network& network) {
+        return load_profile({path.c_str(), path.size()}, network).rule;
+    });
+}
+
+} // namespace
+
+void bind_runner(nb::module_& module) {
+    bind_rules(module);
+    nb::class_<ArrayRunner>(module, "Runner")
+        .def(nb::init<const Network&, std::size_t, const std::optional<ChangeRule>&, const std::optional<Keep>&,
+                      std::optional<std::uintptr_t>>(),
+             nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg().none())
+        .def_prop_ro(
+            "queue",
+            [](ArrayRunner& self) { return reinterpret_cast<std::uintptr_t>(self.runner().queue().native_handle()); })
+        .def("run", &ArrayRunner::run, WithoutGil())
+        .def(
+            "wait", [](ArrayRunner& self) { self.runner().queue().synchronize(); }, WithoutGil())
+        .def("view_output", [](ArrayRunner& self, std::size_t stream,
+                               std::size_t index) { return array_of(self.output(stream, index)); })
+        .def("copy_output", [](ArrayRunner& self, std::size_t stream,
+                               std::size_t index) { return array_of(self.copy_output(stream, index)); })
+        .def("read_output", &ArrayRunner::read_output, WithoutGil())
+        .def("detect", &ArrayRunner::detect, WithoutGil())
+        .def("reset", [](ArrayRunner& self, std::size_t stream) { self.runner().stream(stream).reset(); })
+        .def(
+            "statistics",
+            [](ArrayRunner& self, std::size_t stream) {
+                const Statistics found = self.runner().stream(stream).statistics();
+                return std::tuple(found.frames, found.dense_frames, found.work_share,
+                                  found.audits ? found.audits->agreement.value() : std::nullopt);
+            },
+            WithoutGil());
+}
+
+} // namespace convoy::python
