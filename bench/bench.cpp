@@ -24,12 +24,12 @@ double microseconds_for_each(Stream& stream, const Recordings& frames, int round
     return elapsed.count() / static_cast<double>(rounds * frames.size());
 }
 
-/// A case on the device, with the result that exact mode gives.
+/// A case on the device, with the result that the device's reference gives.
 struct Layer {
     Layer(Stream& stream, const Case& timed, const Variant& variant)
         : source(timed), inputs(resident_inputs(stream, timed, variant)),
           outputs(poisoned_outputs(stream, timed, variant)), expected(poisoned_outputs(stream, timed, variant)) {
-        stream.enqueue(prepare(*timed.op, inputs, expected, std::nullopt, {Mode::exact}));
+        stream.enqueue(cases::prepare_reference(*timed.op, inputs, expected));
         stream.synchronize();
         const std::vector<TensorDesc> descs = descs_of(variant.place_inputs(timed));
         flops = static_cast<double>(timed.op->flops(descs));

@@ -9,27 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
+from darknet_cfg import Section, read_sections
 from onnx import TensorProto, helper, numpy_helper
-
-Section = dict[str, str]
 
 
 class Value(NamedTuple):
     name: str
     channels: int
-
-
-def read_sections(cfg: Path) -> list[Section]:
-    """Each section's keys, with its type under "type"."""
-    sections: list[Section] = []
-    for raw in cfg.read_text(encoding="utf-8-sig").splitlines():
-        line = "".join(raw.split("#")[0].split(";")[0].split())
-        if line.startswith("["):
-            sections.append({"type": line.strip("[]")})
-        elif line:
-            key, _, value = line.partition("=")
-            sections[-1].setdefault(key, value)
-    return sections
 
 
 class Builder:

@@ -80,7 +80,8 @@ public:
             row.bytes += static_cast<double>(height * width * (channels[layer - 1] + channels[layer]) *
                                              size_of(dtype_of(precision_)));
         }
-        run_once(convolutions(published_, frames_[1], {Mode::exact}, ""));
+        run_once(cases::has_exact_mode(bench_.device()) ? convolutions(published_, frames_[1], {Mode::exact}, "")
+                                                        : convolutions(published_, frames_[1], {}, "general"));
         row.fault = difference();
         bench_.report(row);
         for (std::size_t layer = 0; bench_.settings().layers && layer < calls.size(); ++layer) {

@@ -5,12 +5,15 @@ Figures are median microseconds of CUDA graph replays, with cuDNN's autotuner on
 """
 
 import argparse
+import os
 import statistics
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import pairwise
+from pathlib import Path
 from typing import NamedTuple
 
+import darknet_cfg
 import involution_peers
 import torch
 from torch.nn import functional
@@ -77,6 +80,25 @@ def hardnet_layers(batch: int) -> Iterator[Layer]:
         for channels, filters in links:
             yield Layer(channels, filters, (size, size), 3, batch)
         yield Layer((w1,) * 8 + (w16,) if w16 else (w1,) * 4 + (w8,), transition, (size, size), 1, batch)
+
+
+def yolov4_layers(batch: int) -> Iterator[Layer]:
+    """Its 110 convolutions at 608x608, as (channels, filters, size, kernel, stride)."""
+    rows = [(3, 32, 608, 3, 1)]
+    for width, size, blocks in ((64, 304, 1), (128, 152, 2), (256, 76, 8), (512, 38, 8), (1024, 19, 4)):
+        half = width // 2
+        branch = width if blocks == 1 else half
+        rows += [(half, width, 2 * size, 3, 2), *[(width, branch, size, 1, 1)] * 2]
+        rows += [(branch, half, size, 1, 1), (half, branch, size, 3, 1)] * blocks
+        rows += [(branch, branch, size, 1, 1), (2 * branch, width, size, 1, 1)]
+    # The neck and the heads: the layers that halve a map's width, and those that double it.
+    for width, size, halving, doubling in ((1024, 19, 6, 5), (512, 38, 7, 5), (256, 76, 4, 3)):
+        rows += [(width, width // 2, size, 1, 1)] * halving + [(width // 2, width, size, 3, 1)] * doubling
+        rows += [(width, 255, size, 1, 1)]
+    rows += [(2048, 512, 19, 1, 1), (512, 256, 19, 1, 1), (256, 128, 38, 1, 1)]
+    rows += [(128, 256, 76, 3, 2), (256, 512, 38, 3, 2)]
+    for channels, filters, size, kernel, stride in rows:
+        yield Layer((channels,), filters, (size, size), kernel, batch, stride)
 
 
 def microseconds(steps: list[Callable[[], object]], copies: int = 1) -> float:
@@ -178,6 +200,12 @@ def typical_layers(precision: str) -> None:
         report(f"layer/{precision}/{name}", time, "the convolution alone")
 
 
+def yolov4(precision: str) -> None:
+    for batch in (1, 16):
+        steps = [bare_convolution(layer, DTYPES[precision]) for layer in yolov4_layers(batch)]
+        report(f"yolov4/{precision}/b{batch}", microseconds(steps), "cuDNN, the convolutions alone")
+
+
 def gradients_step(forward: Callable[..., torch.Tensor], operands: list[torch.Tensor]) -> Callable[[], object]:
     """The forward pass and every gradient, for an output that has the first operand's shape."""
     gradient = torch.randn_like(operands[0])
@@ -217,6 +245,29 @@ def conv_backward(precision: str) -> None:
         report(f"conv-backward/{precision}/{name}/nhwc", microseconds([step], copies=4), "cuDNN on one input")
 
 
+def video(precision: str) -> None:
+    """The models that `convoy bench` plays on a 768x576 clip. The detector's layers are read from CONVOY_DATA."""
+    size = (576, 768)
+    models = {"dncnn/b8": [Layer((ins,), outs, size, batch=8) for ins, outs in pairwise((1, *[64] * 16, 1))]}
+    if data := os.environ.get("CONVOY_DATA"):
+        layers = darknet_cfg.convolutions(Path(data, "models/yolo-fastest-1.1-xl.cfg"), darknet_cfg.Map(3, *size))
+        models["yolo-fastest-xl/b16"] = [
+            Layer(
+                (image.channels,),
+                int(section["filters"]),
+                (image.height, image.width),
+                int(section["size"]),
+                batch=16,
+                stride=int(section.get("stride", 1)),
+                groups=int(section.get("groups", 1)),
+            )
+            for section, image in layers
+        ]
+    for name, model in models.items():
+        steps = [bare_convolution(layer, DTYPES[precision]) for layer in model]
+        report(f"video/{precision}/{name}", microseconds(steps), "cuDNN, the convolutions alone")
+
+
 def rednet(precision: str) -> None:
     dtype = DTYPES[precision]
     compiled = torch.compile(involution_peers.by_shifts, dynamic=False)
@@ -231,9 +282,11 @@ SECTIONS = {
     "four-conv": four_conv,
     "hardnet": hardnet,
     "layer": typical_layers,
+    "yolov4": yolov4,
     "deform": deform,
     "conv-backward": conv_backward,
     "rednet": rednet,
+    "video": video,
 }
 
 

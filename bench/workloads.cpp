@@ -9,9 +9,11 @@ void four_conv(const Bench& bench);
 void hardnet(const Bench& bench);
 void rednet(const Bench& bench);
 void typical_layers(const Bench& bench);
+void yolov4(const Bench& bench);
 void deformable_convolution(const Bench& bench);
 void deformable_aggregation(const Bench& bench);
 void convolution_gradients(const Bench& bench);
+void sparse_layers(const Bench& bench);
 
 namespace {
 
@@ -42,9 +44,11 @@ void run_workloads(const Bench& bench) {
              hardnet,
              rednet,
              typical_layers,
+             yolov4,
              deformable_convolution,
              deformable_aggregation,
              convolution_gradients,
+             sparse_layers,
              case_table,
          }) {
         workload(bench);
