@@ -89,10 +89,11 @@ for step in "${steps[@]}"; do
     tests)
         run_op_tests ops tests "$bin/convoy-test-ops"
         for program in "$bin"/convoy-test-*; do
-            [[ $program == */convoy-test-ops || ! -x $program ]] || run "${program##*/convoy-test-}" tests "$program"
+            name=${program##*/convoy-test-}
+            [[ $name == ops || $name == allocation || ! -x $program ]] || run "$name" tests "$program"
         done
         ;;
-    large) run_op_tests large tests "$bin/convoy-test-ops" --test-suite=large --no-skip ;;
+    large) run_op_tests large tests "$bin/convoy-test-ops" --test-suite=large,drawn --no-skip ;;
     memcheck | racecheck | initcheck)
         run_op_tests "$step" sanitizer compute-sanitizer --tool "$step" --error-exitcode 1 --print-limit 5 \
             --show-backtrace device "$bin/convoy-test-ops" --test-suite=quick --no-skip

@@ -9,7 +9,7 @@ code=() sources=() python=() typed=() scripts=()
 while IFS= read -r -d '' file; do
     [[ -f $file ]] || continue
     case $file in
-    *.cpp) code+=("$file") sources+=("$file") ;;
+    *.cpp | *.c) code+=("$file") sources+=("$file") ;;
     *.hpp | *.h | *.cu | *.cuh | *.inl) code+=("$file") ;;
     tests/*.py) python+=("$file") ;;
     *.py) python+=("$file") typed+=("$file") ;;

@@ -44,7 +44,8 @@ install_packages() {
 
 install_build_packages() {
     install_packages g++ cmake ninja-build ccache ca-certificates ffmpeg python3 libhwy-dev libdnnl-dev libeigen3-dev \
-        doctest-dev libcli11-dev nlohmann-json3-dev libstb-dev libprotozero-dev
+        doctest-dev libcli11-dev nlohmann-json3-dev libstb-dev libprotozero-dev libdlpack-dev pkg-config dpkg-dev file \
+        libvulkan-dev glslang-tools
 }
 
 # make_venv NAME REQUIREMENTS sets $venv to a Python environment in the user's cache that has those packages.
@@ -68,6 +69,17 @@ configure() {
         options=("-DCONVOY_CUDA_ARCHITECTURES=${card/#90/90a}")
     fi
     cmake --preset "$preset" "${options[@]}" "$@"
+}
+
+# The same with the Python package, unless the options turn it off.
+configure_with_python() {
+    if [[ $* == *-DCONVOY_PYTHON=OFF* ]]; then
+        configure "$@"
+        return
+    fi
+    install_packages python3-dev
+    make_venv python-venv tests/python/requirements.txt
+    configure -DCONVOY_PYTHON=ON "-DPython_EXECUTABLE=$venv/bin/python" "$@"
 }
 
 # Builds the given targets, or all.

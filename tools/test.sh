@@ -5,6 +5,7 @@ set -euo pipefail
 source "$(dirname "$0")/setup.sh"
 
 install_build_packages
-configure "$@"
+install_packages mesa-vulkan-drivers vulkan-validationlayers
+configure_with_python "$@"
 build all
 ctest --preset "$preset" --no-tests=error

@@ -4,6 +4,10 @@
 #include <convoy/backends/backends.hpp>
 #include <convoy/core/error.hpp>
 
+#ifdef __SSE__
+#include <xmmintrin.h>
+#endif
+
 #include <algorithm>
 #include <cstdlib>
 #include <fstream>
@@ -19,10 +23,25 @@ std::string data_folder() {
     return folder != nullptr ? folder : "";
 }
 
+/// Most GPUs flush subnormal numbers under Vulkan. Lavapipe does too if its threads inherit that from their maker.
+std::shared_ptr<Device> open_test_device() {
+#ifdef __SSE__
+    if (const char* name = std::getenv("CONVOY_BACKEND"); name != nullptr && std::string(name).starts_with("vulkan")) {
+        constexpr unsigned flush_inputs_and_results = 0x8040;
+        const unsigned usual = _mm_getcsr();
+        _mm_setcsr(usual | flush_inputs_and_results);
+        std::shared_ptr<Device> device = open_device();
+        _mm_setcsr(usual);
+        return device;
+    }
+#endif
+    return open_device();
+}
+
 } // namespace
 
 const std::shared_ptr<Device>& test_device() {
-    static const std::shared_ptr<Device> device = open_device();
+    static const std::shared_ptr<Device> device = open_test_device();
     return device;
 }
 

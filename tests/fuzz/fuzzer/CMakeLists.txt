@@ -1,0 +1,44 @@
+# The parsers under libFuzzer and two sanitizers, without any backend. It needs Clang.
+cmake_minimum_required(VERSION 3.22)
+project(ConvoyFuzzer LANGUAGES CXX)
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+
+get_filename_component(root ../../.. ABSOLUTE)
+include(${root}/cmake/ConvoyDependencies.cmake)
+convoy_dependency(nlohmann_json)
+convoy_dependency(protozero)
+link_libraries(nlohmann_json::nlohmann_json protozero::protozero)
+foreach(folder core/include ops/include net/include net/src tools tests)
+  include_directories(${root}/${folder})
+endforeach()
+add_compile_definitions(FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION _GLIBCXX_ASSERTIONS)
+add_compile_options(-gline-tables-only -ffp-contract=off)
+
+function(fuzzer_sources target)
+  list(TRANSFORM ARGN PREPEND ${root}/)
+  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
+  target_sources(${target} PRIVATE ${sources})
+  target_precompile_headers(${target} PRIVATE <algorithm> <cmath> <functional> <map> <memory> <optional> <ostream>
+                                              <span> <unordered_set> <variant> <vector>)
+endfunction()
+
+# What a file's bytes reach.
+set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
+add_executable(convoy-fuzz)
+fuzzer_sources(convoy-fuzz
+  core/src/dtype.cpp core/src/*tensor*.cpp ops/src/*.cpp
+  net/src/darknet/*.cpp net/src/onnx/*.cpp net/src/box_lists.cpp net/src/file.cpp net/src/graph.cpp net/src/model.cpp
+  net/src/npy.cpp net/src/program.cpp net/src/tuning/agreement.cpp net/src/tuning/json_fields.cpp
+  net/src/tuning/profile.cpp tools/media/io.cpp tools/media/picture.cpp tools/media/y4m.cpp tests/fuzz/targets.cpp)
+target_compile_options(convoy-fuzz PRIVATE -O1 ${sanitizers})
+target_link_options(convoy-fuzz PRIVATE ${sanitizers})
+
+# The rest, which compiles far quicker as it is: the mutator, and the network that a profile is read for.
+add_library(support STATIC)
+fuzzer_sources(support
+  tests/fuzz/fuzzer/*.cpp core/src/changes.cpp core/src/device.cpp core/src/error.cpp core/src/host_allocators.cpp
+  core/src/plan.cpp core/src/stream.cpp net/src/batching.cpp net/src/concatenations.cpp net/src/fuse.cpp
+  net/src/layout.cpp net/src/network.cpp net/src/pool_*.cpp net/src/replace_file.cpp net/src/schedule.cpp
+  net/src/separable_blocks.cpp net/src/tuning/fingerprint.cpp)
+target_link_libraries(convoy-fuzz PRIVATE support)
