@@ -49,9 +49,9 @@ struct Errors {
     }
 };
 
-void run(const std::string& model, const std::string& clip, const LoadOptions& size, std::size_t frames) {
-    Runner runner(Network(open_device(), load_model(model, size), {Precision::f16}),
-                  ChangeRule::typical().without_back_off());
+void run(const std::string& model, const std::string& clip, const LoadOptions& size, std::size_t frames,
+         const ChangeRule& rule) {
+    Runner runner(Network(open_device(), load_model(model, size), {Precision::f16}), rule);
     Runner dense(runner.network());
     const std::vector<Call> feeds = load_clip(clip, runner);
     const std::size_t loops = (frames + feeds.size() - 1) / feeds.size();
@@ -78,8 +78,12 @@ void run(const std::string& model, const std::string& clip, const LoadOptions& s
 } // namespace
 
 int main(int argc, char** argv) try {
-    require(argc == 6, "the arguments are MODEL CLIP WIDTH HEIGHT FRAMES");
-    run(argv[1], argv[2], {.width = std::stoll(argv[3]), .height = std::stoll(argv[4])}, std::stoul(argv[5]));
+    require(argc == 6 || argc == 7, "the arguments are MODEL CLIP WIDTH HEIGHT FRAMES [REFRESH_PERIOD]");
+    ChangeRule rule = ChangeRule::typical().without_back_off();
+    if (argc == 7) {
+        rule.refresh_period = std::stoll(argv[6]);
+    }
+    run(argv[1], argv[2], {.width = std::stoll(argv[3]), .height = std::stoll(argv[4])}, std::stoul(argv[5]), rule);
     return 0;
 } catch (const std::exception& error) {
     std::fprintf(stderr, "convoy-bench-drift: %s\n", error.what());
