@@ -3,7 +3,7 @@
 
 #include <convoy/net/detection.hpp>
 #include <convoy/net/preprocess.hpp>
-#include <convoy/net/profile.hpp>
+#include <convoy/net/rule_choice.hpp>
 
 using namespace convoy;
 using namespace convoy::capi;
@@ -34,21 +34,21 @@ namespace {
 
 RunnerOptions runner_options(const convoy_runner_options& given, const Network& network) {
     require(given.streams >= 0, "a runner cannot have ", given.streams, " streams");
-    require(given.delta >= CONVOY_DELTA_OFF && given.delta <= CONVOY_DELTA_AUTO, "there is no delta ", given.delta);
-    RunnerOptions options{.streams = std::max<std::size_t>(given.streams, 1), .native_stream = given.native_stream};
+    using enum RuleChoice::Base;
+    RuleChoice choice;
     if (given.profile != nullptr) {
         require(given.delta == CONVOY_DELTA_OFF, "give `delta` or `profile`, not both");
-        options.changes = load_profile(given.profile, network).rule;
-    } else if (given.delta == CONVOY_DELTA_LOSSLESS) {
-        options.changes = ChangeRule::lossless();
-    } else if (given.delta == CONVOY_DELTA_AUTO) {
-        options.keep = default_keep(network.model());
+        choice = {.base = profile, .profile = given.profile};
+    } else {
+        choice.base = chosen(given.delta, {off, lossless, automatic}, "delta");
     }
     if (given.keep != nullptr) {
-        require(given.profile != nullptr || given.delta == CONVOY_DELTA_AUTO,
-                "`keep` needs CONVOY_DELTA_AUTO or a profile");
-        options.keep = parse_keep(given.keep);
+        require(choice.base == profile || choice.base == automatic, "`keep` needs CONVOY_DELTA_AUTO or a profile");
+        choice.keep = parse_keep(given.keep);
     }
+    RunnerOptions options = choice.runner_options(network);
+    options.streams = std::max<std::size_t>(given.streams, 1);
+    options.native_stream = given.native_stream;
     return options;
 }
 

@@ -116,21 +116,24 @@ def make_network(
 class Keep: ...
 
 def parse_keep(words: str, /) -> Keep: ...
-def default_keep(network: Network, /) -> Keep: ...
 
-class ChangeRule:
-    level: float
-    radius: int
+class RuleBase(enum.Enum):
+    lossless = 1
+    auto = 2
+
+class RuleChoice:
+    base: RuleBase
+    keep: Keep | None
+    level: float | None
+    radius: int | None
+    layer_threshold: float | None
+    refresh_period: int | None
     backs_off: bool
-    refresh_period: int
-    def set_layer_threshold(self, threshold: float, /) -> None: ...
-
-def cautious_rule(network: Network, keep: Keep, /) -> ChangeRule: ...
-def profile_rule(path: bytes, network: Network, /) -> ChangeRule: ...
+    def use_profile(self, path: bytes, /) -> None: ...
 
 class Runner:
     def __init__(
-        self, network: Network, streams: int, rule: ChangeRule | None, keep: Keep | None, queue: int | None, /
+        self, network: Network, streams: int, rule: RuleChoice, queue: int | None, /
     ) -> None: ...
     @property
     def queue(self) -> int: ...

@@ -31,33 +31,27 @@ Delta = Rule | str | os.PathLike[str] | None
 """A rule, the base of one, or "off" or None to compute every frame in full."""
 
 
-def resolve(delta: Delta, network: _native.Network) -> tuple[_native.ChangeRule | None, _native.Keep | None]:
+def choose(delta: Delta) -> _native.RuleChoice:
+    choice = _native.RuleChoice()
     if delta is None or delta == "off":
-        return None, None
+        return choice
     rule = delta if isinstance(delta, Rule) else Rule(delta)
-    keep = None if rule.keep is None else _native.parse_keep(str(rule.keep))
-    base = rule.base if rule.base is not None else "lossless" if keep is None else "auto"
+    if rule.keep is not None:
+        choice.keep = _native.parse_keep(str(rule.keep))
+    base = rule.base if rule.base is not None else "lossless" if rule.keep is None else "auto"
     if base == "lossless":
-        if keep is not None:
+        if rule.keep is not None:
             raise InvalidArgumentError("keep contradicts 'lossless', which has no thresholds to move")
-        changes = _native.ChangeRule()
+        choice.base = _native.RuleBase.lossless
     elif base == "auto":
-        keep = keep or _native.default_keep(network)
-        changes = _native.cautious_rule(network, keep)
+        choice.base = _native.RuleBase.auto
     elif _is_path(base):
-        changes = _native.profile_rule(encode_path(base), network)
+        choice.use_profile(encode_path(base))
     else:
         raise InvalidArgumentError(f"delta is 'off', 'lossless', 'auto', a profile's path or a Rule, not {base!r}")
-    if rule.level is not None:
-        changes.level = rule.level
-    if rule.radius is not None:
-        changes.radius = rule.radius
-    if rule.layer_threshold is not None:
-        changes.set_layer_threshold(rule.layer_threshold)
-    if rule.refresh_period is not None:
-        changes.refresh_period = rule.refresh_period
-    changes.backs_off = rule.back_off
-    return changes, keep
+    choice.level, choice.radius, choice.layer_threshold = rule.level, rule.radius, rule.layer_threshold
+    choice.refresh_period, choice.backs_off = rule.refresh_period, rule.back_off
+    return choice
 
 
 def _is_path(base: object) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 
 from . import _native
 from .errors import InvalidArgumentError
-from .rule import Delta, resolve
+from .rule import Delta, choose
 
 if TYPE_CHECKING:
     from .model import Model
@@ -47,7 +47,7 @@ class StreamGroup:
             raise InvalidArgumentError(f"a group has at least one stream, not {count}")
         self.model = model
         self._count = count
-        self._runner = _native.Runner(network, count, *resolve(delta, network), queue)
+        self._runner = _native.Runner(network, count, choose(delta), queue)
         self._lock = threading.Lock()
 
     def __len__(self) -> int:

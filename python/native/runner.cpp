@@ -3,7 +3,7 @@
 #include <convoy/core/error.hpp>
 #include <convoy/net/detection.hpp>
 #include <convoy/net/preprocess.hpp>
-#include <convoy/net/profile.hpp>
+#include <convoy/net/rule_choice.hpp>
 #include <convoy/ops/functions.hpp>
 
 #include <nanobind/stl/optional.h>
@@ -23,17 +23,22 @@ using Feed = std::tuple<std::size_t, std::size_t, Array>;
 /// The class, the score, and the box's left, top, right and bottom.
 using Found = std::tuple<std::int64_t, float, float, float, float, float>;
 
-std::optional<void*> handle_of(std::optional<std::uintptr_t> queue) {
-    return queue ? std::optional(reinterpret_cast<void*>(*queue)) : std::nullopt; // NOLINT(performance-no-int-to-ptr)
+RunnerOptions options_for(const Network& network, std::size_t streams, const RuleChoice& rule,
+                          std::optional<std::uintptr_t> queue) {
+    RunnerOptions options = rule.runner_options(network);
+    options.streams = streams;
+    if (queue) {
+        options.native_stream = reinterpret_cast<void*>(*queue); // NOLINT(performance-no-int-to-ptr)
+    }
+    return options;
 }
 
 /// A `Runner` that takes and gives arrays.
 class ArrayRunner {
 public:
-    ArrayRunner(const Network& network, std::size_t streams, const std::optional<ChangeRule>& rule,
-                const std::optional<Keep>& keep, std::optional<std::uintptr_t> queue)
-        : runner_(network, {.changes = rule, .streams = streams, .keep = keep, .native_stream = handle_of(queue)}),
-          slots_(streams) {
+    ArrayRunner(const Network& network, std::size_t streams, const RuleChoice& rule,
+                std::optional<std::uintptr_t> queue)
+        : runner_(network, options_for(network, streams, rule, queue)), slots_(streams) {
         for (Slot& slot : slots_) {
             slot.staging.resize(model().graph.inputs().size());
         }
@@ -168,22 +173,23 @@ private:
 void bind_rules(nb::module_& module) {
     nb::class_<Keep>(module, "Keep"); // NOLINT(bugprone-unused-raii)
     module.def("parse_keep", parse_keep);
-    module.def("default_keep", [](const Network& network) { return default_keep(network.model()); });
 
-    nb::class_<ChangeRule>(module, "ChangeRule")
+    nb::enum_<RuleChoice::Base>(module, "RuleBase")
+        .value("lossless", RuleChoice::Base::lossless)
+        .value("auto", RuleChoice::Base::automatic);
+    nb::class_<RuleChoice>(module, "RuleChoice")
         .def(nb::init<>())
-        .def_rw("level", &ChangeRule::level)
-        .def_rw("radius", &ChangeRule::radius)
-        .def_rw("backs_off", &ChangeRule::backs_off)
-        .def_rw("refresh_period", &ChangeRule::refresh_period)
-        .def("set_layer_threshold", [](ChangeRule& rule, float threshold) {
-            rule.layer_threshold = threshold;
-            rule.layer_thresholds.clear();
+        .def_rw("base", &RuleChoice::base)
+        .def_rw("keep", &RuleChoice::keep)
+        .def_rw("level", &RuleChoice::level)
+        .def_rw("radius", &RuleChoice::radius)
+        .def_rw("layer_threshold", &RuleChoice::layer_threshold)
+        .def_rw("refresh_period", &RuleChoice::refresh_period)
+        .def_rw("backs_off", &RuleChoice::backs_off)
+        .def("use_profile", [](RuleChoice& choice, const nb::bytes& path) {
+            choice.base = RuleChoice::Base::profile;
+            choice.profile = {path.c_str(), path.size()};
         });
-    module.def("cautious_rule", ChangeRule::cautious);
-    module.def("profile_rule", [](const nb::bytes& path, const Network& network) {
-        return load_profile({path.c_str(), path.size()}, network).rule;
-    });
 }
 
 } // namespace
@@ -191,9 +197,8 @@ void bind_rules(nb::module_& module) {
 void bind_runner(nb::module_& module) {
     bind_rules(module);
     nb::class_<ArrayRunner>(module, "Runner")
-        .def(nb::init<const Network&, std::size_t, const std::optional<ChangeRule>&, const std::optional<Keep>&,
-                      std::optional<std::uintptr_t>>(),
-             nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg().none())
+        .def(nb::init<const Network&, std::size_t, const RuleChoice&, std::optional<std::uintptr_t>>(), nb::arg(),
+             nb::arg(), nb::arg(), nb::arg().none())
         .def_prop_ro(
             "queue",
             [](ArrayRunner& self) { return reinterpret_cast<std::uintptr_t>(self.runner().queue().native_handle()); })

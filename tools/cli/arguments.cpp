@@ -76,19 +76,19 @@ struct Flags {
 };
 
 /// Decides what kind of rule the flags ask for. `word` is that of --delta, or empty.
-void settle_rule(const std::string& word, RuleFlags& rule) {
+void settle_rule(const std::string& word, RuleChoice& rule) {
     const bool by_hand = rule.level || rule.radius || rule.layer_threshold || rule.refresh_period;
     require(word != "off" || !by_hand,
             "--level, --radius, --layer-threshold and --refresh-period contradict --delta off");
     require(!rule.keep || (word != "off" && word != "lossless"), "--keep contradicts --delta ", word);
     if (word == "auto" || (word.empty() && rule.keep)) {
-        rule.delta = Delta::automatic;
+        rule.base = RuleChoice::Base::automatic;
     } else if (word == "lossless" || (word.empty() && by_hand)) {
-        rule.delta = Delta::by_hand;
+        rule.base = RuleChoice::Base::lossless;
     } else if (!word.empty() && word != "off") {
         require(word.find_first_of("./") != std::string::npos || access(word.c_str(), F_OK) == 0,
                 "--delta takes off, lossless, auto or a profile's file, not '", word, "'");
-        rule.delta = Delta::profile;
+        rule.base = RuleChoice::Base::profile;
         rule.profile = word;
     }
 }
@@ -197,7 +197,7 @@ void add_keep(const Flags& flags, Options& options, const char* help) {
 }
 
 CLI::Option* add_streams(const Flags& flags, Options& options, std::string& delta, const char* frames_help) {
-    RuleFlags& rule = options.rule;
+    RuleChoice& rule = options.rule;
     flags.number<std::int64_t>("--frames", "N", frames_help, options.frames, 1, most_frames);
     flags.text("--delta", "RULE", "Recompute only what changed: off (default), lossless, auto, or a profile from tune",
                delta);

@@ -2,7 +2,6 @@
 #include "cli/model.hpp"
 #include "cli/output_guard.hpp"
 #include "cli/pipeline.hpp"
-#include "cli/rule_options.hpp"
 #include "media/io.hpp"
 
 #include <convoy/backends/backends.hpp>
@@ -219,7 +218,7 @@ void bench_command(const Options& options) {
     std::vector<Input> inputs = open_inputs(options);
     const bool is_file = !inputs.empty() && !inputs[0].info().live;
     const Network network = load_network_for(device, options, inputs, MissingWeights::draw_at_random);
-    const RunnerOptions sparse_options = runner_options(options, network);
+    const RunnerOptions sparse_options = options.rule.runner_options(network);
     StreamRoom(network, sparse_options).require_for(streams);
     OutputGuard guard(options, network.model(), inputs);
     guard.claim("--stats", options.stats);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <convoy/net/detection.hpp>
-#include <convoy/net/runner.hpp>
+#include <convoy/net/rule_choice.hpp>
 
 #include <functional>
 #include <optional>
@@ -10,20 +10,6 @@
 
 /// Each command throws on a failure: `invalid_argument` for a wrong call.
 namespace convoy::cli {
-
-enum class Delta { off, by_hand, automatic, profile };
-
-/// The flags that together make the change rule. `runner_options` applies them to a network.
-struct RuleFlags {
-    Delta delta = Delta::off;
-    std::string profile;
-    std::optional<Keep> keep;
-    std::optional<float> level;
-    std::optional<std::int64_t> radius;
-    std::optional<float> layer_threshold;
-    std::optional<std::int64_t> refresh_period;
-    bool backs_off = true;
-};
 
 /// What the command line says. An empty path means that there is no such file.
 struct Options {
@@ -36,7 +22,7 @@ struct Options {
     std::vector<std::function<void(InputFormat&)>> preprocessing;
     NetworkOptions network;
     std::string backend;
-    RuleFlags rule;
+    RuleChoice rule;
     std::optional<std::int64_t> frames;
     std::optional<std::size_t> streams;
     bool quiet = false;

@@ -1,7 +1,6 @@
 #include "cli/console.hpp"
 #include "cli/model.hpp"
 #include "cli/reports.hpp"
-#include "cli/rule_options.hpp"
 
 #include <convoy/backends/backends.hpp>
 #include <convoy/core/error.hpp>
@@ -190,7 +189,7 @@ void compare_command(const Options& options) {
         tolerance = std::max(usual_tolerance(options.network.precision), usual_tolerance(reference_options.precision));
     }
     const Network reference_network(devices.front(), model, reference_options);
-    RunnerOptions keeping = runner_options(options, reference_network);
+    RunnerOptions keeping = options.rule.runner_options(reference_network);
     keeping.keep_layers = true;
     if (tolerance) {
         keeping.keep.reset(); // Rounding would lead the backends' audits to different rules.

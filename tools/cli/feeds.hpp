@@ -52,9 +52,6 @@ public:
     /// Takes back a frame's tensors, once the device is done with them.
     void recycle(std::vector<Tensor> tensors);
 
-    /// What the tensors of each frame are.
-    const std::vector<TensorDesc>& descs() const { return descs_; }
-
 private:
     struct Feed {
         bool live = false;

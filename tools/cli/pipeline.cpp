@@ -3,7 +3,6 @@
 #include "media/io.hpp"
 
 #include <convoy/core/error.hpp>
-#include <convoy/ops/elementwise.hpp>
 
 #include <algorithm>
 #include <numeric>
@@ -35,8 +34,9 @@ std::size_t streams_for(std::span<const Input> inputs, const Options& options, c
 }
 
 Pipeline::Pipeline(Runner& runner, std::span<Input> inputs, const Options& options, Needs needs)
-    : runner_(runner), options_(options), needs_(needs),
-      feeds_(runner.network(), inputs, {.keeps_inputs = needs.inputs, .latest = options.latest}) {
+    : runner_(runner), options_(options), needs_(needs), free_slots_(runner.stream_count()),
+      feeds_(runner.network(), inputs, {.keeps_inputs = needs.inputs, .latest = options.latest}),
+      readbacks_(runner.stream_count()) {
     if (!options.names.empty()) {
         names_ = read_class_names(options.names, runner.network().model().classes());
     }
@@ -51,17 +51,7 @@ Pipeline::Pipeline(Runner& runner, std::span<Input> inputs, const Options& optio
             outputs_.emplace_back(DType::float32, output.shape());
         }
     }
-    Device& device = runner.network().device();
-    for (std::size_t slot = 0; slot < runner.stream_count(); ++slot) {
-        free_slots_.push_back(runner.stream_count() - 1 - slot);
-        std::vector<Call>& copies = slots_.emplace_back().copies;
-        for (const TensorDesc& staged : feeds_.descs()) {
-            const Tensor target = runner.stream(slot).input_tensor(copies.size());
-            Call& copy =
-                copies.emplace_back(Call{device.plan(Copy(), {staged}, {target.desc()}), {.outputs = {target}}});
-            copy.arguments.scratch = device.empty(TensorDesc::contiguous(DType::uint8, {copy.plan->scratch_bytes()}));
-        }
-    }
+    std::iota(free_slots_.rbegin(), free_slots_.rend(), 0);
 }
 
 void Pipeline::run(Sink& sink, ProgressBar& progress) {
@@ -122,12 +112,8 @@ void Pipeline::admit() {
 
 void Pipeline::run_network(Frames& frames) {
     for (const auto& [input, staged] : frames) {
-        const std::size_t slot = running_.at(input);
         for (std::size_t index = 0; index < staged.tensors.size(); ++index) {
-            Call& copy = slots_[slot].copies[index];
-            copy.arguments.inputs = {staged.tensors[index]};
-            runner_.queue().enqueue(copy);
-            runner_.stream(slot).mark_written(index);
+            runner_.stream(running_.at(input)).write(staged.tensors[index], index);
         }
     }
     if (needs_.layer_times && turns_ % layer_timing_period == 1) {
@@ -149,7 +135,7 @@ std::string Pipeline::label(std::int64_t class_index) const {
 }
 
 const Pipeline::Readbacks& Pipeline::start_readbacks(std::size_t slot) {
-    Readbacks& readbacks = slots_[slot].readbacks[turns_ % slots_[slot].readbacks.size()];
+    Readbacks& readbacks = readbacks_[slot][turns_ % readbacks_[slot].size()];
     if (readbacks.size() < outputs_.size()) {
         for (const Tensor& output : runner_.stream(slot).output_tensors()) {
             readbacks.push_back(Readback::create(runner_.queue(), output));

@@ -51,14 +51,6 @@ private:
     using Frames = std::vector<std::pair<std::size_t, StagedFrame>>;
     using Readbacks = std::vector<std::unique_ptr<Readback>>;
 
-    /// What each of the runner's streams needs.
-    struct Slot {
-        /// From a staged frame, for each of the model's inputs.
-        std::vector<Call> copies;
-        /// For each turn that the writer may hold, and the next.
-        std::array<Readbacks, JobQueue::most_jobs + 1> readbacks;
-    };
-
     /// A frame that has run, on its way to the writer's thread.
     struct Parcel {
         std::size_t input = 0;
@@ -86,7 +78,8 @@ private:
     std::vector<std::size_t> free_slots_;
     std::optional<Detector> detector_;
     Feeds feeds_;
-    std::vector<Slot> slots_;
+    /// For each of the runner's streams: one for each turn that the writer may hold, and the next.
+    std::vector<std::array<Readbacks, JobQueue::most_jobs + 1>> readbacks_;
     std::vector<HostTensor> outputs_; ///< Of one frame.
     std::int64_t turns_ = 0;
     std::int64_t frames_ = 0;

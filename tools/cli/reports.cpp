@@ -150,4 +150,12 @@ std::string describe(const Network& network) {
                 network.device().name());
 }
 
+std::string describe(const Audits& audits) {
+    if (audits.agreement.frames == 0) {
+        return text("no audit was due (keeping ", to_string(audits.keep), ")");
+    }
+    return text(counted(audits.agreement.frames, "audit"), " found ", to_string(audits.agreement), " (keeping ",
+                to_string(audits.keep), ")");
+}
+
 } // namespace convoy::cli

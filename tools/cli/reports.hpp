@@ -67,5 +67,7 @@ void write_stats(const Options& options, const Runner& runner, const Measurement
 
 /// Such as "768x576, f16, exact, on cuda".
 std::string describe(const Network& network);
+/// Such as "9 audits found 38.6 dB (keeping 38 dB)".
+std::string describe(const Audits& audits);
 
 } // namespace convoy::cli

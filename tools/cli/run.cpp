@@ -2,7 +2,6 @@
 #include "cli/model.hpp"
 #include "cli/pipeline.hpp"
 #include "cli/renderer.hpp"
-#include "cli/rule_options.hpp"
 #include "media/io.hpp"
 
 #include <convoy/backends/backends.hpp>
@@ -129,7 +128,7 @@ void run_command(const Options& options) {
     std::vector<Input> inputs = open_inputs(
         options, options.inputs.size() > 1 ? BadInputs::fail_when_read : BadInputs::refuse, most_open_files(options));
     const Network network = load_network_for(device, options, inputs, MissingWeights::refuse);
-    RunnerOptions settings = runner_options(options, network);
+    RunnerOptions settings = options.rule.runner_options(network);
     settings.streams = streams_for(inputs, options, StreamRoom(network, settings));
     Outputs outputs(options, network.model(), inputs);
     Runner runner(network, settings);

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <convoy/net/runner.hpp>
+
+#include <optional>
+#include <string>
+
+namespace convoy {
+
+/// A change rule as a user asks for it, before there is a network: `--delta` and the flags beside it.
+struct RuleChoice {
+    enum class Base { off, lossless, automatic, profile };
+
+    /// With `off` every frame is computed in full, and the other fields are not read.
+    Base base = Base::off;
+    /// The file, for `Base::profile`.
+    std::string profile;
+    /// What audits hold. `automatic` has `default_keep` without it.
+    std::optional<Keep> keep;
+    /// Each one that is set replaces the base's. `layer_threshold` then holds for every layer.
+    std::optional<float> level;
+    std::optional<std::int64_t> radius;
+    std::optional<float> layer_threshold;
+    std::optional<std::int64_t> refresh_period;
+    bool backs_off = true;
+
+    /// Sets `changes` and `keep`. It reads the profile, if there is one.
+    RunnerOptions runner_options(const Network& network) const;
+};
+
+} // namespace convoy
