@@ -2,6 +2,7 @@
 
 #include <array>
 #include <bit>
+#include <thread>
 
 namespace convoy::vulkan {
 namespace {
@@ -61,17 +62,22 @@ Ticket Queue::finished() {
     return ticket;
 }
 
-void Queue::wait(Ticket ticket) {
+VkResult Queue::try_wait(Ticket ticket) const {
     VkSemaphore timeline = timeline_.get();
     const VkSemaphoreWaitInfo info{VK_STRUCTURE_TYPE_SEMAPHORE_WAIT_INFO, nullptr, 0, 1, &timeline, &ticket};
-    check_call(vk().WaitSemaphores(hardware_.device.get(), &info, UINT64_MAX), "finish a stream's work");
+    return vk().WaitSemaphores(hardware_.device.get(), &info, UINT64_MAX);
 }
 
+void Queue::wait(Ticket ticket) { check_call(try_wait(ticket), "finish a stream's work"); }
+
 void Queue::drain() noexcept {
-    try {
-        wait(last_);
-    } catch (const std::exception&) {
-        // A lost device uses nothing any more, and the next call reports it.
+    // A wait that runs out of memory leaves the work running. A lost device uses nothing any more.
+    VkResult result = VK_SUCCESS;
+    while ((result = try_wait(last_)) == VK_ERROR_OUT_OF_HOST_MEMORY || result == VK_ERROR_OUT_OF_DEVICE_MEMORY) {
+        std::this_thread::yield();
+    }
+    if (result == VK_ERROR_DEVICE_LOST) {
+        lost_ = true;
     }
 }
 

@@ -63,6 +63,7 @@ private:
     std::shared_ptr<Staging> take_staging(std::int64_t bytes);
 
     Ticket finished();
+    VkResult try_wait(Ticket ticket) const;
     void check_call(VkResult result, const char* action);
 
     const Hardware& hardware_;

@@ -189,6 +189,21 @@ TEST_CASE("running out of memory is an error that leaves the device usable") {
     CHECK(adds_one(device, {7}));
 }
 
+TEST_CASE("a recording is not freed until a wait for its work has succeeded") {
+    const Tensor input = test_device()->upload(counting({3})), output = test_device()->empty(input.desc());
+    const auto stream = test_device()->create_stream();
+    auto recording = test_device()->record({adding_one(input, output)});
+    stream->replay(*recording);
+    static const PFN_vkWaitSemaphores real = vk().WaitSemaphores;
+    static int waits = 0;
+    const Replaced wait(vk().WaitSemaphores, [](VkDevice device, const VkSemaphoreWaitInfo* info, std::uint64_t limit) {
+        return ++waits <= 2 ? VK_ERROR_OUT_OF_HOST_MEMORY : real(device, info, limit);
+    });
+    recording.reset();
+    CHECK(waits >= 3);
+    CHECK(same(stream->read(output), counting({3}, 1)));
+}
+
 // In a run of its own, since the device stays lost.
 TEST_CASE("a lost device fails every later call, and what it held can be released" * doctest::test_suite("lost") *
           doctest::skip()) {
