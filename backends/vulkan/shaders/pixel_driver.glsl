@@ -1,7 +1,7 @@
 // Runs `vec4 formula(Pixel, int channel, int count)` for the parameter `target`. A thread takes a quad of channels, and
 // the parameter `lanes` says how many threads share a pixel. They publish together.
 
-shared bool publishes[threads];
+shared uint publishes[threads];
 
 void main() {
     const int group_pixels = threads / lanes, total = pixel_count(target);
@@ -16,13 +16,13 @@ void main() {
             bits = encoded(target.image.data.type, formula(pixel, channel, count));
         }
         if (exists(target.thresholds)) {
-            publishes[THREAD] = false;
+            publishes[THREAD] = 0;
             barrier();
             if (stores && must_publish(target, pixel, channel, count, bits)) {
-                publishes[slot] = true;
+                raise_flag(publishes[slot]);
             }
             barrier();
-            stores = stores && publishes[slot];
+            stores = stores && publishes[slot] != 0;
             barrier();
             if (stores && lane == 0) {
                 mark(target, pixel);

@@ -7,6 +7,7 @@
 #extension GL_EXT_scalar_block_layout : require
 #extension GL_EXT_shader_16bit_storage : require
 #extension GL_EXT_spirv_intrinsics : require
+#extension GL_KHR_memory_scope_semantics : require
 
 // SignedZeroInfNanPreserve for 32 bits. Without it a driver may assume that every value is finite.
 spirv_execution_mode(capabilities = [4466], 4461, 32);

@@ -9,7 +9,6 @@
 #ifdef MATRICES
 #pragma use_vulkan_memory_model
 #extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
-#extension GL_KHR_memory_scope_semantics : require
 #extension GL_KHR_shader_subgroup_basic : require
 #if MATRICES == KHR
 #extension GL_KHR_cooperative_matrix : require
@@ -53,7 +52,7 @@ const int step_weights = 4 * step_quads * tile_quads;
 const int weight_gathers = (step_weights + threads - 1) / threads;
 
 shared ivec4 places[tile_pixels];
-shared bool publishes[tile_pixels];
+shared uint publishes[tile_pixels];
 
 // The next term is read a step early, so that the loads of the inputs need not wait for it.
 Term term, next_term;
@@ -140,12 +139,12 @@ void publish(int first, int end) {
             encoded(image_type, finished(uintBitsToFloat(results[index]) + added, epilogue, pixel, channel, count));
         results[index] = bits;
         if (compares && must_publish(target, pixel, channel, count, bits)) {
-            publishes[slot] = true;
+            raise_flag(publishes[slot]);
         }
     }
     barrier();
     [[dont_unroll]] for (int slot = own_first; slot < end; slot += threads / tile_quads) {
-        if (!compares || publishes[slot]) {
+        if (!compares || publishes[slot] != 0) {
             store_quad(target.image, pixel_in(slot), channel, count, results[(slot - first) * tile_quads + quad]);
             if (compares && quad == 0) {
                 mark(target, pixel_in(slot));
@@ -160,7 +159,7 @@ void main() {
         for (int slot = THREAD; slot < tile_pixels; slot += threads) {
             const Pixel pixel = listed_pixel(target, min(first + slot, total - 1));
             places[slot] = ivec4(pixel.image, pixel.row, pixel.column, 0);
-            publishes[slot] = false;
+            publishes[slot] = 0;
         }
         barrier();
         clear_sums();
