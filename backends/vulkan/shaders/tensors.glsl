@@ -141,11 +141,15 @@ float load(Data data, int offset) {
 
 float load(Image image, Pixel pixel, int channel) { return load(image.data, offset_of(image, pixel, channel)); }
 
+ivec4 lane_offsets(Image image, int offset, int count) {
+    return offset + min(ivec4(0, 1, 2, 3), count - 1) * image.channel_stride;
+}
+
 // `count` channels from a multiple of four. The other lanes hold anything.
 vec4 load_quad(Image image, Pixel pixel, int channel, int count) {
     const int offset = offset_of(image, pixel, channel);
     if (!image.aligned) {
-        const ivec4 offsets = offset + min(ivec4(0, 1, 2, 3), count - 1) * image.channel_stride;
+        const ivec4 offsets = lane_offsets(image, offset, count);
         return vec4(load(image.data, offsets.x), load(image.data, offsets.y), load(image.data, offsets.z),
                     load(image.data, offsets.w));
     }
@@ -188,9 +192,20 @@ bvec4 lanes_within(int channel, int first, int end) {
     return lessThan(uvec4(ivec4(0, 1, 2, 3) + channel - first), uvec4(end - first));
 }
 
+// `load` reads whole words, and in an output another thread may be storing the other half.
+vec4 load_output_quad(Image image, Pixel pixel, int channel, int count) {
+    if (image.aligned || image.data.type == float32) {
+        return load_quad(image, pixel, channel, count);
+    }
+    const ivec4 offsets = lane_offsets(image, offset_of(image, pixel, channel), count);
+    Halves halves = Halves(image.data.address);
+    return decoded(image.data.type, uvec4(uint(halves.at[offsets.x]), uint(halves.at[offsets.y]),
+                                          uint(halves.at[offsets.z]), uint(halves.at[offsets.w])));
+}
+
 // The change rule, for fresh values that are already rounded to the image's type.
 bool has_moved(Image published, Pixel pixel, int channel, int count, vec4 fresh, float threshold) {
-    const vec4 old = load_quad(published, pixel, channel, count);
+    const vec4 old = load_output_quad(published, pixel, channel, count);
     bool moved = false;
     [[unroll]] for (int lane = 0; lane < 4; ++lane) {
         const float a = fresh[lane], b = old[lane];
