@@ -18,9 +18,9 @@ function(can_build variable macro shader)
   endif()
 endfunction()
 
-can_build(usable VK_VERSION_1_2 pack_weights.comp)
+can_build(usable VK_VERSION_1_3 pack_weights.comp)
 if(NOT usable OR NOT CMAKE_SIZEOF_VOID_P EQUAL 8)
-  message(STATUS "Leaving out the Vulkan backend: it needs the headers of Vulkan 1.2, a recent glslang and 64 bits")
+  message(STATUS "Leaving out the Vulkan backend: it needs the headers of Vulkan 1.3, a recent glslang and 64 bits")
   return()
 endif()
 

@@ -1,12 +1,14 @@
 #include "vulkan/hardware.hpp"
 
+#include "vulkan/commands.hpp"
+
 #include <convoy/core/error.hpp>
 
 #include <dlfcn.h>
 
 #include <algorithm>
 #include <array>
-#include <cstring>
+#include <string_view>
 #include <vector>
 
 namespace convoy::vulkan {
@@ -87,10 +89,31 @@ std::uint32_t compute_family(VkPhysicalDevice physical) {
     fail(ErrorKind::unavailable, "the device has no compute queue");
 }
 
+bool has_extension(VkPhysicalDevice physical, std::string_view name) {
+    const auto extensions = listed<VkExtensionProperties>([&](std::uint32_t* count, VkExtensionProperties* items) {
+        vk().EnumerateDeviceExtensionProperties(physical, nullptr, count, items);
+    });
+    return std::ranges::any_of(extensions,
+                               [&](const VkExtensionProperties& each) { return name == &each.extensionName[0]; });
+}
+
+/// Only a device with the extension states a limit.
+std::uint64_t largest_buffer(VkPhysicalDevice physical) {
+    if (!has_extension(physical, VK_KHR_MAINTENANCE_4_EXTENSION_NAME)) {
+        return UINT64_MAX;
+    }
+    VkPhysicalDeviceMaintenance4PropertiesKHR limits{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_4_PROPERTIES_KHR};
+    VkPhysicalDeviceProperties2 properties{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, &limits};
+    vk().GetPhysicalDeviceProperties2(physical, &properties);
+    return limits.maxBufferSize;
+}
+
 #ifdef CONVOY_KHR_MATRICES
 constexpr const char* matrix_extension = VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME;
 constexpr VkPhysicalDeviceCooperativeMatrixFeaturesKHR no_matrix_features{
     VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR};
+constexpr VkPhysicalDeviceCooperativeMatrixPropertiesKHR no_matrix_stages{
+    VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_PROPERTIES_KHR};
 constexpr VkCooperativeMatrixPropertiesKHR blank_shape{VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR};
 constexpr const char* shape_query = "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR";
 
@@ -102,6 +125,8 @@ bool has_our_types(const VkCooperativeMatrixPropertiesKHR& shape) {
 constexpr const char* matrix_extension = VK_NV_COOPERATIVE_MATRIX_EXTENSION_NAME;
 constexpr VkPhysicalDeviceCooperativeMatrixFeaturesNV no_matrix_features{
     VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_NV};
+constexpr VkPhysicalDeviceCooperativeMatrixPropertiesNV no_matrix_stages{
+    VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_PROPERTIES_NV};
 constexpr VkCooperativeMatrixPropertiesNV blank_shape{VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_NV};
 constexpr const char* shape_query = "vkGetPhysicalDeviceCooperativeMatrixPropertiesNV";
 
@@ -140,25 +165,18 @@ struct Features {
 };
 
 bool offers_matrices(VkPhysicalDevice physical) {
-    const auto extensions = listed<VkExtensionProperties>([&](std::uint32_t* count, VkExtensionProperties* items) {
-        vk().EnumerateDeviceExtensionProperties(physical, nullptr, count, items);
-    });
-    std::size_t present = 0;
-    for (const VkExtensionProperties& extension : extensions) {
-        for (const char* name : matrix_extensions) {
-            present += std::strcmp(name, &extension.extensionName[0]) == 0 ? 1 : 0;
-        }
-    }
     using Shape = std::remove_const_t<decltype(blank_shape)>;
     const auto query =
         reinterpret_cast<VkResult (*)(VkPhysicalDevice, std::uint32_t*, Shape*)>(vk().find(vk().instance, shape_query));
-    if (present < matrix_extensions.size() || query == nullptr) {
+    if (query == nullptr ||
+        !std::ranges::all_of(matrix_extensions, [&](const char* name) { return has_extension(physical, name); })) {
         return false;
     }
     Features features(true);
     vk().GetPhysicalDeviceFeatures2(physical, &features.all);
+    auto stages = no_matrix_stages;
     VkPhysicalDeviceSubgroupSizeControlPropertiesEXT sizes{
-        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_PROPERTIES_EXT};
+        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_PROPERTIES_EXT, &stages};
     VkPhysicalDeviceProperties2 properties{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, &sizes};
     vk().GetPhysicalDeviceProperties2(physical, &properties);
     const auto is_ours = [](const Shape& shape) {
@@ -167,7 +185,9 @@ bool offers_matrices(VkPhysicalDevice physical) {
     };
     return std::ranges::all_of(features.for_matrices(), [](const VkBool32* has) { return *has != 0; }) &&
            sizes.minSubgroupSize <= 32 && sizes.maxSubgroupSize >= 32 &&
-           (sizes.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT) != 0 &&
+           sizes.maxComputeWorkgroupSubgroups >= group_threads / 32 &&
+           (sizes.requiredSubgroupSizeStages & stages.cooperativeMatrixSupportedStages & VK_SHADER_STAGE_COMPUTE_BIT) !=
+               0 &&
            std::ranges::any_of(
                listed([&](std::uint32_t* count, Shape* items) { query(physical, count, items); }, blank_shape),
                is_ours);
@@ -207,7 +227,7 @@ Hardware::Hardware(int index) {
     vk().GetPhysicalDeviceProperties2(physical, &all);
     need(version_12.shaderSignedZeroInfNanPreserveFloat32 != 0, "shaderSignedZeroInfNanPreserveFloat32");
     vk().GetPhysicalDeviceMemoryProperties(physical, &memory);
-    largest_allocation = version_11.maxMemoryAllocationSize;
+    largest_allocation = std::min(version_11.maxMemoryAllocationSize, largest_buffer(physical));
     queue_family = compute_family(physical);
     has_matrices = offers_matrices(physical);
 

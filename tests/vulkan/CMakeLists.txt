@@ -1,4 +1,4 @@
-convoy_test_program(vulkan device_test.cpp support_test.cpp)
+convoy_test_program(vulkan device_test.cpp limits_test.cpp support_test.cpp)
 target_link_libraries(convoy-test-vulkan PRIVATE Convoy::cases Convoy::vulkan)
 
 # vulkan_test(<test> <program> [SLOW] [ARGS ...] [ENVIRONMENT ...]) runs under the validation layers, which must stay
