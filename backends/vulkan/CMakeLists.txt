@@ -47,6 +47,7 @@ foreach(shader IN LISTS shaders)
   cmake_path(GET shader STEM stem)
   embed_shader(${stem} ${shader})
 endforeach()
+embed_shader(exact_preprocess ${shader_folder}/preprocess.comp -DEXACT)
 embed_shader(matrix_tiles ${shader_folder}/tiles.comp -DMATRICES=${matrices})
 configure_file(shader_code.cpp.in shader_code.cpp @ONLY)
 

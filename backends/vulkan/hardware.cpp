@@ -230,6 +230,7 @@ Hardware::Hardware(int index) {
     largest_allocation = std::min(version_11.maxMemoryAllocationSize, largest_buffer(physical));
     queue_family = compute_family(physical);
     has_matrices = offers_matrices(physical);
+    rounds_to_nearest = version_12.shaderRoundingModeRTEFloat32 != 0;
 
     Features offered(false);
     vk().GetPhysicalDeviceFeatures2(physical, &offered.all);

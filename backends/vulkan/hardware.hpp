@@ -69,6 +69,8 @@ struct Hardware {
     mutable std::atomic<std::uint32_t> allocations = 0;
     /// It multiplies 16x16 cooperative matrices of float16 in subgroups of 32, and this build has a shader for that.
     bool has_matrices = false;
+    /// A shader may ask it to round float32 to nearest, with ties to even.
+    bool rounds_to_nearest = false;
 };
 
 } // namespace convoy::vulkan

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "vulkan/hardware.hpp"
+
 #include <convoy/core/device.hpp>
 
 namespace convoy::vulkan {
@@ -9,5 +11,8 @@ std::vector<Kernel> pixel_kernels();
 std::vector<Kernel> task_kernels();
 /// The tiled convolutions, plain and deformable, fastest first.
 std::vector<Kernel> tile_kernels();
+
+/// Empty when only the kernel can object.
+std::string why_refused(const Hardware& hardware, const Problem& problem);
 
 } // namespace convoy::vulkan

@@ -10,6 +10,8 @@
 #include "vulkan/plans.hpp"
 #include "vulkan/vulkan_device.hpp"
 
+#include <convoy/ops/preprocess.hpp>
+
 #include <array>
 
 namespace convoy::vulkan {
@@ -135,6 +137,12 @@ template <class Recipe> Kernel row(const char* op, const Shader& shader) {
             }};
 }
 
+Offer offer_preprocess(Device& device, const Problem& problem) {
+    const bool exact = problem.options.mode == Mode::exact;
+    return row<PreprocessRecipe>(Preprocess::op_name, {exact ? "exact_preprocess" : "preprocess"})
+        .offer(device, problem);
+}
+
 } // namespace
 
 std::vector<Kernel> task_kernels() {
@@ -145,7 +153,7 @@ std::vector<Kernel> task_kernels() {
         row<PointwiseTaskRecipe>("pointwise", {"strided", {1}}),
         row<ReduceRecipe>("reduce", {"strided", {2}}),
         row<SoftmaxRecipe>("softmax", {"strided", {3}}),
-        row<PreprocessRecipe>("preprocess", {"preprocess"}),
+        {"preprocess", "general", offer_preprocess},
         row<DecodeBoxesRecipe>("decode_boxes", {"boxes"}),
         {"update_thresholds", "general", ThresholdPlan::offer},
     };

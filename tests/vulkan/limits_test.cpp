@@ -2,8 +2,10 @@
 
 #include "support/testing.hpp"
 #include "vulkan/memory.hpp"
+#include "vulkan/plans.hpp"
 
 #include <convoy/core/error.hpp>
+#include <convoy/ops/preprocess.hpp>
 
 #include <utility>
 
@@ -69,6 +71,38 @@ TEST_CASE("cooperative matrices need the compute stage") {
                             VK_SHADER_STAGE_FRAGMENT_BIT);
 #endif
     CHECK_FALSE(Hardware(0).has_matrices);
+}
+
+const PreprocessOptions resizing{.width = 3, .height = 3, .place = {0, 0, 3, 3}};
+
+Problem problem_of(const Preprocess& op, Mode mode) {
+    const std::vector inputs = {TensorDesc::contiguous(DType::uint8, {1, 3, 2, 2})};
+    return {op, inputs, {HostTensor()}, op.outputs(inputs), {mode}};
+}
+
+TEST_CASE("exact preprocessing needs rounding to nearest") {
+    const Reported rounding(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES,
+                            &VkPhysicalDeviceVulkan12Properties::shaderRoundingModeRTEFloat32, VK_FALSE);
+    const Hardware hardware(0);
+    const Preprocess op(resizing);
+    CHECK(vulkan::why_refused(hardware, problem_of(op, Mode::exact)).find("RoundingModeRTE") != std::string::npos);
+    CHECK(vulkan::why_refused(hardware, problem_of(op, Mode::fast)).empty());
+}
+
+TEST_CASE("exact preprocessing refuses numbers that could make a step subnormal") {
+    PreprocessOptions options = resizing;
+    const auto plan = [&](Mode mode) {
+        const Preprocess op(options);
+        const Problem problem = problem_of(op, mode);
+        return test_device()->plan(op, {problem.inputs[0]}, problem.outputs, problem.options);
+    };
+    for (float* number : {&options.gains[2], &options.offsets[1], &options.fill}) {
+        *number = -0x1p-33F;
+        CHECK_ERROR(plan(Mode::exact), "at least 2^-32");
+        CHECK_NOTHROW(plan(Mode::fast));
+        *number = -0x1p-32F;
+        CHECK_NOTHROW(plan(Mode::exact));
+    }
 }
 
 } // namespace

@@ -1,10 +1,15 @@
 #version 460
 #extension GL_GOOGLE_include_directive : require
 
-// From 8-bit pictures to a network's input. It only adds and multiplies, which Vulkan rounds correctly, so it gives the
-// bits of common/preprocess_task.hpp.
+// From 8-bit pictures to a network's input. It only adds and multiplies, so when it rounds to nearest and meets no
+// subnormal number it gives the bits of common/preprocess_task.hpp.
 
 #include "tensors.glsl"
+
+#ifdef EXACT
+// RoundingModeRTE for 32 bits. Without it a device may round either way.
+spirv_execution_mode(capabilities = [4467], 4462, 32);
+#endif
 
 struct Plane {
     Address samples;
