@@ -35,7 +35,7 @@ Term batch_norm(Builder& b, NodeReader& node) {
     const auto list = [&](std::size_t index) { return by_channel(b, node.input(index), x); };
     Term centre = list(3), variance = list(4);
     // Weight standardisation is exported as training mode, which earlier opsets show by further outputs.
-    if (node.integer("training_mode", node.output_count() > 1 ? 1 : 0) != 0) {
+    if (node.integer("training_mode", node.opset() < 14 && node.names_more_outputs() ? 1 : 0) != 0) {
         Axes others = axes_from(0, x.rank());
         others.erase(others.begin() + 1);
         centre = mean(b, x, others);

@@ -13,6 +13,11 @@ NodeReader::NodeReader(const NodeProto& node, std::vector<Term> inputs, std::int
     : node_(node), inputs_(std::move(inputs)), opset_(opset), read_inputs_(inputs_.size()),
       read_attributes_(node.attributes.size()) {}
 
+bool NodeReader::names_more_outputs() const {
+    return output_count() > 1 && std::any_of(node_.outputs.begin() + 1, node_.outputs.end(),
+                                             [](std::string_view name) { return !name.empty(); });
+}
+
 const Term& NodeReader::optional(std::size_t index) {
     if (index >= inputs_.size()) {
         return none_;

@@ -15,7 +15,9 @@ public:
 
     std::int64_t opset() const { return opset_; }
     std::size_t input_count() const { return inputs_.size(); }
+    /// With those that an empty name leaves out.
     std::size_t output_count() const { return node_.outputs.size(); }
+    bool names_more_outputs() const;
 
     const Term& input(std::size_t index);
     /// Unset when it is left out.
