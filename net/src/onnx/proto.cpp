@@ -152,7 +152,7 @@ private:
 
     static void read_opset(std::string_view message, std::int64_t& opset) {
         if (const std::string_view domain = member(message, 1).value_or(""); domain.empty() || domain == "ai.onnx") {
-            opset = integer_member(message, 2, 0);
+            opset = std::max(opset, integer_member(message, 2, 0));
         }
     }
 

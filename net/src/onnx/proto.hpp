@@ -86,7 +86,7 @@ struct GraphProto {
 };
 
 struct ModelProto {
-    std::int64_t opset = 0; ///< Of the standard domain.
+    std::int64_t opset = 0; ///< The highest that it imports of the standard domain.
     GraphProto graph;
     Entries metadata;
 };
