@@ -49,7 +49,7 @@ public:
 private:
     /// Within the rounding of a few constants.
     bool is_near(double value, double wanted) const {
-        return std::abs(value - wanted) <= tolerance_ * std::max(std::abs(wanted), 1.0);
+        return std::isfinite(wanted) && std::abs(value - wanted) <= tolerance_ * std::max(std::abs(wanted), 1.0);
     }
 
     std::optional<Cubic> as_cubic(Value value, Value x, int depth = 6) const {
