@@ -44,6 +44,7 @@ public:
         before = {axes_ == 2 ? pads[0] : 0, pads[axes_ - 1]};
         after = {axes_ == 2 ? pads[2] : 0, pads.back()};
         auto_pad = node.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
+        require(auto_pad != "VALID" || std::ranges::max(pads) == 0, "it has pads, though its auto_pad is VALID");
     }
 
     using Pair = std::array<std::int64_t, 2>;
@@ -150,7 +151,13 @@ Term conv_transpose(Builder& b, NodeReader& node) {
     const std::int64_t filters = weight.shape[1] * groups;
 
     const Sliding::Pair extra = window.pair("output_padding", 0);
-    const Shape wanted = node.integers("output_shape");
+    Shape wanted = node.integers("output_shape");
+    const std::size_t rank = node.input(0).rank();
+    if (wanted.size() == rank) { // Older exporters list the batch and the channels too.
+        wanted.erase(wanted.begin(), wanted.begin() + 2);
+    }
+    require(wanted.empty() || wanted.size() == rank - 2, "its output_shape has ", wanted.size(), " numbers, not ",
+            rank - 2);
     const std::array phases = {Phases(b, window, 0), Phases(b, window, 1)};
     Sliding::Pair size{}, lead{}, trail{};
     for (std::size_t axis = 0; axis < 2; ++axis) {
