@@ -88,8 +88,9 @@ Term clip(Builder& b, NodeReader& node) {
     const Term &low = node.optional(1), &high = node.optional(2);
     const auto is_number = [](const Term& bound) { return !bound || (bound.constant && bound.elements() == 1); };
     if (!x.is_integer() && is_number(low) && is_number(high)) {
-        return b.activate(x, {Kind::clip, low ? float(low.constant.get(0)) : node.real("min", -infinity),
-                              high ? float(high.constant.get(0)) : node.real("max", infinity)});
+        const float most = x.type == ElementType::float64 ? infinity : std::numeric_limits<float>::max();
+        return b.activate(x, {Kind::clip, low ? float(low.constant.get(0)) : node.real("min", -most),
+                              high ? float(high.constant.get(0)) : node.real("max", most)});
     }
     x = low ? b.binary(BinaryKind::maximum, x, low) : x;
     return high ? b.binary(BinaryKind::minimum, x, high) : x;
@@ -97,7 +98,11 @@ Term clip(Builder& b, NodeReader& node) {
 
 Term celu(Builder& b, NodeReader& node) {
     const float alpha = node.real("alpha", 1);
-    return b.activate(b.over(node.input(0), scalar(alpha)), {Kind::selu, 1, alpha});
+    const Term &x = node.input(0), scaled = b.over(x, scalar(alpha));
+    if (alpha > 0) {
+        return b.activate(scaled, {Kind::selu, 1, alpha});
+    }
+    return b.select(b.less(x, scalar(0)), b.times(b.minus(b.activate(scaled, Kind::exp), scalar(1)), alpha), x);
 }
 
 Term swish(Builder& b, NodeReader& node) {
