@@ -58,6 +58,8 @@ public:
     Term activate(const Term& x, Activation activation);
     Term reduce(const Term& x, const ReduceOptions& options);
     Term cast(const Term& x, ElementType type);
+    /// For a formula whose steps have fractions, even when its operands are integers.
+    Term as_real(const Term& x) { return x.is_integer() ? cast(x, ElementType::float64) : x; }
 
     Term plus(const Term& a, const Term& b) { return binary(BinaryKind::add, a, b); }
     Term minus(const Term& a, const Term& b) { return binary(BinaryKind::subtract, a, b); }
@@ -98,6 +100,7 @@ private:
     Term resample_axis(const Term& x, std::size_t axis, const AxisSampling& sampling, const Term& fill);
     Term resample_constant(const Term& x, std::size_t axis, const AxisSampling& sampling, const Term& fill);
     Term reduce_constant(const Term& x, const ReduceOptions& options, const Shape& shape);
+    Term integer_quotient(const Term& dividend, const Term& divisor);
     Term power(const Term& base, const Term& exponent);
 
     Graph& graph_;

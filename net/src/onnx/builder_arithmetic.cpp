@@ -120,10 +120,24 @@ Term Builder::binary(BinaryKind kind, const Term& a, const Term& b) {
             return activate(a, {ActivationKind::leaky_relu, static_cast<float>(*number)});
         }
     }
-    Term result = add_in_frame(std::make_shared<const Binary>(kind), {a, b});
     if (kind == BinaryKind::divide && a.is_integer()) {
-        return cast(cast(result, ElementType::float32), a.type);
+        return integer_quotient(a, b);
     }
+    return add_in_frame(std::make_shared<const Binary>(kind), {a, b});
+}
+
+/// A division may run as a product with the reciprocal, which can fall just short of a whole quotient. So this takes
+/// the nearest whole number, and steps back where that is too large.
+Term Builder::integer_quotient(const Term& dividend, const Term& divisor) {
+    const Term a = as_real(dividend), b = as_real(divisor);
+    const Term whole = activate(a, ActivationKind::abs), part = activate(b, ActivationKind::abs);
+    const Term nearest = activate(plus(over(whole, part), scalar(0.5)), ActivationKind::floor);
+    const Term size = minus(nearest, less(whole, times(nearest, part)));
+    Term result = select(less(times(a, b), scalar(0)), minus(scalar(0), size), size);
+    if (result.constant) {
+        return zeros(result.shape, dividend.type);
+    }
+    result.type = dividend.type;
     return result;
 }
 
@@ -231,8 +245,11 @@ Term Builder::reduce_constant(const Term& x, const ReduceOptions& options, const
     const bool exact = x.is_integer() && !takes_root;
     const ElementType wide = exact ? ElementType::int64 : ElementType::float64;
     const Term values = takes_root ? power(cast(x, wide), scalar(2)) : cast(x, wide);
-    // No integer is infinite, so an empty line of booleans is bounded here.
-    const Term start = scalar(x.type == ElementType::boolean ? std::clamp(neutral, 0.0, 1.0) : neutral, wide);
+    const Term start = scalar(neutral, wide);
+    if (exact && std::isinf(neutral)) {
+        const auto [least, most] = integer_limits(x.type);
+        store(start, 0, neutral < 0 ? least : most);
+    }
     Term totals = fold(wide, {start, zeros(shape, wide)}, [](auto operands) { return operands[0]; });
     spend(x.elements());
     Walk walk = Walk::broadcasting(shape, x.shape);

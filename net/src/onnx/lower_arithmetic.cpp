@@ -172,7 +172,10 @@ constexpr Reduction sum = plain<ReduceKind::sum>, maximum = plain<ReduceKind::ma
 
 Term sum_of_squares(Builder& b, const Term& x, const Axes& axes) { return sum(b, b.times(x, x), axes); }
 Term l1_norm(Builder& b, const Term& x, const Axes& axes) { return sum(b, magnitude(b, x), axes); }
-Term log_of_sum(Builder& b, const Term& x, const Axes& axes) { return b.activate(sum(b, x, axes), Kind::log); }
+
+Term log_of_sum(Builder& b, const Term& x, const Axes& axes) {
+    return b.cast(b.activate(sum(b, b.as_real(x), axes), Kind::log), x.type);
+}
 
 Term l2_norm(Builder& b, const Term& x, const Axes& axes) {
     if (x.constant || x.is_integer()) {
@@ -183,6 +186,9 @@ Term l2_norm(Builder& b, const Term& x, const Axes& axes) {
 }
 
 Term log_sum_exp(Builder& b, const Term& x, const Axes& axes) {
+    if (x.is_integer()) {
+        return b.cast(log_sum_exp(b, b.as_real(x), axes), x.type);
+    }
     // An infinite maximum would give NaN.
     const Term peak = maximum(b, x, axes);
     const Term shift = b.select(b.less(magnitude(b, peak), scalar(infinity)), peak, scalar(0, x.type));
@@ -307,7 +313,7 @@ std::vector<Lowering> arithmetic_lowerings() {
         {"HardSwish", activation<Kind::hard_swish>},
         {"Mish", activation<Kind::mish>},
         {"Softplus", activation<Kind::softplus>},
-        {"Erf", activation<Kind::erf>},
+        {"Erf", [](B b, N n) { return b.cast(b.activate(b.as_real(n.input(0)), Kind::erf), n.input(0).type); }},
         {"Exp", activation<Kind::exp>},
         {"Log", activation<Kind::log>},
         {"Sqrt", activation<Kind::sqrt>},

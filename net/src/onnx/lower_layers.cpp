@@ -293,12 +293,11 @@ Term gemm(Builder& b, NodeReader& node) {
     const Term x = node.integer("transA", 0) != 0 ? with_last_axes_swapped(b, node.input(0)) : node.input(0);
     Term weight = node.integer("transB", 0) != 0 ? node.input(1) : with_last_axes_swapped(b, node.input(1));
     const float alpha = node.real("alpha", 1), beta = node.real("beta", 1);
-    weight = alpha != 1 ? b.times(weight, alpha) : weight;
-    const Term term = node.optional(2) && beta != 0 ? b.times(node.input(2), beta) : Term();
-    if (!term || (term.rank() == 1 && weight.rank() == 2 && term.shape[0] == weight.shape[0])) {
-        return linear(b, x, weight, term);
-    }
-    return b.plus(linear(b, x, weight), term);
+    weight = alpha != 1 ? b.times(b.as_real(weight), alpha) : weight;
+    const Term term = node.optional(2) && beta != 0 ? b.times(b.as_real(node.input(2)), beta) : Term();
+    const bool is_bias = !term || (term.rank() == 1 && weight.rank() == 2 && term.shape[0] == weight.shape[0]);
+    const Term rows = b.as_real(x);
+    return b.cast(is_bias ? linear(b, rows, weight, term) : b.plus(linear(b, rows, weight), term), x.type);
 }
 
 /// A product of [..., M, K] and [..., K, N] is a convolution with a group for each pair of matrices.

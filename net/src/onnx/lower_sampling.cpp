@@ -150,7 +150,15 @@ Term resized(Builder& b, const Term& x, const ResizeMethod& method, const Order&
             tables[axes[index]] = resize_table(b, method, axis);
         }
     }
-    return b.resample(x, std::move(tables), scalar(fill));
+    if (!x.is_integer() || method.mode == "nearest" || tables.empty()) {
+        return b.resample(x, std::move(tables), scalar(fill));
+    }
+    const Term blended = b.resample(b.as_real(x), std::move(tables), scalar(fill));
+    const Term whole = b.activate(b.plus(blended, scalar(0.5)), ActivationKind::floor);
+    // A cubic overshoots at an edge.
+    const auto [least, most] = integer_limits(x.type);
+    const Term raised = b.binary(BinaryKind::maximum, whole, scalar(double(least), whole.type));
+    return b.cast(b.binary(BinaryKind::minimum, raised, scalar(double(most), whole.type)), x.type);
 }
 
 /// Also Resize in opset 10.

@@ -42,6 +42,19 @@ DType held_as(ElementType type) {
                                                                     : DType::int64;
 }
 
+std::pair<std::int64_t, std::int64_t> integer_limits(ElementType type) {
+    using enum ElementType;
+    const std::int64_t most = INT64_MAX >> (64 - 8 * stored_bytes(type));
+    switch (type) {
+    case boolean: return {0, 1};
+    case uint8:
+    case uint16:
+    case uint32: return {0, 2 * most + 1};
+    case uint64: return {0, most};
+    default: return {-most - 1, most};
+    }
+}
+
 Term constant_term(HostTensor values, ElementType type) {
     Shape shape = values.shape();
     return {std::move(shape), type, std::move(values)};

@@ -37,6 +37,8 @@ template <class... Parts> [[noreturn]] void unsupported(const Parts&... parts) {
 std::int64_t stored_bytes(ElementType type);
 /// The type that holds a constant.
 DType held_as(ElementType type);
+/// The least and the greatest value of an integer or boolean type, as far as int64 holds them.
+std::pair<std::int64_t, std::int64_t> integer_limits(ElementType type);
 
 Term constant_term(HostTensor values, ElementType type);
 Term scalar(double value, ElementType type = ElementType::float32);
