@@ -23,6 +23,7 @@ endfunction()
 
 # These start a process for each small model, which is slow on a GPU.
 convoy_add_onnx_test(node cpu)
+convoy_add_onnx_test(specification cpu)
 convoy_add_onnx_test(chains cpu)
 convoy_add_onnx_test(patterns cpu)
 convoy_add_onnx_test(real_models cpu)
