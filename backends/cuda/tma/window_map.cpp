@@ -7,21 +7,28 @@
 namespace convoy::cuda {
 namespace {
 
-using Encode = decltype(&cuTensorMapEncodeIm2col);
-
 /// Through the runtime, so that nothing links to the driver.
-Encode find_encoder() {
+template <class Function> Function* driver_function(const char* name) {
     void* function = nullptr;
     cudaDriverEntryPointQueryResult found{};
 #if CUDART_VERSION >= 12050
-    const cudaError_t status =
-        cudaGetDriverEntryPointByVersion("cuTensorMapEncodeIm2col", &function, 12000, cudaEnableDefault, &found);
+    const cudaError_t status = cudaGetDriverEntryPointByVersion(name, &function, 12000, cudaEnableDefault, &found);
 #else
-    const cudaError_t status = cudaGetDriverEntryPoint("cuTensorMapEncodeIm2col", &function, cudaEnableDefault, &found);
+    const cudaError_t status = cudaGetDriverEntryPoint(name, &function, cudaEnableDefault, &found);
 #endif
     check(status == cudaSuccess && function == nullptr ? cudaErrorSymbolNotFound : status,
           "find the driver's tensor maps");
-    return reinterpret_cast<Encode>(function);
+    return reinterpret_cast<Function*>(function);
+}
+
+/// The runtime gives a new thread its context only at a call that needs one, and the driver's calls do not count.
+void ensure_context() {
+    static const auto current_context = driver_function<decltype(cuCtxGetCurrent)>("cuCtxGetCurrent");
+    if (CUcontext context = nullptr; current_context(&context) != CUDA_SUCCESS || context == nullptr) {
+        int device = 0;
+        check(cudaGetDevice(&device), "find the current GPU");
+        check(cudaSetDevice(device), "select a GPU");
+    }
 }
 
 std::int64_t span_of(const WindowAxis& axis) { return std::int64_t{axis.taps - 1} * axis.dilation; }
@@ -40,7 +47,8 @@ int upper_corner(const WindowAxis& axis) { return axis.padding_after - static_ca
 bool fits_window_map(const Window& window) { return fits(window.rows) && fits(window.columns); }
 
 CUtensorMap window_map(const TmaSource& source, std::int32_t images, const Window& window, const TmaTiling& tiling) {
-    static const Encode encode = find_encoder();
+    static const auto encode = driver_function<decltype(cuTensorMapEncodeIm2col)>("cuTensorMapEncodeIm2col");
+    ensure_context();
     const auto& [rows, columns] = window;
     const auto wide = [](std::int32_t value) { return static_cast<cuuint64_t>(value); };
     const cuuint64_t pixel_bytes = wide(source.rows.pixel_bytes);
@@ -56,20 +64,10 @@ CUtensorMap window_map(const TmaSource& source, std::int32_t images, const Windo
                                        : tiling.pixel_bytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
                                                                   : CU_TENSOR_MAP_SWIZZLE_32B;
     CUtensorMap map{};
-    const auto describe = [&] {
-        return encode(&map, CU_TENSOR_MAP_DATA_TYPE_UINT16, sizes.size(), const_cast<char*>(source.rows.data),
-                      sizes.data(), strides.data(), lower.data(), upper.data(), tiling.pixel_bytes / 2,
-                      tiling.walk.load_positions, steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
-                      CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-    };
-    CUresult status = describe();
-    if (status == CUDA_ERROR_INVALID_CONTEXT) {
-        // The runtime gives a new thread its context only at a call that needs one.
-        int device = 0;
-        check(cudaGetDevice(&device), "find the current GPU");
-        check(cudaSetDevice(device), "select a GPU");
-        status = describe();
-    }
+    const CUresult status = encode(
+        &map, CU_TENSOR_MAP_DATA_TYPE_UINT16, sizes.size(), const_cast<char*>(source.rows.data), sizes.data(),
+        strides.data(), lower.data(), upper.data(), tiling.pixel_bytes / 2, tiling.walk.load_positions, steps.data(),
+        CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
     if (status != CUDA_SUCCESS) {
         fail(ErrorKind::device_failure, "cuda: cannot describe an image to the copy engine: error ", int{status});
     }
