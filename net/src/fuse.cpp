@@ -1,5 +1,6 @@
 #include "program.hpp"
 
+#include <convoy/ops/pointwise.hpp>
 #include <convoy/ops/resample2d.hpp>
 #include <convoy/ops/shuffle2d.hpp>
 
@@ -60,11 +61,37 @@ bool move_to_sources(std::vector<float>& numbers, const Shuffle2d& shuffle, std:
     return true;
 }
 
+/// A function that jumps turns a rounding error into a whole step.
+bool jumps(const Node& node) {
+    if (const auto* pointwise = node.op<Pointwise>()) {
+        return pointwise->kind() != PointwiseKind::power;
+    }
+    const auto* activate = node.op<Activate>();
+    const auto* binary = node.op<Binary>();
+    const ActivationKind kind = (activate ? activate->activation() : binary ? binary->activation() : Activation()).kind;
+    return kind == ActivationKind::floor || kind == ActivationKind::ceil;
+}
+
+/// Marks the values that reach such a function with no convolution between, as in arithmetic on indices.
+std::vector<bool> values_before_jumps(const Program& program) {
+    std::vector<bool> marked(program.shapes.size());
+    for (auto node = program.nodes.rbegin(); node != program.nodes.rend(); ++node) {
+        if (jumps(*node) || (node->op<Conv2d>() == nullptr && marked[node->outputs[0].index])) {
+            for (const Value input : node->inputs) {
+                marked[input.index] = true;
+            }
+        }
+    }
+    return marked;
+}
+
 /// Walks the nodes in order. One that can join the only node to feed it takes that node over, so whatever else it reads
 /// is ready.
 class Fuser {
 public:
-    explicit Fuser(Program& program) : program_(program), uses_(program.use_counts()), producers_(uses_.size()) {}
+    explicit Fuser(Program& program)
+        : program_(program), uses_(program.use_counts()), producers_(uses_.size()),
+          before_jump_(values_before_jumps(program)) {}
 
     void run() {
         for (Node& node : program_.nodes) {
@@ -206,7 +233,7 @@ private:
         }
         const auto* binary = node.op<Binary>();
         const auto step = binary && binary->activation().is_identity() ? as_channel_step(node) : std::nullopt;
-        if (!step) {
+        if (!step || before_jump_[node.outputs[0].index]) {
             return std::nullopt;
         }
         const std::int64_t channels = program_.shape(step->image)[1];
@@ -259,6 +286,7 @@ private:
     Program& program_;
     std::vector<std::size_t> uses_;
     std::vector<Node*> producers_;
+    std::vector<bool> before_jump_;
 };
 
 } // namespace

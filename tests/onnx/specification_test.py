@@ -1,6 +1,7 @@
 """Corners of the specification that ONNX's node tests leave out. Each runs on an input, and again on a constant."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 import onnx.parser
@@ -126,3 +127,25 @@ def test_resized_integers_are_rounded_and_stay_in_range(mode: str, expected: lis
 def test_the_extremes_of_no_integers_are_the_limits_of_their_type(dtype: type) -> None:
     check("y = ReduceMax(x)", np.zeros((2, 0), dtype), [[np.iinfo(dtype).min]])
     check("y = ReduceMin(x)", np.zeros((2, 0), dtype), [[np.iinfo(dtype).max]])
+
+
+@pytest.mark.parametrize(
+    ("last", "expected"),
+    [
+        ("y = Floor(q)", lambda whole: whole),
+        ("y = Ceil(q)", lambda whole: whole),
+        ("r = Add(q, n) y = Floor(r)", lambda whole: whole + 41),
+        ("e = Equal(q, n) y = Cast<to = 1>(e)", lambda whole: whole == 41),
+    ],
+)
+def test_whole_quotients_stay_whole(last: str, expected: Callable[[np.ndarray], np.ndarray]) -> None:
+    whole = np.arange(128).reshape(1, 2, 8, 8)
+    x = (41 * (whole - 1)).astype(np.float32)
+    check(f"s = Add(x, n) q = Div(s, n) {last}", x, expected(whole), "float n = {41}")
+
+
+@pytest.mark.parametrize("nodes", ["u = Add(half, half)", "u = Cast<to = 13>(huge)"])
+def test_computed_integers_past_63_bits_are_refused(nodes: str) -> None:
+    constants = f"uint64 half = {{{2**62}}}, float huge = {{1e19}}"
+    with pytest.raises(Refused, match="integers of 2.63 or more"):
+        check(f"{nodes} f = Cast<to = 1>(u) y = Add(x, f)", IMAGE, IMAGE, constants)
