@@ -1,6 +1,7 @@
 #include "cuda/aligned_image.hpp"
 
 #include "cuda/general_kernels.hpp"
+#include "cuda/layout_kernels.hpp"
 #include "cuda/pixel_work.hpp"
 
 #include <convoy/ops/window.hpp>
@@ -29,8 +30,10 @@ ImageView numbered_view(const Tensor& image) {
 }
 
 void copy_image(const Launch& launch, const ImageView& from, const ImageView& to, const ImageSize& size) {
-    launch_pixels<float>(launch, PaddedCopy{from, size.channels}, dense_target(to, size),
-                         from.channel_stride > 1 || to.channel_stride > 1);
+    if (!launch_unpacking(launch, from, to, size)) {
+        launch_pixels<float>(launch, PaddedCopy{from, size.channels}, dense_target(to, size),
+                             from.channel_stride > 1 || to.channel_stride > 1);
+    }
 }
 
 AlignedPixels aligned_pixels(void* data, DType dtype, const ImageSize& size) {
@@ -64,8 +67,10 @@ AlignedPixels AlignedImage::get(const Launch& launch, const Tensor& image, const
                 {image.data<const char>(), static_cast<std::int32_t>(image.desc().pixel_stride() * size_of(dtype_))}};
     }
     const AlignedPixels result = copy(arguments);
-    launch_pixels<float>(launch, PaddedCopy{view, size_.channels}, padded_target(result, size_),
-                         view.channel_stride > 1);
+    if (!launch_planes_to_pixels(launch, view, result.view, size_)) {
+        launch_pixels<float>(launch, PaddedCopy{view, size_.channels}, padded_target(result, size_),
+                             view.channel_stride > 1);
+    }
     return result;
 }
 

@@ -8,11 +8,11 @@
 #include "common/softmax_recipe.hpp"
 #include "cuda/change_plans.hpp"
 #include "cuda/conv_plans.hpp"
+#include "cuda/copy_plans.hpp"
 #include "cuda/cuda_backend.hpp"
 #include "cuda/deform/deform_plans.hpp"
 #include "cuda/general_plans.hpp"
 #include "cuda/involution/plans.hpp"
-#include "cuda/packed_copy.hpp"
 #include "cuda/pixels/plans.hpp"
 #include "cuda/separable/separable_plan.hpp"
 #include "cuda/threshold_plan.hpp"
@@ -78,6 +78,7 @@ std::vector<Kernel> kernel_table() {
         {"activate", "image", PixelPlan<ElementwiseRecipe>::offer},
         {"activate", "general", TaskPlan<ElementwiseTaskRecipe>::offer},
         {"copy", "packed", offer_packed_copy},
+        {"copy", "unpack", offer_unpacking},
         {"copy", "image", PixelPlan<ElementwiseRecipe>::offer},
         {"copy", "general", TaskPlan<ElementwiseTaskRecipe>::offer},
         {"pointwise", "image", PixelPlan<PointwiseRecipe>::offer},

@@ -1,8 +1,10 @@
-#include "cuda/packed_copy.hpp"
+#include "cuda/copy_plans.hpp"
 
+#include "cuda/aligned_image.hpp"
 #include "cuda/cuda_device.hpp"
 #include "cuda/general_kernels.hpp"
 #include "cuda/packed_copy_task.hpp"
+#include "cuda/pixel_work.hpp"
 
 namespace convoy::cuda {
 namespace {
@@ -26,6 +28,16 @@ private:
     std::int64_t bytes_;
 };
 
+class UnpackingPlan final : public CudaPlan {
+public:
+    UnpackingPlan(Device& device, const Problem& problem) : CudaPlan(device, problem) { keep_constants(problem); }
+
+private:
+    void run(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const override {
+        copy_image(launch, numbered_view(inputs[0]), view_of(arguments.outputs[0]), size_of_image(inputs[0].shape()));
+    }
+};
+
 } // namespace
 
 Offer offer_packed_copy(Device& device, const Problem& problem) {
@@ -42,6 +54,20 @@ Offer offer_packed_copy(Device& device, const Problem& problem) {
         return Offer::decline("the types or layouts differ, or have gaps");
     }
     return std::make_shared<PackedCopyPlan>(device, problem);
+}
+
+Offer offer_unpacking(Device& device, const Problem& problem) {
+    if (problem.options.sparse || !problem.op.runs_sparse(problem.inputs) || needs_double(problem)) {
+        return Offer::decline("only dense copies of images, and no float64");
+    }
+    const TensorDesc& input = problem.inputs[0];
+    const TensorDesc& output = problem.outputs[0];
+    const bool is_packed = output.is_channels_last() && output.pixel_stride() == output.shape[1];
+    if (!has_aligned_pixels(input) || too_many_pixels(input) || !(is_packed || output.is_contiguous()) ||
+        (output.dtype != input.dtype && output.dtype != DType::float32)) {
+        return Offer::decline("needs aligned pixels, and an output without gaps, of their type or float32");
+    }
+    return std::make_shared<UnpackingPlan>(device, problem);
 }
 
 } // namespace convoy::cuda
