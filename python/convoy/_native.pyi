@@ -27,6 +27,7 @@ class TensorDesc:
 class Op:
     def check(self, inputs: Sequence[TensorDesc], /) -> None: ...
 
+def copy(wanted: _Flags, /) -> Op: ...
 def cat_conv2d(
     wanted: _Flags, stride: _Ints, padding: _Ints, dilation: _Ints, images: int, bias: bool, relu: bool, /
 ) -> Op: ...
@@ -54,7 +55,7 @@ class Plans:
     def __init__(self, op: Op, exact: bool, allow_tf32: bool, exchange_api: object, /) -> None: ...
     def add(
         self,
-        operands: list[Any],
+        operands: Sequence[Any],
         device: Device,
         inputs: Sequence[TensorDesc],
         outputs: Sequence[TensorDesc],
@@ -62,7 +63,7 @@ class Plans:
         scratch_maker: Callable[[int], Callable[[], Any]],
         /,
     ) -> None: ...
-    def run(self, operands: list[Any], stream: int, captured: bool, /) -> list[Any] | None: ...
+    def run(self, operands: Sequence[Any], stream: int, captured: bool, keeps_scratch: bool, /) -> list[Any] | None: ...
 
 class Decoder(enum.Enum):
     auto = 0
@@ -110,7 +111,14 @@ def load_model(
 class Network: ...
 
 def make_network(
-    device: Device, model: Model, precision: str, exact: bool, native_outputs: bool, channels_last_outputs: bool, /
+    device: Device,
+    model: Model,
+    precision: str,
+    exact: bool,
+    native_outputs: bool,
+    channels_last_outputs: bool,
+    outputs_in_place: bool,
+    /,
 ) -> Network: ...
 
 class Keep: ...
@@ -132,9 +140,7 @@ class RuleChoice:
     def use_profile(self, path: bytes, /) -> None: ...
 
 class Runner:
-    def __init__(
-        self, network: Network, streams: int, rule: RuleChoice, queue: int | None, /
-    ) -> None: ...
+    def __init__(self, network: Network, streams: int, rule: RuleChoice, queue: int | None, /) -> None: ...
     @property
     def queue(self) -> int: ...
     def run(self, feeds: Sequence[tuple[int, int, Any]], /) -> None: ...

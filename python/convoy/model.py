@@ -88,7 +88,7 @@ class Model:
     def _make_network(
         self, device: _native.Device, model: _native.Model, precision: str, exact: bool
     ) -> _native.Network:
-        return _native.make_network(device, model, precision, exact, False, False)
+        return _native.make_network(device, model, precision, exact, False, False, False)
 
 
 def _width_and_height(size: tuple[int, int] | str) -> list[int]:

@@ -38,14 +38,15 @@ Model load(const nb::bytes& path, const nb::bytes& weights, std::array<std::int6
 }
 
 Network make_network(Device& device, const Model& model, std::string_view precision, bool exact, bool native_outputs,
-                     bool channels_last_outputs) {
+                     bool channels_last_outputs, bool outputs_in_place) {
     return {device.shared_from_this(),
             model,
             {.precision = parse_precision(precision),
              .mode = exact ? Mode::exact : Mode::fast,
              .native_inputs = true,
              .native_outputs = native_outputs,
-             .channels_last_outputs = channels_last_outputs}};
+             .channels_last_outputs = channels_last_outputs,
+             .outputs_in_place = outputs_in_place}};
 }
 
 } // namespace

@@ -4,6 +4,7 @@
 #include <convoy/ops/conv2d_backward.hpp>
 #include <convoy/ops/deform_aggregate.hpp>
 #include <convoy/ops/deform_conv2d.hpp>
+#include <convoy/ops/elementwise.hpp>
 #include <convoy/ops/involution2d.hpp>
 
 #include <nanobind/stl/array.h>
@@ -97,6 +98,7 @@ void bind_ops(nb::module_& module) {
     nb::class_<Op>(module, "Op").def("check", [](const Op& op, const std::vector<TensorDesc>& inputs) {
         op.outputs(inputs);
     });
+    module.def("copy", [](const Wanted& /*wanted*/) -> OwnedOp { return std::make_unique<Copy>(); });
     module.def("cat_conv2d", make_cat_conv2d);
     module.def("deform_conv2d", make_deform_conv2d);
     module.def("deform_aggregate", make_deform_aggregate);

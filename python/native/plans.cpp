@@ -36,7 +36,7 @@ public:
           api_(ExchangeApi::in(exchange_api)) {}
 
     /// `scratch_maker(bytes)` gives a function that allocates so many.
-    void add(const nb::list& operands, Device& device, const std::vector<TensorDesc>& inputs,
+    void add(const nb::sequence& operands, Device& device, const std::vector<TensorDesc>& inputs,
              const std::vector<TensorDesc>& outputs, std::vector<nb::object> new_outputs, nb::handle scratch_maker) {
         std::string key;
         for (const nb::handle operand : operands) {
@@ -49,11 +49,11 @@ public:
     }
 
     /// The outputs, or None when no plan fits the operands. `captured` says that the stream is recording a graph.
-    nb::object run(const nb::list& operands, std::uintptr_t stream, bool captured) {
+    nb::object run(const nb::sequence& operands, std::uintptr_t stream, bool captured, bool keeps_scratch) {
         std::string key;
         key.reserve(512);
         std::vector<void*> addresses;
-        addresses.reserve(operands.size());
+        addresses.reserve(8);
         for (const nb::handle operand : operands) {
             addresses.push_back(address_of(operand, &key));
         }
@@ -86,12 +86,18 @@ public:
             outputs.append(output);
             place(arguments.outputs[index], address_of(output), entry->outputs[index]);
         }
-        nb::object scratch;
-        if (const std::int64_t bytes = entry->plan->scratch_bytes()) {
+        const std::int64_t bytes = entry->plan->scratch_bytes();
+        keeps_scratch = keeps_scratch && !captured && bytes > 0 && bytes <= most_kept_bytes;
+        // Taken out while it is in use, since another thread may enqueue on the same stream.
+        Scratch scratch = keeps_scratch ? std::exchange(kept_scratch_, {}) : Scratch();
+        if (bytes > 0 && !(scratch.device == &device && scratch.stream == stream && scratch.bytes >= bytes)) {
             std::size_t room = bytes + scratch_alignment;
-            scratch = entry->new_scratch();
-            void* start = address_of(scratch);
-            place(arguments.scratch, std::align(scratch_alignment, bytes, start, room), entry->scratch);
+            scratch = {entry->new_scratch(), &device, stream, bytes};
+            scratch.start = address_of(scratch.owner);
+            std::align(scratch_alignment, bytes, scratch.start, room);
+        }
+        if (bytes > 0) {
+            place(arguments.scratch, scratch.start, entry->scratch);
         }
         {
             const nb::gil_scoped_release unlocked;
@@ -99,11 +105,24 @@ public:
             device.borrow_stream(handle)->enqueue(*entry->plan, arguments);
         }
         entry->last_arguments = std::move(arguments);
+        if (keeps_scratch) {
+            kept_scratch_ = std::move(scratch);
+        }
         return outputs;
     }
 
 private:
     static constexpr std::size_t most_entries = 1024;
+    /// Enough for packed weights. Allocating it costs half as much as a launch.
+    static constexpr std::int64_t most_kept_bytes = 2 << 20;
+
+    struct Scratch {
+        nb::object owner;
+        const Device* device = nullptr;
+        std::uintptr_t stream = 0;
+        std::int64_t bytes = 0;
+        void* start = nullptr;
+    };
 
     struct Entry {
         std::shared_ptr<const Plan> plan;
@@ -153,6 +172,7 @@ private:
     PlanOptions options_;
     const ExchangeApi* api_;
     std::unordered_map<std::string, std::shared_ptr<Entry>> entries_;
+    Scratch kept_scratch_;
 };
 
 } // namespace

@@ -49,6 +49,21 @@ def test_keeps_the_layout(layout, device):
     assert_near(outputs, list(map(module, frames)), 3e-3)
 
 
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last], ids=str)
+@pytest.mark.parametrize(
+    ("dtype", "precision"), [(torch.float32, "f16"), (torch.float16, "f32"), (torch.float16, None)]
+)
+@pytest.mark.parametrize(("filters", "size"), [(1, (9, 35)), (14, (35, 1)), (32, (17, 20)), (43, (1, 1))])
+def test_copies_have_the_values_of_views(filters, size, dtype, precision, layout, device):
+    module = nn.Conv2d(8, filters, 3, padding=1).to(device, dtype).eval()
+    frames = [torch.rand(2, 8, *size, device=device, dtype=dtype).contiguous(memory_format=layout) for _ in range(2)]
+    copying, viewing = (ct.accelerate(module, frames[0], SPARSE, precision=precision, copy=on) for on in (True, False))
+    for frame, output in zip(frames, list(map(copying, frames))):
+        assert output.dtype == dtype
+        assert output.is_contiguous() or output.is_contiguous(memory_format=layout)
+        assert torch.equal(output, viewing(frame).to(dtype))
+
+
 class Awkward(nn.Module):
     """One activation used twice, a plain sum, a gate by the mean, two inputs, and a nested result."""
 

@@ -1,5 +1,8 @@
 """The four functions against torchvision and plain formulas."""
 
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+
 import convoy
 import convoy.torch as ct
 import pytest
@@ -191,6 +194,24 @@ def test_weights_are_never_stale(name, device):
         assert_near([case.ours(*case.tensors)], reference(case)[:1], TOLERANCES[torch.float16])
         for tensor in case.tensors[2:]:
             tensor.data.mul_(-1.5)  # This leaves the tensor's version as it was.
+
+
+@pytest.mark.parametrize("own_streams", [False, True])
+def test_threads_never_share_packed_weights(own_streams, device):
+    image, offset = torch.randn(1, 64, 24, 24, device=device), torch.randn(1, 18, 22, 22, device=device)
+    weights = torch.randn(4, 64, 64, 3, 3, device=device)
+    expected = [ct.deform_conv2d(image, offset, weight) for weight in weights]
+    on_gpu = own_streams and device.type == "cuda"
+
+    def agrees(weight, wanted):
+        with torch.cuda.stream(torch.cuda.Stream()) if on_gpu else nullcontext():
+            outputs = [ct.deform_conv2d(image, offset, weight) for _ in range(30)]
+            return all(torch.equal(output, wanted) for output in outputs)
+
+    if on_gpu:
+        torch.cuda.synchronize()
+    with ThreadPoolExecutor(len(weights)) as pool:
+        assert all(pool.map(agrees, weights, expected))
 
 
 def test_any_number_of_images(device):

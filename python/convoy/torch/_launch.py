@@ -59,8 +59,13 @@ class Launcher:
             return [self._new_output(operands, settings)]
         return [torch.empty_like(operand) for operand, flag in zip(operands[1:], wanted) if flag]
 
-    def run(self, operands: list[Tensor], settings: Settings, wanted: tuple[bool, ...] = ()) -> list[Tensor]:
-        """The forward, or with `wanted` the backward, whose operands start with the output's gradient."""
+    def run(
+        self, operands: Sequence[Tensor], settings: Settings, wanted: tuple[bool, ...] = (), eager: bool = False
+    ) -> list[Tensor]:
+        """The forward, or with `wanted` the backward, whose operands start with the output's gradient.
+
+        Only an `eager` call may keep its scratch for the next: the compiler's CUDA graphs allow no memory to outlive one.
+        """
         first = operands[0]
         stream, tf32, is_current, captured = 0, False, True, False
         if first.is_cuda:
@@ -70,16 +75,16 @@ class Launcher:
             tf32 = first.dtype is torch.float32 and not _exact and _allows_tf32()
         key = (settings, wanted, _exact, tf32, is_current)
         plans = self._plans.get(key)
-        outputs = None if plans is None else plans.run(operands, stream, captured)
+        outputs = None if plans is None else plans.run(operands, stream, captured, eager)
         while outputs is None:
             if len(self._plans) > _MOST_SETTINGS and not captured:
                 self._plans.clear()
-            outputs = self._plan(operands, *key).run(operands, stream, captured)
+            outputs = self._plan(operands, *key).run(operands, stream, captured, eager)
         return outputs
 
     def _plan(
         self,
-        operands: list[Tensor],
+        operands: Sequence[Tensor],
         settings: Settings,
         wanted: tuple[bool, ...],
         exact: bool,

@@ -50,6 +50,7 @@ class Operator:
         self._name = name
         self._launcher = launcher = Launcher(name, new_output, nhwc)
         self._keeps_output = keeps_output
+        self._record = _recorder(self)
         arguments = f"Tensor[] operands, int[] stride, int[] padding, int[] dilation, {schema}"
         self._forward_op = _define(
             name,
@@ -76,10 +77,10 @@ class Operator:
         if torch.is_grad_enabled():
             for operand in operands:
                 if operand.requires_grad:
-                    return _record(self, settings, *operands)
+                    return self._record(settings, *operands)
         if forward_ad._current_level >= 0:
-            return _record(self, settings, *operands)  # It refuses a tangent, which would otherwise be lost.
-        return self._launcher.run(operands, settings)[0]
+            return self._record(settings, *operands)  # It refuses a tangent, which would otherwise be lost.
+        return self._launcher.run(operands, settings, (), True)[0]
 
     def _save(self, ctx: Any, operands: Sequence[Tensor], settings: Settings, output: Tensor) -> None:
         ctx.settings = settings
@@ -92,7 +93,7 @@ class Operator:
         operands = [gradient, *ctx.saved_tensors]
         # Autograd may hand over zeros that have no memory.
         if is_eager() and _are_plain(operands) and not torch.is_grad_enabled() and not gradient._is_zerotensor():
-            found = iter(self._launcher.run(operands, ctx.settings, wanted))
+            found = iter(self._launcher.run(operands, ctx.settings, wanted, True))
         else:
             found = iter(self._backward_op(operands, *ctx.settings, wanted))
         return [next(found) if flag else None for flag in wanted]
@@ -107,23 +108,23 @@ class Operator:
         raise UnsupportedError(f"{self._name}: has no {'second ' if self._keeps_output else ''}derivative")
 
 
-class _Recorded(torch.autograd.Function):
-    """The way to autograd for plain calls."""
+def _recorder(operator: Operator) -> Callable[..., Tensor]:
+    """The way to autograd for plain calls. It takes the settings, and then the operands."""
+    launch, save = operator._launcher.run, operator._save
 
-    @staticmethod
-    def forward(ctx: Any, operator: Operator, settings: Settings, *operands: Tensor) -> Tensor:
-        output = operator._launcher.run(list(operands), settings)[0]
-        ctx.operator = operator
-        operator._save(ctx, operands, settings, output)
-        return output
+    class Recorded(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx: Any, settings: Settings, *operands: Tensor) -> Tensor:
+            output = launch(operands, settings, (), True)[0]
+            save(ctx, operands, settings, output)
+            return output
 
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        return None, None, *ctx.operator._gradients(ctx, gradient, ctx.needs_input_grad[2:])
+        @staticmethod
+        def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+            return None, *operator._gradients(ctx, gradient, ctx.needs_input_grad[1:])
 
-
-# `Function.apply` only adds support for transforms, which a plain call is not under.
-_record = super(torch.autograd.Function, _Recorded).apply
+    # `Function.apply` only adds support for transforms, which a plain call is not under.
+    return super(torch.autograd.Function, Recorded).apply
 
 
 def _define(name: str, schema: str, real: Callable[..., Any], fake: Callable[..., Any]) -> Any:

@@ -2,8 +2,9 @@
 
 import tempfile
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from functools import partial
 from itertools import chain
 from operator import attrgetter
 from pathlib import Path
@@ -21,6 +22,7 @@ from ..model import Model
 from ..rule import Delta
 from ..streams import Statistics, StreamGroup
 from ._export import export
+from ._launch import Launcher
 
 Precision = Literal["f32", "tf32", "f16", "bf16"]
 
@@ -87,8 +89,8 @@ class Accelerated(nn.Module):
         feeds = [(0, index, to_dlpack(tensor.detach())) for index, tensor in enumerate(inputs)]
         with self._in_order:
             self._runner.run(feeds)
-        views = iter(self._views)
-        leaves = [self._output(next(views), leaf) if isinstance(leaf, torch.dtype) else leaf for leaf in self._leaves]
+        outputs = iter(self._outputs)
+        leaves = [next(outputs)() if isinstance(leaf, torch.dtype) else leaf for leaf in self._leaves]
         return pytree.tree_unflatten(leaves, self._structure)
 
     def reset(self) -> None:
@@ -97,9 +99,6 @@ class Accelerated(nn.Module):
 
     def statistics(self) -> Statistics:
         return self._group.statistics(0)
-
-    def _output(self, view: Tensor, dtype: torch.dtype) -> Tensor:
-        return view.to(dtype, copy=True) if self._copies else view
 
     def _like_example(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         for tensor, (shape, _) in zip(inputs, self._forms):
@@ -117,10 +116,12 @@ class Accelerated(nn.Module):
                 )
         names = [f"input{index}" for index in range(len(inputs))]
         attributes = _tensor_attributes(self.module)
+        # A GPU changes an output's layout in the time that it takes to copy it.
+        in_place = self._copies and inputs[0].is_cuda
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, f"{type(self.module).__name__}.onnx")
             structure, leaves, channels_last = export(self.module, inputs, names, path)
-            model = _TorchModel(channels_last, path, str(inputs[0].device), decoder="none", **self._options)
+            model = _TorchModel(channels_last, in_place, path, str(inputs[0].device), decoder="none", **self._options)
         if unused := set(names) - {name for name, _ in model.inputs}:
             raise InvalidArgumentError(f"accelerate: no output depends on {', '.join(sorted(unused))}")
         queue = torch.cuda.current_stream(inputs[0].device) if inputs[0].is_cuda else None
@@ -128,23 +129,41 @@ class Accelerated(nn.Module):
         self._runner = self._group._runner
         self._structure, self._leaves = structure, leaves
         self._device = inputs[0].device
-        self._views = [torch.from_dlpack(self._runner.view_output(0, index)) for index in range(len(model.outputs))]
+        views = [torch.from_dlpack(self._runner.view_output(0, index)) for index in range(len(model.outputs))]
+        dtypes = [leaf for leaf in leaves if isinstance(leaf, torch.dtype)]
+        self._outputs = [
+            _copier(view, dtype, channels_last) if self._copies else partial(_same, view)
+            for view, dtype in zip(views, dtypes)
+        ]
         self._in_order = nullcontext() if queue is None else _InStreamOrder(queue)
         # One that each call replaces is a result, not a weight.
         self._watch = _Watch(self.module, [(table, name) for table, name, old in attributes if table.get(name) is old])
 
 
-class _TorchModel(Model):
-    """Its outputs are as the module's, so that handing them over is a plain copy."""
+def _same(view: Tensor) -> Tensor:
+    return view
 
-    def __init__(self, channels_last: bool, *arguments: Any, **options: Any) -> None:
-        self._channels_last = channels_last
+
+def _copier(view: Tensor, dtype: torch.dtype, channels_last: bool) -> Callable[[], Tensor]:
+    """Gives the values in new memory, with the module's type and layout."""
+    layout = torch.channels_last if channels_last and view.dim() == 4 else torch.contiguous_format
+    if view.is_contiguous(memory_format=layout) or dtype not in _PRECISIONS:
+        return partial(view.to, dtype, copy=True, memory_format=layout)
+    launcher = Launcher("copy", lambda *_: torch.empty_like(view, dtype=dtype, memory_format=layout), nhwc=False)
+    return lambda: launcher.run((view,), ())[0]
+
+
+class _TorchModel(Model):
+    """Its outputs are as the module's, or with `in_place` as their layers hold them."""
+
+    def __init__(self, channels_last: bool, in_place: bool, *arguments: Any, **options: Any) -> None:
+        self._output_form = channels_last, in_place
         super().__init__(*arguments, **options)
 
     def _make_network(
         self, device: _native.Device, model: _native.Model, precision: str, exact: bool
     ) -> _native.Network:
-        return _native.make_network(device, model, precision, exact, True, self._channels_last)
+        return _native.make_network(device, model, precision, exact, True, *self._output_form)
 
 
 class _InStreamOrder:
