@@ -3,6 +3,8 @@
 #include <convoy/core/error.hpp>
 #include <convoy/ops/geometry.hpp>
 
+#include <cmath>
+
 namespace convoy {
 namespace {
 
@@ -44,6 +46,7 @@ std::vector<TensorDesc> Preprocess::outputs(Descs inputs) const {
     if (chosen.yuv) {
         check_planes(inputs, *chosen.yuv);
     }
+    require(std::isfinite(chosen.fill), op_name, ": the fill is ", chosen.fill, ", but must be finite");
     const auto [left, top, width, height] = chosen.place;
     require(lies_within(left, width, chosen.width) && lies_within(top, height, chosen.height), op_name,
             ": an output of ", chosen.width, 'x', chosen.height, " has no part of ", width, 'x', height, " at ", left,

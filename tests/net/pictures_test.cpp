@@ -44,6 +44,13 @@ std::vector<Detection> detect_cell(const Model& model, const Floats& fields, con
 
 } // namespace
 
+TEST_CASE("A letterbox's bars must be finite") {
+    const std::uint8_t pixel[] = {1, 2, 3};
+    CHECK_ERROR(
+        preprocess({pixel, 1, 1}, {.width = 3, .height = 1, .fit = Fit::letterbox, .letterbox_sample = INFINITY}),
+        "must be finite");
+}
+
 TEST_CASE("Pictures are stretched corner on corner") {
     const std::uint8_t pixels[] = {0, 1, 2, 100, 1, 2, 77, /**/ 40, 1, 2, 240, 1, 2, 77};
     const RgbView picture{pixels, 2, 2, 7};
