@@ -106,7 +106,7 @@ public:
         }
         entry->last_arguments = std::move(arguments);
         if (keeps_scratch) {
-            kept_scratch_ = std::move(scratch);
+            std::swap(kept_scratch_, scratch); // Freeing a tensor lets other threads run, so that comes last.
         }
         return outputs;
     }

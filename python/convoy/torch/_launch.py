@@ -64,7 +64,7 @@ class Launcher:
     ) -> list[Tensor]:
         """The forward, or with `wanted` the backward, whose operands start with the output's gradient.
 
-        Only an `eager` call may keep its scratch for the next: the compiler's CUDA graphs allow no memory to outlive one.
+        Only an `eager` call may keep its scratch: the compiler's CUDA graphs allow no memory to outlive a call.
         """
         first = operands[0]
         stream, tf32, is_current, captured = 0, False, True, False
