@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from itertools import cycle
+from typing import Any
 
 import convoy.torch as ct
 import gpu_peers
@@ -42,6 +43,15 @@ def require_near(found: Tensor, expected: Tensor, tolerance: float) -> None:
         raise SystemExit(f"a result is wrong by {error:.3g} of its largest value")
 
 
+class AllocatesOnly(torch.autograd.Function):
+    """What PyTorch takes for any op that is written in Python."""
+
+    @staticmethod
+    def forward(ctx: Any, *operands: Tensor) -> Tensor:
+        ctx.save_for_backward(*operands)
+        return torch.empty_like(operands[0])
+
+
 def calls(size: int = 128) -> None:
     """Few enough that the GPU's queue never fills."""
     image, offset, mask, kernel, packed = (noise((1, depth, size, size), HALF) for depth in (64, 18, 9, 36, 32))
@@ -57,6 +67,11 @@ def calls(size: int = 128) -> None:
         "cat_conv2d": (image, lambda x: ct.cat_conv2d([x, image], joined, bias, padding=1)),
         "deform_aggregate": (pixels, lambda x: ct.deform_aggregate(x, packed, padding=1)),
         "torch.conv2d": (image, lambda x: torch.conv2d(x, weight, bias, padding=1)),
+        "deform_conv2d/dispatched": (
+            image,
+            lambda x: torch.ops.convoy.deform_conv2d([x, offset, weight, mask, bias], *[[1, 1]] * 3, True, True),
+        ),
+        "empty-function": (image, lambda x: AllocatesOnly.apply(x, offset, weight, mask, bias)),
     }
     for name, (x, function) in functions.items():
         for suffix, needs_gradient in (("", False), ("/recorded", True)):
