@@ -12,10 +12,8 @@
 #include <convoy/ops/separable_conv2d.hpp>
 #include <convoy/ops/update_thresholds.hpp>
 
-#include <atomic>
 #include <bit>
 #include <sstream>
-#include <thread>
 
 namespace convoy::testing {
 namespace {
@@ -30,21 +28,11 @@ void for_each_seed(const std::function<void(unsigned, Random&)>& check) {
     char dash = 0;
     range >> first >> dash >> last;
     REQUIRE_MESSAGE((range && dash == '-' && first <= last), "CONVOY_TEST_GRAPHS is FIRST-LAST, such as 0-9999");
-    std::atomic<unsigned> next = first;
-    const auto work = [&] {
-        for (unsigned seed = next++; seed <= last; seed = next++) {
-            INFO("CONVOY_TEST_GRAPHS=", seed, "-", seed);
-            Random random("clip " + std::to_string(seed));
-            CHECK_NOTHROW(check(seed, random));
-        }
-    };
-    // Processes would take turns on a GPU, and threads share it.
-    const char* const threads = std::getenv("CONVOY_TEST_THREADS");
-    std::vector<std::jthread> others;
-    while (threads != nullptr && std::ssize(others) + 1 < std::stoi(threads)) {
-        others.emplace_back(work);
+    for (unsigned seed = first; seed <= last; ++seed) {
+        INFO("CONVOY_TEST_GRAPHS=", seed, "-", seed);
+        Random random("clip " + std::to_string(seed));
+        CHECK_NOTHROW(check(seed, random));
     }
-    work();
 }
 
 const std::shared_ptr<Device>& cpu() {
