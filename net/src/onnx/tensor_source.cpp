@@ -79,9 +79,7 @@ Term TensorSource::read(const TensorProto& tensor) {
         const HostTensor stored = stored_form(tensor, count * stored_bytes(tensor.type));
         elements_read_ += count;
         Term result = stored.dtype() == DType::uint8 ? widened(tensor, stored) : constant_term(stored, tensor.type);
-        if (tensor.type == ElementType::uint64 && count > 0 && std::ranges::min(result.integers()) < 0) {
-            unsupported("integers of 2^63 or more");
-        }
+        require_63_bits(tensor.type != ElementType::uint64 || count == 0 || std::ranges::min(result.integers()) >= 0);
         return result;
     } catch (const Error& error) {
         fail(error.kind(), "tensor ", net::quoted(tensor.name), ": ", error.what());

@@ -83,11 +83,7 @@ void store(const Term& constant, std::int64_t index, std::int64_t value) {
     case int16: integers[index] = static_cast<std::int16_t>(value); break;
     case uint32: integers[index] = value & 0xffffffff; break;
     case int32: integers[index] = static_cast<std::int32_t>(value); break;
-    case uint64:
-        if (value < 0) {
-            unsupported("integers of 2^63 or more");
-        }
-        [[fallthrough]];
+    case uint64: require_63_bits(value >= 0); [[fallthrough]];
     case int64: integers[index] = value; break;
     default: store(constant, index, static_cast<double>(value));
     }
@@ -103,9 +99,7 @@ void store(const Term& constant, std::int64_t index, double value) {
     case boolean: store(constant, index, std::int64_t{value != 0}); break;
     default:
         stored_bytes(constant.type);
-        if (constant.type == uint64 && value >= 0x1p63) {
-            unsupported("integers of 2^63 or more");
-        }
+        require_63_bits(constant.type != uint64 || std::isnan(value) || value < 0x1p63);
         const double bounded = std::isnan(value) ? 0 : std::clamp(value, -0x1p63, std::nextafter(0x1p63, 0));
         store(constant, index, static_cast<std::int64_t>(bounded));
     }

@@ -33,6 +33,13 @@ template <class... Parts> [[noreturn]] void unsupported(const Parts&... parts) {
     fail(ErrorKind::unsupported, parts...);
 }
 
+/// A uint64 is held as an int64, so it must be under 2^63.
+inline void require_63_bits(bool fits) {
+    if (!fits) {
+        unsupported("integers of 2^63 or more");
+    }
+}
+
 /// An element's size in a file. Throws for a type that is not supported.
 std::int64_t stored_bytes(ElementType type);
 /// The type that holds a constant.
