@@ -128,8 +128,18 @@ void Preprocessor::plan(const std::optional<YuvCoding>& yuv) {
         options.gains[channel] = format_.scale / format_.deviation[channel];
         options.offsets[channel] = -format_.mean[channel] / format_.deviation[channel];
     }
-    call_ = prepare(Preprocess(options), {planes.begin(), planes.end()}, call_.arguments.outputs, std::nullopt,
-                    {.mode = Mode::exact});
+    const auto in_mode = [&](Mode mode) {
+        return prepare(Preprocess(options), {planes.begin(), planes.end()}, call_.arguments.outputs, std::nullopt,
+                       {.mode = mode});
+    };
+    try {
+        call_ = in_mode(Mode::exact);
+    } catch (const Error& error) {
+        if (error.kind() != ErrorKind::unsupported) {
+            throw;
+        }
+        call_ = in_mode(Mode::fast); // A device without exact mode still takes pictures.
+    }
 }
 
 } // namespace convoy

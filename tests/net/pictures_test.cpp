@@ -51,6 +51,14 @@ TEST_CASE("A letterbox's bars must be finite") {
         "must be finite");
 }
 
+TEST_CASE("Pictures take a scale that Vulkan refuses in exact mode") {
+    const std::uint8_t pixel[] = {1, 2, 3};
+    const HostTensor scaled = preprocess({pixel, 1, 1}, {.width = 1, .height = 1, .scale = 0x1p-40F});
+    for (int channel = 0; channel < 3; ++channel) {
+        CHECK(scaled.get(channel) == pixel[channel] * 0x1p-40);
+    }
+}
+
 TEST_CASE("Pictures are stretched corner on corner") {
     const std::uint8_t pixels[] = {0, 1, 2, 100, 1, 2, 77, /**/ 40, 1, 2, 240, 1, 2, 77};
     const RgbView picture{pixels, 2, 2, 7};
