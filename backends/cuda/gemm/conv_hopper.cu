@@ -4,9 +4,11 @@
 namespace convoy::cuda {
 
 GemmKernels warpgroup_conv_kernels(DType dtype) {
-    return dtype == DType::float16
-               ? gemm_kernels<WarpgroupEngine, Float16, Staged<ConvLoader>, 16, 32, 48, 64, 96, 128>()
-               : gemm_kernels<WarpgroupEngine, BFloat16, Staged<ConvLoader>, 32, 64, 128>();
+    switch (dtype) {
+    case DType::float16: return gemm_kernels<WarpgroupEngine, Float16, Staged<ConvLoader>, 16, 32, 48, 64, 96, 128>();
+    case DType::bfloat16: return gemm_kernels<WarpgroupEngine, BFloat16, Staged<ConvLoader>, 32, 64, 128>();
+    default: return gemm_kernels<WarpgroupEngine, float, Staged<ConvLoader>, 32, 64, 128>();
+    }
 }
 
 } // namespace convoy::cuda

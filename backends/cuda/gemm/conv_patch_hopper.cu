@@ -139,7 +139,7 @@ struct PatchPipeline {
         engine.pin_sums();
         for (int next = taps, current = 0; next <= steps.count; next += taps, current = halo.bytes() - current) {
             await_copy_groups<0>();
-            Engine::publish_stage();
+            Engine::publish_stage(halos + current, halo.pixels());
             sync_workers();
             if (next < steps.count) {
                 load_halo(sources, halo.pixels(), numbers, steps.pieces + next * step_pieces,
@@ -159,9 +159,12 @@ struct PatchPipeline {
 } // namespace
 
 GemmKernels patch_conv_kernels(DType dtype) {
-    return dtype == DType::float16
-               ? gemm_kernels<WarpgroupEngine, Float16, PatchPipeline, 16, 32, 48, 64, 80, 96, 112, 128>()
-               : gemm_kernels<WarpgroupEngine, BFloat16, PatchPipeline, 32, 64, 96, 128>();
+    switch (dtype) {
+    case DType::float16:
+        return gemm_kernels<WarpgroupEngine, Float16, PatchPipeline, 16, 32, 48, 64, 80, 96, 112, 128>();
+    case DType::bfloat16: return gemm_kernels<WarpgroupEngine, BFloat16, PatchPipeline, 32, 64, 96, 128>();
+    default: return gemm_kernels<WarpgroupEngine, float, PatchPipeline, 32, 48, 64, 96, 128>();
+    }
 }
 
 } // namespace convoy::cuda

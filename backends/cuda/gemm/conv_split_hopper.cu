@@ -31,7 +31,7 @@ public:
         sums_.start(biases);
         recent_.start(nullptr);
     }
-    __device__ __forceinline__ static void publish_stage() {}
+    __device__ __forceinline__ static void publish_stage(std::uint32_t /*pixels*/, int /*rows*/) {}
 
     __device__ __forceinline__ void multiply(const char* pixels, const char* weights, int /*pieces*/) {
         __shared__ __align__(1024) uint4 weight_pairs[Filters * step_pieces];

@@ -23,7 +23,7 @@ public:
             }
         }
     }
-    __device__ static void publish_stage() {}
+    __device__ static void publish_stage(std::uint32_t /*pixels*/, int /*rows*/) {}
 
     __device__ void multiply(const char* pixels, const char* weights, int pieces) {
 #pragma unroll 2

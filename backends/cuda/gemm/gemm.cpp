@@ -83,9 +83,8 @@ std::optional<std::string> why_no_gemm(GemmEngine engine, const Hardware& hardwa
         if (dtype == DType::float32 && !problem.options.allow_tf32 && engine != GemmEngine::split) {
             return "TF32 was not asked for";
         }
-        if ((engine == GemmEngine::warpgroup || engine == GemmEngine::patch) &&
-            (!hardware.hopper || dtype == DType::float32)) {
-            return "needs Hopper and a 16-bit type";
+        if ((engine == GemmEngine::warpgroup || engine == GemmEngine::patch) && !hardware.hopper) {
+            return "needs Hopper";
         }
         if (dtype != DType::float16 && hardware.architecture < 80) {
             return "needs sm_80 for this type";

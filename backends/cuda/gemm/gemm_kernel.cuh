@@ -2,7 +2,7 @@
 
 // An engine has `Storage`, `filters`, `resident_blocks`, `is_asynchronous` and
 //   start(biases)                      sets the sums from a tile's biases, or to zero for null
-//   publish_stage()                    called by each thread between its writes to a stage and the barrier
+//   publish_stage(pixels, rows)        called by each thread between its writes to a stage and the barrier
 //   multiply(pixels, weights, pieces)  adds a stage, of which only the first `pieces` are not zero
 //   await()                            waits for that, if it is asynchronous
 //   store(sums)                        writes the tile to shared memory
@@ -74,9 +74,9 @@ template <class Loader> struct Staged {
 #pragma unroll 1
         for (int step = 0, stage = 0, free_stage = stage_count - 1; step < steps.count; ++step) {
             await_copy_groups<stage_count - 2>();
-            Engine::publish_stage();
-            __syncthreads();
             const char* pixels = shared + stage * stage_bytes(Engine::filters);
+            Engine::publish_stage(shared_address(pixels), tile_pixels);
+            __syncthreads();
             if constexpr (!Engine::is_asynchronous) {
                 load(step + stage_count - 1, free_stage);
             }

@@ -14,9 +14,9 @@ enum class GemmEngine {
     direct, ///< As `warp`, for weights that all fit in shared memory; see conv_direct.cu
 
     patch,     ///< As `warpgroup`, for dense windows at stride 1; see conv_patch_hopper.cu
-    warpgroup, ///< Hopper's wgmma: float16 and bfloat16
+    warpgroup, ///< Hopper's wgmma: float16, bfloat16 and TF32
     warp,      ///< mma: float16, and from sm_80 on bfloat16 and TF32
-    split,     ///< mma at the accuracy of float32, from sm_80 on; see split_engine.cuh
+    split,     ///< wgmma at the accuracy of float32; see conv_split_hopper.cu
     fma,       ///< Float32 multiply-adds in the order of the depth, for true float32 and exact mode
 };
 

@@ -53,7 +53,7 @@ public:
         sums_[0].start(biases != nullptr ? biases + first_filter() : nullptr);
         sums_[1] = sums_[0];
     }
-    __device__ static void publish_stage() {}
+    __device__ static void publish_stage(std::uint32_t /*pixels*/, int /*rows*/) {}
 
     __device__ void multiply(const char* pixels, const char* weights, int pieces) {
         const int lane = threadIdx.x % 32;

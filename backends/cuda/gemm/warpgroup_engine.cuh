@@ -58,7 +58,14 @@ public:
     static constexpr bool is_asynchronous = true;
 
     __device__ __forceinline__ void start(const float* biases) { sums_.start(biases); }
-    __device__ __forceinline__ static void publish_stage() {
+
+    /// Loaders give a thread one piece of every 32nd row, and it rounds those.
+    __device__ __forceinline__ static void publish_stage(std::uint32_t pixels, int rows) {
+        if constexpr (std::is_same_v<T, float>) {
+            for (int row = threadIdx.x / step_pieces; row < rows; row += gemm_threads / step_pieces) {
+                round_piece_to_tf32(pixels + piece_offset(row, threadIdx.x % step_pieces));
+            }
+        }
         asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
     }
 

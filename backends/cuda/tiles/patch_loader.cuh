@@ -46,11 +46,7 @@ public:
 
     /// Rounds what this thread copied, once it has arrived.
     __device__ __forceinline__ void round_to_tf32(std::uint32_t patch) const {
-        for_each_slot(patch, [](std::int32_t /*place*/, std::uint32_t target) {
-            const uint4 bits = in_shared<uint4>(target);
-            store_shared(target, {rounded_to_tf32(bits.x), rounded_to_tf32(bits.y), rounded_to_tf32(bits.z),
-                                  rounded_to_tf32(bits.w)});
-        });
+        for_each_slot(patch, [](std::int32_t /*place*/, std::uint32_t target) { round_piece_to_tf32(target); });
     }
 
 private:

@@ -7,12 +7,7 @@ namespace convoy::cuda {
 
 template <class Value> __device__ __forceinline__ Value in_shared(std::uint32_t address) {
     if constexpr (sizeof(Value) == 16) {
-        uint4 bits;
-        asm volatile("ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];"
-                     : "=r"(bits.x), "=r"(bits.y), "=r"(bits.z), "=r"(bits.w)
-                     : "r"(address)
-                     : "memory");
-        return bit_cast<Value>(bits);
+        return bit_cast<Value>(load_shared(address));
     } else {
         static_assert(sizeof(Value) == 4);
         std::uint32_t bits;

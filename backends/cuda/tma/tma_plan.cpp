@@ -77,6 +77,9 @@ private:
 
 std::optional<std::string> why_not_tma(const Problem& problem, const GemmShape& shape) {
     const ConvLayout layout(problem);
+    if (problem.inputs[0].dtype == DType::float32) {
+        return "needs a 16-bit type";
+    }
     if (shape.groups > 1 || std::ssize(shape.source_channels) > tma_max_sources ||
         std::ranges::min(shape.source_channels) == 0) {
         return text("has groups, an empty image, or more than ", tma_max_sources, " images");
