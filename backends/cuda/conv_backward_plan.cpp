@@ -108,7 +108,7 @@ public:
         if (const auto output = op.gradient_index(forward.weight)) {
             weight_.emplace(WeightPart{
                 *output, ConvImages(*this, op.forward_inputs(problem.inputs).first(forward.source_channels.size())),
-                WeightGradient(*this, dtype, forward, conv_weight_gradient_kernel(dtype))});
+                WeightGradient(*this, dtype, forward, {conv_weight_gradient_kernel(dtype)})});
         }
         if (const auto output = forward.bias ? op.gradient_index(*forward.bias) : std::nullopt) {
             bias_.emplace(*output, BiasGradient(*this, problem.inputs[0]));

@@ -8,12 +8,6 @@
 namespace convoy::cuda {
 namespace {
 
-#ifdef CONVOY_WITH_HOPPER
-constexpr bool hopper_is_built = true;
-#else
-constexpr bool hopper_is_built = false;
-#endif
-
 cudaStream_t native(const Stream& stream) { return static_cast<cudaStream_t>(stream.native_handle()); }
 
 class CudaStream final : public Stream, public Readback::Maker {

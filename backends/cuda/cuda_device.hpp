@@ -9,6 +9,12 @@
 
 namespace convoy::cuda {
 
+#ifdef CONVOY_WITH_HOPPER
+inline constexpr bool hopper_is_built = true;
+#else
+inline constexpr bool hopper_is_built = false;
+#endif
+
 /// Makes a GPU the thread's current one for a scope, and then restores the host program's choice.
 class DeviceScope {
 public:

@@ -50,6 +50,7 @@ std::vector<Kernel> kernel_table() {
         {"deform_conv2d", "mma", on<offer_deform_conv, GemmEngine::warp>},
         {"deform_conv2d", "fma", on<offer_deform_conv, GemmEngine::fma>},
         {"deform_conv2d", "general", PixelPlan<DeformConvRecipe>::offer},
+        {"deform_conv2d_backward", "patch", offer_deform_backward_patches},
         {"deform_conv2d_backward", "gather", offer_deform_backward},
         {"deform_conv2d_backward", "general", TaskPlan<DeformBackwardRecipe>::offer},
         {"deform_aggregate", "patch", offer_aggregate_patches},

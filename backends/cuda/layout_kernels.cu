@@ -10,8 +10,6 @@ constexpr int threads = 256;
 constexpr int sector_pieces = 2;
 constexpr int packed_values = 16;
 
-template <class T> struct alignas(16) Piece { T values[piece_values<T>]; };
-
 template <class To, class From> __device__ __forceinline__ To converted(From value) {
     if constexpr (std::is_same_v<To, From>) {
         return value;

@@ -7,6 +7,8 @@ namespace convoy::cuda {
 
 template <class T> inline constexpr int piece_values = piece_bytes / sizeof(T);
 
+template <class T> struct alignas(piece_bytes) Piece { T values[piece_values<T>]; };
+
 /// Zeroes all but the first `bytes`, an even number.
 __device__ __forceinline__ uint4 first_bytes(uint4 piece, int bytes) {
     const auto kept = [&](int word) { return __funnelshift_lc(~0U, 0U, max(bytes - word * 4, 0) * 8); };

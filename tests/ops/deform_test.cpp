@@ -321,8 +321,9 @@ void check_last_image(const Case& tested) {
 }
 
 TEST_CASE("deformable ops and gradients past 2^31 elements" * doctest::test_suite("large") * doctest::skip()) {
-    // The first would overflow a column buffer, and the second's image overflows by itself.
-    for (const ConvLayer& conv : {ConvLayer{{64}, 8, 342, 3, 32}, ConvLayer{{32}, 8, {1025, 1024}, 3, 66, 4}}) {
+    // The first would overflow a column buffer, and the others' images overflow by themselves.
+    for (const ConvLayer& conv : {ConvLayer{{64}, 8, 342, 3, 32}, ConvLayer{{32}, 8, {1025, 1024}, 3, 66, 4},
+                                  ConvLayer{{64}, 8, {1025, 1024}, 3, 33}}) {
         const AggregateLayer aggregate{1, conv.channels[0], conv.size, Packing::padded, conv.batch, 3, conv.stride};
         for (const Case& tested : {deform_case({conv}), deform_backward_case({conv}), conv_backward_case(conv),
                                    aggregate_case(aggregate), aggregate_backward_case(aggregate)}) {

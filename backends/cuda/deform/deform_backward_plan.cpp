@@ -1,5 +1,6 @@
 #include "cuda/deform/deform_plans.hpp"
 
+#include "cuda/deform/patch_backward.hpp"
 #include "cuda/gemm/conv_gemm.hpp"
 #include "cuda/gemm/gemm.hpp"
 #include "cuda/gemm/gradients.hpp"
@@ -60,7 +61,7 @@ PixelRows from_image(PixelRows rows, const ImageSize& size, std::int32_t image) 
 
 class DeformBackwardPlan final : public CudaPlan {
 public:
-    DeformBackwardPlan(Device& device, const Problem& problem, const DeformLayout& layout)
+    DeformBackwardPlan(Device& device, const Problem& problem, const DeformLayout& layout, bool in_patches)
         : CudaPlan(device, problem), layout_(layout), dtype_(problem.inputs[0].dtype), gradient_(*this, problem),
           image_(*this, problem.inputs[layout.image_index], AlignedImage::Address::aligned),
           slab_images_(slab_images(layout, dtype_)) {
@@ -76,17 +77,14 @@ public:
                 image_gradient_scratch(slab_images_ * image_samples(layout), cell_count(layout.samples, slab_images_)));
         }
         if (!layout.samples.aggregates && needs_sample_gradients()) {
-            const GemmShape shape = sample_gradient_shape(layout, problem, slab_images_);
-            const GemmEngine engine = best_engine(hardware_of(device), problem, shape);
-            columns_gemm_.emplace(*this, problem, shape, engine, conv_kernels(engine, dtype_));
-            columns_ = reserve_scratch(aligned_bytes(dtype_, shape.output()));
+            plan_sample_gradients(problem, in_patches && needs_field_gradients());
         }
         if (const auto output = output_of(layout.weight_index)) {
             const GemmShape forward = deform_shape(layout, problem);
             sources_ = deform_sources(layout, forward, dtype_, Mode::fast);
-            weight_.emplace(*output,
-                            WeightGradient(*this, dtype_, forward,
-                                           deform_weight_gradient_kernel(dtype_, sources_.steps_share_samples)));
+            const WeightGradientKernel plain{deform_weight_gradient_kernel(dtype_, sources_.steps_share_samples)};
+            const auto kernel = in_patches ? patch_weight_gradient(dtype_, layout, sources_) : std::nullopt;
+            weight_.emplace(*output, WeightGradient(*this, dtype_, forward, kernel.value_or(plain)));
         }
         if (const auto output = output_of(layout.bias_index)) {
             bias_.emplace(*output, BiasGradient(*this, problem.inputs[0]));
@@ -94,7 +92,21 @@ public:
     }
 
 private:
-    bool needs_sample_gradients() const { return image_output_ || offset_output_ || mask_output_; }
+    bool needs_field_gradients() const { return offset_output_ || mask_output_; }
+    bool needs_sample_gradients() const { return image_output_ || needs_field_gradients(); }
+
+    void plan_sample_gradients(const Problem& problem, bool in_patches) {
+        const GemmShape shape = sample_gradient_shape(layout_, problem, slab_images_);
+        if (in_patches) {
+            patches_.emplace(*this, problem, layout_, slab_images_);
+        } else {
+            const GemmEngine engine = best_engine(hardware_of(device()), problem, shape);
+            columns_gemm_.emplace(*this, problem, shape, engine, conv_kernels(engine, dtype_));
+        }
+        if (!in_patches || image_output_) {
+            columns_ = reserve_scratch(aligned_bytes(dtype_, shape.output()));
+        }
+    }
 
     void run(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const override {
         const PixelRows gradient = gradient_.get(launch, inputs, arguments).rows;
@@ -125,13 +137,25 @@ private:
             return index ? from_image(view_of(arguments.outputs[*index]), first) : ImageView();
         };
 
-        const SampleGradients gradients =
-            sample_gradients(launch, inputs, arguments, slab.output, from_image(gradient, slab.output, first));
-        if (offset_output_ || mask_output_) {
-            launch_offset_gradient(launch,
-                                   {sampled, sample_teams(slab, dtype_, true), gradients, slab.offset_channels,
-                                    output(offset_output_), output(mask_output_)},
-                                   dtype_);
+        const FieldGradients fields{output(offset_output_), output(mask_output_)};
+        gradient = from_image(gradient, slab.output, first);
+        ImageSize size = slab.output;
+        size.channels = static_cast<std::int32_t>(gradient_channels(layout_));
+        const AlignedPixels columns =
+            aligned_pixels(columns_ ? scratch_at<void>(arguments, *columns_) : nullptr, dtype_, size);
+        const SampleGradients gradients = sample_gradients(gradient, columns.rows);
+
+        if (patches_) {
+            patches_->run(launch, inputs, arguments, sampled, size.images, gradient, columns.rows, fields);
+        }
+        if (columns_gemm_) {
+            GemmParamsWith<ConvSources> params{
+                .sources = {.window = {{size.height, size.height}, {size.width, size.width}}, .images = {gradient}}};
+            columns_gemm_->run(launch, inputs, arguments, dense_target(columns.view, size), {}, params);
+        }
+        if (!patches_ && needs_field_gradients()) {
+            launch_offset_gradient(
+                launch, {sampled, sample_teams(slab, dtype_, true), gradients, slab.offset_channels, fields}, dtype_);
         }
         if (image_output_) {
             launch_image_gradient(launch,
@@ -140,21 +164,15 @@ private:
         }
     }
 
-    SampleGradients sample_gradients(const Launch& launch, const Inputs& inputs, const Arguments& arguments,
-                                     ImageSize size, PixelRows gradient) const {
+    SampleGradients sample_gradients(PixelRows gradient, PixelRows columns) const {
         const auto pieces = [&](std::int32_t channels) {
             return static_cast<std::int32_t>(channels * size_of(dtype_) / piece_bytes);
         };
-        if (!columns_gemm_) {
+        if (layout_.samples.aggregates) {
             return {gradient, Divisor(pieces(layout_.input.channels)), 0, 0};
         }
-        size.channels = static_cast<std::int32_t>(gradient_channels(layout_));
-        const AlignedPixels columns = aligned_pixels(scratch_at<void>(arguments, columns_), dtype_, size);
-        GemmParamsWith<ConvSources> params{
-            .sources = {.window = {{size.height, size.height}, {size.width, size.width}}, .images = {gradient}}};
-        columns_gemm_->run(launch, inputs, arguments, dense_target(columns.view, size), {}, params);
         const std::int32_t group_pieces = pieces(layout_.group_inputs);
-        return {columns.rows, Divisor(group_pieces), group_pieces * layout_.samples.taps, group_pieces};
+        return {columns, Divisor(group_pieces), group_pieces * layout_.samples.taps, group_pieces};
     }
 
     DeformLayout layout_;
@@ -164,7 +182,10 @@ private:
     std::int32_t slab_images_;
     std::optional<std::size_t> image_output_, offset_output_, mask_output_;
     std::optional<Gemm> columns_gemm_;
-    std::int64_t columns_ = 0, sorting_ = 0; ///< Offsets in the scratch.
+    std::optional<PatchSampleGradients> patches_; ///< In place of that GEMM and of the teams.
+    // Offsets in the scratch.
+    std::optional<std::int64_t> columns_;
+    std::int64_t sorting_ = 0;
     DeformSources sources_{};
     std::optional<std::pair<std::size_t, WeightGradient>> weight_;
     std::optional<std::pair<std::size_t, BiasGradient>> bias_;
@@ -186,6 +207,8 @@ std::optional<std::string> why_not(Device& device, const Problem& problem, const
                                          has_aligned_pixels(problem.inputs[0]) ? problem.inputs[0].pixel_stride() : 0);
     if (gradient_channels(layout) > max_extent || image_samples(layout) > max_pixels ||
         cell_count(layout.samples, 1) > max_pixels ||
+        slab_images(layout, dtype) * image_pixels(layout.input) >
+            max_pixels / (layout.input.channels * size_of(dtype) / piece_bytes) ||
         slab_images(layout, dtype) * image_pixels(layout.output) >
             (std::int64_t{1} << 32) / (stride * size_of(dtype) / piece_bytes)) {
         return "too many samples in one image";
@@ -206,7 +229,18 @@ Offer offer_deform_backward(Device& device, const Problem& problem) {
     if (const auto reason = why_not(device, problem, layout)) {
         return Offer::decline(*reason);
     }
-    return std::make_shared<DeformBackwardPlan>(device, problem, layout);
+    return std::make_shared<DeformBackwardPlan>(device, problem, layout, false);
+}
+
+Offer offer_deform_backward_patches(Device& device, const Problem& problem) {
+    const DeformLayout layout(problem);
+    for (const auto& reason :
+         {why_not(device, problem, layout), why_no_patch_gradients(hardware_of(device), problem, layout)}) {
+        if (reason) {
+            return Offer::decline(*reason);
+        }
+    }
+    return std::make_shared<DeformBackwardPlan>(device, problem, layout, true);
 }
 
 } // namespace convoy::cuda

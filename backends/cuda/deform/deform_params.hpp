@@ -31,6 +31,8 @@ struct SampledImage {
 struct SampleBox {
     std::int32_t height, width, margin;
     std::int32_t pitch; ///< Bytes from row to row.
+
+    CONVOY_PORTABLE std::int32_t bytes() const { return height * pitch; }
 };
 
 struct DeformSources {
@@ -110,12 +112,16 @@ struct SampleGradients {
     }
 };
 
+struct FieldGradients {
+    ImageView offset, mask; ///< Without data when not wanted.
+};
+
 struct OffsetGradientParams {
     SampledImage sampled;
     SampleTeams teams; ///< One team for each group.
     SampleGradients gradients;
     std::int32_t offset_channels;
-    ImageView offset_gradient, mask_gradient; ///< Without data when not wanted.
+    FieldGradients fields;
 };
 
 void launch_offset_gradient(const Launch& launch, const OffsetGradientParams& params, DType dtype);

@@ -3,8 +3,9 @@
 // reads. A sample that leaves the box is read from global memory.
 
 #include "cuda/deform/deform_loader.cuh"
-#include "cuda/gemm/barriers.cuh"
+#include "cuda/deform/sample_box.cuh"
 #include "cuda/gemm/warp_engine.cuh"
+#include "cuda/gemm/weight_stages.cuh"
 #include "cuda/gemm/wgmma_from_registers.cuh"
 
 namespace convoy::cuda {
@@ -54,15 +55,9 @@ private:
 
 /// The sample of row `lane % 16` of a warp. Half of the lanes hold an even step's, and the rest the next one's.
 struct BoxSample {
-    static constexpr std::int32_t outside = -1, far = -2;
-
-    std::int32_t place; ///< Of its top left corner in the box, or one of the above.
+    std::int32_t place; ///< See `place_in_box`.
     HalfBlend blend;
 };
-
-__device__ __forceinline__ HalfBlend from_lane(const HalfBlend& blend, int lane) {
-    return {__shfl_sync(all_lanes, blend.top, lane), __shfl_sync(all_lanes, blend.bottom, lane)};
-}
 
 /// For a step's worth of channels, from `piece` on.
 class BoxSampler {
@@ -78,29 +73,8 @@ public:
         return pixel;
     }
 
-    /// A thread keeps to one piece of one column.
-    __device__ __forceinline__ void start_loading_box() const {
-        const SampledImage& sampled = sources_.sampled;
-        const Window& window = sampled.field.layout.window;
-        const SampleBox& box = sources_.box;
-        const Pixel corner = box_corner();
-        const int piece = threadIdx.x % step_pieces * piece_bytes;
-        const std::int32_t column = corner.column + threadIdx.x / step_pieces;
-        const std::uint32_t height = is_inside(window.columns, column) ? window.rows.input : 0;
-        const std::int64_t pitch = std::int64_t{sampled.image.pixel_bytes} * window.columns.input;
-        const char* source = channels() + piece + (corner.image * window.rows.input + corner.row) * pitch +
-                             std::int64_t{column} * sampled.image.pixel_bytes;
-        std::uint32_t target = box_ + threadIdx.x * piece_bytes;
-        const auto for_each_row = [&](auto copy) {
-#pragma unroll 1
-            for (int row = corner.row; row < corner.row + box.height; ++row, target += box.pitch, source += pitch) {
-                static_cast<std::uint32_t>(row) < height ? copy() : store_shared(target, {});
-            }
-        };
-        if (threadIdx.x < box.width * step_pieces) {
-            is_aligned(source) ? for_each_row([&] { copy_once(target, source); })
-                               : for_each_row([&] { copy_unaligned(target, source, piece_bytes); });
-        }
+    __device__ __forceinline__ void start_loading() const {
+        start_loading_box<gemm_threads, 1>(sources_, box_corner(sources_, rows_[0].pixel), channels(), box_);
     }
 
     __device__ __forceinline__ RawDisplacement<Float16> read(int tap) const {
@@ -109,15 +83,9 @@ public:
 
     __device__ __forceinline__ BoxSample place(int tap, RawDisplacement<Float16> raw) const {
         const Displacement by = raw.decoded(sources_.sampled.field);
-        const Bilinear<float> at = located(own_pixel(), tap, by);
-        const Pixel corner = box_corner();
-        const std::uint32_t row = at.row - corner.row, column = at.column - corner.column;
-        const bool near = row < sources_.box.height - 1 && column < sources_.box.width - 1;
-        return {!at.inside() ? BoxSample::outside
-                : near       ? static_cast<std::int32_t>(row * sources_.box.pitch + column * step_bytes)
-                             : BoxSample::far,
-                HalfBlend::of(
-                    {{at.weight(0, by.mask), at.weight(1, by.mask), at.weight(2, by.mask), at.weight(3, by.mask)}})};
+        const Bilinear<float> at = place_if_used(sources_.sampled, own_pixel(), tap, by);
+        return {place_in_box(sources_.box, box_corner(sources_, rows_[0].pixel), at),
+                HalfBlend::of(CornerWeights::with_mask(at, by.mask))};
     }
 
     /// Row r reads piece `i ^ r` in turn i, so that eight rows never meet in a bank, wherever their samples lie.
@@ -159,7 +127,7 @@ public:
                                                StepSamples& samples) const {
         __shared__ uint4 blended[gemm_threads];
         const int lane = threadIdx.x % 32;
-        const std::uint32_t far_rows = __ballot_sync(all_lanes, sample.place == BoxSample::far) >> first_lane & 0xffff;
+        const std::uint32_t far_rows = __ballot_sync(all_lanes, sample.place == beyond_box) >> first_lane & 0xffff;
 #pragma unroll 1
         for (int done = 0; done < __popc(far_rows); done += 4) {
             const std::uint32_t row = __fns(far_rows, 0, done + lane / 8 + 1);
@@ -169,7 +137,7 @@ public:
                 const Pixel pixel = rows_[threadIdx.x / 32 * 16 + row].pixel;
                 const Displacement by = GroupDisplacements<Float16>(sampled, pixel, group_)[tap];
                 uint4 values[bilinear_corners];
-                Corners::of(sampled, pixel.image, located(pixel, tap, by))
+                Corners::of(sampled, pixel.image, place_if_used(sources_.sampled, pixel, tap, by))
                     .load_any(channels() + lane % 8 * piece_bytes, sampled.image.pixel_bytes, piece_bytes, values);
                 blended[threadIdx.x] = blend(values);
             }
@@ -193,22 +161,8 @@ public:
 private:
     __device__ __forceinline__ Pixel own_pixel() const { return rows_[threadIdx.x / 32 * 16 + threadIdx.x % 16].pixel; }
 
-    __device__ __forceinline__ Pixel box_corner() const {
-        const Window& window = sources_.sampled.field.layout.window;
-        const Pixel first = rows_[0].pixel;
-        return {first.image, tap_position(window.rows, first.row, 0) - sources_.box.margin,
-                tap_position(window.columns, first.column, 0) - sources_.box.margin};
-    }
-
     __device__ __forceinline__ const char* channels() const {
         return sources_.sampled.image.data + group_ * sources_.group_bytes + channel_bytes_;
-    }
-
-    __device__ __forceinline__ Bilinear<float> located(Pixel pixel, std::int32_t tap, Displacement by) const {
-        const Window& window = sources_.sampled.field.layout.window;
-        const std::int32_t tap_column = sources_.sampled.inner_taps.split(tap);
-        return locate(tap_position(window.rows, pixel.row, tap), tap_position(window.columns, pixel.column, tap_column),
-                      pixel.image < 0 ? NAN : by.dy, by.dx, window.rows.input, window.columns.input);
     }
 
     const DeformSources& sources_;
@@ -216,61 +170,6 @@ private:
     std::uint32_t box_;
     std::int32_t group_, channel_bytes_;
     GroupDisplacements<Float16> displacements_;
-};
-
-/// The copy engine brings each step's weights to one of two stages, at the request of thread 0.
-template <int Bytes> class WeightStages {
-public:
-    __device__ __forceinline__ WeightStages(char* shared, const TileSteps& steps) : first_(shared_address(shared)) {
-        if (threadIdx.x == 0) {
-            state().weights = steps.weights;
-            state().steps = steps.count;
-            for (StageBarriers& stage : state().barriers) {
-                stage.start(1, gemm_threads / 32);
-            }
-        }
-        request(0);
-    }
-
-    __device__ __forceinline__ std::uint32_t await(std::uint32_t step) const {
-        await_phase(filled(step), step / 2 % 2);
-        return first_ + step % 2 * Bytes;
-    }
-
-    __device__ __forceinline__ void request(std::uint32_t step) const {
-        if (threadIdx.x == 0 && step < state().steps) {
-            await_phase(filled(step) + 8, step / 2 % 2 ^ 1);
-            arrive_expecting(filled(step), Bytes);
-            asm volatile(
-                "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(
-                    first_ + step % 2 * Bytes),
-                "l"(advanced(state().weights, step, Bytes)), "n"(Bytes), "r"(filled(step))
-                : "memory");
-        }
-        __syncwarp();
-    }
-
-    __device__ __forceinline__ static void release(std::uint32_t step) {
-        arrive_if(threadIdx.x % 32 == 0, filled(step) + 8);
-    }
-
-private:
-    /// In shared memory, since the sums leave no registers for it.
-    struct State {
-        StageBarriers barriers[2];
-        const char* weights;
-        std::uint32_t steps;
-    };
-
-    __device__ __forceinline__ static State& state() {
-        __shared__ State one;
-        return one;
-    }
-    __device__ __forceinline__ static std::uint32_t filled(std::uint32_t step) {
-        return shared_address(&state().barriers[step % 2]);
-    }
-
-    std::uint32_t first_;
 };
 
 /// The box follows the weights' stages. It is loaded for each run of steps that goes through the taps.
@@ -284,7 +183,7 @@ struct BoxPipeline {
     __device__ __forceinline__ static void run(Engine& engine, const DeformSources& sources, const TileRow* rows,
                                                char* shared, const TileSteps& steps) {
         constexpr int weights_bytes = Engine::filters * step_bytes;
-        const WeightStages<weights_bytes> weights(shared, steps);
+        const WeightStages<weights_bytes> weights(shared, steps.weights, steps.count);
         if (threadIdx.x < step_pieces) {
             BoxSampler::zeros()[threadIdx.x] = {};
         }
@@ -297,7 +196,7 @@ struct BoxPipeline {
             const int end = held(min(sources.sampled.field.layout.taps, tap + steps.count - step));
             RawDisplacement<Float16> raw = sampler.read(tap + odd);
             sync_workers();
-            sampler.start_loading_box();
+            sampler.start_loading();
             end_copy_group();
             BoxSample sample = sampler.place(tap + odd, raw);
             raw = sampler.read(tap + 2 + odd);

@@ -69,23 +69,6 @@ private:
     SampleTeams teams_;
 };
 
-/// With the widest margin, up to 5 pixels, that leaves room for two blocks.
-SampleBox sample_box(const Window& window) {
-    constexpr std::int64_t most_pixels = 560;
-    const auto extent = [](const WindowAxis& axis, std::int64_t outputs, std::int64_t margin) {
-        return (outputs - 1) * axis.stride + std::int64_t{axis.taps - 1} * axis.dilation + 1 + 2 * margin;
-    };
-    for (const std::int32_t margin : {5, 4}) {
-        const std::int64_t height = extent(window.rows, PixelTiles::patch_height, margin);
-        const std::int64_t width = extent(window.columns, PixelTiles::patch_width, margin);
-        if (width <= gemm_threads / step_pieces && height * width <= most_pixels) {
-            return {static_cast<std::int32_t>(height), static_cast<std::int32_t>(width), margin,
-                    static_cast<std::int32_t>(width * step_bytes)};
-        }
-    }
-    return {};
-}
-
 Offer offer_gemm(GemmEngine engine, Device& device, const Problem& problem, const SampleBox& box) {
     if (engine == GemmEngine::fma && problem.inputs[0].dtype != DType::float32) {
         return Offer::decline("float32 only, since the samples would be rounded");
@@ -95,14 +78,14 @@ Offer offer_gemm(GemmEngine engine, Device& device, const Problem& problem, cons
         return Offer::decline(*reason);
     }
     GemmShape shape = deform_shape(layout, problem);
-    shape.box_bytes = box.height * box.pitch;
+    shape.box_bytes = box.bytes();
     if (const auto reason = why_no_gemm(engine, hardware_of(device), problem, shape)) {
         return Offer::decline(*reason);
     }
     DeformSources sources = deform_sources(layout, shape, problem.inputs[0].dtype, problem.options.mode);
     sources.box = box;
     if (engine == GemmEngine::warpgroup && !sources.steps_share_samples) {
-        return Offer::decline("needs groups of whole steps of 64 channels");
+        return Offer::decline("needs groups of whole steps of 128 bytes");
     }
     if (engine == GemmEngine::warpgroup && layout.group_inputs * layout.samples.taps < 64) {
         return Offer::decline("the roundings of its blend need a longer sum to even out");
@@ -173,6 +156,39 @@ DeformSources deform_sources(const DeformLayout& layout, const GemmShape& shape,
             .steps_share_samples = shared};
 }
 
+SampleBox sample_box(const Window& window, std::int64_t most_pixels) {
+    const auto extent = [](const WindowAxis& axis, std::int64_t outputs, std::int64_t margin) {
+        return (outputs - 1) * axis.stride + std::int64_t{axis.taps - 1} * axis.dilation + 1 + 2 * margin;
+    };
+    for (const std::int32_t margin : {5, 4}) {
+        const std::int64_t height = extent(window.rows, PixelTiles::patch_height, margin);
+        const std::int64_t width = extent(window.columns, PixelTiles::patch_width, margin);
+        if (width <= gemm_threads / step_pieces && height * width <= most_pixels) {
+            return {static_cast<std::int32_t>(height), static_cast<std::int32_t>(width), margin,
+                    static_cast<std::int32_t>(width * step_bytes)};
+        }
+    }
+    return {};
+}
+
+std::optional<std::string> why_no_box(const DeformLayout& layout) {
+    constexpr std::int32_t step_channels = step_bytes / sizeof(Float16);
+    if (layout.group_inputs % step_channels != 0 || layout.samples.group_channels % step_channels != 0) {
+        return "needs groups of whole steps of 64 channels";
+    }
+    if (sample_box(layout.samples.window).height == 0 || layout.samples.taps < 4) {
+        return "its samples lie too far apart";
+    }
+    // Unused pixels cost nothing until there are enough blocks to fill the GPU.
+    const ImageSize& size = layout.output;
+    const std::int64_t covered = std::int64_t{size.images} * round_up(size.height, PixelTiles::patch_height) *
+                                 round_up(size.width, PixelTiles::patch_width);
+    if (covered > std::max<std::int64_t>(64 * tile_pixels, size.pixels() * 4 / 3)) {
+        return "too much of its patches would be empty";
+    }
+    return std::nullopt;
+}
+
 SampleTeams sample_teams(const DeformLayout& layout, DType dtype, bool whole_groups) {
     const auto group_pieces = static_cast<std::int32_t>(layout.samples.group_channels * size_of(dtype) / piece_bytes);
     const std::int32_t lanes = std::gcd(group_pieces, SampleTeams::block_lanes);
@@ -209,23 +225,13 @@ Offer offer_deform_conv(GemmEngine engine, Device& device, const Problem& proble
 
 Offer offer_deform_patches(Device& device, const Problem& problem) {
     const DeformLayout layout(problem);
-    constexpr std::int32_t step_channels = step_bytes / sizeof(Float16);
-    if (problem.options.sparse || problem.inputs[0].dtype != DType::float16 ||
-        layout.group_inputs % step_channels != 0 || layout.samples.group_channels % step_channels != 0) {
-        return Offer::decline("needs dense float16, in groups of whole steps of 64 channels");
+    if (problem.options.sparse || problem.inputs[0].dtype != DType::float16) {
+        return Offer::decline("needs dense float16");
     }
-    const SampleBox box = sample_box(layout.samples.window);
-    if (box.height == 0 || layout.samples.taps < 4) {
-        return Offer::decline("its samples lie too far apart");
+    if (const auto reason = why_no_box(layout)) {
+        return Offer::decline(*reason);
     }
-    // Unused pixels cost nothing until there are enough blocks to fill the GPU.
-    const ImageSize& size = layout.output;
-    const std::int64_t covered = std::int64_t{size.images} * round_up(size.height, PixelTiles::patch_height) *
-                                 round_up(size.width, PixelTiles::patch_width);
-    if (covered > std::max<std::int64_t>(64 * tile_pixels, size.pixels() * 4 / 3)) {
-        return Offer::decline("too much of its patches would be empty");
-    }
-    return offer_gemm(GemmEngine::warpgroup, device, problem, box);
+    return offer_gemm(GemmEngine::warpgroup, device, problem, sample_box(layout.samples.window));
 }
 
 Offer offer_aggregate(Device& device, const Problem& problem) {

@@ -3,6 +3,8 @@
 
 #include <cub/device/device_radix_sort.cuh>
 
+#include <algorithm>
+
 namespace convoy::cuda {
 namespace {
 
@@ -100,37 +102,81 @@ struct IndexCells {
     }
 };
 
-template <class T> struct GatherFormula {
+/// A task goes down a few pixels of a column, with a piece of the channels. Each row of cells adds to two of them.
+template <class T> struct GatherColumn {
+    static constexpr int batch_samples = 4;
+
     SampleLayout layout;
-    Divisor group_channels;
+    Divisor pieces, group_pieces, width, runs;
+    std::int32_t run_rows;
     SampleGradients gradients;
     const SampleRecord* records;
     const std::int32_t* cell_starts;
+    ImageView output;
 
-    template <class Real> __device__ Chunk<float> at(Pixel pixel, ChannelRange range) const {
-        constexpr int pieces = chunk_channels / piece_values<T>;
-        const uint4* source =
-            reinterpret_cast<const uint4*>(gradients.rows.data) + gradients.position(range.first / piece_values<T>);
-        Widened<T> sums[pieces] = {};
-        for (int above = 1; above >= 0; --above) {
-            // The cell to the left and the pixel's own are neighbours in the sorted order.
-            const std::int32_t* starts = cell_starts + cell_at(layout, group_channels.quotient(range.first),
-                                                               {pixel.image, pixel.row - above, pixel.column - 1});
-            const std::int32_t own = starts[1], last = starts[2];
-#pragma unroll 4
-            for (std::int32_t index = starts[0]; index < last; ++index) {
-                const SampleRecord record = records[index];
-                const float weight = (above != 0 ? record.down : 1 - record.down) *
-                                     (index < own ? record.right : 1 - record.right) * record.mask;
-#pragma unroll
-                for (int piece = 0; piece < pieces; ++piece) {
-                    sums[piece].add(source[record.gradient + piece], weight);
-                }
+    /// The cell to a pixel's left and its own, which are neighbours in the sorted order.
+    struct CellPair {
+        std::int32_t first, own, last;
+    };
+
+    template <class Real> __device__ void run(std::int64_t index) const {
+        auto number = static_cast<std::int32_t>(index);
+        const int piece = pieces.split(number);
+        const std::int32_t column = width.split(number);
+        const std::int32_t first_row = runs.split(number) * run_rows;
+        const std::int32_t last_row = min(first_row + run_rows, layout.window.rows.input) - 1;
+        const uint4* source = reinterpret_cast<const uint4*>(gradients.rows.data) + gradients.position(piece);
+        const auto cells_of = [&](std::int32_t row) {
+            const std::int32_t* starts =
+                cell_starts + cell_at(layout, group_pieces.quotient(piece), {number, row, column - 1});
+            return CellPair{starts[0], starts[1], starts[2]};
+        };
+        Widened<T> upper{};
+        CellPair next = cells_of(first_row - 1);
+#pragma unroll 1
+        for (std::int32_t row = first_row - 1; row <= last_row; ++row) {
+            const CellPair cells = next;
+            next = cells_of(min(row + 1, last_row));
+            Widened<T> lower{};
+#pragma unroll 1
+            for (std::int32_t sample = cells.first; sample < cells.last; sample += batch_samples) {
+                add_batch(cells, sample, source, upper, lower);
             }
+            if (row >= first_row) {
+                store_piece<T>(output, {number, row, column}, piece * piece_values<T>, upper.rounded());
+            }
+            upper = lower;
         }
-        return bit_cast<Chunk<float>>(sums);
+    }
+
+    __device__ __forceinline__ void add_batch(const CellPair& cells, std::int32_t first, const uint4* source,
+                                              Widened<T>& upper, Widened<T>& lower) const {
+        SampleRecord batch[batch_samples];
+        uint4 values[batch_samples];
+#pragma unroll
+        for (int i = 0; i < batch_samples; ++i) {
+            batch[i] = records[min(first + i, cells.last - 1)];
+        }
+#pragma unroll
+        for (int i = 0; i < batch_samples; ++i) {
+            values[i] =
+                load_piece_if(first + i < cells.last, reinterpret_cast<const char*>(source + batch[i].gradient));
+        }
+#pragma unroll
+        for (int i = 0; i < batch_samples; ++i) {
+            const SampleRecord& record = batch[i];
+            const float across = first + i < cells.own ? record.right : 1 - record.right;
+            const float weight = first + i < cells.last ? across * record.mask : 0;
+            upper.add(values[i], (1 - record.down) * weight);
+            lower.add(values[i], record.down * weight);
+        }
     }
 };
+
+/// Longer runs read fewer cells twice, and pay as long as their tasks fill the GPU.
+std::int32_t rows_of_a_run(const Hardware& hardware, std::int64_t pieces) {
+    return static_cast<std::int32_t>(std::clamp<std::int64_t>(pieces / (hardware.multiprocessors * 2048), 1, 8));
+}
 
 } // namespace
 
@@ -155,9 +201,21 @@ void launch_image_gradient(const Launch& launch, const ImageGradientParams& p) {
         launch_tasks<float>(launch, record, samples);
         check(space.sort(samples, launch.stream), "sort the samples");
         launch_tasks<float>(launch, IndexCells{space, samples, cells}, larger(samples, cells + 1));
-        const GatherFormula<T> gather{layout, Divisor(layout.group_channels), p.gradients, space.records[1],
-                                      space.cell_starts};
-        launch_pixels<float>(launch, gather, p.target, false);
+        const ImageSize& size = p.target.size;
+        const int pieces = size.channels / piece_values<T>;
+        const std::int32_t run_rows = rows_of_a_run(launch.hardware, size.pixels() * pieces);
+        const std::int32_t runs = divide_up(size.height, run_rows);
+        const GatherColumn<T> gather{layout,
+                                     Divisor(pieces),
+                                     Divisor(layout.group_channels / piece_values<T>),
+                                     Divisor(size.width),
+                                     Divisor(runs),
+                                     run_rows,
+                                     p.gradients,
+                                     space.records[1],
+                                     space.cell_starts,
+                                     p.target.view};
+        launch_tasks<float>(launch, gather, std::int64_t{size.images} * runs * size.width * pieces);
     });
 }
 

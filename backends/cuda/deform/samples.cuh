@@ -66,16 +66,38 @@ __device__ __forceinline__ Bilinear<float> place_sample(const SampledImage& samp
     return layout.locate(pixel.row, pixel.column, tap_of(layout, sampled.inner_taps, tap), by.dy, by.dx);
 }
 
+/// The same for a convolution's tile, whose unused rows sample nothing.
+__device__ __forceinline__ Bilinear<float> place_if_used(const SampledImage& sampled, Pixel pixel, std::int32_t tap,
+                                                         Displacement by) {
+    const Window& window = sampled.field.layout.window;
+    const std::int32_t tap_column = sampled.inner_taps.split(tap);
+    return locate(tap_position(window.rows, pixel.row, tap), tap_position(window.columns, pixel.column, tap_column),
+                  pixel.image < 0 ? NAN : by.dy, by.dx, window.rows.input, window.columns.input);
+}
+
 /// The numbers of a sample's four pixels, negative for those that the image lacks.
 struct alignas(16) Corners {
     std::int32_t numbers[bilinear_corners];
 
+    __device__ __forceinline__ static std::int32_t top_left(const SampledImage& sampled, std::int32_t image,
+                                                            const Bilinear<float>& at) {
+        const Window& window = sampled.field.layout.window;
+        return (image * window.rows.input + at.row) * window.columns.input + at.column;
+    }
+
+    __device__ __forceinline__ static Corners from(const SampledImage& sampled, std::int32_t top,
+                                                   std::uint32_t present) {
+        const std::int32_t bottom = top + sampled.field.layout.window.columns.input;
+        const auto unless_missing = [&](int corner, std::int32_t number) {
+            return (present >> corner & 1U) != 0 ? number : -1;
+        };
+        return {{unless_missing(0, top), unless_missing(1, top + 1), unless_missing(2, bottom),
+                 unless_missing(3, bottom + 1)}};
+    }
+
     __device__ __forceinline__ static Corners of(const SampledImage& sampled, std::int32_t image,
                                                  const Bilinear<float>& at) {
-        const Window& window = sampled.field.layout.window;
-        const std::int32_t top = (image * window.rows.input + at.row) * window.columns.input + at.column;
-        const std::int32_t bottom = top + window.columns.input;
-        return {{at.has(0) ? top : -1, at.has(1) ? top + 1 : -1, at.has(2) ? bottom : -1, at.has(3) ? bottom + 1 : -1}};
+        return from(sampled, top_left(sampled, image, at), at.present);
     }
 
     /// An aligned piece of each, zero where it is missing. `piece` points into pixel 0.
@@ -104,6 +126,10 @@ struct alignas(16) Corners {
 
 struct alignas(16) CornerWeights {
     float of[bilinear_corners];
+
+    __device__ __forceinline__ static CornerWeights with_mask(const Bilinear<float>& at, float mask) {
+        return {{at.weight(0, mask), at.weight(1, mask), at.weight(2, mask), at.weight(3, mask)}};
+    }
 };
 
 struct PlacedSample {
@@ -113,10 +139,22 @@ struct PlacedSample {
     __device__ __forceinline__ static PlacedSample of(const SampledImage& sampled, Pixel pixel, int tap,
                                                       Displacement by) {
         const Bilinear<float> at = place_sample(sampled, pixel, tap, by);
-        return {Corners::of(sampled, pixel.image, at),
-                {{at.weight(0, by.mask), at.weight(1, by.mask), at.weight(2, by.mask), at.weight(3, by.mask)}}};
+        return {Corners::of(sampled, pixel.image, at), CornerWeights::with_mask(at, by.mask)};
     }
 };
+
+__device__ __forceinline__ void store_if_wanted(const ImageView& view, Pixel pixel, int channel, float value) {
+    if (view.data != nullptr) {
+        store(view.data, view.dtype, view.offset(pixel, channel), value);
+    }
+}
+
+__device__ __forceinline__ void store_field_gradients(const FieldGradients& fields, const SampleLayout& layout,
+                                                      Pixel pixel, int group, int tap, SampleGradient<float> gradient) {
+    store_if_wanted(fields.offset, pixel, layout.dy_channel(group, tap), gradient.dy);
+    store_if_wanted(fields.offset, pixel, layout.dx_channel(group, tap), gradient.dx);
+    store_if_wanted(fields.mask, pixel, layout.mask_channel(group, tap), gradient.mask);
+}
 
 template <class T>
 __device__ __forceinline__ void store_piece(const ImageView& view, Pixel pixel, int channel, uint4 piece) {
@@ -125,13 +163,10 @@ __device__ __forceinline__ void store_piece(const ImageView& view, Pixel pixel, 
         *reinterpret_cast<uint4*>(first) = piece;
         return;
     }
-    struct Values {
-        T of[piece_values<T>];
-    };
-    const auto values = bit_cast<Values>(piece);
+    const auto whole = bit_cast<Piece<T>>(piece);
 #pragma unroll
     for (int i = 0; i < piece_values<T>; ++i) {
-        first[i * view.channel_stride] = values.of[i];
+        first[i * view.channel_stride] = whole.values[i];
     }
 }
 

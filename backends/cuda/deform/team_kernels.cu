@@ -121,12 +121,6 @@ template <class T> __device__ __forceinline__ float add_products(float sum, cons
     return sum;
 }
 
-__device__ __forceinline__ void store_if_wanted(const ImageView& view, Pixel pixel, int channel, float value) {
-    if (view.data != nullptr) {
-        store(view.data, view.dtype, view.offset(pixel, channel), value);
-    }
-}
-
 /// A team's lanes place a tap each, and then go through those taps together.
 template <class T>
 __global__ void __launch_bounds__(SampleTeams::threads, 6)
@@ -177,16 +171,13 @@ __global__ void __launch_bounds__(SampleTeams::threads, 6)
             }
         }
         if (place.stores && first_tap + place.lane < layout.taps) {
-            const SampleGradient<float> result =
-                sample_gradient(at, own_sums, layout.aggregates ? by.mask * layout.scale : by.mask);
-            store_if_wanted(p.offset_gradient, place.pixel, layout.dy_channel(group, own_tap), result.dy);
-            store_if_wanted(p.offset_gradient, place.pixel, layout.dx_channel(group, own_tap), result.dx);
-            store_if_wanted(p.mask_gradient, place.pixel, layout.mask_channel(group, own_tap), result.mask);
+            store_field_gradients(p.fields, layout, place.pixel, group, own_tap,
+                                  sample_gradient(at, own_sums, layout.aggregates ? by.mask * layout.scale : by.mask));
         }
     }
     if (layout.packed && place.stores && group == 0 && place.lane == 0) {
         for (int channel = 3 * layout.groups * layout.taps; channel < p.offset_channels; ++channel) {
-            store_if_wanted(p.offset_gradient, place.pixel, channel, 0);
+            store_if_wanted(p.fields.offset, place.pixel, channel, 0);
         }
     }
 }

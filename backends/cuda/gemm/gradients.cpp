@@ -34,7 +34,8 @@ AlignedPixels AlignedGradient::get(const Launch& launch, const Inputs& inputs, c
     return copy;
 }
 
-WeightGradient::WeightGradient(CudaPlan& plan, DType dtype, const GemmShape& forward, const void* kernel)
+WeightGradient::WeightGradient(CudaPlan& plan, DType dtype, const GemmShape& forward,
+                               const WeightGradientKernel& kernel)
     : kernel_(kernel) {
     const Hardware& hardware = hardware_of(plan.device());
     const auto element_bytes = static_cast<std::int32_t>(size_of(dtype));
@@ -43,11 +44,12 @@ WeightGradient::WeightGradient(CudaPlan& plan, DType dtype, const GemmShape& for
     weight_pieces_ = upload_table(plan.device(), depth.weights);
 
     params_.tiles = pixel_tiles(forward, false);
+    params_.tiles.in_patches |= kernel.needs_patches;
     const std::int32_t tiles = params_.tiles.count(static_cast<std::int32_t>(forward.output().pixels()));
     const std::int32_t filter_tiles = divide_up(forward.group_filters * element_bytes, gradient_filter_bytes);
-    const std::int32_t split_blocks = depth.steps * filter_tiles * forward.groups;
+    const std::int32_t split_blocks = depth.steps / kernel.steps * filter_tiles * forward.groups;
     const std::int32_t resident =
-        prepare_kernel(hardware, kernel, gemm_threads, gradient_shared_bytes) * hardware.multiprocessors;
+        prepare_kernel(hardware, kernel.function, kernel.threads, kernel.shared_bytes) * hardware.multiprocessors;
     params_.split_tiles = divide_up(tiles, std::max(resident / split_blocks, 1));
     params_.pieces = depth_pieces_.data<DepthPiece>();
     params_.group_filters = forward.group_filters;
@@ -68,7 +70,7 @@ WeightGradient::WeightGradient(CudaPlan& plan, DType dtype, const GemmShape& for
 }
 
 void WeightGradient::multiply(const Launch& launch, const void* params, const float* sums, const Tensor& output) const {
-    start_kernel(launch, kernel_, blocks_, gemm_threads, gradient_shared_bytes, params);
+    start_kernel(launch, kernel_.function, blocks_, kernel_.threads, kernel_.shared_bytes, params);
     WeightGradientTotal total = total_;
     total.sums = sums;
     total.output = view_of(output);

@@ -24,10 +24,17 @@ private:
     Activation activation_;
 };
 
+/// The defaults are those of a `weight_gradient_kernel` for the forward's loader.
+struct WeightGradientKernel {
+    const void* function;
+    int threads = gemm_threads, shared_bytes = gradient_shared_bytes;
+    int steps = 1; ///< A block does the work of this many in `WeightGradientParams`.
+    bool needs_patches = false;
+};
+
 class WeightGradient {
 public:
-    /// `kernel` is a `weight_gradient_kernel` for the forward's loader.
-    WeightGradient(CudaPlan& plan, DType dtype, const GemmShape& forward, const void* kernel);
+    WeightGradient(CudaPlan& plan, DType dtype, const GemmShape& forward, const WeightGradientKernel& kernel);
 
     template <class Sources>
     void run(const Launch& launch, const Arguments& arguments, const PixelRows& gradient, const Sources& sources,
@@ -41,7 +48,7 @@ public:
 private:
     void multiply(const Launch& launch, const void* params, const float* sums, const Tensor& output) const;
 
-    const void* kernel_;
+    WeightGradientKernel kernel_;
     Tensor depth_pieces_, weight_pieces_;
     WeightGradientParams params_{};
     WeightGradientTotal total_{};

@@ -211,8 +211,8 @@ __device__ __forceinline__ void gather_by_fma(const TileParams& p, const Tile& t
         for (int part = 0; part < slab_planes<T>; ++part) {
             Piece<T> piece;
 #pragma unroll
-            for (int i = 0; i < piece_elements<T>; ++i) {
-                piece.values[i] = narrow<T>(sums[part * piece_elements<T> + i]);
+            for (int i = 0; i < piece_values<T>; ++i) {
+                piece.values[i] = narrow<T>(sums[part * piece_values<T> + i]);
             }
             shared_at<uint4>(p.results.offset + (slab * slab_planes<T> + part) * p.results.plane_bytes +
                              pixel * piece_bytes) = bit_cast<uint4>(piece);

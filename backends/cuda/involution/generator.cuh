@@ -78,7 +78,7 @@ template <class T> __device__ __forceinline__ void generate_by_fma(const TilePar
             const auto piece =
                 piece_at<T>(tile_memory + p.hidden.offset + plane * p.hidden.plane_bytes + pixel * piece_bytes);
 #pragma unroll
-            for (int channel = 0; channel < piece_elements<T>; ++channel, weights += generator_block) {
+            for (int channel = 0; channel < piece_values<T>; ++channel, weights += generator_block) {
 #pragma unroll
                 for (int i = 0; i < filters; i += 4) {
                     const auto four = piece_at<float>(weights + i);

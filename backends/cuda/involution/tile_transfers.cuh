@@ -8,10 +8,7 @@
 
 namespace convoy::cuda {
 
-template <class T> inline constexpr int piece_elements = piece_bytes / sizeof(T);
-template <class T> inline constexpr int slab_planes = slab_channels / piece_elements<T>;
-
-template <class T> struct alignas(piece_bytes) Piece { T values[piece_elements<T>]; };
+template <class T> inline constexpr int slab_planes = slab_channels / piece_values<T>;
 
 extern __shared__ __align__(128) char tile_memory[];
 
@@ -76,7 +73,7 @@ __device__ __forceinline__ void move_pixels(const PixelBox& box, std::int32_t im
         const std::int32_t plane = box.planes.split(pixel);
         const std::int32_t step = box.planes.quotient(blockDim.x);
         const ChannelRange slab = channels_from(box, first_slab + plane / slab_planes<T>);
-        const std::int32_t within = plane % slab_planes<T> * piece_elements<T>;
+        const std::int32_t within = plane % slab_planes<T> * piece_values<T>;
         const std::int32_t end = pixel < step ? area.rows.count * box.columns.value() : 0;
         for (; pixel < end; pixel += step) {
             std::int32_t row = pixel;
@@ -114,7 +111,7 @@ __device__ __forceinline__ void move_pixels(const PixelBox& box, std::int32_t im
         }
 #pragma unroll
         for (int channel = 0; channel < slab_channels; ++channel, element += view.channel_stride) {
-            T& value = pieces[channel / piece_elements<T>].values[channel % piece_elements<T>];
+            T& value = pieces[channel / piece_values<T>].values[channel % piece_values<T>];
             if (Loads) {
                 value = channel < range.count ? *element : T{};
             } else if (channel < range.count) {
@@ -153,7 +150,7 @@ template <class T> __device__ __forceinline__ void publish_pixels(const TilePara
         std::int32_t row = pixel;
         const std::int32_t offset = box.columns.split(row), column = tile.results.columns.first + offset;
         const ChannelRange slab = channels_from(box, tile.first_slab + plane / slab_planes<T>);
-        const std::int32_t within = plane % slab_planes<T> * piece_elements<T>;
+        const std::int32_t within = plane % slab_planes<T> * piece_values<T>;
         if (row < tile.results.rows.count && offset < tile.results.columns.count && within < slab.count &&
             (dirty_row(p, tile, row)[column / 32] >> column % 32 & 1) != 0) {
             publish_piece<T>(p.sparse, {tile.image, tile.results.rows.first + row, column}, slab.first + within,
@@ -170,8 +167,8 @@ __device__ __forceinline__ void read_slab(const PixelBox& box, std::int32_t plac
     for (int plane = 0; plane < slab_planes<T>; ++plane) {
         const auto piece = piece_at<T>(tile_memory + place + plane * box.plane_bytes);
 #pragma unroll
-        for (int i = 0; i < piece_elements<T>; ++i) {
-            values[plane * piece_elements<T> + i] = widen(piece.values[i]);
+        for (int i = 0; i < piece_values<T>; ++i) {
+            values[plane * piece_values<T> + i] = widen(piece.values[i]);
         }
     }
 }
@@ -222,7 +219,7 @@ public:
             return;
         }
         // The pieces at both ends, with a thread for each element.
-        constexpr unsigned elements = piece_elements<T>;
+        constexpr unsigned elements = piece_values<T>;
         for_each_part(box_.end_elements, [&](unsigned part, char* first, std::int32_t place) {
             const std::int32_t edge = part < elements ? 0 : bytes_;
             const std::int32_t past = (place + edge) & (piece_bytes - 1);

@@ -147,6 +147,7 @@ std::vector<DeformLayer> large_deform_layers() {
     return {{{{128}, 128, {21, 25}, 3, 2}},
             {.conv = {{64}, 64, {64, 64}}, .offsets = Offsets::normal},
             {{{256}, 256, {15, 18}, 3, 1, 1, {}, 1, 1, true, relu}},
+            {.conv = {{192}, 130, {47, 61}, 3, 2}, .offset_groups = 3, .offsets = Offsets::normal},
             {{{96}, 72, {41, 37}, 3, 3, 2}, 4, false, true},
             {{{32}, 32, {40, 40}, 3, 5}, 2}};
 }
@@ -177,6 +178,13 @@ std::vector<Case> deform_backward_cases() {
         const ConvLayer conv{{32}, 8, {4, 5}, 3, 1, 1, {}, 1, 1, true, wanted % 3 == 1 ? relu : none};
         cases.push_back(deform_backward_case({conv}, {has(0), has(1), has(2), has(3), has(4)}));
     }
+    for (const unsigned wanted : {1, 2, 4, 8}) {
+        cases.push_back(
+            deform_backward_case({{{64}, 6, {4, 5}}}, {wanted == 1, wanted == 2, wanted == 4, wanted == 8}));
+    }
+    cases.push_back(deform_backward_case({{{64}, 512, {2, 2}}}));
+    cases.push_back(deform_backward_case({{{64}, 10, {17, 9}, {2, 3}}}));
+    cases.push_back(deform_backward_case({{{64}, 8, {9, 10}, 3, 1, 1, {}, 2}}));
     cases.push_back(thorough(deform_backward_case({{{32}, 16, {3, 5}, 3, 2}})));
     return cases;
 }
