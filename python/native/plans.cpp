@@ -88,15 +88,10 @@ public:
         }
         const std::int64_t bytes = entry->plan->scratch_bytes();
         keeps_scratch = keeps_scratch && !captured && bytes > 0 && bytes <= most_kept_bytes;
-        // Taken out while it is in use, since another thread may enqueue on the same stream.
-        Scratch scratch = keeps_scratch ? std::exchange(kept_scratch_, {}) : Scratch();
-        if (bytes > 0 && !(scratch.device == &device && scratch.stream == stream && scratch.bytes >= bytes)) {
-            std::size_t room = bytes + scratch_alignment;
-            scratch = {entry->new_scratch(), &device, stream, bytes};
-            scratch.start = address_of(scratch.owner);
-            std::align(scratch_alignment, bytes, scratch.start, room);
-        }
+        Scratch scratch;
         if (bytes > 0) {
+            // Taken out while it is in use, since another thread may enqueue on the same stream.
+            scratch = scratch_for(*entry, stream, keeps_scratch ? std::exchange(kept_scratch_, {}) : Scratch());
             place(arguments.scratch, scratch.start, entry->scratch);
         }
         {
@@ -133,6 +128,20 @@ private:
         /// They own nothing. Weights stay where they are, and a caching allocator repeats its addresses.
         Arguments last_arguments;
     };
+
+    /// `spare` if it will do, and otherwise a new one.
+    Scratch scratch_for(const Entry& entry, std::uintptr_t stream, Scratch spare) const {
+        const Device* device = &entry.plan->device();
+        const std::int64_t bytes = entry.plan->scratch_bytes();
+        if (spare.device == device && spare.stream == stream && spare.bytes >= bytes) {
+            return spare;
+        }
+        Scratch scratch{entry.new_scratch(), device, stream, bytes};
+        scratch.start = address_of(scratch.owner);
+        std::size_t room = bytes + scratch_alignment;
+        std::align(scratch_alignment, bytes, scratch.start, room);
+        return scratch;
+    }
 
     /// A graph reads the plan's tables at every replay, and does not tell when it is gone.
     static void keep_for_good(const std::shared_ptr<const Plan>& plan) {
