@@ -9,6 +9,7 @@
 #include "support/testing.hpp"
 
 #include <convoy/core/error.hpp>
+#include <convoy/ops/update_thresholds.hpp>
 
 #include <cstring>
 
@@ -222,17 +223,16 @@ void check_large_case(Stream& stream, const Case& tested, Scoreboard& scoreboard
 /// Checks the last image against a run on it alone, whose offsets are small. A sparse run changes only that image.
 std::optional<Findings> check_last_image(Stream& stream, const Case& tested, const Kernel& kernel,
                                          const Variant& variant, const std::vector<Input>& inputs,
-                                         const Tensor& output) {
+                                         const std::vector<Tensor>& outputs) {
+    const Tensor& output = outputs[0];
     const std::int64_t last = output.shape()[0] - 1;
     const std::optional<Changes> changes =
         variant.sparse ? std::optional(changes_for(stream.device(), tested, output.shape())) : std::nullopt;
-    const std::optional<Call> call =
-        prepare_with(kernel.name, *tested.op, inputs, {output}, variant.options(), changes);
+    const std::optional<Call> call = prepare_with(kernel.name, *tested.op, inputs, outputs, variant.options(), changes);
     if (!call) {
         return std::nullopt;
     }
-    const Tensor found = output.slice(0, last, 1);
-    stream.fill_span(found, poison_byte);
+    stream.fill_span(output.slice(0, last, 1), poison_byte);
     if (changes) {
         for (const InputMask& input : changes->inputs) {
             stream.fill_span(input.mask, 0);
@@ -248,14 +248,20 @@ std::optional<Findings> check_last_image(Stream& stream, const Case& tested, con
             *tensor = tensor->slice(0, last, 1);
         }
     }
-    const Tensor expected = poisoned(stream, {found.desc()});
+    std::vector<Tensor> expected;
+    expected.reserve(outputs.size());
+    for (const Tensor& whole : outputs) {
+        expected.push_back(poisoned(stream, {whole.slice(0, last, 1).desc()}));
+    }
     if (tested.always_rounds) {
-        stream.enqueue(prepare_with(kernel.name, *tested.op, alone, {expected}, variant.options()).value_or(Call()));
+        stream.enqueue(prepare_with(kernel.name, *tested.op, alone, expected, variant.options()).value_or(Call()));
     } else {
-        run_reference(stream, tested, alone, {expected});
+        run_reference(stream, tested, alone, expected);
     }
     Findings findings;
-    compare_samples(stream, found, expected, 0, 256, findings);
+    for (std::size_t index = 0; index < outputs.size(); ++index) {
+        compare_samples(stream, outputs[index].slice(0, last, 1), expected[index], 0, 256, findings);
+    }
     return findings;
 }
 
@@ -267,13 +273,13 @@ void check_huge_case(Stream& stream, const Case& tested, Scoreboard& scoreboard)
     }
     Variant variant = on_integers(Precision::f16, Layout::nhwc);
     const std::vector<Input> inputs = resident_inputs(stream, tested, variant);
-    const Tensor output = poisoned_outputs(stream, tested, variant)[0];
+    const std::vector<Tensor> outputs = poisoned_outputs(stream, tested, variant);
     for (const Kernel* kernel : kernels) {
         for (const bool sparse : {false, true}) {
             variant.sparse = sparse;
             if (!sparse || tested.reads) {
                 scoreboard.run(*kernel, tested, variant,
-                               [&] { return check_last_image(stream, tested, *kernel, variant, inputs, output); });
+                               [&] { return check_last_image(stream, tested, *kernel, variant, inputs, outputs); });
             }
         }
     }
@@ -304,6 +310,26 @@ TEST_CASE("tensors past 2^31 elements" * doctest::test_suite("large") * doctest:
             check_huge_case(*stream, tested, scoreboard);
         }
     }
+}
+
+TEST_CASE("thresholds of images past 2^31 elements" * doctest::test_suite("large") * doctest::skip()) {
+    constexpr std::int64_t count = 33;
+    Device& device = *test_device();
+    const auto stream = device.create_stream();
+    const Tensor images = device.empty(TensorDesc::channels_last(DType::float16, {count, 64, 1025, 1024}));
+    stream->fill_span(images, 0);
+    stream->fill_span(images.slice(0, count - 1, 1), 0x3c);
+    const auto filled = [&](const Shape& shape, float value) {
+        return device.upload(HostTensor(shape, std::vector(element_count(shape), value)));
+    };
+    const Shape rows{UpdateThresholds::fields, count};
+    const Tensor output = filled(rows, 0);
+    stream->enqueue(prepare(UpdateThresholds(),
+                            {filled({1}, UpdateThresholds::run), filled({count}, 1), filled(rows, 0), images},
+                            {output}));
+    const HostTensor thresholds = stream->read(output);
+    CHECK(thresholds.get(count - 2) == 0);
+    CHECK(thresholds.get(count - 1) == 1 + 0x3c / 1024.0);
 }
 
 } // namespace

@@ -276,7 +276,8 @@ std::vector<Case> large_picture_cases() {
 }
 
 std::vector<Case> huge_picture_cases() {
-    return {preprocess_case("rgb 1024x1025", {690, 1025, 1024}, {.width = 1024, .height = 1025})};
+    return {preprocess_case("rgb 1024x1025", {690, 1025, 1024}, {.width = 1024, .height = 1025}),
+            decode_case("2070 heads", {2070, 255, 64, 64}, {.classes = 80, .anchors = anchors})};
 }
 
 } // namespace convoy::cases
