@@ -78,7 +78,7 @@ void sparse_layers(const Bench& bench) {
         {"fused", fused_involution_case(involution, 16)}};
     for (const Precision precision : bench.settings().precisions) {
         for (const auto& [op, layer] : layers) {
-            const std::string name = text("sparse-layer/", name_of(precision), '/', op);
+            const std::string name = text("sparse-op/", name_of(precision), '/', op);
             bench.run_cases(name + "/dense", {layer}, bench.variant(precision));
             if (bench.wants(name + "/10%", precision)) {
                 run_sparse(bench, name + "/10%", layer, bench.variant(precision));

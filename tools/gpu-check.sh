@@ -5,16 +5,17 @@ set -uo pipefail
 usage() {
     cat <<'END'
 usage: tools/gpu-check.sh [OPTION]... [STEP]...
-Steps, all by default: tests large memcheck racecheck initcheck bench peers
+Steps, all by default: tests large graphs memcheck racecheck initcheck bench peers
   --bin DIR      use the programs in DIR and build nothing
   --logs DIR     default: build/gpu-check
-  --bench ARGS   for convoy-bench, split at spaces
+  --bench ARGS   for convoy-bench, split at spaces; default: every workload
   --peers ARGS   for bench/gpu_peers.py, split at spaces
-  --limit N      seconds for each program; default: 300
+  --limit N      seconds for each program; default: 900
 END
 }
 
-bin='' logs='' limit=300 steps=() bench_arguments=() peer_arguments=()
+bin='' logs='' limit=900 steps=() peer_arguments=()
+bench_arguments=(four-conv/ hardnet/ layer/ deform/ aggregate/ conv-backward/ rednet/ sparse-op/ yolov4/)
 while (($#)); do
     case $1 in
     --bin | --logs | --bench | --peers | --limit)
@@ -28,13 +29,13 @@ while (($#)); do
         esac
         shift
         ;;
-    tests | large | memcheck | racecheck | initcheck | bench | peers) steps+=("$1") ;;
+    tests | large | graphs | memcheck | racecheck | initcheck | bench | peers) steps+=("$1") ;;
     -h | --help) usage && exit 0 ;;
     *) echo "gpu-check: unknown argument '$1'" >&2 && usage >&2 && exit 2 ;;
     esac
     shift
 done
-((${#steps[@]})) || steps=(tests large memcheck racecheck initcheck bench peers)
+((${#steps[@]})) || steps=(tests large graphs memcheck racecheck initcheck bench peers)
 
 CONVOY_PRESET=cuda
 source "$(dirname "$0")/setup.sh"
@@ -94,6 +95,7 @@ for step in "${steps[@]}"; do
         done
         ;;
     large) run_op_tests large tests "$bin/convoy-test-ops" --test-suite=large,drawn --no-skip ;;
+    graphs) run graphs tests env CONVOY_TEST_GRAPHS=0-9999 "$bin/convoy-test-net" --test-suite=differential ;;
     memcheck | racecheck | initcheck)
         run_op_tests "$step" sanitizer compute-sanitizer --tool "$step" --error-exitcode 1 --print-limit 5 \
             --show-backtrace device "$bin/convoy-test-ops" --test-suite=quick --no-skip
