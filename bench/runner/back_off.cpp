@@ -51,7 +51,7 @@ std::array<Tensor, 2> frame_pair(Device& device, const TensorDesc& desc, double 
 class Contestant {
 public:
     Contestant(const Network& network, const std::optional<ChangeRule>& rule, std::size_t streams)
-        : runner(network, {.changes = rule, .streams = streams}) {}
+        : runner(network, {.rule = rule, .streams = streams}) {}
 
     void load(const std::array<Tensor, 2>& pair) {
         feeds_ = {prepare(Copy(), {pair[0]}, {runner.input_tensor()}),

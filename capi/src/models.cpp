@@ -17,7 +17,8 @@ convoy_shape port_shape(const Graph& graph, const std::vector<Port>& ports, std:
 }
 
 void adjust(InputFormat& format, const convoy_model_options& given) {
-    format.order = chosen(given.channel_order, {format.order, ChannelOrder::rgb, ChannelOrder::bgr}, "channel order");
+    format.channel_order =
+        chosen(given.channel_order, {format.channel_order, ChannelOrder::rgb, ChannelOrder::bgr}, "channel order");
     format.fit = chosen(given.fit, {format.fit, Fit::stretch, Fit::letterbox, Fit::letterbox_top_left}, "fit");
     require(given.scale >= 0 && std::isfinite(given.scale), "`scale` cannot be ", given.scale);
     format.scale = given.scale > 0 ? given.scale : format.scale;

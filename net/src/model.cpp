@@ -68,7 +68,7 @@ Model load_model(const std::string& path, const LoadOptions& options) {
     }
     if (extension == ".cfg") {
         require(options.decoder == Decoder::automatic, path, ": a Darknet model names its own heads");
-        require(options.outputs.empty(), path, ": only an ONNX model has tensors to name as outputs");
+        require(options.end_at.empty(), path, ": only an ONNX model has tensors to name as outputs");
         return net::darknet::read_model(path, options);
     }
     if (extension == ".onnx") {

@@ -119,10 +119,10 @@ void Preprocessor::plan(const std::optional<YuvCoding>& yuv) {
                               .width = format_.width,
                               .height = format_.height,
                               .place = place_picture(format_, planes[0].shape()[3], planes[0].shape()[2]),
-                              .channels = format_.channels == 1                ? PixelChannels::grey
-                                          : format_.order == ChannelOrder::rgb ? PixelChannels::rgb
-                                                                               : PixelChannels::bgr,
-                              .fill = format_.letterbox_sample};
+                              .channels = format_.channels == 1                        ? PixelChannels::grey
+                                          : format_.channel_order == ChannelOrder::rgb ? PixelChannels::rgb
+                                                                                       : PixelChannels::bgr,
+                              .fill = format_.fill};
     for (std::int64_t channel = 0; channel < format_.channels; ++channel) {
         require(format_.deviation[channel] > 0, "each channel's deviation must be above zero");
         options.gains[channel] = format_.scale / format_.deviation[channel];

@@ -82,7 +82,7 @@ class Fit(enum.Enum):
     letterbox_top_left = 2
 
 class InputFormat:
-    order: ChannelOrder
+    channel_order: ChannelOrder
     scale: float
     mean: list[float]
     deviation: list[float]
@@ -136,7 +136,7 @@ class RuleChoice:
     radius: int | None
     layer_threshold: float | None
     refresh_period: int | None
-    backs_off: bool
+    back_off: bool
     def use_profile(self, path: bytes, /) -> None: ...
 
 class Runner:

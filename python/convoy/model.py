@@ -54,7 +54,7 @@ class Model:
             _choose("decoder", decoder, _native.Decoder),
         )
         if channel_order is not None:
-            model.input.order = _choose("channel_order", channel_order, _native.ChannelOrder)
+            model.input.channel_order = _choose("channel_order", channel_order, _native.ChannelOrder)
         if fit is not None:
             model.input.fit = _choose("fit", fit, _native.Fit)
         if fill is not None:

@@ -50,7 +50,7 @@ def choose(delta: Delta) -> _native.RuleChoice:
     else:
         raise InvalidArgumentError(f"delta is 'off', 'lossless', 'auto', a profile's path or a Rule, not {base!r}")
     choice.level, choice.radius, choice.layer_threshold = rule.level, rule.radius, rule.layer_threshold
-    choice.refresh_period, choice.backs_off = rule.refresh_period, rule.back_off
+    choice.refresh_period, choice.back_off = rule.refresh_period, rule.back_off
     return choice
 
 

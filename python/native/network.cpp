@@ -25,13 +25,13 @@ std::vector<std::pair<std::string, Shape>> shapes_of(const Graph& graph, const s
 }
 
 Model load(const nb::bytes& path, const nb::bytes& weights, std::array<std::int64_t, 2> size,
-           std::map<std::string, Shape> input_shapes, std::vector<std::string> outputs, Decoder decoder) {
+           std::map<std::string, Shape> input_shapes, std::vector<std::string> end_at, Decoder decoder) {
     const std::string name = text_of(path);
     const LoadOptions options{.weights = text_of(weights),
                               .width = size[0],
                               .height = size[1],
                               .input_shapes = std::move(input_shapes),
-                              .outputs = std::move(outputs),
+                              .end_at = std::move(end_at),
                               .decoder = decoder};
     const nb::gil_scoped_release unlocked;
     return load_model(name, options);
@@ -65,12 +65,12 @@ void bind_network(nb::module_& module) {
         .value("letterbox_top_left", Fit::letterbox_top_left);
 
     nb::class_<InputFormat>(module, "InputFormat")
-        .def_rw("order", &InputFormat::order)
+        .def_rw("channel_order", &InputFormat::channel_order)
         .def_rw("scale", &InputFormat::scale)
         .def_rw("mean", &InputFormat::mean)
         .def_rw("deviation", &InputFormat::deviation)
         .def_rw("fit", &InputFormat::fit)
-        .def_rw("fill", &InputFormat::letterbox_sample);
+        .def_rw("fill", &InputFormat::fill);
     nb::class_<Model>(module, "Model")
         .def_rw("input", &Model::input)
         .def_prop_ro("classes", &Model::classes)

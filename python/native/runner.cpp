@@ -185,7 +185,7 @@ void bind_rules(nb::module_& module) {
         .def_rw("radius", &RuleChoice::radius)
         .def_rw("layer_threshold", &RuleChoice::layer_threshold)
         .def_rw("refresh_period", &RuleChoice::refresh_period)
-        .def_rw("backs_off", &RuleChoice::backs_off)
+        .def_rw("back_off", &RuleChoice::back_off)
         .def("use_profile", [](RuleChoice& choice, const nb::bytes& path) {
             choice.base = RuleChoice::Base::profile;
             choice.profile = {path.c_str(), path.size()};

@@ -76,7 +76,7 @@ TEST_CASE("Reading a Darknet model") {
 
 TEST_CASE("Planning and running a network") {
     for (const auto& [path, options] : {std::pair{gates, RunnerOptions{}},
-                                        {gates, {.changes = ChangeRule::typical().without_back_off(), .streams = 2}},
+                                        {gates, {.rule = ChangeRule::typical().without_back_off(), .streams = 2}},
                                         {detector, {.keep = Keep{0.97}}}}) {
         const Model model = load_model(path);
         const RunnerOptions chosen = options;

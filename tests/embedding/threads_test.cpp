@@ -52,7 +52,7 @@ Graph small_network() {
 
 TEST_CASE("threads share a network from before it is planned") {
     const std::vector<RunnerOptions> kinds = {
-        {}, {.changes = ChangeRule::lossless().without_back_off()}, {.keep = Keep()}};
+        {}, {.rule = ChangeRule::lossless().without_back_off()}, {.keep = Keep()}};
     const auto play = [&](const Network& network, int seed) {
         std::vector<HostTensor> outputs;
         for (const RunnerOptions& options : kinds) {

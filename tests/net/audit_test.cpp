@@ -10,7 +10,7 @@ namespace {
 
 /// These networks are too small for sparse runs to pay.
 RunnerOptions watched(const Model& model, const Keep& keep, std::size_t streams = 1) {
-    return {.changes = ChangeRule::cautious(Network(test_device(), model), keep).without_back_off(),
+    return {.rule = ChangeRule::cautious(Network(test_device(), model), keep).without_back_off(),
             .streams = streams,
             .keep = keep};
 }
@@ -63,17 +63,17 @@ TEST_CASE("a watched stream holds its accuracy, saves work, and reports what it 
 TEST_CASE("audits tighten a rule that is too loose, and loosen one that is too tight") {
     const Model model = small_filter(48, 64);
     const auto frame_at = [](std::int64_t number) { return Scene{.noise = 10}.frame(number); };
-    const ChangeRule loose{.level = 30, .radius = 1, .layer_threshold = 0.5F, .backs_off = false};
-    const Played fixed = play(model, {.changes = loose}, 150, frame_at);
+    const ChangeRule loose{.level = 30, .radius = 1, .layer_threshold = 0.5F, .back_off = false};
+    const Played fixed = play(model, {.rule = loose}, 150, frame_at);
     CHECK_FALSE(fixed.statistics.audits);
     const Keep keep = decibels(fixed.agreement.value().value() + 5);
-    const Played tightened = play(model, {.changes = loose, .keep = keep}, 150, frame_at);
+    const Played tightened = play(model, {.rule = loose, .keep = keep}, 150, frame_at);
     CHECK(tightened.agreement.holds(keep));
     CHECK(tightened.rule.level < loose.level);
 
-    const ChangeRule tight{.level = 4, .radius = 1, .layer_threshold = 0.02F, .backs_off = false};
+    const ChangeRule tight{.level = 4, .radius = 1, .layer_threshold = 0.02F, .back_off = false};
     const auto calm = [](std::int64_t number) { return Scene().frame(number); };
-    CHECK(play(model, {.changes = tight, .keep = decibels(30)}, 150, calm).rule.level > 2 * tight.level);
+    CHECK(play(model, {.rule = tight, .keep = decibels(30)}, 150, calm).rule.level > 2 * tight.level);
 }
 
 TEST_CASE("a fade is followed by dense frames, and a swing of exposure runs dense") {
@@ -92,11 +92,11 @@ TEST_CASE("a fade is followed by dense frames, and a swing of exposure runs dens
 
 TEST_CASE("a cut brings back the starting rule") {
     const Model model = small_filter(48, 64);
-    const RunnerOptions options{.changes = ChangeRule{5, 1, 0.05F}.without_back_off(), .keep = decibels(30)};
+    const RunnerOptions options{.rule = ChangeRule{5, 1, 0.05F}.without_back_off(), .keep = decibels(30)};
     const auto frame_at = [](std::int64_t number) { return Scene{.backdrop = number < 80 ? 7U : 800U}.frame(number); };
     const Played before = play(model, options, 80, frame_at), after = play(model, options, 85, frame_at);
-    CHECK(before.rule.level > options.changes.value().level);
-    CHECK(after.rule == options.changes);
+    CHECK(before.rule.level > options.rule.value().level);
+    CHECK(after.rule == options.rule);
     CHECK(after.statistics.dense_frames > before.statistics.dense_frames);
 }
 
@@ -109,7 +109,7 @@ TEST_CASE("in exact mode a watched stream's results depend on its own frames alo
     for (std::int64_t number = 0; number < 40; ++number) {
         expected.push_back(alone.infer(scene.frame(number)));
     }
-    CHECK(alone.stream(0).rule() != watched(model, decibels(40)).changes);
+    CHECK(alone.stream(0).rule() != watched(model, decibels(40)).rule);
 
     // More streams than are audited at once. Some stall, and one starts over while its first audit is under way.
     Runner crowd(network, watched(model, decibels(40), 10));

@@ -49,12 +49,12 @@ ChangeRule some_rule(Random& random) {
     return {.level = random.pick<float>({0, 3, 16}),
             .radius = random.integer(0, 3),
             .layer_threshold = random.pick<float>({0.02F, 0.1F, 0.5F}),
-            .backs_off = false};
+            .back_off = false};
 }
 
 /// Every output of every stream after every frame.
 std::vector<HostTensor> play(const Network& network, const std::optional<ChangeRule>& rule, const Clip& clip) {
-    Runner runner(network, {.changes = rule, .streams = clip[0].size()});
+    Runner runner(network, {.rule = rule, .streams = clip[0].size()});
     std::vector<HostTensor> outputs;
     for (const std::vector<Turn>& frame : clip) {
         run_frame(runner, frame);
@@ -194,7 +194,7 @@ TEST_SUITE("differential") {
             const std::vector<HostTensor> dense = play(reference, std::nullopt, clip);
 
             ChangeRule lossless = ChangeRule::lossless();
-            lossless.backs_off = random.chance(0.2);
+            lossless.back_off = random.chance(0.2);
             CHECK(first_difference(play(network, lossless, clip), dense) == "");
             if (seed % 2 == 1 || network.device().name() != "cpu") {
                 CHECK(first_difference(play(network, std::nullopt, clip), dense) == "");
@@ -215,7 +215,7 @@ TEST_SUITE("differential") {
             const Clip clip = random_clip(graph, random, true);
             const ChangeRule rule = random.chance(0.2) ? ChangeRule::lossless().without_back_off() : some_rule(random);
 
-            Runner runner(network, {.changes = rule, .streams = clip[0].size()});
+            Runner runner(network, {.rule = rule, .streams = clip[0].size()});
             std::vector<StoredValues> streams(clip[0].size(), StoredValues(network, rule));
             std::vector<std::vector<HostTensor>> inputs(streams.size());
             for (const std::vector<Turn>& frame : clip) {

@@ -46,9 +46,8 @@ std::vector<Detection> detect_cell(const Model& model, const Floats& fields, con
 
 TEST_CASE("A letterbox's bars must be finite") {
     const std::uint8_t pixel[] = {1, 2, 3};
-    CHECK_ERROR(
-        preprocess({pixel, 1, 1}, {.width = 3, .height = 1, .fit = Fit::letterbox, .letterbox_sample = INFINITY}),
-        "must be finite");
+    CHECK_ERROR(preprocess({pixel, 1, 1}, {.width = 3, .height = 1, .fit = Fit::letterbox, .fill = INFINITY}),
+                "must be finite");
 }
 
 TEST_CASE("Pictures take a scale that Vulkan refuses in exact mode") {

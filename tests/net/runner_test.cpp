@@ -41,7 +41,7 @@ TEST_CASE("An input changes when it moves by more than the level") {
         return frame;
     };
     for (const Precision precision : {Precision::f32, Precision::f16}) {
-        Runner runner(Network(test_device(), graph, {precision}), ChangeRule{.level = 16, .backs_off = false});
+        Runner runner(Network(test_device(), graph, {precision}), ChangeRule{.level = 16, .back_off = false});
         runner.infer(samples(0));
         CHECK(count_changed(runner) == 239);
         // Small steps add up, since each is measured from the published frame.
@@ -52,14 +52,14 @@ TEST_CASE("An input changes when it moves by more than the level") {
     }
 
     Model model{.graph = graph, .input = {.channels = 1, .scale = 1}};
-    Runner runner(Network(test_device(), model), ChangeRule{.level = 16, .backs_off = false});
+    Runner runner(Network(test_device(), model), ChangeRule{.level = 16, .back_off = false});
     for (const float value : {0.0F, 16.0F, 17.0F}) {
         CHECK(runner.infer(filled({1, 1, 1, 239}, value))[0].get(0) == (value > 16 ? value : 0));
     }
 }
 
 TEST_CASE("Changes grow by the radius, and statistics count them") {
-    Runner runner(small_network(), ChangeRule{.level = 1, .radius = 2, .backs_off = false});
+    Runner runner(small_network(), ChangeRule{.level = 1, .radius = 2, .back_off = false});
     runner.infer(scene(1));
     CHECK(runner.statistics().work_share == 1);
     runner.clear_statistics();
@@ -73,18 +73,18 @@ TEST_CASE("Changes grow by the radius, and statistics count them") {
     const Statistics statistics = runner.statistics();
     CHECK(statistics.frames == 2);
     CHECK(statistics.layers[1].layer.name == "first");
-    CHECK(statistics.layers[1].share == doctest::Approx(49.0 / (24 * 40) / 2));
+    CHECK(statistics.layers[1].work_share == doctest::Approx(49.0 / (24 * 40) / 2));
     CHECK(statistics.layers[1].seconds > 0);
     CHECK(statistics.layers[1].kernel != "none");
     // The pool and the last two convolutions recompute 4x4, 6x6 and 6x6 pixels at most.
-    CHECK(statistics.work_share > statistics.layers[1].share);
+    CHECK(statistics.work_share > statistics.layers[1].work_share);
     CHECK(statistics.work_share < 36.0 / (12 * 20) / 2);
 }
 
 TEST_CASE("A layer's threshold saves work, and bounds its error without drift") {
     const Network network = small_network();
     Runner dense(network, {.keep_layers = true});
-    Runner sparse(network, ChangeRule{.layer_threshold = 0.25F, .backs_off = false});
+    Runner sparse(network, ChangeRule{.layer_threshold = 0.25F, .back_off = false});
     const HostTensor frame = scene(1);
     for (int index = 0; index < 40; ++index) {
         for (float& value : frame.floats()) {
@@ -96,8 +96,8 @@ TEST_CASE("A layer's threshold saves work, and bounds its error without drift") 
         CHECK(largest_difference(sparse.read_layer(1), truth) <= 0.26 * root_mean_square(truth));
     }
     const Statistics statistics = sparse.statistics();
-    CHECK(statistics.layers[1].share == 1);
-    CHECK(statistics.layers[2].share < 0.5);
+    CHECK(statistics.layers[1].work_share == 1);
+    CHECK(statistics.layers[2].work_share < 0.5);
 }
 
 TEST_CASE("A strange first frame leaves no trace") {
@@ -106,12 +106,12 @@ TEST_CASE("A strange first frame leaves no trace") {
     const auto later_share = [](Runner& runner) {
         runner.clear_statistics();
         runner.infer(random_tensor(frame_shape, 1, 0.01F, 1.01F));
-        return runner.statistics().layers[3].share;
+        return runner.statistics().layers[3].work_share;
     };
     for (const HostTensor& first : {filled(frame_shape, 0), filled(frame_shape, NAN), filled(frame_shape, INFINITY),
                                     with_patch(scene(2), 0, 0, 9, 1e20F)}) {
         INFO(first.get(0));
-        Runner runner(network, ChangeRule{.layer_threshold = 0.1F, .backs_off = false});
+        Runner runner(network, ChangeRule{.layer_threshold = 0.1F, .back_off = false});
         runner.infer(first);
         for (int frame = 0; frame < 9; ++frame) {
             runner.infer(scene(1));
@@ -132,7 +132,7 @@ TEST_CASE("Values far out of range leave no trace, whenever they come") {
         for (const std::pair<int, int>& frames : {std::pair(31, 34), {32, 33}, {40, 70}}) {
             const int first = frames.first, end = frames.second;
             INFO(strange.get(0), " from frame ", first);
-            Runner runner(network, ChangeRule{.layer_threshold = 0.1F, .backs_off = false});
+            Runner runner(network, ChangeRule{.layer_threshold = 0.1F, .back_off = false});
             for (int frame = 0; frame < end + 4; ++frame) {
                 runner.upload(frame < first ? scene(1) : frame < end ? strange : scene(3));
                 runner.run();

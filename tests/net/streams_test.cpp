@@ -67,10 +67,10 @@ struct Camera {
 /// Streams join, stall, reset, refresh and change their rules at random. Gives the statistics of them all.
 Statistics check_against_lone_runners(const Network& network, const std::optional<ChangeRule>& rule, double tolerance) {
     constexpr std::size_t streams = 3;
-    Runner runner(network, {.changes = rule, .streams = streams});
+    Runner runner(network, {.rule = rule, .streams = streams});
     std::vector<Camera> cameras;
     for (unsigned index = 0; index < streams; ++index) {
-        cameras.push_back({Runner(network, RunnerOptions{.changes = rule}), scene(index), index > 0});
+        cameras.push_back({Runner(network, RunnerOptions{.rule = rule}), scene(index), index > 0});
     }
     std::minstd_rand random(7);
     for (std::size_t run = 0; run < 70; ++run) {
@@ -151,7 +151,7 @@ TEST_CASE("Frames on the device give what uploads give, in any layout") {
         const Network native(device, detector_graph(),
                              {precision, Mode::exact, true, true, precision == Precision::f32});
         const DType dtype = precision == Precision::f32 ? DType::float32 : DType::float16;
-        const ChangeRule rule{.level = 8, .radius = 1, .backs_off = false};
+        const ChangeRule rule{.level = 8, .radius = 1, .back_off = false};
         Runner uploaded(Network(device, detector_graph(), plain), rule), in_place(native, rule), written(native, rule);
         const std::array layouts = {TensorDesc::contiguous(dtype, frame_shape),
                                     TensorDesc::channels_last(dtype, frame_shape),
@@ -213,14 +213,14 @@ TEST_CASE("Each sparse layer takes all streams in one call") {
                                 return Offer::decline("it only looks");
                             }});
     }
-    const Runner runner(Network(device, detector_graph()), {.changes = ChangeRule::lossless(), .streams = 5});
+    const Runner runner(Network(device, detector_graph()), {.rule = ChangeRule::lossless(), .streams = 5});
     CHECK(largest_batches ==
           std::map<std::string, std::int64_t>{{"detect_changes", 5}, {"conv2d", 5}, {"pool2d", 5}, {"copy", 5}});
 }
 
 TEST_CASE("A held stream does no work, and an idle runner none at all") {
     Runner runner(Network(test_device(), detector_graph()),
-                  {.changes = ChangeRule::lossless().without_back_off(), .streams = 2});
+                  {.rule = ChangeRule::lossless().without_back_off(), .streams = 2});
     runner.run();
     CHECK(runner.statistics().frames == 0);
     for (unsigned frame = 0; frame < 4; ++frame) {
@@ -233,8 +233,8 @@ TEST_CASE("A held stream does no work, and an idle runner none at all") {
     runner.stream(1).clear_statistics();
     runner.stream(1).upload(scene(0));
     runner.run();
-    CHECK(runner.stream(1).statistics().layers[1].share == 0);
-    CHECK(runner.stream(0).statistics().layers[1].share == 1);
+    CHECK(runner.stream(1).statistics().layers[1].work_share == 0);
+    CHECK(runner.stream(0).statistics().layers[1].work_share == 1);
 }
 
 TEST_CASE("Inputs and outputs are tensors on the runner's queue") {
@@ -242,7 +242,7 @@ TEST_CASE("Inputs and outputs are tensors on the runner's queue") {
         const Network network(test_device(), detector_graph(), {Precision::f16, Mode::exact, native});
         Runner lone(Network(test_device(), detector_graph(), {Precision::f16, Mode::exact}));
         for (const auto& rule : {std::optional<ChangeRule>(), std::optional(ChangeRule::lossless())}) {
-            Runner runner(network, {.changes = rule, .streams = 2});
+            Runner runner(network, {.rule = rule, .streams = 2});
             CHECK(runner.input_tensor().dtype() == (native ? DType::float16 : DType::float32));
             runner.queue().write(runner.input_tensor().slice(0, 1, 1), scene(1));
             runner.stream(1).mark_written();
@@ -261,7 +261,7 @@ TEST_CASE("A rule changes between frames, for all layers or for one") {
     CHECK(network.layers()[1].has_threshold);
     CHECK_FALSE(network.layers().back().has_threshold);
     Runner dense(network);
-    Runner runner(network, ChangeRule{.layer_thresholds = {{"first", 50.0F}}, .backs_off = false});
+    Runner runner(network, ChangeRule{.layer_thresholds = {{"first", 50.0F}}, .back_off = false});
     RunnerStream stream = runner.stream(0);
     const std::vector<HostTensor> first = runner.infer(scene(1));
     CHECK(same_bits(runner.infer(scene(2)), first));
@@ -272,10 +272,10 @@ TEST_CASE("A rule changes between frames, for all layers or for one") {
     CHECK_FALSE(same_bits(runner.infer(scene(3)), dense.infer(scene(3))));
     CHECK_FALSE(stream.ran_dense());
     // What the old threshold held back is published too.
-    stream.set_rule({.backs_off = false});
+    stream.set_rule({.back_off = false});
     CHECK(same_bits(runner.infer(scene(3)), dense.outputs()));
 
-    stream.set_rule({.radius = 2, .backs_off = false});
+    stream.set_rule({.radius = 2, .back_off = false});
     for (int frame = 0; frame <= Activity::lag; ++frame) {
         runner.infer(with_patch(scene(3), 9, 9, 1, 2));
     }
@@ -331,7 +331,7 @@ TEST_CASE("Few changed pixels that reach everything do not lure a stream back") 
 TEST_CASE("A runner of streams refuses wrong calls") {
     const Network network(test_device(), detector_graph());
     CHECK_ERROR(Runner(network, {.streams = 0}), "from 1 to 4096 streams, not 0");
-    Runner runner(network, {.changes = ChangeRule::typical(), .streams = 2});
+    Runner runner(network, {.rule = ChangeRule::typical(), .streams = 2});
     CHECK_ERROR(runner.stream(2), "no stream 2");
     CHECK_ERROR(runner.stream(1).outputs(), "no frame has run");
     CHECK_ERROR(runner.stream(1).mark_written(1), "no input 1");
@@ -348,7 +348,7 @@ TEST_SUITE("data") {
             const Network network(test_device(), load_model(data_file("models/" + name)),
                                   {Precision::f16, Mode::exact});
             CHECK(double(network.memory().sparse_runner) <= 1.2 * double(network.memory().kept_activations));
-            Runner runner(network, {.changes = ChangeRule::typical(), .streams = 2});
+            Runner runner(network, {.rule = ChangeRule::typical(), .streams = 2});
             Runner lone(network, ChangeRule::typical());
             const float range = network.model().input.range();
             const HostTensor still = random_tensor(input_shape(network.model()), 1, 0, range);

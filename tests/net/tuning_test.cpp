@@ -88,7 +88,7 @@ TEST_CASE("a detector starts with its loosest thresholds in the middle, and othe
 
 TEST_CASE("a rule with a refresh period computes one frame in so many in full") {
     const Network network(test_device(), small_filter(48, 64));
-    Runner runner(network, ChangeRule{.level = 10, .backs_off = false, .refresh_period = 5});
+    Runner runner(network, ChangeRule{.level = 10, .back_off = false, .refresh_period = 5});
     for (std::int64_t number = 0; number < 12; ++number) {
         runner.infer(Scene().frame(number));
         CHECK(runner.stream(0).ran_dense() == (number % 5 == 0));

@@ -57,7 +57,7 @@ struct ImageModel : ModelWriter {
         std::string found;
         for (std::size_t index = 1; index + 1 < statistics.layers.size(); ++index) {
             found += (index > 1 ? " " : "") + statistics.layers[index].layer.op;
-            CHECK_MESSAGE(statistics.layers[index].share < 0.2, statistics.layers[index].layer.name);
+            CHECK_MESSAGE(statistics.layers[index].work_share < 0.2, statistics.layers[index].layer.name);
         }
         CHECK(found == ops);
     }
@@ -234,7 +234,7 @@ TEST_CASE("a large pool runs in stages, and the first skips what stayed the same
         };
         const Statistics statistics = model.check(y, tabulated({1, 4, 12 / rows, 16 / columns}, mean));
         REQUIRE(statistics.layers.size() == 4);
-        CHECK(statistics.layers[1].share < 0.2);
+        CHECK(statistics.layers[1].work_share < 0.2);
     }
 }
 
@@ -245,8 +245,9 @@ TEST_CASE_FIXTURE(ImageModel, "an op without a sparse form hands a mask on") {
                                             return 2 * std::max({pixel(0, row, column), pixel(1, row, column),
                                                                  pixel(2, row, column), pixel(3, row, column)});
                                         }));
-    CHECK(std::ranges::find(statistics.layers, "after", [](const auto& entry) { return entry.layer.name; })->share <
-          0.2);
+    CHECK(std::ranges::find(statistics.layers, "after", [](const auto& entry) {
+              return entry.layer.name;
+          })->work_share < 0.2);
 }
 
 TEST_CASE_FIXTURE(ImageModel, "products of matrices that are computed at run time") {
@@ -358,7 +359,7 @@ TEST_CASE_FIXTURE(ModelWriter, "lists of boxes are recognised and decoded") {
     REQUIRE(model.heads.size() == 1);
     CHECK(model.heads[0].kind == kind);
     CHECK(model.classes() == 2);
-    CHECK((model.input.order == ChannelOrder::bgr) == (kind == HeadKind::yolox));
+    CHECK((model.input.channel_order == ChannelOrder::bgr) == (kind == HeadKind::yolox));
     const std::vector<Detection> found =
         detect(*test_device(), model, Runner(Network(test_device(), model)).infer(filled({1, 3, 32, 64}, 0)));
     REQUIRE(found.size() == 1);

@@ -27,7 +27,7 @@ Counts counts_of(Runner& runner, const HostTensor& frame) {
     for (const LayerStatistics& entry : runner.statistics().layers) {
         const Shape& shape = entry.layer.shape;
         const std::int64_t pixels = element_count(shape) / shape[1];
-        counts[entry.layer.op] = std::llround(entry.share * static_cast<double>(pixels));
+        counts[entry.layer.op] = std::llround(entry.work_share * static_cast<double>(pixels));
     }
     return counts;
 }

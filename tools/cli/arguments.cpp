@@ -142,7 +142,7 @@ void add_preprocessing(const Flags& flags, Options& options) {
     });
     flags.choice<ChannelOrder>("--channel-order", "The order of the colours",
                                {{"rgb", ChannelOrder::rgb}, {"bgr", ChannelOrder::bgr}},
-                               [=](ChannelOrder order) { set(&InputFormat::order, order); });
+                               [=](ChannelOrder order) { set(&InputFormat::channel_order, order); });
     flags.choice<Fit>(
         "--fit", "How a picture comes to the network's size",
         {{"stretch", Fit::stretch}, {"letterbox", Fit::letterbox}, {"letterbox-top-left", Fit::letterbox_top_left}},
@@ -150,7 +150,7 @@ void add_preprocessing(const Flags& flags, Options& options) {
     flags.word("--fill", "SAMPLE", "The grey of a letterbox's bars", [=](const std::string& word) {
         const std::optional<float> sample = parse_number(word, 0.F, 255.F);
         require(sample.has_value(), "--fill takes a number from 0 to 255, not '", word, "'");
-        set(&InputFormat::letterbox_sample, *sample);
+        set(&InputFormat::fill, *sample);
     });
 }
 
@@ -168,7 +168,7 @@ void add_onnx_flags(const Flags& flags, Options& options) {
     };
     flags.word("--input", "NAME=INPUT", "Feeds one of a model's further inputs; may be repeated", take)
         ->trigger_on_parse();
-    const auto cut = [&](const std::string& name) { options.load.outputs.push_back(name); };
+    const auto cut = [&](const std::string& name) { options.load.end_at.push_back(name); };
     flags.word("--end-at", "TENSOR", "Ends an ONNX model at this tensor; may be repeated", cut)->trigger_on_parse();
 }
 
@@ -208,7 +208,7 @@ CLI::Option* add_streams(const Flags& flags, Options& options, std::string& delt
                  rule.layer_threshold, 0.F, 100.F);
     flags.number<std::int64_t>("--refresh-period", "N", "Compute one frame in N in full. 0 is never",
                                rule.refresh_period, 0, 1'000'000'000);
-    flags.flag("--no-back-off", "Stay sparse even where dense is quicker", [&] { rule.backs_off = false; });
+    flags.flag("--no-back-off", "Stay sparse even where dense is quicker", [&] { rule.back_off = false; });
     flags.flag("-q,--quiet", "No progress or summary", [&] { options.quiet = true; });
     return flags.command
         ->add_option("INPUT", options.inputs, "A picture, folder, clip, camera, URL, .npy, or - for Y4M on stdin")

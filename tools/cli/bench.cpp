@@ -185,7 +185,7 @@ std::string list_layers(std::vector<LayerStatistics> layers, bool all) {
     }
     for (const LayerStatistics& entry : layers) {
         rows.push_back({entry.layer.name, name_of(entry.path), entry.kernel, to_string(entry.layer.shape),
-                        percent(entry.share), decimal(1000 * entry.seconds, 3)});
+                        percent(entry.work_share), decimal(1000 * entry.seconds, 3)});
     }
     return table("llllrr", rows);
 }
@@ -238,7 +238,7 @@ void bench_command(const Options& options) {
     dense.warm_up(is_clip);
     std::optional<Player> sparse;
     std::optional<Baseline> baseline;
-    if (sparse_options.changes) {
+    if (sparse_options.rule) {
         sparse.emplace(network, sparse_options, streams, clip).warm_up(is_clip);
         const Agreement agreement = play_both(*sparse, dense, steps, options);
         baseline = {dense.measurement, agreement};

@@ -194,8 +194,8 @@ void compare_command(const Options& options) {
     if (tolerance) {
         keeping.keep.reset(); // Rounding would lead the backends' audits to different rules.
     }
-    if (keeping.changes) {
-        keeping.changes->backs_off = false; // Backends would back off on different frames.
+    if (keeping.rule) {
+        keeping.rule->back_off = false; // Backends would back off on different frames.
     }
     Side reference(reference_network, keeping);
     std::vector<Comparison> comparisons;

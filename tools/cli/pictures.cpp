@@ -29,7 +29,9 @@ media::Picture denormalised(const Planes& planes, const Placement& part, const I
     media::check_picture_size("the picture to render", part.width, part.height);
     media::Picture picture(static_cast<int>(part.width), static_cast<int>(part.height));
     for (std::int64_t colour = 0; colour < 3; ++colour) {
-        const std::int64_t channel = planes.channels != 3 ? 0 : format.order == ChannelOrder::rgb ? colour : 2 - colour;
+        const std::int64_t channel = planes.channels != 3                        ? 0
+                                     : format.channel_order == ChannelOrder::rgb ? colour
+                                                                                 : 2 - colour;
         for (std::int64_t y = 0; y < part.height; ++y) {
             for (std::int64_t x = 0; x < part.width; ++x) {
                 const float value = planes.at(channel, part.left + x, part.top + y);

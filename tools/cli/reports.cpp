@@ -96,15 +96,15 @@ void write_stats(const Options& options, const Runner& runner, const Measurement
                           {"kernel", entry.kernel},
                           {"shape", entry.layer.shape},
                           {"flops", entry.layer.flops},
-                          {"work_share", entry.share},
+                          {"work_share", entry.work_share},
                           {"ms", measurement.has_layer_times ? Json(1000 * entry.seconds) : Json()}});
     }
     Json rule;
-    if (const std::optional<ChangeRule>& changes = runner.options().changes) {
-        rule = {{"level", shortest(changes->level)},
-                {"radius", changes->radius},
-                {"layer_threshold", shortest(changes->layer_threshold)},
-                {"refresh_period", changes->refresh_period}};
+    if (const std::optional<ChangeRule>& start = runner.options().rule) {
+        rule = {{"level", shortest(start->level)},
+                {"radius", start->radius},
+                {"layer_threshold", shortest(start->layer_threshold)},
+                {"refresh_period", start->refresh_period}};
         if (!options.rule.profile.empty()) {
             rule["profile"] = options.rule.profile;
         }

@@ -35,7 +35,7 @@ std::string gibibytes(double bytes) { return decimal(bytes / 0x1p30, 1) + " GiB"
 } // namespace
 
 StreamRoom::StreamRoom(const Network& network, const RunnerOptions& options) : memory_bytes_(usable_memory()) {
-    if (network.device().name() == "cpu" && (options.changes || options.keep)) {
+    if (network.device().name() == "cpu" && (options.rule || options.keep)) {
         const InputFormat& input = network.model().input;
         const auto frame_bytes = static_cast<double>(input.channels * input.height * input.width) * sizeof(float);
         stream_bytes_ += static_cast<double>(network.memory().sparse_runner) + staged_frames * frame_bytes;

@@ -82,10 +82,10 @@ void find_head(Model& model, Decoder decoder, const Entries& metadata) {
         }
         model.heads = {{*kind, index, classes_among(fields, model, metadata)}};
         model.input.fit = Fit::letterbox;
-        model.input.letterbox_sample = 114;
+        model.input.fill = 114;
         if (kind == HeadKind::yolox) {
             model.input.fit = Fit::letterbox_top_left;
-            model.input.order = ChannelOrder::bgr;
+            model.input.channel_order = ChannelOrder::bgr;
             model.input.scale = 1;
         }
         return;

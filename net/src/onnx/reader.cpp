@@ -320,8 +320,8 @@ Model model_from(const std::string& path, std::string_view bytes, const LoadOpti
     }
     require(!proto.graph.outputs.empty(), "the graph has no output");
     std::optional<Candidates> candidates;
-    if (!options.outputs.empty()) {
-        replace_outputs(proto.graph, {options.outputs.begin(), options.outputs.end()});
+    if (!options.end_at.empty()) {
+        replace_outputs(proto.graph, {options.end_at.begin(), options.end_at.end()});
     } else if (options.decoder != Decoder::none && (candidates = find_candidates(proto.graph))) {
         replace_outputs(proto.graph, {candidates->boxes, candidates->scores});
     }

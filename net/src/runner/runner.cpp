@@ -28,8 +28,8 @@ net::Ports new_ports(const net::Blueprint& blueprint, std::int64_t streams) {
 }
 
 RunnerOptions with_rule(RunnerOptions options, const Network& network) {
-    if (options.keep && !options.changes) {
-        options.changes = ChangeRule::cautious(network, *options.keep);
+    if (options.keep && !options.rule) {
+        options.rule = ChangeRule::cautious(network, *options.keep);
     }
     return options;
 }
@@ -38,7 +38,7 @@ RunnerOptions with_rule(RunnerOptions options, const Network& network) {
 
 ChangeRule ChangeRule::without_back_off() const {
     ChangeRule rule = *this;
-    rule.backs_off = false;
+    rule.back_off = false;
     return rule;
 }
 
@@ -53,12 +53,12 @@ Runner::Impl::Impl(const Network& chosen, const RunnerOptions& chosen_options)
       slots(streams, {std::vector<bool>(ports.inputs.size()), net::BackOff(costs.outlook())}),
       conversions(ports.inputs.size()), seconds(network.layers().size()), moves_(streams), pass_moves_(streams),
       ages_(streams) {
-    if (options.changes) {
-        sparse.emplace(net::Pass(blueprint, ports, {true, streams, streams, options.keep_layers}), *options.changes,
+    if (options.rule) {
+        sparse.emplace(net::Pass(blueprint, ports, {true, streams, streams, options.keep_layers}), *options.rule,
                        takes_turns);
         ledger.emplace(*sparse, costs, *queue);
     }
-    if (!options.changes || options.changes->backs_off) {
+    if (!options.rule || options.rule->back_off) {
         prepare_dense();
     }
 }
@@ -116,7 +116,7 @@ bool Runner::Impl::choose_moves() {
         }
         const std::int64_t period = sparse->rule(stream).refresh_period;
         slot.wants_refresh |= period > 0 && slot.age > 0 && slot.age % period == 0;
-        moves_[stream] = slot.back_off.next(sparse->rule(stream).backs_off, std::exchange(slot.wants_refresh, false));
+        moves_[stream] = slot.back_off.next(sparse->rule(stream).back_off, std::exchange(slot.wants_refresh, false));
     }
     return true;
 }

@@ -45,7 +45,7 @@ Statistics Runner::Impl::statistics(std::int64_t first, std::int64_t end) {
                 shares += ledger->totals(stream)[step];
             }
             LayerStatistics& entry = result.layers[steps[step].layer];
-            entry.share = steps[step].sparsity ? shares / static_cast<double>(result.frames) : 1;
+            entry.work_share = steps[step].sparsity ? shares / static_cast<double>(result.frames) : 1;
             entry.path = steps[step].sparsity && 2 * result.dense_frames <= result.frames ? Path::sparse : Path::dense;
         }
     }
@@ -59,9 +59,9 @@ Statistics Runner::Impl::statistics(std::int64_t first, std::int64_t end) {
     double done = 0;
     for (const LayerStatistics& entry : result.layers) {
         all += double(entry.layer.flops);
-        done += double(entry.layer.flops) * entry.share;
+        done += double(entry.layer.flops) * entry.work_share;
     }
-    result.work_share = all > 0 ? done / all : result.layers.back().share;
+    result.work_share = all > 0 ? done / all : result.layers.back().work_share;
     return result;
 }
 

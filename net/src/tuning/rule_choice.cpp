@@ -23,8 +23,8 @@ RunnerOptions RuleChoice::runner_options(const Network& network) const {
         rule.layer_thresholds.clear();
     }
     rule.refresh_period = refresh_period.value_or(rule.refresh_period);
-    rule.backs_off = backs_off;
-    options.changes = std::move(rule);
+    rule.back_off = back_off;
+    options.rule = std::move(rule);
     return options;
 }
 

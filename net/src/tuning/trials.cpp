@@ -120,7 +120,7 @@ Trials::Result Trials::run(const ChangeRule& rule, const Stretch& stretch, std::
     }
     const Statistics statistics = runner_.statistics();
     for (const LayerStatistics& entry : statistics.layers) {
-        result.cost += entry.share * cost_of(entry.layer);
+        result.cost += entry.work_share * cost_of(entry.layer);
     }
     result.cost /= dense_cost(network_);
     result.outcome.work_share = statistics.work_share;

@@ -29,7 +29,7 @@ Tensor grid_of(const Tensor& images) {
 /// A letterbox's bars stay as they are whatever the light does.
 void drop_bars(std::vector<float>& samples, const InputFormat& format) {
     const std::int64_t channel = sampled_channel(format.channels);
-    const float bar = (format.letterbox_sample * format.scale - format.mean[channel]) / format.deviation[channel];
+    const float bar = (format.fill * format.scale - format.mean[channel]) / format.deviation[channel];
     const auto is_bar = [&](float sample) { return std::abs(sample - bar) < format.range() / 2048; };
     if (format.fit != Fit::stretch) {
         std::ranges::replace_if(samples, is_bar, NAN);

@@ -26,12 +26,12 @@ struct InputFormat {
     std::int64_t width = 0;
     std::int64_t height = 0;
     std::int64_t channels = 3; ///< 1 is grey.
-    ChannelOrder order = ChannelOrder::rgb;
+    ChannelOrder channel_order = ChannelOrder::rgb;
     float scale = 1.0F / 255;
     std::array<float, 3> mean = {0, 0, 0};
     std::array<float, 3> deviation = {1, 1, 1};
     Fit fit = Fit::stretch;
-    float letterbox_sample = 127.5F;
+    float fill = 127.5F; ///< The sample in a letterbox's bars.
 
     /// From black to white, in the channel where that is least.
     float range() const;
@@ -88,7 +88,7 @@ struct LoadOptions {
     /// By an input's name, the sizes for the axes that the file leaves open.
     std::map<std::string, Shape> input_shapes;
     /// Tensors to give in place of the file's outputs. What follows them is left off, and may hold any op.
-    std::vector<std::string> outputs;
+    std::vector<std::string> end_at;
     Decoder decoder = Decoder::automatic;
 };
 

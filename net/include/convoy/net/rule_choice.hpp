@@ -22,9 +22,9 @@ struct RuleChoice {
     std::optional<std::int64_t> radius;
     std::optional<float> layer_threshold;
     std::optional<std::int64_t> refresh_period;
-    bool backs_off = true;
+    bool back_off = true;
 
-    /// Sets `changes` and `keep`. It reads the profile, if there is one.
+    /// Sets `rule` and `keep`. It reads the profile, if there is one.
     RunnerOptions runner_options(const Network& network) const;
 };
 

@@ -23,7 +23,7 @@ struct ChangeRule {
     /// The same for single layers, by name. It has an effect where `Layer::has_threshold` is set.
     std::map<std::string, float> layer_thresholds;
     /// Whether frames are computed in full while that is the quicker way.
-    bool backs_off = true;
+    bool back_off = true;
     /// Above zero, one frame in so many is computed in full. That clears the small errors that moving things leave.
     std::int64_t refresh_period = 0;
 
@@ -40,12 +40,12 @@ struct ChangeRule {
 
 struct RunnerOptions {
     /// Each stream's rule at the start. Unset, every frame is computed in full.
-    std::optional<ChangeRule> changes;
+    std::optional<ChangeRule> rule;
     /// Gives each layer of a dense run memory of its own, for `read_layer`.
     bool keep_layers = false;
     /// From 1 to 4,096. Each has the inputs and outputs of the network's graph.
     std::size_t streams = 1;
-    /// Has each stream checked against a dense run now and then, and its rule scaled to hold this. `changes` is then
+    /// Has each stream checked against a dense run now and then, and its rule scaled to hold this. `rule` is then
     /// the rule to start from, and `ChangeRule::cautious` if it is unset.
     std::optional<Keep> keep;
     /// The caller's stream for the runner's queue, as `Device::borrow_stream` takes it. It must outlive the runner.
@@ -61,7 +61,7 @@ const char* name_of(Path path);
 struct LayerStatistics {
     Layer layer;
     std::string kernel;
-    double share = 1;        ///< Of its pixels, how many were recomputed.
+    double work_share = 1;   ///< Of its pixels, how many were recomputed.
     double seconds = 0;      ///< The mean over the calls of `run_timed`, for all streams together.
     Path path = Path::dense; ///< That of most frames.
 };
@@ -100,7 +100,7 @@ class RunnerStream;
 class Runner {
 public:
     explicit Runner(const Network& network, const RunnerOptions& options = {});
-    Runner(const Network& network, const ChangeRule& rule) : Runner(network, RunnerOptions{.changes = rule}) {}
+    Runner(const Network& network, const ChangeRule& rule) : Runner(network, RunnerOptions{.rule = rule}) {}
     Runner(Runner&&) noexcept;
     Runner& operator=(Runner&&) noexcept;
     ~Runner();
