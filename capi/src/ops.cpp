@@ -17,7 +17,7 @@ Size2d pair_of(const std::int64_t* values, int standard = 1) {
 }
 
 Padding2d padding_of(const convoy_op& op) { return {op.padding[0], op.padding[1], op.padding[2], op.padding[3]}; }
-bool has_kernel(const convoy_op& op) { return op.kernel[0] != 0 || op.kernel[1] != 0; }
+bool has_kernel_size(const convoy_op& op) { return op.kernel_size[0] != 0 || op.kernel_size[1] != 0; }
 bool wants(const convoy_op& op, std::size_t input) { return (op.gradients >> input & 1U) != 0; }
 
 Activation activation_of(const convoy_op& op) {
@@ -30,7 +30,8 @@ void check_fields(const convoy_op& op) {
         require(!is_set || std::ranges::count(kinds, op.kind) > 0, "convoy_op: kind ", op.kind, " has no `", field,
                 '`');
     };
-    only_for(has_kernel(op), "kernel", {CONVOY_DEFORM_AGGREGATE, CONVOY_INVOLUTION2D, CONVOY_FUSED_INVOLUTION2D});
+    only_for(has_kernel_size(op), "kernel_size",
+             {CONVOY_DEFORM_AGGREGATE, CONVOY_INVOLUTION2D, CONVOY_FUSED_INVOLUTION2D});
     only_for(op.groups != 0, "groups", {CONVOY_CONV2D, CONVOY_DEFORM_AGGREGATE});
     only_for(op.images != 0, "images", {CONVOY_CONV2D});
     only_for(op.has_mask != 0, "has_mask", {CONVOY_DEFORM_CONV2D, CONVOY_DEFORM_AGGREGATE});
@@ -77,7 +78,7 @@ std::unique_ptr<Op> make_deform_conv2d(const convoy_op& op) {
 }
 
 std::unique_ptr<Op> make_aggregate(const convoy_op& op) {
-    const DeformAggregateOptions options{.kernel = pair_of(op.kernel, 3),
+    const DeformAggregateOptions options{.kernel_size = pair_of(op.kernel_size, 3),
                                          .stride = pair_of(op.stride),
                                          .padding = padding_of(op),
                                          .dilation = pair_of(op.dilation),
@@ -94,7 +95,7 @@ std::unique_ptr<Op> make_aggregate(const convoy_op& op) {
 
 std::unique_ptr<Op> make_involution(const convoy_op& op) {
     const Involution2dOptions options{pair_of(op.stride), padding_of(op), pair_of(op.dilation),
-                                      has_kernel(op) ? std::optional(pair_of(op.kernel, 0)) : std::nullopt};
+                                      has_kernel_size(op) ? std::optional(pair_of(op.kernel_size, 0)) : std::nullopt};
     const bool bias = op.has_bias != 0;
     if (op.kind == CONVOY_FUSED_INVOLUTION2D) {
         return std::make_unique<FusedInvolution2d>(options, bias);

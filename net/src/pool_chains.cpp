@@ -37,8 +37,8 @@ void chain_pools(Program& program) {
             continue;
         }
         if (const std::int64_t rest = radius - earlier.radius; earlier.value) {
-            node.action =
-                std::make_shared<const Pool2d>(Pool2dOptions{.kernel = 2 * rest + 1, .stride = 1, .padding = rest});
+            node.action = std::make_shared<const Pool2d>(
+                Pool2dOptions{.kernel_size = 2 * rest + 1, .stride = 1, .padding = rest});
             node.inputs[0] = earlier.value;
         }
         earlier = {node.outputs[0], radius};

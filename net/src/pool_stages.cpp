@@ -24,8 +24,8 @@ Size2d first_stage(const Size2d& window) {
 /// Its windows lie side by side within the image.
 bool is_tiled(const Pool2dOptions& pool, const Shape& output) {
     const Padding2d& padding = pool.padding;
-    return (pool.stride.height == pool.kernel.height || output[2] == 1) &&
-           (pool.stride.width == pool.kernel.width || output[3] == 1) && pool.dilation.height == 1 &&
+    return (pool.stride.height == pool.kernel_size.height || output[2] == 1) &&
+           (pool.stride.width == pool.kernel_size.width || output[3] == 1) && pool.dilation.height == 1 &&
            pool.dilation.width == 1 && !pool.ceil_mode && padding.top == 0 && padding.left == 0 &&
            padding.bottom == 0 && padding.right == 0;
 }
@@ -46,7 +46,7 @@ void stage_large_pools(Program& program) {
             const auto pool_of = [&](Size2d size) {
                 return std::make_shared<const Pool2d>(Pool2dOptions{kind, size, size});
             };
-            Size2d rest = pool->options().kernel;
+            Size2d rest = pool->options().kernel_size;
             for (Size2d stage = first_stage(rest); stage.height < rest.height || stage.width < rest.width;
                  stage = first_stage(rest)) {
                 const Shape input = program.shape(node.inputs[0]);

@@ -128,7 +128,8 @@ std::int64_t DeformConv2dBackward::flops(Descs inputs) const {
 }
 
 Window DeformAggregate::window(Descs inputs) const {
-    return make_window(op_name, inputs[0], options().kernel, options().stride, options().padding, options().dilation);
+    return make_window(op_name, inputs[0], options().kernel_size, options().stride, options().padding,
+                       options().dilation);
 }
 
 std::vector<TensorDesc> DeformAggregate::outputs(Descs inputs) const {
@@ -137,7 +138,7 @@ std::vector<TensorDesc> DeformAggregate::outputs(Descs inputs) const {
     const TensorDesc& offset = inputs[DeformAggregateOperands::offset_index];
     const Window geometry = window(inputs);
     const DeformAggregateOptions& chosen = options();
-    const Size2d kernel = chosen.kernel;
+    const Size2d kernel = chosen.kernel_size;
     require(chosen.groups >= 1 && image.shape[1] % chosen.groups == 0, op_name, ": ", chosen.groups,
             " groups do not divide the channels of the image ", image);
     require(std::isfinite(chosen.offset_scale), op_name, ": the offset scale is ", chosen.offset_scale);

@@ -85,7 +85,7 @@ std::int64_t flops_of(const InvolutionGeometry& geometry, std::int64_t images, s
 }
 
 std::vector<bool> flags_of(bool bias, const Involution2dGradients& wanted) {
-    return bias ? std::vector{wanted.input, wanted.kernel, wanted.bias} : std::vector{wanted.input, wanted.kernel};
+    return bias ? std::vector{wanted.image, wanted.kernel, wanted.bias} : std::vector{wanted.image, wanted.kernel};
 }
 
 } // namespace

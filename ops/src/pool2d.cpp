@@ -8,7 +8,7 @@ namespace convoy {
 
 Window Pool2d::window(Descs inputs) const {
     const Pool2dOptions& pool = options();
-    return make_window(op_name, inputs[0], pool.kernel, pool.stride, pool.padding, pool.dilation, pool.ceil_mode);
+    return make_window(op_name, inputs[0], pool.kernel_size, pool.stride, pool.padding, pool.dilation, pool.ceil_mode);
 }
 
 std::vector<TensorDesc> Pool2d::outputs(Descs inputs) const {
@@ -22,7 +22,7 @@ std::optional<Reach> Pool2d::reach(Descs inputs, std::size_t /*input*/) const { 
 
 std::int64_t Pool2d::flops(Descs inputs) const {
     const double count = static_cast<double>(outputs(inputs)[0].elements()) *
-                         static_cast<double>(options().kernel.height * options().kernel.width);
+                         static_cast<double>(options().kernel_size.height * options().kernel_size.width);
     return static_cast<std::int64_t>(std::min(count, 0x1p62));
 }
 

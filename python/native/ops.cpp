@@ -53,7 +53,7 @@ OwnedOp make_deform_conv2d(const Wanted& wanted, Pair stride, Pair padding, Pair
 
 OwnedOp make_deform_aggregate(const Wanted& wanted, Pair stride, Pair padding, Pair dilation, Pair kernel_size,
                               std::int64_t groups, float offset_scale, bool remove_center, bool packed) {
-    const DeformAggregateOptions options{.kernel = size_of_pair(kernel_size),
+    const DeformAggregateOptions options{.kernel_size = size_of_pair(kernel_size),
                                          .stride = size_of_pair(stride),
                                          .padding = padding_of(padding),
                                          .dilation = size_of_pair(dilation),

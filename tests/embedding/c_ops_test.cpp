@@ -103,9 +103,9 @@ TEST_CASE("each op of the C API, and its gradients, are those of C++") {
     const Involution2dOptions window = {.padding = 0, .kernel_size = 3};
     check_same({.kind = CONVOY_INVOLUTION2D, .has_bias = 1}, Involution2d({.padding = 0}, true),
                {image, {2, 2, 3, 3, 4, 5}, {4}});
-    check_same({.kind = CONVOY_INVOLUTION2D, .kernel = {3, 3}, .gradients = 0b10},
+    check_same({.kind = CONVOY_INVOLUTION2D, .kernel_size = {3, 3}, .gradients = 0b10},
                Involution2dBackward(window, false, {false, true, false}), {{2, 4, 4, 5}, image, offset});
-    check_same({.kind = CONVOY_FUSED_INVOLUTION2D, .kernel = {3, 3}}, FusedInvolution2d(window),
+    check_same({.kind = CONVOY_FUSED_INVOLUTION2D, .kernel_size = {3, 3}}, FusedInvolution2d(window),
                {image, {2, 5, 4, 5}, {18, 5, 1, 1}});
 }
 

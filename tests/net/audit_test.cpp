@@ -194,7 +194,7 @@ TEST_CASE("there is no band where a row depends on its place or on all others") 
     };
     CHECK(has_band([](Graph& graph, Value x) { return graph.pool2d("", x); }));
     CHECK_FALSE(has_band([](Graph& graph, Value x) {
-        return graph.binary("", BinaryKind::add, x, graph.pool2d("", x, {.kernel = {256, 8}}));
+        return graph.binary("", BinaryKind::add, x, graph.pool2d("", x, {.kernel_size = {256, 8}}));
     }));
     CHECK_FALSE(has_band([](Graph& graph, Value x) {
         return graph.binary("", BinaryKind::add, x, graph.constant(random_tensor({1, 1, 256, 1}, 1)));

@@ -197,8 +197,8 @@ TEST_CASE("Sparse patterns that break other libraries give the dense result") {
     }
     SUBCASE("a max pool of 9x9 on 19x19") {
         Graph graph;
-        graph.output("y",
-                     graph.pool2d("pool", graph.input("x", {1, 3, 19, 19}), {.kernel = 9, .stride = 1, .padding = 4}));
+        graph.output(
+            "y", graph.pool2d("pool", graph.input("x", {1, 3, 19, 19}), {.kernel_size = 9, .stride = 1, .padding = 4}));
         CHECK(check_against_nodes(Network(test_device(), graph)) < 0.3);
     }
     SUBCASE("one activation used twice, a plain sum, and a gate by the mean") {
@@ -206,7 +206,7 @@ TEST_CASE("Sparse patterns that break other libraries give the dense result") {
             const auto shared = std::make_shared<const Activate>(ActivationKind::tanh);
             const Value once = g.add_node("act", shared, {x})[0];
             const Value sum = g.binary("sum", BinaryKind::add, once, g.add_node("act", shared, {once})[0]);
-            const Value mean = g.pool2d("mean", sum, {.kind = PoolKind::average, .kernel = {9, 10}});
+            const Value mean = g.pool2d("mean", sum, {.kind = PoolKind::average, .kernel_size = {9, 10}});
             return g.binary("gate", BinaryKind::multiply, sum, g.activate("act", mean, ActivationKind::sigmoid));
         });
     }
@@ -258,7 +258,8 @@ TEST_CASE("A pyramid of maximum pools reads each window once") {
     const Value x = graph.input("x", {2, 8, 7, 37});
     const auto pool = [&](std::int64_t side, PoolKind kind = PoolKind::max) {
         const std::string name = (kind == PoolKind::max ? "max" : "mean") + std::to_string(side);
-        graph.output(name, graph.pool2d(name, x, {.kind = kind, .kernel = side, .stride = 1, .padding = side / 2}));
+        graph.output(name,
+                     graph.pool2d(name, x, {.kind = kind, .kernel_size = side, .stride = 1, .padding = side / 2}));
     };
     pool(5);
     pool(7, PoolKind::average);

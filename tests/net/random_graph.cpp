@@ -206,7 +206,7 @@ private:
                             random_.integer(1, std::min<Index>(shape[3], 5))};
         return graph_.pool2d("pool", x,
                              {.kind = static_cast<PoolKind>(random_.integer(0, 2)),
-                              .kernel = kernel,
+                              .kernel_size = kernel,
                               .stride = random_.integer(1, 2),
                               .padding = {random_.integer(0, kernel.height / 2), random_.integer(0, kernel.width / 2)},
                               .ceil_mode = random_.chance(0.3)});
@@ -214,7 +214,7 @@ private:
 
     Value pyramid(Value x) {
         const auto pool = [&](Index size) {
-            return graph_.pool2d("pool", x, {.kernel = size, .stride = 1, .padding = size / 2});
+            return graph_.pool2d("pool", x, {.kernel_size = size, .stride = 1, .padding = size / 2});
         };
         return graph_.concat("cat", {x, pool(3), pool(7)});
     }
@@ -228,7 +228,8 @@ private:
     Value channel_gate(Value x) {
         const Shape shape = graph_.shape(x);
         const Size2d whole{shape[2], shape[3]};
-        const Value means = graph_.pool2d("squeeze", x, {.kind = PoolKind::average, .kernel = whole, .stride = whole});
+        const Value means =
+            graph_.pool2d("squeeze", x, {.kind = PoolKind::average, .kernel_size = whole, .stride = whole});
         const Value hidden = conv(means, some_channels(), 1, ActivationKind::relu);
         return graph_.binary("gate", BinaryKind::multiply, x, conv(hidden, shape[1], 1, ActivationKind::sigmoid));
     }

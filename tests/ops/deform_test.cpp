@@ -25,15 +25,16 @@ struct SingleTap {
     Tensor image, dy, dx, mask;
 
     Tensor forward(bool aggregates, const PlanOptions& plan) const {
-        return aggregates ? deform_aggregate(image, concat({dx, dy}), mask, {.kernel = 1}, plan)
+        return aggregates ? deform_aggregate(image, concat({dx, dy}), mask, {.kernel_size = 1}, plan)
                           : deform_conv2d(image, concat({dy, dx}), tensor_of({1, 1, 1, 1}, {1}), mask, {}, {}, plan);
     }
     /// The gradients of the image, dy, dx and the mask.
     SingleTap backward(bool aggregates, const Tensor& gradient, const PlanOptions& plan) const {
         const std::vector<Tensor> found =
-            aggregates ? deform_aggregate_backward(gradient, image, concat({dx, dy}), mask, {.kernel = 1}, {}, plan)
-                       : deform_conv2d_backward(gradient, image, concat({dy, dx}), tensor_of({1, 1, 1, 1}, {1}), mask,
-                                                {}, {}, {.weight = false}, {}, plan);
+            aggregates
+                ? deform_aggregate_backward(gradient, image, concat({dx, dy}), mask, {.kernel_size = 1}, {}, plan)
+                : deform_conv2d_backward(gradient, image, concat({dy, dx}), tensor_of({1, 1, 1, 1}, {1}), mask, {}, {},
+                                         {.weight = false}, {}, plan);
         return {found[0], found[1].slice(1, aggregates ? 1 : 0, 1), found[1].slice(1, aggregates ? 0 : 1, 1), found[2]};
     }
 };
@@ -185,7 +186,7 @@ TEST_CASE("gradients match finite differences in float64") {
 TEST_CASE("exact gradients repeat, and do not depend on the rest of the batch") {
     // The images are large enough for the batch to be summed in two rounds, and their few samples collide.
     const Shape shape{3, 1, 1450, 1450};
-    const DeformAggregateOptions options{.kernel = 7, .stride = 700, .offset_scale = 0.125F};
+    const DeformAggregateOptions options{.kernel_size = 7, .stride = 700, .offset_scale = 0.125F};
     Random random("repeat");
     const auto draw = [&](const Shape& sizes) { return tensor_of(sizes, drawn(sizes, random)); };
     const Tensor image = draw({1, 1, 1, 1450}).broadcast(shape);
@@ -244,7 +245,11 @@ TEST_CASE("a wrong deformable or backward call names the op and both sides") {
                 {op, "[1, 18, 10, 10]", "[1, 36, 10, 10]"});
     check_error([&] { deform_aggregate(image, offset, mask, {.groups = 3}); }, {op, "3 groups", "[1, 4, 12, 12]"});
     check_error([&] { deform_aggregate(image, offset, {}, {}); }, {op, "[1, 18, 10, 10]", "[1, 32, 10, 10]"});
-    check_error([&] { deform_aggregate(image, offset, mask, {.kernel = {3, 2}, .remove_center = true}); }, {op, "3x2"});
+    check_error(
+        [&] {
+            deform_aggregate(image, offset, mask, {.kernel_size = {3, 2}, .remove_center = true});
+        },
+        {op, "3x2"});
     check_error([&] { deform_aggregate(image, offset, mask, {.offset_scale = INFINITY}); }, {op, "scale", "inf"});
     check_error([&] { deform_aggregate_backward(output, image, offset, mask, {}); },
                 {"deform_aggregate_backward", "[1, 6, 10, 10]", "[1, 4, 10, 10]"});

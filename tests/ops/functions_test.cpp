@@ -111,7 +111,7 @@ TEST_CASE("options and operands out of range are refused") {
     CHECK_ERROR(conv2d(blank({1, 4, 5, 5}, DType::uint8), weight), "conv2d: needs a floating type");
     CHECK_ERROR(conv2d(image, blank({6, 4, 0, 3})), "conv2d: the kernel");
     CHECK_ERROR(conv2d(image, Tensor()), "conv2d: an input is unset");
-    CHECK_ERROR(pool2d(image, {.kernel = 6}), "pool2d: a window");
+    CHECK_ERROR(pool2d(image, {.kernel_size = 6}), "pool2d: a window");
     CHECK_ERROR(upsample2d(image, 0), "resample2d: cannot repeat");
     CHECK_ERROR(upsample2d(image, huge), "resample2d: cannot repeat");
     CHECK_ERROR(concat({}), "concat:");

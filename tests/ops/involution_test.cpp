@@ -158,7 +158,7 @@ TEST_CASE("involutions past 2^31 elements" * doctest::test_suite("large") * doct
     Tensor values;
     for (const Case& tested :
          {involution_case(layer), fused_involution_case(layer, 16), involution_backward_case(layer, {.kernel = false}),
-          involution_backward_case(layer, {.input = false})}) {
+          involution_backward_case(layer, {.image = false})}) {
         for (const Layout layout : {Layout::nhwc, Layout::nchw}) {
             const Variant variant{Precision::f16, Mode::fast, false, Data::integers, layout, layout};
             if (!values) {

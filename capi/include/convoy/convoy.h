@@ -85,13 +85,13 @@ enum convoy_activation {
 /** Setting a field that the kind lacks is an error. */
 typedef struct convoy_op {
     size_t size;
-    int64_t kind;        /**< A convoy_op_kind. */
-    int64_t stride[2];   /**< Along the height, then the width. By default 1. */
-    int64_t dilation[2]; /**< By default 1. */
-    int64_t padding[4];  /**< Top, left, bottom, right. */
-    int64_t kernel[2];   /**< Of an aggregation, by default 3; of an involution, unless its kernel has six axes. */
-    int64_t groups;      /**< Of conv2d or an aggregation. By default 1. */
-    int64_t images;      /**< How many conv2d reads, as if joined along their channels. By default 1. */
+    int64_t kind;           /**< A convoy_op_kind. */
+    int64_t stride[2];      /**< Along the height, then the width. By default 1. */
+    int64_t dilation[2];    /**< By default 1. */
+    int64_t padding[4];     /**< Top, left, bottom, right. */
+    int64_t kernel_size[2]; /**< Of an aggregation, by default 3; of an involution, unless its kernel has six axes. */
+    int64_t groups;         /**< Of conv2d or an aggregation. By default 1. */
+    int64_t images;         /**< How many conv2d reads, as if joined along their channels. By default 1. */
     int32_t has_mask;
     int32_t has_bias;
     int32_t activation;    /**< Of either convolution: a convoy_activation. */

@@ -196,7 +196,7 @@ private:
         const std::int64_t before = padding / 2;
         const bool maximum = section_->kind() == "maxpool";
         const Pool2dOptions options{.kind = maximum ? PoolKind::max : PoolKind::average,
-                                    .kernel = size,
+                                    .kernel_size = size,
                                     .stride = strides(),
                                     .padding = {before, before, padding - before, padding - before}};
         const Output& input = previous();
@@ -207,7 +207,7 @@ private:
     Output global_pool() {
         const Output& input = previous();
         const Shape image = shape(input);
-        const Pool2dOptions options{.kind = PoolKind::average, .kernel = {image[2], image[3]}, .stride = 1};
+        const Pool2dOptions options{.kind = PoolKind::average, .kernel_size = {image[2], image[3]}, .stride = 1};
         return {graph_.pool2d(name_, input.value, options), input.step * double(image[3]), input.moments};
     }
 

@@ -156,7 +156,7 @@ std::vector<Expected> backward_oracle(const Geometry& geometry, Involution2dGrad
         }
     });
     std::vector<Expected> gradients;
-    if (wanted.input) {
+    if (wanted.image) {
         gradients.push_back(expected_of(shape, image, whole));
     }
     if (wanted.kernel) {
@@ -254,7 +254,7 @@ Case involution_backward_case(const InvolutionLayer& layer, Involution2dGradient
     const Geometry geometry(layer);
     std::vector<CaseInput> inputs = forward_inputs(geometry);
     inputs.insert(inputs.begin(), extreme_input(geometry.output));
-    return {.name = text("involution backward ", geometry.name(), wanted.input ? "" : " -input",
+    return {.name = text("involution backward ", geometry.name(), wanted.image ? "" : " -input",
                          wanted.kernel ? "" : " -kernel", wanted.bias ? "" : " -bias"),
             .op = std::make_shared<Involution2dBackward>(geometry.options(), layer.bias, wanted),
             .inputs = std::move(inputs),

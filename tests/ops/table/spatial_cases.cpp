@@ -45,8 +45,8 @@ Estimate pooled(const Array& image, PoolKind kind, const Axes& axes, Index n, In
 }
 
 Axes axes_of(const Pool2dOptions& pool) {
-    return {{{pool.kernel.height, pool.stride.height, pool.padding.top, pool.padding.bottom, pool.dilation.height},
-             {pool.kernel.width, pool.stride.width, pool.padding.left, pool.padding.right, pool.dilation.width}}};
+    return {{{pool.kernel_size.height, pool.stride.height, pool.padding.top, pool.padding.bottom, pool.dilation.height},
+             {pool.kernel_size.width, pool.stride.width, pool.padding.left, pool.padding.right, pool.dilation.width}}};
 }
 
 Case pool_case(const Shape& image, const Pool2dOptions& pool) {

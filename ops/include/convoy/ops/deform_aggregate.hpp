@@ -7,7 +7,7 @@
 namespace convoy {
 
 struct DeformAggregateOptions {
-    Size2d kernel = 3;
+    Size2d kernel_size = 3;
     Size2d stride = 1;
     Padding2d padding = 0;
     Size2d dilation = 1;
@@ -18,7 +18,7 @@ struct DeformAggregateOptions {
     bool remove_center = false;
 
     /// K, the taps of each group.
-    std::int64_t taps() const { return kernel.height * kernel.width - (remove_center ? 1 : 0); }
+    std::int64_t taps() const { return kernel_size.height * kernel_size.width - (remove_center ? 1 : 0); }
 };
 
 /// Which inputs an aggregation has, and where they stand.

@@ -78,7 +78,7 @@ private:
 
 /// Which gradients are wanted. The flag for a bias that is absent is ignored.
 struct Involution2dGradients {
-    bool input = true;
+    bool image = true;
     bool kernel = true;
     bool bias = true;
 };
@@ -112,7 +112,7 @@ Tensor involution2d(const Tensor& input, const Tensor& kernel, const Involution2
                     const Tensor& bias = {}, const PlanOptions& plan = {});
 Tensor fused_involution2d(const Tensor& input, const Tensor& hidden, const Tensor& weight, const Tensor& bias,
                           const Involution2dOptions& options, const PlanOptions& plan = {});
-/// The wanted gradients, in the order input, kernel, bias.
+/// The wanted gradients, in the order image, kernel, bias.
 std::vector<Tensor> involution2d_backward(const Tensor& gradient, const Tensor& input, const Tensor& kernel,
                                           const Involution2dOptions& options = {}, const Tensor& bias = {},
                                           Involution2dGradients wanted = {}, const PlanOptions& plan = {});

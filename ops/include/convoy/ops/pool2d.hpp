@@ -13,7 +13,7 @@ enum class PoolKind : std::uint8_t {
 
 struct Pool2dOptions {
     PoolKind kind = PoolKind::max;
-    Size2d kernel = 2;
+    Size2d kernel_size = 2;
     Size2d stride = 2;
     Padding2d padding = 0;
     Size2d dilation = 1;
