@@ -68,7 +68,7 @@ int main(void) {
         on_gpu(offset_shape, offset, stream),
         {.data = weight, .device = {kDLCPU, 0}, .ndim = 4, .dtype = {kDLFloat, 32, 1}, .shape = weight_shape},
     };
-    const convoy_op op = {sizeof op, .kind = CONVOY_DEFORM_CONV2D};
+    const convoy_op op = {sizeof op, .kind = CONVOY_OP_DEFORM_CONV2D};
     convoy_shape shape;
     check(convoy_op_output_shape(&op, inputs, 3, 0, &shape));
     const DLTensor output = on_gpu(shape.sizes, result, stream);

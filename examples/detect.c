@@ -29,7 +29,7 @@ int main(int argc, char** argv) {
 
     const size_t bytes = 3 * sized.width * sized.height;
     uint8_t* pixels = malloc(bytes);
-    const convoy_picture picture = {sizeof picture, CONVOY_RGB, sized.width, sized.height, .planes = {pixels}};
+    const convoy_picture picture = {sizeof picture, CONVOY_PICTURE_RGB, sized.width, sized.height, .planes = {pixels}};
     for (int frame = 0; pixels != NULL && fread(pixels, bytes, 1, stdin) == 1; ++frame) {
         const convoy_detection* found;
         size_t count;

@@ -31,18 +31,19 @@ void check_fields(const convoy_op& op) {
                 '`');
     };
     only_for(has_kernel_size(op), "kernel_size",
-             {CONVOY_DEFORM_AGGREGATE, CONVOY_INVOLUTION2D, CONVOY_FUSED_INVOLUTION2D});
-    only_for(op.groups != 0, "groups", {CONVOY_CONV2D, CONVOY_DEFORM_AGGREGATE});
-    only_for(op.images != 0, "images", {CONVOY_CONV2D});
-    only_for(op.has_mask != 0, "has_mask", {CONVOY_DEFORM_CONV2D, CONVOY_DEFORM_AGGREGATE});
+             {CONVOY_OP_DEFORM_AGGREGATE, CONVOY_OP_INVOLUTION2D, CONVOY_OP_FUSED_INVOLUTION2D});
+    only_for(op.groups != 0, "groups", {CONVOY_OP_CONV2D, CONVOY_OP_DEFORM_AGGREGATE});
+    only_for(op.images != 0, "images", {CONVOY_OP_CONV2D});
+    only_for(op.has_mask != 0, "has_mask", {CONVOY_OP_DEFORM_CONV2D, CONVOY_OP_DEFORM_AGGREGATE});
     only_for(op.has_bias != 0, "has_bias",
-             {CONVOY_CONV2D, CONVOY_DEFORM_CONV2D, CONVOY_INVOLUTION2D, CONVOY_FUSED_INVOLUTION2D});
-    only_for(op.activation != 0, "activation", {CONVOY_CONV2D, CONVOY_DEFORM_CONV2D});
-    only_for(op.offset_scale != 0, "offset_scale", {CONVOY_DEFORM_AGGREGATE});
-    only_for(op.remove_center != 0, "remove_center", {CONVOY_DEFORM_AGGREGATE});
+             {CONVOY_OP_CONV2D, CONVOY_OP_DEFORM_CONV2D, CONVOY_OP_INVOLUTION2D, CONVOY_OP_FUSED_INVOLUTION2D});
+    only_for(op.activation != 0, "activation", {CONVOY_OP_CONV2D, CONVOY_OP_DEFORM_CONV2D});
+    only_for(op.offset_scale != 0, "offset_scale", {CONVOY_OP_DEFORM_AGGREGATE});
+    only_for(op.remove_center != 0, "remove_center", {CONVOY_OP_DEFORM_AGGREGATE});
     only_for(op.gradients != 0, "gradients",
-             {CONVOY_CONV2D, CONVOY_DEFORM_CONV2D, CONVOY_DEFORM_AGGREGATE, CONVOY_INVOLUTION2D});
-    require(op.slope == 0 || op.activation == CONVOY_LEAKY_RELU, "convoy_op: only a leaky ReLU has a `slope`");
+             {CONVOY_OP_CONV2D, CONVOY_OP_DEFORM_CONV2D, CONVOY_OP_DEFORM_AGGREGATE, CONVOY_OP_INVOLUTION2D});
+    require(op.slope == 0 || op.activation == CONVOY_ACTIVATION_LEAKY_RELU,
+            "convoy_op: only a leaky ReLU has a `slope`");
 }
 
 /// Also refuses the gradient of an input that the op lacks.
@@ -97,7 +98,7 @@ std::unique_ptr<Op> make_involution(const convoy_op& op) {
     const Involution2dOptions options{pair_of(op.stride), padding_of(op), pair_of(op.dilation),
                                       has_kernel_size(op) ? std::optional(pair_of(op.kernel_size, 0)) : std::nullopt};
     const bool bias = op.has_bias != 0;
-    if (op.kind == CONVOY_FUSED_INVOLUTION2D) {
+    if (op.kind == CONVOY_OP_FUSED_INVOLUTION2D) {
         return std::make_unique<FusedInvolution2d>(options, bias);
     }
     if (is_forward(op, bias ? 3 : 2)) {
@@ -111,12 +112,13 @@ std::unique_ptr<Op> make_involution(const convoy_op& op) {
 
 std::unique_ptr<Op> make_op(const convoy_op* description) {
     const convoy_op op = read_options(&required(description, "op"), "convoy_op");
-    require(op.kind >= CONVOY_CONV2D && op.kind <= CONVOY_FUSED_INVOLUTION2D, "convoy_op: there is no kind ", op.kind);
+    require(op.kind >= CONVOY_OP_CONV2D && op.kind <= CONVOY_OP_FUSED_INVOLUTION2D, "convoy_op: there is no kind ",
+            op.kind);
     check_fields(op);
     switch (op.kind) {
-    case CONVOY_CONV2D: return make_conv2d(op);
-    case CONVOY_DEFORM_CONV2D: return make_deform_conv2d(op);
-    case CONVOY_DEFORM_AGGREGATE: return make_aggregate(op);
+    case CONVOY_OP_CONV2D: return make_conv2d(op);
+    case CONVOY_OP_DEFORM_CONV2D: return make_deform_conv2d(op);
+    case CONVOY_OP_DEFORM_AGGREGATE: return make_aggregate(op);
     default: return make_involution(op);
     }
 }

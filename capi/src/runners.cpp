@@ -70,10 +70,10 @@ YuvView yuv_of(const convoy_picture& picture) {
                  .height = picture.height,
                  .y = plane(0),
                  .coding = {.full_range = picture.full_range != 0, .shares = picture.bt709 != 0 ? bt709 : bt601}};
-    if (picture.format == CONVOY_I420) {
+    if (picture.format == CONVOY_PICTURE_I420) {
         view.u = plane(1);
         view.v = plane(2);
-    } else if (picture.format == CONVOY_NV12) {
+    } else if (picture.format == CONVOY_PICTURE_NV12) {
         view.u = {picture.planes[1], picture.row_bytes[1], 2};
         view.v = {picture.planes[1] + 1, picture.row_bytes[1], 2};
     }
@@ -148,7 +148,7 @@ convoy_status convoy_runner_write_picture(convoy_runner* runner, size_t stream, 
             slot.preprocessor.emplace(runner->model().input);
         }
         Stream& queue = runner->runner.queue();
-        if (given.format == CONVOY_RGB) {
+        if (given.format == CONVOY_PICTURE_RGB) {
             const RgbView view{given.planes[0], given.width, given.height, given.row_bytes[0]};
             slot.preprocessor->enqueue(queue, view, target.input_tensor());
         } else {

@@ -64,7 +64,7 @@ TEST_CASE("a C plan can be captured in the caller's graph, and refuses the host'
     const Tensor expected = conv2d(image, weight), result = test_device()->zeros(expected.desc());
     DLTensor inputs[] = {dl_tensor(image), dl_tensor(weight)};
     const DLTensor output = dl_tensor(result);
-    const auto op = sized(convoy_op{.kind = CONVOY_CONV2D});
+    const auto op = sized(convoy_op{.kind = CONVOY_OP_CONV2D});
     convoy_plan* plan = nullptr;
     REQUIRE_OK(convoy_plan_create(open_c_device().get(), &op, inputs, 2, &output, 1, nullptr, &plan));
     const std::shared_ptr<convoy_plan> owner(plan, convoy_plan_release);

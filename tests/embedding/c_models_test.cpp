@@ -103,7 +103,7 @@ TEST_CASE("pictures of each format give the detections of C++, in their own pixe
         picture = sized(picture);
         REQUIRE_OK(convoy_runner_write_picture(c_runner.get(), 0, &picture));
         REQUIRE_OK(convoy_runner_run(c_runner.get()));
-        const auto next = sized(convoy_picture{0, CONVOY_GREY, 7, 5, {y}});
+        const auto next = sized(convoy_picture{0, CONVOY_PICTURE_GREY, 7, 5, {y}});
         REQUIRE_OK(convoy_runner_write_picture(c_runner.get(), 0, &next));
         const convoy_detection* found = nullptr;
         std::size_t count = 0;
@@ -115,11 +115,11 @@ TEST_CASE("pictures of each format give the detections of C++, in their own pixe
                    a.right == box.right && a.bottom == box.bottom;
         }));
     };
-    check({0, CONVOY_RGB, width, height, {y}, {row}}, RgbView{y, width, height, row});
-    check({0, CONVOY_GREY, width, height, {y}}, YuvView{width, height, {y}});
-    check({0, CONVOY_I420, width, height, {y, u, v}, {row, 0, row}, 0, 1},
+    check({0, CONVOY_PICTURE_RGB, width, height, {y}, {row}}, RgbView{y, width, height, row});
+    check({0, CONVOY_PICTURE_GREY, width, height, {y}}, YuvView{width, height, {y}});
+    check({0, CONVOY_PICTURE_I420, width, height, {y, u, v}, {row, 0, row}, 0, 1},
           YuvView{width, height, {y, row}, {u}, {v, row}, {.full_range = true}});
-    check({0, CONVOY_NV12, width, height, {y, u}, {}, 1},
+    check({0, CONVOY_PICTURE_NV12, width, height, {y, u}, {}, 1},
           YuvView{width, height, {y}, {u, width, 2}, {u + 1, width, 2}, {.shares = bt709}});
 }
 
@@ -181,7 +181,7 @@ TEST_CASE("the C API names what is wrong with a device, a model or a frame") {
     const HostTensor small = filled({1, 3, 8, 8}, 0);
     const DLTensor frame = dl_tensor(small);
     const std::uint8_t samples[4] = {};
-    const auto no_chroma = sized(convoy_picture{0, CONVOY_NV12, 2, 2, {samples}});
+    const auto no_chroma = sized(convoy_picture{0, CONVOY_PICTURE_NV12, 2, 2, {samples}});
     CHECK_FAILS(convoy_runner_run(nullptr), invalid, "`runner` is null");
     CHECK_FAILS(convoy_runner_run(runner.get()), invalid, "nothing was uploaded");
     CHECK_FAILS(convoy_runner_write(runner.get(), 0, 0, &frame), invalid, "the network was made for");

@@ -70,42 +70,42 @@ TEST_CASE("each op of the C API, and its gradients, are those of C++") {
         return;
     }
     const Shape image = {2, 4, 6, 7};
-    check_same({.kind = CONVOY_CONV2D,
+    check_same({.kind = CONVOY_OP_CONV2D,
                 .stride = {2, 1},
                 .dilation = {1, 2},
                 .padding = {0, 1, 2, 3},
                 .groups = 2,
                 .has_bias = 1,
-                .activation = CONVOY_LEAKY_RELU,
+                .activation = CONVOY_ACTIVATION_LEAKY_RELU,
                 .slope = 0.25F},
                Conv2d({{2, 1}, {0, 1, 2, 3}, {1, 2}, 2, {ActivationKind::leaky_relu, 0.25F}}, {.bias = true}),
                {image, {6, 2, 3, 3}, {6}}, 0b110);
     for (const DType dtype : {DType::float32, DType::float16, DType::bfloat16, DType::float64}) {
-        check_same({.kind = CONVOY_CONV2D, .images = 2}, Conv2d({}, {.images = 2}), {image, {2, 1, 6, 7}, {3, 5, 3, 3}},
-                   0, dtype);
+        check_same({.kind = CONVOY_OP_CONV2D, .images = 2}, Conv2d({}, {.images = 2}),
+                   {image, {2, 1, 6, 7}, {3, 5, 3, 3}}, 0, dtype);
     }
-    check_same({.kind = CONVOY_CONV2D, .images = 2, .has_bias = 1, .gradients = 0b1010},
+    check_same({.kind = CONVOY_OP_CONV2D, .images = 2, .has_bias = 1, .gradients = 0b1010},
                Conv2dBackward({}, {.images = 2, .bias = true}, {0b10, false, true}),
                {{2, 3, 4, 5}, image, {2, 1, 6, 7}, {3, 5, 3, 3}, {3}});
 
     const Shape offset = {2, 18, 4, 5}, mask = {2, 9, 4, 5}, weight = {3, 4, 3, 3};
-    check_same({.kind = CONVOY_DEFORM_CONV2D, .has_mask = 1, .has_bias = 1, .activation = CONVOY_RELU},
+    check_same({.kind = CONVOY_OP_DEFORM_CONV2D, .has_mask = 1, .has_bias = 1, .activation = CONVOY_ACTIVATION_RELU},
                DeformConv2d({.activation = ActivationKind::relu}, {true, true}), {image, offset, weight, mask, {3}});
-    check_same({.kind = CONVOY_DEFORM_CONV2D, .has_bias = 1, .gradients = 0b1010},
+    check_same({.kind = CONVOY_OP_DEFORM_CONV2D, .has_bias = 1, .gradients = 0b1010},
                DeformConv2dBackward({}, {false, true}, {false, true, false, false, true}),
                {{2, 3, 4, 5}, image, offset, weight, {3}});
-    check_same({.kind = CONVOY_DEFORM_AGGREGATE, .groups = 2, .offset_scale = 2, .remove_center = 1},
+    check_same({.kind = CONVOY_OP_DEFORM_AGGREGATE, .groups = 2, .offset_scale = 2, .remove_center = 1},
                DeformAggregate({.groups = 2, .offset_scale = 2, .remove_center = true}, {.packed = true}),
                {image, {2, 48, 4, 5}});
-    check_same({.kind = CONVOY_DEFORM_AGGREGATE, .has_mask = 1, .gradients = 0b101},
+    check_same({.kind = CONVOY_OP_DEFORM_AGGREGATE, .has_mask = 1, .gradients = 0b101},
                DeformAggregateBackward({}, {}, {true, false, true}), {{2, 4, 4, 5}, image, offset, mask});
 
     const Involution2dOptions window = {.padding = 0, .kernel_size = 3};
-    check_same({.kind = CONVOY_INVOLUTION2D, .has_bias = 1}, Involution2d({.padding = 0}, true),
+    check_same({.kind = CONVOY_OP_INVOLUTION2D, .has_bias = 1}, Involution2d({.padding = 0}, true),
                {image, {2, 2, 3, 3, 4, 5}, {4}});
-    check_same({.kind = CONVOY_INVOLUTION2D, .kernel_size = {3, 3}, .gradients = 0b10},
+    check_same({.kind = CONVOY_OP_INVOLUTION2D, .kernel_size = {3, 3}, .gradients = 0b10},
                Involution2dBackward(window, false, {false, true, false}), {{2, 4, 4, 5}, image, offset});
-    check_same({.kind = CONVOY_FUSED_INVOLUTION2D, .kernel_size = {3, 3}}, FusedInvolution2d(window),
+    check_same({.kind = CONVOY_OP_FUSED_INVOLUTION2D, .kernel_size = {3, 3}}, FusedInvolution2d(window),
                {image, {2, 5, 4, 5}, {18, 5, 1, 1}});
 }
 
@@ -119,23 +119,23 @@ TEST_CASE("the C API names what is wrong with an op or a tensor") {
     };
     constexpr convoy_status invalid = CONVOY_INVALID_ARGUMENT;
     CHECK_FAILS(shape_of({}), invalid, "there is no kind 0");
-    CHECK_FAILS(shape_of({.kind = CONVOY_CONV2D}, 1), invalid, "has no output 1");
-    CHECK_FAILS(shape_of({.kind = CONVOY_CONV2D, .stride = {-1, 1}}), invalid, "stride");
-    CHECK_FAILS(shape_of({.kind = CONVOY_CONV2D, .has_mask = 1}), invalid, "has no `has_mask`");
-    CHECK_FAILS(shape_of({.kind = CONVOY_CONV2D, .has_bias = 1}), invalid, "conv2d");
-    CHECK_FAILS(shape_of({.kind = CONVOY_CONV2D, .activation = 6}), invalid, "there is no activation 6");
-    CHECK_FAILS(shape_of({.kind = CONVOY_CONV2D, .gradients = 0b100}), invalid, "beyond the op's 2 inputs");
+    CHECK_FAILS(shape_of({.kind = CONVOY_OP_CONV2D}, 1), invalid, "has no output 1");
+    CHECK_FAILS(shape_of({.kind = CONVOY_OP_CONV2D, .stride = {-1, 1}}), invalid, "stride");
+    CHECK_FAILS(shape_of({.kind = CONVOY_OP_CONV2D, .has_mask = 1}), invalid, "has no `has_mask`");
+    CHECK_FAILS(shape_of({.kind = CONVOY_OP_CONV2D, .has_bias = 1}), invalid, "conv2d");
+    CHECK_FAILS(shape_of({.kind = CONVOY_OP_CONV2D, .activation = 6}), invalid, "there is no activation 6");
+    CHECK_FAILS(shape_of({.kind = CONVOY_OP_CONV2D, .gradients = 0b100}), invalid, "beyond the op's 2 inputs");
     CHECK_FAILS(convoy_op_output_shape(nullptr, inputs.data(), 2, 0, nullptr), invalid, "`op` is null");
 
     Shape backwards = {50, 25, -5, 1};
     inputs[0].strides = backwards.data();
-    CHECK_FAILS(shape_of({.kind = CONVOY_CONV2D}), invalid, "axis 2 of a tensor runs backwards");
+    CHECK_FAILS(shape_of({.kind = CONVOY_OP_CONV2D}), invalid, "axis 2 of a tensor runs backwards");
     inputs[0].strides = nullptr;
-    REQUIRE_OK(shape_of({.kind = CONVOY_CONV2D}));
+    REQUIRE_OK(shape_of({.kind = CONVOY_OP_CONV2D}));
     inputs[0].dtype.code = kDLInt;
-    CHECK_FAILS(shape_of({.kind = CONVOY_CONV2D}), invalid, "must hold floats");
+    CHECK_FAILS(shape_of({.kind = CONVOY_OP_CONV2D}), invalid, "must hold floats");
     inputs[0].ndim = -1;
-    CHECK_FAILS(shape_of({.kind = CONVOY_CONV2D}), invalid, "up to 8 axes");
+    CHECK_FAILS(shape_of({.kind = CONVOY_OP_CONV2D}), invalid, "up to 8 axes");
 }
 
 TEST_CASE("a plan takes only the tensors that it was made for") {
@@ -143,7 +143,7 @@ TEST_CASE("a plan takes only the tensors that it was made for") {
     std::vector<DLTensor> inputs = {dl_tensor(storage.data(), result.desc(), kDLCPU), dl_tensor(weight)};
     inputs[0].byte_offset = sizeof(float);
     const DLTensor output = dl_tensor(result);
-    const auto op = sized(convoy_op{.kind = CONVOY_CONV2D});
+    const auto op = sized(convoy_op{.kind = CONVOY_OP_CONV2D});
     convoy_plan* plan = nullptr;
     REQUIRE_OK(
         convoy_plan_create(open_c_device({.backend = "cpu"}).get(), &op, inputs.data(), 2, &output, 1, nullptr, &plan));

@@ -66,20 +66,20 @@ convoy_status convoy_device_location(const convoy_device* device, DLDevice* loca
 
 /** With each kind's inputs in order. Those in brackets are there when the op's flag says so. */
 enum convoy_op_kind {
-    CONVOY_CONV2D = 1,            /**< image..., weight, [bias] */
-    CONVOY_DEFORM_CONV2D = 2,     /**< image, offset, weight, [mask], [bias] */
-    CONVOY_DEFORM_AGGREGATE = 3,  /**< image, offset, [mask]. Without a mask, the offset is packed as in DCNv4. */
-    CONVOY_INVOLUTION2D = 4,      /**< image, kernel, [bias] */
-    CONVOY_FUSED_INVOLUTION2D = 5 /**< image, hidden, weight, [bias] */
+    CONVOY_OP_CONV2D = 1,            /**< image..., weight, [bias] */
+    CONVOY_OP_DEFORM_CONV2D = 2,     /**< image, offset, weight, [mask], [bias] */
+    CONVOY_OP_DEFORM_AGGREGATE = 3,  /**< image, offset, [mask]. Without a mask, the offset is packed as in DCNv4. */
+    CONVOY_OP_INVOLUTION2D = 4,      /**< image, kernel, [bias] */
+    CONVOY_OP_FUSED_INVOLUTION2D = 5 /**< image, hidden, weight, [bias] */
 };
 
 enum convoy_activation {
-    CONVOY_IDENTITY = 0,
-    CONVOY_RELU = 1,
-    CONVOY_LEAKY_RELU = 2,
-    CONVOY_SIGMOID = 3,
-    CONVOY_SWISH = 4,
-    CONVOY_MISH = 5
+    CONVOY_ACTIVATION_IDENTITY = 0,
+    CONVOY_ACTIVATION_RELU = 1,
+    CONVOY_ACTIVATION_LEAKY_RELU = 2,
+    CONVOY_ACTIVATION_SIGMOID = 3,
+    CONVOY_ACTIVATION_SWISH = 4,
+    CONVOY_ACTIVATION_MISH = 5
 };
 
 /** Setting a field that the kind lacks is an error. */
@@ -135,7 +135,12 @@ convoy_status convoy_plan_run(const convoy_plan* plan, const DLTensor* inputs, s
 
 typedef struct convoy_model convoy_model;
 
-enum convoy_precision { CONVOY_F32 = 0, CONVOY_TF32 = 1, CONVOY_F16 = 2, CONVOY_BF16 = 3 };
+enum convoy_precision {
+    CONVOY_PRECISION_F32 = 0,
+    CONVOY_PRECISION_TF32 = 1,
+    CONVOY_PRECISION_F16 = 2,
+    CONVOY_PRECISION_BF16 = 3
+};
 enum convoy_channel_order { CONVOY_ORDER_RGB = 1, CONVOY_ORDER_BGR = 2 };
 enum convoy_fit { CONVOY_FIT_STRETCH = 1, CONVOY_FIT_LETTERBOX = 2, CONVOY_FIT_LETTERBOX_TOP_LEFT = 3 };
 enum convoy_decoder {
@@ -195,10 +200,10 @@ typedef struct convoy_runner_options {
 } convoy_runner_options;
 
 enum convoy_picture_format {
-    CONVOY_RGB = 0,  /**< One plane, with three bytes for each pixel. */
-    CONVOY_GREY = 1, /**< Luma. */
-    CONVOY_I420 = 2, /**< Luma, then U and V at half the width and height. */
-    CONVOY_NV12 = 3  /**< Luma, then one plane in which U and V take turns. */
+    CONVOY_PICTURE_RGB = 0,  /**< One plane, with three bytes for each pixel. */
+    CONVOY_PICTURE_GREY = 1, /**< Luma. */
+    CONVOY_PICTURE_I420 = 2, /**< Luma, then U and V at half the width and height. */
+    CONVOY_PICTURE_NV12 = 3  /**< Luma, then one plane in which U and V take turns. */
 };
 
 /** Samples of 8 bits in the host's memory. */
