@@ -44,12 +44,8 @@ private:
     Conv2d forward_;
 };
 
-// These plan, allocate the outputs, run on the device's default stream, and wait. `bias` may be unset.
-
-/// `conv2d(concat(images), ...)`, without building the concatenation.
-Tensor cat_conv2d(const std::vector<Tensor>& images, const Tensor& weight, const Tensor& bias = {},
-                  const Conv2dOptions& options = {}, const PlanOptions& plan = {});
-/// The wanted gradients, in the order of the arguments. `output` is the forward's, and is needed with an activation.
+/// The wanted gradients of `cat_conv2d`, in the order of the arguments. It plans, allocates them, runs on the device's
+/// default stream, and waits. `bias` may be unset. `output` is the forward's, and is needed with an activation.
 std::vector<Tensor> cat_conv2d_backward(const Tensor& gradient, const std::vector<Tensor>& images, const Tensor& weight,
                                         const Tensor& bias = {}, const Conv2dOptions& options = {},
                                         Conv2dGradients wanted = {}, const Tensor& output = {},

@@ -24,6 +24,9 @@ std::vector<Tensor> evaluate(const Op& op, const std::vector<Input>& inputs, con
 /// `bias` may be unset.
 Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias = {}, const Conv2dOptions& options = {},
               const PlanOptions& plan = {});
+/// `conv2d(concat(images), ...)`, without building the concatenation.
+Tensor cat_conv2d(const std::vector<Tensor>& images, const Tensor& weight, const Tensor& bias = {},
+                  const Conv2dOptions& options = {}, const PlanOptions& plan = {});
 Tensor pool2d(const Tensor& input, const Pool2dOptions& options = {}, const PlanOptions& plan = {});
 Tensor upsample2d(const Tensor& input, Size2d factor);
 Tensor concat(const std::vector<Tensor>& images);
