@@ -60,7 +60,7 @@ PreprocessRecipe::PreprocessRecipe(Device& device, const Problem& problem) {
     task_ = {.is_yuv = options.yuv.has_value(),
              .x_shift = coding.x_shift,
              .y_shift = coding.y_shift,
-             .matrix = YuvMatrix(coding),
+             .matrix = detail::YuvMatrix(coding),
              .size = size_of_image(problem.outputs[0].shape),
              .left = narrow(options.place.left),
              .top = narrow(options.place.top),

@@ -32,7 +32,7 @@ struct PreprocessTask {
     SamplePlane planes[3];
     bool is_yuv;
     std::int32_t x_shift, y_shift;
-    YuvMatrix matrix = YuvMatrix();
+    detail::YuvMatrix matrix = detail::YuvMatrix();
 
     ImageView output;
     ImageSize size;
@@ -46,14 +46,14 @@ struct PreprocessTask {
         float of[3];
     };
 
-    CONVOY_PORTABLE Rgb colour(Pixel pixel) const {
+    CONVOY_PORTABLE detail::Rgb colour(Pixel pixel) const {
         if (!is_yuv) {
             return {planes[0].at(pixel), planes[1].at(pixel), planes[2].at(pixel)};
         }
         const Pixel chroma{pixel.image, pixel.row >> y_shift, pixel.column >> x_shift};
         const bool coloured = planes[1].samples != nullptr;
-        return matrix.to_rgb(planes[0].at(pixel), coloured ? planes[1].at(chroma) : +YuvMatrix::no_chroma,
-                             coloured ? planes[2].at(chroma) : +YuvMatrix::no_chroma);
+        return matrix.to_rgb(planes[0].at(pixel), coloured ? planes[1].at(chroma) : +detail::YuvMatrix::no_chroma,
+                             coloured ? planes[2].at(chroma) : +detail::YuvMatrix::no_chroma);
     }
 
     /// From red, green and blue at two places along a row to the output's channels.
@@ -69,8 +69,8 @@ struct PreprocessTask {
     }
 
     CONVOY_PORTABLE Samples along_row(std::int32_t image, std::int32_t row, ResizeTap tap) const {
-        const Rgb low = colour({image, row, tap.low});
-        const Rgb high = tap.high == tap.low ? low : colour({image, row, tap.high});
+        const detail::Rgb low = colour({image, row, tap.low});
+        const detail::Rgb high = tap.high == tap.low ? low : colour({image, row, tap.high});
         const float ends[] = {float(low.red),  float(low.green),  float(low.blue),
                               float(high.red), float(high.green), float(high.blue)};
         return between(ends, ends + 3, tap.weight);

@@ -7,18 +7,19 @@
 
 namespace convoy::portable {
 
-static_assert(ThresholdFormula::samples == UpdateThresholds::samples &&
-              ThresholdFormula::partial_sums == UpdateThresholds::partial_sums &&
-              ThresholdFormula::fields == UpdateThresholds::fields);
+static_assert(ThresholdFormula::samples == detail::UpdateThresholds::samples &&
+              ThresholdFormula::partial_sums == detail::UpdateThresholds::partial_sums &&
+              ThresholdFormula::fields == detail::UpdateThresholds::fields);
 
 class ThresholdRecipe {
 public:
     explicit ThresholdRecipe(const Problem& problem) {
         const auto streams = static_cast<std::int32_t>(problem.inputs[0].shape[0]);
         std::int32_t rows = 0;
-        for (const TensorDesc& image : Descs(problem.inputs).subspan(UpdateThresholds::first_image)) {
+        for (const TensorDesc& image : Descs(problem.inputs).subspan(detail::UpdateThresholds::first_image)) {
             const ImageSize size = size_of_image(image.shape);
-            layers_.push_back({{}, size, UpdateThresholds::sample_step(image.shape), rows, size.images / streams});
+            layers_.push_back(
+                {{}, size, detail::UpdateThresholds::sample_step(image.shape), rows, size.images / streams});
             rows += size.images;
         }
     }
@@ -30,7 +31,7 @@ public:
     std::size_t layer_count() const { return layers_.size(); }
     ThresholdLayer layer(const Inputs& inputs, std::size_t index) const {
         ThresholdLayer bound = layers_[index];
-        bound.view = view_of(inputs[UpdateThresholds::first_image + index]);
+        bound.view = view_of(inputs[detail::UpdateThresholds::first_image + index]);
         return bound;
     }
 

@@ -46,11 +46,11 @@ const std::uint8_t* spread(const std::uint8_t* samples, std::int64_t step, int s
     return spare;
 }
 
-CONVOY_WIDEST_VECTORS void convert_row(YuvMatrix matrix, const std::uint8_t* y, const std::uint8_t* u,
+CONVOY_WIDEST_VECTORS void convert_row(detail::YuvMatrix matrix, const std::uint8_t* y, const std::uint8_t* u,
                                        const std::uint8_t* v, std::int64_t width, float* __restrict colours) {
 #pragma omp simd
     for (std::int64_t column = 0; column < width; ++column) {
-        const Rgb colour = matrix.to_rgb(y[column], u[column], v[column]);
+        const detail::Rgb colour = matrix.to_rgb(y[column], u[column], v[column]);
         colours[3 * column] = float(colour.red);
         colours[3 * column + 1] = float(colour.green);
         colours[3 * column + 2] = float(colour.blue);
@@ -135,7 +135,7 @@ private:
             const SamplePlane& plane = task_.planes[channel];
             std::uint8_t* spare = spare_ + channel * (source_width_ + 1);
             if (plane.samples == nullptr) {
-                std::fill_n(spare, source_width_, YuvMatrix::no_chroma);
+                std::fill_n(spare, source_width_, detail::YuvMatrix::no_chroma);
                 rows[channel] = spare;
             } else {
                 rows[channel] = spread(plane.row(image_, channel > 0 ? index >> task_.y_shift : index),

@@ -6,7 +6,7 @@ namespace convoy::net {
 
 Shape pyramid_strides(const InputFormat& format, std::int64_t cells) {
     for (const Shape& strides : {Shape{8, 16, 32}, Shape{8, 16, 32, 64}, Shape{4, 8, 16, 32}, Shape{16, 32}}) {
-        if (pyramid_cells(format.width, format.height, strides) == cells) {
+        if (detail::pyramid_cells(format.width, format.height, strides) == cells) {
             return strides;
         }
     }

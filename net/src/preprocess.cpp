@@ -51,7 +51,7 @@ void Preprocessor::enqueue(Stream& stream, const RgbView& picture, const Tensor&
 
 void Preprocessor::enqueue(Stream& stream, const YuvView& picture, const Tensor& target) {
     place_picture(format_, picture.width, picture.height);
-    check_coding(picture.coding);
+    detail::check_coding(picture.coding);
     std::vector<HostPlane> planes;
     const auto add = [&](const YuvView::Plane& plane, std::int64_t width, std::int64_t height) {
         planes.push_back(

@@ -17,7 +17,7 @@ bool is_extent(std::int64_t size) { return size >= 1 && size <= max_extent; }
 
 } // namespace
 
-std::int64_t pyramid_cells(std::int64_t width, std::int64_t height, const Shape& strides) {
+std::int64_t detail::pyramid_cells(std::int64_t width, std::int64_t height, const Shape& strides) {
     std::int64_t cells = 0;
     for (const std::int64_t stride : strides) {
         cells += element_count({(width + stride - 1) / stride, (height + stride - 1) / stride});
@@ -55,7 +55,7 @@ std::vector<TensorDesc> DecodeBoxes::outputs(Descs inputs) const {
     }
     require(chosen.kind != HeadKind::yolox ||
                 (std::ranges::all_of(chosen.strides, is_extent) &&
-                 pyramid_cells(chosen.width, chosen.height, chosen.strides) == boxes_in(head)),
+                 detail::pyramid_cells(chosen.width, chosen.height, chosen.strides) == boxes_in(head)),
             op_name, ": ", boxes_in(head), " boxes are no pyramid of grids over ", chosen.width, 'x', chosen.height);
     const std::int64_t images = head.shape[0];
     require(inputs[1].dtype == DType::float32 && inputs[1].shape == Shape{images}, op_name,

@@ -15,7 +15,7 @@ bool lies_within(std::int64_t start, std::int64_t length, std::int64_t size) {
 }
 
 void check_planes(Descs planes, const YuvCoding& coding) {
-    check_coding(coding);
+    detail::check_coding(coding);
     const Shape& luma = planes[0].shape;
     const Shape chroma = {luma[0], 1, coding.chroma_height(luma[2]), coding.chroma_width(luma[3])};
     for (const TensorDesc& plane : planes.subspan(1)) {
@@ -26,7 +26,7 @@ void check_planes(Descs planes, const YuvCoding& coding) {
 
 } // namespace
 
-void check_coding(const YuvCoding& coding) {
+void detail::check_coding(const YuvCoding& coding) {
     constexpr int largest_shift = 2;
     require(coding.x_shift >= 0 && coding.x_shift <= largest_shift && coding.y_shift >= 0 &&
                 coding.y_shift <= largest_shift,

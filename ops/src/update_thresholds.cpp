@@ -6,7 +6,7 @@
 #include <numbers>
 #include <numeric>
 
-namespace convoy {
+namespace convoy::detail {
 
 std::int64_t UpdateThresholds::sample_step(const Shape& image) {
     const std::int64_t elements = image[1] * image[2] * image[3];
@@ -39,4 +39,4 @@ std::vector<TensorDesc> UpdateThresholds::outputs(Descs inputs) const {
     return {TensorDesc::contiguous(DType::float32, {fields, rows})};
 }
 
-} // namespace convoy
+} // namespace convoy::detail

@@ -18,6 +18,8 @@
 namespace convoy::testing {
 namespace {
 
+using detail::UpdateThresholds;
+
 using cases::Random;
 
 void for_each_seed(const std::function<void(unsigned, Random&)>& check) {

@@ -16,6 +16,8 @@
 namespace convoy {
 namespace {
 
+using detail::UpdateThresholds;
+
 using testing::test_device;
 using Floats = std::vector<float>;
 

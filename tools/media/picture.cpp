@@ -22,7 +22,7 @@ Picture RawPicture::to_rgb() const {
         picture.rgb = samples;
         return picture;
     }
-    const YuvMatrix matrix(*yuv);
+    const detail::YuvMatrix matrix(*yuv);
     const std::uint8_t *luma = plane(0), *u = plane(1), *v = plane(2);
     const int x_shift = yuv->x_shift, columns = width;
     for (std::int64_t y = 0; y < height; ++y) {
@@ -30,8 +30,8 @@ Picture RawPicture::to_rgb() const {
         std::uint8_t* pixel = picture.at(0, y);
         for (int x = 0; x < columns; ++x) {
             const std::int64_t chroma = chroma_row + (x >> x_shift);
-            const Rgb colour = matrix.to_rgb(*luma++, u != nullptr ? u[chroma] : YuvMatrix::no_chroma,
-                                             v != nullptr ? v[chroma] : YuvMatrix::no_chroma);
+            const detail::Rgb colour = matrix.to_rgb(*luma++, u != nullptr ? u[chroma] : detail::YuvMatrix::no_chroma,
+                                                     v != nullptr ? v[chroma] : detail::YuvMatrix::no_chroma);
             *pixel++ = colour.red;
             *pixel++ = colour.green;
             *pixel++ = colour.blue;

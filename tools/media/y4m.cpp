@@ -186,9 +186,9 @@ private:
         }
         record += text(frame_mark, '\n');
         const double red_share = bt601.red, green_share = bt601.green(), blue_share = bt601.blue;
-        const double u_gain = chroma_span / (2 * (1 - blue_share));
-        const double v_gain = chroma_span / (2 * (1 - red_share));
-        append_plane(record, frame, 16, luma_span, {red_share, green_share, blue_share});
+        const double u_gain = detail::chroma_span / (2 * (1 - blue_share));
+        const double v_gain = detail::chroma_span / (2 * (1 - red_share));
+        append_plane(record, frame, 16, detail::luma_span, {red_share, green_share, blue_share});
         append_plane(record, frame, 128, u_gain, {-red_share, -green_share, 1 - blue_share});
         append_plane(record, frame, 128, v_gain, {1 - red_share, -green_share, -blue_share});
         file_.write(record);
@@ -196,15 +196,16 @@ private:
 
     static void append_plane(std::string& record, const Picture& frame, int offset, double gain,
                              const std::array<double, 3>& shares) {
-        const std::array<int, 3> weights = {YuvMatrix::fixed(gain * shares[0]), YuvMatrix::fixed(gain * shares[1]),
-                                            YuvMatrix::fixed(gain * shares[2])};
+        const std::array<int, 3> weights = {detail::YuvMatrix::fixed(gain * shares[0]),
+                                            detail::YuvMatrix::fixed(gain * shares[1]),
+                                            detail::YuvMatrix::fixed(gain * shares[2])};
         const std::size_t start = record.size();
         record.resize(start + frame.rgb.size() / 3);
         const std::uint8_t* pixel = frame.rgb.data();
         for (char *sample = record.data() + start, *end = record.data() + record.size(); sample != end; pixel += 3) {
-            *sample++ =
-                static_cast<char>(YuvMatrix::to_byte((offset << YuvMatrix::fraction_bits) + weights[0] * pixel[0] +
-                                                     weights[1] * pixel[1] + weights[2] * pixel[2]));
+            *sample++ = static_cast<char>(detail::YuvMatrix::to_byte((offset << detail::YuvMatrix::fraction_bits) +
+                                                                     weights[0] * pixel[0] + weights[1] * pixel[1] +
+                                                                     weights[2] * pixel[2]));
         }
     }
 

@@ -100,7 +100,7 @@ Sequence SparsePass::record() {
     Device& device = *pass_.blueprint().device;
     const std::vector<Step>& steps = pass_.schedule().steps;
     const std::int64_t size = rows_.size() - rows_.of_inputs();
-    const TensorDesc state_desc = TensorDesc::contiguous(DType::float32, {UpdateThresholds::fields, size});
+    const TensorDesc state_desc = TensorDesc::contiguous(DType::float32, {detail::UpdateThresholds::fields, size});
     const Tensor last_state = device.zeros(state_desc);
     const Tensor state = device.zeros(state_desc);
     const Tensor thresholds = state.reshaped({state_desc.elements()});
@@ -115,7 +115,7 @@ Sequence SparsePass::record() {
     std::vector<Call> calls;
     if (size > 0) {
         const PlanOptions options{.mode = pass_.blueprint().options.mode};
-        calls = {prepare(UpdateThresholds(), subjects, {state}, std::nullopt, options),
+        calls = {prepare(detail::UpdateThresholds(), subjects, {state}, std::nullopt, options),
                  prepare(Copy(), {state}, {last_state}, std::nullopt, options)};
     }
     std::vector<std::size_t> layers(calls.size(), 0);
@@ -192,9 +192,9 @@ void SparsePass::send_tables(Stream& queue, std::span<const Move> moves) {
     for (std::int64_t stream = 0; stream < streams_; ++stream) {
         const Move move = moves[stream];
         control_.set(2 * rows_.of_inputs() + stream, 1,
-                     move == Move::hold     ? UpdateThresholds::hold
-                     : move == Move::sparse ? UpdateThresholds::run
-                                            : UpdateThresholds::refresh);
+                     move == Move::hold     ? detail::UpdateThresholds::hold
+                     : move == Move::sparse ? detail::UpdateThresholds::run
+                                            : detail::UpdateThresholds::refresh);
         for (const Detection& detection : detections_) {
             const DType dtype = pass_.schedule().steps[detection.step].outputs[0].desc.dtype;
             const float level = input_threshold(rules_[stream].level, range, dtype);

@@ -69,7 +69,7 @@ Auditor::Auditor(Runner& runner, Measure measure)
     while (workers_.size() < std::min(streams_.size(), 2 * most_at_once)) {
         Worker& worker = *workers_.emplace_back(std::make_unique<Worker>(network_));
         if (measure == Measure::boxes) {
-            worker.detector.emplace(network_.model(), worker.runner.output_tensors(), boxes_to_compare);
+            worker.detector.emplace(network_.model(), worker.runner.output_tensors(), detail::boxes_to_compare);
         }
     }
 }
@@ -100,8 +100,9 @@ void Auditor::start(std::size_t stream, std::int64_t turn) {
                                                  : TensorDesc::contiguous(DType::float32, source.shape())));
         }
         if (measure_ == Measure::boxes) {
-            sample.detector.emplace(
-                network_.model(), std::vector(sample.tensors.begin() + inputs, sample.tensors.end()), boxes_to_compare);
+            sample.detector.emplace(network_.model(),
+                                    std::vector(sample.tensors.begin() + inputs, sample.tensors.end()),
+                                    detail::boxes_to_compare);
         }
         samples_[stream] = std::make_unique<Sample>(std::move(sample));
     }

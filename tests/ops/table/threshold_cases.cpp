@@ -10,6 +10,8 @@
 namespace convoy::cases {
 namespace {
 
+using detail::UpdateThresholds;
+
 using Index = std::int64_t;
 
 struct Row {

@@ -56,7 +56,8 @@ struct Agreement {
     std::int64_t frames = 0;
     /// Of confident boxes or best classes, those that disagree. Otherwise each output's relative mean square error.
     Tally loss;
-    /// A high estimate of `loss` from how far the scores moved, which a few frames already give well.
+    /// A high estimate of `loss` from how far the scores moved, which a few frames already give well. It is
+    /// internal: any release may change or remove it.
     Tally risk;
 
     /// An agreement or a PSNR, which is infinite for equal outputs. Unset when there was nothing to compare.
@@ -71,13 +72,16 @@ struct Agreement {
 /// Such as "agreement 0.987 over 1738 confident boxes" or "38.6 dB".
 std::string to_string(const Agreement& agreement);
 
-/// What `compare_boxes` likes its lists made with. Boxes under 0.25 only refine the risk.
-inline constexpr DetectionOptions boxes_to_compare = {.threshold = 0.05F, .max_candidates = 1024};
-
-/// Of one picture.
+/// Of one picture. The lists must hold every box that scores over 0.25.
 Agreement compare_boxes(std::span<const Detection> reference, std::span<const Detection> other);
 /// Of one frame's outputs, as float32, by any measure but `boxes`.
 Agreement compare_outputs(const Model& model, Measure measure, std::span<const HostTensor> reference,
                           std::span<const HostTensor> other);
 
+namespace detail {
+
+/// What `compare_boxes` likes its lists made with. Boxes under 0.25 only refine the risk.
+inline constexpr DetectionOptions boxes_to_compare = {.threshold = 0.05F, .max_candidates = 1024};
+
+} // namespace detail
 } // namespace convoy

@@ -47,7 +47,10 @@ public:
     std::int64_t boxes_in(const TensorDesc& head) const;
 };
 
+namespace detail {
+
 /// The cells of square grids, with these strides, that each cover an image.
 std::int64_t pyramid_cells(std::int64_t width, std::int64_t height, const Shape& strides);
 
+} // namespace detail
 } // namespace convoy

@@ -2,7 +2,7 @@
 
 #include <convoy/core/op.hpp>
 
-namespace convoy {
+namespace convoy::detail {
 
 /// Works out the next frame's thresholds on the device, for all layers and streams in one call: each is a share of the
 /// root mean square (RMS) of a published image.
@@ -41,4 +41,4 @@ public:
     std::vector<TensorDesc> outputs(Descs inputs) const override;
 };
 
-} // namespace convoy
+} // namespace convoy::detail

@@ -13,10 +13,6 @@ struct LumaShares {
 inline constexpr LumaShares bt601 = {0.299, 0.114};
 inline constexpr LumaShares bt709 = {0.2126, 0.0722};
 
-/// How much of a byte's range the samples of limited-range video span.
-inline constexpr double luma_span = 219.0 / 255;
-inline constexpr double chroma_span = 224.0 / 255;
-
 /// How planes of luma and chroma, with 8 bits a sample, hold colours. The default is the usual 4:2:0.
 struct YuvCoding {
     /// A chroma sample serves `1 << x_shift` columns and `1 << y_shift` rows.
@@ -32,6 +28,12 @@ struct YuvCoding {
                shares == other.shares;
     }
 };
+
+namespace detail {
+
+/// How much of a byte's range the samples of limited-range video span.
+inline constexpr double luma_span = 219.0 / 255;
+inline constexpr double chroma_span = 224.0 / 255;
 
 /// Throws unless its shifts are from 0 to 2, and its shares are those of some colours.
 void check_coding(const YuvCoding& coding);
@@ -79,4 +81,5 @@ private:
     int red_from_v_ = 0, blue_from_u_ = 0, green_from_v_ = 0, green_from_u_ = 0;
 };
 
+} // namespace detail
 } // namespace convoy
