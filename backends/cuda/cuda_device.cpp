@@ -10,7 +10,7 @@ namespace {
 
 cudaStream_t native(const Stream& stream) { return static_cast<cudaStream_t>(stream.native_handle()); }
 
-class CudaStream final : public Stream, public Readback::Maker {
+class CudaStream final : public Stream {
 public:
     CudaStream(CudaDevice& device, std::shared_ptr<void> handle)
         : Stream(device.shared_from_this()), index_(device.index()), handle_(std::move(handle)) {}

@@ -5,7 +5,6 @@
 #include "cuda/runtime.hpp"
 
 #include <convoy/core/device.hpp>
-#include <convoy/core/speed.hpp>
 
 namespace convoy::cuda {
 
@@ -28,7 +27,7 @@ private:
     int previous_ = 0;
 };
 
-class CudaDevice final : public Device, public Speed::Source {
+class CudaDevice final : public Device {
 public:
     CudaDevice(int index, const cudaDeviceProp& properties);
 
@@ -42,14 +41,14 @@ public:
 
     std::string description() const override { return description_; }
     std::int64_t pixel_alignment() const override { return 16; }
-    Speed speed(DType dtype, bool allow_tf32) const override;
-    Speed speed_of(const Op& op, Descs inputs, const Speed& usual) const override;
+    Speed speed(const Op& op, Descs inputs, DType dtype, bool allow_tf32) const override;
     std::unique_ptr<Stream> create_stream() override;
     std::unique_ptr<Stream> borrow_stream(void* native_handle) override;
 
 private:
     std::shared_ptr<void> allocate_memory(std::int64_t bytes) override;
     std::shared_ptr<const Recording> make_recording(std::vector<Call> checked_calls) override;
+    Speed usual_speed(DType dtype, bool allow_tf32) const;
 
     int index_;
     std::string description_;

@@ -6,7 +6,7 @@
 namespace convoy::cuda {
 
 // Fitted on Hopper with convoy-bench-back-off, and scaled by the multiprocessors and the memory for other cards.
-Speed CudaDevice::speed(DType dtype, bool allow_tf32) const {
+Speed CudaDevice::usual_speed(DType dtype, bool allow_tf32) const {
     const auto attribute = [&](cudaDeviceAttr which) {
         int value = 0;
         check(cudaDeviceGetAttribute(&value, which, index_), "query the GPU");
@@ -24,8 +24,8 @@ Speed CudaDevice::speed(DType dtype, bool allow_tf32) const {
             .sparse_bytes_slowdown = 1.35};
 }
 
-Speed CudaDevice::speed_of(const Op& op, Descs inputs, const Speed& usual) const {
-    Speed speed = usual;
+Speed CudaDevice::speed(const Op& op, Descs inputs, DType dtype, bool allow_tf32) const {
+    Speed speed = usual_speed(dtype, allow_tf32);
     const auto* conv = dynamic_cast<const Conv2d*>(&op);
     if (dynamic_cast<const SeparableConv2d*>(&op) != nullptr) {
         speed.flops_per_second *= 0.13; // Its products are narrow.

@@ -4,12 +4,11 @@
 
 #include <convoy/core/error.hpp>
 #include <convoy/core/readback.hpp>
-#include <convoy/core/speed.hpp>
 
 namespace convoy::vulkan {
 namespace {
 
-class VulkanStream final : public Stream, public Readback::Maker {
+class VulkanStream final : public Stream {
 public:
     explicit VulkanStream(Device& device) : Stream(device.shared_from_this()), gpu_(gpu_of(device)) {}
 
@@ -97,7 +96,7 @@ private:
     CommandBuffer buffer_;
 };
 
-class VulkanDevice final : public Device, public Speed::Source {
+class VulkanDevice final : public Device {
 public:
     VulkanDevice(int index, std::shared_ptr<Gpu> gpu)
         : Device(text("vulkan:", index), kernel_table()), gpu_(std::move(gpu)) {}
@@ -114,7 +113,7 @@ public:
     std::int64_t pixel_alignment() const override { return 16; }
 
     // Vulkan tells nothing of a device's speed, so these are guesses for each kind of device.
-    Speed speed(DType dtype, bool /*allow_tf32*/) const override {
+    Speed speed(const Op& /*op*/, Descs /*inputs*/, DType dtype, bool /*allow_tf32*/) const override {
         const VkPhysicalDeviceType type = gpu_->hardware.properties.deviceType;
         if (type == VK_PHYSICAL_DEVICE_TYPE_CPU) {
             return {};

@@ -2,7 +2,6 @@
 #include "tensors.hpp"
 
 #include <convoy/backends/backends.hpp>
-#include <convoy/core/allocator.hpp>
 
 using namespace convoy;
 using namespace convoy::capi;
@@ -18,7 +17,7 @@ convoy_status convoy_device_open(const convoy_device_options* options, convoy_de
         std::shared_ptr<Device> opened = open_device(given.backend != nullptr ? given.backend : "");
         if (given.allocate != nullptr) {
             require_addresses(*opened);
-            set_allocator(*opened, [given](std::int64_t bytes) -> std::shared_ptr<void> {
+            opened->set_allocator([given](std::int64_t bytes) -> std::shared_ptr<void> {
                 void* memory = given.allocate(given.context, bytes);
                 if (memory == nullptr) {
                     return nullptr;

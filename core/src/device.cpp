@@ -1,7 +1,5 @@
 #include <convoy/core/device.hpp>
 
-#include "host_allocators.hpp"
-
 #include <convoy/core/error.hpp>
 
 #include <algorithm>
@@ -59,8 +57,20 @@ void check_problem(const Problem& problem) {
 std::shared_ptr<Buffer> Device::allocate(std::int64_t bytes) {
     require(bytes >= 0, "cannot allocate ", bytes, " bytes");
     const std::int64_t positive = std::max<std::int64_t>(bytes, 1);
-    const std::shared_ptr<void> from_host = allocate_from_host(*this, positive);
-    return std::make_shared<Buffer>(shared_from_this(), from_host ? from_host : allocate_memory(positive), bytes);
+    return std::make_shared<Buffer>(shared_from_this(),
+                                    allocator_ ? allocate_from_host(positive) : allocate_memory(positive), bytes);
+}
+
+std::shared_ptr<void> Device::allocate_from_host(std::int64_t bytes) const {
+    // Kernels may read to the end of an aligned vector.
+    const std::int64_t spare = -bytes & (scratch_alignment - 1);
+    std::shared_ptr<void> memory = bytes <= INT64_MAX - spare ? allocator_(bytes + spare) : nullptr;
+    if (!memory) {
+        fail(ErrorKind::out_of_memory, name_, ": the host's allocator refused ", bytes, " bytes");
+    }
+    require(reinterpret_cast<std::uintptr_t>(memory.get()) % scratch_alignment == 0, name_,
+            ": the host's allocator gave an address that is no multiple of ", scratch_alignment);
+    return memory;
 }
 
 std::shared_ptr<Buffer> Device::borrow(void* handle, std::int64_t bytes, const std::shared_ptr<void>& owner) {

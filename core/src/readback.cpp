@@ -27,9 +27,12 @@ std::unique_ptr<Readback> Readback::create(Stream& stream, const Tensor& source)
     require(source.device().name() == stream.device().name(), "the tensor is on ", source.device().name(),
             " but the stream is on ", stream.device().name());
     require(source.desc().is_contiguous(), "cannot read back ", source.desc(), ", which is not contiguous");
-    auto* maker = dynamic_cast<Maker*>(&stream);
-    return maker != nullptr && source.desc().elements() > 0 ? maker->make_readback(source)
-                                                            : std::make_unique<ImmediateReadback>(stream, source);
+    return source.desc().elements() > 0 ? stream.make_readback(source)
+                                        : std::make_unique<ImmediateReadback>(stream, source);
+}
+
+std::unique_ptr<Readback> Stream::make_readback(const Tensor& source) {
+    return std::make_unique<ImmediateReadback>(*this, source);
 }
 
 } // namespace convoy

@@ -119,8 +119,8 @@ std::shared_ptr<const Plan> Blueprint::plan(bool sparse, std::size_t step, std::
 }
 
 Speed Blueprint::speed(const Step& step) const {
-    return Speed::of(*device, *step.op, step.input_descs(), dtype_of(options.precision),
-                     options.precision == Precision::tf32);
+    return device->speed(*step.op, step.input_descs(), dtype_of(options.precision),
+                         options.precision == Precision::tf32);
 }
 
 } // namespace net

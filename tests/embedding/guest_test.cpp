@@ -3,7 +3,6 @@
 #include "embedding/c_handles.hpp"
 
 #include <convoy/backends/backends.hpp>
-#include <convoy/core/allocator.hpp>
 
 #include <omp.h>
 #include <unistd.h>
@@ -96,12 +95,12 @@ TEST_CASE("an allocator serves one device object, must align, and can be taken a
     const auto device = open_device("cpu");
     alignas(scratch_alignment) static char memory[2 * scratch_alignment];
     char* given = memory;
-    set_allocator(*device, [&](std::int64_t /*bytes*/) { return std::shared_ptr<void>(given, [](void*) {}); });
+    device->set_allocator([&](std::int64_t /*bytes*/) { return std::shared_ptr<void>(given, [](void*) {}); });
     CHECK(device->allocate(1)->handle() == static_cast<void*>(memory));
     CHECK(open_device("cpu")->allocate(1)->handle() != static_cast<void*>(memory));
     ++given;
     CHECK_ERROR(device->allocate(1), "no multiple of 256");
-    set_allocator(*device, {});
+    device->set_allocator({});
     CHECK(device->allocate(1)->handle() != static_cast<void*>(given));
 }
 

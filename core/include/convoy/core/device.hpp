@@ -1,6 +1,7 @@
 #pragma once
 
 #include <convoy/core/plan.hpp>
+#include <convoy/core/speed.hpp>
 #include <convoy/core/stream.hpp>
 
 #include <functional>
@@ -30,8 +31,13 @@ struct Kernel {
     std::function<Offer(Device&, const Problem&)> offer;
 };
 
+/// Gives that many bytes of a device's memory, ready for any stream and aligned to `scratch_alignment`; or null. Any
+/// thread may call it. On a GPU, the deleter must keep the memory from other use until the work already enqueued is
+/// done.
+using Allocator = std::function<std::shared_ptr<void>(std::int64_t bytes)>;
+
 /// A processor with its memory and its kernels. Always held by a `shared_ptr`; safe to use from several threads,
-/// `add_kernel` aside.
+/// `add_kernel` and `set_allocator` aside.
 class Device : public std::enable_shared_from_this<Device> {
 public:
     virtual ~Device() = default;
@@ -44,7 +50,12 @@ public:
     virtual std::string description() const = 0;
     /// The multiple of bytes between the pixels of a channels-last image that its kernels like best.
     virtual std::int64_t pixel_alignment() const { return 1; }
+    /// Of its kernel for this op, in a network of that type. Backing off goes by it.
+    virtual Speed speed(const Op& /*op*/, Descs /*inputs*/, DType /*dtype*/, bool /*allow_tf32*/) const { return {}; }
 
+    /// From now on, this object takes all of its buffers from the host program. An empty function undoes that. It is
+    /// for backends that have addresses.
+    void set_allocator(Allocator allocator) { allocator_ = std::move(allocator); }
     /// Uninitialised memory, aligned to `scratch_alignment`.
     std::shared_ptr<Buffer> allocate(std::int64_t bytes);
     /// The caller's memory, which must outlive its use. `owner`, if given, is held until then.
@@ -76,10 +87,12 @@ protected:
     virtual std::shared_ptr<const Recording> make_recording(std::vector<Call> checked_calls);
 
 private:
+    std::shared_ptr<void> allocate_from_host(std::int64_t bytes) const;
     std::shared_ptr<Plan> choose_kernel(const Problem& problem, std::string_view wanted);
 
     std::string name_;
     std::vector<Kernel> kernels_;
+    Allocator allocator_;
 };
 
 } // namespace convoy

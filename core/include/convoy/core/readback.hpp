@@ -7,15 +7,6 @@ namespace convoy {
 /// Brings a contiguous tensor to the host in its stream's order, while the host goes on. The stream must outlive it.
 class Readback {
 public:
-    /// What a backend's stream also is, if it works apart from the host.
-    class Maker {
-    public:
-        virtual std::unique_ptr<Readback> make_readback(const Tensor& source) = 0;
-
-    protected:
-        ~Maker() = default;
-    };
-
     static std::unique_ptr<Readback> create(Stream& stream, const Tensor& source);
     virtual ~Readback() = default;
 

@@ -9,6 +9,8 @@
 
 namespace convoy {
 
+class Readback;
+
 /// A sequence of calls that replays as one: a CUDA graph, a command buffer, or the list itself.
 /// It keeps its plans and tensors alive. Make one with `Device::record`.
 class Recording {
@@ -63,8 +65,13 @@ protected:
     virtual void upload(const Buffer& target, std::int64_t offset, const void* source, std::int64_t bytes) = 0;
     virtual void download(const Buffer& source, std::int64_t offset, void* target, std::int64_t bytes) = 0;
     virtual void fill(const Buffer& target, std::int64_t offset, std::uint8_t byte, std::int64_t bytes) = 0;
+    /// For `Readback::create`, which has checked `source`. The default reads at once, so a stream that works apart
+    /// from the host should have its own.
+    virtual std::unique_ptr<Readback> make_readback(const Tensor& source);
 
 private:
+    friend class Readback;
+
     void require_same_device(const Device& other, const char* what) const;
 
     std::shared_ptr<Device> device_;
