@@ -35,15 +35,13 @@ namespace {
 RunnerOptions runner_options(const convoy_runner_options& given, const Network& network) {
     require(given.streams >= 0, "a runner cannot have ", given.streams, " streams");
     using enum RuleChoice::Base;
-    RuleChoice choice;
+    RuleChoice choice{.base = chosen<std::optional<RuleChoice::Base>>(
+                          given.delta, {std::nullopt, off, lossless, automatic}, "delta")};
     if (given.profile != nullptr) {
-        require(given.delta == CONVOY_DELTA_OFF, "give `delta` or `profile`, not both");
-        choice = {.base = profile, .profile = given.profile};
-    } else {
-        choice.base = chosen(given.delta, {off, lossless, automatic}, "delta");
+        choice.base = choice.base.value_or(profile); // So that an empty path is refused.
+        choice.profile = given.profile;
     }
     if (given.keep != nullptr) {
-        require(choice.base == profile || choice.base == automatic, "`keep` needs CONVOY_DELTA_AUTO or a profile");
         choice.keep = parse_keep(given.keep);
     }
     RunnerOptions options = choice.runner_options(network);

@@ -126,11 +126,12 @@ class Keep: ...
 def parse_keep(words: str, /) -> Keep: ...
 
 class RuleBase(enum.Enum):
+    off = 0
     lossless = 1
     auto = 2
 
 class RuleChoice:
-    base: RuleBase
+    base: RuleBase | None
     keep: Keep | None
     level: float | None
     radius: int | None

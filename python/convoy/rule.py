@@ -33,21 +33,15 @@ Delta = Rule | str | os.PathLike[str] | None
 
 def choose(delta: Delta) -> _native.RuleChoice:
     choice = _native.RuleChoice()
-    if delta is None or delta == "off":
-        return choice
-    rule = delta if isinstance(delta, Rule) else Rule(delta)
+    rule = delta if isinstance(delta, Rule) else Rule("off" if delta is None else delta)
     if rule.keep is not None:
         choice.keep = _native.parse_keep(str(rule.keep))
-    base = rule.base if rule.base is not None else "lossless" if rule.keep is None else "auto"
-    if base == "lossless":
-        if rule.keep is not None:
-            raise InvalidArgumentError("keep contradicts 'lossless', which has no thresholds to move")
-        choice.base = _native.RuleBase.lossless
-    elif base == "auto":
-        choice.base = _native.RuleBase.auto
-    elif _is_path(base):
+    base = "lossless" if rule.base is None and rule.keep is None else rule.base
+    if isinstance(base, str) and base in _native.RuleBase.__members__:
+        choice.base = _native.RuleBase[base]
+    elif base is not None and _is_path(base):
         choice.use_profile(encode_path(base))
-    else:
+    elif base is not None:
         raise InvalidArgumentError(f"delta is 'off', 'lossless', 'auto', a profile's path or a Rule, not {base!r}")
     choice.level, choice.radius, choice.layer_threshold = rule.level, rule.radius, rule.layer_threshold
     choice.refresh_period, choice.back_off = rule.refresh_period, rule.back_off

@@ -175,6 +175,7 @@ void bind_rules(nb::module_& module) {
     module.def("parse_keep", parse_keep);
 
     nb::enum_<RuleChoice::Base>(module, "RuleBase")
+        .value("off", RuleChoice::Base::off)
         .value("lossless", RuleChoice::Base::lossless)
         .value("auto", RuleChoice::Base::automatic);
     nb::class_<RuleChoice>(module, "RuleChoice")

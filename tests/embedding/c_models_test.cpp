@@ -171,8 +171,10 @@ TEST_CASE("the C API names what is wrong with a device, a model or a frame") {
         return convoy_runner_create(model.get(), &options, &runner);
     };
     CHECK_FAILS(create({.streams = -1}), invalid, "-1 streams");
-    CHECK_FAILS(create({.delta = 3}), invalid, "there is no delta 3");
-    CHECK_FAILS(create({.keep = "0.9"}), invalid, "`keep` needs");
+    CHECK_FAILS(create({.delta = 4}), invalid, "there is no delta 4");
+    CHECK_FAILS(create({.delta = CONVOY_DELTA_OFF, .keep = "0.9"}), invalid, "keep contradicts 'off'");
+    CHECK_FAILS(create({.delta = CONVOY_DELTA_AUTO, .profile = "a.json"}), invalid, "a profile contradicts");
+    CHECK(create_c_runner(model.get(), {.keep = "0.9"}) != nullptr);
     CHECK_FAILS(create({.delta = CONVOY_DELTA_AUTO, .keep = "most"}), invalid, "most");
     CHECK_FAILS(create({.profile = "missing.json"}), CONVOY_BAD_FILE, "missing.json");
     CHECK_FAILS(create({.nms = NAN}), invalid, "`nms`");

@@ -1,5 +1,6 @@
 #include "scenes.hpp"
 
+#include <convoy/net/rule_choice.hpp>
 #include <convoy/net/tuning.hpp>
 
 #include <fstream>
@@ -94,6 +95,25 @@ TEST_CASE("a rule with a refresh period computes one frame in so many in full") 
         CHECK(runner.stream(0).ran_dense() == (number % 5 == 0));
     }
     CHECK_ERROR(Runner(network, ChangeRule{.refresh_period = -1}), "refresh period");
+}
+
+TEST_CASE("a choice of rule follows from its fields, and refuses those that contradict its base") {
+    using enum RuleChoice::Base;
+    const Network network(test_device(), small_filter(48, 64));
+    const Keep keep = decibels(40);
+    const auto options_of = [&](const RuleChoice& choice) { return choice.runner_options(network); };
+    CHECK_FALSE(options_of({}).rule);
+    CHECK_FALSE(options_of({.back_off = false}).rule);
+    CHECK(options_of({.level = 3}).rule == ChangeRule{.level = 3});
+    CHECK(options_of({.keep = keep}).rule == ChangeRule::cautious(network, keep));
+    CHECK(options_of({.keep = keep}).keep == keep);
+    CHECK(RuleChoice{.profile = "a.json", .keep = keep}.resolved_base() == profile);
+
+    CHECK_ERROR(options_of({.base = off, .keep = keep}), "keep contradicts 'off'");
+    CHECK_ERROR(options_of({.base = lossless, .keep = keep}), "keep contradicts 'lossless'");
+    CHECK_ERROR(options_of({.base = off, .radius = 1}), "contradict 'off'");
+    CHECK_ERROR(options_of({.base = automatic, .profile = "a.json"}), "a profile contradicts");
+    CHECK_ERROR(options_of({.base = profile}), "path is empty");
 }
 
 TEST_CASE("tuning refuses clips that prove nothing") {

@@ -75,21 +75,23 @@ struct Flags {
     }
 };
 
-/// Decides what kind of rule the flags ask for. `word` is that of --delta, or empty.
+/// `word` is that of --delta, or empty. A contradiction is refused here, in the flags' names and before any loading.
 void settle_rule(const std::string& word, RuleChoice& rule) {
-    const bool by_hand = rule.level || rule.radius || rule.layer_threshold || rule.refresh_period;
-    require(word != "off" || !by_hand,
-            "--level, --radius, --layer-threshold and --refresh-period contradict --delta off");
-    require(!rule.keep || (word != "off" && word != "lossless"), "--keep contradicts --delta ", word);
-    if (word == "auto" || (word.empty() && rule.keep)) {
-        rule.base = RuleChoice::Base::automatic;
-    } else if (word == "lossless" || (word.empty() && by_hand)) {
-        rule.base = RuleChoice::Base::lossless;
-    } else if (!word.empty() && word != "off") {
+    using enum RuleChoice::Base;
+    const std::map<std::string, RuleChoice::Base> bases = {{"off", off}, {"lossless", lossless}, {"auto", automatic}};
+    if (bases.contains(word)) {
+        rule.base = bases.at(word);
+    } else if (!word.empty()) {
         require(word.find_first_of("./") != std::string::npos || access(word.c_str(), F_OK) == 0,
                 "--delta takes off, lossless, auto or a profile's file, not '", word, "'");
-        rule.base = RuleChoice::Base::profile;
         rule.profile = word;
+    }
+    try {
+        rule.resolved_base();
+    } catch (const Error& error) {
+        fail(error.kind(),
+             rule.keep ? "--keep contradicts" : "--level, --radius, --layer-threshold and --refresh-period contradict",
+             " --delta ", word);
     }
 }
 

@@ -180,18 +180,18 @@ convoy_status convoy_model_output_shape(const convoy_model* model, size_t output
 typedef struct convoy_runner convoy_runner;
 
 enum convoy_delta {
-    CONVOY_DELTA_OFF = 0,      /**< Computes every frame in full. */
-    CONVOY_DELTA_LOSSLESS = 1, /**< Skips only what is identical. */
-    CONVOY_DELTA_AUTO = 2      /**< Skips as much as holds the accuracy `keep`. */
+    CONVOY_DELTA_OFF = 1,      /**< Computes every frame in full. */
+    CONVOY_DELTA_LOSSLESS = 2, /**< Skips only what is identical. */
+    CONVOY_DELTA_AUTO = 3      /**< Skips as much as holds the accuracy `keep`. */
 };
 
 typedef struct convoy_runner_options {
     size_t size;
     int64_t streams;     /**< By default 1. */
-    int64_t delta;       /**< A convoy_delta. */
+    int64_t delta;       /**< A convoy_delta. By default off, or auto when `keep` is set. */
     const char* profile; /**< A file from `convoy tune`, in place of `delta`. */
-    /** The accuracy that audits hold, such as "0.98" or "38dB". It needs CONVOY_DELTA_AUTO, which has a default for it,
-     * or a profile. */
+    /** The accuracy that audits hold, such as "0.98" or "38dB". CONVOY_DELTA_AUTO has a default for it. It
+     * contradicts off and lossless. */
     const char* keep;
     /** Takes the runner's work, and must outlive it. Null is the default stream. */
     void* native_stream;

@@ -1,19 +1,40 @@
 #include <convoy/net/rule_choice.hpp>
 
+#include <convoy/core/error.hpp>
 #include <convoy/net/profile.hpp>
 
 namespace convoy {
 
+RuleChoice::Base RuleChoice::resolved_base() const {
+    const bool by_hand = level || radius || layer_threshold || refresh_period;
+    if (!base) {
+        if (!profile.empty()) {
+            return Base::profile;
+        }
+        if (keep) {
+            return Base::automatic;
+        }
+        return by_hand ? Base::lossless : Base::off;
+    }
+    require(base == Base::profile || profile.empty(), "a profile contradicts 'off', 'lossless' and 'auto'");
+    require(base != Base::profile || !profile.empty(), "the profile's path is empty");
+    require(!keep || (base != Base::off && base != Base::lossless), "keep contradicts '",
+            base == Base::off ? "off" : "lossless", "', which has no thresholds to move");
+    require(base != Base::off || !by_hand, "level, radius, layer_threshold and refresh_period contradict 'off'");
+    return *base;
+}
+
 RunnerOptions RuleChoice::runner_options(const Network& network) const {
-    if (base == Base::off) {
+    const Base chosen = resolved_base();
+    if (chosen == Base::off) {
         return {};
     }
     RunnerOptions options{.keep = keep};
     ChangeRule rule = ChangeRule::lossless();
-    if (base == Base::automatic) {
+    if (chosen == Base::automatic) {
         options.keep = keep.value_or(default_keep(network.model()));
         rule = ChangeRule::cautious(network, *options.keep);
-    } else if (base == Base::profile) {
+    } else if (chosen == Base::profile) {
         rule = load_profile(profile, network).rule;
     }
     rule.level = level.value_or(rule.level);

@@ -11,8 +11,8 @@ namespace convoy {
 struct RuleChoice {
     enum class Base { off, lossless, automatic, profile };
 
-    /// With `off` every frame is computed in full, and the other fields are not read.
-    Base base = Base::off;
+    /// With `off` every frame is computed in full. Unset, it follows from the other fields.
+    std::optional<Base> base;
     /// The file, for `Base::profile`.
     std::string profile;
     /// What audits hold. `automatic` has `default_keep` without it.
@@ -24,6 +24,9 @@ struct RuleChoice {
     std::optional<std::int64_t> refresh_period;
     bool back_off = true;
 
+    /// `base`, or else the first that applies: `profile` with a file, `automatic` with `keep`, `lossless` with a
+    /// setting to replace, and `off`. Throws `invalid_argument` when a field contradicts `base`.
+    Base resolved_base() const;
     /// Sets `rule` and `keep`. It reads the profile, if there is one.
     RunnerOptions runner_options(const Network& network) const;
 };
