@@ -55,10 +55,10 @@ public:
         : program_(std::move(program)), target_(target), homes_(plan_concatenations(program_, target)),
           views_(program_.shapes.size()), aligned_copies_(program_.shapes.size()) {
         for (const Port& input : program_.inputs) {
-            names_.insert(input.name);
+            names_.emplace(input.name, 1);
         }
         for (const Node& node : program_.nodes) {
-            names_.insert(node.name);
+            names_.emplace(node.name, 1);
         }
     }
 
@@ -211,7 +211,7 @@ private:
     std::vector<std::optional<Home>> homes_;
     std::vector<std::optional<View>> views_;
     std::vector<std::optional<View>> aligned_copies_;
-    std::unordered_set<std::string> names_;
+    NameCounts names_;
     std::shared_ptr<const Op> copy_ = std::make_shared<const Copy>();
     Schedule schedule_;
 };

@@ -33,12 +33,12 @@ bool is_tiled(const Pool2dOptions& pool, const Shape& output) {
 } // namespace
 
 void stage_large_pools(Program& program) {
-    std::unordered_set<std::string> names;
+    NameCounts names;
     for (const Port& input : program.inputs) {
-        names.insert(input.name);
+        names.emplace(input.name, 1);
     }
     for (const Node& node : program.nodes) {
-        names.insert(node.name);
+        names.emplace(node.name, 1);
     }
     for (Node& node : std::exchange(program.nodes, {})) {
         if (const auto* pool = node.op<Pool2d>(); pool && is_tiled(pool->options(), program.shape(node.outputs[0]))) {

@@ -64,12 +64,16 @@ void scale_filters(const HostTensor& weight, std::span<const float> gains) {
     }
 }
 
-std::string claim_name(std::unordered_set<std::string>& taken, const std::string& name) {
-    std::string unique = name;
-    for (std::size_t number = taken.size(); unique.empty() || !taken.insert(unique).second; ++number) {
-        unique = name + '#' + std::to_string(number);
+std::string claim_name(NameCounts& taken, const std::string& name) {
+    std::size_t& count = taken[name];
+    if (++count == 1 && !name.empty()) {
+        return name;
     }
-    return unique;
+    for (;; ++count) {
+        if (std::string numbered = name + '#' + std::to_string(count); taken.try_emplace(numbered, 1).second) {
+            return numbered;
+        }
+    }
 }
 
 Shape permuted(const Shape& sizes, const std::vector<std::size_t>& order) {

@@ -44,8 +44,11 @@ ChannelAffine affine_of(const BatchNorm& norm);
 /// Multiplies each filter of a float32 weight by its gain, in place.
 void scale_filters(const HostTensor& weight, std::span<const float> gains);
 
-/// The name, with a number if it is empty or among `taken`, to which the result is added.
-std::string claim_name(std::unordered_set<std::string>& taken, const std::string& name);
+/// How often each name was asked for.
+using NameCounts = std::unordered_map<std::string, std::size_t>;
+
+/// The name, then "name#2", and so on; an empty one starts at "#1". Profiles store these, so other names have no say.
+std::string claim_name(NameCounts& taken, const std::string& name);
 Shape permuted(const Shape& sizes, const std::vector<std::size_t>& order);
 
 } // namespace convoy::net

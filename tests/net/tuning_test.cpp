@@ -135,6 +135,39 @@ TEST_CASE("a fingerprint follows the weights, and not the size") {
     CHECK(fingerprint(model) != before);
 }
 
+TEST_CASE("a repeated name is numbered by its own repeats alone") {
+    Graph graph;
+    const Value x = graph.input("x", {1, 1, 2, 2});
+    for (const char* name : {"a", "b", "", "a", "b#2", "b", "", "a", "a#2"}) {
+        graph.activate(name, x, ActivationKind::relu);
+    }
+    std::string names;
+    for (const Node& node : graph.nodes()) {
+        names += node.name + " ";
+    }
+    CHECK(names == "a b #1 a#2 b#2 b#3 #2 a#3 a#2#2 ");
+}
+
+TEST_CASE("a Darknet model keeps the fingerprint and the layer names that its profiles store") {
+    const Network network(test_device(), load_model(detector_path));
+    CHECK(fingerprint(network.model()) == "DARKNET");
+    CHECK(fingerprint(load_model(detector_path, {.width = 64, .height = 64})) == fingerprint(network.model()));
+    std::string names;
+    for (const Layer& layer : network.layers()) {
+        names += layer.has_threshold ? layer.name + " " : "";
+    }
+    CHECK(names == "NAMES");
+}
+
+TEST_CASE("a graph made by hand keeps its fingerprint, whatever is fused into its convolutions") {
+    for (const ActivationKind kind : {ActivationKind::identity, ActivationKind::relu}) {
+        Model model;
+        const Value x = model.graph.input("x", {1, 3, 2, 2});
+        model.graph.conv2d("conv", x, HostTensor({1, 3, 1, 1}, {1, 2, 3}), {}, {.activation = kind});
+        CHECK(fingerprint(model) == "HAND");
+    }
+}
+
 TEST_CASE("a profile of version 1 still loads") {
     const Network network(test_device(), load_model(detector_path));
     const Profile profile = load_profile("tests/data/profiles/version-1.json", network);
@@ -184,6 +217,7 @@ TEST_CASE("a profile is read as it was saved, and a damaged one is refused by it
     CHECK_ERROR(load(replaced(json, "\"radius\": 2", "\"radius\": 2.5")), "a whole number");
     CHECK_ERROR(load(replaced(json, "\"radius\": 2", "\"radius\": 2, \"radius\": 3")), "'radius' twice");
     CHECK_ERROR(load(replaced(json, "\"first\"", "\"frist\"")), "the layer 'frist'");
+    CHECK(load(replaced(json, "\"first\"", "\"first#2\"")).rule.layer_thresholds.size() == 1);
 }
 
 TEST_CASE("saving a profile replaces a link's target whole, and leaves nothing behind") {

@@ -477,6 +477,7 @@ Model read_model(const std::string& cfg_path, const LoadOptions& options) {
     WeightsFile weights(options.weights.empty() ? default_weights_path(cfg_path) : options.weights);
     Model model = reader.read(layers, &weights);
     weights.finish();
+    model.weights_hash = weights.hash();
     return model;
 }
 

@@ -1,6 +1,7 @@
 #include "darknet/weights.hpp"
 
 #include "program.hpp"
+#include "weights_hash.hpp"
 
 #include <algorithm>
 #include <array>
@@ -81,6 +82,7 @@ WeightsFile::WeightsFile(const std::string& path) : file_(path), remaining_(file
 HostTensor WeightsFile::read_floats(const Shape& shape) {
     HostTensor values(DType::float32, shape);
     file_.read(values.data(), values.desc().span_bytes());
+    hash_ += weights_hash(values);
     return values;
 }
 

@@ -24,12 +24,15 @@ public:
     Filters read(const Section& section, std::size_t layer, const Shape& shape, bool normalised);
     /// Throws unless the whole file was read.
     void finish() const;
+    /// Of what was read, before any folding.
+    std::uint64_t hash() const { return hash_; }
 
 private:
     HostTensor read_floats(const Shape& shape);
 
     File file_;
     std::int64_t remaining_;
+    std::uint64_t hash_ = 0;
     bool transposed_ = false;
     /// A connected layer over several pixels ties the weights to one input size.
     const char* made_for_ = "another cfg";

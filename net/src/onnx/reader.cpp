@@ -5,9 +5,12 @@
 #include "onnx/lowering.hpp"
 #include "onnx/node_order.hpp"
 #include "onnx/selection.hpp"
+#include "weights_hash.hpp"
 
 #include <algorithm>
+#include <array>
 #include <unordered_map>
+#include <unordered_set>
 
 namespace convoy::net::onnx {
 namespace {
@@ -78,6 +81,44 @@ private:
     std::map<std::pair<std::string, std::string>, Entry> entries_;
 };
 
+/// Sums the hashes of the constants that the file's layers take, before any lowering.
+class LayerWeights {
+public:
+    void add(const NodeProto& node, const std::vector<Term>& inputs) {
+        // Profiles store the sum, so this list cannot change. Other ops' constants may follow the input's size.
+        constexpr std::array<std::string_view, 6> layers = {"BatchNormalization", "Conv", "ConvTranspose",
+                                                            "DeformConv",         "Gemm", "MatMul"};
+        if (std::ranges::count(layers, node.op) == 0) {
+            return;
+        }
+        for (const Term& input : inputs) {
+            if (input.constant && !input.is_integer()) {
+                sum_ += hash_of(input.constant);
+            }
+        }
+    }
+
+    std::uint64_t hash() const { return sum_; }
+
+private:
+    struct Known {
+        HostTensor values; ///< Held, so that its address is not reused.
+        std::uint64_t hash = 0;
+    };
+
+    /// Any number of nodes may share one large tensor.
+    std::uint64_t hash_of(const HostTensor& values) {
+        const auto [entry, is_new] = known_.try_emplace({values.data(), values.elements()});
+        if (is_new) {
+            entry->second = {values, weights_hash(values)};
+        }
+        return entry->second.hash;
+    }
+
+    std::map<std::pair<const void*, std::int64_t>, Known> known_;
+    std::uint64_t sum_ = 0;
+};
+
 class GraphReader {
 public:
     GraphReader(const ModelProto& model, const LoadOptions& options, TensorSource& source, Graph& graph)
@@ -111,6 +152,8 @@ public:
             graph_.output(plain_name(output.name), builder_.value_of(term_named(output.name)));
         }
     }
+
+    std::uint64_t weights_hash() const { return weights_.hash(); }
 
 private:
     /// Unknown ops are listed before anything else can fail.
@@ -234,6 +277,7 @@ private:
                     return;
                 }
             }
+            weights_.add(node, inputs);
             NodeReader reader(node, std::move(inputs), model_.opset);
             if (is_choice(node)) {
                 keep_outputs(node, chosen_branch(node, reader.known(0, "condition")));
@@ -301,6 +345,7 @@ private:
     std::unordered_map<std::string_view, Term> terms_;
     std::unordered_set<std::string_view> read_names_;
     Refusals refusals_;
+    LayerWeights weights_;
 };
 
 void replace_outputs(GraphProto& graph, const std::vector<std::string_view>& names) {
@@ -327,7 +372,9 @@ Model model_from(const std::string& path, std::string_view bytes, const LoadOpti
     }
     Model model;
     TensorSource source(path);
-    GraphReader(proto, options, source, model.graph).read(candidates);
+    GraphReader reader(proto, options, source, model.graph);
+    reader.read(candidates);
+    model.weights_hash = reader.weights_hash();
     model.data_files.assign(source.files_read().begin(), source.files_read().end());
     if (!model.graph.inputs().empty()) {
         if (const Shape shape = model.graph.shape(model.graph.inputs()[0].value); shape.size() == 4) {

@@ -7,7 +7,7 @@
 #include <concepts>
 #include <memory>
 #include <string>
-#include <unordered_set>
+#include <unordered_map>
 #include <variant>
 #include <vector>
 
@@ -65,7 +65,7 @@ struct BatchNorm {
 /// What to compute, on tensors of fixed shapes. It knows no device, layout or precision. A value of rank 4 is an image,
 /// [N, C, H, W], and can carry a change mask.
 ///
-/// Each method that adds a node checks it at once. A name that is empty or taken gets a number.
+/// Each method that adds a node checks it at once. A name that is empty or taken gets a number: "a", "a#2", "a#3".
 class Graph {
 public:
     Value input(const std::string& name, Shape shape);
@@ -124,7 +124,7 @@ private:
     std::vector<Node> nodes_;
     std::vector<Port> inputs_;
     std::vector<Port> outputs_;
-    std::unordered_set<std::string> names_;
+    std::unordered_map<std::string, std::size_t> names_;
 };
 
 } // namespace convoy

@@ -59,6 +59,8 @@ struct Model {
     bool is_image_to_image = false;
     /// The files of an ONNX model's external data.
     std::vector<std::string> data_files;
+    /// Of the weights as the model's files hold them, for `fingerprint`. Reset it if you change the graph's weights.
+    std::optional<std::uint64_t> weights_hash;
 
     /// The classes of a detector or a classifier; zero for any other model.
     std::int64_t classes() const;

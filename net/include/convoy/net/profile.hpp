@@ -20,7 +20,7 @@ struct Profile {
     bool operator==(const Profile&) const = default;
 };
 
-/// Sixteen hexadecimal digits that follow from a model's weights and convolutions, and not from its input's size.
+/// Sixteen hexadecimal digits that follow from a model's weights, and not from its input's size or from the release.
 std::string fingerprint(const Model& model);
 
 /// Throws `bad_file` unless the file is a profile of this network's model.
