@@ -139,6 +139,11 @@ TEST_CASE_FIXTURE(BadModel, "a file that is cut short anywhere, or is something 
     CHECK_ERROR(load_model(folder.write("lfs.onnx", "version https://git-lfs.github.com/spec/v1\n")),
                 "Git LFS pointer");
     CHECK_ERROR(load_model(folder.write("future.onnx", bytes(99))), "its opset is 99");
+    const auto with_own_opset = [&](int version) {
+        return folder.write("own.onnx", bytes() + field(8, field(1, "ai.convoy") + field(2, version)));
+    };
+    CHECK_NOTHROW(load_model(with_own_opset(1)));
+    CHECK_ERROR(load_model(with_own_opset(2)), "its version of ai.convoy is 2");
     CHECK_ERROR(load({.batch = 2}), "its batch is fixed at 1");
     CHECK_ERROR(load({.decoder = Decoder::yolox}), "no output has the layout");
 }

@@ -4,9 +4,6 @@
 
 namespace convoy::net::onnx {
 
-/// The domain of the ops that ONNX lacks.
-inline constexpr std::string_view own_domain = "ai.convoy";
-
 /// A node, as its lowering sees it. What the lowering never asks for is refused afterwards, so that an attribute or an
 /// input that it does not know cannot be silently ignored.
 class NodeReader {

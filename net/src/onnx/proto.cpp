@@ -87,7 +87,7 @@ public:
                 read_graph(field.bytes(), result.graph);
                 has_graph = true;
             } else if (field.number() == 8) {
-                read_opset(field.bytes(), result.opset);
+                read_opset(field.bytes(), result);
             } else if (field.number() == 14) {
                 append(result.metadata, entry(field.bytes()), "metadata entries");
             }
@@ -150,9 +150,11 @@ private:
         return {member(message, 1).value_or(""), member(message, 2).value_or("")};
     }
 
-    static void read_opset(std::string_view message, std::int64_t& opset) {
+    static void read_opset(std::string_view message, ModelProto& model) {
         if (const std::string_view domain = member(message, 1).value_or(""); domain.empty() || domain == "ai.onnx") {
-            opset = std::max(opset, integer_member(message, 2, 0));
+            model.opset = std::max(model.opset, integer_member(message, 2, 0));
+        } else if (domain == own_domain) {
+            model.own_opset = std::max(model.own_opset, integer_member(message, 2, 0));
         }
     }
 

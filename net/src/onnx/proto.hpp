@@ -19,6 +19,9 @@ inline constexpr std::size_t max_list_length = 1 << 18;
 inline constexpr std::size_t max_list_entries = 1 << 21;
 inline constexpr int max_graph_depth = 8;
 
+/// The domain of the ops that ONNX lacks.
+inline constexpr std::string_view own_domain = "ai.convoy";
+
 /// By ONNX's numbers. Files may hold others.
 enum class ElementType : std::int32_t {
     float32 = 1,
@@ -86,7 +89,8 @@ struct GraphProto {
 };
 
 struct ModelProto {
-    std::int64_t opset = 0; ///< The highest that it imports of the standard domain.
+    std::int64_t opset = 0;     ///< The highest that it imports of the standard domain.
+    std::int64_t own_opset = 0; ///< The same of `own_domain`.
     GraphProto graph;
     Entries metadata;
 };

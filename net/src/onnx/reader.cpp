@@ -17,6 +17,7 @@ namespace {
 
 constexpr std::int64_t first_opset = 7;
 constexpr std::int64_t last_opset = 29;
+constexpr std::int64_t last_own_opset = 1;
 constexpr std::size_t longest_name = 200;
 constexpr std::size_t most_listed_refusals = 100;
 
@@ -362,6 +363,10 @@ Model model_from(const std::string& path, std::string_view bytes, const LoadOpti
     if (proto.opset < first_opset || proto.opset > last_opset) {
         unsupported("its opset is ", proto.opset, ", and those from ", first_opset, " to ", last_opset,
                     " are supported");
+    }
+    if (proto.own_opset > last_own_opset) {
+        unsupported("its version of ", own_domain, " is ", proto.own_opset, ", and this release reads up to ",
+                    last_own_opset);
     }
     require(!proto.graph.outputs.empty(), "the graph has no output");
     std::optional<Candidates> candidates;
