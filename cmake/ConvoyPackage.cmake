@@ -22,8 +22,8 @@ convoy_version_script(${CMAKE_CURRENT_LIST_DIR}/exports.txt ${version_script})
 add_library(convoy_shared SHARED ${objects})
 target_link_libraries(convoy_shared PRIVATE Convoy::c) # For the layers' own dependencies.
 target_link_options(convoy_shared PRIVATE LINKER:--version-script=${version_script} LINKER:--no-undefined)
-set_target_properties(convoy_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
-                                               LINK_DEPENDS ${version_script})
+# The C ABI never breaks, so the soname never changes.
+set_target_properties(convoy_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${version_script})
 
 # What a program that links the archive needs too: as targets, as calls that find them, and as flags.
 add_library(convoy_static STATIC ${objects})
@@ -70,7 +70,7 @@ install(FILES ${dlpack_header} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/convoy)
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/convoy RENAME copyright)
 
 configure_file(cmake/ConvoyConfig.cmake.in ConvoyConfig.cmake @ONLY)
-write_basic_package_version_file(ConvoyConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(ConvoyConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${PROJECT_BINARY_DIR}/ConvoyConfig.cmake ${PROJECT_BINARY_DIR}/ConvoyConfigVersion.cmake
         DESTINATION ${package_folder})
 

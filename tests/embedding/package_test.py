@@ -102,6 +102,14 @@ class Installed(WithFolder):
                 self.assertEqual("libconvoy.so.0" in run("readelf", "--dynamic", build / "detect"), not static)
                 self.check_examples(build)
 
+    def test_the_package_serves_requests_for_earlier_releases(self):
+        project = self.folder / "earlier"
+        project.mkdir()
+        (project / "CMakeLists.txt").write_text(
+            "cmake_minimum_required(VERSION 3.22)\nproject(Earlier C)\nfind_package(Convoy 0.0 REQUIRED)\n"
+        )
+        configure(project, project / "build", f"-DCMAKE_PREFIX_PATH={self.prefix}")
+
     @unittest.skipUnless(shutil.which("pkg-config"), "needs pkg-config")
     def test_pkg_config_serves_c99(self):
         program = self.folder / "detect"
