@@ -35,7 +35,7 @@ int main(int argc, char** argv) {
         size_t count;
         check(convoy_runner_write_picture(runner, 0, &picture));
         check(convoy_runner_run(runner));
-        check(convoy_runner_detect(runner, 0, &found, &count));
+        check(convoy_runner_detect(runner, 0, 0.25F, 0.45F, &found, &count));
         for (; count > 0; --count, ++found) {
             printf("frame %d: class %d, score %.2f, box %.0f %.0f %.0f %.0f\n", frame, found->class_index, found->score,
                    found->left, found->top, found->right, found->bottom);

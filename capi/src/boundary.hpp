@@ -37,11 +37,14 @@ template <class T> T& required(T* pointer, const char* name) {
 /// Where a new handle goes. It stays null on failure.
 template <class Handle> Handle*& cleared(Handle** place, const char* name) { return required(place, name) = nullptr; }
 
-/// Reads options from a caller that may have been compiled with a later header. When a struct grows, `least` becomes
-/// its first size.
-template <class Options> Options read_options(const Options* given, const char* name, size_t least = sizeof(Options)) {
+/// Reads options from a caller that may have been compiled with an earlier or a later header. `first_release_end` is
+/// the last field that the struct had in its first release, and stays so when the struct grows.
+template <class Options, class Field>
+Options read_options(const Options* given, const char* name, Field Options::*first_release_end) {
     constexpr size_t most = 4096;
     Options options{};
+    const size_t least =
+        reinterpret_cast<const char*>(&(options.*first_release_end) + 1) - reinterpret_cast<const char*>(&options);
     if (given == nullptr) {
         return options;
     }

@@ -9,7 +9,8 @@ using namespace convoy::capi;
 convoy_status convoy_device_open(const convoy_device_options* options, convoy_device** device) {
     return guarded([&] {
         convoy_device*& result = cleared(device, "device");
-        const convoy_device_options given = read_options(options, "convoy_device_options");
+        const convoy_device_options given =
+            read_options(options, "convoy_device_options", &convoy_device_options::context);
         constexpr int most_threads = 1024;
         require(given.threads >= 0 && given.threads <= most_threads, "`threads` is from 0 to ", most_threads, ", not ",
                 given.threads);

@@ -54,7 +54,8 @@ convoy_status convoy_model_load(const convoy_device* device, const char* path, c
     return guarded([&] {
         convoy_model*& result = cleared(model, "model");
         const ThreadScope scope(required(device, "device"));
-        const convoy_model_options given = read_options(options, "convoy_model_options");
+        const convoy_model_options given =
+            read_options(options, "convoy_model_options", &convoy_model_options::deviation);
         using enum Precision;
         const NetworkOptions how{chosen(given.precision, {f32, tf32, f16, bf16}, "precision"),
                                  given.exact != 0 ? Mode::exact : Mode::fast};

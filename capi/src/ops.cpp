@@ -111,7 +111,7 @@ std::unique_ptr<Op> make_involution(const convoy_op& op) {
 } // namespace
 
 std::unique_ptr<Op> make_op(const convoy_op* description) {
-    const convoy_op op = read_options(&required(description, "op"), "convoy_op");
+    const convoy_op op = read_options(&required(description, "op"), "convoy_op", &convoy_op::gradients);
     require(op.kind >= CONVOY_OP_CONV2D && op.kind <= CONVOY_OP_FUSED_INVOLUTION2D, "convoy_op: there is no kind ",
             op.kind);
     check_fields(op);

@@ -54,7 +54,8 @@ convoy_status convoy_plan_create(const convoy_device* device, const convoy_op* o
         convoy_plan*& result = cleared(plan, "plan");
         const ThreadScope scope(required(device, "device"));
         require_addresses(*device->device);
-        const convoy_plan_options given = read_options(options, "convoy_plan_options");
+        const convoy_plan_options given =
+            read_options(options, "convoy_plan_options", &convoy_plan_options::allow_tf32);
         require(input_count >= 64 || given.constants >> input_count == 0, "`constants` has a bit beyond the ",
                 input_count, " inputs");
         std::vector<Operand> operands;

@@ -21,9 +21,9 @@ struct convoy_runner {
     };
 
     convoy_device device;
-    DetectionOptions detection;
     std::vector<Slot> slots;
     std::optional<Detector> detector;
+    DetectionOptions detection;      ///< What `detector` was made for.
     std::shared_ptr<Buffer> staging; ///< Where the host's tensors land on a GPU.
     Runner runner;                   ///< Last, so that it waits for the device before the rest is freed.
 
@@ -47,15 +47,6 @@ RunnerOptions runner_options(const convoy_runner_options& given, const Network& 
     RunnerOptions options = choice.runner_options(network);
     options.streams = std::max<std::size_t>(given.streams, 1);
     options.native_stream = given.native_stream;
-    return options;
-}
-
-DetectionOptions detection_options(const convoy_runner_options& given) {
-    require(given.score_threshold >= 0 && given.score_threshold <= 1 && given.nms >= 0 && given.nms <= 1,
-            "`score_threshold` and `nms` are from 0 to 1, not ", given.score_threshold, " and ", given.nms);
-    DetectionOptions options;
-    options.threshold = given.score_threshold > 0 ? given.score_threshold : options.threshold;
-    options.nms = given.nms > 0 ? given.nms : options.nms;
     return options;
 }
 
@@ -117,14 +108,14 @@ convoy_status convoy_runner_create(const convoy_model* model, const convoy_runne
     return guarded([&] {
         convoy_runner*& result = cleared(runner, "runner");
         const ThreadScope scope(required(model, "model").device);
-        const convoy_runner_options given = read_options(options, "convoy_runner_options");
-        const DetectionOptions detection = detection_options(given);
+        const convoy_runner_options given =
+            read_options(options, "convoy_runner_options", &convoy_runner_options::native_stream);
         Runner made(model->network, runner_options(given, model->network));
         std::vector<convoy_runner::Slot> slots(made.stream_count());
         for (std::size_t index = 0; index < slots.size(); ++index) {
             slots[index].outputs = made.stream(index).output_tensors();
         }
-        result = new convoy_runner{model->device, detection, std::move(slots), {}, {}, std::move(made)};
+        result = new convoy_runner{model->device, std::move(slots), {}, {}, {}, std::move(made)};
     });
 }
 
@@ -141,7 +132,8 @@ convoy_status convoy_runner_write(convoy_runner* runner, size_t stream, size_t i
 
 convoy_status convoy_runner_write_picture(convoy_runner* runner, size_t stream, const convoy_picture* picture) {
     return on_stream(runner, stream, [&](RunnerStream target, convoy_runner::Slot& slot) {
-        const convoy_picture given = read_options(&required(picture, "picture"), "convoy_picture");
+        const convoy_picture given =
+            read_options(&required(picture, "picture"), "convoy_picture", &convoy_picture::full_range);
         if (!slot.preprocessor) {
             slot.preprocessor.emplace(runner->model().input);
         }
@@ -197,8 +189,8 @@ convoy_status convoy_runner_read(convoy_runner* runner, size_t stream, size_t ou
     });
 }
 
-convoy_status convoy_runner_detect(convoy_runner* runner, size_t stream, const convoy_detection** detections,
-                                   size_t* count) {
+convoy_status convoy_runner_detect(convoy_runner* runner, size_t stream, float threshold, float nms,
+                                   const convoy_detection** detections, size_t* count) {
     return on_stream(runner, stream, [&](RunnerStream source, convoy_runner::Slot& slot) {
         required(count, "count") = 0;
         cleared(detections, "detections");
@@ -206,7 +198,8 @@ convoy_status convoy_runner_detect(convoy_runner* runner, size_t stream, const c
         const std::int64_t batch = output_of(slot, runner->model().heads[0].output).shape()[0];
         require(batch == 1, "detection needs a model with a batch of 1, not ", batch);
         require_frame(source);
-        if (!runner->detector) {
+        if (!runner->detector || runner->detection.threshold != threshold || runner->detection.nms != nms) {
+            runner->detection = {.threshold = threshold, .nms = nms};
             runner->detector.emplace(runner->model(), runner->runner.output_tensors(), runner->detection);
         }
         slot.detections.clear();

@@ -72,8 +72,8 @@ TEST_CASE("a C runner's streams are apart, and skip what did not change") {
     REQUIRE_OK(convoy_runner_reset(runner.get(), 1));
     const convoy_detection* found = nullptr;
     std::size_t count = 0;
-    CHECK_FAILS(convoy_runner_detect(runner.get(), 1, &found, &count), invalid, "no frame has run");
-    REQUIRE_OK(convoy_runner_detect(runner.get(), 0, &found, &count));
+    CHECK_FAILS(convoy_runner_detect(runner.get(), 1, 0.25F, 0.45F, &found, &count), invalid, "no frame has run");
+    REQUIRE_OK(convoy_runner_detect(runner.get(), 0, 0.25F, 0.45F, &found, &count));
 }
 
 TEST_CASE("pictures of each format give the detections of C++, in their own pixels") {
@@ -83,7 +83,7 @@ TEST_CASE("pictures of each format give the detections of C++, in their own pixe
                                                               .scale = 0.5F,
                                                               .mean = {60, 0, 70},
                                                               .deviation = {50, 60, 70}});
-    const auto c_runner = create_c_runner(c_model.get(), {.score_threshold = 0.3F, .nms = 0.6F});
+    const auto c_runner = create_c_runner(c_model.get());
     Model model = load_model(detector_path);
     model.input = {24, 16, 3, ChannelOrder::bgr, 0.5F, {60, 0, 70}, {50, 60, 70}, Fit::letterbox};
     Runner runner(Network(test_device(), model, {.mode = Mode::exact}));
@@ -107,7 +107,7 @@ TEST_CASE("pictures of each format give the detections of C++, in their own pixe
         REQUIRE_OK(convoy_runner_write_picture(c_runner.get(), 0, &next));
         const convoy_detection* found = nullptr;
         std::size_t count = 0;
-        REQUIRE_OK(convoy_runner_detect(c_runner.get(), 0, &found, &count));
+        REQUIRE_OK(convoy_runner_detect(c_runner.get(), 0, 0.3F, 0.6F, &found, &count));
         REQUIRE(count > 0);
         CHECK(std::ranges::equal(std::span(found, count), expected, [&](convoy_detection a, const Detection& b) {
             const Box box = to_source(b.box, model.input, width, height);
@@ -121,6 +121,22 @@ TEST_CASE("pictures of each format give the detections of C++, in their own pixe
           YuvView{width, height, {y, row}, {u}, {v, row}, {.full_range = true}});
     check({0, CONVOY_PICTURE_NV12, width, height, {y, u}, {}, 1},
           YuvView{width, height, {y}, {u, width, 2}, {u + 1, width, 2}, {.shares = bt709}});
+}
+
+TEST_CASE("a threshold or an overlap of zero means in C what it does in C++") {
+    const auto model = load_c_model(open_c_device().get(), {.exact = 1});
+    const auto runner = create_c_runner(model.get());
+    const HostTensor frame = random_tensor(detector_input, 1);
+    const std::vector<HostTensor> outputs = infer_in_c(model.get(), runner.get(), dl_tensor(frame));
+    const convoy_detection* found = nullptr;
+    std::size_t count = 0, fewer = 0;
+    for (const DetectionOptions options : {DetectionOptions{0.25F, 0.1F}, {0.25F, 0}, {0, 0}}) {
+        REQUIRE_OK(convoy_runner_detect(runner.get(), 0, options.threshold, options.nms, &found, &count));
+        CHECK(count == detect(*test_device(), load_model(detector_path), outputs, options).size());
+        CHECK(count > std::exchange(fewer, count));
+    }
+    CHECK_FAILS(convoy_runner_detect(runner.get(), 0, 0, NAN, &found, &count), invalid, "from 0 to 1");
+    REQUIRE_OK(convoy_runner_detect(runner.get(), 0, 0, 0, &found, &count));
 }
 
 TEST_CASE("a C runner never takes another image of a batch for a stream") {
@@ -139,7 +155,7 @@ TEST_CASE("a C runner never takes another image of a batch for a stream") {
     REQUIRE_OK(convoy_runner_run(runner.get()));
     const convoy_detection* found = nullptr;
     std::size_t count = 0;
-    CHECK_FAILS(convoy_runner_detect(runner.get(), 1, &found, &count), invalid, "a batch of 1, not 2");
+    CHECK_FAILS(convoy_runner_detect(runner.get(), 1, 0.25F, 0.45F, &found, &count), invalid, "a batch of 1, not 2");
 }
 
 TEST_CASE("the C API names what is wrong with a device, a model or a frame") {
@@ -177,7 +193,6 @@ TEST_CASE("the C API names what is wrong with a device, a model or a frame") {
     CHECK(create_c_runner(model.get(), {.keep = "0.9"}) != nullptr);
     CHECK_FAILS(create({.delta = CONVOY_DELTA_AUTO, .keep = "most"}), invalid, "most");
     CHECK_FAILS(create({.profile = "missing.json"}), CONVOY_BAD_FILE, "missing.json");
-    CHECK_FAILS(create({.nms = NAN}), invalid, "`nms`");
 
     const auto runner = create_c_runner(model.get());
     const HostTensor small = filled({1, 3, 8, 8}, 0);

@@ -124,6 +124,7 @@ TEST_CASE("the C API names what is wrong with an op or a tensor") {
     CHECK_FAILS(shape_of({.kind = CONVOY_OP_CONV2D, .has_mask = 1}), invalid, "has no `has_mask`");
     CHECK_FAILS(shape_of({.kind = CONVOY_OP_CONV2D, .has_bias = 1}), invalid, "conv2d");
     CHECK_FAILS(shape_of({.kind = CONVOY_OP_CONV2D, .activation = 6}), invalid, "there is no activation 6");
+    CHECK_FAILS(shape_of({.kind = CONVOY_OP_CONV2D, .images = 62}), invalid, "up to 61");
     CHECK_FAILS(shape_of({.kind = CONVOY_OP_CONV2D, .gradients = 0b100}), invalid, "beyond the op's 2 inputs");
     CHECK_FAILS(convoy_op_output_shape(nullptr, inputs.data(), 2, 0, nullptr), invalid, "`op` is null");
 
@@ -173,6 +174,8 @@ TEST_CASE("options from a later header are taken while their new fields are zero
     } later{};
     convoy_device* device = nullptr;
     CHECK_FAILS(convoy_device_open(&later.known, &device), CONVOY_INVALID_ARGUMENT, "sizeof(convoy_device_options)");
+    later.known.size = offsetof(convoy_device_options, context);
+    CHECK_FAILS(convoy_device_open(&later.known, &device), CONVOY_INVALID_ARGUMENT, "sizeof(convoy_device_options)");
     later.known.size = sizeof later;
     REQUIRE_OK(convoy_device_open(&later.known, &device));
     convoy_device_release(device);
@@ -180,6 +183,13 @@ TEST_CASE("options from a later header are taken while their new fields are zero
     CHECK_FAILS(convoy_device_open(&later.known, &device), CONVOY_UNSUPPORTED, "sets a field that Convoy");
     CHECK(device == nullptr);
 }
+
+// Programs built for the first release have these sizes compiled in.
+static_assert(sizeof(convoy_status) == 4 && sizeof(convoy_detection) == 24 && sizeof(convoy_shape) == 72);
+static_assert(sizeof(void*) != 8 ||
+              (offsetof(convoy_device_options, context) == 40 && offsetof(convoy_op, gradients) == 136 &&
+               offsetof(convoy_plan_options, allow_tf32) == 20 && offsetof(convoy_model_options, deviation) == 68 &&
+               offsetof(convoy_runner_options, native_stream) == 40 && offsetof(convoy_picture, full_range) == 84));
 
 } // namespace
 } // namespace convoy::testing

@@ -23,7 +23,8 @@ typedef enum convoy_status {
     CONVOY_BAD_FILE = 4,
     CONVOY_OUT_OF_MEMORY = 5,
     CONVOY_DEVICE_FAILURE = 6,
-    CONVOY_INTERNAL_ERROR = 7
+    CONVOY_INTERNAL_ERROR = 7,
+    CONVOY_STATUS_MAX_ENUM = 0x7fffffff /**< Never returned. It keeps the codes of later releases in range. */
 } convoy_status;
 
 /** The message of this thread's last failure. It holds until the next. */
@@ -36,6 +37,7 @@ const char* convoy_version(void);
 
 #define CONVOY_MAX_RANK 8
 
+/** It will never grow. */
 typedef struct convoy_shape {
     int64_t rank;
     int64_t sizes[CONVOY_MAX_RANK];
@@ -91,7 +93,7 @@ typedef struct convoy_op {
     int64_t padding[4];     /**< Top, left, bottom, right. */
     int64_t kernel_size[2]; /**< Of an aggregation, by default 3; of an involution, unless its kernel has six axes. */
     int64_t groups;         /**< Of conv2d or an aggregation. By default 1. */
-    int64_t images;         /**< How many conv2d reads, as if joined along their channels. By default 1. */
+    int64_t images;         /**< How many conv2d reads, as if joined along their channels: 1 by default, up to 61. */
     int32_t has_mask;
     int32_t has_bias;
     int32_t activation;    /**< Of either convolution: a convoy_activation. */
@@ -195,8 +197,6 @@ typedef struct convoy_runner_options {
     const char* keep;
     /** Takes the runner's work, and must outlive it. Null is the default stream. */
     void* native_stream;
-    float score_threshold; /**< For detection. By default 0.25. */
-    float nms;             /**< By default 0.45. At 1, no box is dropped. */
 } convoy_runner_options;
 
 enum convoy_picture_format {
@@ -218,6 +218,7 @@ typedef struct convoy_picture {
     int32_t full_range;   /**< in limited range. */
 } convoy_picture;
 
+/** It comes in arrays, so it will never grow. */
 typedef struct convoy_detection {
     int32_t class_index;
     float score;
@@ -243,9 +244,12 @@ convoy_status convoy_runner_output(convoy_runner* runner, size_t stream, size_t 
 /** Waits, and copies an output, which must have `count` values, to the host. */
 convoy_status convoy_runner_read(convoy_runner* runner, size_t stream, size_t output, float* values, size_t count);
 /** Waits, and gives a detector's objects, best first, in the pixels of the picture that ran last, or else of the
- * model, whose batch must be 1. They hold until the next such call for that stream. */
-convoy_status convoy_runner_detect(convoy_runner* runner, size_t stream, const convoy_detection** detections,
-                                   size_t* count);
+ * model, whose batch must be 1. They hold until the next such call for that stream.
+ *
+ * Each scores above `threshold`, usually 0.25. A box is dropped when it overlaps a better one of its class by more than
+ * `nms`, usually 0.45; zero drops none. Both are from 0 to 1, and a call that changes them plans anew. */
+convoy_status convoy_runner_detect(convoy_runner* runner, size_t stream, float threshold, float nms,
+                                   const convoy_detection** detections, size_t* count);
 /** Waits, and gives the share of the dense arithmetic that the stream's frames took. */
 convoy_status convoy_runner_work_share(convoy_runner* runner, size_t stream, double* share);
 /** Forgets the stream's earlier frames. */
