@@ -28,9 +28,9 @@ class Model:
     def __init__(
         self,
         path: str | os.PathLike[str],
+        *,
         backend: str | None = None,
         size: tuple[int, int] | str | None = None,
-        *,
         precision: Literal["f32", "tf32", "f16", "bf16"] = "f32",
         exact: bool = False,
         weights: str | os.PathLike[str] | None = None,

@@ -1,7 +1,7 @@
 """What counts as a change from one frame to the next."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
 from . import _native
 from .errors import InvalidArgumentError
@@ -13,6 +13,7 @@ class Rule:
 
     base: str | os.PathLike[str] | None = None
     """ "lossless", "auto", or the path of a profile. By default "auto" when `keep` is set, and else "lossless"."""
+    _: KW_ONLY
     keep: float | str | None = None
     """The accuracy that audits hold, such as 0.98 or "38dB". "auto" always has one."""
     level: float | None = None

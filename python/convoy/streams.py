@@ -3,6 +3,7 @@
 import sys
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -21,13 +22,18 @@ _DLPACK_CUDA_DEVICES = (2, 13)
 
 
 class Detection(NamedTuple):
+    """It will never have more fields, so it is safe to unpack."""
+
     class_index: int
     score: float
     box: tuple[float, float, float, float]
     """Left, top, right and bottom, in the pixels of the frame that was given."""
 
 
-class Statistics(NamedTuple):
+@dataclass(frozen=True)
+class Statistics:
+    """Of a stream's frames so far. Later releases may add fields."""
+
     frames: int
     dense_frames: int
     """Those computed in full: first frames, refreshes and frames backed off."""
@@ -60,7 +66,7 @@ class StreamGroup:
             return [self._outputs(i, given[i][0], copy) if i in given else None for i in range(self._count)]
 
     def detect(
-        self, frames: Sequence[Array | tuple[Array, ...] | None], threshold: float = 0.25, nms: float = 0.45
+        self, frames: Sequence[Array | tuple[Array, ...] | None], *, threshold: float = 0.25, nms: float = 0.45
     ) -> list[list[Detection] | None]:
         """`Stream.detect` for each stream. A stream whose frame is None waits."""
         if (batch := self.model.inputs[0][1][:1]) != (1,):
@@ -149,7 +155,7 @@ class Stream:
 
     def detect(self, *inputs: Array, threshold: float = 0.25, nms: float = 0.45) -> list[Detection]:
         """Runs a frame through a detector, and gives its objects, best first."""
-        return self._group.detect([inputs], threshold, nms)[0] or []
+        return self._group.detect([inputs], threshold=threshold, nms=nms)[0] or []
 
     def reset(self) -> None:
         """Forgets the earlier frames."""

@@ -335,7 +335,7 @@ def test_says_why_not():
 
 
 def test_a_stream_takes_and_gives_tensors(device):
-    model = convoy.Model(Path(__file__).parents[1] / "data/darknet/groups/model.cfg", str(device))
+    model = convoy.Model(Path(__file__).parents[1] / "data/darknet/groups/model.cfg", backend=str(device))
     stream, dense = model.stream(SPARSE), model.stream("off")
     for frame in clip(model.inputs[0][1], device, torch.bfloat16, 3):
         expected = torch.from_numpy(dense(frame.float().cpu().numpy()))

@@ -113,7 +113,7 @@ def test_convoy_reads_back_an_export(dynamo, tmp_path):
     ops = {(node.domain, node.op_type) for node in onnx.load(path).graph.node}
     assert ops >= {("", "DeformConv"), ("ai.convoy", "Involution"), ("ai.convoy", "DeformAggregate")}
     x = torch.randn(1, 4, 10, 12)
-    assert_near([convoy.Model(path, "cpu").stream()(x)], [network(x)], 1e-4)
+    assert_near([convoy.Model(path, backend="cpu").stream()(x)], [network(x)], 1e-4)
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -126,4 +126,4 @@ def test_an_export_keeps_open_sizes(dynamo, tmp_path):
     path = tmp_path / "open.onnx"
     torch.onnx.export(network, (torch.randn(1, 4, 10, 12),), path, input_names=["x"], dynamo=dynamo, **open_sizes)
     x = torch.randn(1, 4, 16, 22)
-    assert_near([convoy.Model(path, "cpu", size=(22, 16)).stream()(x)], [network(x)], 1e-4)
+    assert_near([convoy.Model(path, backend="cpu", size=(22, 16)).stream()(x)], [network(x)], 1e-4)

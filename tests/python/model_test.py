@@ -32,7 +32,7 @@ def clip(first, frames=4):
 
 @pytest.fixture
 def model(backend):
-    return convoy.Model(DETECTOR / "model.cfg", backend)
+    return convoy.Model(DETECTOR / "model.cfg", backend=backend)
 
 
 @pytest.fixture
@@ -51,10 +51,10 @@ def test_gives_darknets_outputs(delta, backend):
 
 
 def test_sparse_frames_give_the_dense_bits(backend, frame):
-    model = convoy.Model(DETECTOR / "model.cfg", backend, exact=True)
+    model = convoy.Model(DETECTOR / "model.cfg", backend=backend, exact=True)
     sparse, dense = model.stream(SPARSE), model.stream("off")
     np.testing.assert_array_equal([sparse(x) for x in clip(frame)], [dense(x) for x in clip(frame)])
-    assert sparse.statistics()[:2] == (4, 1)
+    assert (sparse.statistics().frames, sparse.statistics().dense_frames) == (4, 1)
     assert sparse.statistics().work_share < 0.7
     sparse.reset()
     sparse(frame)
@@ -117,7 +117,7 @@ def test_takes_any_layout_and_type(model, frame):
 
 
 def test_a_view_is_the_streams_memory_and_outlives_it(frame):
-    stream = convoy.Model(DETECTOR / "model.cfg", "cpu").stream()
+    stream = convoy.Model(DETECTOR / "model.cfg", backend="cpu").stream()
     kept, view = stream(frame), stream(frame, copy=False)
     assert np.shares_memory(view, stream(frame, copy=False))
     assert not view.flags.writeable
@@ -134,7 +134,7 @@ def test_a_view_reaches_a_library_that_knows_only_the_first_dlpack(frame):
         def __array_namespace__(self):
             return SimpleNamespace(from_dlpack=lambda array: array.__dlpack__())
 
-    capsule = convoy.Model(DETECTOR / "model.cfg", "cpu").stream()(OldLibrary(frame), copy=False)
+    capsule = convoy.Model(DETECTOR / "model.cfg", backend="cpu").stream()(OldLibrary(frame), copy=False)
     assert "dltensor" in repr(capsule)
 
 
@@ -149,7 +149,7 @@ def test_detects_what_darknet_does(model, frame):
 def test_pictures(backend):
     picture = np.random.default_rng(0).integers(0, 256, (16, 24, 3), np.uint8)
     options = {"channel_order": "bgr", "scale": 0.01, "mean": (0.1, 0.2, 0.3), "deviation": np.float32(2)}
-    stream = convoy.Model(DETECTOR / "model.cfg", backend, **options).stream()
+    stream = convoy.Model(DETECTOR / "model.cfg", backend=backend, **options).stream()
     tensor = np.moveaxis((picture[..., ::-1] * 0.01 - (0.1, 0.2, 0.3)) / 2, 2, 0)[None]
     assert_near(stream(picture), stream(tensor))
     assert_near(stream(picture[::-1].copy()[::-1]), stream(tensor))
@@ -182,7 +182,7 @@ def test_threads_share_a_model_and_a_stream(model, frame):
 
 
 def test_a_frame_releases_the_gil():
-    stream = convoy.Model(DETECTOR / "model.cfg", "cpu", size="1024x512").stream("off")
+    stream = convoy.Model(DETECTOR / "model.cfg", backend="cpu", size="1024x512").stream("off")
     frame, start, ran = np.zeros((1, 3, 512, 1024), np.float32), threading.Event(), []
     other = threading.Thread(target=lambda: start.wait() and ran.append(True))
     interval = sys.getswitchinterval()
@@ -202,7 +202,7 @@ def test_errors_name_the_cause(model, frame, tmp_path):
         (convoy.BadFileError, "missing.onnx", lambda: convoy.Model(tmp_path / "missing.onnx")),
         (convoy.BadFileError, r"\\xff", lambda: convoy.Model(os.fsdecode(b"\xff.cfg"))),
         (ValueError, "null byte", lambda: convoy.Model(f"{cfg}\0.cfg")),
-        (convoy.Error, "abacus", lambda: convoy.Model(cfg, "abacus")),
+        (convoy.Error, "abacus", lambda: convoy.Model(cfg, backend="abacus")),
         (ValueError, "width, height", lambda: convoy.Model(cfg, size="64")),
         (ValueError, "width, height", lambda: convoy.Model(cfg, size=(0, 64))),
         (ValueError, "f8", lambda: convoy.Model(cfg, precision="f8")),
@@ -212,6 +212,11 @@ def test_errors_name_the_cause(model, frame, tmp_path):
         (ValueError, "yolov5, yolov8", lambda: convoy.Model(cfg, decoder="ssd")),
         (ValueError, "'fast'", lambda: model.stream("fast")),
         (ValueError, "keep contradicts", lambda: model.stream(convoy.Rule("lossless", keep=0.9))),
+        (ValueError, "contradict 'off'", lambda: model.stream(convoy.Rule("off", level=3))),
+        (TypeError, "positional", lambda: convoy.Model(cfg, "cpu")),
+        (TypeError, "positional", lambda: convoy.Rule("auto", 0.9)),
+        (TypeError, "positional", lambda: model.streams(1).detect([frame], 0.5)),
+        (TypeError, "not iterable", lambda: tuple(stream.statistics())),
         (ValueError, "fill is from 0 to 255", lambda: convoy.Model(cfg, fill=256)),
         (ValueError, "letterbox-top-left", lambda: convoy.Model(cfg, fit="crop")),
         (convoy.BadFileError, "street.profile", lambda: model.stream("street.profile")),

@@ -34,7 +34,7 @@ def loopback_environment(folder):
 def test_each_camera_gets_the_boxes_that_it_would_alone(tmp_path):
     if not shutil.which("unshare") or subprocess.run([*ISOLATED, "true"], check=False).returncode:
         pytest.skip("cannot make a network namespace, which keeps Ray from reaching other hosts")
-    model, random, expected = convoy.Model(MODEL, "cpu"), np.random.default_rng(0), {}
+    model, random, expected = convoy.Model(MODEL, backend="cpu"), np.random.default_rng(0), {}
     cameras = [str(tmp_path / f"camera{index}-%d.png") for index in range(3)]
     for index, camera in enumerate(cameras):
         stream, picture = model.stream("off"), random.integers(0, 256, (32, 48, 3), np.uint8)

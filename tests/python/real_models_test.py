@@ -22,14 +22,14 @@ def overlap(first, second):
 def test_finds_darknets_boxes(backend):
     expected = json.loads((DATA / "expected/yolo-fastest-1.1-xl.dog-320.json").read_text())
     picture = cv2.imread(str(DATA / "images/dog-320.png"))[..., ::-1]
-    found = convoy.Model(DETECTOR, backend).stream().detect(picture, threshold=expected["threshold"])
+    found = convoy.Model(DETECTOR, backend=backend).stream().detect(picture, threshold=expected["threshold"])
     assert [each.class_index for each in found] == [each["class"] for each in expected["detections"]]
     boxes = np.clip([each["box"] for each in expected["detections"]], 0, 320)
     np.testing.assert_allclose([each.box for each in found], boxes, atol=0.1)
 
 
 def test_a_fixed_camera_leaves_little_work(backend):
-    model, video = convoy.Model(DETECTOR, backend, (768, 576)), cv2.VideoCapture(str(DATA / "video/pedestrians.avi"))
+    model, video = convoy.Model(DETECTOR, backend=backend, size=(768, 576)), cv2.VideoCapture(str(DATA / "video/pedestrians.avi"))
     stream = model.stream(convoy.Rule("auto", back_off=False))
     for _ in range(30):
         picture = video.read()[1][..., ::-1]

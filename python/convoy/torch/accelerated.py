@@ -121,7 +121,8 @@ class Accelerated(nn.Module):
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, f"{type(self.module).__name__}.onnx")
             structure, leaves, channels_last = export(self.module, inputs, names, path)
-            model = _TorchModel(channels_last, in_place, path, str(inputs[0].device), decoder="none", **self._options)
+            backend = str(inputs[0].device)
+            model = _TorchModel(channels_last, in_place, path, backend=backend, decoder="none", **self._options)
         if unused := set(names) - {name for name, _ in model.inputs}:
             raise InvalidArgumentError(f"accelerate: no output depends on {', '.join(sorted(unused))}")
         queue = torch.cuda.current_stream(inputs[0].device) if inputs[0].is_cuda else None
