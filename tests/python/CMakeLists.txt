@@ -11,7 +11,8 @@ foreach(backend IN LISTS backends)
     set(selection ${backend})
   endif()
   add_test(NAME python.${backend}
-           COMMAND ${Python_EXECUTABLE} -B -m pytest -q -rsf -p no:cacheprovider model_test.py -k ${selection}
+           COMMAND ${Python_EXECUTABLE} -B -m pytest -q -rsf -p no:cacheprovider model_test.py docs_test.py
+                   -k ${selection}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(python.${backend} PROPERTIES LABELS ${backend} ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python
                                                     SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped")
