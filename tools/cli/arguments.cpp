@@ -239,7 +239,8 @@ void add_run(CLI::App& app, Options& options, std::string& delta) {
     flags.text("--tensors", "DIR", "The outputs as output0.npy, output1.npy, ...", options.tensors);
     flags.text("--render", "FILE|-", "A picture or a video with the boxes, or of an image-to-image output",
                options.render);
-    flags.flag("--show-changes", "Tint what was recomputed in --render", [&] { options.show_changes = true; });
+    flags.flag("--show-changes", "Tint the input pixels that counted as changed, in --render",
+               [&] { options.show_changes = true; });
     flags.text("--stats", "FILE|-", "JSON: the speed, and each layer's share recomputed, path and time", options.stats);
 }
 
