@@ -14,9 +14,9 @@ static_assert(sizeof(convoy_device_options) == 48 && offsetof(convoy_device_opti
 static_assert(sizeof(convoy_op) == 144 && offsetof(convoy_op, gradients) == 136);
 static_assert(sizeof(convoy_plan_options) == 24 && offsetof(convoy_plan_options, allow_tf32) == 20);
 static_assert(sizeof(convoy_model_options) == 80 && offsetof(convoy_model_options, deviation) == 68);
-static_assert(sizeof(convoy_runner_options) == 56 && offsetof(convoy_runner_options, nms) == 52);
+static_assert(sizeof(convoy_runner_options) == 48 && offsetof(convoy_runner_options, native_stream) == 40);
 static_assert(sizeof(convoy_picture) == 88 && offsetof(convoy_picture, full_range) == 84);
-static_assert(sizeof(convoy_shape) == 72 && sizeof(convoy_detection) == 24);
+static_assert(sizeof(convoy_shape) == 72 && sizeof(convoy_detection) == 24 && sizeof(convoy_status) == 4);
 
 /// The C op must give the bits of the C++ one.
 void check_same(convoy_op described, const Op& op, const std::vector<Shape>& shapes, std::uint64_t constants = 0,
@@ -183,13 +183,6 @@ TEST_CASE("options from a later header are taken while their new fields are zero
     CHECK_FAILS(convoy_device_open(&later.known, &device), CONVOY_UNSUPPORTED, "sets a field that Convoy");
     CHECK(device == nullptr);
 }
-
-// Programs built for the first release have these sizes compiled in.
-static_assert(sizeof(convoy_status) == 4 && sizeof(convoy_detection) == 24 && sizeof(convoy_shape) == 72);
-static_assert(sizeof(void*) != 8 ||
-              (offsetof(convoy_device_options, context) == 40 && offsetof(convoy_op, gradients) == 136 &&
-               offsetof(convoy_plan_options, allow_tf32) == 20 && offsetof(convoy_model_options, deviation) == 68 &&
-               offsetof(convoy_runner_options, native_stream) == 40 && offsetof(convoy_picture, full_range) == 84));
 
 } // namespace
 } // namespace convoy::testing
