@@ -149,14 +149,14 @@ TEST_CASE("a repeated name is numbered by its own repeats alone") {
 }
 
 TEST_CASE("a Darknet model keeps the fingerprint and the layer names that its profiles store") {
-    const Network network(test_device(), load_model(detector_path));
-    CHECK(fingerprint(network.model()) == "DARKNET");
-    CHECK(fingerprint(load_model(detector_path, {.width = 64, .height = 64})) == fingerprint(network.model()));
+    const Model model = load_model(detector_path);
+    CHECK(fingerprint(model) == "5436b0e36d776a34");
+    CHECK(fingerprint(load_model(detector_path, {.width = 64, .height = 64})) == fingerprint(model));
     std::string names;
-    for (const Layer& layer : network.layers()) {
-        names += layer.has_threshold ? layer.name + " " : "";
+    for (const Node& node : model.graph.nodes()) {
+        names += node.op<Conv2d>() != nullptr ? node.name + " " : "";
     }
-    CHECK(names == "NAMES");
+    CHECK(names == "conv_0 conv_1 conv_2 conv_3 conv_5 conv_7 conv_11 conv_13 conv_15 ");
 }
 
 TEST_CASE("a graph made by hand keeps its fingerprint, whatever is fused into its convolutions") {
@@ -164,7 +164,7 @@ TEST_CASE("a graph made by hand keeps its fingerprint, whatever is fused into it
         Model model;
         const Value x = model.graph.input("x", {1, 3, 2, 2});
         model.graph.conv2d("conv", x, HostTensor({1, 3, 1, 1}, {1, 2, 3}), {}, {.activation = kind});
-        CHECK(fingerprint(model) == "HAND");
+        CHECK(fingerprint(model) == "22d5d0c385c350df");
     }
 }
 

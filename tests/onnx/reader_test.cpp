@@ -385,12 +385,12 @@ TEST_CASE_FIXTURE(ImageModel, "a model keeps the fingerprint and the layer names
     y = node("Gemm", {y, ramp({5, 3}), ramp({5})}, {{"transB", 1}}, "classes");
     output(node("MatMul", {y, ramp({5, 2})}));
     const Network network(test_device(), load());
-    CHECK(fingerprint(network.model()) == "2ebacffabc2fb5da");
+    CHECK(fingerprint(network.model()) == "f3321f6cd2ef8297");
     std::string names;
     for (const Layer& layer : network.layers()) {
         names += layer.has_threshold ? layer.name + " " : "";
     }
-    CHECK(names == "down slope up classes#12 ");
+    CHECK(names == "down slope up classes#2 ");
 }
 
 } // namespace
