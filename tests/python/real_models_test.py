@@ -29,7 +29,8 @@ def test_finds_darknets_boxes(backend):
 
 
 def test_a_fixed_camera_leaves_little_work(backend):
-    model, video = convoy.Model(DETECTOR, backend=backend, size=(768, 576)), cv2.VideoCapture(str(DATA / "video/pedestrians.avi"))
+    model = convoy.Model(DETECTOR, backend=backend, size=(768, 576))
+    video = cv2.VideoCapture(str(DATA / "video/pedestrians.avi"))
     stream = model.stream(convoy.Rule("auto", back_off=False))
     for _ in range(30):
         picture = video.read()[1][..., ::-1]
