@@ -16,6 +16,8 @@
 namespace convoy::cases {
 namespace {
 
+using detail::UpdateThresholds;
+
 using testing::test_device;
 
 constexpr unsigned seconds_for_each_check = 120;
