@@ -8,14 +8,15 @@ usage: tools/gpu-check.sh [OPTION]... [STEP]...
 Steps, all by default: tests large graphs memcheck racecheck initcheck bench peers
   --bin DIR      use the programs in DIR and build nothing
   --logs DIR     default: build/gpu-check
-  --bench ARGS   for convoy-bench, split at spaces; default: every workload
+  --bench ARGS   for convoy-bench, split at spaces; default: every workload (YOLOv4 needs CONVOY_DATA)
   --peers ARGS   for bench/gpu_peers.py, split at spaces
   --limit N      seconds for each program; default: 900
 END
 }
 
 bin='' logs='' limit=900 steps=() peer_arguments=()
-bench_arguments=(four-conv/ hardnet/ layer/ deform/ aggregate/ conv-backward/ rednet/ sparse-op/ yolov4/)
+bench_arguments=(four-conv/ hardnet/ layer/ deform/ aggregate/ conv-backward/ rednet/ sparse-op/)
+[[ ! -f ${CONVOY_DATA:-}/darknet-cfg/yolov4.cfg ]] || bench_arguments+=(yolov4/)
 while (($#)); do
     case $1 in
     --bin | --logs | --bench | --peers | --limit)

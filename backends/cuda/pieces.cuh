@@ -102,4 +102,9 @@ template <class Action> decltype(auto) with_kernel_type(DType dtype, Action acti
                                       : action(float{});
 }
 
+/// The same for float16 or bfloat16.
+template <class Action> decltype(auto) with_16_bit_type(DType dtype, Action action) {
+    return dtype == DType::float16 ? action(Float16{}) : action(BFloat16{});
+}
+
 } // namespace convoy::cuda

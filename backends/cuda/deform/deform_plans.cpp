@@ -172,7 +172,6 @@ SampleBox sample_box(const Window& window, std::int64_t most_pixels) {
 }
 
 std::optional<std::string> why_no_box(const DeformLayout& layout) {
-    constexpr std::int32_t step_channels = step_bytes / sizeof(Float16);
     if (layout.group_inputs % step_channels != 0 || layout.samples.group_channels % step_channels != 0) {
         return "needs groups of whole steps of 64 channels";
     }

@@ -6,7 +6,7 @@
 namespace convoy::cuda {
 namespace {
 
-int filter_steps(const DeformLayout& layout) { return divide_up(layout.output.channels, box_channels); }
+int filter_steps(const DeformLayout& layout) { return divide_up(layout.output.channels, step_channels); }
 
 const void* sample_gradient_kernel(DType dtype, const DeformLayout& layout) {
     if constexpr (hopper_is_built) {
@@ -21,10 +21,10 @@ GemmShape transposed_weight(const DeformLayout& layout, const Problem& problem) 
     const Shape& sizes = problem.inputs[weight].shape;
     const Shape& strides = problem.inputs[weight].strides;
     WeightOrder order{.channel_stride = strides[0]};
-    order.filters.add_outer(box_channels, {{strides[1]}});
+    order.filters.add_outer(step_channels, {{strides[1]}});
     order.filters.add_outer(sizes[3], {{strides[3]}});
     order.filters.add_outer(sizes[2], {{strides[2]}});
-    order.filters.add_outer(sizes[1] / box_channels, {{box_channels * strides[1]}});
+    order.filters.add_outer(sizes[1] / step_channels, {{step_channels * strides[1]}});
     return {.window = {{1, 1}, {1, 1}},
             .group_filters = layout.samples.taps * layout.input.channels,
             .source_channels = {layout.output.channels},
@@ -65,23 +65,23 @@ std::optional<WeightGradientKernel> patch_weight_gradient(DType dtype, const Def
 PatchSampleGradients::PatchSampleGradients(CudaPlan& plan, const Problem& problem, const DeformLayout& layout,
                                            std::int32_t images)
     : dtype_(problem.inputs[0].dtype), kernel_(sample_gradient_kernel(dtype_, layout)),
-      shared_bytes_(2 * filter_steps(layout) * box_channels * step_bytes + sample_box(layout.samples.window).bytes()),
+      shared_bytes_(2 * filter_steps(layout) * step_channels * step_bytes + sample_box(layout.samples.window).bytes()),
       sums_(plan.reserve_scratch(std::int64_t{images} * layout.output.height * layout.output.width *
-                                 layout.samples.taps * (layout.input.channels / box_channels) *
+                                 layout.samples.taps * (layout.input.channels / step_channels) *
                                  std::int64_t{sizeof(CornerSums)})) {
     prepare_kernel(hardware_of(plan.device()), kernel_, gemm_threads, shared_bytes_);
     params_.sources.box = sample_box(layout.samples.window);
     params_.tiles = pixel_tiles(deform_shape(layout, problem), false);
     params_.tiles.in_patches = true;
     params_.filters = layout.output.channels;
-    params_.channel_steps = Divisor(layout.input.channels / box_channels);
-    params_.group_steps = Divisor(layout.samples.group_channels / box_channels);
+    params_.channel_steps = Divisor(layout.input.channels / step_channels);
+    params_.group_steps = Divisor(layout.samples.group_channels / step_channels);
     const GemmShape shape = transposed_weight(layout, problem);
     weights_ = {plan,
                 problem,
                 shape,
                 order_depth(shape, dtype_, DepthOrder::cached),
-                {.deals_filters = true, .tile_filters = box_channels}};
+                {.deals_filters = true, .tile_filters = step_channels}};
 }
 
 void PatchSampleGradients::run(const Launch& launch, const Inputs& inputs, const Arguments& arguments,

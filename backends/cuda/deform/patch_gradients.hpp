@@ -7,9 +7,6 @@
 
 namespace convoy::cuda {
 
-/// Those of a step.
-inline constexpr int box_channels = step_bytes / 2;
-
 /// For each corner of a sample, the sum over a step's channels of its values times the sample's gradients.
 struct alignas(16) CornerSums {
     float of[bilinear_corners];

@@ -30,7 +30,7 @@ public:
         }
     }
 
-    __device__ __forceinline__ void start_multiplying(SumFragments<box_channels>& sums, std::uint32_t weights) {
+    __device__ __forceinline__ void start_multiplying(SumFragments<step_channels>& sums, std::uint32_t weights) {
         sums.start(nullptr);
         pin(sums.values);
         pin(fragments_);
@@ -38,13 +38,13 @@ public:
 #pragma unroll
         for (int piece = 0; piece < Steps * step_pieces; piece += 2) {
             wgmma<T>(sums.values, fragments_[piece / 2],
-                     weights_descriptor(weights) + piece / step_pieces * box_channels * step_pieces +
+                     weights_descriptor(weights) + piece / step_pieces * step_channels * step_pieces +
                          piece % step_pieces);
         }
         asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
     }
 
-    __device__ __forceinline__ void await(SumFragments<box_channels>& sums) {
+    __device__ __forceinline__ void await(SumFragments<step_channels>& sums) {
         asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
         pin(sums.values);
         pin(fragments_);
@@ -56,7 +56,7 @@ private:
 
 /// Piece `lane % 4` of one half of a pixel's step. The weights were dealt so that the lane has it whole.
 template <class T>
-__device__ __forceinline__ uint4 piece_of(const SumFragments<box_channels>& sums, int pixel_half, int step_half) {
+__device__ __forceinline__ uint4 piece_of(const SumFragments<step_channels>& sums, int pixel_half, int step_half) {
     Widened<T> piece;
 #pragma unroll
     for (int i = 0; i < piece_values<T>; ++i) {
@@ -90,7 +90,7 @@ __device__ __forceinline__ CornerSums corner_sums(const uint4 (&gradients)[2],
 template <class T, int Steps>
 __global__ void __launch_bounds__(gemm_threads, Steps <= 2 ? 2 : 1)
     patch_sample_gradients(const __grid_constant__ PatchGradientParams p) {
-    constexpr int tap_bytes = Steps * box_channels * step_bytes;
+    constexpr int tap_bytes = Steps * step_channels * step_bytes;
     extern __shared__ __align__(1024) char shared[];
     const DeformSources& sources = p.sources;
     const int taps = sources.sampled.field.layout.taps, lane = threadIdx.x % 32, first_row = threadIdx.x / 32 * 16;
@@ -125,7 +125,7 @@ __global__ void __launch_bounds__(gemm_threads, Steps <= 2 ? 2 : 1)
     bool any_beyond = false;
 #pragma unroll 1
     for (int tap = 0; tap < taps; ++tap) {
-        SumFragments<box_channels> sums;
+        SumFragments<step_channels> sums;
         output_gradients.start_multiplying(sums, weights.await(tap));
         weights.request(tap + 1);
         if (tap % 2 == 0) {
@@ -184,10 +184,6 @@ template <class T> struct FinishOffsetGradient {
                               sample_gradient(place_sample(sampled, pixel, tap, by), total, by.mask));
     }
 };
-
-template <class Action> auto with_16_bit_type(DType dtype, Action action) {
-    return dtype == DType::float16 ? action(Float16{}) : action(BFloat16{});
-}
 
 } // namespace
 

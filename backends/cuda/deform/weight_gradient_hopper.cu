@@ -43,10 +43,10 @@ public:
 
     /// As [filter][channel].
     __device__ __forceinline__ void store(float* sums) const {
-        sums += threadIdx.x % 4 * 2 * box_channels + threadIdx.x / 32 % 4 * 16 + threadIdx.x % 32 / 4;
+        sums += threadIdx.x % 4 * 2 * step_channels + threadIdx.x / 32 % 4 * 16 + threadIdx.x % 32 / 4;
 #pragma unroll
         for (int i = 0; i < Block::filters / 2; ++i) {
-            sums[(i / 4 * 8 + i % 2) * box_channels + i / 2 % 2 * 8] = sums_.values[i];
+            sums[(i / 4 * 8 + i % 2) * step_channels + i / 2 % 2 * 8] = sums_.values[i];
         }
     }
 
@@ -126,7 +126,7 @@ __global__ void __launch_bounds__(Block::threads, 1) patch_weight_gradient(const
         const WideBlend<T> blend{CornerWeights::with_mask(at, by.mask)};
         const bool any_beyond = __any_sync(all_lanes, sample.is_beyond_box());
         await_copy_groups<0>();
-        asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+        show_to_wgmma();
         sums.await();
         __syncthreads();
         uint4 values[2][1][bilinear_corners];
@@ -152,7 +152,7 @@ __global__ void __launch_bounds__(Block::threads, 1) patch_weight_gradient(const
                 store_shared(samples + piece_offset(warp * 8 + pass * 4 + lane / 8, lane % 8),
                              blends[pass](values[pass][0]));
             }
-            asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+            show_to_wgmma();
             if (round + 1 < tile_rounds) {
                 fetch(round + 1);
             }
@@ -162,14 +162,14 @@ __global__ void __launch_bounds__(Block::threads, 1) patch_weight_gradient(const
         }
     }
     sums.await();
-    sums.store(p.sums + std::int64_t{block} * Block::filters * box_channels);
+    sums.store(p.sums + std::int64_t{block} * Block::filters * step_channels);
 }
 
 } // namespace
 
 const void* patch_weight_gradient_kernel(DType dtype) {
-    return dtype == DType::float16 ? reinterpret_cast<const void*>(patch_weight_gradient<Float16>)
-                                   : reinterpret_cast<const void*>(patch_weight_gradient<BFloat16>);
+    return with_16_bit_type(
+        dtype, [](auto type) { return reinterpret_cast<const void*>(patch_weight_gradient<decltype(type)>); });
 }
 
 } // namespace convoy::cuda

@@ -43,7 +43,7 @@ public:
                                                      pair_of<false>(piece.z), pair_of<false>(piece.w)};
             }
         }
-        asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+        show_to_wgmma();
         const int row = threadIdx.x / 32 * 16 + threadIdx.x % 16;
 #pragma unroll
         for (int part = 0; part < parts; ++part) {

@@ -25,6 +25,7 @@ inline constexpr int tile_pixels = 128;
 
 inline constexpr int step_pieces = 8;
 inline constexpr int step_bytes = piece_bytes * step_pieces;
+inline constexpr int step_channels = step_bytes / 2; ///< In a 16-bit type.
 
 /// The direct engine's tile of filters, and the shared memory that it needs for a step beside the weights.
 inline constexpr int direct_filters = 32;

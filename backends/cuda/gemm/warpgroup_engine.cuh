@@ -4,6 +4,9 @@
 
 namespace convoy::cuda {
 
+/// For this thread's writes to shared memory.
+__device__ __forceinline__ void show_to_wgmma() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
 // wgmma names each of its sums, so each width of tile needs its own text. Operands 0 and 1 are the two descriptors.
 // clang-format off
 #define CONVOY_EIGHT_SUMS(i) "+f"(d[i]), "+f"(d[i + 1]), "+f"(d[i + 2]), "+f"(d[i + 3]), \
@@ -66,7 +69,7 @@ public:
                 round_piece_to_tf32(pixels + piece_offset(row, threadIdx.x % step_pieces));
             }
         }
-        asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+        show_to_wgmma();
     }
 
     __device__ __forceinline__ void multiply(const char* pixels, const char* weights, int /*pieces*/) {

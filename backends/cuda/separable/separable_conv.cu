@@ -112,7 +112,7 @@ bool is_quick_activation(const Activation& activation) {
 }
 
 const void* separable_kernel(DType dtype, PatchHalo halo) {
-    return dtype == DType::float16 ? kernel_for<Float16>(halo) : kernel_for<BFloat16>(halo);
+    return with_16_bit_type(dtype, [&](auto type) { return kernel_for<decltype(type)>(halo); });
 }
 
 } // namespace convoy::cuda

@@ -8,8 +8,6 @@ namespace {
 /// The shuffle shows the compiler that the warp agrees on it, which keeps descriptors in uniform registers.
 __device__ __forceinline__ std::int32_t uniform(std::int32_t value) { return __shfl_sync(all_lanes, value, 0); }
 
-__device__ __forceinline__ void show_to_wgmma() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
-
 /// The whole block copies.
 __device__ __forceinline__ void start_copy(void* target, const void* source, int bytes) {
 #pragma unroll 1

@@ -70,7 +70,7 @@ private:
             repeat(steps * step_loads_, [&] {
                 pixels_.await_filled();
                 if (work_.gathers) {
-                    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+                    show_to_wgmma();
                 }
                 std::uint32_t first = pixels_.first_piece() + first_row_ * pixel_pieces_;
                 repeat(shared_taps_, [&] {

@@ -14,7 +14,6 @@ inline constexpr int tma_max_sources = 12;
 inline constexpr int tma_max_taps = 16; ///< Along each axis.
 inline constexpr int tma_max_tile_pixels = 512;
 inline constexpr int tma_max_stages = 32;
-inline constexpr int step_channels = step_bytes / 2;
 /// The pixels of one wgmma.
 inline constexpr int block_pixels = 64;
 
