@@ -5,7 +5,7 @@ set -uo pipefail
 usage() {
     cat <<'END'
 usage: tools/gpu-check.sh [OPTION]... [STEP]...
-Steps, all by default: tests large graphs memcheck racecheck initcheck bench peers
+Steps, all by default: tests large graphs vulkan memcheck racecheck initcheck bench peers
   --bin DIR      use the programs in DIR and build nothing
   --logs DIR     default: build/gpu-check
   --bench ARGS   for convoy-bench, split at spaces; default: every workload (YOLOv4 needs CONVOY_DATA)
@@ -30,13 +30,13 @@ while (($#)); do
         esac
         shift
         ;;
-    tests | large | graphs | memcheck | racecheck | initcheck | bench | peers) steps+=("$1") ;;
+    tests | large | graphs | vulkan | memcheck | racecheck | initcheck | bench | peers) steps+=("$1") ;;
     -h | --help) usage && exit 0 ;;
     *) echo "gpu-check: unknown argument '$1'" >&2 && usage >&2 && exit 2 ;;
     esac
     shift
 done
-((${#steps[@]})) || steps=(tests large graphs memcheck racecheck initcheck bench peers)
+((${#steps[@]})) || steps=(tests large graphs vulkan memcheck racecheck initcheck bench peers)
 
 CONVOY_PRESET=cuda
 source "$(dirname "$0")/setup.sh"
@@ -76,6 +76,17 @@ run_op_tests() {
     done
 }
 
+# The other tests of the shared programs need exact mode, float64 or gradients.
+check_vulkan() {
+    "$bin/convoy-test-vulkan" --count >/dev/null 2>&1
+    if [[ $? == @(77|127) ]]; then
+        summary+=("vulkan: skipped, since this build or this machine lacks it")
+        return
+    fi
+    run vulkan tests "$bin/convoy-test-vulkan"
+    run_op_tests vulkan-ops tests "$bin/convoy-test-ops" "--test-case=every kernel agrees*"
+}
+
 if [[ -z $bin ]]; then
     bin=$PWD/build/cuda/bin
     if ! { install_build_packages && configure -DCONVOY_TESTS=ON && build all; } >"$logs/build.log" 2>&1; then
@@ -92,11 +103,12 @@ for step in "${steps[@]}"; do
         run_op_tests ops tests "$bin/convoy-test-ops"
         for program in "$bin"/convoy-test-*; do
             name=${program##*/convoy-test-}
-            [[ $name == ops || $name == allocation || ! -x $program ]] || run "$name" tests "$program"
+            [[ $name =~ ^(ops|allocation|vulkan)$ || ! -x $program ]] || run "$name" tests "$program"
         done
         ;;
     large) run_op_tests large tests "$bin/convoy-test-ops" --test-suite=large,drawn --no-skip ;;
     graphs) run graphs tests env CONVOY_TEST_GRAPHS=0-9999 "$bin/convoy-test-net" --test-suite=differential ;;
+    vulkan) CONVOY_BACKEND=vulkan check_vulkan ;;
     memcheck | racecheck | initcheck)
         run_op_tests "$step" sanitizer compute-sanitizer --tool "$step" --error-exitcode 1 --print-limit 5 \
             --show-backtrace device "$bin/convoy-test-ops" --test-suite=quick --no-skip

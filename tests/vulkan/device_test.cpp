@@ -9,6 +9,7 @@
 #include <convoy/ops/functions.hpp>
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <numeric>
 #include <thread>
@@ -17,6 +18,13 @@ namespace convoy::testing {
 namespace {
 
 using vulkan::vk;
+
+// These tests replace the driver's functions, so they would crash on another backend's device.
+[[maybe_unused]] const bool on_vulkan = [] {
+    const char* named = std::getenv("CONVOY_BACKEND");
+    return (named != nullptr && std::string_view(named).starts_with("vulkan")) ||
+           setenv("CONVOY_BACKEND", "vulkan", 1) == 0;
+}();
 
 /// Stands in for one of the driver's functions while it lives.
 template <class Function> class Replaced {
