@@ -393,5 +393,34 @@ TEST_CASE_FIXTURE(ImageModel, "a model keeps the fingerprint and the layer names
     CHECK(names == "down slope up classes#2 ");
 }
 
+TEST_CASE("a fingerprint is of the layers' stored weights, whatever is folded from them") {
+    const auto of = [](const std::function<Name(ImageModel&)>& make, std::int64_t side = 0) {
+        ImageModel model;
+        model.output(make(model));
+        return fingerprint(model.load({.width = side, .height = side}));
+    };
+    const auto einsum = [](float weight) {
+        return [weight](ImageModel& model) {
+            return model.node("Einsum", {model.x, model.floats(filled({2, 4}, weight))},
+                              {{"equation", std::string("nchw,oc->nohw")}});
+        };
+    };
+    CHECK(of(einsum(1)) != of(einsum(2)));
+
+    const auto weights = [](ImageModel& model) { return model.floats(filled({4, 4, 1, 1}, 2)); };
+    const auto plain = [&](ImageModel& model) { return model.node("Conv", {model.x, weights(model)}); };
+    const auto folded = [&](ImageModel& model) {
+        return model.node("Conv", {model.x, model.node("Sqrt", {weights(model)})});
+    };
+    CHECK(of(folded) == of(plain));
+
+    const auto with_learned_map = [&](ImageModel& model) {
+        const Name map = model.node("Expand", {model.floats(filled({1, 4, 1, 1}, 3)), model.node("Shape", {model.x})});
+        return model.node("Add", {model.x, model.node("Conv", {map, weights(model)})});
+    };
+    CHECK(of(with_learned_map, 8) == of(with_learned_map, 12));
+    CHECK(of(with_learned_map) != of(plain));
+}
+
 } // namespace
 } // namespace convoy::testing

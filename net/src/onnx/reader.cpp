@@ -2,13 +2,12 @@
 
 #include "file.hpp"
 #include "onnx/heads.hpp"
+#include "onnx/layer_weights.hpp"
 #include "onnx/lowering.hpp"
 #include "onnx/node_order.hpp"
 #include "onnx/selection.hpp"
-#include "weights_hash.hpp"
 
 #include <algorithm>
-#include <array>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -80,44 +79,6 @@ private:
         std::size_t count = 0;
     };
     std::map<std::pair<std::string, std::string>, Entry> entries_;
-};
-
-/// Sums the hashes of the constants that the file's layers take, before any lowering.
-class LayerWeights {
-public:
-    void add(const NodeProto& node, const std::vector<Term>& inputs) {
-        // Profiles store the sum, so this list cannot change. Other ops' constants may follow the input's size.
-        constexpr std::array<std::string_view, 6> layers = {"BatchNormalization", "Conv", "ConvTranspose",
-                                                            "DeformConv",         "Gemm", "MatMul"};
-        if (std::ranges::count(layers, node.op) == 0) {
-            return;
-        }
-        for (const Term& input : inputs) {
-            if (input.constant && !input.is_integer()) {
-                sum_ += hash_of(input.constant);
-            }
-        }
-    }
-
-    std::uint64_t hash() const { return sum_; }
-
-private:
-    struct Known {
-        HostTensor values; ///< Held, so that its address is not reused.
-        std::uint64_t hash = 0;
-    };
-
-    /// Any number of nodes may share one large tensor.
-    std::uint64_t hash_of(const HostTensor& values) {
-        const auto [entry, is_new] = known_.try_emplace({values.data(), values.elements()});
-        if (is_new) {
-            entry->second = {values, weights_hash(values)};
-        }
-        return entry->second.hash;
-    }
-
-    std::map<std::pair<const void*, std::int64_t>, Known> known_;
-    std::uint64_t sum_ = 0;
 };
 
 class GraphReader {
@@ -278,7 +239,7 @@ private:
                     return;
                 }
             }
-            weights_.add(node, inputs);
+            weights_.add(node, terms_);
             NodeReader reader(node, std::move(inputs), model_.opset);
             if (is_choice(node)) {
                 keep_outputs(node, chosen_branch(node, reader.known(0, "condition")));
@@ -343,7 +304,7 @@ private:
     Builder builder_;
     std::vector<const NodeProto*> nodes_;
     std::unordered_map<std::string_view, const TensorProto*> initializers_;
-    std::unordered_map<std::string_view, Term> terms_;
+    Terms terms_;
     std::unordered_set<std::string_view> read_names_;
     Refusals refusals_;
     LayerWeights weights_;
