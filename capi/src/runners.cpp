@@ -38,7 +38,7 @@ RunnerOptions runner_options(const convoy_runner_options& given, const Network& 
     RuleChoice choice{.base = chosen<std::optional<RuleChoice::Base>>(
                           given.delta, {std::nullopt, off, lossless, automatic}, "delta")};
     if (given.profile != nullptr) {
-        choice.base = choice.base.value_or(profile); // So that an empty path is refused.
+        require(*given.profile != 0, "the profile's path is empty");
         choice.profile = given.profile;
     }
     if (given.keep != nullptr) {

@@ -192,6 +192,7 @@ TEST_CASE("the C API names what is wrong with a device, a model or a frame") {
     CHECK_FAILS(create({.delta = CONVOY_DELTA_AUTO, .profile = "a.json"}), invalid, "a profile contradicts");
     CHECK(create_c_runner(model.get(), {.keep = "0.9"}) != nullptr);
     CHECK_FAILS(create({.delta = CONVOY_DELTA_AUTO, .keep = "most"}), invalid, "most");
+    CHECK_FAILS(create({.delta = CONVOY_DELTA_AUTO, .profile = ""}), invalid, "path is empty");
     CHECK_FAILS(create({.profile = "missing.json"}), CONVOY_BAD_FILE, "missing.json");
 
     const auto runner = create_c_runner(model.get());
