@@ -12,7 +12,7 @@ class Rule:
     """A change rule. The fields that are set replace those of `base`."""
 
     base: str | os.PathLike[str] | None = None
-    """ "lossless", "auto", or the path of a profile. By default "auto" when `keep` is set, and else "lossless"."""
+    """ "off", "lossless", "auto", or a profile's path. By default "auto" when `keep` is set, and else "lossless"."""
     _: KW_ONLY
     keep: float | str | None = None
     """The accuracy that audits hold, such as 0.98 or "38dB". "auto" always has one."""

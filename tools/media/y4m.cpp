@@ -196,16 +196,16 @@ private:
 
     static void append_plane(std::string& record, const Picture& frame, int offset, double gain,
                              const std::array<double, 3>& shares) {
-        const std::array<int, 3> weights = {detail::YuvMatrix::fixed(gain * shares[0]),
-                                            detail::YuvMatrix::fixed(gain * shares[1]),
-                                            detail::YuvMatrix::fixed(gain * shares[2])};
+        using detail::YuvMatrix;
+        const std::array<int, 3> weights = {YuvMatrix::fixed(gain * shares[0]), YuvMatrix::fixed(gain * shares[1]),
+                                            YuvMatrix::fixed(gain * shares[2])};
         const std::size_t start = record.size();
         record.resize(start + frame.rgb.size() / 3);
         const std::uint8_t* pixel = frame.rgb.data();
         for (char *sample = record.data() + start, *end = record.data() + record.size(); sample != end; pixel += 3) {
-            *sample++ = static_cast<char>(detail::YuvMatrix::to_byte((offset << detail::YuvMatrix::fraction_bits) +
-                                                                     weights[0] * pixel[0] + weights[1] * pixel[1] +
-                                                                     weights[2] * pixel[2]));
+            *sample++ =
+                static_cast<char>(YuvMatrix::to_byte((offset << YuvMatrix::fraction_bits) + weights[0] * pixel[0] +
+                                                     weights[1] * pixel[1] + weights[2] * pixel[2]));
         }
     }
 
