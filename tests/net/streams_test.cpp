@@ -336,6 +336,7 @@ TEST_CASE("A runner of streams refuses wrong calls") {
     CHECK_ERROR(runner.stream(1).outputs(), "no frame has run");
     CHECK_ERROR(runner.stream(1).mark_written(1), "no input 1");
     CHECK_ERROR(runner.stream(1).set_rule({.layer_thresholds = {{"frist", 1.0F}}}), "'frist', which is no layer");
+    CHECK_ERROR(runner.stream(1).set_rule({.layer_thresholds = {{"first#9", 1.0F}}}), "'first#9', which is no layer");
     CHECK_ERROR(runner.stream(1).set_rule({.layer_thresholds = {{"first", NAN}}}), "the layer 'first'");
     CHECK(runner.stream(1).rule() == ChangeRule::typical());
     CHECK_ERROR(Runner(network).stream(0).set_rule({}), "a dense runner has no change rule");

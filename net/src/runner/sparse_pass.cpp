@@ -1,7 +1,5 @@
 #include "runner/sparse_pass.hpp"
 
-#include "made_up_names.hpp"
-
 #include <convoy/core/error.hpp>
 #include <convoy/ops/detect_changes.hpp>
 #include <convoy/ops/functions.hpp>
@@ -26,8 +24,8 @@ void check_rule(const ChangeRule& rule, const std::vector<Layer>& layers, const 
     for (const auto& [name, share] : rule.layer_thresholds) {
         require(share >= 0 && share <= max_share, "the threshold of the layer '", name, "' is ", share,
                 " but must be from 0 to ", max_share);
-        // Which nodes are joined depends on the device.
-        require(std::ranges::count(layers, name, &Layer::name) > 0 || is_made_up(name) ||
+        // Which copies there are, and which nodes are joined, depends on the device.
+        require(std::ranges::count(layers, name, &Layer::name) > 0 || name.find("/copy") != std::string::npos ||
                     std::ranges::count(graph.nodes(), name, &Node::name) > 0,
                 "there is a threshold for '", name, "', which is no layer of the network");
     }

@@ -1,7 +1,6 @@
 #include <convoy/net/profile.hpp>
 
 #include "file.hpp"
-#include "made_up_names.hpp"
 #include "replace_file.hpp"
 #include "tuning/json_fields.hpp"
 
@@ -24,6 +23,12 @@ using Kind = JsonField::Kind;
 template <class Number> std::string digits_of(Number value) {
     std::array<char, 32> digits{};
     return {digits.data(), std::to_chars(digits.begin(), digits.end(), value).ptr};
+}
+
+/// Of a layer that Convoy adds, which another device or release may do without.
+bool is_made_up(const std::string& name) {
+    return std::ranges::any_of(std::array{"#", "/copy", "/part"},
+                               [&](const char* mark) { return name.find(mark) != std::string::npos; });
 }
 
 class ProfileReader {
@@ -120,7 +125,7 @@ private:
         std::map<std::string, float> thresholds;
         for (const auto& [key, threshold] : listed.members) {
             const auto [first, end] = names.equal_range(key);
-            if (first == end && !net::is_made_up(key)) {
+            if (first == end && !is_made_up(key)) {
                 refuse("names the layer ", net::quoted(key), ", which the model lacks");
             }
             for (auto name = first; name != end; ++name) {
