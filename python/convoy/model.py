@@ -44,7 +44,7 @@ class Model:
         fit: Literal["stretch", "letterbox", "letterbox-top-left"] | None = None,
         fill: float | None = None,
     ) -> None:
-        device = _native.open_device(backend or "")
+        device, fallback_reason = _native.choose_device(backend or "")
         model = _native.load_model(
             encode_path(path),
             encode_path(weights or ""),
@@ -68,9 +68,12 @@ class Model:
         if deviation is not None:
             model.input.deviation = _for_each_channel("deviation", deviation, positive=True)
         self._network = self._make_network(device, model, precision, exact)
+        self._scales_samples = (model.input.scale, model.input.mean, model.input.deviation) != (1, [0] * 3, [1] * 3)
 
         self.backend: str = device.name
         """Where it runs, such as "cpu" or "cuda:0"."""
+        self.fallback_reason: str | None = fallback_reason or None
+        """Why the choice of the best backend passed over a GPU that is there."""
         self.inputs: list[tuple[str, tuple[int, ...]]] = [(name, tuple(shape)) for name, shape in model.inputs]
         """The name and the shape of each."""
         self.outputs: list[tuple[str, tuple[int, ...]]] = [(name, tuple(shape)) for name, shape in model.outputs]

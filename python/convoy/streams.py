@@ -3,6 +3,7 @@
 import sys
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -109,13 +110,35 @@ class StreamGroup:
             name = self.model.inputs[index][0]
             raise TypeError(f"the input {name!r} must be a NumPy array or have __dlpack__, not {type(array).__name__}")
         if isinstance(array, np.ndarray):
-            return _readable_on_host(array, self.model.inputs[index][1])
+            return self._readable_on_host(array, index)
         if getattr(array, "requires_grad", False):
             array = array.detach()
         if _is_on_gpu(array):
-            # Naming our queue has the producer put its pending work ahead of ours.
-            return array.__dlpack__(stream=self._runner.queue or None)
-        return _readable_on_host(np.from_dlpack(array), self.model.inputs[index][1]) if _is_integer(array) else array
+            with _as_current_gpu(array):
+                # Naming our queue has the producer put its pending work ahead of ours.
+                return array.__dlpack__(stream=self._runner.queue or None)
+        return self._readable_on_host(np.from_dlpack(array), index) if _is_integer(array) else array
+
+    def _readable_on_host(self, array: np.ndarray, index: int) -> np.ndarray:
+        """Copies only what the library cannot read where it lies."""
+        name, shape = self.model.inputs[index]
+        if array.dtype == np.uint8 and array.shape != shape:
+            is_grey = array.ndim == 2 or (array.ndim == 3 and array.shape[2] == 1)
+            return np.ascontiguousarray(np.atleast_3d(array).repeat(3, 2) if is_grey else array)
+        if array.dtype.kind not in "fiub":
+            raise InvalidArgumentError(f"an array must hold real numbers, not {array.dtype}")
+        may_be_samples = array.dtype.kind in "iu" and (index == 0 or array.ndim > 2)
+        if may_be_samples and self.model._scales_samples:
+            picture = ", or a picture as uint8 [height, width, 3]" if index == 0 else ""
+            raise InvalidArgumentError(
+                f"the input {name!r} is {array.dtype} {list(array.shape)}, which would reach the model unscaled; "
+                f"pass floats that are scaled as the model expects{picture}"
+            )
+        if array.dtype not in (np.float16, np.float32, np.float64):
+            return array.astype(np.float32)
+        if not array.flags.aligned or any(stride < 0 or stride % array.itemsize for stride in array.strides):
+            return array.copy()
+        return array
 
     def _outputs(self, stream: int, first_input: Array, copy: bool) -> Any:
         on_gpu, convert = _is_on_gpu(first_input), _converter_of(first_input)
@@ -174,18 +197,10 @@ def _is_integer(array: Array) -> bool:
     return "int" in str(getattr(array, "dtype", ""))
 
 
-def _readable_on_host(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Copies only what the library cannot read where it lies."""
-    if array.dtype == np.uint8 and array.shape != shape:
-        is_grey = array.ndim == 2 or (array.ndim == 3 and array.shape[2] == 1)
-        return np.ascontiguousarray(np.atleast_3d(array).repeat(3, 2) if is_grey else array)
-    if array.dtype.kind not in "fiub":
-        raise InvalidArgumentError(f"an array must hold real numbers, not {array.dtype}")
-    if array.dtype not in (np.float16, np.float32, np.float64):
-        return array.astype(np.float32)
-    if not array.flags.aligned or any(stride < 0 or stride % array.itemsize for stride in array.strides):
-        return array.copy()
-    return array
+def _as_current_gpu(array: Array) -> AbstractContextManager[Any]:
+    """PyTorch exports a tensor only while its GPU is the current one."""
+    torch = sys.modules.get("torch")
+    return torch.cuda.device(array.device) if torch and isinstance(array, torch.Tensor) else nullcontext()
 
 
 def _converter_of(example: Array) -> Callable[[Array], Array] | None:

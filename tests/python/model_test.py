@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -157,6 +158,57 @@ def test_pictures(backend):
     small, large = (stream.detect(np.full((16 * n, 24 * n, 3), 200, np.uint8), threshold=0.01, nms=0) for n in (1, 3))
     assert small
     assert_near(sorted(sum(d.box) for d in large), sorted(3 * sum(d.box) for d in small))
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8, np.uint16, np.int32, np.int64])
+def test_integers_never_reach_a_model_unscaled(dtype, backend, model):
+    samples = np.random.default_rng(0).integers(0, 128, (1, 3, 16, 24)).astype(dtype)
+    stream = model.stream()
+    for given in (samples, OnlyDlpack(samples), samples[0], np.moveaxis(samples, 1, 3)):
+        for call in (stream, stream.detect, lambda x: model.streams(2)([None, x])):
+            with pytest.raises(convoy.InvalidArgumentError, match=r"height, width, 3|floats"):
+                call(given)
+    takes_samples = convoy.Model(DETECTOR / "model.cfg", backend=backend, scale=1).stream()
+    assert_near(takes_samples(samples), stream(samples.astype(np.float32)))
+
+
+def test_a_pytorch_tensor_is_exported_while_its_gpu_is_current(frame, monkeypatch):
+    current = ["cuda:0"]
+
+    @contextmanager
+    def as_current(device):
+        current.append(device)
+        yield
+        current.pop()
+
+    class Tensor(OnlyDlpack):
+        """It claims to be on the second GPU, and refuses as PyTorch does."""
+
+        device = "cuda:1"
+
+        def __dlpack__(self, stream):
+            if current[-1] != self.device:
+                raise BufferError("Can't export tensors on a different CUDA device index")
+            return self.array.__dlpack__()
+
+        def __dlpack_device__(self):
+            return 2, 1
+
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(Tensor=Tensor, cuda=SimpleNamespace(device=as_current)))
+    output = convoy.Model(DETECTOR / "model.cfg", backend="cpu").stream()(Tensor(frame))
+    assert_near(np.from_dlpack(output), np.load(DETECTOR / "output0.npy"))
+    assert current == ["cuda:0"]
+
+
+@pytest.mark.skipif(not os.environ.get("CONVOY_OLD_DRIVER"), reason="ctest sets CONVOY_OLD_DRIVER in a CUDA build")
+def test_a_model_tells_why_it_got_no_gpu():
+    code = "import sys, convoy; m = convoy.Model(sys.argv[1], backend='auto'); print(m.backend, m.fallback_reason)"
+    for variables, start in [
+        ({"LD_LIBRARY_PATH": os.environ["CONVOY_OLD_DRIVER"]}, b"cpu cuda: the NVIDIA driver is for CUDA 11"),
+        ({"CUDA_VISIBLE_DEVICES": ""}, b"cpu None"),
+    ]:
+        command = [sys.executable, "-c", code, DETECTOR / "model.cfg"]
+        assert subprocess.check_output(command, env=os.environ | variables).startswith(start)
 
 
 def test_a_group_runs_each_stream_as_if_alone(model, frame):
