@@ -1,5 +1,7 @@
 """Unchanged modules as sparse video models, and PyTorch's tensors through a stream."""
 
+import io
+from functools import partial
 from pathlib import Path
 
 import convoy
@@ -145,6 +147,78 @@ def test_follows_the_weights(device):
         assert_near([fast(x)], [module(x)], 1e-5)
     fast(x)
     assert fast.statistics().frames == 2
+
+
+def with_a_norm(device):
+    return nn.Sequential(nn.Conv2d(7, 8, 3), nn.BatchNorm2d(8), nn.Conv2d(8, 4, 1)).to(device).eval()
+
+
+def assert_follows(change, module, x, *accelerated):
+    before = module(x)
+    for fast in accelerated:
+        fast(x)
+    change()
+    assert not torch.allclose(before, module(x), atol=1e-3)
+    for fast in accelerated:
+        assert_near([fast(x)], [module(x)], 1e-5)
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_follows_writes_that_leave_no_version(mode, device):
+    with mode():
+        module, other, x = with_a_norm(device), with_a_norm(device), torch.rand(1, 7, 8, 8, device=device)
+        early_alias = module[2].bias.data
+        fast, twin = ct.accelerate(module, x, SPARSE), ct.accelerate(module, x, SPARSE)
+
+        def average():
+            for ours, theirs in zip(module.parameters(), other.parameters()):
+                ours.data.mul_(0.9).add_(theirs.data, alpha=0.1)
+
+        for change in (
+            average,
+            lambda: torch._foreach_mul_([parameter.data for parameter in module.parameters()], 1.1),
+            lambda: module[0].weight.data[5, 3, 1, 2].add_(1),
+            lambda: module[1].running_var.data[3].mul_(4),
+            lambda: early_alias[1].add_(1),
+            lambda: setattr(module[0].weight, "data", module[0].weight.data.transpose(2, 3)),
+        ):
+            assert_follows(change, module, x, fast, twin)
+
+
+def test_follows_memory_that_others_hold():
+    module, x = with_a_norm("cpu"), torch.rand(1, 7, 8, 8)
+    module[0].share_memory()
+    lent, shown = module[1].bias.detach().numpy().copy(), module[2].bias.detach().numpy()
+    module[1].bias.data = torch.from_numpy(lent)
+    fast = ct.accelerate(module, x, SPARSE)
+    shown_later = module[1].weight.detach().numpy()
+    for change in (lambda: module[0].bias.data.add_(1), *(partial(a.fill, 2) for a in (lent, shown, shown_later))):
+        assert_follows(change, module, x, fast)
+
+
+def test_unchanged_weights_are_neither_moved_nor_compared_nor_converted(device, monkeypatch):
+    module, x = with_a_norm(device), torch.rand(1, 7, 8, 8, device=device)
+    module.register_buffer("unused", torch.tensor(torch.nan, device=device))
+    addresses = [parameter.data_ptr() for parameter in module.parameters()]
+    fast = ct.accelerate(module, x, SPARSE)
+    torch.save(module.state_dict(), io.BytesIO())
+    module[0].weight.detach().cpu().numpy().sum()
+    fast(x)
+    monkeypatch.setattr(torch, "equal", None)
+    for _ in range(2):
+        module(x).sum().backward()
+        fast(x)
+    assert fast.statistics().frames == 3
+    assert [parameter.data_ptr() for parameter in module.parameters()] == addresses
+
+
+def test_a_stream_takes_tensors_on_a_gpu_that_is_not_current(gpu):
+    if torch.cuda.device_count() < 2:
+        pytest.skip("it needs two GPUs")
+    path, x = Path(__file__).parents[1] / "data/darknet/yolo-new-coords/model.cfg", torch.rand(1, 3, 16, 24)
+    output = convoy.Model(path, backend="cuda:1").stream()(x.to("cuda:1"))
+    assert (output.device.index, torch.cuda.current_device()) == (1, 0)
+    assert_near([output.cpu()], [convoy.Model(path, backend="cpu").stream()(x)], 1e-4)
 
 
 class Normalises(nn.Module):

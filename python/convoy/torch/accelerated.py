@@ -1,18 +1,14 @@
 """An unchanged module as a sparse video model."""
 
 import tempfile
-import weakref
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import partial
-from itertools import chain
-from operator import attrgetter
 from pathlib import Path
 from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
-from torch.optim.optimizer import register_optimizer_step_post_hook
 from torch.utils import _pytree as pytree
 from torch.utils.dlpack import to_dlpack
 
@@ -23,12 +19,11 @@ from ..rule import Delta
 from ..streams import Statistics, StreamGroup
 from ._export import export
 from ._launch import Launcher
+from ._watch import Watch, tensor_attributes
 
 Precision = Literal["f32", "tf32", "f16", "bf16"]
 
 _PRECISIONS: dict[torch.dtype, Precision] = {torch.float32: "f32", torch.float16: "f16", torch.bfloat16: "bf16"}
-_TABLES = ("_parameters", "_buffers", "_modules", "_forward_pre_hooks", "_forward_hooks")
-_VERSION, _TRAINING = attrgetter("_version"), attrgetter("training")
 
 
 def accelerate(
@@ -115,7 +110,7 @@ class Accelerated(nn.Module):
                     "call eval() first, and train the module itself"
                 )
         names = [f"input{index}" for index in range(len(inputs))]
-        attributes = _tensor_attributes(self.module)
+        attributes = tensor_attributes(self.module)
         # A GPU changes an output's layout in the time that it takes to copy it.
         in_place = self._copies and inputs[0].is_cuda
         with tempfile.TemporaryDirectory() as folder:
@@ -138,7 +133,7 @@ class Accelerated(nn.Module):
         ]
         self._in_order = nullcontext() if queue is None else _InStreamOrder(queue)
         # One that each call replaces is a result, not a weight.
-        self._watch = _Watch(self.module, [(table, name) for table, name, old in attributes if table.get(name) is old])
+        self._watch = Watch(self.module, [(table, name) for table, name, old in attributes if table.get(name) is old])
 
 
 def _same(view: Tensor) -> Tensor:
@@ -183,47 +178,3 @@ class _InStreamOrder:
     def __exit__(self, *_: object) -> None:
         if self._caller != self._queue:
             self._caller.wait_stream(self._queue)
-
-
-def _tensor_attributes(module: nn.Module) -> list[tuple[dict[str, Any], str, Tensor]]:
-    """The tensors that are neither parameters nor buffers, each after its table and its name."""
-    tables = [layer.__dict__ for layer in module.modules()]
-    return [(table, name, value) for table in tables for name, value in table.items() if isinstance(value, Tensor)]
-
-
-class _Watch:
-    """Notices when a module's weights, layers, hooks or modes are no longer those that were converted."""
-
-    def __init__(self, module: nn.Module, attributes: list[tuple[dict[str, Any], str]]) -> None:
-        self._layers = list(module.modules())
-        self._attributes = [table for table, _ in attributes], [name for _, name in attributes]
-        tables = [getattr(layer, name) for layer in self._layers for name in _TABLES]
-        self._empty_tables = [table for table in tables if not table]
-        self._entries = [table.values() for table in tables if table]
-        held = [*chain.from_iterable(self._entries), *(table[name] for table, name in attributes)]
-        self._tensors = {id(value): value for value in held if isinstance(value, Tensor)}
-        self._versioned = [tensor for tensor in self._tensors.values() if not tensor.is_inference()]
-        self._kept = held, [tensor.detach() for tensor in self._tensors.values()]  # So that no address is reused.
-        self._state = self._read()
-        self._was_stepped = False
-        # Fused optimisers, and those that write through `.data`, leave a tensor's version as it was.
-        watch = weakref.proxy(self)
-        hook = register_optimizer_step_post_hook(lambda optimizer, *_: watch._note_step(optimizer))
-        weakref.finalize(self, hook.remove)
-
-    def has_changed(self) -> bool:
-        return self._was_stepped or any(self._empty_tables) or self._read() != self._state
-
-    def _read(self) -> list[Any]:
-        """It runs on every frame, so its loops are those of C."""
-        return [
-            *map(id, chain.from_iterable(self._entries)),
-            *map(id, map(dict.get, *self._attributes)),
-            *map(Tensor.data_ptr, self._tensors.values()),
-            *map(_VERSION, self._versioned),
-            *map(_TRAINING, self._layers),
-        ]
-
-    def _note_step(self, optimizer: torch.optim.Optimizer) -> None:
-        stepped = (tensor for group in optimizer.param_groups for tensor in group["params"])
-        self._was_stepped |= any(id(tensor) in self._tensors and tensor.grad is not None for tensor in stepped)
