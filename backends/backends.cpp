@@ -44,4 +44,6 @@ std::span<const Backend> builtin_backends() {
 
 std::shared_ptr<Device> open_device(std::string_view choice) { return select_device(builtin_backends(), choice); }
 
+DeviceChoice choose_device(std::string_view choice) { return choose_device(builtin_backends(), choice); }
+
 } // namespace convoy

@@ -6,6 +6,13 @@ target_link_libraries(convoy_test_support PUBLIC Convoy::backends doctest::docte
 target_compile_definitions(convoy_test_support PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
 convoy_warnings(convoy_test_support)
 
+# Tests put this folder on LD_LIBRARY_PATH to have a GPU that is there and fails.
+if(CONVOY_CUDA)
+  set(old_driver ${CMAKE_CURRENT_BINARY_DIR}/old-driver)
+  add_library(convoy_old_driver MODULE support/old_driver.cpp)
+  set_target_properties(convoy_old_driver PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY ${old_driver})
+endif()
+
 # The program convoy-test-<name>. Tests compile quicker than they run, so they are barely optimised.
 function(convoy_test_program name)
   convoy_program(convoy-test-${name} ${ARGN})

@@ -3,6 +3,7 @@
 #include "cuda/cuda_backend.hpp"
 #include "cuda/cuda_readback.hpp"
 
+#include <convoy/core/backend.hpp>
 #include <convoy/core/error.hpp>
 
 namespace convoy::cuda {
@@ -129,17 +130,19 @@ std::vector<Kernel> kernels_on(int index) {
     return kernels;
 }
 
-std::string why_no_device(cudaError_t status) {
+[[noreturn]] void fail_to_count_devices(cudaError_t status) {
     int driver = 0;
     cudaDriverGetVersion(&driver);
     cudaGetLastError();
-    if (driver == 0) {
-        return "no NVIDIA driver is installed";
+    if (status == cudaErrorStubLibrary || (status == cudaErrorInsufficientDriver && driver == 0)) {
+        fail(ErrorKind::unavailable, "no NVIDIA driver is installed");
     }
-    if (status == cudaErrorInsufficientDriver) {
-        return text("the NVIDIA driver is for CUDA ", driver / 1000, " and this build needs ", CUDART_VERSION / 1000);
+    if (status == cudaErrorNoDevice) {
+        fail(ErrorKind::unavailable, cudaGetErrorString(status));
     }
-    return cudaGetErrorString(status);
+    throw BrokenDevice(status == cudaErrorInsufficientDriver ? text("the NVIDIA driver is for CUDA ", driver / 1000,
+                                                                    " and this build needs ", CUDART_VERSION / 1000)
+                                                             : cudaGetErrorString(status));
 }
 
 } // namespace
@@ -207,7 +210,7 @@ void CudaPlan::execute(Stream& stream, const Arguments& arguments) const {
 std::shared_ptr<Device> open_device(int index) {
     int count = 0;
     if (const cudaError_t status = cudaGetDeviceCount(&count); status != cudaSuccess) {
-        fail(ErrorKind::unavailable, why_no_device(status));
+        fail_to_count_devices(status);
     }
     if (index >= count) {
         fail(ErrorKind::unavailable, "there is no GPU ", index, " among the ", count, " here");
@@ -217,7 +220,7 @@ std::shared_ptr<Device> open_device(int index) {
         check(cudaGetDeviceProperties(&properties, index), "query the GPU");
         return std::make_shared<CudaDevice>(index, properties);
     } catch (const Error& error) {
-        fail(ErrorKind::unavailable, error.what());
+        throw BrokenDevice(error.what());
     }
 }
 

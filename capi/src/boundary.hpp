@@ -10,6 +10,7 @@
 struct convoy_device {
     std::shared_ptr<convoy::Device> device;
     int threads = 0;
+    std::string fallback_reason;
 };
 
 namespace convoy::capi {

@@ -15,7 +15,7 @@ convoy_status convoy_device_open(const convoy_device_options* options, convoy_de
         require(given.threads >= 0 && given.threads <= most_threads, "`threads` is from 0 to ", most_threads, ", not ",
                 given.threads);
         require((given.allocate == nullptr) == (given.release == nullptr), "`allocate` and `release` go together");
-        std::shared_ptr<Device> opened = open_device(given.backend != nullptr ? given.backend : "");
+        auto [opened, fallback_reason] = choose_device(given.backend != nullptr ? given.backend : "");
         if (given.allocate != nullptr) {
             require_addresses(*opened);
             opened->set_allocator([given](std::int64_t bytes) -> std::shared_ptr<void> {
@@ -26,11 +26,15 @@ convoy_status convoy_device_open(const convoy_device_options* options, convoy_de
                 return {memory, [given](void* block) { given.release(given.context, block); }};
             });
         }
-        result = new convoy_device{std::move(opened), static_cast<int>(given.threads)};
+        result = new convoy_device{std::move(opened), static_cast<int>(given.threads), std::move(fallback_reason)};
     });
 }
 
 void convoy_device_release(convoy_device* device) { delete device; }
+
+const char* convoy_device_fallback_reason(const convoy_device* device) {
+    return device == nullptr || device->fallback_reason.empty() ? nullptr : device->fallback_reason.c_str();
+}
 
 convoy_status convoy_device_location(const convoy_device* device, DLDevice* location) {
     return guarded([&] { required(location, "location") = location_of(*required(device, "device").device); });

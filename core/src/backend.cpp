@@ -9,13 +9,17 @@
 namespace convoy {
 namespace {
 
-std::shared_ptr<Device> open_first_available(std::span<const Backend> backends) {
+DeviceChoice open_first_available(std::span<const Backend> backends) {
     std::string reasons;
+    std::string failures;
     for (const Backend& backend : backends) {
         try {
-            return backend.open(0);
+            return {backend.open(0), failures};
         } catch (const Error& error) {
             reasons += text("; ", backend.name, ": ", error.what());
+            if (error.kind() != ErrorKind::unavailable || dynamic_cast<const BrokenDevice*>(&error) != nullptr) {
+                failures += text(failures.empty() ? "" : "; ", backend.name, ": ", error.what());
+            }
         }
     }
     fail(ErrorKind::unavailable, "no backend is available", reasons);
@@ -36,6 +40,10 @@ int device_index(std::string_view choice) {
 } // namespace
 
 std::shared_ptr<Device> select_device(std::span<const Backend> backends, std::string_view choice) {
+    return choose_device(backends, choice).device;
+}
+
+DeviceChoice choose_device(std::span<const Backend> backends, std::string_view choice) {
     const char* variable = choice.empty() ? std::getenv("CONVOY_BACKEND") : nullptr;
     if (variable != nullptr) {
         choice = variable;
@@ -54,7 +62,7 @@ std::shared_ptr<Device> select_device(std::span<const Backend> backends, std::st
     }
     const int index = device_index(choice);
     try {
-        return backend->open(index);
+        return {.device = backend->open(index)};
     } catch (const Error& error) {
         fail(error.kind(), "backend '", choice, "' is not available: ", error.what());
     }

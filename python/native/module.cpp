@@ -3,6 +3,7 @@
 #include <convoy/backends/backends.hpp>
 #include <convoy/core/error.hpp>
 
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -51,6 +52,13 @@ NB_MODULE(_native, module) {
         .def_prop_ro("name", &Device::name)
         .def_prop_ro("description", &Device::description);
     module.def("open_device", open_device, WithoutGil());
+    module.def(
+        "choose_device",
+        [](std::string_view choice) {
+            const auto [device, fallback_reason] = choose_device(choice);
+            return std::pair(device, fallback_reason);
+        },
+        WithoutGil());
 
     bind_ops(module);
     bind_plans(module);

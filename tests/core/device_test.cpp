@@ -169,6 +169,16 @@ TEST_CASE_FIXTURE(Backends, "the argument chooses the backend, then the variable
     CHECK(chosen() == "pair:0");
 }
 
+TEST_CASE_FIXTURE(Backends, "auto gives a reason only when it passes over a device that is there") {
+    CHECK(choose_device(all).fallback_reason.empty());
+    all[0].open = [](int) -> std::shared_ptr<Device> { throw BrokenDevice("it is busy"); };
+    CHECK(choose_device(all).device->name() == "pair:0");
+    CHECK(choose_device(all).fallback_reason == "best: it is busy");
+    CHECK(choose_device(all, "pair").fallback_reason.empty());
+    all[0].open = [](int) -> std::shared_ptr<Device> { fail(ErrorKind::out_of_memory, "it is full"); };
+    CHECK(choose_device(all, "auto").fallback_reason == "best: it is full");
+}
+
 TEST_CASE_FIXTURE(Backends, "a backend that is named and missing is an error that says why") {
     CHECK_ERROR(chosen("best"), "backend 'best' is not available: no driver");
     CHECK_ERROR(chosen("pair:2"), "there are two devices");

@@ -8,6 +8,8 @@ if(CONVOY_CUDA)
   find_package(CUDAToolkit REQUIRED)
   target_sources(convoy-test-embedding PRIVATE c_cuda_test.cpp)
   target_link_libraries(convoy-test-embedding PRIVATE CUDA::cudart_static)
+  add_test(NAME old-driver COMMAND convoy-test-embedding --test-suite=old-driver --no-skip)
+  set_tests_properties(old-driver PROPERTIES LABELS cpu ENVIRONMENT "CONVOY_BACKEND=auto;LD_LIBRARY_PATH=${old_driver}")
 endif()
 
 find_package(Python3 3.10 COMPONENTS Interpreter)

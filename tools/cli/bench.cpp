@@ -4,7 +4,6 @@
 #include "cli/pipeline.hpp"
 #include "media/io.hpp"
 
-#include <convoy/backends/backends.hpp>
 #include <convoy/core/error.hpp>
 
 #include <algorithm>
@@ -213,7 +212,7 @@ std::string describe_frames(const Options& options, const BenchClip& clip, std::
 
 void bench_command(const Options& options) {
     require(options.inputs.size() <= 1, "bench takes at most one INPUT, not ", options.inputs.size());
-    const std::shared_ptr<Device> device = open_device(options.backend);
+    const std::shared_ptr<Device> device = open_backend(options.backend);
     const std::size_t streams = options.streams.value_or(1);
     std::vector<Input> inputs = open_inputs(options);
     const bool is_file = !inputs.empty() && !inputs[0].info().live;

@@ -2,7 +2,6 @@
 #include "cli/model.hpp"
 #include "cli/reports.hpp"
 
-#include <convoy/backends/backends.hpp>
 #include <convoy/core/error.hpp>
 
 #include <algorithm>
@@ -177,7 +176,7 @@ void compare_command(const Options& options) {
     require(options.backends.size() >= 2 && std::count(options.backends.begin(), options.backends.end(), "") == 0,
             "--backends takes two or more names, such as cpu,cuda");
     std::vector<std::shared_ptr<Device>> devices(options.backends.size());
-    std::transform(options.backends.begin(), options.backends.end(), devices.begin(), open_device);
+    std::transform(options.backends.begin(), options.backends.end(), devices.begin(), open_backend);
     std::vector<Input> inputs = open_inputs(options);
     Input& input = inputs.front();
     const Model model = load_model_for(options, inputs, MissingWeights::refuse);

@@ -66,7 +66,7 @@ std::string summarise(const Options& options, const Network& network) {
 void info_command(const Options& options) {
     std::shared_ptr<Device> device;
     try {
-        device = open_device(options.backend);
+        device = open_backend(options.backend);
     } catch (const Error&) {
         // The list is most wanted when the choice fails.
         print(list_backends(""));

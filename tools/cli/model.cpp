@@ -1,7 +1,9 @@
 #include "cli/model.hpp"
 
+#include "cli/console.hpp"
 #include "media/io.hpp"
 
+#include <convoy/backends/backends.hpp>
 #include <convoy/core/error.hpp>
 
 #include <unistd.h>
@@ -46,6 +48,14 @@ Model load_at_the_first_pictures_size(const std::string& path, LoadOptions load,
 }
 
 } // namespace
+
+std::shared_ptr<Device> open_backend(const std::string& choice) {
+    const auto [device, fallback_reason] = choose_device(choice);
+    if (!fallback_reason.empty()) {
+        tell(text("running on ", device->name(), ", since the GPU failed (", fallback_reason, ")"));
+    }
+    return device;
+}
 
 bool has_weights(const Options& options) {
     return is_onnx(options) || !options.load.weights.empty() ||

@@ -4,6 +4,9 @@
 
 namespace convoy::cli {
 
+/// Says why, when "auto" passes over a GPU that is there.
+std::shared_ptr<Device> open_backend(const std::string& choice);
+
 enum class MissingWeights { refuse, draw_at_random };
 
 /// The model, at the size that the options or the inputs give it.

@@ -4,7 +4,6 @@
 #include "cli/renderer.hpp"
 #include "media/io.hpp"
 
-#include <convoy/backends/backends.hpp>
 #include <convoy/core/error.hpp>
 
 #include <unistd.h>
@@ -124,7 +123,7 @@ std::int64_t expected_frames(std::span<const Input> inputs) {
 
 void run_command(const Options& options) {
     require(!options.show_changes || !options.render.empty(), "--show-changes needs --render");
-    const std::shared_ptr<Device> device = open_device(options.backend);
+    const std::shared_ptr<Device> device = open_backend(options.backend);
     std::vector<Input> inputs = open_inputs(
         options, options.inputs.size() > 1 ? BadInputs::fail_when_read : BadInputs::refuse, most_open_files(options));
     const Network network = load_network_for(device, options, inputs, MissingWeights::refuse);

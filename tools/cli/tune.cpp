@@ -4,7 +4,6 @@
 #include "cli/reports.hpp"
 #include "media/io.hpp"
 
-#include <convoy/backends/backends.hpp>
 #include <convoy/core/error.hpp>
 #include <convoy/net/tuning.hpp>
 
@@ -98,7 +97,7 @@ std::string report(const Options& options, const Network& network, const Tuning&
 void tune_command(const Options& options) {
     require(options.frames.value_or(least_frames_to_tune) >= least_frames_to_tune, "--frames is under ",
             least_frames_to_tune, ", the fewest that can be tuned on");
-    const std::shared_ptr<Device> device = open_device(options.backend);
+    const std::shared_ptr<Device> device = open_backend(options.backend);
     std::vector<Input> inputs = open_inputs(options);
     const Network network = load_network_for(device, options, inputs, MissingWeights::refuse);
     const bool prints_profile = options.profile_to_write == "-";

@@ -61,6 +61,8 @@ typedef struct convoy_device_options {
 
 convoy_status convoy_device_open(const convoy_device_options* options, convoy_device** device);
 void convoy_device_release(convoy_device* device);
+/** Why the choice of the best backend passed over a GPU that is there, or null. It lasts as long as the handle. */
+const char* convoy_device_fallback_reason(const convoy_device* device);
 /** Where its tensors must lie. Tensors can be shared with the CPU and with CUDA. */
 convoy_status convoy_device_location(const convoy_device* device, DLDevice* location);
 
