@@ -6,7 +6,7 @@ find_package(Threads REQUIRED)
 convoy_sources(media_sources media/*.cpp)
 convoy_library(media ${media_sources})
 target_include_directories(convoy_media PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(convoy_media PUBLIC Convoy::ops PRIVATE stb::stb)
+target_link_libraries(convoy_media PUBLIC Convoy::net PRIVATE stb::stb)
 
 convoy_sources(cli_sources cli/*.cpp)
 convoy_program(convoy ${cli_sources})

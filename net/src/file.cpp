@@ -61,10 +61,16 @@ std::string read_text(const std::string& path) {
 
 } // namespace
 
-File::File(std::string path, Access access)
-    : path_(std::move(path)), file_(std::fopen(path_.c_str(), access == Access::read ? "rbe" : "wbe")) {
+File::File(std::string path) : path_(std::move(path)), file_(std::fopen(path_.c_str(), "rbe")) {
     if (!file_) {
-        refuse_with_errno(access == Access::read ? "open" : "create");
+        refuse_with_errno("open");
+    }
+}
+
+File::File(std::string path, const detail::FileReplacement& replacement)
+    : path_(std::move(path)), file_(std::fopen(replacement.path_to_write().c_str(), "wbe")) {
+    if (!file_) {
+        refuse_with_errno("create");
     }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <convoy/core/error.hpp>
+#include <convoy/net/replace_file.hpp>
 
 #include <cstdint>
 #include <cstdio>
@@ -13,8 +14,10 @@ namespace convoy::net {
 /// A binary file whose failures throw `bad_file` with its path.
 class File {
 public:
-    enum class Access { read, write };
-    explicit File(std::string path, Access access = Access::read);
+    /// For reading.
+    explicit File(std::string path);
+    /// For writing that path's new content.
+    File(std::string path, const detail::FileReplacement& replacement);
 
     const std::string& path() const { return path_; }
     /// Needs a regular file.

@@ -123,9 +123,11 @@ HostTensor read_npy(const std::string& path) {
 
 void write_npy(const std::string& path, const HostTensor& values) {
     require(bool(values), path, ": the tensor to write is unset");
-    File file(path, File::Access::write);
+    detail::FileReplacement replacement(path);
+    File file(path, replacement);
     write_header(file, values.shape());
     write_values(file, values);
+    replacement.commit();
 }
 
 struct NpyReader::Impl {
@@ -156,21 +158,27 @@ HostTensor NpyReader::next() {
 }
 
 struct NpyWriter::Impl {
+    explicit Impl(const std::string& path) : replacement(path), file(path, replacement) {}
+
+    detail::FileReplacement replacement;
     File file;
     Shape shape = {0};
     bool started = false;
     std::int64_t end = written_header_bytes;
 };
 
-NpyWriter::NpyWriter(const std::string& path) : impl_(new Impl{File(path, File::Access::write)}) {
+NpyWriter::NpyWriter(const std::string& path) : impl_(std::make_unique<Impl>(path)) {
     write_header(impl_->file, impl_->shape);
+    if (!impl_->replacement.keeps_content()) {
+        impl_->replacement.commit();
+    }
 }
 NpyWriter::NpyWriter(NpyWriter&&) noexcept = default;
 NpyWriter& NpyWriter::operator=(NpyWriter&&) noexcept = default;
 NpyWriter::~NpyWriter() = default;
 
 void NpyWriter::append(const HostTensor& frames) {
-    auto& [file, shape, started, end] = *impl_;
+    auto& [replacement, file, shape, started, end] = *impl_;
     require(bool(frames), file.path(), ": the tensor to write is unset");
     Shape grown = frames.shape().empty() ? Shape{1} : frames.shape();
     require(!started || std::equal(shape.begin() + 1, shape.end(), grown.begin() + 1, grown.end()), file.path(),
@@ -187,6 +195,7 @@ void NpyWriter::append(const HostTensor& frames) {
     started = true;
     file.seek(0);
     write_header(file, shape);
+    replacement.commit();
 }
 
 } // namespace convoy

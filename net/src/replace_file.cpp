@@ -1,7 +1,9 @@
-#include "replace_file.hpp"
+#include <convoy/net/replace_file.hpp>
 
 #include "file.hpp"
 
+#include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -9,38 +11,78 @@
 #include <iomanip>
 #include <random>
 
-namespace convoy::net {
+namespace convoy::detail {
+namespace {
 
-void replace_file(const std::string& path, std::string_view content) {
-    namespace fs = std::filesystem;
+namespace fs = std::filesystem;
+
+[[noreturn]] void fail_to_write(const std::string& path, int code) {
+    fail(ErrorKind::bad_file, path, ": cannot write: ", std::generic_category().message(code));
+}
+
+bool can_be_replaced(const fs::path& file, const struct statx& status) {
+    return S_ISREG(status.stx_mode) && (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) == 0 &&
+           (geteuid() == 0 || geteuid() == status.stx_uid) && access(file.c_str(), W_OK) == 0 &&
+           access(file.parent_path().c_str(), W_OK) == 0;
+}
+
+} // namespace
+
+FileReplacement::FileReplacement(std::string path) : path_(std::move(path)), target_(path_) {
     std::error_code error;
-    const fs::file_status old = fs::status(path, error);
-    if (fs::exists(old) && !fs::is_regular_file(old)) {
-        File(path, File::Access::write).write(content.data(), std::ssize(content));
+    struct statx old {};
+    const bool exists = statx(AT_FDCWD, path_.c_str(), 0, STATX_BASIC_STATS, &old) == 0;
+    if (exists) {
+        target_ = fs::canonical(path_, error);
+        restores_emptiness_ = S_ISREG(old.stx_mode) && old.stx_size == 0;
+        keeps_content_ = old.stx_size > 0 && can_be_replaced(target_, old);
+    }
+    if (exists ? !keeps_content_ : fs::is_symlink(path_, error)) {
         return;
     }
-    const fs::path target = fs::exists(old) ? fs::canonical(path, error) : fs::path(path);
-    const fs::path draft = target.parent_path() / text(".convoy-", std::setbase(16), std::random_device()(), ".tmp");
-    std::FILE* file = std::fopen(draft.c_str(), "wbxe");
-    if (file == nullptr) {
-        fail(ErrorKind::bad_file, path, ": cannot write: ", std::generic_category().message(errno));
+    draft_ = fs::path(target_).replace_filename(
+        text(".convoy-", std::setbase(16), std::random_device()(), fs::path(path_).extension().string()));
+    const int draft = open(draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, exists ? 0600 : 0666);
+    if (draft < 0) {
+        fail_to_write(path_, errno);
     }
-    const bool written = std::fwrite(content.data(), 1, content.size(), file) == content.size() &&
-                         std::fflush(file) == 0 && fsync(fileno(file)) == 0;
-    int code = written ? 0 : errno;
-    if (std::fclose(file) != 0 && written) {
-        code = errno;
+    if (exists) {
+        // Some file systems have neither owners nor permissions.
+        [[maybe_unused]] const int owned = fchown(draft, old.stx_uid, old.stx_gid);
+        fchmod(draft, old.stx_mode & 0777);
     }
-    if (fs::exists(old)) {
-        fs::permissions(draft, old.permissions(), error);
-    }
-    if (code == 0 && std::rename(draft.c_str(), target.c_str()) != 0) {
-        code = errno;
-    }
-    if (code != 0) {
-        fs::remove(draft, error);
-        fail(ErrorKind::bad_file, path, ": cannot write: ", std::generic_category().message(code));
+    close(draft);
+}
+
+FileReplacement::~FileReplacement() {
+    if (!draft_.empty()) {
+        unlink(draft_.c_str());
+    } else if (restores_emptiness_) {
+        [[maybe_unused]] const int emptied = truncate(path_.c_str(), 0);
     }
 }
 
-} // namespace convoy::net
+void FileReplacement::commit() {
+    if (keeps_content_) {
+        // Some file systems find out only here that they are full.
+        const int draft = open(draft_.c_str(), O_WRONLY | O_CLOEXEC);
+        const int code = draft >= 0 && fsync(draft) == 0 ? 0 : errno;
+        close(draft);
+        if (code != 0) {
+            fail_to_write(path_, code);
+        }
+    }
+    if (!draft_.empty() && std::rename(draft_.c_str(), target_.c_str()) != 0) {
+        fail_to_write(path_, errno);
+    }
+    draft_.clear();
+    keeps_content_ = restores_emptiness_ = false;
+}
+
+void replace_file(const std::string& path, std::string_view content) {
+    FileReplacement replacement(path);
+    net::File(path, replacement).write(content.data(), std::ssize(content));
+    replacement.commit();
+}
+
+} // namespace convoy::detail

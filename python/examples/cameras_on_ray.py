@@ -17,12 +17,13 @@ import ray
 class Watcher:
     """Runs some of the cameras as one batch."""
 
-    def __init__(self, model: str, cameras: list[str], delta: str) -> None:
+    def __init__(self, model: str, cameras: list[tuple[str, str]], delta: str) -> None:
+        """`cameras` has the name to print for each, and its file or address."""
         self.streams = convoy.Model(model).streams(len(cameras), delta)
-        self.cameras = cameras
-        self.captures = [cv2.VideoCapture(camera) for camera in cameras]
+        self.cameras = [name for name, _ in cameras]
+        self.captures = [cv2.VideoCapture(source) for _, source in cameras]
         self.frame = -1
-        for camera, capture in zip(cameras, self.captures):
+        for camera, capture in zip(self.cameras, self.captures):
             if not capture.isOpened():
                 raise OSError(f"cannot open {camera}")
 
@@ -53,7 +54,9 @@ def main() -> None:
     ray.init(options.address, include_dashboard=False, log_to_driver=False)
     actor: Any = ray.remote(num_gpus=options.gpus)(Watcher)
     count = min(options.actors, len(options.cameras))
-    watchers = [actor.remote(options.model, options.cameras[first::count], options.delta) for first in range(count)]
+    # An address may hold a password, so its camera goes by its place in the list.
+    named = [(f"camera {index}" if "://" in each else each, each) for index, each in enumerate(options.cameras)]
+    watchers = [actor.remote(options.model, named[first::count], options.delta) for first in range(count)]
     pending = {watcher.step.remote(): watcher for watcher in watchers}
     while pending:
         (ready,), _ = ray.wait(list(pending))

@@ -14,7 +14,7 @@ function(convoy_add_command_test name)
     add_test(NAME tools.${name}.${backend} COMMAND Python3::Interpreter -B tests/tools/${name}_test.py
              WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
     set_tests_properties(tools.${name}.${backend} PROPERTIES SKIP_RETURN_CODE 77 LABELS ${backend}
-                         ENVIRONMENT "CONVOY_BACKEND=${backend};CONVOY_PROGRAM=$<TARGET_FILE:convoy>")
+                         ENVIRONMENT "CONVOY_BACKEND=${backend};CONVOY_PROGRAM=$<TARGET_FILE:convoy>;CONVOY_OLD_DRIVER=${old_driver}")
   endforeach()
 endfunction()
 
@@ -27,5 +27,6 @@ convoy_add_command_test(streams ${backends})
 convoy_add_command_test(tuning ${backends})
 convoy_add_command_test(real_models ${backends})
 convoy_add_command_test(failures cpu)
+convoy_add_command_test(addresses cpu)
 convoy_add_command_test(ffmpeg cpu)
 convoy_add_command_test(scale cpu)

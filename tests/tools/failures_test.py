@@ -2,10 +2,10 @@
 
 import json
 import os
-import resource
 import signal
+import unittest
 
-from harness import CommandTest, grey_clip, json_lines, main, write_npy
+from harness import CommandTest, files_up_to, grey_clip, json_lines, main, write_npy
 
 RUN = ["run", "copy.cfg", "clip.y4m"]
 
@@ -98,6 +98,18 @@ class BadFiles(CommandTest):
         self.refused(1, "cuda", *RUN, environment={"CONVOY_BACKEND": "cuda:99"})
         self.assertRegex(self.refused(1, "cuda", "info", "--backend", "cuda:99").stdout, rb"(?m)^cpu ")
 
+    @unittest.skipUnless(os.environ.get("CONVOY_OLD_DRIVER"), "this build has no CUDA backend")
+    def test_auto_says_why_it_passes_over_a_gpu(self) -> None:
+        failing = {"CONVOY_BACKEND": "auto", "LD_LIBRARY_PATH": os.environ["CONVOY_OLD_DRIVER"]}
+        for words in ([*RUN, "--quiet"], ["info"], ["bench", "copy.cfg", "--frames", "1"]):
+            result = self.call(*words, environment=failing)
+            self.assert_failure(result.returncode, result.stderr, 0, "on cpu, since the GPU failed (cuda: the NVIDIA")
+        self.assertEqual(self.call(*RUN, "--quiet", "--backend", "cpu", environment=failing).stderr, b"")
+
+    def test_auto_is_quiet_without_a_gpu(self) -> None:
+        result = self.call(*RUN, "--quiet", "--backend", "auto", environment={"CUDA_VISIBLE_DEVICES": ""})
+        self.assertEqual((result.returncode, result.stderr), (0, b""))
+
     def test_an_early_failure_leaves_outputs_as_they_were(self) -> None:
         self.write("old", b"results")
         before = sorted(self.folder.iterdir())
@@ -133,10 +145,7 @@ class Interruptions(CommandTest):
 
     def test_a_full_disk_leaves_whole_records(self) -> None:
         def run_within(limit: int, *flags: str) -> None:
-            def limit_files() -> None:
-                resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
-
-            self.refused(1, "File too large", *RUN, *flags, preexec_fn=limit_files)
+            self.refused(1, "File too large", *RUN, *flags, preexec_fn=files_up_to(limit))
 
         run_within(100, "--json", "lines")
         self.assertEqual(len(json_lines(self.read("lines"))), 2)
@@ -146,6 +155,35 @@ class Interruptions(CommandTest):
         self.assertEqual([len(frame) for frame in self.read("out.y4m").split(b"FRAME\n")[1:]], [384] * 2)
         for flag in ("--json", "--stats"):
             self.refused(1, "No space left", *RUN, flag, "/dev/full")
+
+    def test_a_full_disk_leaves_existing_files_as_they_were(self) -> None:
+        self.write("long.y4m", grey_clip(range(30)))
+        for name, *words in [
+            ["stats", *RUN, "--stats", "stats"],
+            ["stats", "bench", "copy.cfg", "--frames", "1", "--stats", "stats"],
+            ["lines", *RUN, "--json", "lines"],
+            ["out.png", *RUN, "--frames", "1", "--render", "out.png"],
+            ["out-000000.jpg", *RUN, "--render", "out.jpg"],
+            ["out.y4m", *RUN, "--render", "out.y4m"],
+            ["out/output0.npy", *RUN, "--tensors", "out"],
+            ["profile", "tune", "copy.cfg", "long.y4m", "--effort", "0.01", "-o", "profile"],
+        ]:
+            self.write(name, b"earlier results" * 20)
+            before = sorted(self.folder.rglob("*"))
+            for limit in (0, 20, 200) if name.endswith("npy") else (0, 20):
+                with self.subTest(words, limit=limit):
+                    self.refused(1, "File too large", *words, preexec_fn=files_up_to(limit))
+                    self.assertEqual(self.read(name), b"earlier results" * 20)
+                    self.assertEqual(sorted(self.folder.rglob("*")), before)
+
+    def test_a_replaced_file_keeps_its_link_and_its_permissions(self) -> None:
+        for name in ("lines", "out/output0.npy", "out.y4m", "kept"):
+            self.write(name, b"earlier results" * 1000).chmod(0o640)
+        os.symlink("kept", self.folder / "stats")
+        before = {path: path.lstat().st_mode for path in self.folder.rglob("*")}
+        self.convoy(*RUN, *self.OUTPUTS)
+        self.assert_outputs_hold([51, 102, 204])
+        self.assertEqual({path: path.lstat().st_mode for path in self.folder.rglob("*")}, before)
 
     def test_a_closed_pipe(self) -> None:
         reading, writing = os.pipe()
@@ -157,10 +195,8 @@ class Interruptions(CommandTest):
 
 class StandInFfmpeg(CommandTest):
     def ffmpeg(self, script: str) -> dict[str, str]:
-        path = self.write("ffmpeg", f"#!/bin/sh\n{script}\n".encode())
-        path.chmod(0o755)
         self.write("clip.mp4", b"not read")
-        return {"CONVOY_FFMPEG": str(path)}
+        return self.stand_in_ffmpeg(script)
 
     def test_missing(self) -> None:
         absent = {"CONVOY_FFMPEG": "", "PATH": str(self.folder)}
@@ -188,12 +224,9 @@ class StandInFfmpeg(CommandTest):
         self.convoy("run", "copy.cfg", "clip.mp4", "--tensors", "out", environment=old)
         self.assertEqual(self.levels("out"), [ord("A")])
 
-    def test_cameras_get_their_protocol_and_passwords_stay_out_of_messages(self) -> None:
+    def test_cameras_get_their_protocol(self) -> None:
         echo = self.ffmpeg('echo "[error] $*" >&2; exit 1')
         self.refused(1, "-f v4l2 -i /dev/null", "run", "copy.cfg", "/dev/null", environment=echo)
-        url = "rtsp://me:secret@camera.invalid/live"
-        result = self.refused(1, "-i rtsp://me:***@camera.invalid/live", "run", "copy.cfg", url, environment=echo)
-        self.assertNotIn(b"secret", result.stderr)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,17 @@ import struct
 import subprocess
 import time
 
-from harness import SECONDS_BEFORE_A_HANG, CommandTest, Word, grey_clip, grey_header, json_lines, main, read_npy
+from harness import (
+    SECONDS_BEFORE_A_HANG,
+    CommandTest,
+    Word,
+    files_up_to,
+    grey_clip,
+    grey_header,
+    json_lines,
+    main,
+    read_npy,
+)
 
 FFMPEG = shutil.which(os.environ.get("CONVOY_FFMPEG") or "ffmpeg")
 
@@ -102,10 +112,8 @@ class Ffmpeg(CommandTest):
     def mock_ffmpeg(self, description: str, size: str) -> dict[str, str]:
         """It describes its input so, and gives one frame. `size` is shell code that may look at the arguments."""
         frame = f"{size}; printf 'P6\\n%d %d\\n255\\n' $w $h; head -c $((w * h * 3)) /dev/zero"
-        program = self.write("mock", f"#!/bin/sh\necho '[info]   {description}' >&2\n{frame}\n".encode())
-        program.chmod(0o755)
         self.write("input.any", b"content")
-        return {"CONVOY_FFMPEG": str(program)}
+        return self.stand_in_ffmpeg(f"echo '[info]   {description}' >&2\n{frame}")
 
     def test_a_clock_is_not_taken_for_a_frame_rate(self) -> None:
         mock = self.mock_ffmpeg("Stream #0:0: Video: vp8, yuv420p, 16x8, 1k tbr, 1k tbn", "w=16 h=8")
@@ -150,6 +158,16 @@ class Ffmpeg(CommandTest):
     def test_a_full_disk_is_reported(self) -> None:
         os.symlink("/dev/full", self.folder / "full.mkv")
         self.refused(1, "No space left", "run", "copy.cfg", "clip.y4m", "--render", "full.mkv")
+
+    def test_an_existing_video_stays_until_the_new_one_is_complete(self) -> None:
+        for name in ("out.mp4", "out.mkv"):
+            self.write(name, b"an earlier video")
+            before = sorted(self.folder.iterdir())
+            self.refused(1, "ffmpeg", "run", "copy.cfg", "clip.y4m", "--render", name, preexec_fn=files_up_to(100))
+            self.assertEqual((self.read(name), sorted(self.folder.iterdir())), (b"an earlier video", before))
+            self.convoy("run", "copy.cfg", "clip.y4m", "--render", name)
+            self.assertEqual(sorted(self.folder.iterdir()), before)
+            self.assert_close(self.samples(name, "1x1"), [51] * 3 + [102] * 3 + [204] * 3, 4)
 
     def test_ctrl_c_leaves_a_video_that_plays(self) -> None:
         self.write("lines", b"")
@@ -214,6 +232,16 @@ class Camera(CommandTest):
         self.assertEqual(process.wait(), 1)
         self.assertRegex(process.stderr.read(), rb"stream 0: tcp.*did not come back within 0.01 s\n\Z")
         self.assertEqual((self.levels("out/stream0"), self.levels("out/stream1")), ([10, 20], [51, 102, 204]))
+
+    def test_a_refusal_shows_no_password(self) -> None:
+        host = self.url.removeprefix("tcp://")
+        for address in (f"http://me:top secret@{host}/live", f"http://{host}/live?user=me&password=top secret"):
+            process = self.start("run", "copy.cfg", address)
+            self.serve(b"HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\n\r\n")
+            message = process.stderr.read()
+            self.assert_failure(process.wait(), message, 1, f"convoy: http://{host}: ffmpeg cannot read it")
+            self.assertIn(b"404", message)
+            self.assertNotRegex(message, b"top|secret|live")
 
     def test_its_end_can_be_the_end(self) -> None:
         process = self.watch("--reconnect", "0")

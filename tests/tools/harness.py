@@ -3,6 +3,7 @@
 import ast
 import json
 import os
+import resource
 import struct
 import subprocess
 import sys
@@ -52,6 +53,11 @@ def grey_clip(levels: Sequence[int], width: int = 16, height: int = 8) -> bytes:
 
 def json_lines(content: bytes) -> list[dict[str, Any]]:
     return [json.loads(line.decode("utf-8")) for line in content.splitlines()]
+
+
+def files_up_to(limit: int) -> Callable[[], None]:
+    """As a `preexec_fn`, it makes a write past that size fail as on a full disk."""
+    return lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
 
 
 class CommandTest(unittest.TestCase):
@@ -118,6 +124,12 @@ class CommandTest(unittest.TestCase):
         self.addCleanup(context.__exit__, None, None, None)
         return context.__enter__()
 
+    def stand_in_ffmpeg(self, script: str) -> dict[str, str]:
+        """The environment in which this shell script is ffmpeg."""
+        path = self.write("ffmpeg", f"#!/bin/sh\n{script}\n".encode())
+        path.chmod(0o755)
+        return {"CONVOY_FFMPEG": str(path)}
+
     def wait_until(self, condition: Callable[[], bool]) -> None:
         deadline = time.monotonic() + SECONDS_BEFORE_A_HANG
         while not condition():
@@ -139,4 +151,7 @@ def main(lacking: str | None = None) -> None:
     if lacking:
         print("Skipped:", lacking)
         sys.exit(SKIPPED)
-    unittest.main()
+    result = unittest.main(exit=False).result
+    if not result.wasSuccessful() or not (result.testsRun or result.skipped):
+        sys.exit(1)
+    sys.exit(SKIPPED if len(result.skipped) >= result.testsRun else 0)

@@ -1,5 +1,6 @@
 #include "cli/console.hpp"
 
+#include "media/addresses.hpp"
 #include "media/io.hpp"
 
 #include <convoy/core/error.hpp>
@@ -16,6 +17,7 @@ namespace convoy::cli {
 namespace {
 
 std::atomic<bool> bar_is_drawn = false;
+std::vector<std::string> addresses;
 
 void replace_terminal_line(std::string line) {
     bar_is_drawn = !line.empty();
@@ -39,9 +41,11 @@ void tell(std::string_view message) {
     std::fprintf(stderr, "%sconvoy: %s\n", bar_is_drawn.exchange(false) ? "\r\033[K" : "", printable(message).c_str());
 }
 
+void note_addresses(int argc, char** argv) { addresses = media::addresses_among({argv, argv + argc}); }
+
 std::string printable(std::string_view words) {
     std::string result;
-    for (const unsigned char byte : words) {
+    for (const unsigned char byte : media::with_addresses_cut(words, addresses)) {
         if (byte < ' ' || byte == 0x7F) {
             result += text("\\x", std::setbase(16), std::setfill('0'), std::setw(2), int{byte});
         } else {

@@ -14,7 +14,10 @@ void print(std::string_view results);
 /// One line to standard error.
 void tell(std::string_view message);
 
-/// With control characters spelled out, so that a user's text can neither break a line nor steer the terminal.
+/// Lets `printable` know the addresses on the command line. Call it before any other thread starts.
+void note_addresses(int argc, char** argv);
+/// With addresses cut to their scheme, host and port, and with control characters spelled out, so that a user's text
+/// can neither break a line nor steer the terminal.
 std::string printable(std::string_view words);
 std::string decimal(double value, int digits);
 std::string percent(double share);

@@ -37,6 +37,7 @@ int main(int argc, char** argv) {
     allow_all_descriptors();
     media::catch_signals();
     try {
+        cli::note_addresses(argc, argv);
         cli::dispatch(argc, argv);
         return 0;
     } catch (const Error& error) {

@@ -1,7 +1,9 @@
+#include "media/addresses.hpp"
 #include "media/formats.hpp"
 #include "media/process.hpp"
 
 #include <convoy/core/error.hpp>
+#include <convoy/net/replace_file.hpp>
 
 #include <sys/stat.h>
 
@@ -44,7 +46,7 @@ struct Log {
                 return;
             }
             if (level != "[warning] " && first_error.empty()) {
-                first_error = without_password(message);
+                first_error = message;
             }
             // ffmpeg's status is 0 for a file that ends too soon. These are its demuxers' words for that.
             for (const char* sign : {"partial file", "ended prematurely", "ends prematurely", "Packet corrupt"}) {
@@ -99,14 +101,14 @@ std::unique_ptr<Process> start_ffmpeg(const std::string& name, const Arguments& 
 }
 
 [[noreturn]] void fail_with_log(const std::string& name, const std::string& ending, const Log& log) {
-    fail(ErrorKind::bad_file, name, ": ffmpeg ", ending, log.first_error.empty() ? "" : ": ", log.first_error);
+    fail(ErrorKind::bad_file, name, ": ffmpeg ", ending, log.first_error.empty() ? "" : ": ",
+         with_parts_blanked(log.first_error, name));
 }
 
 /// Frames come as PPM, which states their size, so rotation and odd sizes need no separate probe.
 class FfmpegSource final : public Source {
 public:
-    FfmpegSource(const std::string& input, SilenceLimits limits)
-        : name_(without_password(input)), silence_limit_(limits.at_first) {
+    FfmpegSource(const std::string& input, SilenceLimits limits) : name_(input), silence_limit_(limits.at_first) {
         const Arguments source = source_arguments(input);
         Arguments first_track = source;
         append(first_track, {"-map", "0:V:0"});
@@ -213,11 +215,12 @@ private:
         const bool is_clip = !file_.empty() || info_.frames > 0;
         if (is_clip && (!log_.damage.empty() || stops_midway(file_))) {
             fail(ErrorKind::bad_file, name_, ": the clip is cut short or damaged; ", frames_, " frames were read",
-                 log_.damage.empty() ? "" : text(" (ffmpeg: ", log_.damage, ")"));
+                 log_.damage.empty() ? "" : text(" (ffmpeg: ", with_parts_blanked(log_.damage, name_), ")"));
         }
         // The PPM stream has no timestamps, so their faults harm nothing.
         if (!log_.first_error.empty() && !holds(log_.first_error, "monotonically")) {
-            info_.warning = text(name_, ": frames may be damaged (ffmpeg: ", log_.first_error, ")");
+            info_.warning =
+                text(name_, ": frames may be damaged (ffmpeg: ", with_parts_blanked(log_.first_error, name_), ")");
         }
     }
 
@@ -245,12 +248,20 @@ public:
             if (!ending.empty() || !log_.first_error.empty()) {
                 fail_with_log(path_, log_.first_error.empty() ? ending : "cannot write it", log_);
             }
+            if (replacement_) {
+                replacement_->commit();
+            }
         }
     }
 
 private:
     void write_frame(const Picture& frame, double frame_rate) override {
         if (!process_) {
+            // A playlist lends its name to its segments, and ffmpeg itself replaces it safely.
+            const bool is_playlist = extension_of(path_) == ".m3u8" || extension_of(path_) == ".mpd";
+            if (!is_playlist && !replacement_.emplace(path_).keeps_content()) {
+                replacement_->commit();
+            }
             process_ = start_ffmpeg(path_, arguments(frame, frame_rate), Process::Pipe::to_program, log_);
         }
         if (!process_->write(frame.rgb.data(), frame.rgb.size())) {
@@ -274,28 +285,18 @@ private:
         } else if (extension == ".mpg") {
             append(result, {"-c:v", "mpeg2video", "-q:v", "3"}); // MPEG-1 has no rate under 23.976.
         }
-        append(result, {"-y", file_url(path_)});
+        append(result, {"-y", file_url(replacement_ ? replacement_->path_to_write() : path_)});
         return result;
     }
 
     std::string path_;
+    /// An existing video stays until the new one is complete, since only then is that sure to play.
+    std::optional<detail::FileReplacement> replacement_;
     Log log_;
     std::unique_ptr<Process> process_;
 };
 
 } // namespace
-
-std::string without_password(std::string message) {
-    for (std::size_t at = message.find("://"); at != std::string::npos; at = message.find("://", at + 1)) {
-        const std::size_t host_end = message.find_first_of("/ ", at + 3);
-        const std::size_t sign = message.rfind('@', host_end);
-        const std::size_t colon = message.find(':', at + 3);
-        if (sign != std::string::npos && colon < sign) {
-            message.replace(colon + 1, sign - colon - 1, "***");
-        }
-    }
-    return message;
-}
 
 std::unique_ptr<Source> open_with_ffmpeg(const std::string& input, SilenceLimits limits) {
     return std::make_unique<FfmpegSource>(input, limits);

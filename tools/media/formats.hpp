@@ -36,7 +36,4 @@ std::unique_ptr<Source> open_when_read(std::function<std::unique_ptr<Source>()> 
 /// The same for a device or a URL, which is reopened when it drops, unless it is a clip whose length is known.
 std::unique_ptr<Source> open_camera(const std::string& input, const Reconnection& reconnection);
 
-/// Hides the password of any URL in it, since messages end up in logs.
-std::string without_password(std::string message);
-
 } // namespace convoy::media

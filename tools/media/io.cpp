@@ -1,6 +1,7 @@
 #include "media/io.hpp"
 
 #include <convoy/core/error.hpp>
+#include <convoy/net/replace_file.hpp>
 
 #include <fcntl.h>
 #include <poll.h>
@@ -145,8 +146,12 @@ std::size_t ByteReader::read(std::uint8_t* target, std::size_t count) {
 }
 
 void RecordFile::write(std::string_view record) {
-    if (!file_ && !(file_ = open_path(path_, O_WRONLY | O_CREAT | O_TRUNC, STDOUT_FILENO))) {
-        fail_on_file("write", name());
+    std::optional<detail::FileReplacement> replacement;
+    if (whole_bytes_ == 0) {
+        const std::string& path = path_ == "-" ? path_ : replacement.emplace(path_).path_to_write();
+        if (!(file_ = open_path(path, O_WRONLY | O_CREAT | O_TRUNC, STDOUT_FILENO))) {
+            fail_on_file("write", name());
+        }
     }
     for (std::string_view rest = record; !rest.empty();) {
         if (const ssize_t count = ::write(file_.number(), rest.data(), rest.size()); count >= 0) {
@@ -159,6 +164,9 @@ void RecordFile::write(std::string_view record) {
             errno = cause;
             fail_on_file("write", name());
         }
+    }
+    if (replacement) {
+        replacement->commit();
     }
     whole_bytes_ += static_cast<std::int64_t>(record.size());
 }

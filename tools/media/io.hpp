@@ -77,7 +77,7 @@ private:
     std::size_t position_ = 0;
 };
 
-/// A file that holds only whole records. It is left as it was until the first is written. "-" is standard output.
+/// A file that holds only whole records. It is left as it was until the first is whole. "-" is standard output.
 class RecordFile {
 public:
     explicit RecordFile(std::string path) : path_(std::move(path)) {}

@@ -44,7 +44,7 @@ public:
     // The first opening has no limit, since a URL may ask FFmpeg to wait for a sender.
     Camera(const std::string& input, const Reconnection& reconnection)
         : LateSource([input, later = reconnection.timeout] { return open_with_ffmpeg(input, {.later = later}); }, true),
-          input_(input), name_(without_password(input)), reconnection_(reconnection) {}
+          input_(input), reconnection_(reconnection) {}
 
     std::optional<RawPicture> next() override {
         // One that never opened is more likely mistyped than down.
@@ -57,7 +57,7 @@ public:
         if (info_.frames > 0 || reconnection_.seconds == 0) {
             return LateSource::next();
         }
-        std::string cause = name_ + ": the stream ended";
+        std::string cause = input_ + ": the stream ended";
         try {
             if (std::optional<RawPicture> frame = LateSource::next()) {
                 return frame;
@@ -67,7 +67,7 @@ public:
         }
         reconnection_.tell(cause + "; reopening it");
         reopen();
-        reconnection_.tell(name_ + " is back");
+        reconnection_.tell(input_ + " is back");
         return LateSource::next();
     }
 
@@ -91,7 +91,6 @@ private:
     }
 
     std::string input_;
-    std::string name_;
     Reconnection reconnection_;
     double opening_seconds_ = 0;
 };

@@ -1,8 +1,9 @@
 #include <convoy/net/profile.hpp>
 
 #include "file.hpp"
-#include "replace_file.hpp"
 #include "tuning/json_fields.hpp"
+
+#include <convoy/net/replace_file.hpp>
 
 #include <algorithm>
 #include <array>
@@ -170,6 +171,6 @@ std::string to_json(const Profile& profile) {
     return json + "\n  \"layers\": {" + layers + (layers.empty() ? "" : "\n  ") + "}\n}\n";
 }
 
-void save_profile(const Profile& profile, const std::string& path) { net::replace_file(path, to_json(profile)); }
+void save_profile(const Profile& profile, const std::string& path) { detail::replace_file(path, to_json(profile)); }
 
 } // namespace convoy

@@ -30,7 +30,7 @@ private:
     std::unique_ptr<Impl> impl_;
 };
 
-/// Stacks tensors on axis 0. The file is whole after each `append`.
+/// Stacks tensors on axis 0. The file is whole after each `append`, and an existing one stays until the first.
 class NpyWriter {
 public:
     explicit NpyWriter(const std::string& path);
