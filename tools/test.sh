@@ -6,6 +6,10 @@ source "$(dirname "$0")/setup.sh"
 
 install_build_packages
 install_packages mesa-vulkan-drivers vulkan-validationlayers
+if [[ -z ${CONVOY_ONNX_PYTHON:-} ]]; then
+    make_venv onnx-venv tests/onnx/requirements.txt
+    export CONVOY_ONNX_PYTHON=$venv/bin/python
+fi
 configure_with_python "$@"
 build all
 ctest --preset "$preset" --no-tests=error

@@ -12,6 +12,8 @@
 namespace convoy::testing {
 namespace {
 
+constexpr Needs needs_first_gpu{"cuda:0", [] { return test_device()->name() == "cuda:0"; }};
+
 std::shared_ptr<CUstream_st> new_stream() {
     cudaStream_t stream = nullptr;
     REQUIRE(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking) == cudaSuccess);
@@ -26,10 +28,7 @@ void copy_late(const Tensor& target, const Tensor& source, cudaStream_t stream) 
                             stream) == cudaSuccess);
 }
 
-TEST_CASE("a C runner reads and writes in the order of the caller's stream") {
-    if (test_device()->name() != "cuda:0") {
-        return;
-    }
+TEST_CASE("a C runner reads and writes in the order of the caller's stream" * needs_first_gpu) {
     const auto stream = new_stream();
     const auto model = load_c_model(open_c_device().get(), {.exact = 1});
     const auto runner = create_c_runner(model.get(), {.delta = CONVOY_DELTA_LOSSLESS, .native_stream = stream.get()});
@@ -54,10 +53,7 @@ TEST_CASE("a C runner reads and writes in the order of the caller's stream") {
     }
 }
 
-TEST_CASE("a C plan can be captured in the caller's graph, and refuses the host's memory") {
-    if (test_device()->name() != "cuda:0") {
-        return;
-    }
+TEST_CASE("a C plan can be captured in the caller's graph, and refuses the host's memory" * needs_first_gpu) {
     const HostTensor values = random_tensor({2, 32, 20, 20}, 1).converted(DType::float16);
     const Tensor image = test_device()->upload(values);
     const Tensor weight = test_device()->upload(random_tensor({16, 32, 3, 3}, 2).converted(DType::float16));
@@ -91,6 +87,15 @@ TEST_CASE("a C plan can be captured in the caller's graph, and refuses the host'
 
     inputs[0] = dl_tensor(values);
     CHECK_FAILS(run(), CONVOY_INVALID_ARGUMENT, "not on cuda:0");
+}
+
+TEST_CASE("a C program can ask why it got no GPU" * doctest::test_suite("old-driver") * doctest::skip()) {
+    const auto device = open_c_device({.backend = "auto"});
+    const char* reason = convoy_device_fallback_reason(device.get());
+    REQUIRE(reason != nullptr);
+    CHECK(std::string(reason).starts_with("cuda: the NVIDIA driver is for CUDA 11"));
+    CHECK(convoy_device_fallback_reason(open_c_device({.backend = "cpu"}).get()) == nullptr);
+    CHECK(convoy_device_fallback_reason(nullptr) == nullptr);
 }
 
 } // namespace

@@ -63,6 +63,7 @@ inline DLTensor dl_tensor(const Tensor& tensor) {
 
 /// Whether the C API can take this device's memory.
 inline bool shares_memory(const Device& device) { return device.name() == "cpu" || device.name() == "cuda:0"; }
+inline constexpr Needs needs_shared_memory{"the CPU or cuda:0", [] { return shares_memory(*test_device()); }};
 
 inline std::vector<HostTensor> read_c_output(const convoy_model* model, convoy_runner* runner, std::size_t stream = 0) {
     convoy_shape shape{};

@@ -65,10 +65,7 @@ void check_same(convoy_op described, const Op& op, const std::vector<Shape>& sha
     }
 }
 
-TEST_CASE("each op of the C API, and its gradients, are those of C++") {
-    if (!shares_memory(*test_device())) {
-        return;
-    }
+TEST_CASE("each op of the C API, and its gradients, are those of C++" * needs_shared_memory) {
     const Shape image = {2, 4, 6, 7};
     check_same({.kind = CONVOY_OP_CONV2D,
                 .stride = {2, 1},

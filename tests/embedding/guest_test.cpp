@@ -47,10 +47,7 @@ void play_frames(const convoy_device* device) {
     }
 }
 
-TEST_CASE("the host's allocator gives a model's memory, and has all of it back") {
-    if (!shares_memory(*test_device())) {
-        return;
-    }
+TEST_CASE("the host's allocator gives a model's memory, and has all of it back" * needs_shared_memory) {
     Heap heap;
     auto model = load_c_model(open_c_device(heap.options()).get(), {.exact = 1});
     auto runner = create_c_runner(model.get(), {.delta = CONVOY_DELTA_LOSSLESS});
@@ -71,10 +68,7 @@ TEST_CASE("the host's allocator gives a model's memory, and has all of it back")
     CHECK(heap.live.empty());
 }
 
-TEST_CASE("an allocator may refuse at any point") {
-    if (!shares_memory(*test_device())) {
-        return;
-    }
+TEST_CASE("an allocator may refuse at any point" * needs_shared_memory) {
     Heap heap;
     const auto device = open_c_device(heap.options());
     const auto options = sized(convoy_runner_options{.delta = CONVOY_DELTA_LOSSLESS});
@@ -104,10 +98,7 @@ TEST_CASE("an allocator serves one device object, must align, and can be taken a
     CHECK(device->allocate(1)->handle() != static_cast<void*>(given));
 }
 
-TEST_CASE("a device's thread count holds inside its calls, and the host's outside") {
-    if (test_device()->name() != "cpu") {
-        return;
-    }
+TEST_CASE("a device's thread count holds inside its calls, and the host's outside" * needs_cpu) {
     const auto threads_alive = [] { return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {}); };
     // A new thread has no OpenMP team yet.
     std::thread([&] {
@@ -135,10 +126,9 @@ std::string global_settings() {
     return settings.str();
 }
 
-TEST_CASE("it changes no global setting, and prints nothing") {
-    if (std::getenv("CONVOY_VERBOSE") != nullptr) {
-        return;
-    }
+constexpr Needs needs_silence{"CONVOY_VERBOSE unset", [] { return std::getenv("CONVOY_VERBOSE") == nullptr; }};
+
+TEST_CASE("it changes no global setting, and prints nothing" * needs_silence) {
     const std::string before = global_settings();
     const std::unique_ptr<std::FILE, int (*)(std::FILE*)> console(std::tmpfile(), std::fclose);
     const auto redirect = [](int output, int errors) {

@@ -108,10 +108,7 @@ void check_shared_plan(const Op& op, const std::vector<Shape>& shapes, std::size
     }
 }
 
-TEST_CASE("threads share a plan, each with its own outputs and scratch") {
-    if (!shares_memory(*test_device())) {
-        return;
-    }
+TEST_CASE("threads share a plan, each with its own outputs and scratch" * needs_shared_memory) {
     const Shape image = {2, 16, 24, 24}, weight = {16, 16, 3, 3}, offset = {2, 18, 24, 24}, taps = {2, 9, 24, 24};
     check_shared_plan(Conv2d({.padding = 1}), {image, weight}, 1);
     check_shared_plan(Conv2d({.padding = 1}), {image, weight});

@@ -232,11 +232,14 @@ TEST_CASE("every kernel agrees with the oracle, the exact bits and the change ru
     }
 }
 
-TEST_CASE("every case has a kernel in each precision and mode") {
+constexpr testing::Needs needs_all_kernels{"CONVOY_TEST_KERNELS unset",
+                                           [] { return std::getenv("CONVOY_TEST_KERNELS") == nullptr; }};
+
+TEST_CASE("every case has a kernel in each precision and mode" * needs_all_kernels) {
     for (const Family& family : families()) {
         for (const Case& tested : family.cases()) {
             const std::vector<const Kernel*> kernels = selected_kernels(*test_device(), tested);
-            if (!is_selected(tested) || std::getenv("CONVOY_TEST_KERNELS") != nullptr) {
+            if (!is_selected(tested)) {
                 continue;
             }
             Answers answers(tested);

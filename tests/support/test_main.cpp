@@ -38,7 +38,50 @@ std::shared_ptr<Device> open_test_device() {
     return open_device();
 }
 
+/// By the test's name.
+std::vector<std::pair<std::string, Needs>>& all_needs() {
+    static std::vector<std::pair<std::string, Needs>> needs;
+    return needs;
+}
+
+/// False when every need is met.
+bool skip_unmet_needs(doctest::Context& context) {
+    bool skips = false;
+    for (auto [name, needs] : all_needs()) {
+        if (!needs.is_met()) {
+            std::cout << "Skipped, since it needs " << needs.what << ": " << name << '\n';
+            std::ranges::replace(name, ',', '?'); // A comma would end the pattern.
+            context.addFilter("test-case-exclude", name.c_str());
+            skips = true;
+        }
+    }
+    return skips;
+}
+
+bool ran_no_test = false;
+
+/// It hears nothing of a run that only lists or counts the tests.
+struct RunListener : doctest::IReporter {
+    explicit RunListener(const doctest::ContextOptions& /*options*/) {}
+    void test_run_end(const doctest::TestRunStats& run) override { ran_no_test = run.numTestCasesPassingFilters == 0; }
+
+    void report_query(const doctest::QueryData& /*query*/) override {}
+    void test_run_start() override {}
+    void test_case_start(const doctest::TestCaseData& /*test*/) override {}
+    void test_case_reenter(const doctest::TestCaseData& /*test*/) override {}
+    void test_case_end(const doctest::CurrentTestCaseStats& /*test*/) override {}
+    void test_case_exception(const doctest::TestCaseException& /*exception*/) override {}
+    void test_case_skipped(const doctest::TestCaseData& /*test*/) override {}
+    void subcase_start(const doctest::SubcaseSignature& /*subcase*/) override {}
+    void subcase_end() override {}
+    void log_assert(const doctest::AssertData& /*assertion*/) override {}
+    void log_message(const doctest::MessageData& /*message*/) override {}
+};
+REGISTER_LISTENER("run", 1, RunListener);
+
 } // namespace
+
+void Needs::fill(const doctest::TestCaseData& test) const { all_needs().emplace_back(test.m_name, *this); }
 
 const std::shared_ptr<Device>& test_device() {
     static const std::shared_ptr<Device> device = open_test_device();
@@ -90,5 +133,11 @@ int main(int argc, char** argv) {
         }
         context.addFilter("test-suite-exclude", "data");
     }
-    return context.run();
+    const bool skips = skip_unmet_needs(context);
+    const int status = context.run();
+    if (ran_no_test) {
+        std::cout << "No test ran\n";
+        return skips ? skipped : 1;
+    }
+    return status;
 }

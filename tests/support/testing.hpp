@@ -8,10 +8,21 @@
 #include <functional>
 
 /// Test programs run from the repository's root, on the backend that CONVOY_BACKEND names. They report themselves
-/// skipped when that backend is missing, or when asked for the suite "data" without CONVOY_DATA.
+/// skipped when that backend is missing, when asked for the suite "data" without CONVOY_DATA, and when `Needs` leaves
+/// them no test. A program that runs no test for another reason fails.
 namespace convoy::testing {
 
 const std::shared_ptr<Device>& test_device();
+
+/// Decorates a test, which is reported as skipped unless the condition holds: `TEST_CASE("..." * Needs{...})`.
+struct Needs {
+    const char* what;
+    bool (*is_met)();
+
+    void fill(const doctest::TestCaseData& test) const;
+};
+
+inline constexpr Needs needs_cpu{"the CPU backend", [] { return test_device()->name() == "cpu"; }};
 
 /// A file under CONVOY_DATA, for tests in the suite "data".
 std::filesystem::path data_file(const std::string& relative);

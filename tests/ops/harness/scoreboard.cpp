@@ -95,6 +95,10 @@ Scoreboard::~Scoreboard() {
     }
     std::string passed;
     std::string summary;
+    std::erase_if(scores_, [](const auto& entry) { return entry.second.all.run == 0; });
+    if (scores_.empty()) {
+        FAIL_CHECK("no kernel ran any case; see CONVOY_TEST_KERNELS and CONVOY_TEST_CASES");
+    }
     for (const auto& [kernel, score] : scores_) {
         if (score.all.failed == 0) {
             passed += text(' ', kernel, ' ', score.all.run);

@@ -20,7 +20,7 @@ std::vector<const Kernel*> selected_kernels(const Device& device, const Case& te
 class Scoreboard {
 public:
     explicit Scoreboard(unsigned seconds_for_each_check);
-    /// Prints the summary.
+    /// Prints the summary, and fails the test if nothing ran.
     ~Scoreboard();
     Scoreboard(const Scoreboard&) = delete;
     Scoreboard& operator=(const Scoreboard&) = delete;
