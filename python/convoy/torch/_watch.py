@@ -115,14 +115,15 @@ class _ValueWatch:
     def _mark(self, storage: int) -> None:
         view = self._views[self._on_storage[storage][0]]
         # NumPy keeps the address. PyTorch fixes the size of a storage that it has shown to NumPy.
-        if not view.untyped_storage().resizable() and self._has_unknown_views(storage):
+        if not view.untyped_storage().resizable() and self._has_unknown_views(view.untyped_storage()):
             return
         try:
             torch._lazy_clone(view)
         except RuntimeError:  # The memory is another library's or a file's, or other processes share it.
             self._unmarkable.add(storage)
 
-    def _has_unknown_views(self, storage: int) -> bool:
+    def _has_unknown_views(self, memory: torch.UntypedStorage) -> bool:
+        storage = memory._cdata
         known = {
             id(tensor)
             for watch in self._all
@@ -130,7 +131,7 @@ class _ValueWatch:
             for tensor in (watch._tensors[index], watch._views[index])
             if tensor.untyped_storage()._cdata == storage
         }
-        return torch._C._storage_Use_Count(storage) > len(known) + 1  # The storage's Python object is the other user.
+        return torch._C._storage_Use_Count(storage) > len(known) + 1  # `memory` is the other user.
 
 
 def _is_plain(tensor: Tensor) -> bool:
