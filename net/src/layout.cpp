@@ -53,14 +53,7 @@ class LayoutBuilder {
 public:
     LayoutBuilder(Program program, const Target& target)
         : program_(std::move(program)), target_(target), homes_(plan_concatenations(program_, target)),
-          views_(program_.shapes.size()), aligned_copies_(program_.shapes.size()) {
-        for (const Port& input : program_.inputs) {
-            names_.emplace(input.name, 1);
-        }
-        for (const Node& node : program_.nodes) {
-            names_.emplace(node.name, 1);
-        }
-    }
+          views_(program_.shapes.size()), aligned_copies_(program_.shapes.size()), names_(program_.names()) {}
 
     Schedule run() {
         for (const Port& input : program_.inputs) {
@@ -76,7 +69,7 @@ public:
         for (const Port& output : program_.outputs) {
             const View result =
                 schedule_.add_buffer(TensorDesc::contiguous(DType::float32, program_.shape(output.value)), true);
-            schedule_.outputs.push_back(copy(output.name, source(output.value), result));
+            schedule_.outputs.push_back(copy(output.name, source(output.value, target_.dtype), result));
         }
         return std::move(schedule_);
     }
@@ -85,7 +78,7 @@ private:
     void add(const Node& node, const std::shared_ptr<const Op>& op) {
         Step step{.op = op};
         for (const Value input : node.inputs) {
-            step.inputs.push_back(source(input));
+            step.inputs.push_back(source(input, dtype(node.outputs[0])));
         }
         // Tuned kernels slide their windows over aligned channels-last images only.
         const std::vector<TensorDesc> descs = step.input_descs();
@@ -118,10 +111,10 @@ private:
         const Shape& shape = program_.shape(node.outputs[0]);
         View view = viewed(node);
         if (const std::optional<Shape> strides = reshaped_strides(view.desc, shape)) {
-            view.desc = {target_.dtype, shape, *strides};
+            view.desc = {view.desc.dtype, shape, *strides};
         } else {
-            view = copy(node.name, {view}, contiguous_buffer(view.desc.shape));
-            view.desc = TensorDesc::contiguous(target_.dtype, shape);
+            view = copy(node.name, {view}, contiguous_buffer(node.inputs[0]));
+            view.desc = TensorDesc::contiguous(view.desc.dtype, shape);
         }
         view.channels.reset();
         views_[node.outputs[0].index] = view;
@@ -134,7 +127,7 @@ private:
             slice.count = program_.shape(part)[slice.axis];
             const std::optional<Home>& home = homes_[part.index];
             if (!home || home->whole != node.outputs[0] || home->part.first != slice.first) {
-                copy(node.name, source(part), sliced(whole, slice));
+                copy(node.name, source(part, whole.desc.dtype), sliced(whole, slice));
             }
             slice.first += slice.count;
         }
@@ -149,10 +142,8 @@ private:
             nested.push_back(outermost);
         }
         if (!views_[outermost.index]) {
-            const Shape& shape = program_.shape(outermost);
-            views_[outermost.index] = shape.size() == 4 && (as_image || !nested.empty())
-                                          ? schedule_.add_buffer(target_.image(shape))
-                                          : contiguous_buffer(shape);
+            const bool is_image = program_.shape(outermost).size() == 4 && (as_image || !nested.empty());
+            views_[outermost.index] = is_image ? image_buffer(outermost) : contiguous_buffer(outermost);
         }
         for (auto part = nested.rbegin(); part != nested.rend(); ++part) {
             const Home& home = homes_[part->index].value();
@@ -161,35 +152,41 @@ private:
         return views_[value.index].value();
     }
 
-    Source source(Value value) const {
+    DType dtype(Value value) const { return program_.dtype(value, target_.dtype); }
+
+    Source source(Value value, DType of_constant) const {
         if (const HostTensor& constant = program_.constant(value)) {
             // Unless the view's type is named, GCC 12 destroys it twice when the constant's copy throws.
-            return {View{.desc = TensorDesc::contiguous(target_.dtype, constant.shape())}, constant};
+            return {View{.desc = TensorDesc::contiguous(of_constant, constant.shape())}, constant};
         }
         return {views_[value.index].value()};
     }
 
     /// The input of a view node, in device memory.
     View viewed(const Node& node) {
-        const Source input = source(node.inputs[0]);
-        return input.constant ? copy(node.name, input, contiguous_buffer(input.constant.shape())) : input.view;
+        const Source input = source(node.inputs[0], target_.dtype);
+        return input.constant ? copy(node.name, input, contiguous_buffer(node.inputs[0])) : input.view;
     }
 
     bool is_aligned_image(const View& view) const {
         return view.desc.is_channels_last() && view.byte_offset % target_.pixel_alignment == 0 &&
-               view.desc.pixel_stride() * size_of(target_.dtype) % target_.pixel_alignment == 0;
+               view.desc.pixel_stride() * size_of(view.desc.dtype) % target_.pixel_alignment == 0;
     }
 
     View aligned_copy(const Node& reader, Value value) {
         std::optional<View>& made = aligned_copies_[value.index];
         if (!made) {
-            made = copy(reader.name, source(value), schedule_.add_buffer(target_.image(program_.shape(value))));
+            made = copy(reader.name, source(value, dtype(value)), image_buffer(value));
         }
         return *made;
     }
 
-    View contiguous_buffer(const Shape& shape) {
-        return schedule_.add_buffer(TensorDesc::contiguous(target_.dtype, shape));
+    View image_buffer(Value value) {
+        return schedule_.add_buffer(target_.with(dtype(value)).image(program_.shape(value)));
+    }
+
+    View contiguous_buffer(Value value) {
+        return schedule_.add_buffer(TensorDesc::contiguous(dtype(value), program_.shape(value)));
     }
 
     View copy(const std::string& cause, const Source& from, const View& to) {

@@ -62,6 +62,7 @@ Blueprint::Blueprint(std::shared_ptr<Device> chosen_device, Model chosen_model, 
     const Target target{dtype_of(options.precision),
                         options.mode == Mode::exact ? exact_alignment : device->pixel_alignment()};
     Program program = fuse(model.graph);
+    widen_statistics(program, target.dtype);
     fuse_separable_blocks(program, *device, target, {.mode = options.mode});
     Schedule layout = lay_out(std::move(program), target);
     if (options.native_inputs) {

@@ -33,13 +33,7 @@ bool is_tiled(const Pool2dOptions& pool, const Shape& output) {
 } // namespace
 
 void stage_large_pools(Program& program) {
-    NameCounts names;
-    for (const Port& input : program.inputs) {
-        names.emplace(input.name, 1);
-    }
-    for (const Node& node : program.nodes) {
-        names.emplace(node.name, 1);
-    }
+    NameCounts names = program.names();
     for (Node& node : std::exchange(program.nodes, {})) {
         if (const auto* pool = node.op<Pool2d>(); pool && is_tiled(pool->options(), program.shape(node.outputs[0]))) {
             const PoolKind kind = pool->options().kind;

@@ -5,6 +5,21 @@
 
 namespace convoy::net {
 
+DType Program::dtype(Value value, DType usual) const {
+    return value.index < in_float32.size() && in_float32[value.index] ? DType::float32 : usual;
+}
+
+NameCounts Program::names() const {
+    NameCounts taken;
+    for (const Port& input : inputs) {
+        taken.emplace(input.name, 1);
+    }
+    for (const Node& node : nodes) {
+        taken.emplace(node.name, 1);
+    }
+    return taken;
+}
+
 Value Program::add_value(Shape shape) {
     shapes.push_back(std::move(shape));
     constants.emplace_back();

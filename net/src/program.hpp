@@ -6,21 +6,29 @@
 
 namespace convoy::net {
 
-/// A graph laid open, for the passes to rewrite. Both tables are indexed by value.
+/// How often each name was asked for.
+using NameCounts = std::unordered_map<std::string, std::size_t>;
+
+/// A graph laid open, for the passes to rewrite. The tables are indexed by value.
 struct Program {
     std::vector<Shape> shapes;
     std::vector<HostTensor> constants;
     std::vector<Node> nodes;
     std::vector<Port> inputs;
     std::vector<Port> outputs;
+    std::vector<bool> in_float32; ///< Whatever the network's type. It may be shorter than the others.
 
     const Shape& shape(Value value) const { return shapes[value.index]; }
     const HostTensor& constant(Value value) const { return constants[value.index]; }
+    /// How the value is stored in a network of that type.
+    DType dtype(Value value, DType usual) const;
     Value add_value(Shape shape);
     Value add_constant(HostTensor values);
     /// How often each value is read, by nodes and as an output.
     std::vector<std::size_t> use_counts() const;
     void remove_dead_nodes();
+    /// Those of the inputs and the nodes.
+    NameCounts names() const;
 };
 
 /// Folds constants for each channel into convolutions, and fuses activations and residual adds. The result is the same
@@ -34,6 +42,10 @@ void stage_large_pools(Program& program);
 /// one's output with a smaller window.
 void chain_pools(Program& program);
 
+/// In a network of a 16-bit type, keeps squares, sums and epsilons in float32 until their result is back in range, and
+/// adds the copies that convert. Every other node's inputs and outputs still have one type.
+void widen_statistics(Program& program, DType dtype);
+
 /// `x * gain + shift` for each channel. Either list may be empty.
 struct ChannelAffine {
     std::vector<float> gains;
@@ -43,9 +55,6 @@ struct ChannelAffine {
 ChannelAffine affine_of(const BatchNorm& norm);
 /// Multiplies each filter of a float32 weight by its gain, in place.
 void scale_filters(const HostTensor& weight, std::span<const float> gains);
-
-/// How often each name was asked for.
-using NameCounts = std::unordered_map<std::string, std::size_t>;
 
 /// The name, then "name#2", and so on; an empty one starts at "#1". Profiles store these, so other names have no say.
 std::string claim_name(NameCounts& taken, const std::string& name);

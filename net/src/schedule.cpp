@@ -143,7 +143,7 @@ private:
                 return copy;
             }
         }
-        View copy = schedule_.add_buffer(target_.image(view.desc.shape));
+        View copy = schedule_.add_buffer(target_.with(view.desc.dtype).image(view.desc.shape));
         detect_changes(layer, view, copy, filters ? threshold_after(view) : ThresholdKind::zero);
         state(view).published.emplace_back(view, copy);
         return copy;

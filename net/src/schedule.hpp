@@ -90,6 +90,7 @@ struct Target {
     std::int64_t pixel_alignment = 1;
 
     TensorDesc image(Shape shape) const { return TensorDesc::channels_last(dtype, std::move(shape), pixel_alignment); }
+    Target with(DType other) const { return {other, pixel_alignment}; }
 };
 
 /// A value that its producer writes straight into a concatenation.

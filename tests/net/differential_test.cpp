@@ -91,6 +91,7 @@ public:
                  : precision == Precision::bf16 ? DType::bfloat16
                                                 : DType::float32;
         program_ = net::fuse(network.model().graph);
+        net::widen_statistics(program_, dtype_);
         net::fuse_separable_blocks(program_, network.device(), {dtype_, network.device().pixel_alignment()},
                                    {.mode = network.options().mode});
     }
@@ -105,22 +106,23 @@ public:
             values[program_.inputs[input].value.index] = stored.converted(dtype_);
         }
         for (const Node& node : program_.nodes) {
-            HostTensor fresh = recompute(node, values);
+            const DType dtype = program_.dtype(node.outputs[0], dtype_);
+            HostTensor fresh = recompute(node, values, dtype);
             const auto layer = std::ranges::find(network_.layers(), node.name, &Layer::name);
             if (node.op() != nullptr && layer != network_.layers().end()) {
                 const HostTensor stored = stream.read_layer(layer - network_.layers().begin());
                 compare(*layer, stored, fresh.converted(DType::float32));
-                fresh = stored.converted(dtype_);
+                fresh = stored.converted(dtype);
             }
             values[node.outputs[0].index] = fresh;
         }
     }
 
 private:
-    HostTensor recompute(const Node& node, std::vector<HostTensor> values) const {
+    HostTensor recompute(const Node& node, std::vector<HostTensor> values, DType dtype) const {
         if (node.op<Conv2d>() == nullptr && node.op<SeparableConv2d>() == nullptr) {
             for (const Value input : node.inputs) {
-                values[input.index] = values[input.index].converted(dtype_);
+                values[input.index] = values[input.index].converted(dtype);
             }
         }
         return evaluate_node(*cpu(), node, values, program_.shape(node.outputs[0]), Mode::exact);

@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import onnx
+import onnx.parser
 import onnxruntime
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = str(Path(os.environ.get("CONVOY_RUN_ONNX", ROOT / "build/cpu/bin/convoy-run-onnx")).resolve())
+COMMAND = str(Path(os.environ.get("CONVOY_PROGRAM", ROOT / "build/cpu/bin/convoy")).resolve())
 SKIPPED = 77
 SECONDS_BEFORE_A_HANG = 600
 
@@ -33,7 +34,20 @@ class Run:
     ops: list[str]
 
 
-def run_convoy(model: Model, inputs: Sequence[np.ndarray], size: tuple[int, int] | None = None) -> Run:
+def model_of(graph: str, opset: int = 18) -> onnx.ModelProto:
+    return onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : {opset}]> test {graph}')
+
+
+def convoy(*words: str | Path, status: int = 0) -> str:
+    """The command's output, or its message if it is to fail."""
+    result = subprocess.run([COMMAND, *words], capture_output=True, text=True, timeout=SECONDS_BEFORE_A_HANG)
+    assert result.returncode == status, result.stderr
+    return result.stderr if status else result.stdout
+
+
+def run_convoy(
+    model: Model, inputs: Sequence[np.ndarray], size: tuple[int, int] | None = None, precision: str = "f32"
+) -> Run:
     with tempfile.TemporaryDirectory(prefix="convoy-test-") as name:
         folder = Path(name)
         if not isinstance(model, Path):
@@ -41,7 +55,7 @@ def run_convoy(model: Model, inputs: Sequence[np.ndarray], size: tuple[int, int]
             model = folder / "model.onnx"
         for index, values in enumerate(inputs):
             np.save(folder / f"input{index}.npy", np.asarray(values).astype(np.float32).ravel())
-        words = [PROGRAM, str(model), name, *map(str, size or ())]
+        words = [PROGRAM, str(model), name, *map(str, size or ()), precision]
         result = subprocess.run(words, capture_output=True, text=True, timeout=SECONDS_BEFORE_A_HANG)
         if result.returncode == SKIPPED:
             pytest.skip(result.stderr)

@@ -1,14 +1,10 @@
 """Constructs from real exports, against ONNX Runtime."""
 
 import numpy as np
-import onnx.parser
+import onnx
 import pytest
 
-from harness import Refused, check_against_reference, run_convoy
-
-
-def model_of(graph: str) -> onnx.ModelProto:
-    return onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : 18]> test {graph}')
+from harness import Refused, check_against_reference, model_of, run_convoy
 
 
 def noise(*shapes: tuple[int, ...]) -> list[np.ndarray]:

@@ -1,6 +1,6 @@
 // Runs an ONNX model for the Python tests, on tensors of any rank, once dense and once sparse.
 //
-//   convoy-run-onnx MODEL FOLDER [WIDTH HEIGHT]
+//   convoy-run-onnx MODEL FOLDER [WIDTH HEIGHT] [PRECISION]
 //
 // It reads FOLDER/input0.npy and so on, and writes dense0.npy, sparse0.npy and so on, all flat. It prints the sparse
 // run's share of the work, the ops of the layers, and each output's shape, a line each.
@@ -41,13 +41,14 @@ HostTensor with_first_value_changed(const HostTensor& input) {
 }
 
 void run_model(const std::shared_ptr<Device>& device, const std::vector<std::string>& words) {
-    require(words.size() == 2 || words.size() == 4, "usage: convoy-run-onnx MODEL FOLDER [WIDTH HEIGHT]");
+    require(words.size() >= 2 && words.size() <= 5, "usage: convoy-run-onnx MODEL FOLDER [WIDTH HEIGHT] [PRECISION]");
     LoadOptions options;
-    if (words.size() == 4) {
+    if (words.size() >= 4) {
         options.width = std::stoi(words[2]);
         options.height = std::stoi(words[3]);
     }
-    const Network network(device, load_model(words[0], options));
+    const Precision precision = words.size() % 2 == 1 ? parse_precision(words.back()) : Precision::f32;
+    const Network network(device, load_model(words[0], options), {precision});
     const Graph& graph = network.model().graph;
     std::vector<HostTensor> inputs, earlier;
     for (const Port& port : graph.inputs()) {
