@@ -4,6 +4,9 @@
 
 namespace convoy::net {
 
+/// Each box of a list starts with its centre and its size.
+inline constexpr std::int64_t box_fields = 4;
+
 /// The strides, finest first, of the usual pyramid of grids that has so many cells over the input. Empty if none has.
 Shape pyramid_strides(const InputFormat& format, std::int64_t cells);
 

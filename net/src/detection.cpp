@@ -6,6 +6,7 @@
 #include <convoy/net/preprocess.hpp>
 #include <convoy/ops/decode_boxes.hpp>
 #include <convoy/ops/functions.hpp>
+#include <convoy/ops/reduce.hpp>
 
 #include <algorithm>
 #include <cmath>
@@ -86,6 +87,23 @@ std::vector<Detection> suppressed(const std::vector<Detection>& best_first, floa
     return detections;
 }
 
+void require_probability(float score) {
+    constexpr float rounding = 1e-5F;
+    if (score < -rounding || score > 1 + rounding) {
+        fail(ErrorKind::bad_file, "the model gave a score of ", score,
+             ", outside 0 to 1, so its output is not what its decoder reads. For an ONNX model, name another with "
+             "--decoder, or none to get the tensors");
+    }
+}
+
+/// Darknet defines such a head's classes as any numbers.
+bool is_unbounded(const Head& head) { return head.kind == HeadKind::region && !head.softmax; }
+
+/// In the layout of the head's kind.
+Tensor tensor_of(const Head& head, const std::vector<Tensor>& outputs) {
+    return head.transposed ? outputs[head.output].permuted({0, 2, 1}) : outputs[head.output];
+}
+
 DecodeBoxes decoding_of(const Head& head, const InputFormat& format, const Shape& shape, std::int64_t capacity) {
     const bool is_pyramid = head.kind == HeadKind::yolox && shape.size() == 3;
     return DecodeBoxes({.kind = head.kind,
@@ -118,6 +136,30 @@ Detector::Detector(const Model& model, std::vector<Tensor> outputs, const Detect
     thresholds_on_device_ = first.device().upload({{images}, thresholds_});
     counts_ = first.device().empty(TensorDesc::contiguous(DType::int64, {std::ssize(heads_), images}));
     record(first_capacity);
+    // Candidates alone would not show a negative score, or two wrong factors with a product in range.
+    for (const Head& head : heads_) {
+        const Tensor list = tensor_of(head, outputs_);
+        const DecodeBoxes decoding = decoding_of(head, format_, list.shape(), first_capacity);
+        if (!decoding.reads_list() || head.has_bounded_scores || list.desc().elements() == 0) {
+            continue;
+        }
+        const Tensor scores = list.slice(head.kind == HeadKind::yolov8 ? 1 : 2, net::box_fields,
+                                         decoding.first_class() + head.classes - net::box_fields);
+        for (const ReduceKind kind : {ReduceKind::minimum, ReduceKind::maximum}) {
+            const Tensor extreme = list.device().empty(TensorDesc::contiguous(list.dtype(), {images, 1, 1}));
+            extremes_.push_back(prepare(Reduce({kind, {1, 2}}), {scores}, {extreme}));
+        }
+    }
+}
+
+void Detector::check_scores(Stream& stream, std::span<const std::int64_t> images) const {
+    for (const Call& call : extremes_) {
+        stream.enqueue(call);
+        const HostTensor extremes = stream.read(call.arguments.outputs[0]);
+        for (const std::int64_t image : images) {
+            require_probability(static_cast<float>(extremes.get(image)));
+        }
+    }
 }
 
 void Detector::record(std::int64_t capacity) {
@@ -129,7 +171,7 @@ void Detector::record(std::int64_t capacity) {
     const TensorDesc rows{dtype, {images, capacity, fields}, {fields, heads * images * fields, 1}};
     std::vector<Call> calls;
     for (std::int64_t index = 0; index < heads; ++index) {
-        const Tensor& output = outputs_[heads_[index].output];
+        const Tensor output = tensor_of(heads_[index], outputs_);
         calls.push_back(prepare(decoding_of(heads_[index], format_, output.shape(), capacity),
                                 {output, thresholds_on_device_},
                                 {Tensor(candidates.buffer(), rows, index * images * fields * size_of(dtype)),
@@ -151,6 +193,7 @@ std::vector<std::vector<Detection>> Detector::detect(Stream& stream, std::span<c
         thresholds_ = std::move(thresholds);
     }
 
+    check_scores(stream, images);
     stream.replay(*decoding_);
     const HostTensor counted = stream.read(counts_);
     const std::span counts(static_cast<const std::int64_t*>(counted.data()), counted.elements());
@@ -167,6 +210,9 @@ std::vector<std::vector<Detection>> Detector::detect(Stream& stream, std::span<c
         for (std::int64_t list = image; list < heads * all_images; list += all_images) {
             for (std::int64_t index = 0; index < counts[list]; ++index) {
                 const float* row = rows.floats().data() + (index * heads * all_images + list) * DecodeBoxes::row_length;
+                if (!is_unbounded(heads_[list / all_images])) {
+                    require_probability(row[1]);
+                }
                 candidates.add({static_cast<std::int64_t>(row[0]), row[1], {row[2], row[3], row[4], row[5]}});
             }
         }

@@ -158,6 +158,20 @@ TEST_CASE("Values that are not finite give no box") {
     }
 }
 
+TEST_CASE("A score outside 0 to 1 is an error") {
+    const auto found_in = [](HeadKind kind, const Floats& fields) {
+        Model model = detector(kind, 2);
+        model.heads[0].transposed = kind == HeadKind::yolov8;
+        const HostTensor list({1, 1, std::ssize(fields)}, fields);
+        return detect(*test_device(), model, {&list, 1}).size();
+    };
+    CHECK(found_in(HeadKind::yolov8, {50, 50, 9, 9, 0, 1, -7}) == 1); // The last field is no class.
+    CHECK_ERROR(found_in(HeadKind::yolov8, {50, 50, 9, 9, 0, 2.5}), "a score of 2.5");
+    CHECK_ERROR(found_in(HeadKind::yolov8, {50, 50, 9, 9, -3, 0.5}), "a score of -3");
+    CHECK_ERROR(found_in(HeadKind::yolov5, {50, 50, 9, 9, 2, 0.25, 0}), "a score of 2");
+    CHECK_ERROR(detect_cell(detector(HeadKind::yolo_new_coords, 1), {1, 1, 1, 1, 1, 3}), "a score of 3");
+}
+
 TEST_CASE("A flood of boxes is cut to the best") {
     const Model model = detector(HeadKind::yolo, 10);
     const HostTensor output = random_tensor({1, 15, 20, 20}, 1, -1, 3);

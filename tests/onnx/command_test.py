@@ -2,16 +2,14 @@
 
 import json
 import os
-import subprocess
 from pathlib import Path
 
 import numpy as np
-import onnx.parser
+import onnx
 import pytest
 
-from harness import ROOT, SECONDS_BEFORE_A_HANG
+from harness import convoy, model_of
 
-PROGRAM = str(Path(os.environ.get("CONVOY_PROGRAM", ROOT / "build/cpu/bin/convoy")).resolve())
 DATA = Path(os.environ.get("CONVOY_DATA", "")).resolve()
 COPY = "(float[n,3,h,w] x) => (float y) { y = Identity(x) }"
 
@@ -22,7 +20,7 @@ def in_own_folder(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
 
 
 def write_model(graph: str, **options: object) -> None:
-    onnx.save(onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : 18]> test {graph}'), "m.onnx", **options)
+    onnx.save(model_of(graph), "m.onnx", **options)
 
 
 def write_bmp(name: str, pixels: np.ndarray) -> None:
@@ -43,12 +41,6 @@ def picture() -> np.ndarray:
     pixels = np.random.default_rng(0).integers(256, size=(6, 8, 3))
     write_bmp("in.bmp", pixels)
     return pixels
-
-
-def convoy(*words: str | Path, status: int = 0) -> str:
-    result = subprocess.run([PROGRAM, *words], capture_output=True, text=True, timeout=SECONDS_BEFORE_A_HANG)
-    assert result.returncode == status, result.stderr
-    return result.stderr if status else result.stdout
 
 
 def first_output(*words: str) -> np.ndarray:
@@ -128,9 +120,7 @@ def test_several_inputs_and_outputs(picture: np.ndarray) -> None:
 
 @pytest.mark.usefixtures("picture")
 def test_external_data_is_not_overwritten() -> None:
-    model = onnx.parser.parse_model(
-        '<ir_version: 8, opset_import: ["" : 18]> test ' + COPY.replace("Identity(x", "Mul(x, k")
-    )
+    model = model_of(COPY.replace("Identity(x", "Mul(x, k"))
     model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32([2]), "k"))
     onnx.save(model, "m.onnx", save_as_external_data=True, location="k.bin", size_threshold=0)
     assert "the model's weights" in convoy("run", "m.onnx", "in.bmp", "--json", "k.bin", status=2)
@@ -188,15 +178,6 @@ def test_an_end_to_end_detector_is_cut_before_it_chooses(sides: str) -> None:
     found = json.loads(convoy("run", "m.onnx", "in.bmp", "--json", "-"))["detections"]
     assert found == [{"class": 1, "label": "1", "score": 0.5, "box": [2, 2, 6, 4]}]
     assert "TopK" in convoy("run", "m.onnx", "in.bmp", "--decoder", "none", status=1)
-
-
-def test_rotated_boxes_are_not_taken_for_upright_ones() -> None:
-    write_model("(float[1,3,8,8] x) => (float y) <int64[3] list = {1, 64, 3}> { y = Reshape(x, list) }")
-    assert "detector" in convoy("info", "m.onnx")
-    model = onnx.load("m.onnx")
-    onnx.helper.set_model_props(model, {"task": "obb"})
-    onnx.save(model, "m.onnx")
-    assert "detector" not in convoy("info", "m.onnx")
 
 
 @pytest.mark.skipif("CONVOY_DATA" not in os.environ, reason="CONVOY_DATA is not set")

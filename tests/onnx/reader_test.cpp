@@ -336,7 +336,7 @@ TEST_CASE_FIXTURE(ModelWriter, "so does one that reshapes a grey picture") {
     CHECK(input_shape(load()) == Shape{1, 1, 12, 16});
 }
 
-TEST_CASE_FIXTURE(ModelWriter, "lists of boxes are recognised and decoded") {
+TEST_CASE_FIXTURE(ModelWriter, "lists of boxes are decoded as named, in either layout") {
     // A 64x32 input has 32 + 8 + 2 cells. The box is in the second row and third column of the grid of stride 16.
     constexpr std::int64_t cells = 42, entry = 32 + 4 + 2;
     input({1, 3, 32, 64});
@@ -351,11 +351,18 @@ TEST_CASE_FIXTURE(ModelWriter, "lists of boxes are recognised and decoded") {
         kind = HeadKind::yolov8;
         output(node("Transpose", {boxes(cells, {40, 20, 16, 8, 0.1F, 0.6F})}, {{"perm", Shape{0, 2, 1}}}));
     }
+    SUBCASE("YOLOv8, transposed") {
+        kind = HeadKind::yolov8;
+        output(boxes(cells, {40, 20, 16, 8, 0.1F, 0.6F}));
+    }
     SUBCASE("YOLOv5") {
         kind = HeadKind::yolov5;
         output(boxes(3 * cells, {40, 20, 16, 8, 0.75F, 0.1F, 0.8F}));
     }
-    const Model model = load({.decoder = kind == HeadKind::yolov5 ? Decoder::yolov5 : Decoder::automatic});
+    CHECK(load().heads.empty()); // A shape alone makes no detector.
+    const Model model = load({.decoder = kind == HeadKind::yolov5   ? Decoder::yolov5
+                                         : kind == HeadKind::yolov8 ? Decoder::yolov8
+                                                                    : Decoder::yolox});
     REQUIRE(model.heads.size() == 1);
     CHECK(model.heads[0].kind == kind);
     CHECK(model.classes() == 2);

@@ -161,7 +161,7 @@ typedef struct convoy_model_options {
     int64_t height;
     int32_t precision; /**< A convoy_precision. */
     int32_t exact;
-    int32_t decoder; /**< Of an ONNX model: a convoy_decoder. By default it follows from the output's shape. */
+    int32_t decoder; /**< Of an ONNX model: a convoy_decoder. By default it follows from the graph. */
     /* How pictures become the first input: (sample * scale - mean) / deviation. By default the model's own. */
     int32_t channel_order; /**< A convoy_channel_order. */
     int32_t fit;           /**< A convoy_fit. */

@@ -333,7 +333,8 @@ Model model_from(const std::string& path, std::string_view bytes, const LoadOpti
     std::optional<Candidates> candidates;
     if (!options.end_at.empty()) {
         replace_outputs(proto.graph, {options.end_at.begin(), options.end_at.end()});
-    } else if (options.decoder != Decoder::none && (candidates = find_candidates(proto.graph))) {
+    } else if (options.decoder != Decoder::none && !states_rotated_boxes(proto.metadata) &&
+               (candidates = find_candidates(proto.graph))) {
         replace_outputs(proto.graph, {candidates->boxes, candidates->scores});
     }
     Model model;
@@ -353,7 +354,8 @@ Model model_from(const std::string& path, std::string_view bytes, const LoadOpti
     if (first_input != proto.graph.inputs.end() && first_input->type == ElementType::uint8) {
         model.input.scale = 1;
     }
-    find_head(model, options.decoder, proto.metadata);
+    const bool is_cut = candidates && options.decoder == Decoder::automatic && model.input.width > 0;
+    find_head(model, is_cut ? Decoder::yolov8 : options.decoder, proto.metadata);
     model.is_image_to_image =
         model.heads.empty() && model.input.row_axis_in(model.graph.shape(model.graph.outputs()[0].value));
     return model;

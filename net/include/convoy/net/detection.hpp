@@ -38,12 +38,13 @@ public:
     Detector(const Model& model, std::vector<Tensor> outputs, const DetectionOptions& options = {});
 
     /// For each of those images, its objects, best first. Boxes are in the network's pixels, not clipped. It reads the
-    /// outputs in the stream's order, and waits.
+    /// outputs in the stream's order, and waits. A score outside 0 to 1 is an error, since it shows a misread head.
     std::vector<std::vector<Detection>> detect(Stream& stream, std::span<const std::int64_t> images);
     std::vector<Detection> detect(Stream& stream, std::int64_t image = 0);
 
 private:
     void record(std::int64_t capacity);
+    void check_scores(Stream& stream, std::span<const std::int64_t> images) const;
 
     std::vector<Head> heads_;
     InputFormat format_;
@@ -56,6 +57,8 @@ private:
     Tensor counts_;     ///< [heads, images]
     Tensor candidates_; ///< [capacity, heads, images, fields], so that the rows in use come first.
     std::shared_ptr<const Recording> decoding_;
+    /// Each finds the least or the greatest score in every image of a list that the graph does not bound.
+    std::vector<Call> extremes_;
 };
 
 /// The same for one image of outputs on the host. It plans on each call.

@@ -47,6 +47,10 @@ struct Head {
     std::vector<Anchor> anchors; ///< One for each box of a cell.
     float scale_xy = 1;
     bool softmax = false; ///< Whether a region's classes go through softmax.
+    /// A list's boxes and fields lie on each other's axis, such as [N, boxes, 4 + classes] for `yolov8`.
+    bool transposed = false;
+    /// The graph keeps a list's scores from 0 to 1, so a `Detector` need not check them all.
+    bool has_bounded_scores = false;
 };
 
 struct Model {
@@ -68,7 +72,7 @@ struct Model {
     bool is_classifier() const;
 };
 
-/// How to read an ONNX model's output. `automatic` goes by its shape.
+/// How to read an ONNX model's output. `automatic` goes by how the graph makes it, and by the metadata.
 enum class Decoder { automatic, none, yolov5, yolov8, yolox };
 
 struct LoadOptions {
