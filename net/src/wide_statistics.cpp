@@ -58,7 +58,12 @@ class Ranges {
 public:
     explicit Ranges(const Program& program) : program_(program), values_(program.shapes.size()) {
         for (const Node& node : program.nodes) {
-            of(node.outputs[0]).is_mean = is_mean(node) || (moves_values(node) && of(node.inputs[0]).is_mean);
+            Facts& result = of(node.outputs[0]);
+            result.is_mean = is_mean(node) || (moves_values(node) && of(node.inputs[0]).is_mean);
+            if (moves_values(node)) {
+                result.moved_from = unmoved(node.inputs[0]);
+                result.is_shifted = node.op<Resample2d>() || node.op<Shuffle2d>() || of(node.inputs[0]).is_shifted;
+            }
         }
         std::for_each(program.nodes.rbegin(), program.nodes.rend(), [&](const Node& node) { note_uses(node); });
     }
@@ -77,8 +82,8 @@ public:
                                                  std::max(-activation.alpha, activation.beta) <= largest_gate);
         const bool settles =
             !carries || activation.kind == ActivationKind::log || (is_quotient(node) && degree > -1 && degree <= 1);
-        result.degree = is_gate                                     ? 0
-                        : settles                                   ? 1
+        result.degree = is_gate                                         ? 0
+                        : settles                                       ? 1
                         : activation.kind == ActivationKind::sqrt       ? degree / 2
                         : activation.kind == ActivationKind::reciprocal ? -degree
                                                                         : degree;
@@ -98,6 +103,8 @@ private:
         /// If the layers' outputs grow by a factor, the value grows by this power of it: 2 for a square, 0 for a gate.
         double degree = 1;
         Use use = Use::other;
+        Value moved_from;
+        bool is_shifted = false; ///< It was moved by a table, and not only by views.
         bool is_mean = false;
         bool is_multiplied_by_mean = false;
         bool joins_root_mean_square = false;
@@ -109,6 +116,7 @@ private:
     bool varies(Value value) const { return !program_.constant(value); }
     double degree(Value value) const { return varies(value) ? of(value).degree : 0; }
 
+    Value unmoved(Value value) const { return of(value).moved_from ? of(value).moved_from : value; }
     Value weight_of(const Node& conv) const { return conv.inputs[conv.op<Conv2d>()->operands().weight_index()]; }
 
     /// It costs little in float32. Fusion makes depthwise convolutions of arithmetic with constants.
@@ -129,6 +137,12 @@ private:
     bool is_quotient(const Node& node) const {
         return is(node, BinaryKind::divide) ? varies(node.inputs[0]) && varies(node.inputs[1])
                                             : is_product(node) && degree(node.inputs[0]) * degree(node.inputs[1]) < 0;
+    }
+
+    /// A step of a running sum adds a shifted copy of a value to it.
+    bool is_running_sum(const Node& node) const {
+        return is(node, BinaryKind::add) && unmoved(node.inputs[0]) == unmoved(node.inputs[1]) &&
+               of(node.inputs[0]).is_shifted != of(node.inputs[1]).is_shifted;
     }
 
     /// Of a power. One that is not a single constant counts as a square.
@@ -212,7 +226,7 @@ private:
             const double least = std::sqrt(node.op<Reduce>()->options().epsilon);
             return least < least_normal_float16 && !result.joins_root_mean_square;
         }
-        return is(node, ReduceKind::sum) || is(node, ReduceKind::product) ||
+        return is(node, ReduceKind::sum) || is(node, ReduceKind::product) || is_running_sum(node) ||
                (is_mean(node) && result.is_multiplied_by_mean) ||
                (result.use == Use::root && is_light(node) && has_epsilon(node));
     }

@@ -66,7 +66,9 @@ class Net:
 
     def boxes(self, unit: np.ndarray = CELL_SIZES) -> str:
         first, last = self.corners()
-        return self.op("Mul", self.join(self.op("Div", self.op("Add", first, last), 2), self.op("Sub", last, first)), unit)
+        return self.op(
+            "Mul", self.join(self.op("Div", self.op("Add", first, last), 2), self.op("Sub", last, first)), unit
+        )
 
     def key_points(self) -> str:
         places = self.op("Mul", self.op("Add", self.layer(2), CENTRES), CELL_SIZES)
@@ -95,7 +97,9 @@ def yolov6(net: Net) -> str:
 
 def gridless(net: Net) -> str:
     fields = net.layer(4 + CLASSES)
-    return net.join(net.op("Mul", net.op("Sigmoid", net.part(fields, 0, 4)), SIDE), net.op("Sigmoid", net.part(fields, 4, 99)))
+    return net.join(
+        net.op("Mul", net.op("Sigmoid", net.part(fields, 0, 4)), SIDE), net.op("Sigmoid", net.part(fields, 4, 99))
+    )
 
 
 def yolov5(net: Net, mask_weights: int = 0) -> str:

@@ -143,6 +143,7 @@ def test_a_real_detector_needs_no_metadata_and_may_be_transposed(name: str) -> N
     model.graph.output[0].name = "t"
     onnx.save(model, "m.onnx")
     found, expected = (
-        json.loads(convoy("run", file, data / "images/dog.jpg", "--threshold=1e-3", "--json=-"))["detections"] for file in ("m.onnx", path)
+        json.loads(convoy("run", file, data / "images/dog.jpg", "--threshold=1e-3", "--json=-"))["detections"]
+        for file in ("m.onnx", path)
     )
     assert found == expected and found

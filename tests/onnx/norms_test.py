@@ -48,6 +48,7 @@ NORMS = {
         b = ReduceL2(r, channels) l = Mul(a, b) d = Max(l, tiny) n = Div(t, d)""",
     "product as Einsum": """s = Einsum <equation = "nchw,nchw->nhw"> (x, x) e = Add(s, eps) d = Sqrt(e) n = Div(x, d)""",
     "sum": "a = Abs(x) n = ReduceSum(a, pixels)",
+    "running sum": "a = Abs(x) r = CumSum(a, last) n = CumSum(r, channels)",
     "sum over a large constant": "a = Abs(x) t = ReduceSum(a, pixels) n = Div(t, huge)",
     "variance": "m = ReduceMean(x, pixels) c = Sub(x, m) s = Mul(c, c) n = ReduceMean(s, pixels)",
 }

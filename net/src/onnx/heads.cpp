@@ -19,7 +19,8 @@ std::string_view entry(const Entries& metadata, std::string_view key) {
 /// Ultralytics lists its classes as a Python dictionary, numbered from zero.
 std::int64_t count_names(std::string_view names) {
     std::int64_t count = 0;
-    for (std::size_t at = names.find("{0: "); at != std::string_view::npos; at = names.find(text(", ", count, ": "), at)) {
+    for (std::size_t at = names.find("{0: "); at != std::string_view::npos;
+         at = names.find(text(", ", count, ": "), at)) {
         ++count;
     }
     return count;
@@ -93,9 +94,7 @@ private:
     static constexpr std::int64_t usual_anchors = 3;
 
     static bool has_scores(const List& list) { return list.scores > 0 && list.box_is_apart; }
-    static bool is_decoded_yolox(const List& list) {
-        return list.has_grid || list.coding == BoxCoding::exponential;
-    }
+    static bool is_decoded_yolox(const List& list) { return list.has_grid || list.coding == BoxCoding::exponential; }
 
     bool is_cell_count(std::int64_t boxes) const { return !pyramid_strides(model_.input, boxes).empty(); }
     bool has_usual_length(std::int64_t boxes) const {

@@ -34,9 +34,9 @@ struct ListFields {
     std::int64_t scores = 0;
     // Of the first score, which may be an objectness.
     bool first_is_one = false;
-    bool first_is_apart = false;     ///< It is not made like the second.
-    bool first_is_a_factor = false;  ///< The second has a source in common with it.
-    bool first_is_with_box = false;  ///< The box's own layer gives it.
+    bool first_is_apart = false;    ///< It is not made like the second.
+    bool first_is_a_factor = false; ///< The second has a source in common with it.
+    bool first_is_with_box = false; ///< The box's own layer gives it.
 };
 
 } // namespace convoy::net::onnx
