@@ -13,9 +13,9 @@ CONSTANTS = f"""float two = {{2}}, float three = {{3}}, float third = {{0.333333
     float[8,1,1] gain = {{1, 2, 3, 4, 1, 2, 3, 4}}, float[8,8,1,1] mix = {{{", ".join(["0.25"] * 64)}}}"""
 
 
-def centred(x: str, axes: str, square: str = "Pow(c, two)") -> str:
+def centred(x: str, axes: str, square: str = "Pow(c, two)", result: str = "n") -> str:
     return f"""m = ReduceMean({x}, {axes}) c = Sub({x}, m) s = {square} v = ReduceMean(s, {axes})
-        e = Add(v, eps) d = Sqrt(e) n = Div(c, d)"""
+        e = Add(v, eps) d = Sqrt(e) {result} = Div(c, d)"""
 
 
 # Each makes `n` from `x`.
@@ -24,10 +24,10 @@ NORMS = {
     "instance": centred("x", "pixels", "Mul(c, c)"),
     "layer, centred twice": centred("x", "channels", "Sub(x, m) t = Mul(c, s)").replace("Mean(s,", "Mean(t,"),
     "layer, channels last": "l = Transpose <perm = [0, 2, 3, 1]> (x) "
-    + centred("l", "last").replace("n = Div", "q = Div")
+    + centred("l", "last", result="q")
     + " n = Transpose <perm = [0, 3, 1, 2]> (q)",
-    "group": "l = Reshape(x, groups) " + centred("l", "last").replace("n = Div", "q = Div") + " n = Reshape(q, whole)",
-    "root mean square": "s = Mul(x, x) v = ReduceMean(s, channels) e = Add(v, eps) r = Pow(e, minus_half) n = Mul(x, r)",
+    "group": "l = Reshape(x, groups) " + centred("l", "last", result="q") + " n = Reshape(q, whole)",
+    "RMS": "s = Mul(x, x) v = ReduceMean(s, channels) e = Add(v, eps) r = Pow(e, minus_half) n = Mul(x, r)",
     "reciprocal root": """s = ReduceSumSquare(x, channels) v = Mul(s, eighth) e = Add(v, tiny) d = Sqrt(e)
         r = Reciprocal(d) q = Mul(x, r) n = Mul(q, gain)""",
     "L2": "s = Pow(x, two) t = ReduceSum(s, channels) r = Sqrt(t) d = Add(r, tiny) n = Div(x, d)",
@@ -46,7 +46,7 @@ NORMS = {
     "generalised mean": "c = Clip(x, eps) p = Pow(c, three) m = GlobalAveragePool(p) n = Pow(m, third)",
     "cosine": """r = Relu(x) p = Mul(x, r) t = ReduceSum(p, channels) a = ReduceL2(x, channels)
         b = ReduceL2(r, channels) l = Mul(a, b) d = Max(l, tiny) n = Div(t, d)""",
-    "product as Einsum": """s = Einsum <equation = "nchw,nchw->nhw"> (x, x) e = Add(s, eps) d = Sqrt(e) n = Div(x, d)""",
+    "Einsum": """s = Einsum <equation = "nchw,nchw->nhw"> (x, x) e = Add(s, eps) d = Sqrt(e) n = Div(x, d)""",
     "sum": "a = Abs(x) n = ReduceSum(a, pixels)",
     "running sum": "a = Abs(x) r = CumSum(a, last) n = CumSum(r, channels)",
     "sum over a large constant": "a = Abs(x) t = ReduceSum(a, pixels) n = Div(t, huge)",
@@ -97,15 +97,14 @@ def test_a_softmax_that_is_written_out() -> None:
 
 
 def test_a_norm_between_layers_is_converted_once_each_way() -> None:
-    nodes = f"l = Conv(x, mix) a = Add(l, x) {centred('a', 'channels').replace('n = Div', 'q = Div')} n = Conv(q, mix)"
-    nodes = nodes.replace("n = Conv(q, mix)", "r = Relu(q) n = Conv(r, mix)")
+    nodes = f"l = Conv(x, mix) a = Add(l, x) {centred('a', 'channels', result='q')} r = Relu(q) n = Conv(r, mix)"
     assert check(nodes, frame(2**9), "f16").count("copy") == 4  # With the input's and the output's.
 
 
 @pytest.mark.parametrize(
     "nodes",
     [
-        "g = Sigmoid(x) p = Mul(x, g) m = GlobalAveragePool(p) h = HardSigmoid(m) q = Mul(p, h) n = GlobalAveragePool(q)",
+        "g = Sigmoid(x) p = Mul(x, g) m = ReduceMean(p, pixels) h = Sigmoid(m) q = Mul(p, h) n = ReduceMean(q, pixels)",
         "r = Relu(x) s = Mul(r, r) n = Conv(s, mix)",
         "n = InstanceNormalization(x, gains, gains)",
     ],

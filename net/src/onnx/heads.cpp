@@ -48,7 +48,8 @@ public:
             return;
         }
         for (const List& list : lists) {
-            if (!has_usual_length(list.boxes)) {
+            // Over a smaller input a pyramid has so few cells that any output may have their number.
+            if (!has_usual_length(list.boxes) || std::min(model_.input.width, model_.input.height) < coarsest_cell) {
                 continue;
             }
             if (task_ == "detect" && names_ == list.after_box) {
@@ -92,6 +93,7 @@ public:
 
 private:
     static constexpr std::int64_t usual_anchors = 3;
+    static constexpr std::int64_t coarsest_cell = 32;
 
     static bool has_scores(const List& list) { return list.scores > 0 && list.box_is_apart; }
     static bool is_decoded_yolox(const List& list) { return list.has_grid || list.coding == BoxCoding::exponential; }
