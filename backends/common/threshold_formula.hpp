@@ -63,7 +63,7 @@ struct ThresholdFormula {
 
     CONVOY_PORTABLE bool measures(const ThresholdLayer& layer, std::int32_t image) const {
         const std::int32_t row = layer.first_row + image;
-        if (commands.at(image / layer.stream_images) != 0 || shares.at(row) == 0) {
+        if (commands.at(image / layer.stream_images) != 0 || shares.at(row) <= 0) {
             return false;
         }
         const int age = whole_below(before.at(row, runs), 2 * period);
@@ -92,6 +92,9 @@ struct ThresholdFormula {
         }
         if (command != 0) {
             state[threshold] = command < 0 ? -1 : INFINITY;
+        } else if (shares.at(row) < 0) {
+            state[threshold] = -1;
+            state[largest] = 0;
         } else {
             const float share = shares.at(row);
             const float wanted = share == 0 ? 0 : share * state[rms];

@@ -24,24 +24,28 @@ public:
 
     void execute(Stream& /*stream*/, const Arguments& arguments) const override {
         const ElementwiseFormula frame{.a = view_of(input(arguments, 0))};
+        const std::uint32_t* given = arguments.inputs.size() > 1 ? input(arguments, 1).data<std::uint32_t>() : nullptr;
         for (std::int32_t image = 0; arguments.changes && image < size_.images; ++image) {
             (this->*(in_double_ ? &DetectChangesPlan::run<double> : &DetectChangesPlan::run<float>))(
-                frame, view_of(arguments.outputs[0]), *arguments.changes, scratch_at<std::uint32_t>(arguments, 0),
-                image);
+                frame, view_of(arguments.outputs[0]), *arguments.changes, given,
+                scratch_at<std::uint32_t>(arguments, 0), image);
         }
     }
 
 private:
     template <class Real>
     void run(const ElementwiseFormula& frame, const ImageView& published, const Changes& changes,
-             std::uint32_t* differing, std::int32_t image) const {
+             const std::uint32_t* given, std::uint32_t* differing, std::int32_t image) const {
         const float threshold = changes.threshold.data<float>()[image];
         const std::int32_t words = size_.mask_words();
 #pragma omp parallel for
         for (std::int32_t row = 0; row < size_.height; ++row) {
             std::uint32_t* bits = differing + std::int64_t{row} * words;
-            std::fill_n(bits, words, 0);
-            for (std::int32_t column = 0; column < size_.width; ++column) {
+            for (std::int32_t word = 0; word < words; ++word) {
+                bits[word] = given != nullptr ? given[(std::int64_t{image} * size_.height + row) * words + word] : 0;
+            }
+            const bool compares = given == nullptr || threshold != INFINITY;
+            for (std::int32_t column = 0; compares && column < size_.width; ++column) {
                 if (pixel_moved<Real>(frame, published, {image, row, column}, size_.channels, threshold)) {
                     bits[column / 32] |= 1U << (column % 32);
                 }

@@ -33,6 +33,7 @@ public:
             const Job job{.frame = view_of(input(arguments, 0)),
                           .published = view_of(arguments.outputs[0]),
                           .changes = changes,
+                          .marks = arguments.inputs.size() > 1 ? input(arguments, 1).data<std::uint32_t>() : nullptr,
                           .differing = scratch_at<std::uint32_t>(arguments, differing_),
                           .fresh = {scratch_at<float>(arguments, own), size_.channels},
                           .old = {scratch_at<float>(arguments, own + piece_bytes_), size_.channels}};
@@ -54,6 +55,7 @@ private:
     struct Job {
         ImageView frame, published;
         const Changes& changes;
+        const std::uint32_t* marks; ///< May be null.
         std::uint32_t* differing;
         simd::Strip fresh, old; ///< Room for a piece each.
     };
@@ -62,17 +64,8 @@ private:
         return {static_cast<std::int32_t>(line / size_.height), static_cast<std::int32_t>(line % size_.height), 0};
     }
 
-    /// Pixels as float32 without gaps: in place if they lie so and `precision` is float32, and otherwise in `room`.
     float* packed(const ImageView& image, Pixel first, std::int32_t count, DType precision, simd::Strip room) const {
-        if (image.dtype == DType::float32 && precision == DType::float32 && image.column_stride == size_.channels &&
-            (image.channel_stride == 1 || size_.channels == 1)) {
-            return static_cast<float*>(image.data) + image.offset(first);
-        }
-        kernels_.load(image, first, {count, size_.channels}, room);
-        if (precision != image.dtype) {
-            kernels_.round_to(precision, room.data, std::int64_t{count} * size_.channels);
-        }
-        return room.data;
+        return packed_pixels(kernels_, image, first, {count, size_.channels}, precision, room.data);
     }
 
     void compare(const Job& job, std::int64_t line) const {
@@ -83,11 +76,19 @@ private:
             set_all(differing, size_.width);
             return;
         }
+        const std::uint32_t* marks = job.marks != nullptr ? job.marks + line * size_.mask_words() : nullptr;
+        if (marks != nullptr && threshold == INFINITY) {
+            std::copy_n(marks, size_.mask_words(), differing);
+            return;
+        }
         for (; pixel.column < size_.width; pixel.column += piece_) {
             const std::int32_t count = std::min(piece_, size_.width - pixel.column);
             kernels_.mark_moved(packed(job.frame, pixel, count, job.published.dtype, job.fresh),
                                 packed(job.published, pixel, count, job.published.dtype, job.old),
                                 {count, size_.channels}, threshold, differing + pixel.column / 32);
+        }
+        for (std::int32_t word = 0; marks != nullptr && word < size_.mask_words(); ++word) {
+            differing[word] |= marks[word];
         }
     }
 

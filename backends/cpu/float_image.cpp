@@ -32,6 +32,19 @@ FloatImage float_image(const TensorDesc& desc, float* data) {
     return {data, stride(0), stride(2), stride(3)};
 }
 
+float* packed_pixels(const simd::Kernels& kernels, const portable::ImageView& image, portable::Pixel first,
+                     simd::StripSize size, DType precision, float* room) {
+    if (image.dtype == DType::float32 && precision == DType::float32 && image.column_stride == size.channels &&
+        (image.channel_stride == 1 || size.channels == 1)) {
+        return static_cast<float*>(image.data) + image.offset(first);
+    }
+    kernels.load(image, first, size, {room, size.channels});
+    if (precision != image.dtype) {
+        kernels.round_to(precision, room, size.pixels * size.channels);
+    }
+    return room;
+}
+
 StagedInput::StagedInput(const Problem& problem, std::size_t index)
     : index_(index), copies_(!is_float_image(problem.inputs[index])),
       layout_(copies_ ? TensorDesc::channels_last(DType::float32, with_four_axes(problem.inputs[index]).shape)

@@ -24,6 +24,10 @@ bool is_float_image(const TensorDesc& desc);
 /// With a stride of zero on each axis of size 1. A tensor of lower rank gains leading axes.
 FloatImage float_image(const TensorDesc& desc, float* data);
 
+/// Pixels of a row as float32 without gaps, rounded to `precision`: in place if they lie so, and otherwise in `room`.
+float* packed_pixels(const simd::Kernels& kernels, const portable::ImageView& image, portable::Pixel first,
+                     simd::StripSize size, DType precision, float* room);
+
 /// An input of an op as a `FloatImage`: the tensor itself where it is one, and otherwise a copy in the scratch.
 class StagedInput {
 public:

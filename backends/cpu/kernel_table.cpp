@@ -1,5 +1,6 @@
 #include "common/gradient_recipes.hpp"
 #include "common/involution_recipes.hpp"
+#include "common/mark_changes_recipe.hpp"
 #include "common/picture_recipes.hpp"
 #include "common/pointwise_recipes.hpp"
 #include "common/recipes.hpp"
@@ -73,6 +74,8 @@ std::vector<Kernel> kernel_table() {
         {"decode_boxes", "general", TaskPlan<DecodeBoxesRecipe>::offer},
         {"detect_changes", "simd", offer_simd_detect_changes},
         {"detect_changes", "general", offer_detect_changes},
+        {"mark_changes", "simd", offer_simd_mark_changes},
+        {"mark_changes", "general", TaskPlan<MarkChangesRecipe>::offer},
         {"update_thresholds", "general", offer_update_thresholds},
     };
 }

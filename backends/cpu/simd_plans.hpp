@@ -20,5 +20,6 @@ Offer offer_simd_elementwise(Device& device, const Problem& problem);
 /// For dense elementwise ops of any rank whose tensors have long stretches of memory in the same order.
 Offer offer_simd_stretches(Device& device, const Problem& problem);
 Offer offer_simd_detect_changes(Device& device, const Problem& problem);
+Offer offer_simd_mark_changes(Device& device, const Problem& problem);
 
 } // namespace convoy::cpu

@@ -1,8 +1,10 @@
 #include "cuda/change_plans.hpp"
 
+#include "common/mark_changes_recipe.hpp"
 #include "common/recipes.hpp"
 #include "cuda/general_plans.hpp"
 #include "cuda/pixels/detect_changes.hpp"
+#include "cuda/pixels/mark_changes.hpp"
 
 #include <convoy/ops/detect_changes.hpp>
 
@@ -25,8 +27,9 @@ private:
         const MaskedTarget target(view_of(arguments.outputs[0]), size_,
                                   {changes.output.data<std::uint32_t>(), changes.threshold.data<float>(),
                                    changes.recomputed.data<std::int64_t>()});
-        launch_detect_changes(launch, view_of(inputs[0]), target, scratch_at<std::uint32_t>(arguments, differing_),
-                              growth_.get(), in_double_);
+        const std::uint32_t* marks = arguments.inputs.size() > 1 ? inputs[1].data<std::uint32_t>() : nullptr;
+        launch_detect_changes(launch, view_of(inputs[0]), marks, target,
+                              scratch_at<std::uint32_t>(arguments, differing_), growth_.get(), in_double_);
     }
 
     ReachTables growth_;
@@ -35,7 +38,30 @@ private:
     std::int64_t differing_;
 };
 
+class MarkChangesPlan final : public CudaPlan {
+public:
+    MarkChangesPlan(Device& device, const Problem& problem) : CudaPlan(device, problem), recipe_(device, problem) {
+        reserve_scratch(recipe_.scratch_bytes());
+        keep_constants(problem);
+    }
+
+private:
+    void run(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const override {
+        recipe_.run(inputs, arguments,
+                    [&](const MarkChangesTask& task, std::int64_t count) { launch_mark_changes(launch, task, count); });
+    }
+
+    MarkChangesRecipe recipe_;
+};
+
 } // namespace
+
+Offer offer_mark_changes(Device& device, const Problem& problem) {
+    if (const auto reason = too_many_pixels(problem.inputs[0])) {
+        return Offer::decline(*reason);
+    }
+    return std::make_shared<MarkChangesPlan>(device, problem);
+}
 
 Offer offer_detect_changes(Device& device, const Problem& problem) {
     if (!problem.options.sparse) {

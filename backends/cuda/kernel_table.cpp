@@ -91,6 +91,7 @@ std::vector<Kernel> kernel_table() {
         {"preprocess", "general", TaskPlan<PreprocessRecipe>::offer},
         {"decode_boxes", "general", TaskPlan<DecodeBoxesRecipe>::offer},
         {"detect_changes", "general", offer_detect_changes},
+        {"mark_changes", "general", offer_mark_changes},
         {"update_thresholds", "general", offer_update_thresholds},
     };
 }

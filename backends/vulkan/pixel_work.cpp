@@ -92,9 +92,9 @@ PixelWork::PixelWork(VulkanPlan& plan, const Problem& problem) : size_(size_of_i
     }
 }
 
-Commands& PixelWork::find(Commands& commands, const void* found, bool continues) const {
+Commands& PixelWork::find(Commands& commands, const void* found, const void* start) const {
     const Grid stretches{std::int64_t{size_.images} * size_.height * divide_up(size_.width, group_threads)};
-    return commands.dispatch(finder_, stretches) << size_ << found << continues;
+    return commands.dispatch(finder_, stretches) << size_ << found << start;
 }
 
 Target PixelWork::begin(Commands& commands, const Inputs& inputs, const Arguments& arguments, Sharing sharing) const {
@@ -115,14 +115,15 @@ Target PixelWork::begin(Commands& commands, const Inputs& inputs, const Argument
     std::size_t sources = changes.inputs.size();
     for (const auto& [input, mask] : changes.inputs) {
         if (sampled_ && input == 0) {
-            find(commands, dirty, std::exchange(continues, true))
+            find(commands, dirty, std::exchange(continues, true) ? dirty : nullptr)
                 << ImageView() << ImageView() << thresholds << mask.data() << sampled_->samples.window
                 << sampled_->field(inputs);
             --sources;
         }
     }
     if (growth_) {
-        find(commands, differing, false) << view_of(inputs[0]) << target.image << thresholds;
+        const void* marks = arguments.inputs.size() > 1 ? inputs[1].data() : nullptr;
+        find(commands, differing, marks) << view_of(inputs[0]) << target.image << thresholds;
         sources = 1;
     }
 

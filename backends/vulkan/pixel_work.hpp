@@ -51,7 +51,7 @@ public:
     Target begin(Commands& commands, const Inputs& inputs, const Arguments& arguments, Sharing sharing) const;
 
 private:
-    Commands& find(Commands& commands, const void* found, bool continues) const;
+    Commands& find(Commands& commands, const void* found, const void* start) const;
 
     ImageSize size_;
     std::vector<std::optional<ReachTables>> reaches_;

@@ -1,6 +1,7 @@
 // The tasks of backends/common, which have no sparse form. Each has a shader, and an operator that gives it its
 // parameters.
 
+#include "common/mark_changes_recipe.hpp"
 #include "common/picture_recipes.hpp"
 #include "common/pointwise_recipes.hpp"
 #include "common/recipes.hpp"
@@ -70,6 +71,15 @@ void operator<<(Commands& commands, const DecodeBoxesTask& task) {
              << head.strides << task.thresholds << task.threshold_stride << task.groups << task.box_counts
              << task.group_counts << task.group_starts << task.rows << task.capacity << task.image_stride
              << task.row_stride << task.field_stride << task.totals << task.total_stride;
+}
+
+void operator<<(Commands& commands, const MarkChangesTask& task) {
+    commands << task.pass << task.per_image << task.frame << task.published << task.size << task.settings
+             << task.settings_stride << task.field_stride << task.mask << task.mask_strides[0] << task.mask_strides[1]
+             << task.mask_strides[2] << task.blocks << task.cells << task.pictures << task.black << task.steps_per_unit;
+    for (const float limit : bit_cast<std::array<float, sizeof(ChangeLimits) / sizeof(float)>>(task.limits)) {
+        commands << limit;
+    }
 }
 
 template <class Recipe> class TaskPlan final : public VulkanPlan {
@@ -155,6 +165,7 @@ std::vector<Kernel> task_kernels() {
         row<SoftmaxRecipe>("softmax", {"strided", {3}}),
         {"preprocess", "general", offer_preprocess},
         row<DecodeBoxesRecipe>("decode_boxes", {"boxes"}),
+        row<MarkChangesRecipe>("mark_changes", {"mark_changes"}),
         {"update_thresholds", "general", ThresholdPlan::offer},
     };
 }

@@ -11,11 +11,19 @@ Reach DetectChanges::growth(Descs inputs) const {
 }
 
 std::vector<TensorDesc> DetectChanges::outputs(Descs inputs) const {
-    require_input_count(op_name, inputs, 1);
+    require_input_count(op_name, inputs, inputs.size() == 2 ? 2 : 1);
     require_image(op_name, inputs[0]);
+    if (const TensorDesc mask = mask_desc(inputs[0].shape); inputs.size() == 2) {
+        require(inputs[1].dtype == mask.dtype && inputs[1].shape == mask.shape && inputs[1].is_contiguous(), op_name,
+                ": the marks are ", inputs[1], " but must be contiguous ", mask);
+    }
     require(options().radius >= 0 && options().radius < max_extent / 2, op_name, ": the radius is ", options().radius,
             " but must be from 0 to ", max_extent / 2 - 1);
     return {laid_out_like(inputs[0], inputs[0].shape)};
+}
+
+void DetectChanges::check_options(Descs inputs, const PlanOptions& plan) const {
+    require(plan.sparse || inputs.size() == 1, op_name, ": a dense run takes no marks");
 }
 
 } // namespace convoy

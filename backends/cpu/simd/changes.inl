@@ -173,3 +173,33 @@ void mark_moved(const float* fresh, const float* published, StripSize size, floa
     threshold > 0 ? mark_pixels<true>(fresh, published, size, threshold, marks)
                   : mark_pixels<false>(fresh, published, size, threshold, marks);
 }
+
+void sum_block_differences(const BlockDifferences& given) {
+    const BlockDifferences work = given;
+    const std::int64_t channels = work.size.channels, count = work.size.pixels * channels;
+    const auto add_rows = [&](std::int64_t index, int rows, const auto& load) {
+        auto sum = hn::Zero(floats), peak = sum;
+        for (int row = 0; row < rows; ++row) {
+            const Lanes apart = load(work.fresh[row] + index) - load(work.published[row] + index);
+            sum += apart;
+            peak = hn::Max(peak, abs(apart));
+        }
+        hn::StoreU(sum, floats, work.sums + index);
+        hn::StoreU(peak, floats, work.peaks + index);
+    };
+    std::int64_t index = 0;
+    for (; work.rows == 4 && index + lanes <= count; index += lanes) {
+        add_rows(index, 4, [](const float* source) { return hn::LoadU(floats, source); });
+    }
+    for (; index < count; index += lanes) {
+        add_rows(index, work.rows, [&](const float* source) { return load_first(source, count - index); });
+    }
+    std::fill_n(work.sums + count, 3 * channels + lanes, 0.0F);
+    std::fill_n(work.peaks + count, 3 * channels + lanes, 0.0F);
+    for (index = 0; index < count; index += lanes) {
+        const auto sum = [&](int column) { return hn::LoadU(floats, work.sums + index + column * channels); };
+        const auto peak = [&](int column) { return hn::LoadU(floats, work.peaks + index + column * channels); };
+        hn::StoreU((sum(0) + sum(1)) + (sum(2) + sum(3)), floats, work.sums + index);
+        hn::StoreU(hn::Max(hn::Max(peak(0), peak(1)), hn::Max(peak(2), peak(3))), floats, work.peaks + index);
+    }
+}

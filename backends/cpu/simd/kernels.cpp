@@ -58,6 +58,7 @@ const Kernels* target_kernels() {
                                .count_rows = count_rows,
                                .publish = publish,
                                .mark_moved = mark_moved,
+                               .sum_block_differences = sum_block_differences,
                                .deform = &deform_kernels};
     return &table;
 }

@@ -11,6 +11,7 @@
 #include <convoy/ops/binary_kind.hpp>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <span>
 
@@ -165,6 +166,15 @@ struct PublishWork {
     std::uint32_t* moved; ///< Gets a bit for each pixel, in whole words.
 };
 
+/// For each value of a row, the sum of `fresh - published` and its largest magnitude over a block of 4x4 pixels that
+/// starts there, in the order of `MarkChanges`. A peak means nothing where its sum is not finite.
+struct BlockDifferences {
+    std::array<const float*, 4> fresh{}, published{}; ///< Rows without gaps.
+    int rows;
+    StripSize size;
+    float *sums, *peaks; ///< Each has room for three more pixels and a vector.
+};
+
 struct DeformKernels;
 
 inline constexpr std::int32_t slab_channels = 16;
@@ -225,6 +235,7 @@ struct Kernels {
     /// Writes the words of a mask row for the pixels that moved. The pixels of both sides have no gaps between them.
     void (*mark_moved)(const float* fresh, const float* published, StripSize size, float threshold,
                        std::uint32_t* marks);
+    void (*sum_block_differences)(const BlockDifferences&);
 
     const DeformKernels* deform; ///< See deform_work.hpp.
 };

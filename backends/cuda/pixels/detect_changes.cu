@@ -3,7 +3,7 @@
 #include "cuda/pixels/detect_changes.hpp"
 
 #include "cuda/piece_parts.cuh"
-#include "cuda/pixels/outputs.cuh"
+#include "cuda/pixels/frame_loads.cuh"
 
 namespace convoy::cuda {
 namespace {
@@ -19,6 +19,7 @@ struct CompareParams {
     Divisor row_runs, height;
     std::int32_t runs;
     const float* thresholds;
+    const std::uint32_t* marks; ///< May be null.
     std::uint32_t* differing;
 };
 
@@ -41,13 +42,23 @@ public:
     __device__ __forceinline__ void write(int word, bool differs) const {
         const std::uint32_t bits = __ballot_sync(all_lanes, differs && own_column(word) < p_.size.width);
         if (threadIdx.x % 32 == 0 && word < words_) {
-            bits_[word] = bits;
+            bits_[word] = bits | (p_.marks != nullptr ? marked(word) : 0);
         }
+    }
+
+    /// Writes the whole run, if nothing is to be compared.
+    __device__ __forceinline__ bool takes_marks_alone(float threshold) const {
+        const bool takes = p_.marks != nullptr && threshold == INFINITY;
+        if (const int word = threadIdx.x % 32; takes && word < min(words_, compared_words)) {
+            bits_[word] = marked(word);
+        }
+        return takes;
     }
 
     Pixel start{}; ///< Of the row.
 
 private:
+    __device__ __forceinline__ std::uint32_t marked(int word) const { return p_.marks[bits_ - p_.differing + word]; }
     __device__ __forceinline__ std::int32_t own_column(int word) const {
         return (first_word_ + word) * 32 + threadIdx.x % 32;
     }
@@ -62,6 +73,9 @@ __global__ void __launch_bounds__(frame_threads) compare_any(const __grid_consta
     const ComparedRun run(p);
     await_earlier_kernels();
     const float threshold = p.thresholds[run.start.image];
+    if (run.takes_marks_alone(threshold)) {
+        return;
+    }
 #pragma unroll 1
     for (int word = 0; word < compared_words; ++word) {
         const Pixel pixel{run.start.image, run.start.row, run.column(word)};
@@ -87,54 +101,25 @@ __device__ __forceinline__ bool same_bits(const PackedChunk<T>& a, const PackedC
     return any == 0;
 }
 
-/// `compare_any` with all of a lane's loads in flight at once, for at most `Channels` channels. The published frame is
-/// of type `T`, and aligned unless that is float32. The new one is `T` or float32. `AnyLayout` is for a 16-bit frame
-/// that is planar or has no padding, as frameworks hold it.
-template <class Frame, class T, int Channels, bool AnyLayout = false>
+/// `compare_any` with all of a lane's loads in flight at once.
+template <class Loads>
 __global__ void __launch_bounds__(frame_threads) compare_few(const __grid_constant__ CompareParams p) {
+    using Frame = typename Loads::Frame;
+    using T = typename Loads::Published;
+    constexpr int Channels = Loads::most_channels;
     const ComparedRun run(p);
-    // The new frame is read once, so the caches should rather keep the published one.
-    const auto load = [&](auto type, const ImageView& view, int word, bool is_new) {
-        using Value = decltype(type);
-        const auto read = [&](const auto* address) { return is_new ? __ldcs(address) : *address; };
-        const Value* first =
-            static_cast<const Value*>(view.data) + view.offset(run.start) + run.column(word) * view.column_stride;
-        PackedChunk<Value> chunk{};
-        if constexpr (std::is_same_v<Value, float>) {
-            if (view.aligned && p.size.channels > Channels - piece_values<float>) {
-#pragma unroll
-                for (int i = 0; i < Channels / piece_values<float>; ++i) {
-                    chunk.pieces[i] = read(reinterpret_cast<const uint4*>(first) + i);
-                }
-                return chunk;
-            }
-#pragma unroll
-            for (int i = 0; i < Channels; ++i) {
-                reinterpret_cast<float*>(&chunk)[i] = i < p.size.channels ? first[i * view.channel_stride] : 0;
-            }
-        } else if (AnyLayout && is_new) {
-            const auto value = [&](int i) -> std::uint32_t {
-                return i < p.size.channels ? reinterpret_cast<const std::uint16_t*>(first)[i * view.channel_stride] : 0;
-            };
-#pragma unroll
-            for (int i = 0; i < Channels; i += 2) {
-                reinterpret_cast<std::uint32_t*>(&chunk)[i / 2] = value(i) | value(i + 1) << 16;
-            }
-        } else if constexpr (Channels == 4) {
-            *reinterpret_cast<uint2*>(&chunk) = read(reinterpret_cast<const uint2*>(first));
-        } else {
-            chunk.pieces[0] = read(reinterpret_cast<const uint4*>(first));
-        }
-        return chunk;
-    };
     PackedChunk<Frame> frames[compared_words];
     PackedChunk<T> published[compared_words];
     await_earlier_kernels();
     const float threshold = p.thresholds[run.start.image];
+    if (run.takes_marks_alone(threshold)) {
+        return;
+    }
 #pragma unroll
     for (int index = 0; index < compared_words; ++index) {
-        frames[index] = load(Frame{}, p.frame, index, true);
-        published[index] = load(T{}, p.published, index, false);
+        const Pixel pixel{run.start.image, run.start.row, run.column(index)};
+        frames[index] = Loads::template load<Frame, true>(p.frame, pixel, p.size.channels);
+        published[index] = Loads::template load<T, false>(p.published, pixel, p.size.channels);
     }
 #pragma unroll
     for (int index = 0; index < compared_words; ++index) {
@@ -144,10 +129,7 @@ __global__ void __launch_bounds__(frame_threads) compare_few(const __grid_consta
                 continue;
             }
         }
-        Chunk<float> fresh = frames[index].widened();
-        if constexpr (!std::is_same_v<Frame, T>) {
-            fresh = PackedChunk<T>::of(fresh).widened();
-        }
+        const Chunk<float> fresh = Loads::rounded(frames[index]);
         const Chunk<float> old = published[index].widened();
         float largest = 0;
 #pragma unroll
@@ -168,23 +150,11 @@ __global__ void __launch_bounds__(frame_threads) compare_few(const __grid_consta
 using CompareKernel = void (*)(CompareParams);
 
 CompareKernel compare_kernel(const CompareParams& p, bool in_double) {
-    const bool from_floats = p.frame.dtype == DType::float32;
-    if (in_double || p.size.channels > chunk_channels ||
-        !(p.published.aligned || p.published.dtype == DType::float32) ||
-        !(from_floats || p.frame.dtype == p.published.dtype)) {
+    if (in_double || !has_frame_loads(p.frame, p.published, p.size.channels)) {
         return in_double ? compare_any<double> : compare_any<float>;
     }
-    return with_kernel_type(p.published.dtype, [&](auto type) {
-        using T = decltype(type);
-        const bool is_narrow = p.size.channels <= 4;
-        if constexpr (!std::is_same_v<T, float>) {
-            if (!from_floats) {
-                return p.frame.aligned ? (is_narrow ? compare_few<T, T, 4> : compare_few<T, T, 8>)
-                                       : (is_narrow ? compare_few<T, T, 4, true> : compare_few<T, T, 8, true>);
-            }
-        }
-        return is_narrow ? compare_few<float, T, 4> : compare_few<float, T, 8>;
-    });
+    return with_frame_loads(p.frame, p.published, p.size.channels,
+                            [](auto loads) { return &compare_few<decltype(loads)>; });
 }
 
 struct PublishParams {
@@ -267,8 +237,9 @@ __global__ void __launch_bounds__(frame_threads) publish_frame(const __grid_cons
 
 } // namespace
 
-void launch_detect_changes(const Launch& launch, const ImageView& frame, const MaskedTarget& target,
-                           std::uint32_t* differing, const DeviceReach& growth, bool in_double) {
+void launch_detect_changes(const Launch& launch, const ImageView& frame, const std::uint32_t* marks,
+                           const MaskedTarget& target, std::uint32_t* differing, const DeviceReach& growth,
+                           bool in_double) {
     const ImageSize& size = target.size;
     const std::int32_t row_runs = divide_up(size.mask_words(), compared_words);
     const CompareParams compare{frame,
@@ -278,6 +249,7 @@ void launch_detect_changes(const Launch& launch, const ImageView& frame, const M
                                 Divisor(size.height),
                                 size.images * size.height * row_runs,
                                 target.changes.thresholds,
+                                marks,
                                 differing};
     start(launch, compare_kernel(compare, in_double),
           {divide_up<unsigned>(compare.runs, frame_threads / 32), frame_threads}, compare);

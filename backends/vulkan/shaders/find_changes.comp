@@ -12,7 +12,7 @@ layout(constant_id = 0) const bool follows_offsets = false;
 PARAMETERS {
     Size size;
     Address found;
-    bool continues; // Adds to what `found` holds.
+    Address start; // A mask to add to, or none.
     Image frame, published;
     Address thresholds;
     // Only for following offsets.
@@ -26,7 +26,8 @@ shared uint words[threads / 32];
 bool differs(Pixel pixel) {
     const float threshold = Floats(thresholds).at[pixel.image];
     bool moved = false;
-    for (int channel = 0; threshold >= 0 && channel < size.channels; channel += 4) {
+    const bool compares = threshold >= 0 && (!exists(start) || is_finite(threshold));
+    for (int channel = 0; compares && channel < size.channels; channel += 4) {
         const int count = min(size.channels - channel, 4);
         const vec4 fresh = rounded(published.data.type, load_quad(frame, pixel, channel, count));
         moved = has_moved(published, pixel, channel, count, fresh, threshold) || moved;
@@ -59,7 +60,7 @@ void main() {
         const bool owns_word = (THREAD & 31) == 0 && column < size.width;
         const int word = line * row_words + (column >> 5);
         if (owns_word) {
-            words[THREAD >> 5] = continues ? Words(found).at[word] : 0;
+            words[THREAD >> 5] = exists(start) ? Words(start).at[word] : 0;
         }
         barrier();
         if (column < size.width && (follows_offsets ? samples_a_change(pixel) : differs(pixel))) {

@@ -103,7 +103,7 @@ void update(Layer layer, int image) {
     }
     const int age = whole_below(state[runs], 2 * period);
     if (THREAD == 0) {
-        measures = command == 0 && share != 0 &&
+        measures = command == 0 && share > 0 &&
                    ((age & age - 1) == 0 ||
                     4 * magnitude_of(layer, image, whole_below(state[peak_number], samples)) < state[peak]);
     }
@@ -117,6 +117,9 @@ void update(Layer layer, int image) {
     barrier();
     if (command != 0) {
         state[threshold] = command < 0 ? -1 : INFINITY;
+    } else if (share < 0) {
+        state[threshold] = -1;
+        state[largest] = 0;
     } else {
         const float wanted = share == 0 ? 0 : share * state[rms];
         const bool refreshes = 2 * wanted < state[largest];

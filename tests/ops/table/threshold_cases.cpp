@@ -51,6 +51,11 @@ Row updated(Row row, double command, double share, const Array& images, Index n)
         row.threshold = infinity;
         return command == UpdateThresholds::hold ? row : Row{.threshold = refresh_threshold};
     }
+    if (share < 0) {
+        row.threshold = refresh_threshold;
+        row.largest = 0;
+        return row;
+    }
     const bool is_due = std::ranges::count(std::array{0, 1, 2, 4, 8, 16, 32}, row.runs) > 0;
     if (share > 0 && (is_due || std::abs(sample_of(images, n, static_cast<Index>(row.peak_number))) < row.peak / 4)) {
         measure(row, images, n);
@@ -91,7 +96,8 @@ CaseInput table_of(Shape shape, const std::vector<double>& choices) {
             .dtype = DType::float32};
 }
 
-Case threshold_case(Index streams, const std::vector<Shape>& layers) {
+Case threshold_case(Index streams, const std::vector<Shape>& layers,
+                    const std::vector<double>& shares = {0, 0.25, 0.5, 2, 8}) {
     Case made{.name =
                   text("thresholds of ", streams, " streams, ", layers.size(), " layers from ", shape_name(layers[0])),
               .op = std::make_shared<UpdateThresholds>(),
@@ -101,8 +107,7 @@ Case threshold_case(Index streams, const std::vector<Shape>& layers) {
         rows += shape[0];
     }
     made.inputs = {table_of({streams}, streams > 2 ? std::vector<double>{-1, 0, 0, 1} : std::vector<double>{0}),
-                   table_of({rows}, {0, 0.25, 0.5, 2, 8}),
-                   table_of({UpdateThresholds::fields, rows}, {0, 0, 1, 2, 3, 5, 32, 63})};
+                   table_of({rows}, shares), table_of({UpdateThresholds::fields, rows}, {0, 0, 1, 2, 3, 5, 32, 63})};
     for (const Shape& shape : layers) {
         made.inputs.push_back(extreme_input(shape));
     }
@@ -113,7 +118,8 @@ Case threshold_case(Index streams, const std::vector<Shape>& layers) {
 
 std::vector<Case> threshold_cases() {
     return {threshold_case(1, {{3, 7, 9, 11}, {1, 1, 1, 1}}), threshold_case(2, {{2, 16, 23, 31}, {4, 3, 5, 2}}),
-            threshold_case(33, {{33, 8, 2, 2}}), threshold_case(1, std::vector<Shape>(50, {1, 5, 3, 4}))};
+            threshold_case(33, {{33, 8, 2, 2}}), threshold_case(1, std::vector<Shape>(50, {1, 5, 3, 4})),
+            threshold_case(5, {{5, 4, 3, 3}, {10, 2, 2, 2}}, {-1, -1, 0, 0.5})};
 }
 
 } // namespace convoy::cases

@@ -14,6 +14,9 @@ struct DetectChangesOptions {
 /// A sparse run takes no input mask. It finds the pixels that, once converted, differ from the published frame by more
 /// than the threshold, grows them to squares of `radius` on each side, and publishes, marks and counts those. A dense
 /// run copies.
+///
+/// An optional second input, of the form of a mask, holds pixels that count as differing whatever their values. With
+/// it, an infinite threshold skips the comparison.
 class DetectChanges final : public OpWith<DetectChangesOptions> {
 public:
     static constexpr const char* op_name = "detect_changes";
@@ -24,6 +27,7 @@ public:
 
     std::string_view name() const override { return op_name; }
     std::vector<TensorDesc> outputs(Descs inputs) const override;
+    void check_options(Descs inputs, const PlanOptions& plan) const override;
     bool converts() const override { return true; }
     bool runs_sparse(Descs /*inputs*/) const override { return true; }
 };

@@ -14,7 +14,8 @@ namespace convoy::detail {
 ///
 /// A row is measured on its first 3 runs, after 4, 8, 16 and then every 32, and when the largest of its samples has
 /// fallen to under a quarter. A threshold that falls under half the largest since the row was last refreshed is given
-/// as `refresh_threshold` once, since the values that the large one held back would otherwise stay.
+/// as `refresh_threshold` once, since the values that the large one held back would otherwise stay. So is that of
+/// a row whose share is negative, and that run does not count.
 ///
 /// The mean is over the finite values among `samples`, and zero when there are none. Sample i is element
 /// `i * sample_step % (H * W * C)` in NHWC order. Exact order: sample i is squared and added in float64 to partial sum
