@@ -111,8 +111,9 @@ std::shared_ptr<const Plan> Blueprint::plan(bool sparse, std::size_t step, std::
         return made;
     }
     if (std::optional<Step> batched = batched_step(schedule(sparse), schedule(sparse).steps[step], streams)) {
-        if (batched->has_threshold(ThresholdKind::input_level)) {
+        if (batched->finds_input_changes()) {
             batched->op = std::make_shared<const DetectChanges>(DetectChangesOptions{.radius = radius});
+            batched->inputs.push_back({{.desc = mask_desc(batched->outputs[0].desc.shape)}});
         }
         made = plan(*batched);
     }

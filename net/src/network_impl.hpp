@@ -18,7 +18,7 @@ public:
 
     const Schedule& schedule(bool sparse) const { return schedules_[sparse]; }
     /// A step of that schedule on so many streams at once, planned on first use. Null if it takes one at a time.
-    /// `radius` is for a step that finds an input's changes.
+    /// `radius` is for a step that finds an input's changes, whose plan also takes marks.
     std::shared_ptr<const Plan> plan(bool sparse, std::size_t step, std::int64_t streams,
                                      std::int64_t radius = 0) const;
     Speed speed(const Step& step) const;

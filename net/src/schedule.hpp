@@ -61,6 +61,7 @@ struct Step {
     /// It is dense, or it finds changes.
     bool visits_every_pixel() const;
     bool has_threshold(ThresholdKind kind) const { return sparsity && sparsity->threshold == kind; }
+    bool finds_input_changes() const { return has_threshold(ThresholdKind::input_level); }
 };
 
 struct Storage {

@@ -142,11 +142,11 @@ TEST_CASE("an accuracy alone makes a sparse runner, and an agreement of 1 a loss
 }
 
 TEST_CASE("boxes are no evidence where there are none, and what enters a still scene is met with caution") {
-    net::Governor governor({.aim = 0.03, .largest_scale = 5});
+    net::Governor governor({.keep = {0.97}, .largest_scale = 5});
     const auto audit = [&](std::int64_t age, const Tally& risk) {
         governor.observe({age, 0.001, 0.01}, age);
         governor.audit_started(age, age);
-        governor.audit_finished({.frames = 1, .risk = risk});
+        governor.audit_finished({.frames = 1, .loss = risk, .risk = risk});
     };
     audit(8, {0, 0});
     CHECK(governor.scale() == 1);

@@ -51,7 +51,9 @@ ChangeRule some_rule(Random& random) {
     return {.level = random.pick<float>({0, 3, 16}),
             .radius = random.integer(0, 3),
             .layer_threshold = random.pick<float>({0.02F, 0.1F, 0.5F}),
-            .back_off = false};
+            .back_off = false,
+            .adaptive = random.chance(0.4),
+            .sweep_period = random.pick<std::int64_t>({8, 11, 200})};
 }
 
 /// Every output of every stream after every frame.
@@ -102,7 +104,9 @@ public:
             const HostTensor stored = stream.read_layer(input);
             // The stored frame is rounded, and the level allows for that.
             const double rounding = dtype_ == DType::float32 ? 1e-5 : 0x1p-7;
-            CHECK(largest_difference(stored, inputs[input]) <= rule_.level / 255 + rounding);
+            // An adaptive rule's limit for a single value is twice the level, and noise raises it threefold at most.
+            const double level = rule_.level * (rule_.adaptive ? 6 : 1);
+            CHECK(largest_difference(stored, inputs[input]) <= level / 255 + rounding);
             values[program_.inputs[input].value.index] = stored.converted(dtype_);
         }
         for (const Node& node : program_.nodes) {

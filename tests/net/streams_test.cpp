@@ -261,7 +261,7 @@ TEST_CASE("A rule changes between frames, for all layers or for one") {
     CHECK(network.layers()[1].has_threshold);
     CHECK_FALSE(network.layers().back().has_threshold);
     Runner dense(network);
-    Runner runner(network, ChangeRule{.layer_thresholds = {{"first", 50.0F}}, .back_off = false});
+    Runner runner(network, ChangeRule{.layer_thresholds = {{"first", 50.0F}}, .back_off = false, .sweep_period = 0});
     RunnerStream stream = runner.stream(0);
     const std::vector<HostTensor> first = runner.infer(scene(1));
     CHECK(same_bits(runner.infer(scene(2)), first));

@@ -174,6 +174,8 @@ TEST_CASE("a profile of version 1 still loads") {
     CHECK(profile.keep == Keep{0.98});
     CHECK(profile.rule.level == 12.5F);
     CHECK(profile.rule.radius == 3);
+    CHECK(profile.rule.adaptive);
+    CHECK(profile.rule.sweep_period == ChangeRule().sweep_period);
     CHECK(profile.rule.refresh_period == 48);
     CHECK(profile.rule.layer_threshold == 0.2F);
     CHECK(profile.rule.layer_thresholds == std::map<std::string, float>{{"conv_0", 0.125F}, {"conv_2", 0.3F}});
@@ -209,7 +211,9 @@ TEST_CASE("a profile is read as it was saved, and a damaged one is refused by it
     }
     CHECK_ERROR(load(objects), "has over 262144 values");
     CHECK_ERROR(load(numbers), "has over 262144 values");
-    CHECK_ERROR(load(replaced(json, "\"version\": 1", "\"version\": 2")), "has version 2");
+    CHECK_ERROR(load(replaced(json, "\"version\": 2", "\"version\": 3")), "has version 3");
+    CHECK_ERROR(load(replaced(json, "false", "0")), "'adaptive' is '0' but must be true or false");
+    CHECK_ERROR(load(replaced(json, "200", "3")), "'sweep_period' is '3' but must be 0, or at least 8");
     CHECK_ERROR(load(replaced(json, "\"level\"", "\"levle\"")), "lacks 'level'");
     CHECK_ERROR(load(replaced(json, "7.3", "\"7.3\"")), "must be a number from 0 to 255");
     CHECK_ERROR(load(replaced(json, "7.3", "1e999")), "is not JSON");

@@ -19,7 +19,7 @@ constexpr std::int64_t short_stay = 32;
 constexpr std::int64_t least_patience = 128;
 constexpr std::int64_t most_patience = 1024;
 
-bool can_pay(const Outlook& outlook) {
+bool could_pay(const Outlook& outlook) {
     return outlook.idle < 1 - least_gain &&
            (!outlook.in_batch || std::lerp(outlook.idle, outlook.whole, ordinary_share) < 1);
 }
@@ -27,7 +27,7 @@ bool can_pay(const Outlook& outlook) {
 } // namespace
 
 BackOff::BackOff(const Outlook& outlook)
-    : can_pay_(can_pay(outlook)), break_even_(outlook.in_batch ? break_even_in_batch : 1),
+    : can_pay_(could_pay(outlook)), break_even_(outlook.in_batch ? break_even_in_batch : 1),
       probe_period_(std::llround(std::clamp(2 * outlook.probe / probing_budget, 4.0, 64.0))) {}
 
 void BackOff::note(const Count& count) {

@@ -43,6 +43,8 @@ public:
     Move next(bool may_back_off, bool refreshes);
 
     bool is_backed_off() const { return backed_off_; }
+    /// Whether sparse frames could be quicker at all.
+    bool can_pay() const { return can_pay_; }
     Move last() const { return last_; }
 
 private:

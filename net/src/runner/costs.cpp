@@ -32,6 +32,11 @@ Speed slowed(Speed speed) {
 
 } // namespace
 
+double cost_of(const Layer& layer) {
+    constexpr double flops_per_value = 32;
+    return double(layer.flops) + flops_per_value * double(element_count(layer.shape));
+}
+
 Costs::Costs(const Blueprint& blueprint, On device, std::int64_t streams, bool is_audited) : streams_(streams) {
     const auto speed_of = [&](const Step& step) { return device == On::own_device ? blueprint.speed(step) : Speed(); };
     for (const Step& step : blueprint.schedule(false).steps) {
@@ -49,7 +54,7 @@ Costs::Costs(const Blueprint& blueprint, On device, std::int64_t streams, bool i
         idle_ += (step.sparsity ? speed.sparse_call_seconds : speed.call_seconds) / sharers / dense;
         idle_ += step.visits_every_pixel() ? work : 0;
         steps_.push_back(step.sparsity ? seconds_of(step, slowed(speed)) / dense : 0);
-        if (step.has_threshold(ThresholdKind::input_level)) {
+        if (step.finds_input_changes()) {
             probe_ += speed.sparse_call_seconds / dense + 2 * work;
         }
     }

@@ -5,6 +5,9 @@
 
 namespace convoy::net {
 
+/// In arithmetic operations, on no device in particular. It counts the values written too, as these bound thin layers.
+double cost_of(const Layer& layer);
+
 /// Estimates of what a frame costs one of a runner's streams. They depend on how many streams there are, and not on
 /// what the others do.
 class Costs {

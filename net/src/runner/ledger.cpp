@@ -70,7 +70,7 @@ Count Ledger::read(const std::int64_t* counters, std::int64_t stream, Move move)
     double input_pixels = 0;
     for (std::size_t index = 0; index < schedule_.steps.size(); ++index) {
         const Step& step = schedule_.steps[index];
-        const bool is_input = step.has_threshold(ThresholdKind::input_level);
+        const bool is_input = step.finds_input_changes();
         if (!step.sparsity || (move == Move::probe && !is_input)) {
             continue;
         }

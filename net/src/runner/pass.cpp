@@ -31,8 +31,7 @@ Pass::Pass(const Blueprint& blueprint, const Ports& ports, const Options& option
         places_[inner.outputs[output].buffer] = ports.outputs[output];
     }
     for (const Step& step : inner.steps) {
-        if (Place& place = places_[step.outputs[0].buffer];
-            step.has_threshold(ThresholdKind::input_level) && !place.memory) {
+        if (Place& place = places_[step.outputs[0].buffer]; step.finds_input_changes() && !place.memory) {
             place = new_places(*blueprint.device, inner, step.outputs, options.copies)[0];
         }
     }

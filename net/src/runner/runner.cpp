@@ -113,6 +113,7 @@ bool Runner::Impl::choose_moves() {
         if (const std::optional<net::Count> count = ledger->count(stream, slot.age - Activity::lag)) {
             slot.activity = {slot.age - Activity::lag, count->changed_share, count->work_share};
             slot.back_off.note(*count);
+            sparse->note(stream, *count);
         }
         const std::int64_t period = sparse->rule(stream).refresh_period;
         slot.wants_refresh |= period > 0 && slot.age > 0 && slot.age % period == 0;
@@ -192,7 +193,7 @@ void Runner::Impl::run(bool timed, std::span<const Tensor> frames) {
     const net::Launcher launcher{*queue, timed ? &seconds : nullptr};
     try {
         // Dense calls and audits read the input tensors.
-        if (!sparse || moves_[0] != Move::sparse || watch || !sparse->compares_every_input()) {
+        if (!sparse || moves_[0] != Move::sparse || watch || !sparse->inputs().compares_every_input()) {
             for (std::size_t input = 0; input < frames.size(); ++input) {
                 copy_in(frames[input], input, 0);
             }
@@ -223,6 +224,9 @@ void Runner::Impl::run(bool timed, std::span<const Tensor> frames) {
             ++slot.age;
             ++slot.frames;
             slot.dense_frames += moves_[stream] == Move::sparse ? 0 : 1;
+            if (const std::optional<BackOffReason> reason = back_off_reason(stream)) {
+                ++slot.backed_off_frames.at(static_cast<std::size_t>(*reason));
+            }
         }
     }
     if (watch) {
@@ -240,6 +244,13 @@ void Runner::Impl::restore_layers(std::int64_t stream) {
     ledger->begin_run();
     run_sparse({*queue}, true);
     ledger->end_run(moves_, ages_, true);
+}
+
+std::optional<BackOffReason> Runner::Impl::back_off_reason(std::int64_t stream) const {
+    if (const net::BackOff& back_off = slots[stream].back_off; back_off.is_backed_off()) {
+        return back_off.can_pay() ? BackOffReason::too_much_changes : BackOffReason::cannot_pay;
+    }
+    return watch && watch->is_unsteady(stream) ? std::optional(BackOffReason::unsteady_picture) : std::nullopt;
 }
 
 void Runner::Impl::reset(std::int64_t stream) {

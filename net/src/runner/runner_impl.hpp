@@ -23,6 +23,8 @@ struct Runner::Impl {
         std::int64_t frames = 0;
         std::int64_t dense_frames = 0;
         std::int64_t plain_frames = 0; ///< Those of the dense frames that the dense calls ran.
+        /// Those of the dense frames that had each `BackOffReason`.
+        std::array<std::int64_t, 3> backed_off_frames{};
     };
 
     Impl(const Network& network, const RunnerOptions& options);
@@ -43,6 +45,7 @@ struct Runner::Impl {
     void run(bool timed, std::span<const Tensor> frames = {});
     /// Computes the published layers again if the stream's are stale.
     void restore_layers(std::int64_t stream);
+    std::optional<BackOffReason> back_off_reason(std::int64_t stream) const;
     void reset(std::int64_t stream);
     Statistics statistics(std::int64_t first, std::int64_t end);
     void clear_statistics(std::int64_t stream);

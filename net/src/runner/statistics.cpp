@@ -1,10 +1,29 @@
 #include "runner/runner_impl.hpp"
+#include "tuning/rule_scale.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 namespace convoy {
 
 const char* name_of(Path path) { return path == Path::sparse ? "sparse" : "dense"; }
+
+const char* name_of(BackOffReason reason) {
+    constexpr std::array names = {"too_much_changes", "cannot_pay", "unsteady_picture"};
+    return names.at(static_cast<std::size_t>(reason));
+}
+
+const char* name_of(Verdict verdict) {
+    constexpr std::array names = {"unproven", "held", "missed"};
+    return names.at(static_cast<std::size_t>(verdict));
+}
+
+Verdict Audits::verdict() const {
+    if (net::misses(agreement.measure, agreement.loss, keep)) {
+        return Verdict::missed;
+    }
+    return agreement.loss.count >= net::least_evidence(agreement.measure) ? Verdict::held : Verdict::unproven;
+}
 
 std::vector<std::string> Runner::Impl::kernel_names(bool plain) {
     std::vector<std::string> names(network.layers().size(), "none");
@@ -15,8 +34,8 @@ std::vector<std::string> Runner::Impl::kernel_names(bool plain) {
     }
     const std::vector<net::Step>& steps = blueprint.schedule(!plain).steps;
     for (std::size_t step = 0; step < steps.size(); ++step) {
-        if (steps[step].has_threshold(net::ThresholdKind::input_level)) {
-            names[steps[step].layer] = sparse.value().detection_kernel(step);
+        if (steps[step].finds_input_changes()) {
+            names[steps[step].layer] = sparse.value().inputs().kernel_name(step);
         }
     }
     return names;
@@ -26,10 +45,16 @@ Statistics Runner::Impl::statistics(std::int64_t first, std::int64_t end) {
     queue->synchronize();
     Statistics result;
     std::int64_t plain_frames = 0;
+    decltype(Slot::backed_off_frames) backed_off{};
     for (std::int64_t stream = first; stream < end; ++stream) {
         result.frames += slots[stream].frames;
         result.dense_frames += slots[stream].dense_frames;
         plain_frames += slots[stream].plain_frames;
+        std::ranges::transform(backed_off, slots[stream].backed_off_frames, backed_off.begin(), std::plus());
+    }
+    result.backed_off_frames = std::accumulate(backed_off.begin(), backed_off.end(), std::int64_t{0});
+    if (result.backed_off_frames > 0) {
+        result.back_off_reason = static_cast<BackOffReason>(std::ranges::max_element(backed_off) - backed_off.begin());
     }
     const std::vector<std::string> kernels = kernel_names(!sparse || 2 * plain_frames > result.frames);
     for (const Layer& layer : network.layers()) {
@@ -68,6 +93,7 @@ Statistics Runner::Impl::statistics(std::int64_t first, std::int64_t end) {
 void Runner::Impl::clear_statistics(std::int64_t stream) {
     Slot& slot = slots[stream];
     slot.frames = slot.dense_frames = slot.plain_frames = 0;
+    slot.backed_off_frames = {};
     if (ledger) {
         ledger->settle();
         std::ranges::fill(ledger->totals(stream), 0);

@@ -1,6 +1,7 @@
 #include <convoy/net/agreement.hpp>
 
 #include "file.hpp"
+#include "tuning/standouts.hpp"
 
 #include <algorithm>
 #include <array>
@@ -16,6 +17,8 @@ constexpr double infinity = std::numeric_limits<double>::infinity();
 constexpr float confident_score = 0.5F;
 constexpr float reported_score = 0.25F;
 constexpr float least_overlap = 0.5F;
+constexpr float still_overlap = 0.75F;
+constexpr float still_score_change = 0.25F;
 
 bool is_valid(const Keep& keep) {
     return keep.value > 0 && keep.value <= (keep.unit == Keep::Unit::decibels ? 200 : 1);
@@ -52,7 +55,15 @@ float overlap(const Box& a, const Box& b) {
     return either > 0 ? both / either : 0;
 }
 
-void seek_boxes(std::span<const Detection> ours, std::span<const Detection> theirs, Agreement& agreement) {
+bool sat_still(const Detection& box, std::span<const Detection> earlier) {
+    return std::ranges::any_of(earlier, [&](const Detection& before) {
+        return before.class_index == box.class_index && std::abs(before.score - box.score) < still_score_change &&
+               overlap(before.box, box.box) >= still_overlap;
+    });
+}
+
+void seek_boxes(std::span<const Detection> earlier, std::span<const Detection> ours, std::span<const Detection> theirs,
+                Agreement& agreement) {
     for (const Detection& sought : ours) {
         if (sought.score <= reported_score) {
             continue;
@@ -64,8 +75,10 @@ void seek_boxes(std::span<const Detection> ours, std::span<const Detection> thei
                 found = other.score;
             }
         }
-        add_fall(agreement, (sought.score - found) / confident_score, sought.score > confident_score,
-                 found <= reported_score);
+        const bool is_confident = sought.score > confident_score, is_lost = found <= reported_score;
+        if ((is_confident && is_lost) || !sat_still(sought, earlier)) {
+            add_fall(agreement, (sought.score - found) / confident_score, is_confident, is_lost);
+        }
     }
 }
 
@@ -210,9 +223,14 @@ std::string to_string(const Agreement& agreement) {
 }
 
 Agreement compare_boxes(std::span<const Detection> reference, std::span<const Detection> other) {
+    return compare_changed_boxes({}, reference, other);
+}
+
+Agreement compare_changed_boxes(std::span<const Detection> earlier, std::span<const Detection> reference,
+                                std::span<const Detection> other) {
     Agreement agreement{.measure = Measure::boxes, .frames = 1};
-    seek_boxes(reference, other, agreement);
-    seek_boxes(other, reference, agreement);
+    seek_boxes(earlier, reference, other, agreement);
+    seek_boxes(earlier, other, reference, agreement);
     return agreement;
 }
 
@@ -241,8 +259,13 @@ Agreement compare_outputs(const Model& model, Measure measure, std::span<const H
         if (measure == Measure::psnr) {
             peak = index == 0 && image_channels(model) == model.input.channels ? model.input.range() : 0;
         }
-        agreement.loss.error += relative_error(ours, theirs, peak);
-        agreement.loss.count += 1;
+        const double error = relative_error(ours, theirs, peak);
+        if (measure == Measure::psnr) {
+            agreement.loss = {agreement.loss.error + error, agreement.loss.count + 1};
+        } else { // The worst output counts, so that a large and easy one hides no other.
+            const double standouts = net::standout_error(reference[index].shape(), ours, theirs);
+            agreement.loss = {std::max({agreement.loss.error, error, standouts}), 1};
+        }
         agreement.risk = agreement.loss;
     }
     return agreement;

@@ -12,6 +12,8 @@ namespace {
 
 /// One stream's dense run leaves most of a GPU idle, so a few run at once.
 constexpr std::size_t most_at_once = 4;
+/// Under this risk between two dense results, a classifier saw the same thing in both.
+constexpr double still_classes_risk = 1e-3;
 
 std::optional<Band> band_for(const Network& network, Measure measure) {
     return counts_disagreements(measure) ? std::nullopt : band_of(network.model());
@@ -46,7 +48,11 @@ struct Auditor::Sample {
     std::vector<Copier> copiers;
     std::optional<Detector> detector;
     Band::Place place;
+    bool is_baseline = false;
     std::optional<Agreement> result;
+    /// The dense results at the stream's last audit: each image's boxes, or a classifier's outputs.
+    std::vector<std::vector<Detection>> earlier_boxes;
+    std::vector<HostTensor> earlier_outputs;
 };
 
 struct Auditor::Worker {
@@ -111,12 +117,22 @@ void Auditor::start(std::size_t stream, std::int64_t turn) {
         sample.copiers[index].enqueue(queue_, sources[index], sample.tensors[index]);
     }
     sample.place = place;
+    sample.is_baseline = false;
     sample.result.reset();
     waiting_.push_back(stream);
 }
 
+void Auditor::start_baseline(std::size_t stream) {
+    start(stream, 0);
+    samples_[stream]->is_baseline = true;
+}
+
 void Auditor::launch(Worker& worker, std::size_t stream) {
     std::erase(waiting_, stream);
+    if (samples_[stream]->is_baseline) {
+        worker.stream = stream;
+        return;
+    }
     for (std::size_t input = 0; input < worker.copiers.size(); ++input) {
         worker.copiers[input].enqueue(worker.runner.queue(), samples_[stream]->tensors[input],
                                       worker.runner.input_tensor(input));
@@ -132,23 +148,47 @@ void Auditor::collect(Worker& worker) {
         return;
     }
     Sample& sample = *samples_[*stream];
+    sample.result = measure_ == Measure::boxes ? collect_boxes(worker, sample) : collect_outputs(worker, sample);
+}
+
+Agreement Auditor::collect_boxes(Worker& worker, Sample& sample) {
     Stream& queue = worker.runner.queue();
-    if (worker.detector && sample.detector) {
-        Agreement agreement;
-        for (std::int64_t image = 0; image < sample.tensors[0].shape()[0]; ++image) {
-            agreement += compare_boxes(worker.detector->detect(queue, image), sample.detector->detect(queue, image));
+    Agreement agreement{.measure = measure_};
+    sample.earlier_boxes.resize(sample.tensors[0].shape()[0]);
+    for (std::int64_t image = 0; image < std::ssize(sample.earlier_boxes); ++image) {
+        std::vector<Detection> boxes = sample.detector.value().detect(queue, image);
+        if (!sample.is_baseline) {
+            const std::vector<Detection> sparse = std::exchange(boxes, worker.detector.value().detect(queue, image));
+            agreement += compare_changed_boxes(sample.earlier_boxes[image], boxes, sparse);
         }
-        sample.result = agreement;
-        return;
+        sample.earlier_boxes[image] = std::move(boxes);
     }
+    return agreement;
+}
+
+Agreement Auditor::collect_outputs(Worker& worker, Sample& sample) {
+    Stream& queue = worker.runner.queue();
     std::vector<HostTensor> dense, sparse;
+    for (const Tensor& kept : std::span(sample.tensors).subspan(worker.copiers.size())) {
+        sparse.push_back(queue.read(kept));
+    }
+    if (sample.is_baseline) {
+        sample.earlier_outputs = std::move(sparse);
+        return {.measure = measure_};
+    }
     for (const Tensor& output : worker.runner.output_tensors()) {
-        sparse.push_back(queue.read(sample.tensors[worker.copiers.size() + dense.size()]));
         const std::int64_t first = sample.place.first - sample.place.top;
         dense.push_back(queue.read(band_ ? rows_of(output, first, band_->rows, band_->model.input.height) : output)
                             .converted(DType::float32));
     }
-    sample.result = compare_outputs(network_.model(), measure_, dense, sparse);
+    const Agreement found = compare_outputs(network_.model(), measure_, dense, sparse);
+    if (measure_ != Measure::classes) {
+        return found;
+    }
+    const std::vector<HostTensor> earlier = std::exchange(sample.earlier_outputs, dense);
+    const bool sat_still = !earlier.empty() &&
+                           compare_outputs(network_.model(), measure_, earlier, dense).risk.mean() < still_classes_risk;
+    return sat_still && found.loss.error == 0 ? Agreement{.measure = measure_, .frames = 1} : found;
 }
 
 void Auditor::advance() {

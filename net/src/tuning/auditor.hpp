@@ -22,6 +22,9 @@ public:
 
     /// Enqueues copies of the stream's inputs and outputs. `turn` chooses the band. The stream has no audit under way.
     void start(std::size_t stream, std::int64_t turn);
+    /// As `start`, for a frame that was computed in full. It only notes the results, so that the next audit can tell
+    /// what changed since, and its own result is empty.
+    void start_baseline(std::size_t stream);
     /// Moves the audits on by a step. The runner's queue must have made the copies for all of them.
     void advance();
     /// The result of the stream's audit, which it waits for if need be. The same holds for the runner's queue.
@@ -34,6 +37,8 @@ private:
 
     void launch(Worker& worker, std::size_t stream);
     void collect(Worker& worker);
+    Agreement collect_boxes(Worker& worker, Sample& sample);
+    Agreement collect_outputs(Worker& worker, Sample& sample);
 
     Stream& queue_;
     std::vector<RunnerStream> streams_;

@@ -97,7 +97,9 @@ public:
     }
 
     void move_input(double step) {
-        move(step, [](ChangeRule& rule, double factor) { rule.level = rounded(std::min(rule.level * factor, 32.0)); });
+        move(step, [](ChangeRule& rule, double factor) {
+            rule.level = rounded(std::min(rule.level * factor, largest_level));
+        });
         move(step, [](ChangeRule& rule, double factor) {
             rule.radius = factor > 1 ? std::min<std::int64_t>(2 * rule.radius + 1, 7) : rule.radius / 2;
         });

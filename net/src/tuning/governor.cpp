@@ -19,6 +19,9 @@ constexpr double least_frames_between_refreshes = 48;
 constexpr double work_between_refreshes = 2.5; ///< In dense frames.
 /// After a dense frame, the error takes about so many frames to reach its usual size.
 constexpr double frames_to_mature = 16;
+constexpr double still_share = 0.0005; ///< Of the input's pixels.
+constexpr double tightening = 0.75;
+constexpr std::int64_t most_patience = 32;
 
 /// The risk rises ever more steeply, and shows late. So the steps shrink as the rule loosens.
 double largest_step(double scale, const Governor::Settings& settings) {
@@ -30,6 +33,15 @@ double largest_step(double scale, const Governor::Settings& settings) {
 
 } // namespace
 
+Governor::Governor(const Settings& settings)
+    : settings_(settings), aim_(risk_to_aim_for(settings.measure, settings.keep)) {
+    // A rule that is looser than the cautious one was tuned, or chosen. That counts until audits say otherwise.
+    if (settings.cautious_scale < 1 && counts_disagreements(settings.measure)) {
+        const double credit = 2 * least_evidence(settings.measure);
+        evidence_ = {aim_ * credit / 2, credit};
+    }
+}
+
 double Governor::period(std::int64_t age) const {
     const double affordable = settings_.audit_cost / (share_of_own_work * work_share_ + share_of_dense_work);
     // A new scene is audited at gaps that double.
@@ -39,19 +51,22 @@ double Governor::period(std::int64_t age) const {
 
 bool Governor::wants_audit(std::int64_t age, std::int64_t sparse_frames) const {
     const auto settled = double(std::min(sparse_frames, age - trusted_since_));
-    return double(age - last_audit_) >= period(age) && settled >= frames_to_mature / 2;
+    const auto waited = double(age - last_audit_);
+    // A stream that is often refreshed never settles, and still has to be checked.
+    const bool is_overdue = waited >= 2 * std::max(period(age), frames_to_mature) && sparse_frames > 0;
+    return is_overdue || (waited >= period(age) && settled >= frames_to_mature / 2);
 }
 
 bool Governor::wants_refresh(std::int64_t sparse_frames) const {
     // What moves leaves a trail of errors just under the thresholds. A mean over the picture feels them add up, and one
     // dense frame clears them for less work than tighter thresholds would take.
     const double risk = evidence_.mean() * std::pow(scale_, risk_exponent(settings_.measure));
-    return !counts_disagreements(settings_.measure) && risk > 0.7 * settings_.aim &&
+    return !counts_disagreements(settings_.measure) && risk > 0.7 * aim_ &&
            double(sparse_frames) >= std::max(least_frames_between_refreshes, work_between_refreshes / work_share_);
 }
 
 void Governor::audit_started(std::int64_t age, std::int64_t sparse_frames) {
-    audited_maturity_ = std::min(double(sparse_frames) / frames_to_mature, 1.0);
+    audited_maturity_ = std::clamp(double(sparse_frames) / frames_to_mature, 0.5, 1.0);
     audited_span_ = std::min<std::int64_t>(age - last_audit_, longest_period);
     last_audit_ = age;
     audited_scale_ = scale_;
@@ -59,34 +74,82 @@ void Governor::audit_started(std::int64_t age, std::int64_t sparse_frames) {
     familiar_share_ = std::lerp(familiar_share_.value_or(changed_share_), changed_share_, 0.5);
 }
 
-bool Governor::audit_finished(const Agreement& found) {
-    // Where much of the work is left in any case, as with a moving camera, a looser rule has little to gain.
-    const double busy = counts_disagreements(found.measure) ? std::clamp((work_share_ - 0.25) / 0.25, 0.0, 1.0) : 0;
-    const double aim = settings_.aim * (1 - busy / 2);
-    if (found.risk.count == 0 || aim <= 0 || audit_is_stale_) {
-        alarmed_ = false;
-        return false; // A picture with no objects proves nothing.
+void Governor::count_misses(const Agreement& found) {
+    // One band of a picture may be far worse than the whole.
+    const double fading = settings_.audit_coverage < 1 ? 1 - settings_.audit_coverage : 0.8;
+    if (found.loss.count > 0) {
+        recent_loss_ = {fading * recent_loss_.error + found.loss.error, fading * recent_loss_.count + found.loss.count};
     }
-    const bool whole = settings_.audit_coverage == 1;
-    const double risk = found.risk.mean();
+    const bool missed = misses(settings_.measure, found.loss, settings_.keep) &&
+                        misses(settings_.measure, recent_loss_, settings_.keep);
+    misses_ = missed ? misses_ + 1 : 0;
+}
+
+double Governor::wanted_scale(const Agreement& found, double aim, double busy) {
+    const bool counts = counts_disagreements(settings_.measure), whole = settings_.audit_coverage == 1;
     const double exponent = risk_exponent(settings_.measure);
     const double fading = whole ? 0.6 : 1 - std::max(0.15, settings_.audit_coverage / 2);
     evidence_ = {fading * evidence_.error + found.risk.error / audited_maturity_ / std::pow(audited_scale_, exponent),
                  fading * evidence_.count + found.risk.count};
-    debt_ = std::clamp(debt_ + (risk - aim) * double(audited_span_), -0.1 * aim * repayment_frames,
-                       0.6 * aim * repayment_frames);
+    compared_ += found.loss.count;
+    // A few doubtful boxes say little about the frames since the last audit.
+    const double excess = (found.risk.mean() - aim) * std::min(found.risk.count / (counts ? 4 : 1), 1.0);
+    debt_ =
+        std::clamp(debt_ + excess * double(audited_span_), -0.1 * aim * repayment_frames, 0.6 * aim * repayment_frames);
 
-    // Few scores, or a part of the picture, cannot justify more than the starting rule. In a busy scene the
+    // Few scores, or a part of the picture, cannot justify more than the cautious rule. In a busy scene the
     // next frames differ most from those that were audited.
-    const double doubt = counts_disagreements(found.measure) ? 2 + 8 * busy * busy : whole ? 0 : 0.5;
-    const double expected = std::max(evidence_.mean(), (evidence_.error + doubt * aim) / (evidence_.count + doubt));
+    const double doubt = counts ? 2 + 8 * busy * busy : whole ? 0 : 0.5;
+    const double doubted = aim / std::pow(counts ? settings_.cautious_scale : 1, exponent);
+    const double blend = (evidence_.error + doubt * doubted) / std::max(evidence_.count + doubt, 1e-30);
+    const double expected = evidence_.count < doubt ? blend : std::max(evidence_.mean(), blend);
     const double wanted = std::pow((aim - debt_ / repayment_frames) / std::max(expected, 1e-30), 1 / exponent);
-    const double step = largest_step(scale_, settings_);
-    scale_ = rounded(std::clamp(std::min(wanted, scale_ * step), least_scale, settings_.largest_scale));
+    // A mean over a still picture is small whatever the rule.
+    const bool is_proven = compared_ >= least_evidence(settings_.measure) && (counts || changed_share_ >= still_share);
+    return is_proven ? wanted : std::min(wanted, std::max(scale_, 1.0));
+}
 
-    const double tolerated = whole ? 2 : 3;
-    alarmed_ = risk > tolerated * aim;
-    return risk > 1.5 * tolerated * aim;
+void Governor::leave_lossless() {
+    if (++waited_ >= patience_) {
+        waited_ = 0;
+        patience_ = std::min(2 * patience_, most_patience);
+        scale_ = least_scale;
+    }
+}
+
+bool Governor::audit_finished(const Agreement& found) {
+    count_misses(found);
+    alarmed_ = false;
+    if (aim_ <= 0) {
+        return false;
+    }
+    if (audited_scale_ == 0) {
+        leave_lossless();
+        return false;
+    }
+    // Where much of the work is left in any case, as with a moving camera, a looser rule has little to gain.
+    const double busy = counts_disagreements(found.measure) ? std::clamp((work_share_ - 0.25) / 0.25, 0.0, 1.0) : 0;
+    const double aim = aim_ * (1 - busy / 2);
+    const double risk = found.risk.mean();
+    // An audit that saw nothing change, or that saw another scene, never loosens the rule. Nor does it undo tightening.
+    const bool proves_little = found.risk.count == 0 || audit_is_stale_;
+    double scale = scale_;
+    if (!proves_little || is_missing()) {
+        scale = std::min(wanted_scale(found, aim, busy), scale_ * largest_step(scale_, settings_));
+    } else if (scale_ > settings_.cautious_scale && !audit_is_stale_) {
+        scale = std::clamp(wanted_scale(found, aim, busy), settings_.cautious_scale, scale_);
+    }
+    scale = std::clamp(scale, least_scale, settings_.largest_scale);
+    // The risk need not follow the scale as is assumed. So each miss in a row tightens by more, down to lossless.
+    if (is_missing()) {
+        scale = std::min(scale, scale_ * std::pow(tightening, misses_));
+    }
+    scale_ = scale < least_scale ? 0 : rounded(scale);
+
+    const double tolerated = settings_.audit_coverage == 1 ? 2 : 3;
+    const bool is_sure = is_missing() || found.risk.count >= 1;
+    alarmed_ = is_missing() || (is_sure && risk > tolerated * aim);
+    return is_sure && risk > 1.5 * tolerated * aim;
 }
 
 void Governor::observe(const Activity& activity, std::int64_t age) {
@@ -104,12 +167,20 @@ void Governor::observe(const Activity& activity, std::int64_t age) {
     }
 }
 
-void Governor::distrust(std::int64_t age) {
-    scale_ = std::min(scale_, 1.0);
-    evidence_ = {};
-    familiar_share_.reset();
+void Governor::begin_at(std::int64_t age) {
     trusted_since_ = age;
     audit_is_stale_ = true;
+}
+
+void Governor::distrust(std::int64_t age) {
+    // What spoke for a tighter rule still does.
+    if (scale_ >= settings_.cautious_scale) {
+        scale_ = settings_.cautious_scale;
+        evidence_ = {};
+    }
+    compared_ = 0;
+    familiar_share_.reset();
+    begin_at(age);
 }
 
 } // namespace convoy::net

@@ -11,16 +11,21 @@ class Governor {
 public:
     struct Settings {
         Measure measure = Measure::boxes;
-        double aim = 0;
+        Keep keep;
+        /// The scale to return to when nothing shows that a looser one is safe.
+        double cautious_scale = 1;
         double largest_scale = 1;
         /// The share of a dense frame's work that an audit takes, and the share of the picture that it sees.
         double audit_cost = 1;
         double audit_coverage = 1;
     };
 
-    explicit Governor(const Settings& settings) : settings_(settings) {}
+    explicit Governor(const Settings& settings);
 
+    /// Zero is lossless.
     double scale() const { return scale_; }
+    /// Whether the latest audits found less than the accuracy to keep.
+    bool is_missing() const { return misses_ > 0; }
     /// `sparse_frames` are those since the last dense one.
     bool wants_audit(std::int64_t age, std::int64_t sparse_frames) const;
     void audit_started(std::int64_t age, std::int64_t sparse_frames);
@@ -28,18 +33,32 @@ public:
     /// True when the error is so large that the stream should be refreshed.
     bool audit_finished(const Agreement& found);
     void observe(const Activity& activity, std::int64_t age);
+    /// For a governor that takes over in mid-stream. An audit under way is not its own.
+    void begin_at(std::int64_t age);
     /// What earlier audits found no longer holds.
     void distrust(std::int64_t age);
 
 private:
     double period(std::int64_t age) const;
+    void count_misses(const Agreement& found);
+    /// What the evidence asks for, once `found` is added to it.
+    double wanted_scale(const Agreement& found, double aim, double busy);
+    void leave_lossless();
 
     Settings settings_;
+    double aim_; ///< For the risk.
     double scale_ = 1;
     /// The risk as it would be at a scale of 1. Older audits fade.
     Tally evidence_;
     /// The risk above the aim, summed over frames. Later frames make up for it.
     double debt_ = 0;
+    /// How many things the audits have compared since `trusted_since_`.
+    double compared_ = 0;
+    /// The loss itself, whatever the scale was. Older audits fade.
+    Tally recent_loss_;
+    int misses_ = 0; ///< Audits in a row that found too much of it.
+    /// The audits that a lossless rule waits before it tries thresholds again, and those that it has waited.
+    std::int64_t patience_ = 2, waited_ = 0;
 
     std::int64_t trusted_since_ = 0;
     std::int64_t last_audit_ = 0;

@@ -20,7 +20,7 @@ public:
     JsonField root;
 
     bool null() override { return add({.text = "null"}); }
-    bool boolean(bool value) override { return add({.text = value ? "true" : "false"}); }
+    bool boolean(bool value) override { return add({.kind = Kind::boolean, .text = value ? "true" : "false"}); }
     bool number_integer(number_integer_t value) override { return add_number(value); }
     bool number_unsigned(number_unsigned_t value) override { return add_number(value); }
     bool number_float(number_float_t value, const string_t&) override { return add_number(value); }

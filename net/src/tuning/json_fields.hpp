@@ -8,7 +8,7 @@ namespace convoy::net {
 /// A JSON value without the items of lists. The JSON library's own tree is not used: it allocates as it is destroyed,
 /// and so ends the program when memory has run out.
 struct JsonField {
-    enum class Kind { number, string, object, other };
+    enum class Kind { number, string, boolean, object, other };
 
     Kind kind = Kind::other;
     double number = 0;

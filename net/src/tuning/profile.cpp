@@ -1,6 +1,7 @@
 #include <convoy/net/profile.hpp>
 
 #include "file.hpp"
+#include "runner/sweep.hpp"
 #include "tuning/json_fields.hpp"
 
 #include <convoy/net/replace_file.hpp>
@@ -15,7 +16,7 @@ namespace convoy {
 namespace {
 
 constexpr const char* format_name = "convoy-profile";
-constexpr int format_version = 1;
+constexpr int format_version = 2;
 
 using net::JsonField;
 using Kind = JsonField::Kind;
@@ -40,7 +41,8 @@ public:
         if (!root_.members.contains("format") || member(root_, "format").text != format_name) {
             refuse("is not a profile: it lacks \"format\": \"", format_name, "\"");
         }
-        if (const std::int64_t version = whole_number(root_, "version", 1, 1e9); version > format_version) {
+        const std::int64_t version = whole_number(root_, "version", 1, 1e9);
+        if (version > format_version) {
             refuse("has version ", version, ", and this release reads profiles up to version ", format_version);
         }
         Profile profile{.model = words("model")};
@@ -55,7 +57,14 @@ public:
                         .radius = whole_number(root_, "radius", 0, 4096),
                         .layer_threshold = static_cast<float>(number(root_, "layer_threshold", 0, 100)),
                         .layer_thresholds = layer_thresholds(network),
-                        .refresh_period = whole_number(root_, "refresh_period", 0, 1e9)};
+                        .refresh_period = whole_number(root_, "refresh_period", 0, 1e9),
+                        .adaptive = version < 2 || boolean("adaptive")};
+        if (version >= 2) {
+            profile.rule.sweep_period = whole_number(root_, "sweep_period", 0, 1e9);
+        }
+        if (profile.rule.sweep_period > 0 && profile.rule.sweep_period < net::Sweep::shortest_period) {
+            refuse_value(root_, "sweep_period", text("0, or at least ", net::Sweep::shortest_period));
+        }
         return profile;
     }
 
@@ -91,6 +100,13 @@ private:
             refuse_value(object, key, "a whole number");
         }
         return std::llround(value);
+    }
+
+    bool boolean(const std::string& key) const {
+        if (member(root_, key).kind != Kind::boolean) {
+            refuse_value(root_, key, "true or false");
+        }
+        return member(root_, key).text == "true";
     }
 
     std::string words(const std::string& key) const {
@@ -165,9 +181,11 @@ std::string to_json(const Profile& profile) {
     add("width", digits_of(profile.width));
     add("height", digits_of(profile.height));
     add("level", digits_of(profile.rule.level));
+    add("adaptive", profile.rule.adaptive ? "true" : "false");
     add("radius", digits_of(profile.rule.radius));
     add("layer_threshold", digits_of(profile.rule.layer_threshold));
     add("refresh_period", digits_of(profile.rule.refresh_period));
+    add("sweep_period", digits_of(profile.rule.sweep_period));
     return json + "\n  \"layers\": {" + layers + (layers.empty() ? "" : "\n  ") + "}\n}\n";
 }
 

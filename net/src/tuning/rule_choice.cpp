@@ -6,7 +6,8 @@
 namespace convoy {
 
 RuleChoice::Base RuleChoice::resolved_base() const {
-    const bool by_hand = level || radius || layer_threshold || refresh_period;
+    const bool by_hand = level || radius || layer_threshold || refresh_period || sweep_period;
+    require(audits || (!keep && base != Base::automatic), "keep and 'auto' need audits");
     if (!base) {
         if (!profile.empty()) {
             return Base::profile;
@@ -20,7 +21,7 @@ RuleChoice::Base RuleChoice::resolved_base() const {
     require(base != Base::profile || !profile.empty(), "the profile's path is empty");
     require(!keep || (base != Base::off && base != Base::lossless), "keep contradicts '",
             base == Base::off ? "off" : "lossless", "', which has no thresholds to move");
-    require(base != Base::off || !by_hand, "level, radius, layer_threshold and refresh_period contradict 'off'");
+    require(base != Base::off || !by_hand, "level, radius, layer_threshold and the periods contradict 'off'");
     return *base;
 }
 
@@ -35,15 +36,19 @@ RunnerOptions RuleChoice::runner_options(const Network& network) const {
         options.keep = keep.value_or(default_keep(network.model()));
         rule = ChangeRule::cautious(network, *options.keep);
     } else if (chosen == Base::profile) {
-        rule = load_profile(profile, network).rule;
+        Profile loaded = load_profile(profile, network);
+        rule = std::move(loaded.rule);
+        options.keep = audits ? std::optional(keep.value_or(loaded.keep)) : std::nullopt;
     }
     rule.level = level.value_or(rule.level);
+    rule.adaptive &= !level;
     rule.radius = radius.value_or(rule.radius);
     if (layer_threshold) {
         rule.layer_threshold = *layer_threshold;
         rule.layer_thresholds.clear();
     }
     rule.refresh_period = refresh_period.value_or(rule.refresh_period);
+    rule.sweep_period = sweep_period.value_or(rule.sweep_period);
     rule.back_off = back_off;
     options.rule = std::move(rule);
     return options;

@@ -10,7 +10,16 @@ namespace net {
 namespace {
 
 constexpr double largest_layer_threshold = 0.8;
-constexpr double largest_level = 32;
+/// A level under the camera's noise costs much and gains little, so the level follows the scale only in part.
+constexpr double level_exponent = 0.65;
+
+double mean_threshold(const ChangeRule& rule) {
+    double sum = rule.layer_threshold;
+    for (const auto& [name, threshold] : rule.layer_thresholds) {
+        sum += threshold;
+    }
+    return std::max(sum / double(rule.layer_thresholds.size() + 1), 1e-9);
+}
 
 /// Layers that run as one share a threshold. Errors add up as squares, so fewer thresholds can each be larger.
 double gain_from_fusion(const Network& network) {
@@ -40,13 +49,32 @@ double risk_to_aim_for(Measure measure, const Keep& keep) {
     return Agreement::allowed_loss(measure, keep) * (counts_disagreements(measure) ? 1 : 0.86);
 }
 
+double least_evidence(Measure measure) { return counts_disagreements(measure) ? 16 : 1; }
+
+bool misses(Measure measure, const Tally& loss, const Keep& keep) {
+    constexpr double rounding = 1e-10;
+    return loss.mean() > std::max(Agreement::allowed_loss(measure, keep), rounding);
+}
+
 ChangeRule scaled(ChangeRule rule, double scale) {
     if (scale == 1) {
         return rule;
     }
-    // A level under the camera's noise costs much and gains little.
-    const double level = rule.level * std::pow(scale, 0.65);
+    const double level = rule.level * std::pow(scale, level_exponent);
     rule.level = rounded(std::min(level, std::max<double>(largest_level, rule.level)));
+    return with_scaled_layers(std::move(rule), scale);
+}
+
+double dim_light_scale(double contrast) {
+    // A network makes up for dim light only in part, so what a figure does to its layers falls while their RMS holds.
+    constexpr double ordinary_contrast = 0.5, exponent = 0.3;
+    return rounded(std::pow(std::min(contrast / ordinary_contrast, 1.0), exponent));
+}
+
+ChangeRule with_scaled_layers(ChangeRule rule, double scale) {
+    if (scale == 1) {
+        return rule;
+    }
     const auto apply = [&](float& threshold) { threshold = rounded(std::min(threshold * scale, 100.0)); };
     apply(rule.layer_threshold);
     for (auto& [name, threshold] : rule.layer_thresholds) {
@@ -71,12 +99,11 @@ ChangeRule graded(ChangeRule rule, const Network& network) {
 }
 
 double largest_scale(const ChangeRule& rule) {
-    double sum = rule.layer_threshold;
-    for (const auto& [name, threshold] : rule.layer_thresholds) {
-        sum += threshold;
-    }
-    const double mean = sum / double(rule.layer_thresholds.size() + 1);
-    return std::clamp(largest_layer_threshold / std::max(mean, 1e-9), 1.0, 5.0);
+    return std::clamp(largest_layer_threshold / mean_threshold(rule), 1.0, 5.0);
+}
+
+double cautious_scale(const ChangeRule& rule, const ChangeRule& cautious) {
+    return rounded(std::clamp(mean_threshold(cautious) / mean_threshold(rule), least_scale, 1.0));
 }
 
 float rounded(double value) {
@@ -91,12 +118,16 @@ float rounded(double value) {
 
 ChangeRule ChangeRule::cautious(const Network& network, const Keep& keep) {
     const Measure measure = measure_for(network.model(), keep);
-    auto [rule, suits] = measure == Measure::psnr ? std::pair(ChangeRule{14, 1, 0.25F}, Keep{38, Keep::Unit::decibels})
-                         : measure == Measure::features ? std::pair(ChangeRule{4, 2, 0.04F}, Keep{0.97})
-                                                        : std::pair(ChangeRule{10, 3, 0.1F}, Keep{0.97});
-    rule.layer_threshold = net::rounded(rule.layer_threshold * net::gain_from_fusion(network));
+    const Keep suits = measure == Measure::psnr ? Keep{38, Keep::Unit::decibels} : Keep{0.97};
+    ChangeRule rule = measure == Measure::psnr       ? ChangeRule{12, 1, 0.25F}
+                      : measure == Measure::features ? ChangeRule{4, 2, 0.04F}
+                      : measure == Measure::classes  ? ChangeRule{10, 2, 0.1F}
+                                                     : ChangeRule{20, 2, 0.23F};
+    rule.adaptive = true;
     if (measure == Measure::boxes) {
         rule = net::graded(rule, network);
+    } else {
+        rule.layer_threshold = net::rounded(rule.layer_threshold * net::gain_from_fusion(network));
     }
     const double ratio = Agreement::allowed_loss(measure, keep) / Agreement::allowed_loss(measure, suits);
     const double scale = std::pow(ratio, 1 / net::risk_exponent(measure));

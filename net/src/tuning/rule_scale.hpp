@@ -13,11 +13,23 @@ double risk_exponent(Measure measure);
 /// The risk to steer for, which leaves a margin to what `keep` allows.
 double risk_to_aim_for(Measure measure, const Keep& keep);
 
+/// The `Agreement::loss.count` that it takes to trust a result.
+double least_evidence(Measure measure);
+/// Whether the loss is more than `keep` allows, and more than rounding.
+bool misses(Measure measure, const Tally& loss, const Keep& keep);
+
+/// A scale of zero gives a lossless rule.
 ChangeRule scaled(ChangeRule rule, double scale);
+/// What dim light asks of the layers' thresholds, at a `Scene::contrast`. It is 1 in ordinary light.
+double dim_light_scale(double contrast);
+ChangeRule with_scaled_layers(ChangeRule rule, double scale);
 /// Gives each layer its own multiple of the rule's common threshold, by its depth.
 ChangeRule graded(ChangeRule rule, const Network& network);
 /// Past this, accuracy falls too fast to be steered. It is at least 1.
 double largest_scale(const ChangeRule& rule);
+/// The scale, up to 1, that makes a rule about as tight as `cautious`.
+double cautious_scale(const ChangeRule& rule, const ChangeRule& cautious);
+inline constexpr double largest_level = 40;
 inline constexpr double least_scale = 1.0 / 64;
 
 /// To three significant digits, so that the last bits of `pow` and `exp` decide nothing.

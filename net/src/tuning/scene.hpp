@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -14,18 +15,26 @@ public:
         none,
         /// It drifted since the last dense frame, or is swinging too fast for sparse frames to follow.
         exposure,
-        /// A cut, or a camera that turns.
+        /// A cut, a camera that turns, or light of quite another contrast, as after dusk.
         view,
     };
 
-    /// `samples` are of the same pixels in each frame, and NaN is left out. `level` is in their unit.
-    Change observe(std::span<const float> samples, bool ran_dense, float level);
+    /// `samples` are of the same pixels in each frame, and NaN is left out. Both they and `level` are in 255ths of the
+    /// range. The level is for daylight, and falls with the contrast as far as the noise allows. The exposure
+    /// may move by `drift` times the level.
+    Change observe(std::span<const float> samples, bool ran_dense, float level, float drift);
+    /// The picture's standard deviation as a share of a daylight picture's, up to 1. It moves in steps.
+    float contrast() const { return steady_contrast_; }
 
 private:
     std::vector<float> at_dense_frame_;
     std::array<std::vector<float>, 4> recent_;
     std::size_t frames_ = 0;
     int swinging_for_ = 0;
+    std::vector<float> differences_;
+    std::optional<float> noise_;    ///< Between the last two frames.
+    std::optional<float> contrast_; ///< At the start of this view.
+    float steady_contrast_ = 1;
 };
 
 } // namespace convoy::net

@@ -1,5 +1,6 @@
 #include "tuning/trials.hpp"
 
+#include "runner/costs.hpp"
 #include "tuning/rule_scale.hpp"
 
 #include <convoy/core/error.hpp>
@@ -11,17 +12,14 @@ namespace convoy {
 namespace net {
 namespace {
 
-constexpr double flops_per_value = 32;
 constexpr double usual_cost = 5e12;
 constexpr double least_budget = 80;
 constexpr double most_budget = 4000;
 constexpr double most_bytes_of_references = 1 << 30;
 /// Errors build up over the first frames of a stream, which would flatter a rule.
 constexpr std::int64_t settling_frames = 20;
-
-double cost_of(const Layer& layer) {
-    return double(layer.flops) + flops_per_value * double(element_count(layer.shape));
-}
+/// A box counts when it has changed over so many frames, as between two audits.
+constexpr std::int64_t frames_between_looks = 16;
 
 double output_bytes(const Graph& graph) {
     double bytes = 1;
@@ -82,6 +80,9 @@ void Trials::prepare(std::span<const Clip> clips) {
                 spend(1);
             }
         };
+        if (detector) {
+            refer_to(0, 1);
+        }
         refer_to(std::min(settling_frames, prepared.seen / 3), prepared.seen);
         refer_to(prepared.seen, std::ssize(clip));
     }
@@ -113,7 +114,10 @@ Trials::Result Trials::run(const ChangeRule& rule, const Stretch& stretch, std::
         }
         const auto& [outputs, boxes] = found->second;
         if (detector_) {
-            result.outcome.agreement += compare_boxes(boxes, detector_->detect(runner_.queue()));
+            auto earlier = clip.references.upper_bound(frame - frames_between_looks);
+            earlier = earlier == clip.references.begin() ? earlier : std::prev(earlier);
+            result.outcome.agreement +=
+                compare_changed_boxes(earlier->second.boxes, boxes, detector_->detect(runner_.queue()));
         } else {
             result.outcome.agreement += compare_outputs(network_.model(), measure_, outputs, runner_.outputs());
         }

@@ -11,7 +11,7 @@ class Trials {
 public:
     struct Result {
         TuningOutcome outcome;
-        /// Of a frame, over a dense one. It counts the values written too, as these bound thin layers.
+        /// Of a frame, over a dense one.
         double cost = 0;
     };
     struct Score {

@@ -98,8 +98,8 @@ void require_evidence(const Candidate& first, Measure measure) {
     const auto any = [&](auto test) { return std::ranges::any_of(first.outcomes, test); };
     if (measure == Measure::boxes &&
         !any([](const TuningOutcome& outcome) { return outcome.agreement.loss.count > 0; })) {
-        fail(ErrorKind::bad_file, "the model finds no confident box in the frames to tune on; use a clip with objects ",
-             "in it, or keep a PSNR");
+        fail(ErrorKind::bad_file, "the model finds no confident box that moves in the frames to tune on; use a clip ",
+             "with objects that do, or keep a PSNR");
     }
     if (!any([](const TuningOutcome& outcome) { return outcome.work_share > 0; })) {
         fail(ErrorKind::bad_file, "nothing moves in the frames to tune on");
@@ -110,7 +110,7 @@ ChangeRule first_rule(const Network& network, const Keep& keep, std::span<const 
     ChangeRule rule = ChangeRule::cautious(network, keep);
     rule.layer_thresholds.clear();
     if (net::counts_disagreements(measure_for(network.model(), keep))) {
-        return net::scaled(rule, 2.2);
+        return net::scaled(rule, network.model().heads.empty() ? 2.2 : 1.4);
     }
     // A mean error grows for hundreds of frames. With a refresh, a long stream repeats what the search saw.
     const std::int64_t seen = 2 * std::ssize(*std::ranges::min_element(clips, {}, &Clip::size)) / 3;

@@ -40,7 +40,8 @@ void drop_bars(std::vector<float>& samples, const InputFormat& format) {
 
 Watch::Watch(Runner& runner, const Keep& keep)
     : queue_(runner.queue()), keep_(keep), measure_(measure_for(runner.network().model(), keep)),
-      format_(runner.network().model().input), auditor_(runner, measure_) {
+      format_(runner.network().model().input), cautious_(ChangeRule::cautious(runner.network(), keep)),
+      auditor_(runner, measure_) {
     for (std::size_t stream = 0; stream < runner.stream_count(); ++stream) {
         const ChangeRule& rule = runner.stream(stream).rule();
         watched_.push_back({runner.stream(stream), rule, rule, governor_for(rule)});
@@ -57,9 +58,12 @@ Watch::Watch(Runner& runner, const Keep& keep)
 }
 
 Governor Watch::governor_for(const ChangeRule& rule) const {
+    // Frames without the rare thing that matters say little about how it would fare.
+    const double largest = measure_ == Measure::features ? 2.5 : INFINITY;
     return Governor({.measure = measure_,
-                     .aim = risk_to_aim_for(measure_, keep_),
-                     .largest_scale = largest_scale(rule),
+                     .keep = keep_,
+                     .cautious_scale = cautious_scale(rule, cautious_),
+                     .largest_scale = std::min(largest_scale(rule), largest),
                      .audit_cost = auditor_.cost(),
                      .audit_coverage = auditor_.coverage()});
 }
@@ -78,7 +82,8 @@ void Watch::after_run() {
     for (std::size_t stream = 0; stream < watched_.size(); ++stream) {
         if (Watched& watched = watched_[stream]; watched.due == watched.stream.age()) {
             watched.due.reset();
-            if (watched.governor.audit_finished(finish_audit(stream))) {
+            if (const Agreement found = finish_audit(stream);
+                found.frames > 0 && watched.governor.audit_finished(found)) {
                 watched.stream.refresh();
             }
         }
@@ -98,8 +103,14 @@ void Watch::follow(Watched& watched, std::size_t stream, std::span<const float> 
 
     picture_samples_.assign(samples.begin(), samples.end());
     drop_bars(picture_samples_, format_);
-    const float level = std::clamp(watched.applied.level, 5.F, 16.F) / 255 * format_.range();
-    const Scene::Change change = watched.scene.observe(picture_samples_, ran_dense, level);
+    for (float& sample : picture_samples_) {
+        sample *= 255 / format_.range();
+    }
+    // Scores bear more drift than a mean error does.
+    const float drift = watched.applied.adaptive && counts_disagreements(measure_) ? 0.4F : 0.25F;
+    const Scene::Change change =
+        watched.scene.observe(picture_samples_, ran_dense, std::clamp(watched.applied.level, 5.F, 16.F), drift);
+    watched.unsteady_frames = change == Scene::Change::none ? 0 : watched.unsteady_frames + 1;
     if (change != Scene::Change::none || watched.governor.wants_refresh(watched.sparse_frames)) {
         watched.stream.refresh();
     }
@@ -110,7 +121,11 @@ void Watch::follow(Watched& watched, std::size_t stream, std::span<const float> 
         watched.governor.observe(*activity, age);
     }
 
-    if (!watched.due && watched.governor.wants_audit(age, watched.sparse_frames)) {
+    if (age == 1 && counts_disagreements(measure_)) {
+        auditor_.start_baseline(stream);
+        watched.due = age + audit_lag;
+        watched.is_counted = false;
+    } else if (!watched.due && watched.governor.wants_audit(age, watched.sparse_frames)) {
         auditor_.start(stream, watched.turn++);
         watched.governor.audit_started(age, watched.sparse_frames);
         watched.due = age + audit_lag;
@@ -123,12 +138,16 @@ void Watch::apply_scale(Watched& watched) const {
     if (watched.stream.rule() != watched.applied) { // The user gave it another.
         watched.base = watched.applied = watched.stream.rule();
         watched.governor = governor_for(watched.base);
-        watched.governor.distrust(watched.age);
-        watched.scale = 1;
+        watched.governor.begin_at(watched.age);
+        watched.scale = watched.light_scale = 1;
     }
-    if (watched.scale != watched.governor.scale()) {
+    // A PSNR is no harder to hold in the dark.
+    const bool follows_light = watched.base.adaptive && measure_ != Measure::psnr && sampling_.plan;
+    const double light_scale = follows_light ? dim_light_scale(watched.scene.contrast()) : 1;
+    if (watched.scale != watched.governor.scale() || watched.light_scale != light_scale) {
         watched.scale = watched.governor.scale();
-        watched.applied = scaled(watched.base, watched.scale);
+        watched.light_scale = light_scale;
+        watched.applied = with_scaled_layers(scaled(watched.base, watched.scale), light_scale);
         watched.stream.set_rule(watched.applied);
     }
 }
@@ -137,7 +156,7 @@ Agreement Watch::finish_audit(std::size_t stream) {
     const Agreement found = auditor_.finish(stream);
     if (Watched& watched = watched_[stream]; !std::exchange(watched.is_counted, true)) {
         watched.audits.agreement += found;
-        watched.audits.dense_frames += auditor_.cost();
+        watched.audits.dense_frames += found.frames > 0 ? auditor_.cost() : 0;
     }
     return found;
 }

@@ -20,6 +20,11 @@ public:
     /// Waits for the audits' dense runs.
     void synchronize() { auditor_.synchronize(); }
 
+    bool misses_keep(std::size_t stream) const { return watched_[stream].governor.is_missing(); }
+    /// Whether the stream's whole picture has changed in each of its last frames, so that they are all computed in
+    /// full.
+    bool is_unsteady(std::size_t stream) const { return watched_[stream].unsteady_frames > 1; }
+
     /// Waits for an audit under way.
     Audits audits(std::size_t stream);
     void clear_audits(std::size_t stream);
@@ -30,10 +35,11 @@ private:
         /// The rule at a scale of 1, and the one that the stream was last given.
         ChangeRule base, applied;
         Governor governor;
-        double scale = 1;
+        double scale = 1, light_scale = 1; ///< Those of `applied`.
         Scene scene;
         std::int64_t age = 0;
-        std::int64_t sparse_frames = 0; ///< In a row.
+        std::int64_t sparse_frames = 0;   ///< In a row.
+        std::int64_t unsteady_frames = 0; ///< In a row.
         std::int64_t turn = 0;
         /// The age at which the audit under way takes effect.
         std::optional<std::int64_t> due;
@@ -50,6 +56,7 @@ private:
     Keep keep_;
     Measure measure_;
     InputFormat format_;
+    ChangeRule cautious_;
     Auditor auditor_;
     std::vector<Watched> watched_;
 

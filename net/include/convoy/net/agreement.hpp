@@ -32,7 +32,8 @@ enum class Measure {
     boxes,
     /// The share of best classes, in either run, that the other finds at least half as likely as its own best.
     classes,
-    /// One minus the outputs' error, as a share of their root mean square.
+    /// One minus the outputs' relative error: that of all their values, or that of the few that stand out from their
+    /// channel, whichever is greater.
     features,
     /// In decibels. The peak is the input's range for a picture like the input, and otherwise the output's own range.
     psnr,
@@ -54,7 +55,8 @@ struct Tally {
 struct Agreement {
     Measure measure = Measure::boxes;
     std::int64_t frames = 0;
-    /// Of confident boxes or best classes, those that disagree. Otherwise each output's relative mean square error.
+    /// Of confident boxes or best classes, those that disagree. Otherwise the relative mean square error: of each
+    /// output for `psnr`, and of each frame's worst for `features`.
     Tally loss;
     /// A high estimate of `loss` from how far the scores moved, which a few frames already give well. It is
     /// internal: any release may change or remove it.
@@ -74,6 +76,10 @@ std::string to_string(const Agreement& agreement);
 
 /// Of one picture. The lists must hold every box that scores over 0.25.
 Agreement compare_boxes(std::span<const Detection> reference, std::span<const Detection> other);
+/// The same for the boxes that moved, appeared or vanished since an `earlier` picture of the reference run. One that
+/// stayed as it was counts only if the runs disagree on it.
+Agreement compare_changed_boxes(std::span<const Detection> earlier, std::span<const Detection> reference,
+                                std::span<const Detection> other);
 /// Of one frame's outputs, as float32, by any measure but `boxes`.
 Agreement compare_outputs(const Model& model, Measure measure, std::span<const HostTensor> reference,
                           std::span<const HostTensor> other);

@@ -15,14 +15,18 @@ struct RuleChoice {
     std::optional<Base> base;
     /// The file, for `Base::profile`.
     std::string profile;
-    /// What audits hold. `automatic` has `default_keep` without it.
+    /// What audits hold. `automatic` has `default_keep` without it, and a profile its own.
     std::optional<Keep> keep;
-    /// Each one that is set replaces the base's. `layer_threshold` then holds for every layer.
+    /// Each one that is set replaces the base's. A `level` is then absolute, and `layer_threshold` holds for every
+    /// layer.
     std::optional<float> level;
     std::optional<std::int64_t> radius;
     std::optional<float> layer_threshold;
     std::optional<std::int64_t> refresh_period;
     bool back_off = true;
+    std::optional<std::int64_t> sweep_period;
+    /// False runs a profile as it is, with nothing to check it.
+    bool audits = true;
 
     /// `base`, or else the first that applies: `profile` with a file, `automatic` with `keep`, `lossless` with a
     /// setting to replace, and `off`. Throws `invalid_argument` when a field contradicts `base`.

@@ -14,7 +14,8 @@ namespace convoy {
 
 /// What counts as a change from one frame to the next.
 struct ChangeRule {
-    /// An input pixel changed when a channel moved by more than this many 255ths of the input's range.
+    /// An input pixel changed when a channel moved by more than this many 255ths of the input's range. See also
+    /// `adaptive`.
     float level = 0;
     /// Changed input pixels grow to squares of this radius.
     std::int64_t radius = 0;
@@ -26,11 +27,17 @@ struct ChangeRule {
     bool back_off = true;
     /// Above zero, one frame in so many is computed in full. That clears the small errors that moving things leave.
     std::int64_t refresh_period = 0;
+    /// Whether `level` is for a clean picture in daylight, and follows the scene's local contrast and its noise from
+    /// there. Blocks of 4x4 pixels are then compared, in place of single ones.
+    bool adaptive = false;
+    /// Whatever stays under the thresholds is brought up to date within so many frames, a part in each. It is at least
+    /// 8, or 0 for never.
+    std::int64_t sweep_period = 200;
 
     /// Gives the dense result.
     static ChangeRule lossless() { return {}; }
     /// Suits a detector on a fixed camera. Nothing checks that it suits yours.
-    static ChangeRule typical() { return {.level = 16, .radius = 3, .layer_threshold = 0.25F}; }
+    static ChangeRule typical() { return {.level = 16, .radius = 3, .layer_threshold = 0.25F, .adaptive = true}; }
     /// Where a stream that is watched starts: tight enough for most scenes, until audits show more.
     static ChangeRule cautious(const Network& network, const Keep& keep);
 
@@ -66,13 +73,30 @@ struct LayerStatistics {
     Path path = Path::dense; ///< That of most frames.
 };
 
+/// Why a stream with a change rule runs dense for now.
+enum class BackOffReason {
+    too_much_changes, ///< Its sparse frames cost more than dense ones.
+    cannot_pay,       ///< They would on this device whatever changed: the network is too small or the streams too few.
+    unsteady_picture, ///< The exposure swings or the camera turns, which only a runner with audits notices.
+};
+const char* name_of(BackOffReason reason);
+
+enum class Verdict {
+    unproven, ///< Too little changed in the frames that were checked. That does not loosen the rule.
+    held,
+    missed,
+};
+const char* name_of(Verdict verdict);
+
 /// What the checks against dense runs found.
 struct Audits {
     Keep keep;
-    /// Of the frames that were checked.
+    /// Of the frames that were checked. Boxes and classes that stayed as they were count only if they were lost.
     Agreement agreement;
     /// What they took, in whole dense frames. `work_share` leaves this out.
     double dense_frames = 0;
+
+    Verdict verdict() const;
 };
 
 struct Statistics {
@@ -81,6 +105,8 @@ struct Statistics {
     std::vector<LayerStatistics> layers;
     std::int64_t dense_frames = 0; ///< Those computed in full: first frames, refreshes and frames backed off.
     std::optional<Audits> audits;  ///< Set when the runner has an accuracy to keep.
+    std::int64_t backed_off_frames = 0;
+    std::optional<BackOffReason> back_off_reason; ///< That of most of those.
 };
 
 /// What was counted on one frame of a stream.
@@ -177,6 +203,9 @@ public:
     bool ran_dense() const;
     /// Whether the stream runs dense for now because too much changes, or because sparse runs cannot pay on its device.
     bool is_backed_off() const;
+    std::optional<BackOffReason> back_off_reason() const;
+    /// Whether the latest audits found less than the accuracy to keep. The rule tightens until they no longer do.
+    bool misses_keep() const;
     /// Of the latest frame that was compared with earlier ones and lies `Activity::lag` or more before the last. It
     /// does not wait.
     std::optional<Activity> activity() const;
