@@ -84,6 +84,7 @@ check_vulkan() {
         return
     fi
     run vulkan tests "$bin/convoy-test-vulkan"
+    run vulkan-changes tests "$bin/convoy-test-net" "--source-file=*mark_changes_test.cpp,*sweep_test.cpp"
     run_op_tests vulkan-ops tests "$bin/convoy-test-ops" "--test-case=every kernel agrees*"
 }
 
@@ -115,8 +116,9 @@ for step in "${steps[@]}"; do
         ;;
     vulkan) CONVOY_BACKEND=vulkan check_vulkan ;;
     memcheck | racecheck | initcheck)
-        run_op_tests "$step" sanitizer compute-sanitizer --tool "$step" --error-exitcode 1 --print-limit 5 \
-            --show-backtrace device "$bin/convoy-test-ops" --test-suite=quick --no-skip
+        sanitizer=(compute-sanitizer --tool "$step" --error-exitcode 1 --print-limit 5 --show-backtrace device)
+        run_op_tests "$step" sanitizer "${sanitizer[@]}" "$bin/convoy-test-ops" --test-suite=quick --no-skip
+        run "$step net" sanitizer "${sanitizer[@]}" "$bin/convoy-test-net" --test-suite=quick
         ;;
     bench) run bench bench "$bin/convoy-bench" --json "$logs/bench.json" "${bench_arguments[@]}" ;;
     peers) run peers bench python3 -u bench/gpu_peers.py "${peer_arguments[@]}" ;;

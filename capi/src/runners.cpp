@@ -5,6 +5,8 @@
 #include <convoy/net/preprocess.hpp>
 #include <convoy/net/rule_choice.hpp>
 
+#include <cmath>
+
 using namespace convoy;
 using namespace convoy::capi;
 
@@ -44,6 +46,7 @@ RunnerOptions runner_options(const convoy_runner_options& given, const Network& 
     if (given.keep != nullptr) {
         choice.keep = parse_keep(given.keep);
     }
+    choice.audits = given.no_audits == 0;
     RunnerOptions options = choice.runner_options(network);
     options.streams = std::max<std::size_t>(given.streams, 1);
     options.native_stream = given.native_stream;
@@ -218,6 +221,23 @@ convoy_status convoy_runner_detect(convoy_runner* runner, size_t stream, float t
 convoy_status convoy_runner_work_share(convoy_runner* runner, size_t stream, double* share) {
     return on_stream(runner, stream, [&](RunnerStream source, const convoy_runner::Slot& /*slot*/) {
         required(share, "share") = source.statistics().work_share;
+    });
+}
+
+convoy_status convoy_runner_audits(convoy_runner* runner, size_t stream, int64_t* verdict, double* accuracy) {
+    static_assert(CONVOY_VERDICT_MISSED == 1 + static_cast<int>(Verdict::missed));
+    return on_stream(runner, stream, [&](RunnerStream source, const convoy_runner::Slot& /*slot*/) {
+        const std::optional<Audits> audits = source.statistics().audits;
+        required(verdict, "verdict") = audits ? 1 + static_cast<int>(audits->verdict()) : 0;
+        required(accuracy, "accuracy") = audits ? audits->agreement.value().value_or(NAN) : NAN;
+    });
+}
+
+convoy_status convoy_runner_back_off(convoy_runner* runner, size_t stream, int64_t* reason) {
+    static_assert(CONVOY_BACK_OFF_UNSTEADY_PICTURE == 1 + static_cast<int>(BackOffReason::unsteady_picture));
+    return on_stream(runner, stream, [&](RunnerStream source, const convoy_runner::Slot& /*slot*/) {
+        const std::optional<BackOffReason> found = source.back_off_reason();
+        required(reason, "reason") = found ? 1 + static_cast<int>(*found) : 0;
     });
 }
 

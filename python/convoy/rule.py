@@ -15,9 +15,10 @@ class Rule:
     """ "off", "lossless", "auto", or a profile's path. By default "auto" when `keep` is set, and else "lossless"."""
     _: KW_ONLY
     keep: float | str | None = None
-    """The accuracy that audits hold, such as 0.98 or "38dB". "auto" always has one."""
+    """The accuracy that audits hold, such as 0.98 or "38dB". "auto" and a profile have their own."""
     level: float | None = None
-    """An input pixel changed when a channel moved by more than this many 255ths of the input's range."""
+    """An input pixel changed when a channel moved by more than this many 255ths of the input's range, whatever
+    the light and the noise."""
     radius: int | None = None
     """Changed input pixels grow to squares of this radius."""
     layer_threshold: float | None = None
@@ -26,6 +27,10 @@ class Rule:
     """Above zero, one frame in so many is computed in full."""
     back_off: bool = True
     """Whether frames are computed in full while that is the quicker way."""
+    sweep_period: int | None = None
+    """Whatever stays under the thresholds is brought up to date within so many frames. Zero is never."""
+    audits: bool = True
+    """False runs a profile as it is, with nothing to check it."""
 
 
 Delta = Rule | str | os.PathLike[str] | None
@@ -46,6 +51,7 @@ def choose(delta: Delta) -> _native.RuleChoice:
         raise InvalidArgumentError(f"delta is 'off', 'lossless', 'auto', a profile's path or a Rule, not {base!r}")
     choice.level, choice.radius, choice.layer_threshold = rule.level, rule.radius, rule.layer_threshold
     choice.refresh_period, choice.back_off = rule.refresh_period, rule.back_off
+    choice.sweep_period, choice.audits = rule.sweep_period, rule.audits
     return choice
 
 

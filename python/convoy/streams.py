@@ -2,6 +2,7 @@
 
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -42,6 +43,11 @@ class Statistics:
     """Of a dense run's arithmetic."""
     audited: float | None
     """The agreement or PSNR that audits found, if there were any."""
+    verdict: str | None = None
+    """Of the audits: "held", "missed", or "unproven" when too little changed to tell."""
+    backed_off_frames: int = 0
+    back_off_reason: str | None = None
+    """That of most of those frames: "too_much_changes", "cannot_pay" or "unsteady_picture"."""
 
 
 class StreamGroup:
@@ -56,6 +62,7 @@ class StreamGroup:
         self._count = count
         self._runner = _native.Runner(network, count, choose(delta), queue)
         self._lock = threading.Lock()
+        self._warned: set[int] = set()
 
     def __len__(self) -> int:
         return self._count
@@ -103,6 +110,13 @@ class StreamGroup:
         if feeds:
             self._runner.run(feeds)
             self._runner.wait()
+        for stream in given:
+            if stream not in self._warned and self._runner.misses_keep(stream):
+                self._warned.add(stream)
+                message = (
+                    f"an audit of stream {stream} missed the accuracy to keep; its rule tightens until audits hold it"
+                )
+                warnings.warn(message, RuntimeWarning, stacklevel=3)
         return given
 
     def _readable(self, array: Array, index: int) -> Array:

@@ -187,6 +187,8 @@ void bind_rules(nb::module_& module) {
         .def_rw("layer_threshold", &RuleChoice::layer_threshold)
         .def_rw("refresh_period", &RuleChoice::refresh_period)
         .def_rw("back_off", &RuleChoice::back_off)
+        .def_rw("sweep_period", &RuleChoice::sweep_period)
+        .def_rw("audits", &RuleChoice::audits)
         .def("use_profile", [](RuleChoice& choice, const nb::bytes& path) {
             choice.base = RuleChoice::Base::profile;
             choice.profile = {path.c_str(), path.size()};
@@ -213,12 +215,18 @@ void bind_runner(nb::module_& module) {
         .def("read_output", &ArrayRunner::read_output, WithoutGil())
         .def("detect", &ArrayRunner::detect, WithoutGil())
         .def("reset", [](ArrayRunner& self, std::size_t stream) { self.runner().stream(stream).reset(); })
+        .def("misses_keep",
+             [](ArrayRunner& self, std::size_t stream) { return self.runner().stream(stream).misses_keep(); })
         .def(
             "statistics",
             [](ArrayRunner& self, std::size_t stream) {
+                using Name = std::optional<std::string>;
                 const Statistics found = self.runner().stream(stream).statistics();
                 return std::tuple(found.frames, found.dense_frames, found.work_share,
-                                  found.audits ? found.audits->agreement.value() : std::nullopt);
+                                  found.audits ? found.audits->agreement.value() : std::nullopt,
+                                  found.audits ? Name(name_of(found.audits->verdict())) : std::nullopt,
+                                  found.backed_off_frames,
+                                  found.back_off_reason ? Name(name_of(*found.back_off_reason)) : std::nullopt);
             },
             WithoutGil());
 }

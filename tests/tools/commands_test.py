@@ -110,7 +110,10 @@ class Run(CommandTest):
         changed = self.stats("clip.y4m", "--delta", "auto", "--radius", "010")["change_rule"]
         self.assertEqual(changed, automatic | {"radius": 10})
         alone = self.stats("clip.y4m", "--layer-threshold", "0.1")["change_rule"]
-        self.assertEqual(alone, {"level": 0, "radius": 0, "layer_threshold": 0.1, "refresh_period": 0})
+        periods = {"refresh_period": 0, "sweep_period": 200}
+        self.assertEqual(alone, {"level": 0, "adaptive": False, "radius": 0, "layer_threshold": 0.1, **periods})
+        given = self.stats("clip.y4m", "--delta", "auto", "--level", "9", "--sweep-period", "50")["change_rule"]
+        self.assertEqual((automatic["adaptive"], given["adaptive"], given["sweep_period"]), (True, False, 50))
         self.assertIsNone(self.stats("clip.y4m")["change_rule"])
 
     def test_rendered_pictures_read_back_as_a_folder(self) -> None:

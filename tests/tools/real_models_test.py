@@ -2,9 +2,12 @@
 
 import json
 import os
+import shutil
+import subprocess
+import unittest
 from pathlib import Path
 
-from harness import BACKEND, CommandTest, json_lines, main
+from harness import BACKEND, CommandTest, json_lines, main, read_npy
 
 DATA = Path(os.environ.get("CONVOY_DATA", "")).resolve()
 
@@ -32,6 +35,42 @@ class RealModels(CommandTest):
     def test_exact_layers_have_the_cpus_bits(self) -> None:
         files = [DATA / "models/yolo-fastest-1.1.cfg", DATA / "images/dog-320.png"]
         self.assertIn(b"bit for bit", self.convoy("compare", *files, "--backends", f"cpu,{BACKEND}", "--exact"))
+
+    def scene(self, filters: str) -> str:
+        """The street's first picture for 20 frames, and then its people walk, through one of FFmpeg's filter graphs."""
+        graph = f"scale=384:288,tpad=start=20:start_mode=clone,format=rgb24,{filters},format=yuv420p"
+        command = ["ffmpeg", "-v", "error", "-y", "-i", DATA / "video/pedestrians.avi", "-vf", graph, "-frames:v", "50"]
+        subprocess.run([*command, self.folder / "scene.y4m"], check=True)
+        return "scene.y4m"
+
+    def against_dense(self, clip: str) -> dict:
+        flags = ["--size", "384x288", "--delta", "auto", "--no-back-off", "--stats", "-"]
+        return json.loads(self.convoy("bench", DATA / "models/yolo-fastest-1.1-xl.cfg", clip, *flags))
+
+    @unittest.skipUnless(shutil.which("ffmpeg"), "needs ffmpeg")
+    def test_auto_follows_people_at_night_in_fog_and_in_noise(self) -> None:
+        def light(value: str) -> str:
+            return f"lutrgb=r={value}:g={value}:b={value}"
+
+        for filters in [light("val*0.08"), light("137+val*0.1"), "format=yuv420p,noise=alls=6:allf=t"]:
+            with self.subTest(filters):
+                stats = self.against_dense(self.scene(filters))
+                self.assertGreater(stats["against_dense"]["count"], 100)
+                self.assertGreaterEqual(stats["against_dense"]["value"], 0.97)
+                self.assertLess(stats["work_share"], 0.4)
+
+    def test_auto_loses_no_face_of_a_model_that_is_judged_by_features(self) -> None:
+        def best_scores(*flags: str) -> list[float]:
+            files = [DATA / "models/ultraface-RFB-320.onnx", DATA / "video/room.mp4"]
+            self.convoy("run", *files, "--scale", "1/128", "--mean", "0.992", "--tensors", "out", *flags)
+            shape, values = read_npy(self.folder / "out/output0.npy")
+            each = len(values) // shape[0]
+            return [max(values[first + 1 : first + each : 2]) for first in range(0, len(values), each)]
+
+        frames = zip(best_scores(), best_scores("--delta", "auto", "--no-back-off"), strict=True)
+        faces = [sparse for dense, sparse in frames if dense > 0.7]
+        self.assertGreater(len(faces), 20)
+        self.assertGreater(min(faces), 0.5)
 
 
 if __name__ == "__main__":

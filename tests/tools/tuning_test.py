@@ -22,7 +22,7 @@ class Tuning(CommandTest):
         report = self.convoy(*self.tune, "--keep", "0.98", "-o", "profile.json").decode()
         self.assertRegex(report, r"held out +8 +[\d.]+% +agreement 1.000 over \d+ confident boxes")
         profile = json.loads(self.read("profile.json"))
-        self.assertEqual((profile["version"], profile["keep"]), (1, "0.98"))
+        self.assertEqual((profile["version"], profile["keep"]), (2, "0.98"))
         self.assertEqual(json.loads(self.convoy(*self.tune, "--keep", "98%", "-o", "-")), profile)
 
         flags = ["--delta", "profile.json", "--no-back-off"]
@@ -31,8 +31,10 @@ class Tuning(CommandTest):
         self.assertLess(stats["work_share"], 0.5)
         self.assertGreaterEqual(stats["against_dense"]["value"], 0.98)
         self.assertLessEqual(set(profile["layers"]), {layer["name"] for layer in stats["layers"]})
-        self.assertNotIn("audits", stats)
-        self.assertIn("audits", json.loads(self.convoy("run", *self.example, *flags, "--keep", "0.9", "--stats", "-")))
+        self.assertEqual(stats["audits"]["keep"], 0.98)
+        run = ["run", *self.example, *flags, "--stats", "-"]
+        self.assertEqual(json.loads(self.convoy(*run, "--keep", "0.9"))["audits"]["keep"], 0.9)
+        self.assertNotIn("audits", json.loads(self.convoy(*run, "--no-audits")))
         compare = ["compare", *self.example, "--backends", f"cpu,{BACKEND}", "--exact", "--frames", "3", *flags]
         self.assertIn(b"bit for bit", self.convoy(*compare))
 
@@ -74,6 +76,25 @@ class Tuning(CommandTest):
         self.assertRegex(result.stderr.decode(), re.escape(summary))
         audits = json.loads(self.convoy(*run, "--keep", "50dB"))["audits"]
         self.assertEqual((audits["keep"], audits["measure"]), (50, "psnr"))
+
+    def test_a_run_says_when_audits_saw_too_little_or_missed_and_why_it_backed_off(self) -> None:
+        self.write("still.y4m", grey_clip([9] * 24))
+        result = self.call("run", "whole.cfg", "still.y4m", "--delta", "auto", "--no-back-off", "--stats", "-")
+        self.assertEqual(json.loads(result.stdout)["audits"]["verdict"], "unproven")
+        self.assertIn(b"no confident boxes that changed: too little evidence", result.stderr)
+        self.assertNotIn(b"agreement", result.stderr)
+
+        self.write("faint.y4m", grey_clip([100] + [101] * 23))
+        loose = ["--level", "20", "--keep", "60dB", "--no-back-off", "--quiet", "--stats", "-"]
+        result = self.call("run", "copy.cfg", "faint.y4m", *loose)
+        self.assertEqual((result.returncode, json.loads(result.stdout)["audits"]["verdict"]), (0, "missed"))
+        self.assertRegex(result.stderr.decode(), r"warning: stream 0, frame \d+: an audit missed")
+        self.assertIn(b"warning: the results were less accurate than asked", result.stderr)
+
+        self.write("flashing.y4m", grey_clip([20, 200] * 12))
+        result = self.call("run", "whole.cfg", "flashing.y4m", "--delta", "lossless", "--stats", "-")
+        self.assertIn(json.loads(result.stdout)["back_off_reason"], ["too_much_changes", "cannot_pay"])
+        self.assertRegex(result.stderr.decode(), r"backed off to dense for \d+ of 24 frames, because \w")
 
 
 if __name__ == "__main__":

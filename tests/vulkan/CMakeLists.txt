@@ -22,6 +22,7 @@ vulkan_test(device vulkan)
 vulkan_test(lost-device vulkan ARGS --test-suite=lost --no-skip)
 vulkan_test(ops ops ARGS "--test-case=every kernel agrees*" ENVIRONMENT CONVOY_TEST_DEPTH=2)
 vulkan_test(net net ARGS "--test-case=Darknet's cases match*,Darknet's cases stay*,Each image of a batch*,Pictures take*")
+vulkan_test(changes net ARGS "--source-file=*mark_changes_test.cpp,*sweep_test.cpp")
 vulkan_test(net-data net ARGS --test-suite=data "--test-case=Yolo-Fastest finds*")
 vulkan_test(slow-ops ops SLOW ARGS "--test-case=every kernel agrees*")
 

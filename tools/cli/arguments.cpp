@@ -204,12 +204,18 @@ CLI::Option* add_streams(const Flags& flags, Options& options, std::string& delt
     flags.text("--delta", "RULE", "Recompute only what changed: off (default), lossless, auto, or a profile from tune",
                delta);
     add_keep(flags, options, "The agreement or PSNR against dense that audits hold. Implies --delta auto");
-    flags.number("--level", "N", "An input pixel changed when it moved by more than N of 255", rule.level, 0.F, 255.F);
+    flags.number("--level", "N",
+                 "An input pixel changed when it moved by more than N of 255, whatever the light and noise", rule.level,
+                 0.F, 255.F);
     flags.number<std::int64_t>("--radius", "N", "Changed pixels grow by N on each side", rule.radius, 0, most_radius);
     flags.number("--layer-threshold", "SHARE", "A layer's pixel changed when it moved by this share of the layer's RMS",
                  rule.layer_threshold, 0.F, 100.F);
     flags.number<std::int64_t>("--refresh-period", "N", "Compute one frame in N in full. 0 is never",
                                rule.refresh_period, 0, 1'000'000'000);
+    flags.number<std::int64_t>("--sweep-period", "N",
+                               "Bring what is under the thresholds up to date within N frames (200). 0 is never",
+                               rule.sweep_period, 0, 1'000'000'000);
+    flags.flag("--no-audits", "Run a profile as it is, with no checks against dense", [&] { rule.audits = false; });
     flags.flag("--no-back-off", "Stay sparse even where dense is quicker", [&] { rule.back_off = false; });
     flags.flag("-q,--quiet", "No progress or summary", [&] { options.quiet = true; });
     return flags.command

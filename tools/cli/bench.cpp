@@ -119,7 +119,7 @@ private:
 Agreement play_both(Player& sparse, Player& dense, std::int64_t steps, const Options& options) {
     constexpr std::int64_t most_bytes = std::int64_t{256} << 20;
     const Model& model = dense.runner.network().model();
-    Agreement agreement{.measure = measure_for(model, options.rule.keep.value_or(default_keep(model)))};
+    Agreement agreement{.measure = measure_for(model, sparse.runner.options().keep.value_or(default_keep(model)))};
     ProgressBar progress(2 * steps, !options.quiet);
     for (std::int64_t done = 0; done < steps;) {
         std::vector<std::vector<Answer>> held;
@@ -262,6 +262,9 @@ void bench_command(const Options& options) {
         notes += text("Against dense: ", to_string(baseline->agreement), ".\n");
         if (const std::optional<Audits>& audits = sparse->measurement.statistics.audits) {
             notes += text("Its own checks: ", describe(*audits), ".\n");
+        }
+        if (const std::string note = describe_back_off(sparse->measurement.statistics); !note.empty()) {
+            notes += text("It ", note, ".\n");
         }
     }
     if (const std::optional<double> rate = chosen.measurement.pipeline_frames_per_second) {

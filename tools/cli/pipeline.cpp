@@ -123,6 +123,13 @@ void Pipeline::run_network(Frames& frames) {
     } else {
         measurement_.run(runner_, std::ssize(frames));
     }
+    for (const auto& [input, staged] : frames) {
+        if (runner_.stream(running_.at(input)).misses_keep() && warned_.insert(input).second) {
+            tell(text("warning: stream ", input, ", frame ", staged.frame.number,
+                      ": an audit missed the accuracy to keep (", to_string(runner_.options().keep.value()),
+                      "); the rule tightens until audits hold it"));
+        }
+    }
     ++turns_;
     frames_ += std::ssize(frames);
     for (auto& [input, staged] : frames) {

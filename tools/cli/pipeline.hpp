@@ -10,6 +10,7 @@
 
 #include <array>
 #include <map>
+#include <set>
 
 namespace convoy::cli {
 
@@ -81,6 +82,7 @@ private:
     /// For each of the runner's streams: one for each turn that the writer may hold, and the next.
     std::vector<std::array<Readbacks, JobQueue::most_jobs + 1>> readbacks_;
     std::vector<HostTensor> outputs_; ///< Of one frame.
+    std::set<std::size_t> warned_;    ///< The inputs whose audits have missed.
     std::int64_t turns_ = 0;
     std::int64_t frames_ = 0;
     Measurement measurement_;

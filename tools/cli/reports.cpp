@@ -31,6 +31,15 @@ std::string dump(const Json& json, int indent) {
     return json.dump(indent, ' ', false, Json::error_handler_t::replace) + '\n';
 }
 
+const char* explain(BackOffReason reason) {
+    switch (reason) {
+    case BackOffReason::too_much_changes: return "so much changed that dense frames were quicker";
+    case BackOffReason::unsteady_picture: return "the exposure swung or the camera moved";
+    case BackOffReason::cannot_pay: break;
+    }
+    return "on this device sparse frames cannot be quicker for so small a network or so few streams";
+}
+
 } // namespace
 
 std::string json_line(const FrameResult& result) {
@@ -102,13 +111,16 @@ void write_stats(const Options& options, const Runner& runner, const Measurement
     Json rule;
     if (const std::optional<ChangeRule>& start = runner.options().rule) {
         rule = {{"level", shortest(start->level)},
+                {"adaptive", start->adaptive},
                 {"radius", start->radius},
                 {"layer_threshold", shortest(start->layer_threshold)},
-                {"refresh_period", start->refresh_period}};
+                {"refresh_period", start->refresh_period},
+                {"sweep_period", start->sweep_period}};
         if (!options.rule.profile.empty()) {
             rule["profile"] = options.rule.profile;
         }
     }
+    const std::optional<BackOffReason> reason = measurement.statistics.back_off_reason;
     Json stats = {{"backend", network.device().name()},
                   {"device", network.device().description()},
                   {"precision", name_of(network.options().precision)},
@@ -119,6 +131,8 @@ void write_stats(const Options& options, const Runner& runner, const Measurement
                   {"streams", runner.stream_count()},
                   {"frames", measurement.statistics.frames},
                   {"dense_frames", measurement.statistics.dense_frames},
+                  {"backed_off_frames", measurement.statistics.backed_off_frames},
+                  {"back_off_reason", reason ? Json(name_of(*reason)) : Json()},
                   {"ms_per_frame", measurement.milliseconds_per_frame()},
                   {"ms_per_run", measurement.milliseconds_per_run()},
                   {"pipeline_frames_per_second", or_null(measurement.pipeline_frames_per_second)},
@@ -135,6 +149,7 @@ void write_stats(const Options& options, const Runner& runner, const Measurement
                            {"measure", name_of(audits->agreement.measure)},
                            {"value", or_null(audits->agreement.value())},
                            {"count", std::llround(audits->agreement.loss.count)},
+                           {"verdict", name_of(audits->verdict())},
                            {"frames", audits->agreement.frames},
                            {"work_share", audits->dense_frames / double(measurement.statistics.frames)}};
     }
@@ -154,8 +169,24 @@ std::string describe(const Audits& audits) {
     if (audits.agreement.frames == 0) {
         return text("no audit was due (keeping ", to_string(audits.keep), ")");
     }
-    return text(counted(audits.agreement.frames, "audit"), " found ", to_string(audits.agreement), " (keeping ",
-                to_string(audits.keep), ")");
+    const Agreement& found = audits.agreement;
+    const bool is_unproven = audits.verdict() == Verdict::unproven;
+    std::string result = to_string(found) + (found.measure == Measure::boxes ? " that changed" : "");
+    if (is_unproven) { // An agreement would promise what these few cannot.
+        const auto count = static_cast<std::int64_t>(found.loss.count);
+        result = text(count > 0 ? text("only ", count) : "no",
+                      found.measure == Measure::boxes ? " confident boxes" : " results",
+                      " that changed: too little evidence, so the rule stayed tight");
+    }
+    return text(counted(found.frames, "audit"), " found ", result, " (keeping ", to_string(audits.keep), ")");
+}
+
+std::string describe_back_off(const Statistics& statistics) {
+    if (!statistics.back_off_reason) {
+        return {};
+    }
+    return text("backed off to dense for ", statistics.backed_off_frames, " of ", counted(statistics.frames, "frame"),
+                ", because ", explain(*statistics.back_off_reason));
 }
 
 } // namespace convoy::cli

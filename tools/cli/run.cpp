@@ -165,13 +165,17 @@ void run_command(const Options& options) {
     if (outputs.an_input_failed()) {
         throw AlreadyTold();
     }
+    const std::optional<Audits>& audits = measurement.statistics.audits;
+    if (audits && audits->verdict() == Verdict::missed) {
+        tell(text("warning: the results were less accurate than asked: ", describe(*audits)));
+    }
     if (!options.quiet) {
-        const std::optional<Audits>& audits = measurement.statistics.audits;
+        const std::string back_off = describe_back_off(measurement.statistics);
         tell(text(counted(measurement.statistics.frames, "frame"), " at ", describe(network), ": ",
                   decimal(measurement.milliseconds_per_frame(), 2), " ms each in the network, doing ",
                   percent(measurement.statistics.work_share), " of the work; ",
                   decimal(measurement.pipeline_frames_per_second.value_or(0), 1), " a second in all",
-                  audits ? "; " + describe(*audits) : ""));
+                  audits ? "; " + describe(*audits) : "", back_off.empty() ? "" : "; ", back_off));
     }
 }
 

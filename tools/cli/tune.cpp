@@ -133,7 +133,7 @@ void tune_command(const Options& options) {
     for (std::size_t clip = 0; clip < clips.size(); ++clip) {
         if (const Agreement& found = tuning.held_out[clip].agreement; !found.holds(tuning.profile.keep)) {
             tell(text("the frames held out of ", options.inputs[clip], " got only ", to_string(found),
-                      "; tune on more frames, or run the profile with --keep"));
+                      "; tune on more frames, or leave it to the audits to tighten the profile"));
         }
     }
 }

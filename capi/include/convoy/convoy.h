@@ -194,12 +194,27 @@ typedef struct convoy_runner_options {
     int64_t streams;     /**< By default 1. */
     int64_t delta;       /**< A convoy_delta. By default off, or auto when `keep` is set. */
     const char* profile; /**< A file from `convoy tune`, in place of `delta`. */
-    /** The accuracy that audits hold, such as "0.98" or "38dB". CONVOY_DELTA_AUTO has a default for it. It
+    /** The accuracy that audits hold, such as "0.98" or "38dB". CONVOY_DELTA_AUTO and a profile have their own. It
      * contradicts off and lossless. */
     const char* keep;
     /** Takes the runner's work, and must outlive it. Null is the default stream. */
     void* native_stream;
+    int64_t no_audits; /**< Runs a profile as it is, with nothing to check it. */
 } convoy_runner_options;
+
+enum convoy_verdict {
+    CONVOY_VERDICT_UNAUDITED = 0,
+    CONVOY_VERDICT_UNPROVEN = 1, /**< Too little changed in the frames that were checked. */
+    CONVOY_VERDICT_HELD = 2,
+    CONVOY_VERDICT_MISSED = 3
+};
+
+enum convoy_back_off {
+    CONVOY_BACK_OFF_NONE = 0,
+    CONVOY_BACK_OFF_TOO_MUCH_CHANGES = 1,
+    CONVOY_BACK_OFF_CANNOT_PAY = 2,      /**< On this device the network is too small, or the streams too few. */
+    CONVOY_BACK_OFF_UNSTEADY_PICTURE = 3 /**< The exposure swings or the camera turns. */
+};
 
 enum convoy_picture_format {
     CONVOY_PICTURE_RGB = 0,  /**< One plane, with three bytes for each pixel. */
@@ -254,6 +269,11 @@ convoy_status convoy_runner_detect(convoy_runner* runner, size_t stream, float t
                                    const convoy_detection** detections, size_t* count);
 /** Waits, and gives the share of the dense arithmetic that the stream's frames took. */
 convoy_status convoy_runner_work_share(convoy_runner* runner, size_t stream, double* share);
+/** Waits, and gives a convoy_verdict on the stream's audits so far, and the agreement or PSNR that they found, which is
+ * NaN if there was nothing to compare. */
+convoy_status convoy_runner_audits(convoy_runner* runner, size_t stream, int64_t* verdict, double* accuracy);
+/** Gives a convoy_back_off: why the stream runs dense for now, if it does. */
+convoy_status convoy_runner_back_off(convoy_runner* runner, size_t stream, int64_t* reason);
 /** Forgets the stream's earlier frames. */
 convoy_status convoy_runner_reset(convoy_runner* runner, size_t stream);
 
