@@ -10,12 +10,19 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit 1
 if ! command -v nvcc >/dev/null && [[ -x /usr/local/cuda/bin/nvcc ]]; then
     export PATH=$PATH:/usr/local/cuda/bin
 fi
+# The compute capabilities of the machine's GPUs, such as 86, oldest first.
+mapfile -t cards < <(nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null |
+    sed -En 's/^([0-9]+)\.([0-9])$/\1\2/p' | sort -nu)
+oldest_card=75
 if [[ -n ${CONVOY_PRESET:-} ]]; then
     preset=$CONVOY_PRESET
 elif ! command -v nvcc >/dev/null; then
     preset=cpu
 elif [[ $(nvcc --version) =~ release\ ([0-9]+) ]] && ((BASH_REMATCH[1] < 12)); then
     echo "Building for the CPU alone: the CUDA backend needs CUDA 12 or later." >&2
+    preset=cpu
+elif ((${#cards[@]} && cards[-1] < oldest_card)); then
+    echo "Building for the CPU alone: the CUDA backend needs a GPU of compute capability 7.5 or later." >&2
     preset=cpu
 else
     preset=cuda
@@ -59,14 +66,31 @@ make_venv() {
     fi
 }
 
-# Configures build/$preset with the given CMake options. On a machine with a GPU, a new build is for that card alone.
+# conda_prefix NAME PACKAGE... sets $prefix to a folder in the user's cache that has those packages of conda-forge. It
+# fails where there is no micromamba to fetch them.
+conda_prefix() {
+    prefix=${XDG_CACHE_HOME:-$HOME/.cache}/convoy/$1
+    [[ ! -d $prefix ]] || return 0
+    command -v micromamba >/dev/null || return 1
+    micromamba create --yes --quiet --prefix "$prefix" -c conda-forge "${@:2}" || exit 1
+}
+
+# Prints the architectures for those of the machine's GPUs that Convoy supports, as a CMake list. A card that the toolkit
+# does not know gets the newest architecture before it, whose PTX the driver compiles.
+card_architectures() {
+    local card
+    for card in "${cards[@]}"; do
+        ((card < oldest_card)) ||
+            nvcc --list-gpu-arch | sed -En 's/^compute_([0-9]+)$/\1/p' | awk -v card="$card" '$1 <= card' | sort -n | tail -1
+    done | sed 's/^90$/90a/' | uniq | paste -sd ';'
+}
+
+# Configures build/$preset with the given CMake options. On a machine with GPUs, a new build is for those cards alone.
 configure() {
-    local card options=()
-    if [[ $preset == cuda && ! -e build/cuda/CMakeCache.txt ]] &&
-        card=$(nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | sort -u) &&
-        [[ $card =~ ^[0-9]+\.[0-9]$ ]]; then
-        card=${card/./}
-        options=("-DCONVOY_CUDA_ARCHITECTURES=${card/#90/90a}")
+    local architectures options=()
+    if [[ $preset == cuda && ! -e build/cuda/CMakeCache.txt ]] && architectures=$(card_architectures) &&
+        [[ -n $architectures ]]; then
+        options=("-DCONVOY_CUDA_ARCHITECTURES=$architectures")
     fi
     cmake --preset "$preset" "${options[@]}" "$@"
 }

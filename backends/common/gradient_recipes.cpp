@@ -56,11 +56,10 @@ Filters ConvBackwardLayout::filters(const Inputs& inputs) const {
 }
 
 JoinedImages ConvBackwardLayout::joined_images(const Inputs& inputs) const {
-    JoinedImages joined{.count = static_cast<std::int32_t>(images)};
+    JoinedImages joined;
     for (std::size_t index = 0; index < images; ++index) {
         const Tensor& image = inputs[Backward::input_index(index)];
-        joined.images[index] = view_of(image);
-        joined.first_channel[index + 1] = joined.first_channel[index] + size_of_image(image.shape()).channels;
+        joined.append(view_of(image), size_of_image(image.shape()).channels);
     }
     return joined;
 }

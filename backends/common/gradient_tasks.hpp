@@ -86,7 +86,7 @@ struct ConvPatches {
             return 0;
         }
         const int image = input.image_of(channel);
-        return input.images[image].at<Real>(source, channel - input.first_channel[image]);
+        return input.view(image).at<Real>(source, channel - input.first_channel[image]);
     }
 };
 

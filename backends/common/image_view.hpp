@@ -128,14 +128,32 @@ CONVOY_PORTABLE bool chunk_moved(const ImageView& output, Pixel pixel, ChannelRa
     return any;
 }
 
-/// Images that are read as one, joined along their channels.
+/// Images that are read as one, joined along their channels. It keeps their views without the padding, because CUDA 12.0
+/// gives a kernel only 4,096 bytes of parameters.
 struct JoinedImages {
     static constexpr int capacity = 64;
 
     std::int32_t count = 0;
     std::int32_t first_channel[capacity + 1] = {}; ///< The entry past the last image holds the channels in all.
-    ImageView images[capacity];
+    struct Place {
+        void* data;
+        std::int64_t image_stride, channel_stride, row_stride, column_stride;
+    } places[capacity] = {};
+    DType dtypes[capacity] = {};
+    bool aligned[capacity] = {};
 
+    void append(const ImageView& view, std::int32_t channels) {
+        places[count] = {view.data, view.image_stride, view.channel_stride, view.row_stride, view.column_stride};
+        dtypes[count] = view.dtype;
+        aligned[count] = view.aligned;
+        first_channel[count + 1] = first_channel[count] + channels;
+        ++count;
+    }
+    CONVOY_PORTABLE ImageView view(int image) const {
+        const Place& at = places[image];
+        return {at.data,          at.image_stride, at.channel_stride, at.row_stride,
+                at.column_stride, dtypes[image],   aligned[image]};
+    }
     CONVOY_PORTABLE int image_of(std::int32_t channel) const {
         int image = 0;
         while (channel >= first_channel[image + 1]) {

@@ -56,7 +56,7 @@ struct ConvFormula {
                 const bool inside = is_inside(window.rows, source.row) && is_inside(window.columns, source.column);
                 for (std::int32_t c = 0, image = first_image; c < group_inputs; ++c) {
                     image += first_input + c >= input.first_channel[image + 1] ? 1 : 0;
-                    const ImageView& view = input.images[image];
+                    const ImageView view = input.view(image);
                     const Real x = inside ? view.at<Real>(source, first_input + c - input.first_channel[image]) : 0;
                     sum = fused(x, rounded_to(view.dtype, weight.at<Real>({filter, ky, kx}, c)), sum);
                 }
@@ -197,13 +197,13 @@ struct ConcatFormula {
         int image = input.image_of(range.first);
         const std::int32_t first = range.first - input.first_channel[image];
         if (first % chunk_channels == 0 && range.first + range.count <= input.first_channel[image + 1]) {
-            return load_chunk<Real>(input.images[image], pixel, {first, range.count});
+            return load_chunk<Real>(input.view(image), pixel, {first, range.count});
         }
         Chunk<Real> result{};
         CONVOY_FOR_CHUNK (i) {
             if (i < range.count) {
                 image += range.first + i >= input.first_channel[image + 1] ? 1 : 0;
-                result[i] = input.images[image].at<Real>(pixel, range.first + i - input.first_channel[image]);
+                result[i] = input.view(image).at<Real>(pixel, range.first + i - input.first_channel[image]);
             }
         }
         return result;

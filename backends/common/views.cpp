@@ -31,10 +31,9 @@ ImageView channel_view_of(const Tensor& tensor) {
 }
 
 JoinedImages joined_view_of(const Inputs& inputs, std::size_t count) {
-    JoinedImages joined{.count = static_cast<std::int32_t>(count)};
+    JoinedImages joined;
     for (std::size_t index = 0; index < count; ++index) {
-        joined.images[index] = view_of(inputs[index]);
-        joined.first_channel[index + 1] = joined.first_channel[index] + size_of_image(inputs[index].shape()).channels;
+        joined.append(view_of(inputs[index]), size_of_image(inputs[index].shape()).channels);
     }
     return joined;
 }

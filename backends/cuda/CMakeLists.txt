@@ -2,14 +2,26 @@ set(CONVOY_CUDA_ARCHITECTURES "75;80;90a" CACHE STRING "GPU architectures to com
 
 find_package(CUDAToolkit 12.0 REQUIRED)
 
-# Machine code for each architecture, and PTX of the last portable one, which the driver compiles for newer cards.
-set(architectures)
+# Machine code for each architecture, and PTX, which the driver compiles for newer cards. That is of the last portable
+# architecture, or else of the last one without its suffix: code for 90a runs on no other card.
+set(architectures "")
+set(portable "")
 foreach(architecture IN LISTS CONVOY_CUDA_ARCHITECTURES)
-  list(APPEND architectures -gencode=arch=compute_${architecture},code=sm_${architecture})
-  if(architecture MATCHES "^[0-9]+$")
-    set(portable_code -gencode=arch=compute_${architecture},code=compute_${architecture})
+  if(NOT architecture MATCHES "^([0-9]+)[af]?$" OR CMAKE_MATCH_1 LESS 75)
+    message(FATAL_ERROR "CONVOY_CUDA_ARCHITECTURES takes 75 or later, such as 86 or 90a, not '${architecture}'")
   endif()
+  set(last ${CMAKE_MATCH_1})
+  if(architecture STREQUAL last)
+    set(portable ${last})
+  endif()
+  list(APPEND architectures -gencode=arch=compute_${architecture},code=sm_${architecture})
 endforeach()
+if(NOT architectures)
+  message(FATAL_ERROR "CONVOY_CUDA_ARCHITECTURES is empty")
+elseif(NOT portable)
+  set(portable ${last})
+endif()
+set(portable_code -gencode=arch=compute_${portable},code=compute_${portable})
 
 convoy_sources(sources *.cpp *.cu)
 set(hopper_sources ${sources})

@@ -52,6 +52,7 @@ struct Grid {
 /// Starts a kernel that takes one struct.
 template <class Params>
 void start(const Launch& launch, void (*kernel)(Params), const Grid& grid, const Params& params) {
+    static_assert(sizeof(Params) <= 4096, "CUDA 12.0 gives a kernel no more");
     start_kernel(launch, reinterpret_cast<const void*>(kernel), grid.blocks, grid.threads, grid.shared_bytes, &params);
 }
 

@@ -68,7 +68,7 @@ Commands& Commands::operator<<(const portable::ImageView& image) {
 
 Commands& Commands::operator<<(const portable::JoinedImages& joined) {
     for (int part = 0; part < joined.count; ++part) {
-        *this << joined.images[part] << joined.first_channel[part] << joined.first_channel[part + 1];
+        *this << joined.view(part) << joined.first_channel[part] << joined.first_channel[part + 1];
     }
     return *this;
 }

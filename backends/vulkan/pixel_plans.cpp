@@ -149,7 +149,8 @@ private:
 
     void write(Commands& commands, const Inputs& inputs, const Arguments& arguments) const override {
         const SeparableFormula block = recipe_.bind(inputs);
-        ConvFormula stage{.input = {1, {0, block.channels}, {block.input}}};
+        ConvFormula stage{};
+        stage.input.append(block.input, block.channels);
         const auto run = [&](const SeparableFormula::Stage& weights, const Target& target, const ConvEpilogue& end) {
             const bool filters = &weights == &block.depthwise;
             stage.weight = weights.weight;
@@ -159,8 +160,8 @@ private:
             stage.group_filters = target.size.channels;
             stage.epilogue = end;
             dispatch(commands, filters ? depthwise_ : general_, target, stage);
-            stage.input.images[0] = target.image;
-            stage.input.first_channel[1] = target.size.channels;
+            stage.input = {};
+            stage.input.append(target.image, target.size.channels);
         };
         const auto in_scratch = [&](Hidden hidden) {
             hidden.view.data = scratch_at<std::byte>(arguments, hidden.offset);

@@ -7,6 +7,9 @@ constexpr int slab_pixels = std::max(8 / slab_vectors, 4);
 struct SlabSums {
     Lanes values[slab_vectors];
 
+    // GCC would compile an implicit constructor without the target's features, which NEON's vectors need.
+    HWY_INLINE SlabSums() {} // NOLINT(modernize-use-equals-default)
+
     HWY_INLINE static SlabSums at(const float* source) {
         SlabSums slab;
         CONVOY_IN_REGISTERS
