@@ -8,7 +8,7 @@ target_link_libraries(convoy_backend_common PUBLIC Convoy::ops)
 
 add_subdirectory(cpu)
 
-convoy_library(backends backends.cpp)
+convoy_library(backends backends.cpp threads.cpp)
 target_link_libraries(convoy_backends PUBLIC Convoy::ops PRIVATE Convoy::cpu)
 
 if(CONVOY_CUDA)

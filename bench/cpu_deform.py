@@ -80,7 +80,7 @@ def time_convoy(program: Path, threads: int, direction: str) -> dict[str, float]
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder) / "rows.json"
         options = ["--backend", "cpu", "--ms", "200", "--json", str(report), f"deform/f32/{direction}/{SHAPE}/"]
-        environment = {**os.environ, "OMP_NUM_THREADS": str(threads)}
+        environment = {**os.environ, "CONVOY_THREADS": str(threads)}
         done = subprocess.run(
             [program.resolve(), *options], env=environment, capture_output=True, text=True, check=False
         )

@@ -26,7 +26,7 @@ def time_convoy(program: Path, threads: int) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "rows.json")
         command = [str(program.resolve()), "--backend", "cpu", "--json", str(report), "rednet/f32/forward"]
-        environment = {**os.environ, "OMP_NUM_THREADS": str(threads)}
+        environment = {**os.environ, "CONVOY_THREADS": str(threads)}
         done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
         if done.returncode != 0:
             sys.exit(done.stderr.strip() or f"convoy-bench ended with status {done.returncode}")

@@ -117,7 +117,7 @@ class Contest:
         return np.ascontiguousarray(planes, np.float32) / 255
 
     def launch(self, *command: str | Path) -> str:
-        environment = {**os.environ, "OMP_NUM_THREADS": str(self.arguments.threads)}
+        environment = {**os.environ, "CONVOY_THREADS": str(self.arguments.threads)}
         done = subprocess.run(
             [*self.arguments.launcher, *command], env=environment, capture_output=True, text=True, check=False
         )

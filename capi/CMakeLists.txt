@@ -1,9 +1,8 @@
-find_package(OpenMP REQUIRED COMPONENTS CXX)
 convoy_dependency(dlpack)
 
 convoy_sources(sources src/*.cpp)
 convoy_library(c ${sources})
-target_link_libraries(convoy_c PUBLIC dlpack::dlpack PRIVATE Convoy::net Convoy::backends OpenMP::OpenMP_CXX)
+target_link_libraries(convoy_c PUBLIC dlpack::dlpack PRIVATE Convoy::net Convoy::backends)
 target_compile_definitions(convoy_c PRIVATE CONVOY_VERSION="${PROJECT_VERSION}")
 
 # The installed package carries a copy, for programs that have no DLPack of their own.

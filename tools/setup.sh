@@ -71,7 +71,10 @@ make_venv() {
 conda_prefix() {
     prefix=${XDG_CACHE_HOME:-$HOME/.cache}/convoy/$1
     [[ ! -d $prefix ]] || return 0
-    command -v micromamba >/dev/null || return 1
+    if ! command -v micromamba >/dev/null; then
+        echo "Skipping what needs $1, since micromamba is not installed" >&2
+        return 1
+    fi
     micromamba create --yes --quiet --prefix "$prefix" -c conda-forge "${@:2}" || exit 1
 }
 

@@ -128,8 +128,8 @@ CONVOY_PORTABLE bool chunk_moved(const ImageView& output, Pixel pixel, ChannelRa
     return any;
 }
 
-/// Images that are read as one, joined along their channels. It keeps their views without the padding, because CUDA 12.0
-/// gives a kernel only 4,096 bytes of parameters.
+/// Images that are read as one, joined along their channels. It keeps their views without the padding, because
+/// CUDA 12.0 gives a kernel only 4,096 bytes of parameters.
 struct JoinedImages {
     static constexpr int capacity = 64;
 

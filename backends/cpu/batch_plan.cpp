@@ -13,7 +13,7 @@ namespace convoy::cpu {
 
 using namespace portable;
 
-/// One thread's part in one run of a plan.
+/// One worker's part in computing the batches of one run.
 class BatchPlan::Thread {
 public:
     Thread(const BatchPlan& plan, const Arguments& arguments, const Worker& worker)
@@ -29,6 +29,10 @@ public:
             direct_output_ = *plan.output_strides_;
             direct_output_.data = static_cast<float*>(output_.data);
         }
+        for (std::size_t index = 0; index < plan.inputs_.size(); ++index) {
+            const StagedInput& staged = plan.inputs_[index];
+            inputs_[index] = staged.image(plan.input(arguments, staged.index()), arguments);
+        }
     }
 
     /// How many of a thread's batches have been taken: by itself from the front in the low half, and by others from the
@@ -37,65 +41,9 @@ public:
         return *scratch_at<std::int64_t>(arguments, plan.offsets_.threads + thread * plan.offsets_.per_thread);
     }
 
-    void run() {
-        std::int64_t pixels = size_.pixels();
-        if (changes_ != nullptr) {
-            find_dirty_pixels();
-            worker_.wait_for_all();
-            pixels = std::accumulate(row_counts_, row_counts_ + lines(), std::int64_t{0});
-        }
-        if (pixels > 0) {
-            prepare_inputs();
-            if (worker_.index < worker_.count) {
-                run_batches(pixels);
-            }
-        }
-    }
-
-private:
-    /// A bit for each pixel of a batch, and a spare word.
-    using MovedPixels = std::array<std::uint32_t, most_batch_pixels / 32 + 1>;
-
-    std::int64_t lines() const { return std::int64_t{size_.images} * size_.height; }
-
-    template <class T> T* own_scratch(std::int64_t offset) const {
-        return scratch_at<T>(arguments_, plan_.offsets_.threads + worker_.index * plan_.offsets_.per_thread + offset);
-    }
-
-    /// The output's mask starts as a copy of the dirty pixels, and loses those that do not move.
-    void find_dirty_pixels() const {
-        const std::int32_t words = size_.mask_words();
-        const auto [first, end] = worker_.share_of(lines());
-        for (std::int64_t line = first; line < end;) {
-            const auto image = static_cast<std::int32_t>(line / size_.height);
-            const auto row = static_cast<std::int32_t>(line % size_.height);
-            const auto rows = static_cast<std::int32_t>(std::min<std::int64_t>(size_.height - row, end - line));
-            plan_.dirty_.find(*changes_, {plan_, arguments_}, image, row, row + rows, dirty_ + line * words);
-            count_recomputed(
-                *changes_, image,
-                plan_.kernels_.count_rows(dirty_ + line * words, words, std::span(row_counts_ + line, rows)));
-            line += rows;
-        }
-        std::copy(dirty_ + first * words, dirty_ + end * words, marks_ + first * words);
-    }
-
-    void prepare_inputs() {
-        bool wrote = plan_.prepare(arguments_, worker_);
-        for (std::size_t index = 0; index < plan_.inputs_.size(); ++index) {
-            const StagedInput& staged = plan_.inputs_[index];
-            const Tensor& input = plan_.input(arguments_, staged.index());
-            inputs_[index] = staged.image(input, arguments_);
-            staged.stage(plan_.kernels_, input, arguments_, dirty_, worker_);
-            wrote |= staged.scratch_bytes() > 0;
-        }
-        if (wrote) {
-            worker_.wait_for_all();
-        }
-    }
-
-    /// Each thread starts on its own band of the image, which its caches may hold from the last op, and then helps
-    /// the next threads with theirs.
-    void run_batches(std::int64_t pixels) {
+    /// Each worker starts on its own band of the image, which its caches may hold from the last op, and then helps
+    /// the next workers with theirs.
+    void run(std::int64_t pixels) {
         const std::int64_t rounds = divide_up<std::int64_t>(pixels, worker_.count * plan_.batch_pixels_);
         const auto batch = round_up<std::int64_t>(divide_up(pixels, rounds * worker_.count), simd::tile_pixels);
         PixelCursor cursor(size_, dirty_, row_counts_);
@@ -106,6 +54,14 @@ private:
             run_band(cursor, {first_tile * simd::tile_pixels, std::min(end_tile * simd::tile_pixels, pixels)}, batch,
                      owner.index);
         }
+    }
+
+private:
+    /// A bit for each pixel of a batch, and a spare word.
+    using MovedPixels = std::array<std::uint32_t, most_batch_pixels / 32 + 1>;
+
+    template <class T> T* own_scratch(std::int64_t offset) const {
+        return scratch_at<T>(arguments_, plan_.offsets_.threads + worker_.index * plan_.offsets_.per_thread + offset);
     }
 
     void run_band(PixelCursor& cursor, Worker::Share band, std::int64_t batch, int owner) {
@@ -277,7 +233,8 @@ const char* BatchPlan::refusal(const Problem& problem) {
 BatchPlan::BatchPlan(Device& device, const Problem& problem)
     : Plan(device, problem), kernels_(*simd::kernels()), size_(size_of_image(problem.outputs[0].shape)),
       dirty_(problem), operations_(static_cast<double>(problem.op.flops(problem.inputs)) / 4 +
-                                   static_cast<double>(problem.outputs[0].elements())) {
+                                   static_cast<double>(problem.outputs[0].elements())),
+      team_(Team(device).at_most(divide_up<std::int64_t>(size_.pixels(), simd::tile_pixels))) {
     if (is_float_image(problem.outputs[0])) {
         output_strides_ = float_image(problem.outputs[0], nullptr);
     }
@@ -306,16 +263,53 @@ void BatchPlan::reserve_thread_scratch(std::int64_t bytes) {
     offsets_.published = offsets_.results + results;
     offsets_.derived = offsets_.published + (output_strides_ ? 0 : results);
     offsets_.per_thread = offsets_.derived + round_up(bytes, scratch_alignment);
-    threads_ =
-        static_cast<int>(std::min<std::int64_t>(threads_, divide_up<std::int64_t>(size_.pixels(), simd::tile_pixels)));
-    offsets_.threads = reserve_scratch(threads_ * offsets_.per_thread);
+    offsets_.threads = reserve_scratch(team_.size() * offsets_.per_thread);
+}
+
+/// The output's mask starts as a copy of the dirty pixels, and loses those that do not move.
+void BatchPlan::find_dirty_pixels(const Arguments& arguments, const Changes& changes, const Worker& worker) const {
+    auto* dirty = scratch_at<std::uint32_t>(arguments, offsets_.dirty);
+    auto* row_counts = scratch_at<std::int32_t>(arguments, offsets_.row_counts);
+    const std::int32_t words = size_.mask_words();
+    const auto [first, end] = worker.share_of(lines());
+    for (std::int64_t line = first; line < end;) {
+        const auto image = static_cast<std::int32_t>(line / size_.height);
+        const auto row = static_cast<std::int32_t>(line % size_.height);
+        const auto rows = static_cast<std::int32_t>(std::min<std::int64_t>(size_.height - row, end - line));
+        dirty_.find(changes, {*this, arguments}, image, row, row + rows, dirty + line * words);
+        count_recomputed(changes, image,
+                         kernels_.count_rows(dirty + line * words, words, std::span(row_counts + line, rows)));
+        line += rows;
+    }
+    std::copy(dirty + first * words, dirty + end * words, changes.output.data<std::uint32_t>() + first * words);
+}
+
+void BatchPlan::prepare_inputs(const Arguments& arguments, const Worker& worker) const {
+    prepare(arguments, worker);
+    const std::uint32_t* dirty = arguments.changes ? scratch_at<std::uint32_t>(arguments, offsets_.dirty) : nullptr;
+    for (const StagedInput& staged : inputs_) {
+        staged.stage(kernels_, input(arguments, staged.index()), arguments, dirty, worker);
+    }
 }
 
 void BatchPlan::execute(Stream& /*stream*/, const Arguments& arguments) const {
-    for (int thread = 0; thread < threads_; ++thread) {
+    const Crew crew = team_.crew(operations_);
+    std::int64_t pixels = size_.pixels();
+    if (const std::optional<Changes>& changes = arguments.changes) {
+        crew.run([&](const Worker& worker) { find_dirty_pixels(arguments, *changes, worker); });
+        const auto* row_counts = scratch_at<std::int32_t>(arguments, offsets_.row_counts);
+        pixels = std::accumulate(row_counts, row_counts + lines(), std::int64_t{0});
+    }
+    if (pixels == 0) {
+        return;
+    }
+    if (prepares() || std::ranges::any_of(inputs_, &StagedInput::scratch_bytes)) {
+        crew.run([&](const Worker& worker) { prepare_inputs(arguments, worker); });
+    }
+    for (int thread = 0; thread < crew.count(); ++thread) {
         Thread::queue(*this, arguments, thread) = 0;
     }
-    run_on_team(threads_, operations_, [&](const Worker& worker) { Thread(*this, arguments, worker).run(); });
+    crew.run([&](const Worker& worker) { Thread(*this, arguments, worker).run(pixels); });
 }
 
 } // namespace convoy::cpu

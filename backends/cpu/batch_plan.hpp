@@ -54,13 +54,18 @@ protected:
     void set_batch_pixels(std::int32_t pixels) { batch_pixels_ = pixels; }
     void reserve_thread_scratch(std::int64_t bytes);
 
-    /// Work of a run that all threads finish before the first batch. Returns whether there is any.
-    virtual bool prepare(const Arguments& /*arguments*/, const Worker& /*worker*/) const { return false; }
+    /// Whether a run has work that must be done before the first batch, and a worker's share of it.
+    virtual bool prepares() const { return false; }
+    virtual void prepare(const Arguments& /*arguments*/, const Worker& /*worker*/) const {}
     /// Writes every channel of each run's pixels to its target.
     virtual void compute(const Batch& batch) const = 0;
 
 private:
     class Thread;
+
+    std::int64_t lines() const { return std::int64_t{size_.images} * size_.height; }
+    void find_dirty_pixels(const Arguments& arguments, const Changes& changes, const Worker& worker) const;
+    void prepare_inputs(const Arguments& arguments, const Worker& worker) const;
 
     const simd::Kernels& kernels_;
     portable::ImageSize size_;
@@ -69,7 +74,7 @@ private:
     std::optional<FloatImage> output_strides_; ///< Set when the output is a `FloatImage`.
     double operations_;
     std::int32_t batch_pixels_;
-    int threads_ = planned_threads();
+    Team team_;
 
     struct ScratchOffsets {
         std::int64_t dirty, row_counts, threads, per_thread;

@@ -38,8 +38,8 @@ private:
              const std::uint32_t* given, std::uint32_t* differing, std::int32_t image) const {
         const float threshold = changes.threshold.data<float>()[image];
         const std::int32_t words = size_.mask_words();
-#pragma omp parallel for
-        for (std::int32_t row = 0; row < size_.height; ++row) {
+        const Crew crew = team_.crew(general_cost * static_cast<double>(size_.pixels()) * size_.channels);
+        crew.share_out(size_.height, [&](std::int32_t row, const Worker& /*worker*/) {
             std::uint32_t* bits = differing + std::int64_t{row} * words;
             for (std::int32_t word = 0; word < words; ++word) {
                 bits[word] = given != nullptr ? given[(std::int64_t{image} * size_.height + row) * words + word] : 0;
@@ -50,9 +50,8 @@ private:
                     bits[column / 32] |= 1U << (column % 32);
                 }
             }
-        }
-#pragma omp parallel for
-        for (std::int32_t row = 0; row < size_.height; ++row) {
+        });
+        crew.share_out(size_.height, [&](std::int32_t row, const Worker& /*worker*/) {
             std::uint32_t* marks =
                 changes.output.data<std::uint32_t>() + (std::int64_t{image} * size_.height + row) * words;
             std::fill_n(marks, words, 0);
@@ -61,9 +60,10 @@ private:
             for_each_column(marks, words, [&](std::int32_t column) {
                 store_pixel<Real>(frame, published, {image, row, column}, size_.channels);
             });
-        }
+        });
     }
 
+    Team team_{device()};
     MaskGrowth growth_;
     ImageSize size_;
     bool in_double_;

@@ -69,9 +69,8 @@ private:
         return images;
     }
 
-    bool prepare(const Arguments& arguments, const Worker& worker) const override {
-        return conv_.prepare(arguments, worker);
-    }
+    bool prepares() const override { return !conv_.is_packed(); }
+    void prepare(const Arguments& arguments, const Worker& worker) const override { conv_.prepare(arguments, worker); }
 
     const FloatImage& residual(const Batch& batch) const { return batch.inputs[layout_.operands.images]; }
 

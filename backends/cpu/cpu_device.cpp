@@ -1,19 +1,34 @@
 #include "cpu/cpu_device.hpp"
 
 #include "cpu/simd/kernels.hpp"
+#include "cpu/usable_cpus.hpp"
 
 #include <convoy/core/error.hpp>
 
-#include <omp.h>
 #if __has_include(<sys/mman.h>)
 #include <sys/mman.h>
 #endif
 
+#include <charconv>
+#include <cstdlib>
 #include <cstring>
 #include <new>
 
 namespace convoy::cpu {
 namespace {
+
+int default_thread_count() {
+    const char* variable = std::getenv("CONVOY_THREADS");
+    const std::string_view word = variable != nullptr ? variable : "";
+    if (word.empty()) {
+        return std::min(usable_cpus(), Threads::most);
+    }
+    int count = 0;
+    const char* end = std::from_chars(word.data(), word.data() + word.size(), count).ptr;
+    require(end == word.data() + word.size() && count >= 1 && count <= Threads::most,
+            "CONVOY_THREADS is a whole number from 1 to ", Threads::most, ", not '", word, "'");
+    return count;
+}
 
 /// Does its work as it is enqueued.
 class CpuStream final : public Stream {
@@ -40,9 +55,15 @@ class CpuDevice final : public Device {
 public:
     CpuDevice() : Device("cpu", kernel_table()) {}
 
+    Threads threads() const { return threads_; }
+    void set_threads(Threads threads) {
+        threads_ = {threads.count > 0 ? threads.count : default_thread_count(), threads.from_openmp};
+    }
+
     std::string description() const override {
         const simd::Kernels* vectors = simd::kernels();
-        return text(omp_get_max_threads(), " threads, ", vectors != nullptr ? vectors->instruction_set : "no SIMD");
+        return text(threads_.from_openmp ? "OpenMP's" : text(threads_.count), " threads, ",
+                    vectors != nullptr ? vectors->instruction_set : "no SIMD");
     }
     std::unique_ptr<Stream> create_stream() override { return std::make_unique<CpuStream>(shared_from_this()); }
     std::unique_ptr<Stream> borrow_stream(void* native_handle) override {
@@ -66,6 +87,8 @@ private:
 #endif
         return {memory, [alignment](void* block) { ::operator delete(block, alignment); }};
     }
+
+    Threads threads_{default_thread_count()};
 };
 
 } // namespace
@@ -75,6 +98,17 @@ std::shared_ptr<Device> open_device(int index) {
         fail(ErrorKind::unavailable, "the CPU is one device, number 0");
     }
     return std::make_shared<CpuDevice>();
+}
+
+void set_threads(Device& device, Threads threads) {
+    if (auto* cpu = dynamic_cast<CpuDevice*>(&device)) {
+        cpu->set_threads(threads);
+    }
+}
+
+Threads threads_of(const Device& device) {
+    const auto* cpu = dynamic_cast<const CpuDevice*>(&device);
+    return cpu != nullptr ? cpu->threads() : Threads{default_thread_count()};
 }
 
 } // namespace convoy::cpu

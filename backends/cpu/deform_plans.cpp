@@ -101,14 +101,14 @@ private:
         return packed_weights_ ? packed_weights_.data<float>() : scratch_at<float>(arguments, weights_offset_);
     }
 
-    bool prepare(const Arguments& arguments, const Worker& worker) const override {
+    bool prepares() const override { return true; }
+    void prepare(const Arguments& arguments, const Worker& worker) const override {
         if (!packed_weights_) {
             filters_.pack_weights(view_of(arguments.inputs[weight_index]), precision_, weights(arguments), worker);
         }
         const auto bias = layout().bias_index;
         filters_.pack_biases(bias ? channel_view_of(input(arguments, *bias)) : ImageView(),
                              scratch_at<float>(arguments, biases_offset_), worker);
-        return true;
     }
 
     void compute(const Batch& batch) const override {

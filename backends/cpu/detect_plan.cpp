@@ -18,7 +18,7 @@ public:
           piece_(32 * std::clamp(piece_floats / 32 / size_.channels, 1, size_.mask_words())),
           piece_bytes_(round_up(std::int64_t{piece_} * size_.channels * size_of(DType::float32), scratch_alignment)),
           differing_(reserve_scratch(mask_desc(problem.outputs[0].shape).span_bytes())),
-          pieces_(reserve_scratch(2 * piece_bytes_ * threads_)) {
+          pieces_(reserve_scratch(2 * piece_bytes_ * team_.size())) {
         keep_constants(problem);
     }
 
@@ -27,26 +27,34 @@ public:
             return;
         }
         const Changes& changes = *arguments.changes;
-        run_on_team(threads_, static_cast<double>(size_.pixels()) * size_.channels, [&](const Worker& worker) {
-            const auto [first, end] = worker.share_of(std::int64_t{size_.images} * size_.height);
-            const std::int64_t own = pieces_ + 2 * piece_bytes_ * std::min(worker.index, threads_ - 1);
-            const Job job{.frame = view_of(input(arguments, 0)),
-                          .published = view_of(arguments.outputs[0]),
-                          .changes = changes,
-                          .marks = arguments.inputs.size() > 1 ? input(arguments, 1).data<std::uint32_t>() : nullptr,
-                          .differing = scratch_at<std::uint32_t>(arguments, differing_),
-                          .fresh = {scratch_at<float>(arguments, own), size_.channels},
-                          .old = {scratch_at<float>(arguments, own + piece_bytes_), size_.channels}};
-            for (std::int64_t line = first; line < end; ++line) {
-                compare(job, line);
-            }
-            worker.wait_for_all();
-            grow(job, first, end);
-            // The rows that were compared last are the likeliest to be cached.
-            for (std::int64_t line = end - 1; line >= first; --line) {
-                publish(job, line);
-            }
-        });
+        const std::int64_t lines = std::int64_t{size_.images} * size_.height;
+        const auto job_of = [&](const Worker& worker) {
+            const std::int64_t own = pieces_ + 2 * piece_bytes_ * worker.index;
+            return Job{.frame = view_of(input(arguments, 0)),
+                       .published = view_of(arguments.outputs[0]),
+                       .changes = changes,
+                       .marks = arguments.inputs.size() > 1 ? input(arguments, 1).data<std::uint32_t>() : nullptr,
+                       .differing = scratch_at<std::uint32_t>(arguments, differing_),
+                       .fresh = {scratch_at<float>(arguments, own), size_.channels},
+                       .old = {scratch_at<float>(arguments, own + piece_bytes_), size_.channels}};
+        };
+        run_on_team(
+            team_, static_cast<double>(size_.pixels()) * size_.channels,
+            [&](const Worker& worker) {
+                const Job job = job_of(worker);
+                for (auto [line, end] = worker.share_of(lines); line < end; ++line) {
+                    compare(job, line);
+                }
+            },
+            [&](const Worker& worker) {
+                const Job job = job_of(worker);
+                const auto [first, end] = worker.share_of(lines);
+                grow(job, first, end);
+                // The rows that were compared last are the likeliest to be cached.
+                for (std::int64_t line = end - 1; line >= first; --line) {
+                    publish(job, line);
+                }
+            });
     }
 
 private:
@@ -120,7 +128,7 @@ private:
     }
 
     const simd::Kernels& kernels_;
-    int threads_ = planned_threads();
+    Team team_{device()};
     ImageSize size_;
     MaskGrowth growth_;
     std::int32_t piece_; ///< The pixels that are compared at once: whole words of the mask.

@@ -2,8 +2,17 @@
 
 #include "common/views.hpp"
 #include "cpu/dirty_pixels.hpp"
+#include "cpu/team.hpp"
 
 namespace convoy::cpu {
+
+/// About how many scalar operations a general kernel spends on a value that it reads, writes or multiplies.
+inline constexpr double general_cost = 10;
+
+inline double general_operations(const Problem& problem) {
+    const std::int64_t values = problem.inputs[0].elements() + problem.outputs[0].elements();
+    return general_cost * (static_cast<double>(values) + static_cast<double>(problem.op.flops(problem.inputs)));
+}
 
 template <class Real, class Formula>
 void store_pixel(const Formula& formula, const portable::ImageView& output, portable::Pixel pixel,
@@ -36,8 +45,8 @@ public:
     }
 
     PixelPlan(Device& device, const Problem& problem)
-        : Plan(device, problem), recipe_(device, problem), dirty_(problem),
-          in_double_(portable::needs_double(problem)) {
+        : Plan(device, problem), recipe_(device, problem), dirty_(problem), in_double_(portable::needs_double(problem)),
+          operations_(general_operations(problem)) {
         keep_constants(problem);
     }
 
@@ -50,38 +59,41 @@ private:
         const auto formula = recipe_.bind({*this, arguments});
         const portable::ImageView output = portable::view_of(arguments.outputs[0]);
         const portable::ImageSize size = portable::size_of_image(arguments.outputs[0].shape());
-#pragma omp parallel for collapse(2) schedule(dynamic)
-        for (std::int32_t image = 0; image < size.images; ++image) {
-            for (std::int32_t row = 0; row < size.height; ++row) {
-                if (!arguments.changes) {
-                    for (std::int32_t column = 0; column < size.width; ++column) {
-                        store_pixel<Real>(formula, output, {image, row, column}, size.channels);
-                    }
-                    continue;
+        const auto run_line = [&](std::int64_t line, const Worker& /*worker*/) {
+            const auto image = static_cast<std::int32_t>(line / size.height);
+            const auto row = static_cast<std::int32_t>(line % size.height);
+            if (!arguments.changes) {
+                for (std::int32_t column = 0; column < size.width; ++column) {
+                    store_pixel<Real>(formula, output, {image, row, column}, size.channels);
                 }
-                const float threshold = arguments.changes->threshold.data<float>()[image];
-                std::uint32_t* marks = dirty_.mark_row(*arguments.changes, {*this, arguments}, image, row);
-                for_each_column(marks, size.mask_words(), [&](std::int32_t column) {
-                    if (pixel_moved<Real>(formula, output, {image, row, column}, size.channels, threshold)) {
-                        store_pixel<Real>(formula, output, {image, row, column}, size.channels);
-                    } else {
-                        marks[column / 32] &= ~(1U << (column % 32));
-                    }
-                });
+                return;
             }
-        }
+            const float threshold = arguments.changes->threshold.data<float>()[image];
+            std::uint32_t* marks = dirty_.mark_row(*arguments.changes, {*this, arguments}, image, row);
+            for_each_column(marks, size.mask_words(), [&](std::int32_t column) {
+                if (pixel_moved<Real>(formula, output, {image, row, column}, size.channels, threshold)) {
+                    store_pixel<Real>(formula, output, {image, row, column}, size.channels);
+                } else {
+                    marks[column / 32] &= ~(1U << (column % 32));
+                }
+            });
+        };
+        team_.crew(operations_).share_out(std::int64_t{size.images} * size.height, run_line);
     }
 
     Recipe recipe_;
     DirtyPixels dirty_;
     bool in_double_;
+    double operations_;
+    Team team_{device()};
 };
 
-template <class Task> void run_tasks(const Task& task, std::int64_t count, bool in_double) {
-#pragma omp parallel for
-    for (std::int64_t index = 0; index < count; ++index) {
-        in_double ? task.template run<double>(index) : task.template run<float>(index);
-    }
+template <class Task> void run_tasks(const Crew& crew, const Task& task, std::int64_t count, bool in_double) {
+    crew.run([&](const Worker& worker) {
+        for (auto [index, end] = worker.share_of(count); index < end; ++index) {
+            in_double ? task.template run<double>(index) : task.template run<float>(index);
+        }
+    });
 }
 
 /// Runs a task for each of a recipe's indices.
@@ -95,19 +107,23 @@ public:
     }
 
     TaskPlan(Device& device, const Problem& problem)
-        : Plan(device, problem), recipe_(device, problem), in_double_(portable::needs_double(problem)) {
+        : Plan(device, problem), recipe_(device, problem), in_double_(portable::needs_double(problem)),
+          operations_(general_operations(problem)) {
         reserve_scratch(portable::scratch_bytes_of(recipe_));
         keep_constants(problem);
     }
 
     void execute(Stream& /*stream*/, const Arguments& arguments) const override {
-        portable::start_tasks(recipe_, {*this, arguments}, arguments,
-                              [&](const auto& task, std::int64_t count) { run_tasks(task, count, in_double_); });
+        portable::start_tasks(recipe_, {*this, arguments}, arguments, [&](const auto& task, std::int64_t count) {
+            run_tasks(team_.at_most(count).crew(operations_), task, count, in_double_);
+        });
     }
 
 private:
     Recipe recipe_;
     bool in_double_;
+    double operations_;
+    Team team_{device()};
 };
 
 } // namespace convoy::cpu

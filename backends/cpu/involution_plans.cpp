@@ -20,22 +20,22 @@ protected:
         keep_constants(problem);
     }
 
+    Crew crew() const { return team_.crew(operations_); }
+
     void reserve_for_threads(std::int64_t floats) {
         thread_floats_ = floats;
-        offset_ = reserve_scratch(threads_ * floats * size_of(DType::float32));
+        offset_ = reserve_scratch(team_.size() * floats * size_of(DType::float32));
     }
 
     template <class Pass, class Views>
     void run(const Pass& pass, const Views& views, const Arguments& arguments) const {
-        run_on_team(threads_, operations_, [&](const Worker& worker) {
-            if (worker.index < worker.count) {
-                pass.run(views, scratch_at<float>(arguments, offset_) + worker.index * thread_floats_, worker);
-            }
+        crew().run([&](const Worker& worker) {
+            pass.run(views, scratch_at<float>(arguments, offset_) + worker.index * thread_floats_, worker);
         });
     }
 
 private:
-    int threads_ = planned_threads();
+    Team team_{device()};
     double operations_;
     std::int64_t thread_floats_ = 0, offset_ = 0;
 };
@@ -132,7 +132,7 @@ public:
             run(kernel_gradient_, recipe_.kernel_task(inputs, arguments.outputs[*output]), arguments);
         }
         recipe_.run_bias(inputs, arguments,
-                         [](const auto& task, std::int64_t count) { run_tasks(task, count, false); });
+                         [&](const auto& task, std::int64_t count) { run_tasks(crew(), task, count, false); });
     }
 
 private:

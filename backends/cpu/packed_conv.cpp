@@ -37,14 +37,13 @@ std::span<const float> PackedConv::weights(const Arguments& arguments, std::size
     return all.subspan(block < filters_.blocks().size() ? filters_.blocks()[block].weights : floats);
 }
 
-bool PackedConv::prepare(const Arguments& arguments, const Worker& worker) const {
+void PackedConv::prepare(const Arguments& arguments, const Worker& worker) const {
     if (!weights_.kept) {
         filters_.pack_weights(view_of(arguments.inputs[weight_index_]), precision_, weights_.data(arguments), worker);
     }
     if (!biases_.kept) {
         filters_.pack_biases(channel_view_of(arguments.inputs[weight_index_ + 1]), biases_.data(arguments), worker);
     }
-    return !weights_.kept || !biases_.kept;
 }
 
 void PackedConv::run(const Arguments& arguments, const Lists& lists, simd::Preloads preloads) const {

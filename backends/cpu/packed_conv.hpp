@@ -33,8 +33,10 @@ public:
         return portable::divide_up(pixels, simd::tile_pixels) * filters_.steps();
     }
 
-    /// Packs a worker's share of what is not constant. Returns whether there is any.
-    bool prepare(const Arguments& arguments, const Worker& worker) const;
+    /// Whether all is constant, which leaves `prepare` nothing to do.
+    bool is_packed() const { return weights_.kept && biases_.kept; }
+    /// Packs a worker's share of what is not constant.
+    void prepare(const Arguments& arguments, const Worker& worker) const;
     void run(const Arguments& arguments, const Lists& lists, simd::Preloads preloads = {}) const;
 
 private:

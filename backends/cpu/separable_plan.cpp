@@ -261,12 +261,13 @@ private:
         List<const float*> residuals_;
     };
 
-    bool prepare(const Arguments& arguments, const Worker& worker) const override {
-        bool packed = false;
+    bool prepares() const override {
+        return !expansion_.is_packed() || !depthwise_.is_packed() || !projection_.is_packed();
+    }
+    void prepare(const Arguments& arguments, const Worker& worker) const override {
         for (const PackedConv* conv : {&expansion_, &depthwise_, &projection_}) {
-            packed |= conv->prepare(arguments, worker);
+            conv->prepare(arguments, worker);
         }
-        return packed;
     }
 
     void compute(const Batch& batch) const override {

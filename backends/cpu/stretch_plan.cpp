@@ -21,7 +21,7 @@ public:
         const ElementwiseTask task = recipe_.bind({*this, arguments}, arguments);
         const std::int64_t elements = recipe_.count();
         const std::int64_t length = task.index.sizes[0];
-        run_on_team(omp_get_max_threads(), static_cast<double>(elements), [&](const Worker& worker) {
+        run_on_team(team_, static_cast<double>(elements), [&](const Worker& worker) {
             for (auto [first, end] = worker.share_of(elements); first < end;) {
                 const std::int64_t count = std::min({piece, end - first, length - first % length});
                 run_piece(task, first, count);
@@ -75,6 +75,7 @@ private:
 
     const simd::Kernels& kernels_;
     ElementwiseTaskRecipe recipe_;
+    Team team_{device()};
 };
 
 } // namespace

@@ -1,16 +1,15 @@
 #pragma once
 
-#include <omp.h>
+#include "cpu/thread_pool.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
 
 namespace convoy::cpu {
 
-/// The threads that a plan sets scratch aside for. The host may ask for another number before each run.
-inline int planned_threads() { return std::max(omp_get_max_threads(), omp_get_num_procs()); }
-
-/// One thread's place among those that run a kernel.
+/// One of the equal places among which a step of a kernel is divided. One thread fills it at a time, so scratch can be
+/// set aside for each. Workers never wait for each other: what needs another's results is a later step.
 struct Worker {
     struct Share {
         std::int64_t first, end;
@@ -18,31 +17,63 @@ struct Worker {
 
     int index = 0;
     int count = 1;
-    bool in_parallel = false;
 
-    /// Its part of the indices below `total`. Empty for a thread that is beyond `count`.
-    Share share_of(std::int64_t total) const {
-        return {total * std::min(index, count) / count, total * std::min(index + 1, count) / count};
-    }
-    /// Every thread must call it.
-    void wait_for_all() const {
-        if (in_parallel) {
-#pragma omp barrier
-        }
-    }
+    /// Its part of the indices below `total`.
+    Share share_of(std::int64_t total) const { return {total * index / count, total * (index + 1) / count}; }
 };
 
-/// Calls `action(worker)` on each of the host's OpenMP threads, of which up to `limit` get a share; or on this thread
-/// alone, when about `operations` scalar operations would not repay waking the others.
-template <class Action> void run_on_team(int limit, double operations, const Action& action) {
-    constexpr double least_for_a_team = 50'000;
-    if (operations < least_for_a_team || omp_get_max_threads() == 1) {
-        action(Worker());
-        return;
+/// The workers of one run.
+class Crew {
+public:
+    explicit Crew(Threads threads) : threads_(threads) {}
+
+    int count() const { return threads_.count; }
+
+    /// A step: calls `action(worker)` for each worker, and returns when all are done.
+    template <class Action> void run(const Action& action) const {
+        const auto task = [&action, count = count()](int index) { action(Worker{index, count}); };
+        run_at_once(threads_, Task(&task));
     }
-    // Asking for fewer threads would make some runtimes end the others and start them again.
-#pragma omp parallel
-    action(Worker{omp_get_thread_num(), std::min(omp_get_num_threads(), limit), true});
+    /// A step that calls `action(index, worker)` for each index below `total`, on whichever worker is free.
+    template <class Index, class Action> void share_out(Index total, const Action& action) const {
+        std::atomic<Index> next = 0;
+        const Crew needed({static_cast<int>(std::clamp<Index>(total, 1, count())), threads_.from_openmp});
+        needed.run([&](const Worker& worker) {
+            for (Index index = 0; (index = next.fetch_add(1, std::memory_order_relaxed)) < total;) {
+                action(index, worker);
+            }
+        });
+    }
+
+private:
+    Threads threads_;
+};
+
+/// The threads that a plan may use, from which each run draws its crew.
+class Team {
+public:
+    explicit Team(const Device& device);
+
+    /// The most workers in a crew, which is what a plan sets scratch aside for.
+    int size() const { return threads_.count; }
+    Team at_most(std::int64_t workers) const;
+
+    /// As many workers as the machine's load allows; or one, when about `operations` scalar operations would not repay
+    /// waking the others.
+    Crew crew(double operations) const;
+    /// The same whatever the load, for results that depend on how the work is divided.
+    Crew steady_crew(double operations) const { return Crew(wanted(operations)); }
+
+private:
+    Threads wanted(double operations) const;
+
+    Threads threads_;
+};
+
+/// Calls each step with every worker of one crew. A step begins when the one before it has ended.
+template <class... Steps> void run_on_team(const Team& team, double operations, const Steps&... steps) {
+    const Crew crew = team.crew(operations);
+    (crew.run(steps), ...);
 }
 
 } // namespace convoy::cpu

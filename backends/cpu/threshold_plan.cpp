@@ -68,7 +68,8 @@ public:
                 }
             }
         }
-        run_on_team(due_count, (due_count - 1) * sample_cost * ThresholdFormula::samples, [&](const Worker& worker) {
+        const double operations = (due_count - 1) * sample_cost * ThresholdFormula::samples;
+        run_on_team(team_.at_most(due_count), operations, [&](const Worker& worker) {
             // In turns, since the early layers are the large ones.
             for (int index = worker.index; index < due_count; index += worker.count) {
                 const ThresholdLayer layer = recipe_.layer(inputs, due[index].layer);
@@ -87,6 +88,7 @@ private:
     };
 
     ThresholdRecipe recipe_;
+    Team team_{device()};
 };
 
 } // namespace

@@ -34,7 +34,7 @@ public:
         auto* target = arguments.outputs[0].data<float>();
         const std::int64_t across = divide_up(columns_.size, tile), down = divide_up(rows_.size, tile);
         const auto elements = static_cast<double>(planes_.count() * rows_.size * columns_.size);
-        run_on_team(omp_get_max_threads(), elements, [&](const Worker& worker) {
+        run_on_team(team_, elements, [&](const Worker& worker) {
             for (auto [index, end] = worker.share_of(planes_.count() * down * across); index < end; ++index) {
                 const auto plane = planes_.offsets(index / across / down);
                 copy_tile(source + plane.of[1], target + plane.of[0], index / across % down * tile,
@@ -63,6 +63,7 @@ private:
 
     Side rows_, columns_;
     StridedIndex<2> planes_; ///< Over the output and the input.
+    Team team_{device()};
 };
 
 } // namespace

@@ -1,7 +1,5 @@
 #include "boundary.hpp"
 
-#include <omp.h>
-
 #include <array>
 #include <cstdio>
 
@@ -41,19 +39,6 @@ convoy_status note_failure() noexcept {
         return note(CONVOY_INTERNAL_ERROR, error.what());
     } catch (...) {
         return note(CONVOY_INTERNAL_ERROR, "an exception of unknown type");
-    }
-}
-
-ThreadScope::ThreadScope(const convoy_device& device) {
-    if (device.threads > 0) {
-        previous_ = omp_get_max_threads();
-        omp_set_num_threads(device.threads);
-    }
-}
-
-ThreadScope::~ThreadScope() {
-    if (previous_ > 0) {
-        omp_set_num_threads(previous_);
     }
 }
 

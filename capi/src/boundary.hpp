@@ -9,7 +9,6 @@
 
 struct convoy_device {
     std::shared_ptr<convoy::Device> device;
-    int threads = 0;
     std::string fallback_reason;
 };
 
@@ -65,17 +64,5 @@ template <class T> T chosen(std::int64_t constant, std::initializer_list<T> mean
     require(constant >= 0 && constant < std::ssize(meanings), "there is no ", name, ' ', constant);
     return meanings.begin()[constant];
 }
-
-/// Gives the calling thread the device's number of OpenMP threads, and then its own back.
-class ThreadScope {
-public:
-    explicit ThreadScope(const convoy_device& device);
-    ~ThreadScope();
-    ThreadScope(const ThreadScope&) = delete;
-    ThreadScope& operator=(const ThreadScope&) = delete;
-
-private:
-    int previous_ = 0;
-};
 
 } // namespace convoy::capi

@@ -2,6 +2,7 @@
 #include "tensors.hpp"
 
 #include <convoy/backends/backends.hpp>
+#include <convoy/backends/threads.hpp>
 
 using namespace convoy;
 using namespace convoy::capi;
@@ -11,11 +12,9 @@ convoy_status convoy_device_open(const convoy_device_options* options, convoy_de
         convoy_device*& result = cleared(device, "device");
         const convoy_device_options given =
             read_options(options, "convoy_device_options", &convoy_device_options::context);
-        constexpr int most_threads = 1024;
-        require(given.threads >= 0 && given.threads <= most_threads, "`threads` is from 0 to ", most_threads, ", not ",
-                given.threads);
         require((given.allocate == nullptr) == (given.release == nullptr), "`allocate` and `release` go together");
         auto [opened, fallback_reason] = choose_device(given.backend != nullptr ? given.backend : "");
+        set_threads(*opened, given.threads);
         if (given.allocate != nullptr) {
             require_addresses(*opened);
             opened->set_allocator([given](std::int64_t bytes) -> std::shared_ptr<void> {
@@ -26,7 +25,7 @@ convoy_status convoy_device_open(const convoy_device_options* options, convoy_de
                 return {memory, [given](void* block) { given.release(given.context, block); }};
             });
         }
-        result = new convoy_device{std::move(opened), static_cast<int>(given.threads), std::move(fallback_reason)};
+        result = new convoy_device{std::move(opened), std::move(fallback_reason)};
     });
 }
 

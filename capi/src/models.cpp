@@ -53,14 +53,14 @@ convoy_status convoy_model_load(const convoy_device* device, const char* path, c
                                 convoy_model** model) {
     return guarded([&] {
         convoy_model*& result = cleared(model, "model");
-        const ThreadScope scope(required(device, "device"));
+        required(device, "device");
         const convoy_model_options given =
             read_options(options, "convoy_model_options", &convoy_model_options::deviation);
         using enum Precision;
         const NetworkOptions how{chosen(given.precision, {f32, tf32, f16, bf16}, "precision"),
                                  given.exact != 0 ? Mode::exact : Mode::fast};
         Network network(device->device, read_model(path, given), how);
-        result = new convoy_model{*device, std::move(network)};
+        result = new convoy_model{std::move(network)};
     });
 }
 

@@ -5,6 +5,5 @@
 #include <convoy/net/network.hpp>
 
 struct convoy_model {
-    convoy_device device;
     convoy::Network network;
 };

@@ -6,7 +6,6 @@ using namespace convoy;
 using namespace convoy::capi;
 
 struct convoy_plan {
-    convoy_device device;
     std::shared_ptr<const Plan> plan;
     std::uint64_t constants = 0;
 };
@@ -52,7 +51,7 @@ convoy_status convoy_plan_create(const convoy_device* device, const convoy_op* o
                                  const convoy_plan_options* options, convoy_plan** plan) {
     return guarded([&] {
         convoy_plan*& result = cleared(plan, "plan");
-        const ThreadScope scope(required(device, "device"));
+        required(device, "device");
         require_addresses(*device->device);
         const convoy_plan_options given =
             read_options(options, "convoy_plan_options", &convoy_plan_options::allow_tf32);
@@ -66,7 +65,7 @@ convoy_status convoy_plan_create(const convoy_device* device, const convoy_op* o
         }
         auto made = device->device->plan(*make_op(op), operands, descs_of(list_of(outputs, output_count, "outputs")),
                                          {given.exact != 0 ? Mode::exact : Mode::fast, given.allow_tf32 != 0});
-        result = new convoy_plan{*device, std::move(made), given.constants};
+        result = new convoy_plan{std::move(made), given.constants};
     });
 }
 
@@ -80,7 +79,7 @@ convoy_status convoy_plan_run(const convoy_plan* plan, const DLTensor* inputs, s
                               const DLTensor* outputs, size_t output_count, void* scratch, size_t scratch_bytes,
                               void* native_stream) {
     return guarded([&] {
-        const ThreadScope scope(required(plan, "plan").device);
+        required(plan, "plan");
         Device& device = plan->plan->device();
         Arguments arguments;
         for (const DLTensor& input : list_of(inputs, input_count, "inputs")) {

@@ -22,7 +22,6 @@ struct convoy_runner {
         std::vector<convoy_detection> detections;
     };
 
-    convoy_device device;
     std::vector<Slot> slots;
     std::optional<Detector> detector;
     DetectionOptions detection;      ///< What `detector` was made for.
@@ -74,7 +73,7 @@ YuvView yuv_of(const convoy_picture& picture) {
 
 template <class Action> convoy_status on_stream(convoy_runner* runner, std::size_t index, const Action& action) {
     return guarded([&] {
-        const ThreadScope scope(required(runner, "runner").device);
+        required(runner, "runner");
         const RunnerStream stream = runner->runner.stream(index);
         action(stream, runner->slots[index]);
     });
@@ -110,7 +109,7 @@ convoy_status convoy_runner_create(const convoy_model* model, const convoy_runne
                                    convoy_runner** runner) {
     return guarded([&] {
         convoy_runner*& result = cleared(runner, "runner");
-        const ThreadScope scope(required(model, "model").device);
+        required(model, "model");
         const convoy_runner_options given =
             read_options(options, "convoy_runner_options", &convoy_runner_options::native_stream);
         Runner made(model->network, runner_options(given, model->network));
@@ -118,7 +117,7 @@ convoy_status convoy_runner_create(const convoy_model* model, const convoy_runne
         for (std::size_t index = 0; index < slots.size(); ++index) {
             slots[index].outputs = made.stream(index).output_tensors();
         }
-        result = new convoy_runner{model->device, std::move(slots), {}, {}, {}, std::move(made)};
+        result = new convoy_runner{std::move(slots), {}, {}, {}, std::move(made)};
     });
 }
 
@@ -154,7 +153,7 @@ convoy_status convoy_runner_write_picture(convoy_runner* runner, size_t stream, 
 
 convoy_status convoy_runner_run(convoy_runner* runner) {
     return guarded([&] {
-        const ThreadScope scope(required(runner, "runner").device);
+        required(runner, "runner");
         runner->runner.run();
         for (convoy_runner::Slot& slot : runner->slots) {
             slot.ran = slot.written;
@@ -164,7 +163,7 @@ convoy_status convoy_runner_run(convoy_runner* runner) {
 
 convoy_status convoy_runner_synchronize(convoy_runner* runner) {
     return guarded([&] {
-        const ThreadScope scope(required(runner, "runner").device);
+        required(runner, "runner");
         runner->runner.synchronize();
     });
 }

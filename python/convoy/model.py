@@ -30,6 +30,7 @@ class Model:
         path: str | os.PathLike[str],
         *,
         backend: str | None = None,
+        threads: int | None = None,
         size: tuple[int, int] | str | None = None,
         precision: Literal["f32", "tf32", "f16", "bf16"] = "f32",
         exact: bool = False,
@@ -45,6 +46,7 @@ class Model:
         fill: float | None = None,
     ) -> None:
         device, fallback_reason = _native.choose_device(backend or "")
+        self._set_threads(device, threads)
         model = _native.load_model(
             encode_path(path),
             encode_path(weights or ""),
@@ -87,6 +89,12 @@ class Model:
     def streams(self, count: int, delta: Delta = "lossless") -> StreamGroup:
         """The states of several videos, whose frames run as one batch."""
         return StreamGroup(self, self._network, count, delta)
+
+    def _set_threads(self, device: _native.Device, threads: int | None) -> None:
+        if threads is not None:
+            if not isinstance(threads, int | np.integer) or not 1 <= threads <= _native.most_threads:
+                raise InvalidArgumentError(f"threads is a whole number from 1 to {_native.most_threads}, not {threads!r}")
+            device.set_threads(int(threads))
 
     def _make_network(
         self, device: _native.Device, model: _native.Model, precision: str, exact: bool

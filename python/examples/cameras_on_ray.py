@@ -17,9 +17,9 @@ import ray
 class Watcher:
     """Runs some of the cameras as one batch."""
 
-    def __init__(self, model: str, cameras: list[tuple[str, str]], delta: str) -> None:
+    def __init__(self, model: str, cameras: list[tuple[str, str]], delta: str, threads: int) -> None:
         """`cameras` has the name to print for each, and its file or address."""
-        self.streams = convoy.Model(model).streams(len(cameras), delta)
+        self.streams = convoy.Model(model, threads=threads).streams(len(cameras), delta)
         self.cameras = [name for name, _ in cameras]
         self.captures = [cv2.VideoCapture(source) for _, source in cameras]
         self.frame = -1
@@ -45,6 +45,7 @@ def main() -> None:
     parser.add_argument("cameras", nargs="+", help="video files or stream addresses")
     parser.add_argument("--address", default="auto", help="of the Ray cluster; default: the one that runs here")
     parser.add_argument("--actors", type=int, default=2)
+    parser.add_argument("--threads", type=int, default=1, help="for each actor")
     parser.add_argument("--gpus", type=float, default=0, help="for each actor")
     parser.add_argument("--delta", default="auto")
     options = parser.parse_args()
@@ -56,7 +57,7 @@ def main() -> None:
     count = min(options.actors, len(options.cameras))
     # An address may hold a password, so its camera goes by its place in the list.
     named = [(f"camera {index}" if "://" in each else each, each) for index, each in enumerate(options.cameras)]
-    watchers = [actor.remote(options.model, named[first::count], options.delta) for first in range(count)]
+    watchers = [actor.remote(options.model, named[first::count], options.delta, options.threads) for first in range(count)]
     pending = {watcher.step.remote(): watcher for watcher in watchers}
     while pending:
         (ready,), _ = ray.wait(list(pending))

@@ -1,6 +1,7 @@
 #include "bindings.hpp"
 
 #include <convoy/backends/backends.hpp>
+#include <convoy/backends/threads.hpp>
 #include <convoy/core/error.hpp>
 
 #include <nanobind/stl/pair.h>
@@ -47,10 +48,13 @@ NB_MODULE(_native, module) {
     nb::set_leak_warnings(false);
     nb::register_exception_translator(translate);
     module.attr("version") = CONVOY_VERSION;
+    module.attr("most_threads") = most_threads;
 
     nb::class_<Device>(module, "Device")
         .def_prop_ro("name", &Device::name)
-        .def_prop_ro("description", &Device::description);
+        .def_prop_ro("description", &Device::description)
+        .def("set_threads", set_threads)
+        .def("use_openmp_threads", use_openmp_threads);
     module.def("open_device", open_device, WithoutGil());
     module.def(
         "choose_device",

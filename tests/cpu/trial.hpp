@@ -8,7 +8,6 @@
 #include <convoy/ops/window.hpp>
 
 #include <doctest/doctest.h>
-#include <omp.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -80,6 +79,7 @@ public:
         const PlanOptions options{.mode = Mode::exact, .sparse = sparse};
         const auto general = device_->plan(op, operands_, {start.desc()}, options,
                                            sparse && dynamic_cast<const ElementwiseOp*>(&op) ? "image" : "general");
+        cpu::set_threads(*device_, {static_cast<int>(between(1, 3))});
         const auto chosen = device_->plan(op, operands_, {start.desc()}, options);
         INFO(chosen->kernel_name(), " to ", start.desc(), std::string(sparse ? " sparse" : " dense"));
         REQUIRE((chosen->kernel_name() != general->kernel_name() || cpu::simd::kernels() == nullptr));
@@ -89,11 +89,8 @@ public:
             start_near_result(op, start);
             changes = random_changes(op, descs, shape);
         }
-        const int usual_threads = omp_get_max_threads();
         const Arguments expected = run(*general, start, changes);
-        omp_set_num_threads(static_cast<int>(between(1, 3)));
         const Arguments found = run(*chosen, start, changes);
-        omp_set_num_threads(usual_threads);
         REQUIRE(differences(expected.outputs[0], found.outputs[0]) == 0);
         if (expected.changes && found.changes) {
             REQUIRE(differences(expected.changes->output, found.changes->output) == 0);
@@ -102,18 +99,17 @@ public:
         return true;
     }
 
-    /// A fast plan made for one number of threads, run with others.
+    /// A fast kernel gives the same bits on any number of threads.
     void check_fast_repeats(const Op& op, const TensorDesc& output) {
         const Tensor start = filled(output);
-        const auto plan = device_->plan(op, operands_, {output});
-        INFO(plan->kernel_name());
-        const int usual_threads = omp_get_max_threads();
-        const Arguments expected = run(*plan, start, std::nullopt);
-        for (const int threads : {1, usual_threads + 1}) {
-            omp_set_num_threads(threads);
-            CHECK(differences(expected.outputs[0], run(*plan, start, std::nullopt).outputs[0]) == 0);
+        const auto run_on = [&](int threads) {
+            cpu::set_threads(*device_, {threads});
+            return run(*device_->plan(op, operands_, {output}), start, std::nullopt).outputs[0];
+        };
+        const Tensor expected = run_on(1);
+        for (const int threads : {2, 5}) {
+            CHECK(differences(expected, run_on(threads)) == 0);
         }
-        omp_set_num_threads(usual_threads);
     }
 
     Tensor random_mask(const Shape& image) {

@@ -21,14 +21,12 @@ struct Heap {
     std::map<void*, std::shared_ptr<Buffer>> live;
     std::int64_t calls = 0;
     std::int64_t most_calls = INT64_MAX;
-    std::vector<int> thread_counts;
 
     convoy_device_options options(std::int64_t threads = 0) {
         return {.threads = threads, .allocate = allocate, .release = release, .context = this};
     }
     static void* allocate(void* context, std::size_t bytes) {
         Heap& heap = *static_cast<Heap*>(context);
-        heap.thread_counts.push_back(omp_get_max_threads());
         if (++heap.calls > heap.most_calls) {
             return nullptr;
         }
@@ -100,14 +98,13 @@ TEST_CASE("an allocator serves one device object, must align, and can be taken a
 
 TEST_CASE("a device's thread count holds inside its calls, and the host's outside" * needs_cpu) {
     const auto threads_alive = [] { return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {}); };
-    // A new thread has no OpenMP team yet.
+    // A new thread has no helpers yet.
     std::thread([&] {
         omp_set_num_threads(3);
         const auto before = threads_alive();
         Heap heap;
         play_frames(open_c_device(heap.options(1)).get());
         CHECK(threads_alive() <= before);
-        CHECK(std::ranges::max(heap.thread_counts) == 1);
         CHECK(omp_get_max_threads() == 3);
     }).join();
 }

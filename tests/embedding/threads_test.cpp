@@ -8,15 +8,13 @@
 #include <convoy/ops/functions.hpp>
 #include <convoy/ops/involution2d.hpp>
 
-#include <omp.h>
-
 #include <future>
 #include <latch>
 
 namespace convoy::testing {
 namespace {
 
-/// Runs the action on three threads at once, each with an OpenMP team of two.
+/// Runs the action on three threads at once, each of which gets helpers of its own.
 template <class Action> auto on_threads(const Action& action) {
     constexpr int count = 3;
     using Result = decltype(action(0));
@@ -24,7 +22,6 @@ template <class Action> auto on_threads(const Action& action) {
     std::vector<std::future<Result>> futures;
     for (int index = 0; index < count; ++index) {
         futures.push_back(std::async(std::launch::async, [&, index] {
-            omp_set_num_threads(2);
             start.arrive_and_wait();
             return action(index);
         }));

@@ -3,13 +3,13 @@
 #include "net/frames.hpp"
 
 #include <convoy/backends/backends.hpp>
+#include <convoy/backends/threads.hpp>
 #include <convoy/core/error.hpp>
 #include <convoy/net/detection.hpp>
 #include <convoy/net/npy.hpp>
 #include <convoy/net/preprocess.hpp>
 
 #include <nlohmann/json.hpp>
-#include <omp.h>
 
 #include <fstream>
 
@@ -73,18 +73,16 @@ std::vector<HostTensor> moving_square(const HostTensor& still, std::int64_t side
 void check_exact_mode(const Model& model, const std::vector<HostTensor>& frames, Precision precision) {
     const NetworkOptions options{precision, Mode::exact};
     const Network network(test_device(), model, options);
-    Runner reference(Network(open_device("cpu"), model, options));
+    const std::shared_ptr<Device> cpu = open_device("cpu");
+    set_threads(*cpu, 1);
+    Runner reference(Network(cpu, model, options));
     Runner dense(network);
     Runner lossless(network, ChangeRule::lossless().without_back_off());
-    const int usual_threads = omp_get_max_threads();
     for (const HostTensor& frame : frames) {
-        omp_set_num_threads(1);
         const std::vector<HostTensor> expected = reference.infer(frame);
-        omp_set_num_threads(2);
         CHECK(same_bits(dense.infer(frame), expected));
         CHECK(same_bits(lossless.infer(frame), expected));
     }
-    omp_set_num_threads(usual_threads);
     CHECK(lossless.statistics().work_share < 0.85);
 }
 

@@ -1,6 +1,7 @@
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 
+#include <convoy/backends/threads.hpp>
 #include <convoy/core/error.hpp>
 
 #include <CLI/App.hpp>
@@ -10,6 +11,7 @@
 #include <unistd.h>
 
 #include <charconv>
+#include <cstdlib>
 
 namespace convoy::cli {
 namespace {
@@ -184,6 +186,8 @@ Flags add_command(CLI::App& app, const char* name, const char* help, Options& op
     flags.word("--precision", "TYPE", "f32 (default), tf32, f16 or bf16",
                [&](const std::string& type) { options.network.precision = parse_precision(type); });
     flags.flag("--exact", "The same bits on the CPU and on CUDA", [&] { options.network.mode = Mode::exact; });
+    flags.number("--threads", "N", "CPU threads for the network. Default: CONVOY_THREADS, or one for each usable CPU",
+                 options.threads, 1, most_threads);
     add_preprocessing(flags, options);
     add_onnx_flags(flags, options);
     return flags;
@@ -288,6 +292,19 @@ void add_tune(CLI::App& app, Options& options) {
     flags.flag("-q,--quiet", "No progress", [&] { options.quiet = true; });
 }
 
+/// Makes the count the default of every device that the command opens. Unlike the library, the command heeds
+/// OMP_NUM_THREADS, which here only the user can have set.
+void settle_threads(std::optional<int> threads) {
+    const char* openmp = std::getenv("OMP_NUM_THREADS");
+    if (!threads && openmp != nullptr && std::getenv("CONVOY_THREADS") == nullptr) {
+        const std::string list = openmp;
+        threads = parse_number(list.substr(0, list.find(',')), 1, most_threads);
+    }
+    if (threads) {
+        setenv("CONVOY_THREADS", std::to_string(*threads).c_str(), 1);
+    }
+}
+
 } // namespace
 
 void dispatch(int argc, char** argv) {
@@ -322,6 +339,7 @@ void dispatch(int argc, char** argv) {
              "--help)");
     }
     settle_rule(delta, options.rule);
+    settle_threads(options.threads);
     commands.at(app.get_subcommands().front()->get_name())(options);
 }
 

@@ -22,6 +22,7 @@ struct Options {
     std::vector<std::function<void(InputFormat&)>> preprocessing;
     NetworkOptions network;
     std::string backend;
+    std::optional<int> threads;
     RuleChoice rule;
     std::optional<std::int64_t> frames;
     std::optional<std::size_t> streams;

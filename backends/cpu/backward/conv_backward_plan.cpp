@@ -16,7 +16,7 @@ class ConvBackwardPlan final : public GradientPlan, private WeightGradient::Patc
 public:
     ConvBackwardPlan(Device& device, const Problem& problem)
         : GradientPlan(device, problem), layout_(problem), transposed_(layout_.group_inputs, layout_.group_filters),
-          weights_(problem, layout_.images, layout_.weight_index, layout_.bias_index, layout_.groups),
+          weights_(problem, layout_.images, layout_.weight_index, layout_.bias_index, layout_.groups, team()),
           zeros_(std::max(layout_.output.channels, WeightGradient::most_piece_channels)) {
         for (std::size_t image = 0; image < layout_.images; ++image) {
             write_as_floats(problem, Backward::input_index(image));
@@ -81,11 +81,11 @@ private:
         transposed_.pack(layout_.filters({*this, arguments}), scratch_at<float>(arguments, packed_offset_), worker);
     }
 
-    void compute(const Job& job) const override {
-        job.share_out(most_batches_ * std::ssize(phases_), [&](std::int64_t index) {
+    void compute(const Steps& steps) const override {
+        steps.share_out(most_batches_ * std::ssize(phases_), [&](std::int64_t index, const Job& job) {
             pass_back(job, phases_[index % phases_.size()], index / std::ssize(phases_) * batch_pixels);
         });
-        weights_.run(job, *this);
+        weights_.run(steps, *this);
     }
 
     /// One batch of a phase's pixels.

@@ -21,7 +21,7 @@ public:
     DeformBackwardPlan(Device& device, const Problem& problem)
         : GradientPlan(device, problem), layout_(problem), sampler_(layout_),
           transposed_(layout_.group_inputs, layout_.group_filters),
-          weights_(problem, 1, layout_.weight_index, layout_.bias_index, layout_.groups),
+          weights_(problem, 1, layout_.weight_index, layout_.bias_index, layout_.groups, team()),
           passes_back_(wants_sample_gradients(layout_, backward())) {
         for (const std::size_t input :
              {layout_.image_index, layout_.offset_index, layout_.mask_index.value_or(layout_.offset_index)}) {
@@ -70,34 +70,43 @@ private:
         transposed_.pack(layout_.filters({*this, arguments}), scratch_at<float>(arguments, packed_offset_), worker);
     }
 
-    void compute(const Job& job) const override {
+    void compute(const Steps& steps) const override {
         if (passes_back_) {
-            pass_back(job);
+            pass_back(steps);
         }
-        weights_.run(job, *this);
+        weights_.run(steps, *this);
     }
 
-    void pass_back(const Job& job) const {
+    Worker::Share own_lines(const Job& job) const {
+        return job.worker.share_of(std::int64_t{layout_.input.images} * layout_.input.height);
+    }
+
+    void pass_back(const Steps& steps) const {
+        const FloatImage gradient = gradient_of(layout_.image_index, steps.arguments());
+        const std::int64_t pixels = layout_.output.pixels();
+        if (gradient.data == nullptr) {
+            steps.share_out(divide_up(pixels, batch_pixels_), [&](std::int64_t batch, const Job& job) {
+                pass_batch_back(job, batch * batch_pixels_, std::min((batch + 1) * batch_pixels_, pixels), false);
+            });
+            return;
+        }
+        steps.run([&](const Job& job) { clear(gradient, own_lines(job)); });
+        for (std::int64_t done = 0; done < divide_up<std::int64_t>(pixels, steps.workers()); done += batch_pixels_) {
+            steps.run([&](const Job& job) {
+                const Worker::Share band = job.worker.share_of(pixels);
+                const std::int64_t first = std::min(band.first + done, band.end);
+                pass_batch_back(job, first, std::min(first + batch_pixels_, band.end), true);
+            });
+            steps.run([&](const Job& job) { scatter(job, gradient, own_lines(job)); });
+        }
+    }
+
+    void clear(const FloatImage& gradient, Worker::Share lines) const {
         const ImageSize& size = layout_.input;
-        const FloatImage gradient = gradient_of(layout_.image_index, job.arguments);
-        const Worker::Share lines = job.worker.share_of(std::int64_t{size.images} * size.height);
-        for (std::int64_t line = lines.first; gradient.data != nullptr && line < lines.end; ++line) {
+        for (std::int64_t line = lines.first; line < lines.end; ++line) {
             const simd::Strip strip = gradient.strip(pixel_at(line, size.height, 1));
             for (std::int32_t column = 0; column < size.width; ++column) {
                 std::fill_n(strip[column], size.channels, 0.0F);
-            }
-        }
-        const std::int64_t pixels = layout_.output.pixels();
-        const Worker::Share band = job.worker.share_of(pixels);
-        for (std::int64_t done = 0; done < divide_up<std::int64_t>(pixels, job.worker.count); done += batch_pixels_) {
-            if (job.scratch != nullptr) {
-                const std::int64_t first = std::min(band.first + done, band.end);
-                pass_batch_back(job, first, std::min(first + batch_pixels_, band.end), gradient.data != nullptr);
-            }
-            if (gradient.data != nullptr) {
-                job.worker.wait_for_all();
-                scatter(job, gradient, lines);
-                job.worker.wait_for_all();
             }
         }
     }

@@ -62,7 +62,7 @@ void GradientPlan::write_as_floats(const Problem& problem, std::size_t input) {
 
 void GradientPlan::reserve_thread_scratch(std::int64_t bytes) {
     thread_bytes_ = round_up(bytes + 1, scratch_alignment);
-    threads_offset_ = reserve_scratch(threads_ * thread_bytes_);
+    threads_offset_ = reserve_scratch(team_.size() * thread_bytes_);
 }
 
 FloatImage GradientPlan::floats_of(std::optional<std::size_t> input, const Arguments& arguments) const {
@@ -86,13 +86,17 @@ std::byte* GradientPlan::thread_scratch(const Arguments& arguments, int thread) 
     return scratch_at<std::byte>(arguments, threads_offset_ + thread * thread_bytes_);
 }
 
-FloatImage GradientPlan::stage_gradient(const Arguments& arguments, const Worker& worker) const {
-    const FloatImage gradient = floats_of(0, arguments);
+FloatImage GradientPlan::gated_gradient(const Arguments& arguments) const {
+    return gated_ ? gated_->image({}, arguments) : floats_of(0, arguments);
+}
+
+void GradientPlan::gate_gradient(const Arguments& arguments, const Worker& worker) const {
     if (!forward_output_) {
-        return gradient;
+        return;
     }
+    const FloatImage gradient = floats_of(0, arguments);
     const FloatImage output = floats_of(forward_output_, arguments);
-    const FloatImage target = gated_ ? gated_->image({}, arguments) : gradient;
+    const FloatImage target = gated_gradient(arguments);
     const OutputGradient rule = backward_.output_gradient({*this, arguments});
     const ImageSize size = size_of_image(input(arguments, 0).shape());
     for_each_line(size, worker, [&](Pixel first) {
@@ -103,7 +107,6 @@ FloatImage GradientPlan::stage_gradient(const Arguments& arguments, const Worker
                                rule.leaks,
                                rule.slope});
     });
-    return target;
 }
 
 void GradientPlan::store_gradients(const Arguments& arguments, const Worker& worker) const {
@@ -123,21 +126,18 @@ void GradientPlan::store_gradients(const Arguments& arguments, const Worker& wor
 }
 
 void GradientPlan::execute(Stream& /*stream*/, const Arguments& arguments) const {
-    std::atomic<std::int64_t> queue = 0;
-    run_on_team(threads_, operations_, [&](const Worker& worker) {
+    const Crew crew = team_.steady_crew(operations_);
+    crew.run([&](const Worker& worker) {
         for (const std::optional<StagedInput>& staged : inputs_) {
             if (staged) {
                 staged->stage(kernels_, input(arguments, staged->index()), arguments, nullptr, worker);
             }
         }
-        const FloatImage gradient = stage_gradient(arguments, worker);
+        gate_gradient(arguments, worker);
         prepare(arguments, worker);
-        worker.wait_for_all();
-        compute({arguments, worker, gradient, queue,
-                 worker.index < worker.count ? thread_scratch(arguments, worker.index) : nullptr});
-        worker.wait_for_all();
-        store_gradients(arguments, worker);
     });
+    compute({*this, arguments, crew});
+    crew.run([&](const Worker& worker) { store_gradients(arguments, worker); });
 }
 
 } // namespace convoy::cpu

@@ -4,8 +4,6 @@
 #include "cpu/float_image.hpp"
 #include "cpu/simd/deform_work.hpp"
 
-#include <atomic>
-
 namespace convoy::cpu {
 
 /// Calls `action(first, count)` for each stretch of one row among the pixels from `first` to `end`.
@@ -23,26 +21,39 @@ void for_each_stretch(const portable::ImageSize& size, std::int64_t first, std::
 /// the op's tensors. Indices are those of the problem's inputs.
 class GradientPlan : public Plan {
 public:
-    /// One thread's part in one run.
+    /// One worker's part in a step of a run.
     struct Job {
         const Arguments& arguments;
         Worker worker;
         FloatImage gradient; ///< The output's, taken through the activation.
-        /// Shared by the threads, to hand out work. It is zero at the start, and whoever uses it leaves it so.
-        std::atomic<std::int64_t>& queue;
-        std::byte* scratch; ///< The thread's own. Null for a thread that has no share.
+        std::byte* scratch;  ///< The worker's own.
+    };
 
-        /// Calls `action` with each index below `count` on some thread, and waits for all. Every thread must call it.
-        template <class Action> void share_out(std::int64_t count, const Action& action) const {
-            for (std::int64_t index = 0; scratch != nullptr && (index = queue++) < count;) {
-                action(index);
-            }
-            worker.wait_for_all();
-            if (worker.index == 0) {
-                queue = 0;
-            }
-            worker.wait_for_all();
+    /// One run. Its steps are those of a `Crew`, with a `Job` in place of the worker.
+    class Steps {
+    public:
+        Steps(const GradientPlan& plan, const Arguments& arguments, const Crew& crew)
+            : plan_(plan), arguments_(arguments), crew_(crew), gradient_(plan.gated_gradient(arguments)) {}
+
+        const Arguments& arguments() const { return arguments_; }
+        int workers() const { return crew_.count(); }
+
+        template <class Action> void run(const Action& action) const {
+            crew_.run([&](const Worker& worker) { action(job_of(worker)); });
         }
+        template <class Action> void share_out(std::int64_t total, const Action& action) const {
+            crew_.share_out(total, [&](std::int64_t index, const Worker& worker) { action(index, job_of(worker)); });
+        }
+
+    private:
+        Job job_of(const Worker& worker) const {
+            return {arguments_, worker, gradient_, plan_.thread_scratch(arguments_, worker.index)};
+        }
+
+        const GradientPlan& plan_;
+        const Arguments& arguments_;
+        Crew crew_;
+        FloatImage gradient_;
     };
 
     /// Why no such plan can take the problem, or null.
@@ -55,6 +66,7 @@ protected:
 
     const simd::Kernels& kernels() const { return kernels_; }
     const portable::BackwardLayout& backward() const { return backward_; }
+    const Team& team() const { return team_; }
 
     // For the constructor, which ends with `reserve_thread_scratch`.
     void read_as_floats(const Problem& problem, std::size_t input);
@@ -67,10 +79,9 @@ protected:
     FloatImage gradient_of(std::optional<std::size_t> input, const Arguments& arguments) const;
     std::byte* thread_scratch(const Arguments& arguments, int thread) const;
 
-    /// Work that all threads finish before `compute`.
+    /// A worker's share of what must be done before `compute`.
     virtual void prepare(const Arguments& arguments, const Worker& worker) const = 0;
-    /// Runs on every thread.
-    virtual void compute(const Job& job) const = 0;
+    virtual void compute(const Steps& steps) const = 0;
 
 private:
     /// A float image that is a tensor itself, or a copy in the scratch.
@@ -82,7 +93,8 @@ private:
     };
 
     Place place_in_scratch(const Shape& shape);
-    FloatImage stage_gradient(const Arguments& arguments, const Worker& worker) const;
+    FloatImage gated_gradient(const Arguments& arguments) const;
+    void gate_gradient(const Arguments& arguments, const Worker& worker) const;
     void store_gradients(const Arguments& arguments, const Worker& worker) const;
 
     const simd::Kernels& kernels_;
@@ -92,7 +104,7 @@ private:
     std::optional<std::size_t> forward_output_;
     std::optional<Place> gated_; ///< Set when the gradient passes an activation and has no copy of its own.
     double operations_;
-    int threads_ = planned_threads();
+    Team team_{device()};
     std::int64_t threads_offset_ = 0, thread_bytes_ = 0;
 };
 

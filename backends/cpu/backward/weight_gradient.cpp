@@ -5,7 +5,7 @@ namespace convoy::cpu {
 using namespace portable;
 
 WeightGradient::WeightGradient(const Problem& problem, std::size_t images, std::optional<std::size_t> weight_index,
-                               std::optional<std::size_t> bias_index, std::int32_t groups)
+                               std::optional<std::size_t> bias_index, std::int32_t groups, const Team& team)
     : backward_(problem), weight_index_(weight_index), bias_index_(bias_index),
       output_(size_of_image(problem.inputs[0].shape)), sums_bias_(backward_.wants(bias_index)),
       ones_(sums_bias_ ? output_.channels : 0, 1.0F), block_pixels_(Conv2dBackward::gradient_block(output_.pixels())) {
@@ -31,7 +31,7 @@ WeightGradient::WeightGradient(const Problem& problem, std::size_t images, std::
     if (slot_floats() > 0) {
         // A round's sums should stay in the caches, and still give every thread several tasks.
         constexpr std::int64_t round_floats = 1 << 18;
-        const std::int64_t for_threads = divide_up<std::int64_t>(4 * planned_threads(), std::ssize(pieces_) + 1);
+        const std::int64_t for_threads = divide_up<std::int64_t>(4 * team.size(), std::ssize(pieces_) + 1);
         blocks_ = divide_up(output_.pixels(), block_pixels_);
         blocks_at_once_ = std::min(blocks_, std::max(round_floats / slot_floats(), for_threads));
     }
@@ -103,27 +103,30 @@ void WeightGradient::store(const GradientPlan::Job& job, float* total) const {
     }
 }
 
-void WeightGradient::run(const GradientPlan::Job& job, const Patches& patches) const {
+void WeightGradient::run(const GradientPlan::Steps& steps, const Patches& patches) const {
     if (blocks_ == 0) {
         return;
     }
-    const simd::Strip slots{scratch_at<float>(job.arguments, scratch_offset_), slot_floats()};
-    const auto [first, end] = job.worker.share_of(slot_floats());
-    const simd::Strip total{slots[0] + first, 0};
-    std::fill_n(total.data, end - first, 0.0F);
+    const simd::Strip slots{scratch_at<float>(steps.arguments(), scratch_offset_), slot_floats()};
     const std::int64_t tasks = std::ssize(pieces_) + (sums_bias_ ? 1 : 0);
     for (std::int64_t first_block = 0; first_block < blocks_; first_block += blocks_at_once_) {
         const std::int64_t blocks = std::min(blocks_at_once_, blocks_ - first_block);
-        job.share_out(blocks * tasks, [&](std::int64_t index) {
+        steps.share_out(blocks * tasks, [&](std::int64_t index, const GradientPlan::Job& job) {
             sum_block(job, patches, index % tasks, first_block + index / tasks, slots[1 + index / tasks]);
         });
-        for (std::int64_t block = 1; block <= blocks && first < end; ++block) {
-            simd::kernels()->map(
-                {.target = total, .size = {1, end - first}, .a = {total}, .b = {{slots[block] + first, 0}}});
-        }
-        job.worker.wait_for_all();
+        steps.run([&](const GradientPlan::Job& job) {
+            const auto [first, end] = job.worker.share_of(slot_floats());
+            const simd::Strip total{slots[0] + first, 0};
+            if (first_block == 0) {
+                std::fill_n(total.data, end - first, 0.0F);
+            }
+            for (std::int64_t block = 1; block <= blocks && first < end; ++block) {
+                simd::kernels()->map(
+                    {.target = total, .size = {1, end - first}, .a = {total}, .b = {{slots[block] + first, 0}}});
+            }
+        });
     }
-    store(job, slots[0]);
+    steps.run([&](const GradientPlan::Job& job) { store(job, slots[0]); });
 }
 
 } // namespace convoy::cpu

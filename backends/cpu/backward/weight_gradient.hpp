@@ -29,15 +29,14 @@ public:
 
     /// The indices are among the problem's inputs, where the images follow the output's gradient.
     WeightGradient(const Problem& problem, std::size_t images, std::optional<std::size_t> weight_index,
-                   std::optional<std::size_t> bias_index, std::int32_t groups);
+                   std::optional<std::size_t> bias_index, std::int32_t groups, const Team& team);
 
     /// None unless the weight's gradient is wanted.
     std::span<const Piece> pieces() const { return pieces_; }
     std::int64_t scratch_bytes() const { return (blocks_at_once_ + 1) * slot_floats() * size_of(DType::float32); }
     void place_in_scratch(std::int64_t offset) { scratch_offset_ = offset; }
 
-    /// Every thread must call it.
-    void run(const GradientPlan::Job& job, const Patches& patches) const;
+    void run(const GradientPlan::Steps& steps, const Patches& patches) const;
 
 private:
     /// The sums of a block, or their total, are [tap][input of a group][filter], and then the bias's [filter].

@@ -50,7 +50,7 @@ typedef struct convoy_device convoy_device;
 typedef struct convoy_device_options {
     size_t size;
     const char* backend; /**< Such as "cpu" or "cuda:1". By default CONVOY_BACKEND, or else the best there is. */
-    int64_t threads;     /**< CPU threads for each call, up to 1,024. By default the calling thread's OpenMP setting. */
+    int64_t threads;     /**< CPU threads for each call, up to 1,024. By default CONVOY_THREADS, or every usable CPU. */
     /** Both or neither, for the CPU and CUDA. Any thread may call them. `allocate` gives the device's memory, ready for
      * any stream, at a multiple of 256; or null. On a GPU, `release` must keep the memory from other use until the work
      * already enqueued is done, as cudaFree does. */

@@ -133,4 +133,6 @@ def _allows_tf32() -> bool:
 
 @cache
 def _open_device(name: str) -> _native.Device:
-    return _native.open_device(name)
+    device = _native.open_device(name)
+    device.use_openmp_threads()  # They are PyTorch's, which spin between its operators.
+    return device

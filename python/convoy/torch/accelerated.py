@@ -35,6 +35,7 @@ def accelerate(
     exact: bool = False,
     input_range: float = 1.0,
     copy: bool = True,
+    threads: int | None = None,
 ) -> "Accelerated":
     """Gives a module that is called like this one, on a video's frames in order, and recomputes only what changed.
 
@@ -50,7 +51,7 @@ def accelerate(
     if not 0 < input_range < float("inf"):
         raise InvalidArgumentError(f"accelerate: input_range must be above 0, not {input_range}")
     options = {"precision": precision or _PRECISIONS[inputs[0].dtype], "exact": exact, "scale": input_range / 255}
-    return Accelerated(module, inputs, delta, options, copy)
+    return Accelerated(module, inputs, delta, options | {"threads": threads}, copy)
 
 
 class Accelerated(nn.Module):
@@ -155,6 +156,12 @@ class _TorchModel(Model):
     def __init__(self, channels_last: bool, in_place: bool, *arguments: Any, **options: Any) -> None:
         self._output_form = channels_last, in_place
         super().__init__(*arguments, **options)
+
+    def _set_threads(self, device: _native.Device, threads: int | None) -> None:
+        if threads is None and torch.get_num_threads() > 1:
+            device.use_openmp_threads()  # They are PyTorch's, which spin between its operators.
+        else:
+            super()._set_threads(device, threads)
 
     def _make_network(
         self, device: _native.Device, model: _native.Model, precision: str, exact: bool
