@@ -38,12 +38,12 @@ void Governor::record(const Job& job, Clock::time_point now) {
 
 void Governor::shrink(int threads, Clock::time_point now) {
     constexpr int most_patience = 32;
-    constexpr Duration longest_wait = 3s;
+    constexpr Duration most_cost = 500ms; // A longer delay is likelier a process that was stopped.
 
     step_ = std::max(settled_ != 0 ? (limit_ - settled_) / 2 : threads - threads / 2, 1);
     limit_ = settled_ != 0 ? settled_ : threads / 2;
     settled_ = 0;
-    next_trial_ = now + std::min(patience_ * (first_credit - credit_), longest_wait);
+    next_trial_ = now + patience_ * std::min(first_credit - credit_, most_cost);
     patience_ = std::min(4 * patience_, most_patience);
     credit_ = first_credit;
 }

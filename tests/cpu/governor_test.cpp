@@ -69,7 +69,7 @@ TEST_CASE("the threads come back when the load has gone") {
     machine.play(20s);
     CHECK(machine.governor.allow(16, machine.now) <= 2);
     machine.free_cores = 16;
-    machine.play(6s);
+    machine.play(14s);
     CHECK(machine.governor.allow(16, machine.now) == 16);
 }
 

@@ -9,6 +9,7 @@
 
 #include <omp.h>
 
+#include <algorithm>
 #include <random>
 
 namespace convoy {
@@ -23,7 +24,7 @@ HostTensor small_integers(const Shape& shape, int seed) {
 }
 
 void check_pieces(const Shape& image, const Shape& weight, const Conv2dOptions& options) {
-    INFO(text(image, " by ", weight));
+    INFO(to_string(image), " by ", to_string(weight));
     const std::shared_ptr<Device> device = open_device("cpu");
     set_threads(*device, 3);
     const auto stream = device->create_stream();

@@ -9,6 +9,7 @@
 #include <omp.h>
 #include <sched.h>
 
+#include <map>
 #include <thread>
 
 namespace convoy::cpu {

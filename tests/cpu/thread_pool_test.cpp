@@ -3,9 +3,12 @@
 #include "cpu/team.hpp"
 #include "support/testing.hpp"
 
+#include <convoy/core/error.hpp>
+
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
 #include <future>
 #include <latch>
