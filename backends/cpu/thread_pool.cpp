@@ -5,6 +5,7 @@
 
 #include <omp.h>
 #include <pthread.h>
+#include <sched.h>
 #include <semaphore.h>
 
 #include <algorithm>
@@ -129,6 +130,7 @@ public:
 
     void offer(const Part& part) {
         part_ = part;
+        owner_cpu_.store(sched_getcpu(), std::memory_order_relaxed);
         announce(State::offered);
     }
     /// The part, unless the helper has begun it.
@@ -162,6 +164,8 @@ private:
         undo_openmp_binding();
         CpuClock clock;
         while (state_ != State::dismissed) {
+            // Linux often wakes a thread on its waker's core, and can be slow to part the two.
+            move_off_cpu(owner_cpu_.load(std::memory_order_relaxed));
             if (change(State::offered, State::running)) {
                 outcome_ = run_timed(part_, clock);
                 if (state_.exchange(State::idle) == State::awaited) {
@@ -176,6 +180,7 @@ private:
 
     // What passes between the two cores fills one cache line.
     std::atomic<State> state_ = State::idle;
+    std::atomic<int> owner_cpu_ = -1;
     Part part_;
     Outcome outcome_;
 

@@ -18,6 +18,12 @@ namespace fs = std::filesystem;
 /// Room for the 8,192 CPUs that Linux can have.
 using CpuMask = std::array<cpu_set_t, 8>;
 
+CpuMask affinity() {
+    CpuMask mask{};
+    sched_getaffinity(0, sizeof mask, mask.data());
+    return mask;
+}
+
 /// Nothing unless OpenMP binds its threads.
 std::optional<CpuMask> openmp_places() {
     if (omp_get_proc_bind() == omp_proc_bind_false || omp_get_num_places() == 0) {
@@ -90,9 +96,7 @@ std::optional<double> cpu_quota(const fs::path& root) {
 }
 
 int usable_cpus() {
-    CpuMask mask{};
-    sched_getaffinity(0, sizeof mask, mask.data());
-    mask = openmp_places().value_or(mask);
+    const CpuMask mask = openmp_places().value_or(affinity());
     const double cpus = CPU_COUNT_S(sizeof mask, mask.data());
     return static_cast<int>(std::max(std::round(std::min(cpus, cpu_quota("/").value_or(cpus))), 1.0));
 }
@@ -100,6 +104,18 @@ int usable_cpus() {
 void undo_openmp_binding() {
     if (const std::optional<CpuMask> places = openmp_places()) {
         sched_setaffinity(0, sizeof *places, places->data());
+    }
+}
+
+void move_off_cpu(int cpu) {
+    if (cpu < 0 || sched_getcpu() != cpu) {
+        return;
+    }
+    const CpuMask own = affinity();
+    CpuMask others = own;
+    CPU_CLR_S(cpu, sizeof others, others.data());
+    if (sched_setaffinity(0, sizeof others, others.data()) == 0) {
+        sched_setaffinity(0, sizeof own, own.data());
     }
 }
 

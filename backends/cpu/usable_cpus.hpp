@@ -16,4 +16,7 @@ std::optional<double> cpu_quota(const std::filesystem::path& root);
 /// thread run on all of OpenMP's places.
 void undo_openmp_binding();
 
+/// Moves the calling thread to another of its CPUs, if it is on this one. Its affinity mask ends as it was.
+void move_off_cpu(int cpu);
+
 } // namespace convoy::cpu

@@ -75,7 +75,8 @@ private:
                 std::uint32_t first = pixels_.first_piece() + first_row_ * pixel_pieces_;
                 repeat(shared_taps_, [&] {
                     weights_.await_filled();
-                    start_products<slices>(sums, first, weights_.first_piece());
+                    // nvcc 12.0 crashes on `slices` itself as the argument.
+                    start_products<decltype(slices)::value>(sums, first, weights_.first_piece());
                     first += tap_pieces_;
                     await_products<1>();
                     release();
