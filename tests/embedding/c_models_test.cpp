@@ -69,6 +69,15 @@ TEST_CASE("a C runner's streams are apart, and skip what did not change") {
     CHECK(shares[0] == doctest::Approx(0.25));
     CHECK(shares[1] == doctest::Approx(1));
 
+    std::int64_t verdict = -1, reason = -1;
+    double accuracy = 0;
+    REQUIRE_OK(convoy_runner_audits(runner.get(), 0, &verdict, &accuracy));
+    REQUIRE_OK(convoy_runner_back_off(runner.get(), 1, &reason));
+    CHECK((verdict == CONVOY_VERDICT_UNPROVEN && std::isnan(accuracy) && reason == CONVOY_BACK_OFF_NONE));
+    const auto unaudited = create_c_runner(model.get(), {.profile = profile.c_str(), .no_audits = 1});
+    REQUIRE_OK(convoy_runner_audits(unaudited.get(), 0, &verdict, &accuracy));
+    CHECK(verdict == CONVOY_VERDICT_UNAUDITED);
+
     REQUIRE_OK(convoy_runner_reset(runner.get(), 1));
     const convoy_detection* found = nullptr;
     std::size_t count = 0;

@@ -84,6 +84,32 @@ def test_a_refresh_period_gives_dense_frames(model, frame):
     assert stream.statistics().dense_frames in (3, 4)
 
 
+def test_a_stream_warns_when_its_audits_miss(model, frame):
+    stream = model.stream(convoy.Rule(level=20, keep="150dB", back_off=False))
+    stream(frame)
+    assert stream.statistics().verdict == "unproven"
+    with pytest.warns(RuntimeWarning, match="missed the accuracy"):
+        for _ in range(16):
+            stream(frame + np.float32(1 / 255))
+    assert stream.statistics().verdict == "missed"
+
+
+def test_the_sweep_takes_in_what_a_level_hides(model, frame):
+    stream = model.stream(convoy.Rule(level=10, sweep_period=8, back_off=False))
+    stream(frame)
+    brighter = frame + np.float32(9 / 255)
+    assert_near([stream(brighter) for _ in range(8)][-1], model.stream("off")(brighter))
+
+
+def test_a_stream_says_why_it_backed_off(model, frame):
+    stream = model.stream("lossless")
+    for number in range(12):
+        stream(frame + np.float32(number))
+    statistics = stream.statistics()
+    assert statistics.backed_off_frames > 0
+    assert statistics.back_off_reason in ("too_much_changes", "cannot_pay")
+
+
 class OnlyDlpack:
     def __init__(self, array):
         self.array = array
