@@ -15,4 +15,10 @@ void set_threads(Device& device, std::int64_t threads) {
 
 void use_openmp_threads(Device& device) { cpu::set_threads(device, {.from_openmp = true}); }
 
+void prefer_openmp_threads(Device& device) {
+    if (device.name() == "cpu") {
+        cpu::set_threads(device, {.count = cpu::threads_of(device).count, .prefers_openmp = true});
+    }
+}
+
 } // namespace convoy

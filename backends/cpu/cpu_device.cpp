@@ -57,7 +57,8 @@ public:
 
     Threads threads() const { return threads_; }
     void set_threads(Threads threads) {
-        threads_ = {threads.count > 0 ? threads.count : default_thread_count(), threads.from_openmp};
+        threads_ = threads;
+        threads_.count = threads.count > 0 ? threads.count : default_thread_count();
     }
 
     std::string description() const override {

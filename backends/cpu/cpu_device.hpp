@@ -8,8 +8,9 @@ namespace convoy::cpu {
 struct Threads {
     static constexpr int most = 1024;
 
-    int count = 0;            ///< With the calling thread.
-    bool from_openmp = false; ///< The calling thread's OpenMP team, in place of `count` of Convoy's own.
+    int count = 0;               ///< With the calling thread.
+    bool from_openmp = false;    ///< The calling thread's OpenMP team, in place of `count` of Convoy's own.
+    bool prefers_openmp = false; ///< That team, whenever it has `count` threads.
 };
 
 std::shared_ptr<Device> open_device(int index);

@@ -22,7 +22,9 @@ Threads Team::wanted(double operations) const {
     if (operations < least_for_a_team || omp_in_parallel() != 0) {
         return {1};
     }
-    return threads_.from_openmp ? at_most(omp_get_max_threads()).threads_ : threads_;
+    const int openmp_size = omp_get_max_threads();
+    const bool from_openmp = threads_.from_openmp || openmp_size == preferred_openmp_size_;
+    return {from_openmp ? std::min(size(), openmp_size) : size(), from_openmp};
 }
 
 Crew Team::crew(double operations) const {

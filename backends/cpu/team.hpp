@@ -68,6 +68,7 @@ private:
     Threads wanted(double operations) const;
 
     Threads threads_;
+    int preferred_openmp_size_ = threads_.prefers_openmp ? threads_.count : 0;
 };
 
 /// Calls each step with every worker of one crew. A step begins when the one before it has ended.

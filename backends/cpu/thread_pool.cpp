@@ -196,23 +196,22 @@ bool is_forked_child = false;
 class Pool {
 public:
     int allow(Threads threads, Clock::time_point now) {
-        // OpenMP's team comes whole or not at all: some runtimes end the threads that a smaller one leaves out.
-        if (uses_openmp(threads)) {
-            return openmp_governor_.allow(2, now) == 2 ? threads.count : 1;
-        }
-        return std::min(governor_.allow(threads.count, now), most_helpers_ + 1);
+        return uses_openmp(threads, now) ? threads.count
+                                         : std::min(governor_.allow(threads.count, now), most_helpers_ + 1);
     }
 
     void run(Threads threads, Task task) {
-        if (!uses_openmp(threads)) {
+        Clock::time_point start = Clock::now();
+        const bool on_openmp = uses_openmp(threads, start);
+        if (!on_openmp && std::ssize(helpers_) < std::min(threads.count - 1, most_helpers_)) {
             start_helpers(threads.count - 1);
+            start = Clock::now();
         }
-        const Clock::time_point start = Clock::now();
-        const Part whole{task, 0, allow(threads, start), threads.count};
+        const Part whole{task, 0, allow({threads.count, on_openmp}, start), threads.count};
         Outcome outcome;
         if (whole.step == 1) {
             outcome.failure = whole.run();
-        } else if (uses_openmp(threads)) {
+        } else if (on_openmp) {
             outcome = run_on_openmp(whole);
             const Clock::time_point end = Clock::now();
             openmp_governor_.record({2, end - start, outcome.longest, std::min(outcome.total, 2 * outcome.longest)},
@@ -228,11 +227,15 @@ public:
     }
 
 private:
-    static bool uses_openmp(Threads threads) { return threads.from_openmp && !is_forked_child; }
+    /// OpenMP's team comes whole or not at all, since some runtimes end the threads that a smaller one leaves out. So
+    /// its governor counts it as two threads, and helpers stand in while the machine is too busy for it.
+    bool uses_openmp(Threads threads, Clock::time_point now) {
+        return threads.from_openmp && !is_forked_child && openmp_governor_.allow(2, now) == 2;
+    }
 
     void start_helpers(int count) {
         try {
-            while (std::ssize(helpers_) < std::min(count, most_helpers_)) {
+            while (std::ssize(helpers_) < count) {
                 helpers_.push_back(std::make_unique<Helper>());
             }
         } catch (const std::system_error&) { // The process may have no more threads, and those that it has will do.

@@ -4,6 +4,7 @@ import enum
 import math
 import operator
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Literal, TypeVar
 
@@ -93,8 +94,12 @@ class Model:
     def _set_threads(self, device: _native.Device, threads: int | None) -> None:
         if threads is not None:
             if not isinstance(threads, int | np.integer) or not 1 <= threads <= _native.most_threads:
-                raise InvalidArgumentError(f"threads is a whole number from 1 to {_native.most_threads}, not {threads!r}")
+                raise InvalidArgumentError(
+                    f"threads is a whole number from 1 to {_native.most_threads}, not {threads!r}"
+                )
             device.set_threads(int(threads))
+        if "torch" in sys.modules:
+            device.prefer_openmp_threads()  # They are PyTorch's, which spin after each of its operators.
 
     def _make_network(
         self, device: _native.Device, model: _native.Model, precision: str, exact: bool

@@ -54,7 +54,8 @@ NB_MODULE(_native, module) {
         .def_prop_ro("name", &Device::name)
         .def_prop_ro("description", &Device::description)
         .def("set_threads", set_threads)
-        .def("use_openmp_threads", use_openmp_threads);
+        .def("use_openmp_threads", use_openmp_threads)
+        .def("prefer_openmp_threads", prefer_openmp_threads);
     module.def("open_device", open_device, WithoutGil());
     module.def(
         "choose_device",

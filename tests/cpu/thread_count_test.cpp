@@ -82,6 +82,9 @@ TEST_CASE("a device's plans take the threads that it is given") {
         CHECK(workers() == 1);
         omp_set_num_threads(3);
         CHECK(workers() == 3);
+        convoy::set_threads(*device, 5);
+        prefer_openmp_threads(*device);
+        CHECK(workers() == 5);
         convoy::set_threads(*device, 0);
         CHECK(workers() == usual);
     }).join();

@@ -234,15 +234,18 @@ TEST_CASE("every kernel agrees with the oracle, the exact bits and the change ru
 
 // For machines that are too slow for the test above, which includes it.
 TEST_CASE("the exact results have the committed hashes" * doctest::test_suite("hashes") * doctest::skip()) {
+    int checked = 0;
     for (const Family& family : families()) {
         HashFile hashes(family);
         for (const Case& tested : family.cases()) {
             if (is_selected(tested)) {
                 Answers answers(tested);
                 hashes.check(answers);
+                ++checked;
             }
         }
     }
+    CHECK(checked > 0);
 }
 
 constexpr testing::Needs needs_all_kernels{"CONVOY_TEST_KERNELS unset",

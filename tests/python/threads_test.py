@@ -125,3 +125,18 @@ def work(_):
 assert new_threads(lambda: work(0)) == 0
 assert all((found == 72).all() for found in in_forked_workers(work))
 """)
+
+
+@needs_torch
+def test_a_model_beside_pytorch_keeps_its_threads_and_survives_a_fork(run):
+    run("""
+import torch
+model = load(threads=2)
+torch.set_num_threads(1)
+assert new_threads(lambda: infer(model)) == 1
+torch.set_num_threads(2)
+expected = infer(model)
+def work(_):
+    return infer(model)
+assert all(np.array_equal(found, expected) for found in in_forked_workers(work))
+""")

@@ -157,12 +157,6 @@ class _TorchModel(Model):
         self._output_form = channels_last, in_place
         super().__init__(*arguments, **options)
 
-    def _set_threads(self, device: _native.Device, threads: int | None) -> None:
-        if threads is None and torch.get_num_threads() > 1:
-            device.use_openmp_threads()  # They are PyTorch's, which spin between its operators.
-        else:
-            super()._set_threads(device, threads)
-
     def _make_network(
         self, device: _native.Device, model: _native.Model, precision: str, exact: bool
     ) -> _native.Network:
