@@ -264,17 +264,21 @@ private:
         return outcome;
     }
 
-    static Outcome run_on_openmp(const Part& whole) {
-        Outcome outcome;
-#pragma omp declare reduction(add:Outcome : omp_out.add(omp_in))
-#pragma omp parallel reduction(add : outcome)
-        {
+    Outcome run_on_openmp(const Part& whole) {
+        openmp_outcomes_.assign(whole.end, {});
+#pragma omp parallel
+        if (const int thread = omp_get_thread_num(); thread < whole.end) {
             thread_local CpuClock clock;
-            outcome = run_timed({whole.task, omp_get_thread_num(), omp_get_num_threads(), whole.end}, clock);
+            openmp_outcomes_[thread] = run_timed({whole.task, thread, omp_get_num_threads(), whole.end}, clock);
+        }
+        Outcome outcome;
+        for (const Outcome& own : openmp_outcomes_) {
+            outcome.add(own);
         }
         return outcome;
     }
 
+    std::vector<Outcome> openmp_outcomes_;
     std::vector<std::unique_ptr<Helper>> helpers_;
     int most_helpers_ = Threads::most;
     Governor governor_, openmp_governor_;

@@ -117,13 +117,13 @@ assert os.waitpid(child, 0)[1] == 0
 def test_operators_share_the_threads_of_pytorch_until_a_fork(run):
     run("""
 import torch, convoy.torch
-image, weight = torch.ones(1, 8, 48, 48), torch.ones(8, 8, 3, 3)
+image, kernel = torch.ones(1, 8, 50, 50), torch.ones(1, 9, 48, 48)
 torch.set_num_threads(2)
 torch.ones(1 << 20).sin()
 def work(_):
-    return convoy.torch.cat_conv2d([image], weight).numpy()
+    return convoy.torch.involution2d(image, kernel, kernel_size=3).numpy()
 assert new_threads(lambda: work(0)) == 0
-assert all((found == 72).all() for found in in_forked_workers(work))
+assert all((found == 9).all() for found in in_forked_workers(work))
 """)
 
 
