@@ -1,5 +1,7 @@
 #include "scenes.hpp"
 
+#include <convoy/core/error.hpp>
+
 namespace convoy::testing {
 namespace {
 
