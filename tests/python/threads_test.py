@@ -15,8 +15,8 @@ from pathlib import Path
 import numpy as np
 import convoy
 
-def helpers():
-    return [int(task.name) for task in Path("/proc/self/task").iterdir() if (task / "comm").read_text() == "convoy\\n"]
+def sleeping_helpers():
+    return [int(task.name) for task in Path("/proc/self/task").iterdir() if "(convoy) S" in (task / "stat").read_text()]
 
 def new_threads(action):
     before = len(os.listdir("/proc/self/task"))
@@ -79,9 +79,9 @@ def test_another_library_leaves_the_threads_alone(run, other_library):
     program = """
 import time
 started = new_threads(lambda: infer(load()))
-while len(helpers()) < started:
+while len(sleeping_helpers()) < started:
     time.sleep(0.01)
-print([sorted(os.sched_getaffinity(helper)) for helper in helpers()])
+print([sorted(os.sched_getaffinity(helper)) for helper in sleeping_helpers()])
 """
     usual = run(program)
     if usual == "[]":
