@@ -94,7 +94,7 @@ ShuffleFormula ShuffleRecipe::bind(const Inputs& inputs) const {
 }
 
 ElementwiseRecipe::ElementwiseRecipe(Device& /*device*/, const Problem& problem)
-    : is_binary_(problem.inputs.size() == 2), formula_(elementwise_function(problem.op)) {}
+    : is_binary_(problem.op.name() == Binary::op_name), formula_(elementwise_function(problem.op)) {}
 
 ElementwiseFormula ElementwiseRecipe::bind(const Inputs& inputs) const {
     return {view_of(inputs[0]), is_binary_ ? view_of(inputs[1]) : ImageView(), formula_.kind, formula_.activation};

@@ -186,8 +186,9 @@ TEST_CASE("given marks are published with what passes the threshold, or alone wh
     HostTensor words(DType::uint32, mask_desc(shape).shape);
     std::fill_n(static_cast<std::uint32_t*>(words.data()), words.elements(), 0);
     static_cast<std::uint32_t*>(words.data())[7 * 5 + 4] = 1U << 3;
+    static_cast<std::uint32_t*>(words.data())[0] = 1U << 30; // 2 as a float, which would show if it were taken for one.
     const HostTensor frame = with_patch(with_patch(filled(shape, 0.1F), 1, 1, 1, 1), 3, 70, 1, NAN);
-    for (const auto& [threshold, count] : {std::pair(0.5F, 27), {INFINITY, 9}, {refresh_threshold, 9 * 150}}) {
+    for (const auto& [threshold, count] : {std::pair(0.5F, 33), {INFINITY, 15}, {refresh_threshold, 9 * 150}}) {
         const Tensor published = device.upload(filled(shape, 0)), mask = device.empty(mask_desc(shape));
         const auto stream = device.create_stream();
         const Call call =
@@ -196,7 +197,11 @@ TEST_CASE("given marks are published with what passes the threshold, or alone wh
         stream->enqueue(call);
         const Marks marks = read_marks(*stream, mask);
         CHECK((marks.count() == count && marks.at(8, 132)));
-        CHECK(stream->read(published).get(8 * 150 + 132) == 0.1F);
+        const HostTensor values = stream->read(published);
+        for (std::int64_t pixel = 0; pixel < shape[2] * shape[3]; ++pixel) {
+            const double expected = marks.at(pixel / shape[3], pixel % shape[3]) ? frame.get(pixel) : 0;
+            REQUIRE((values.get(pixel) == expected || (std::isnan(expected) && std::isnan(values.get(pixel)))));
+        }
     }
     CHECK_ERROR(evaluate(DetectChanges(), {device.upload(frame), device.upload(words)}), "a dense run takes no marks");
 }
