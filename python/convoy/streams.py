@@ -91,6 +91,7 @@ class StreamGroup:
         with self._lock:
             for stream in range(self._count) if index is None else [range(self._count)[index]]:
                 self._runner.reset(stream)
+                self._warned.discard(stream)
 
     def statistics(self, index: int) -> Statistics:
         with self._lock:
@@ -111,13 +112,14 @@ class StreamGroup:
             self._runner.run(feeds)
             self._runner.wait()
         for stream in given:
-            if stream not in self._warned and self._runner.misses_keep(stream):
-                self._warned.add(stream)
-                message = (
-                    f"an audit of stream {stream} missed the accuracy to keep; its rule tightens until audits hold it"
-                )
-                warnings.warn(message, RuntimeWarning, stacklevel=3)
+            self._warn_of_miss(stream)
         return given
+
+    def _warn_of_miss(self, stream: int) -> None:
+        if stream not in self._warned and self._runner.misses_keep(stream):
+            self._warned.add(stream)
+            message = f"an audit of stream {stream} missed the accuracy to keep; its rule tightens until audits hold it"
+            warnings.warn(message, RuntimeWarning, stacklevel=4)
 
     def _readable(self, array: Array, index: int) -> Array:
         if not hasattr(array, "__dlpack__"):

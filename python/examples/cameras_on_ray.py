@@ -57,7 +57,9 @@ def main() -> None:
     count = min(options.actors, len(options.cameras))
     # An address may hold a password, so its camera goes by its place in the list.
     named = [(f"camera {index}" if "://" in each else each, each) for index, each in enumerate(options.cameras)]
-    watchers = [actor.remote(options.model, named[first::count], options.delta, options.threads) for first in range(count)]
+    watchers = [
+        actor.remote(options.model, named[first::count], options.delta, options.threads) for first in range(count)
+    ]
     pending = {watcher.step.remote(): watcher for watcher in watchers}
     while pending:
         (ready,), _ = ray.wait(list(pending))

@@ -37,7 +37,9 @@ class Watch:
         self._held = [*chain.from_iterable(self._entries), *(table[name] for table, name in attributes)]
         self._tensors = {id(value): value for value in self._held if isinstance(value, Tensor)}
         self._versioned = [tensor for tensor in self._tensors.values() if not tensor.is_inference()]
-        self._values = _ValueWatch(filter(_is_plain, self._tensors.values()))
+        plain = list(filter(_is_plain, self._tensors.values()))
+        self.samples = GpuSamples(tensor for tensor in plain if tensor.is_cuda)
+        self._values = _ValueWatch(plain)
         self._state = self._read()
         self._is_stale = False
         # An optimiser may write through addresses that it took earlier.
@@ -132,6 +134,40 @@ class _ValueWatch:
             if tensor.untyped_storage()._cdata == storage
         }
         return torch._C._storage_Use_Count(storage) > len(known) + 1  # `memory` is the other user.
+
+
+class GpuSamples:
+    """Notices the writes of CUDA's kernels for lists of tensors, such as `_foreach_lerp_`, which leave marks in place.
+
+    Those write whole tensors, so the first bytes of each tell. One kernel gathers them ahead of a frame.
+    """
+
+    _BYTES = 256
+
+    def __init__(self, tensors: Iterable[Tensor]) -> None:
+        by_device = defaultdict(list)
+        for tensor in tensors:
+            size, first = tensor.element_size(), tensor.storage_offset()
+            count = min(tensor.numel(), self._BYTES // size, tensor.untyped_storage().nbytes() // size - first)
+            if count > 0:
+                by_device[tensor.device].append(tensor.detach().as_strided((count,), (1,)).view(torch.uint8))
+        self._groups = [(parts, torch.cat(parts).cpu(), torch.cuda.Event()) for parts in by_device.values()]
+        self._fetched: list[Tensor] = []
+
+    def fetch(self) -> None:
+        """Does not wait."""
+        self._fetched = []
+        for parts, _, arrived in self._groups:
+            self._fetched.append(torch.cat(parts).to("cpu", non_blocking=True))
+            arrived.record(torch.cuda.current_stream(parts[0].device))
+
+    def have_changed(self) -> bool:
+        """Waits for what was enqueued before `fetch`, and for nothing after it."""
+        for (_, expected, arrived), found in zip(self._groups, self._fetched):
+            arrived.synchronize()
+            if not torch.equal(found, expected):
+                return True
+        return False
 
 
 def _is_plain(tensor: Tensor) -> bool:

@@ -83,8 +83,13 @@ class Accelerated(nn.Module):
         if self._watch.has_changed():
             self._convert(self._like_example(inputs))
         feeds = [(0, index, to_dlpack(tensor.detach())) for index, tensor in enumerate(inputs)]
+        self._watch.samples.fetch()
         with self._in_order:
             self._runner.run(feeds)
+        if self._watch.samples.have_changed():  # The GPU works on the frame meanwhile.
+            self._convert(self._like_example(inputs))
+            return self.forward(*inputs)
+        self._group._warn_of_miss(0)
         outputs = iter(self._outputs)
         leaves = [next(outputs)() if isinstance(leaf, torch.dtype) else leaf for leaf in self._leaves]
         return pytree.tree_unflatten(leaves, self._structure)
