@@ -72,7 +72,7 @@ TEST_CASE("a C runner's streams are apart, and skip what did not change") {
     std::int64_t verdict = -1, reason = -1;
     double accuracy = 0;
     REQUIRE_OK(convoy_runner_audits(runner.get(), 0, &verdict, &accuracy));
-    REQUIRE_OK(convoy_runner_back_off(runner.get(), 1, &reason));
+    REQUIRE_OK(convoy_runner_back_off(runner.get(), 0, &reason));
     CHECK((verdict == CONVOY_VERDICT_UNPROVEN && std::isnan(accuracy) && reason == CONVOY_BACK_OFF_NONE));
     const auto unaudited = create_c_runner(model.get(), {.profile = profile.c_str(), .no_audits = 1});
     REQUIRE_OK(convoy_runner_audits(unaudited.get(), 0, &verdict, &accuracy));

@@ -71,7 +71,7 @@ def clips() -> list[bytes]:
 def profiles() -> list[bytes]:
     saved = (DATA / "profiles/version-1.json").read_bytes()
     edited = b"// Camera\r\n" + saved.replace(b'"0.98"', b'"38 dB", "note": [{"a": null}, true, "\\u00e9"]')
-    second = saved.replace(b'"version": 1', b'"version": 2, "adaptive": false, "sweep_period": 50')
+    second = saved.replace(b'"version": 1', b'"version": 2, "adaptive": false, "sweep_period": 50, "taper": 1')
     return [saved, second, edited, wide(saved), saved.replace(b'"0.98"', b"0.5").replace(b"conv_2", b"conv_2/copy")]
 
 

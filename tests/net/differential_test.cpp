@@ -53,7 +53,8 @@ ChangeRule some_rule(Random& random) {
             .layer_threshold = random.pick<float>({0.02F, 0.1F, 0.5F}),
             .back_off = false,
             .adaptive = random.chance(0.4),
-            .sweep_period = random.pick<std::int64_t>({8, 11, 200})};
+            .sweep_period = random.pick<std::int64_t>({8, 11, 200}),
+            .taper = random.pick<float>({1, 0.1F})};
 }
 
 /// Every output of every stream after every frame.

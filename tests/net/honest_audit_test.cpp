@@ -52,7 +52,9 @@ TEST_CASE("audits give a verdict only on enough evidence, or on a miss") {
     const auto verdict = [](const Tally& loss) { return Audits{Keep{0.97}, {Measure::boxes, 5, loss}}.verdict(); };
     CHECK(verdict({0, 0}) == Verdict::unproven);
     CHECK(verdict({0, 6}) == Verdict::unproven);
-    CHECK(verdict({1, 6}) == Verdict::missed);
+    CHECK(verdict({1, 6}) == Verdict::unproven);
+    CHECK(verdict({2, 6}) == Verdict::missed);
+    CHECK(verdict({1, 20}) == Verdict::missed);
     CHECK(verdict({1, 60}) == Verdict::held);
 }
 
@@ -95,6 +97,26 @@ TEST_CASE("while audits miss, however narrowly, the rule tightens down to lossle
         CHECK_FALSE(stream.governor.is_missing());
         CHECK(stream.audit({0, loss.count}) > 0);
     }
+}
+
+TEST_CASE("a mean error that jumps at some scale is not run into again and again") {
+    Audited stream({.measure = Measure::psnr, .keep = decibels(38), .largest_scale = 3});
+    int misses = 0;
+    for (int audit = 0; audit < 40; ++audit) {
+        stream.audit({stream.governor.scale() > 0.5 ? 4e-4 : 1e-6, 1});
+        misses += stream.governor.is_missing() ? 1 : 0;
+    }
+    CHECK((misses <= 3 && stream.governor.scale() > 0.2));
+}
+
+TEST_CASE("audits of a picture that never changes prove nothing") {
+    const Network network(test_device(), small_filter(48, 64));
+    Runner runner(network, {.rule = ChangeRule::cautious(network, {}).without_back_off(), .keep = Keep{}});
+    for (int frame = 0; frame < 40; ++frame) {
+        runner.infer(Scene().frame(0));
+    }
+    CHECK(runner.statistics().audits.value().verdict() == Verdict::unproven);
+    CHECK(runner.stream(0).rule() == runner.options().rule);
 }
 
 TEST_CASE("a stream that no thresholds suit ends lossless, and says that it missed") {
@@ -150,6 +172,8 @@ TEST_CASE("a profile is audited at its own accuracy unless that is turned off, a
     CHECK(options_of({.profile = path, .keep = decibels(30)}).keep == decibels(30));
     CHECK_FALSE(options_of({.profile = path, .audits = false}).keep);
     CHECK_FALSE(options_of({.profile = path, .level = 9}).rule.value().adaptive);
+    CHECK(options_of({.profile = path, .level = 9}).rule.value().taper == ChangeRule::dark_taper);
+    CHECK(options_of({.profile = path, .layer_threshold = 0.1F}).rule.value().taper == 1);
     CHECK_ERROR(options_of({.base = RuleChoice::Base::automatic, .audits = false}), "need audits");
 }
 

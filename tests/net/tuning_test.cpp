@@ -174,7 +174,7 @@ TEST_CASE("a profile of version 1 still loads") {
     CHECK(profile.keep == Keep{0.98});
     CHECK(profile.rule.level == 12.5F);
     CHECK(profile.rule.radius == 3);
-    CHECK(profile.rule.adaptive);
+    CHECK((profile.rule.adaptive && profile.rule.taper == ChangeRule::dark_taper));
     CHECK(profile.rule.sweep_period == ChangeRule().sweep_period);
     CHECK(profile.rule.refresh_period == 48);
     CHECK(profile.rule.layer_threshold == 0.2F);

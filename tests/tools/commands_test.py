@@ -110,8 +110,8 @@ class Run(CommandTest):
         changed = self.stats("clip.y4m", "--delta", "auto", "--radius", "010")["change_rule"]
         self.assertEqual(changed, automatic | {"radius": 10})
         alone = self.stats("clip.y4m", "--layer-threshold", "0.1")["change_rule"]
-        periods = {"refresh_period": 0, "sweep_period": 200}
-        self.assertEqual(alone, {"level": 0, "adaptive": False, "radius": 0, "layer_threshold": 0.1, **periods})
+        others = {"taper": 1, "refresh_period": 0, "sweep_period": 200}
+        self.assertEqual(alone, {"level": 0, "adaptive": False, "radius": 0, "layer_threshold": 0.1, **others})
         given = self.stats("clip.y4m", "--delta", "auto", "--level", "9", "--sweep-period", "50")["change_rule"]
         self.assertEqual((automatic["adaptive"], given["adaptive"], given["sweep_period"]), (True, False, 50))
         self.assertIsNone(self.stats("clip.y4m")["change_rule"])

@@ -62,7 +62,8 @@ class RealModels(CommandTest):
     def test_auto_loses_no_face_of_a_model_that_is_judged_by_features(self) -> None:
         def best_scores(*flags: str) -> list[float]:
             files = [DATA / "models/ultraface-RFB-320.onnx", DATA / "video/room.mp4"]
-            self.convoy("run", *files, "--scale", "1/128", "--mean", "0.992", "--tensors", "out", *flags)
+            result = self.call("run", *files, "--scale", "1/128", "--mean", "0.992", "--tensors", "out", *flags)
+            self.assertEqual(result.returncode, 0, result.stderr)
             shape, values = read_npy(self.folder / "out/output0.npy")
             each = len(values) // shape[0]
             return [max(values[first + 1 : first + each : 2]) for first in range(0, len(values), each)]

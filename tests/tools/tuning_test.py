@@ -71,7 +71,7 @@ class Tuning(CommandTest):
         result = self.call(*run, "--delta", "auto")
         audits = json.loads(result.stdout)["audits"]
         self.assertEqual((audits["keep"], audits["measure"], audits["value"]), (0.97, "boxes", 1))
-        self.assertEqual(audits["count"], 12 * audits["frames"])
+        self.assertIn(audits["count"], range(16, 12 * audits["frames"] + 1))  # Of six boxes, those that moved, twice.
         summary = f"{audits['frames']} audits found agreement 1.000 over {audits['count']} confident boxes"
         self.assertRegex(result.stderr.decode(), re.escape(summary))
         audits = json.loads(self.convoy(*run, "--keep", "50dB"))["audits"]
@@ -84,12 +84,14 @@ class Tuning(CommandTest):
         self.assertIn(b"no confident boxes that changed: too little evidence", result.stderr)
         self.assertNotIn(b"agreement", result.stderr)
 
-        self.write("faint.y4m", grey_clip([100] + [101] * 23))
+        self.write("faint.y4m", grey_clip([100]) + (b"FRAME\n" + bytes([105] * 32 + [100] * 96)) * 23)
         loose = ["--level", "20", "--keep", "60dB", "--no-back-off", "--quiet", "--stats", "-"]
         result = self.call("run", "copy.cfg", "faint.y4m", *loose)
         self.assertEqual((result.returncode, json.loads(result.stdout)["audits"]["verdict"]), (0, "missed"))
         self.assertRegex(result.stderr.decode(), r"warning: stream 0, frame \d+: an audit missed")
-        self.assertIn(b"warning: the results were less accurate than asked", result.stderr)
+        self.assertIn(b"warning: sparse frames were less accurate than asked", result.stderr)
+
+        self.refused(2, "--no-audits contradicts", "run", "copy.cfg", "faint.y4m", "--delta", "auto", "--no-audits")
 
         self.write("flashing.y4m", grey_clip([20, 200] * 12))
         result = self.call("run", "whole.cfg", "flashing.y4m", "--delta", "lossless", "--stats", "-")

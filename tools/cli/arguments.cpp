@@ -91,8 +91,10 @@ void settle_rule(const std::string& word, RuleChoice& rule) {
     try {
         rule.resolved_base();
     } catch (const Error& error) {
+        require(rule.audits || (!rule.keep && word != "auto"), "--no-audits contradicts --keep and --delta auto");
         fail(error.kind(),
-             rule.keep ? "--keep contradicts" : "--level, --radius, --layer-threshold and --refresh-period contradict",
+             rule.keep ? "--keep contradicts"
+                       : "--level, --radius, --layer-threshold, --refresh-period and --sweep-period contradict",
              " --delta ", word);
     }
 }

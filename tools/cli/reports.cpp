@@ -114,6 +114,7 @@ void write_stats(const Options& options, const Runner& runner, const Measurement
                 {"adaptive", start->adaptive},
                 {"radius", start->radius},
                 {"layer_threshold", shortest(start->layer_threshold)},
+                {"taper", shortest(start->taper)},
                 {"refresh_period", start->refresh_period},
                 {"sweep_period", start->sweep_period}};
         if (!options.rule.profile.empty()) {
@@ -174,9 +175,10 @@ std::string describe(const Audits& audits) {
     std::string result = to_string(found) + (found.measure == Measure::boxes ? " that changed" : "");
     if (is_unproven) { // An agreement would promise what these few cannot.
         const auto count = static_cast<std::int64_t>(found.loss.count);
-        result = text(count > 0 ? text("only ", count) : "no",
-                      found.measure == Measure::boxes ? " confident boxes" : " results",
-                      " that changed: too little evidence, so the rule stayed tight");
+        result =
+            text(count > 0 ? text("only ", count) : "no",
+                 found.measure == Measure::boxes ? " confident boxes" : " results", " that changed",
+                 found.loss.error > 0 ? ", one of them lost" : "", ": too little evidence, so the rule stayed tight");
     }
     return text(counted(found.frames, "audit"), " found ", result, " (keeping ", to_string(audits.keep), ")");
 }

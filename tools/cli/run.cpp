@@ -167,7 +167,7 @@ void run_command(const Options& options) {
     }
     const std::optional<Audits>& audits = measurement.statistics.audits;
     if (audits && audits->verdict() == Verdict::missed) {
-        tell(text("warning: the results were less accurate than asked: ", describe(*audits)));
+        tell(text("warning: sparse frames were less accurate than asked: ", describe(*audits)));
     }
     if (!options.quiet) {
         const std::string back_off = describe_back_off(measurement.statistics);

@@ -109,7 +109,9 @@ bool RunnerStream::ran_dense() const {
 }
 bool RunnerStream::is_backed_off() const { return runner_->slots[index_].back_off.is_backed_off(); }
 std::optional<BackOffReason> RunnerStream::back_off_reason() const { return runner_->back_off_reason(index_); }
-bool RunnerStream::misses_keep() const { return runner_->watch && runner_->watch->misses_keep(index_); }
+bool RunnerStream::misses_keep() const {
+    return runner_->watch && runner_->watch->misses_keep(index_) && !is_backed_off();
+}
 std::optional<Activity> RunnerStream::activity() const { return runner_->slots[index_].activity; }
 
 Statistics RunnerStream::statistics() { return runner_->statistics(index_, index_ + 1); }

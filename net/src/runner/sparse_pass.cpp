@@ -22,6 +22,7 @@ void check_rule(const ChangeRule& rule, const std::vector<Layer>& layers, const 
             max_radius);
     require(rule.layer_threshold >= 0 && rule.layer_threshold <= max_share, "the layer threshold is ",
             rule.layer_threshold, " but must be from 0 to ", max_share);
+    require(rule.taper >= 0 && rule.taper <= 1, "the taper is ", rule.taper, " but must be from 0 to 1");
     require(rule.refresh_period >= 0, "the refresh period is ", rule.refresh_period, " but must not be negative");
     require(rule.sweep_period == 0 || (rule.sweep_period >= Sweep::shortest_period && rule.sweep_period <= max_period),
             "the sweep period is ", rule.sweep_period, " but must be 0, or from ", Sweep::shortest_period, " to ",
@@ -36,11 +37,9 @@ void check_rule(const ChangeRule& rule, const std::vector<Layer>& layers, const 
     }
 }
 
-/// What enters a dark scene moves the first layers as little as it moves the input, while their RMS is mostly their
-/// bias. So they leave it to an adaptive input to tell what changed. Deeper layers see a figure alike in any light.
-float early_layer_factor(double depth) {
-    constexpr double first_factor = 0.2, full_depth = 0.4;
-    return static_cast<float>(std::lerp(first_factor, 1.0, std::min(depth / full_depth, 1.0)));
+float tapered(float share, const ChangeRule& rule, double depth) {
+    constexpr double full_depth = 0.4;
+    return share * static_cast<float>(std::lerp(rule.taper, 1.0, std::min(depth / full_depth, 1.0)));
 }
 
 } // namespace
@@ -120,7 +119,7 @@ void SparsePass::set_rule(std::int64_t stream, const ChangeRule& rule) {
     for (Thresholded& layer : thresholded_) {
         const auto own = rule.layer_thresholds.find(schedule.layers[schedule.steps[layer.step].layer].name);
         const float share = own == rule.layer_thresholds.end() ? rule.layer_threshold : own->second;
-        layer.shares[stream] = rule.adaptive ? share * early_layer_factor(layer.depth) : share;
+        layer.shares[stream] = tapered(share, rule, layer.depth);
     }
 }
 
@@ -134,7 +133,9 @@ void SparsePass::prepare_frame(std::int64_t stream, Move move) {
     using detail::UpdateThresholds;
     Sweep& sweep = sweeps_[stream];
     if (move == Move::sparse) {
-        sweep.advance(rules_[stream].sweep_period);
+        const ChangeRule& rule = rules_[stream];
+        const bool refreshes_sooner = rule.refresh_period > 0 && rule.refresh_period <= rule.sweep_period;
+        sweep.advance(refreshes_sooner ? 0 : rule.sweep_period);
     } else if (move != Move::hold) {
         sweep.restart();
     }

@@ -19,10 +19,11 @@ const char* name_of(Verdict verdict) {
 }
 
 Verdict Audits::verdict() const {
-    if (net::misses(agreement.measure, agreement.loss, keep)) {
-        return Verdict::missed;
+    // Among a few boxes, one that is lost may be chance.
+    if (agreement.loss.count < net::least_evidence(agreement.measure) && agreement.loss.error < 2) {
+        return Verdict::unproven;
     }
-    return agreement.loss.count >= net::least_evidence(agreement.measure) ? Verdict::held : Verdict::unproven;
+    return net::misses(agreement.measure, agreement.loss, keep) ? Verdict::missed : Verdict::held;
 }
 
 std::vector<std::string> Runner::Impl::kernel_names(bool plain) {

@@ -26,6 +26,8 @@ public:
         phase_ = period > 0 ? frames_ % cycle : -1;
         layer_frames_ = cycle / 2;
         input_frames_ = cycle - layer_frames_;
+        // In the first cycle the layers wait as long as they can, in case another dense frame spares them the work.
+        layer_phase_ = frames_ < cycle ? phase_ - input_frames_ : phase_;
         // After one whole pass in order with no change, the layers hold the dense result.
         layers_rest_ = !last_change_ || frames_ - *last_change_ > cycle + layer_frames_;
         ++frames_;
@@ -33,7 +35,7 @@ public:
 
     /// `depth` is the share of the network's cost that comes before the layer, from 0 up to 1.
     bool covers_layer(double depth) const {
-        return !layers_rest_ && phase_ >= 0 && phase_ == static_cast<std::int64_t>(depth * double(layer_frames_));
+        return !layers_rest_ && layer_phase_ == static_cast<std::int64_t>(depth * double(layer_frames_));
     }
     Range cells(std::int64_t count) const {
         const std::int64_t turn = phase_ - layer_frames_;
@@ -44,7 +46,7 @@ public:
 private:
     std::int64_t frames_ = 0; ///< Sparse ones, since the last that was computed in full.
     std::optional<std::int64_t> last_change_;
-    std::int64_t phase_ = -1;
+    std::int64_t phase_ = -1, layer_phase_ = -1;
     std::int64_t layer_frames_ = 0, input_frames_ = 0;
     bool layers_rest_ = true;
 };

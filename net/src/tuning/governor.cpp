@@ -20,7 +20,10 @@ constexpr double work_between_refreshes = 2.5; ///< In dense frames.
 /// After a dense frame, the error takes about so many frames to reach its usual size.
 constexpr double frames_to_mature = 16;
 constexpr double still_share = 0.0005; ///< Of the input's pixels.
+/// Audits see few boxes, and a stream should hold its accuracy over any few seconds.
+constexpr double sampling_margin = 0.6;
 constexpr double tightening = 0.75;
+constexpr double ceiling_growth = 1.02;
 constexpr std::int64_t most_patience = 32;
 
 /// The risk rises ever more steeply, and shows late. So the steps shrink as the rule loosens.
@@ -34,7 +37,8 @@ double largest_step(double scale, const Governor::Settings& settings) {
 } // namespace
 
 Governor::Governor(const Settings& settings)
-    : settings_(settings), aim_(risk_to_aim_for(settings.measure, settings.keep)) {
+    : settings_(settings), aim_(risk_to_aim_for(settings.measure, settings.keep) *
+                                (counts_disagreements(settings.measure) ? sampling_margin : 1)) {
     // A rule that is looser than the cautious one was tuned, or chosen. That counts until audits say otherwise.
     if (settings.cautious_scale < 1 && counts_disagreements(settings.measure)) {
         const double credit = 2 * least_evidence(settings.measure);
@@ -54,7 +58,9 @@ bool Governor::wants_audit(std::int64_t age, std::int64_t sparse_frames) const {
     const auto waited = double(age - last_audit_);
     // A stream that is often refreshed never settles, and still has to be checked.
     const bool is_overdue = waited >= 2 * std::max(period(age), frames_to_mature) && sparse_frames > 0;
-    return is_overdue || (waited >= period(age) && settled >= frames_to_mature / 2);
+    // No starting rule suits every model that is judged by a mean error, and a bad one shows at once.
+    const bool is_first = last_audit_ == 0 && !counts_disagreements(settings_.measure) && sparse_frames > 0;
+    return is_first || is_overdue || (waited >= period(age) && settled >= frames_to_mature / 2);
 }
 
 bool Governor::wants_refresh(std::int64_t sparse_frames) const {
@@ -70,7 +76,8 @@ void Governor::audit_started(std::int64_t age, std::int64_t sparse_frames) {
     audited_span_ = std::min<std::int64_t>(age - last_audit_, longest_period);
     last_audit_ = age;
     audited_scale_ = scale_;
-    audit_is_stale_ = false;
+    audit_is_stale_ = sparse_frames == 1; // Errors have had no time to add up.
+    audited_still_picture_ = changed_share_ < still_share;
     familiar_share_ = std::lerp(familiar_share_.value_or(changed_share_), changed_share_, 0.5);
 }
 
@@ -83,6 +90,10 @@ void Governor::count_misses(const Agreement& found) {
     const bool missed = misses(settings_.measure, found.loss, settings_.keep) &&
                         misses(settings_.measure, recent_loss_, settings_.keep);
     misses_ = missed ? misses_ + 1 : 0;
+}
+
+bool Governor::clearly_misses() const {
+    return is_missing() && (!counts_disagreements(settings_.measure) || recent_loss_.error > 1.5);
 }
 
 double Governor::wanted_scale(const Agreement& found, double aim, double busy) {
@@ -105,7 +116,7 @@ double Governor::wanted_scale(const Agreement& found, double aim, double busy) {
     const double expected = evidence_.count < doubt ? blend : std::max(evidence_.mean(), blend);
     const double wanted = std::pow((aim - debt_ / repayment_frames) / std::max(expected, 1e-30), 1 / exponent);
     // A mean over a still picture is small whatever the rule.
-    const bool is_proven = compared_ >= least_evidence(settings_.measure) && (counts || changed_share_ >= still_share);
+    const bool is_proven = compared_ >= least_evidence(settings_.measure) && (counts || !audited_still_picture_);
     return is_proven ? wanted : std::min(wanted, std::max(scale_, 1.0));
 }
 
@@ -129,7 +140,7 @@ bool Governor::audit_finished(const Agreement& found) {
     }
     // Where much of the work is left in any case, as with a moving camera, a looser rule has little to gain.
     const double busy = counts_disagreements(found.measure) ? std::clamp((work_share_ - 0.25) / 0.25, 0.0, 1.0) : 0;
-    const double aim = aim_ * (1 - busy / 2);
+    const double aim = aim_ * (1 - busy / 6);
     const double risk = found.risk.mean();
     // An audit that saw nothing change, or that saw another scene, never loosens the rule. Nor does it undo tightening.
     const bool proves_little = found.risk.count == 0 || audit_is_stale_;
@@ -139,7 +150,10 @@ bool Governor::audit_finished(const Agreement& found) {
     } else if (scale_ > settings_.cautious_scale && !audit_is_stale_) {
         scale = std::clamp(wanted_scale(found, aim, busy), settings_.cautious_scale, scale_);
     }
-    scale = std::clamp(scale, least_scale, settings_.largest_scale);
+    if (!counts_disagreements(settings_.measure)) {
+        ceiling_ = is_missing() ? tightening * audited_scale_ : ceiling_ * ceiling_growth;
+    }
+    scale = std::clamp(std::min(scale, ceiling_), least_scale, settings_.largest_scale);
     // The risk need not follow the scale as is assumed. So each miss in a row tightens by more, down to lossless.
     if (is_missing()) {
         scale = std::min(scale, scale_ * std::pow(tightening, misses_));
@@ -147,9 +161,10 @@ bool Governor::audit_finished(const Agreement& found) {
     scale_ = scale < least_scale ? 0 : rounded(scale);
 
     const double tolerated = settings_.audit_coverage == 1 ? 2 : 3;
+    const double usual_aim = risk_to_aim_for(settings_.measure, settings_.keep) * (1 - busy / 2);
     const bool is_sure = is_missing() || found.risk.count >= 1;
-    alarmed_ = is_missing() || (is_sure && risk > tolerated * aim);
-    return is_sure && risk > 1.5 * tolerated * aim;
+    alarmed_ = is_missing() || (is_sure && risk > tolerated * usual_aim);
+    return is_sure && risk > 1.5 * tolerated * usual_aim;
 }
 
 void Governor::observe(const Activity& activity, std::int64_t age) {

@@ -3,6 +3,8 @@
 #include <convoy/net/agreement.hpp>
 #include <convoy/net/runner.hpp>
 
+#include <cmath>
+
 namespace convoy::net {
 
 /// Decides, for one stream, when to audit and how to scale its rule. It sees nothing of other streams or of the clock.
@@ -26,6 +28,9 @@ public:
     double scale() const { return scale_; }
     /// Whether the latest audits found less than the accuracy to keep.
     bool is_missing() const { return misses_ > 0; }
+    /// The same, unless one lost box is all that says so.
+    bool clearly_misses() const;
+    bool audited_still_picture() const { return audited_still_picture_; }
     /// `sparse_frames` are those since the last dense one.
     bool wants_audit(std::int64_t age, std::int64_t sparse_frames) const;
     void audit_started(std::int64_t age, std::int64_t sparse_frames);
@@ -57,6 +62,8 @@ private:
     /// The loss itself, whatever the scale was. Older audits fade.
     Tally recent_loss_;
     int misses_ = 0; ///< Audits in a row that found too much of it.
+    /// The scale stays under this. A mean error may jump where the level meets the noise, so a miss lowers it.
+    double ceiling_ = INFINITY;
     /// The audits that a lossless rule waits before it tries thresholds again, and those that it has waited.
     std::int64_t patience_ = 2, waited_ = 0;
 
@@ -66,6 +73,7 @@ private:
     double audited_scale_ = 1;
     double audited_maturity_ = 1;
     bool audit_is_stale_ = false;
+    bool audited_still_picture_ = false;
     bool alarmed_ = false;
 
     std::int64_t last_observed_ = -1;

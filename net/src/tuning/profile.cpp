@@ -3,6 +3,7 @@
 #include "file.hpp"
 #include "runner/sweep.hpp"
 #include "tuning/json_fields.hpp"
+#include "tuning/rule_scale.hpp"
 
 #include <convoy/net/replace_file.hpp>
 
@@ -58,8 +59,10 @@ public:
                         .layer_threshold = static_cast<float>(number(root_, "layer_threshold", 0, 100)),
                         .layer_thresholds = layer_thresholds(network),
                         .refresh_period = whole_number(root_, "refresh_period", 0, 1e9),
-                        .adaptive = version < 2 || boolean("adaptive")};
+                        .adaptive = version < 2 || boolean("adaptive"),
+                        .taper = net::taper_for(profile.keep)};
         if (version >= 2) {
+            profile.rule.taper = static_cast<float>(number(root_, "taper", 0, 1));
             profile.rule.sweep_period = whole_number(root_, "sweep_period", 0, 1e9);
         }
         if (profile.rule.sweep_period > 0 && profile.rule.sweep_period < net::Sweep::shortest_period) {
@@ -184,6 +187,7 @@ std::string to_json(const Profile& profile) {
     add("adaptive", profile.rule.adaptive ? "true" : "false");
     add("radius", digits_of(profile.rule.radius));
     add("layer_threshold", digits_of(profile.rule.layer_threshold));
+    add("taper", digits_of(profile.rule.taper));
     add("refresh_period", digits_of(profile.rule.refresh_period));
     add("sweep_period", digits_of(profile.rule.sweep_period));
     return json + "\n  \"layers\": {" + layers + (layers.empty() ? "" : "\n  ") + "}\n}\n";

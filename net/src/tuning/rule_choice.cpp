@@ -46,6 +46,7 @@ RunnerOptions RuleChoice::runner_options(const Network& network) const {
     if (layer_threshold) {
         rule.layer_threshold = *layer_threshold;
         rule.layer_thresholds.clear();
+        rule.taper = 1;
     }
     rule.refresh_period = refresh_period.value_or(rule.refresh_period);
     rule.sweep_period = sweep_period.value_or(rule.sweep_period);

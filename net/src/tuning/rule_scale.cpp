@@ -49,11 +49,12 @@ double risk_to_aim_for(Measure measure, const Keep& keep) {
     return Agreement::allowed_loss(measure, keep) * (counts_disagreements(measure) ? 1 : 0.86);
 }
 
+float taper_for(const Keep& keep) { return keep.unit == Keep::Unit::decibels ? 1 : ChangeRule::dark_taper; }
+
 double least_evidence(Measure measure) { return counts_disagreements(measure) ? 16 : 1; }
 
 bool misses(Measure measure, const Tally& loss, const Keep& keep) {
-    constexpr double rounding = 1e-10;
-    return loss.mean() > std::max(Agreement::allowed_loss(measure, keep), rounding);
+    return loss.mean() > std::max(Agreement::allowed_loss(measure, keep), rounding_loss);
 }
 
 ChangeRule scaled(ChangeRule rule, double scale) {
@@ -124,6 +125,7 @@ ChangeRule ChangeRule::cautious(const Network& network, const Keep& keep) {
                       : measure == Measure::classes  ? ChangeRule{10, 2, 0.1F}
                                                      : ChangeRule{20, 2, 0.23F};
     rule.adaptive = true;
+    rule.taper = net::taper_for(keep);
     if (measure == Measure::boxes) {
         rule = net::graded(rule, network);
     } else {

@@ -13,8 +13,11 @@ double risk_exponent(Measure measure);
 /// The risk to steer for, which leaves a margin to what `keep` allows.
 double risk_to_aim_for(Measure measure, const Keep& keep);
 
+/// A PSNR is no harder to hold in the dark, so it has none.
+float taper_for(const Keep& keep);
 /// The `Agreement::loss.count` that it takes to trust a result.
 double least_evidence(Measure measure);
+inline constexpr double rounding_loss = 1e-10;
 /// Whether the loss is more than `keep` allows, and more than rounding.
 bool misses(Measure measure, const Tally& loss, const Keep& keep);
 

@@ -11,7 +11,9 @@ namespace {
 /// A channel needs so many values for some to stand out.
 constexpr std::int64_t least_values = 16;
 /// A score that stands out by less than this is background, and its error is taken as a share of this.
-constexpr double least_score_distance = 0.2;
+constexpr double least_score_distance = 0.5;
+/// A few values err by more than the mean of many, so they are allowed this multiple.
+constexpr double allowance = 2;
 
 struct Channel {
     double sum = 0, count = 0;
@@ -94,7 +96,7 @@ double standout_error(const Shape& shape, std::span<const float> reference, std:
     });
     const auto share = [](const Sums& sums, double least_distance) {
         const double scale = std::max(sums.distances, sums.weights * least_distance * least_distance);
-        return sums.errors > 0 ? std::min(sums.errors / scale, 1.0) : 0;
+        return sums.errors > 0 ? std::min(sums.errors / scale / (allowance * allowance), 1.0) : 0;
     };
     return std::max(share(groups[0], 0), share(groups[1], least_score_distance));
 }

@@ -141,8 +141,7 @@ void Watch::apply_scale(Watched& watched) const {
         watched.governor.begin_at(watched.age);
         watched.scale = watched.light_scale = 1;
     }
-    // A PSNR is no harder to hold in the dark.
-    const bool follows_light = watched.base.adaptive && measure_ != Measure::psnr && sampling_.plan;
+    const bool follows_light = watched.base.taper < 1 && sampling_.plan;
     const double light_scale = follows_light ? dim_light_scale(watched.scene.contrast()) : 1;
     if (watched.scale != watched.governor.scale() || watched.light_scale != light_scale) {
         watched.scale = watched.governor.scale();
@@ -155,7 +154,10 @@ void Watch::apply_scale(Watched& watched) const {
 Agreement Watch::finish_audit(std::size_t stream) {
     const Agreement found = auditor_.finish(stream);
     if (Watched& watched = watched_[stream]; !std::exchange(watched.is_counted, true)) {
-        watched.audits.agreement += found;
+        // A picture in which nothing changed has no error, and that proves nothing.
+        const bool is_void = !counts_disagreements(measure_) && watched.governor.audited_still_picture() &&
+                             found.loss.mean() < rounding_loss;
+        watched.audits.agreement += is_void ? Agreement{measure_, found.frames} : found;
         watched.audits.dense_frames += found.frames > 0 ? auditor_.cost() : 0;
     }
     return found;

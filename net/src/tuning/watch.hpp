@@ -20,7 +20,7 @@ public:
     /// Waits for the audits' dense runs.
     void synchronize() { auditor_.synchronize(); }
 
-    bool misses_keep(std::size_t stream) const { return watched_[stream].governor.is_missing(); }
+    bool misses_keep(std::size_t stream) const { return watched_[stream].governor.clearly_misses(); }
     /// Whether the stream's whole picture has changed in each of its last frames, so that they are all computed in
     /// full.
     bool is_unsteady(std::size_t stream) const { return watched_[stream].unsteady_frames > 1; }

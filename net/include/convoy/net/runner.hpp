@@ -30,14 +30,21 @@ struct ChangeRule {
     /// Whether `level` is for a clean picture in daylight, and follows the scene's local contrast and its noise from
     /// there. Blocks of 4x4 pixels are then compared, in place of single ones.
     bool adaptive = false;
-    /// Whatever stays under the thresholds is brought up to date within so many frames, a part in each. It is at least
+    /// Each stored value is recomputed within so many frames, whatever the thresholds, a part in each. It is at least
     /// 8, or 0 for never.
     std::int64_t sweep_period = 200;
+    /// A factor on the first layer's threshold, from 0 to 1, which rises to 1 over the first 40% of the network's cost.
+    /// A figure in the dark moves the first layers as little as it moves the input.
+    float taper = 1;
+
+    static constexpr float dark_taper = 0.1F;
 
     /// Gives the dense result.
     static ChangeRule lossless() { return {}; }
     /// Suits a detector on a fixed camera. Nothing checks that it suits yours.
-    static ChangeRule typical() { return {.level = 16, .radius = 3, .layer_threshold = 0.25F, .adaptive = true}; }
+    static ChangeRule typical() {
+        return {.level = 16, .radius = 3, .layer_threshold = 0.25F, .adaptive = true, .taper = dark_taper};
+    }
     /// Where a stream that is watched starts: tight enough for most scenes, until audits show more.
     static ChangeRule cautious(const Network& network, const Keep& keep);
 
@@ -204,7 +211,8 @@ public:
     /// Whether the stream runs dense for now because too much changes, or because sparse runs cannot pay on its device.
     bool is_backed_off() const;
     std::optional<BackOffReason> back_off_reason() const;
-    /// Whether the latest audits found less than the accuracy to keep. The rule tightens until they no longer do.
+    /// Whether the latest audits clearly found less than the accuracy to keep. The rule tightens until they no longer
+    /// do.
     bool misses_keep() const;
     /// Of the latest frame that was compared with earlier ones and lies `Activity::lag` or more before the last. It
     /// does not wait.
