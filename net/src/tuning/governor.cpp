@@ -21,7 +21,7 @@ constexpr double work_between_refreshes = 2.5; ///< In dense frames.
 constexpr double frames_to_mature = 16;
 constexpr double still_share = 0.0005; ///< Of the input's pixels.
 /// Audits see few boxes, and a stream should hold its accuracy over any few seconds.
-constexpr double sampling_margin = 0.6;
+constexpr double sampling_margin = 0.8;
 constexpr double tightening = 0.75;
 constexpr double ceiling_growth = 1.02;
 constexpr std::int64_t most_patience = 32;
@@ -140,7 +140,7 @@ bool Governor::audit_finished(const Agreement& found) {
     }
     // Where much of the work is left in any case, as with a moving camera, a looser rule has little to gain.
     const double busy = counts_disagreements(found.measure) ? std::clamp((work_share_ - 0.25) / 0.25, 0.0, 1.0) : 0;
-    const double aim = aim_ * (1 - busy / 6);
+    const double aim = aim_ * (1 - 0.375 * busy);
     const double risk = found.risk.mean();
     // An audit that saw nothing change, or that saw another scene, never loosens the rule. Nor does it undo tightening.
     const bool proves_little = found.risk.count == 0 || audit_is_stale_;
