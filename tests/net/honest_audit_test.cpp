@@ -67,6 +67,9 @@ TEST_CASE("a few boxes do not loosen the rule, and it tightens again when nothin
         stream.audit({0, 20});
     }
     CHECK(stream.governor.scale() > 2);
+    Audited noisy = stream;
+    noisy.governor.set_poor_picture(true);
+    CHECK(noisy.audit({0, 20}) == doctest::Approx(1.2));
     for (int audit = 0; audit < 12; ++audit) {
         stream.audit({0, 0});
     }

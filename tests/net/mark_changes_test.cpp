@@ -55,14 +55,22 @@ Marks marks_on(Device& device, const HostTensor& frame, const HostTensor& publis
     for (std::int64_t image = 0; image < shape[0]; ++image) {
         table.insert(table.end(), {image % 2 == 0 ? settings.level : 0, settings.first_cell, settings.end_cell});
     }
+    // A kernel may read a pixel's padding, which a sanitizer wants to be set.
+    const auto laid_out = [&](const HostTensor& values, const TensorDesc& desc) {
+        const Tensor padded = device.zeros(TensorDesc::contiguous(DType::uint8, {desc.span_bytes() + 16}));
+        const Call copy = prepare(Copy(), {device.upload(values)}, {Tensor(padded.buffer(), desc)});
+        const auto stream = device.create_stream();
+        stream->enqueue(copy);
+        stream->synchronize();
+        return copy.arguments.outputs[0];
+    };
     Call call{
-        .arguments = {.inputs = {convert(device.upload(frame),
-                                         form.is_planar ? TensorDesc::contiguous(form.frame, shape)
-                                                        : TensorDesc::channels_last(form.frame, shape, form.alignment)),
-                                 convert(device.upload(published),
-                                         TensorDesc::channels_last(form.published, shape, form.alignment)),
-                                 device.upload(HostTensor({shape[0], MarkChanges::fields}, table))},
-                      .outputs = {device.empty(mask_desc(shape))}}};
+        .arguments = {
+            .inputs = {laid_out(frame, form.is_planar ? TensorDesc::contiguous(form.frame, shape)
+                                                      : TensorDesc::channels_last(form.frame, shape, form.alignment)),
+                       laid_out(published, TensorDesc::channels_last(form.published, shape, form.alignment)),
+                       device.upload(HostTensor({shape[0], MarkChanges::fields}, table))},
+            .outputs = {device.empty(mask_desc(shape))}}};
     const std::vector<Tensor>& inputs = call.arguments.inputs;
     call.plan = device.plan(MarkChanges(), {inputs[0].desc(), inputs[1].desc(), inputs[2].desc()}, {mask_desc(shape)},
                             {}, kernel);

@@ -23,6 +23,7 @@ constexpr double still_share = 0.0005; ///< Of the input's pixels.
 /// Audits see few boxes, and a stream should hold its accuracy over any few seconds.
 constexpr double sampling_margin = 0.8;
 constexpr double tightening = 0.75;
+constexpr double largest_in_poor_picture = 1.2;
 constexpr double ceiling_growth = 1.02;
 constexpr std::int64_t most_patience = 32;
 
@@ -152,6 +153,8 @@ bool Governor::audit_finished(const Agreement& found) {
     }
     if (!counts_disagreements(settings_.measure)) {
         ceiling_ = is_missing() ? tightening * audited_scale_ : ceiling_ * ceiling_growth;
+    } else if (is_poor_picture_) {
+        scale = std::min(scale, largest_in_poor_picture);
     }
     scale = std::clamp(std::min(scale, ceiling_), least_scale, settings_.largest_scale);
     // The risk need not follow the scale as is assumed. So each miss in a row tightens by more, down to lossless.

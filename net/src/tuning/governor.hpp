@@ -38,6 +38,8 @@ public:
     /// True when the error is so large that the stream should be refreshed.
     bool audit_finished(const Agreement& found);
     void observe(const Activity& activity, std::int64_t age);
+    /// Scores are less steady in a dim or noisy picture, so that a few audits justify less.
+    void set_poor_picture(bool is_poor) { is_poor_picture_ = is_poor; }
     /// For a governor that takes over in mid-stream. An audit under way is not its own.
     void begin_at(std::int64_t age);
     /// What earlier audits found no longer holds.
@@ -75,6 +77,7 @@ private:
     bool audit_is_stale_ = false;
     bool audited_still_picture_ = false;
     bool alarmed_ = false;
+    bool is_poor_picture_ = false;
 
     std::int64_t last_observed_ = -1;
     double work_share_ = 0.25;

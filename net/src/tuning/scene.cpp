@@ -68,6 +68,7 @@ Scene::Change Scene::observe(std::span<const float> samples, bool ran_dense, flo
         std::ranges::nth_element(differences_, middle);
         // A repeated frame shows no noise, so the estimate falls slowly.
         noise_ = std::max(std::min(*middle, level), 0.8F * noise_.value_or(0));
+        usual_noise_ = std::lerp(usual_noise_, std::min(*middle, level), 0.1F);
     }
     if (std::max(contrast / steady_contrast_, steady_contrast_ / contrast) > contrast_step) {
         steady_contrast_ = contrast;

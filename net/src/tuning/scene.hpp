@@ -25,6 +25,8 @@ public:
     Change observe(std::span<const float> samples, bool ran_dense, float level, float drift);
     /// The picture's standard deviation as a share of a daylight picture's, up to 1. It moves in steps.
     float contrast() const { return steady_contrast_; }
+    /// The median change of a sample from one frame to the next, averaged over the last frames.
+    float usual_noise() const { return usual_noise_; }
 
 private:
     std::vector<float> at_dense_frame_;
@@ -35,6 +37,7 @@ private:
     std::optional<float> noise_;    ///< Between the last two frames.
     std::optional<float> contrast_; ///< At the start of this view.
     float steady_contrast_ = 1;
+    float usual_noise_ = 0;
 };
 
 } // namespace convoy::net

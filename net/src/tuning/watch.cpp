@@ -13,6 +13,7 @@ namespace {
 /// Frames from an audit's start to its effect. Streams that began together are audited together, a few in each frame.
 constexpr std::int64_t audit_lag = 5;
 constexpr std::int64_t samples_per_side = 14;
+constexpr float much_noise = 2;
 
 std::int64_t sampled_channel(std::int64_t channels) { return channels >= 3 ? 1 : 0; }
 
@@ -110,6 +111,8 @@ void Watch::follow(Watched& watched, std::size_t stream, std::span<const float> 
     const float drift = watched.applied.adaptive && counts_disagreements(measure_) ? 0.4F : 0.25F;
     const Scene::Change change =
         watched.scene.observe(picture_samples_, ran_dense, std::clamp(watched.applied.level, 5.F, 16.F), drift);
+    watched.governor.set_poor_picture(dim_light_scale(watched.scene.contrast()) < 1 ||
+                                      watched.scene.usual_noise() > much_noise);
     watched.unsteady_frames = change == Scene::Change::none ? 0 : watched.unsteady_frames + 1;
     if (change != Scene::Change::none || watched.governor.wants_refresh(watched.sparse_frames)) {
         watched.stream.refresh();
