@@ -44,9 +44,22 @@ struct MarkChangesTask {
     };
     struct Cell {
         float brightness, square; ///< The means of the blocks' brightness and of its square.
+        float drift;              ///< The mean of the blocks' means.
         Noise noise;
         /// Not 0 when all its blocks are equally bright, as in a letterbox's bars. Such a cell shows no noise.
         std::int32_t is_flat;
+    };
+    /// What a cell's blocks are held to.
+    struct Test {
+        float mean = 0, peak = 0;
+        /// A lower limit, for a mean that also differs by this much from the neighbourhood's `drift`. A faint figure
+        /// in fog does, and a wall that brightens does not.
+        float faint = 0, drift = 0;
+
+        CONVOY_PORTABLE bool is_passed_by(const Block& found) const {
+            const float size = std::fabs(found.mean);
+            return (size > mean) | (found.peak > peak) | (smaller(size, std::fabs(found.mean - drift)) > faint);
+        }
     };
     struct Picture {
         float black, deviation;
@@ -134,7 +147,7 @@ struct MarkChangesTask {
         const std::int32_t rows = smaller(block_rows() - row * cell_blocks, +cell_blocks);
         const std::int32_t columns = smaller(block_columns() - column * cell_blocks, +cell_blocks);
         const float corner = block(image, row * cell_blocks, column * cell_blocks).brightness;
-        Cell sums{0, 0, {0, 0}, 1};
+        Cell sums{0, 0, 0, {0, 0}, 1};
         for (int y = 0; y < rows; ++y) {
             const Block* line = &block(image, row * cell_blocks + y, column * cell_blocks);
             CONVOY_UNROLL
@@ -143,6 +156,7 @@ struct MarkChangesTask {
                     sums.brightness += line[x].brightness;
                     sums.square += line[x].brightness * line[x].brightness;
                     sums.noise.mean += x > 0 ? std::fabs(line[x].mean - line[x - 1].mean) : 0;
+                    sums.drift += line[x].mean;
                     sums.noise.peak += line[x].peak;
                     sums.is_flat &= line[x].brightness == corner ? 1 : 0;
                 }
@@ -152,6 +166,7 @@ struct MarkChangesTask {
         const auto pairs = static_cast<float>(larger(rows * (columns - 1), 1));
         cell(image, row, column) = {sums.brightness / count,
                                     sums.square / count,
+                                    sums.drift / count,
                                     {sums.noise.mean / pairs, sums.noise.peak / count},
                                     sums.is_flat};
     }
@@ -203,9 +218,9 @@ struct MarkChangesTask {
         }
     }
 
-    /// For a block's mean and its peak, from the cell and the eight around it.
-    CONVOY_PORTABLE Noise limits_in(std::int32_t image, std::int32_t row, std::int32_t column) const {
-        float sum = 0, squares = 0;
+    /// From the cell and the eight around it.
+    CONVOY_PORTABLE Test test_in(std::int32_t image, std::int32_t row, std::int32_t column) const {
+        float sum = 0, squares = 0, drift = 0;
         Noise noise{0, 0};
         CONVOY_UNROLL
         for (int index = 0; index < 9; ++index) {
@@ -213,40 +228,42 @@ struct MarkChangesTask {
                                     larger(smaller(column + index % 3 - 1, cell_columns() - 1), 0));
             sum += near.brightness;
             squares += near.square;
+            drift += near.drift;
             noise = {larger(noise.mean, near.noise.mean), larger(noise.peak, near.noise.peak)};
         }
         const Picture& picture = pictures[image];
         const float brightness = smaller(cell(image, row, column).brightness, sum / 9) - picture.black;
-        const float texture = larger(deviation(sum, squares, 9) / limits.local_deviation, limits.flat_share);
+        const float light =
+            smaller(smaller(brightness / limits.daylight, picture.deviation / limits.picture_deviation), 1.0F);
         const float contrast =
-            smaller(smaller(brightness / limits.daylight, picture.deviation / limits.picture_deviation),
-                    smaller(texture, 1.0F));
+            smaller(light, larger(deviation(sum, squares, 9) / limits.local_deviation, limits.flat_share));
         const float own_level = level(image);
         const float floor_share = smaller(own_level / limits.full_floor_level, 1.0F);
-        const auto limit = [&](float multiple, float local, float overall, float noise_multiple, float least) {
-            const float floor = larger(smaller(local, limits.noise_spread * overall) * noise_multiple, least);
-            const float in_daylight = multiple * own_level;
-            return larger(in_daylight * contrast, smaller(floor * floor_share, in_daylight * limits.most_rise));
+        const auto floor = [&](float multiple, float local, float overall, float noise_multiple, float least) {
+            const float wanted = larger(smaller(local, limits.noise_spread * overall) * noise_multiple, least);
+            return smaller(wanted * floor_share, multiple * own_level * limits.most_rise);
         };
-        return {limit(limits.mean, noise.mean, picture.noise.mean, limits.mean_noise, limits.least_mean),
-                limit(limits.peak, noise.peak, picture.noise.peak, limits.peak_noise, limits.least_peak)};
+        const float mean_floor =
+            floor(limits.mean, noise.mean, picture.noise.mean, limits.mean_noise, limits.least_mean);
+        const float peak_floor =
+            floor(limits.peak, noise.peak, picture.noise.peak, limits.peak_noise, limits.least_peak);
+        return {larger(limits.mean * own_level * light, mean_floor),
+                larger(limits.peak * own_level * light, peak_floor),
+                larger(limits.mean * own_level * contrast, mean_floor), drift / 9};
     }
 
     /// A word in each of the mask's rows, for `count` rows of blocks from `first` on that lie in one cell.
     CONVOY_PORTABLE void mark(std::int32_t image, std::int32_t first, std::int32_t count, std::int32_t word) const {
         const std::int32_t cell_row = first / cell_blocks;
         const bool compares = is_compared(image, cell_row, word);
-        const Noise limit =
-            !compares || is_swept(image, cell_row, word) ? Noise{0, 0} : limits_in(image, cell_row, word);
+        const Test test = !compares || is_swept(image, cell_row, word) ? Test{} : test_in(image, cell_row, word);
         const std::int32_t pixels = smaller(size.width - 32 * word, 32);
         for (std::int32_t row = first; row < smaller(first + count, block_rows()); ++row) {
             std::uint32_t bits = 0;
             CONVOY_UNROLL
             for (int x = 0; x < cell_blocks; ++x) {
                 if (compares && x * block_side < pixels) {
-                    const Block& found = block(image, row, word * cell_blocks + x);
-                    const bool changed = (std::fabs(found.mean) > limit.mean) | (found.peak > limit.peak);
-                    bits |= changed ? 15U << x * block_side : 0;
+                    bits |= test.is_passed_by(block(image, row, word * cell_blocks + x)) ? 15U << x * block_side : 0;
                 }
             }
             for (std::int32_t y = row * block_side; y < smaller((row + 1) * block_side, size.height); ++y) {

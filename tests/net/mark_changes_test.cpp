@@ -136,6 +136,18 @@ TEST_CASE("a faint figure is marked in the dark, in fog and in shade, and not in
     }
 }
 
+TEST_CASE("in a flat part of a bright picture a faint figure is marked, and a change of exposure is not") {
+    const HostTensor scene = changed(backdrop(), [](float value, std::int64_t, std::int64_t column) {
+        return column < 64 ? 2 * value - 100 : 140 + value / 40;
+    });
+    CHECK(marks_only_the_figure(marks_of(with_figure(scene, -3), scene)));
+    const auto brighter = [](float value, std::int64_t, std::int64_t column) {
+        return value + (column < 64 ? 0.F : 3.F);
+    };
+    const Marks marks = marks_of(changed(scene, brighter), scene);
+    CHECK_FALSE((marks.at(70, 130) || marks.at(10, 180)));
+}
+
 TEST_CASE("noise is not marked, and a figure in it is") {
     for (const auto& [light, noise, step] : {std::array{1.F, 6.F, 25.F}, {0.08F, 0.7F, 3.F}}) {
         const HostTensor published = with_noise(backdrop(light), noise, 1),

@@ -20,7 +20,7 @@ struct Block {
     float mean, peak, brightness;
 };
 struct Cell {
-    float brightness, square;
+    float brightness, square, drift;
     vec2 noise;
     int is_flat;
 };
@@ -100,20 +100,22 @@ void measure_cell(int row, int column) {
     const int rows = min(block_rows - row * cell_blocks, cell_blocks);
     const int columns = min(block_columns - column * cell_blocks, cell_blocks);
     const float corner = BLOCK(row * cell_blocks, column * cell_blocks).brightness;
-    Cell sums = Cell(0, 0, vec2(0), 1);
+    Cell sums = Cell(0, 0, 0, vec2(0), 1);
     for (int y = 0; y < rows; ++y) {
         float left = 0;
         for (int x = 0; x < columns; ++x) {
             const Block block = BLOCK(row * cell_blocks + y, column * cell_blocks + x);
             sums.brightness += block.brightness;
             sums.square += block.brightness * block.brightness;
+            sums.drift += block.mean;
             sums.noise += vec2(x > 0 ? abs(block.mean - left) : 0, block.peak);
             sums.is_flat &= int(block.brightness == corner);
             left = block.mean;
         }
     }
     const float total = rows * columns, pairs = max(rows * (columns - 1), 1);
-    CELL(row, column) = Cell(sums.brightness / total, sums.square / total, sums.noise / vec2(pairs, total), sums.is_flat);
+    CELL(row, column) = Cell(sums.brightness / total, sums.square / total, sums.drift / total,
+                             sums.noise / vec2(pairs, total), sums.is_flat);
 }
 
 Cell sampled(int number) {
@@ -154,34 +156,38 @@ void measure_picture(int number) {
     }
 }
 
-vec2 limits_in(int row, int column) {
-    float sum = 0, squares = 0;
+// The limits of a block's mean and peak, the lower one for a faint figure, and the neighbourhood's drift.
+vec4 test_in(int row, int column) {
+    float sum = 0, squares = 0, drift = 0;
     vec2 noise = vec2(0);
     [[unroll]] for (int index = 0; index < 9; ++index) {
         const Cell near =
             CELL(clamp(row + index / 3 - 1, 0, cell_rows - 1), clamp(column + index % 3 - 1, 0, cell_columns - 1));
         sum += near.brightness;
         squares += near.square;
+        drift += near.drift;
         noise = max(noise, near.noise);
     }
     const Picture picture = PICTURE;
     const float brightness = min(CELL(row, column).brightness, sum / 9) - picture.black;
-    const float textured = clamp(deviation(sum, squares, 9) / limits.local_deviation, limits.flat_share, 1);
-    const float contrast = min(min(brightness / limits.daylight, picture.deviation / limits.picture_deviation), textured);
+    const float light = min(min(brightness / limits.daylight, picture.deviation / limits.picture_deviation), 1);
+    const float contrast = min(light, max(deviation(sum, squares, 9) / limits.local_deviation, limits.flat_share));
     noise = min(noise, limits.noise_spread * vec2(picture.mean_noise, picture.peak_noise));
-    const vec2 floors = max(noise * limits.noise_multiple, limits.least) * min(setting(0) / limits.full_floor_level, 1);
+    const vec2 wanted = max(noise * limits.noise_multiple, limits.least) * min(setting(0) / limits.full_floor_level, 1);
     const vec2 in_daylight = limits.multiple * setting(0);
-    return max(in_daylight * contrast, min(floors, in_daylight * limits.most_rise));
+    const vec2 floors = min(wanted, in_daylight * limits.most_rise);
+    return vec4(max(in_daylight * light, floors), max(in_daylight.x * contrast, floors.x), drift / 9);
 }
 
 void mark(int row, int word) {
     const int cell_row = row / cell_blocks, pixels = min(size.width - 32 * word, 32);
     uint bits = 0;
     if (is_compared(cell_row, word)) {
-        const vec2 limit = is_swept(cell_row, word) ? vec2(0) : limits_in(cell_row, word);
+        const vec4 test = is_swept(cell_row, word) ? vec4(0) : test_in(cell_row, word);
         for (int x = 0; x * block_side < pixels; ++x) {
             const Block block = BLOCK(row, word * cell_blocks + x);
-            bits |= abs(block.mean) > limit.x || block.peak > limit.y ? 15u << x * block_side : 0u;
+            const bool is_faint_figure = min(abs(block.mean), abs(block.mean - test.w)) > test.z;
+            bits |= abs(block.mean) > test.x || block.peak > test.y || is_faint_figure ? 15u << x * block_side : 0u;
         }
     }
     for (int y = row * block_side; y < min((row + 1) * block_side, size.height); ++y) {
