@@ -34,5 +34,22 @@ TEST_CASE("A stream of a batch bears a small loss, and not a large one") {
     CHECK(sparse_frames(batched, 1) == 2);
 }
 
+TEST_CASE("A stream that came back in vain still returns soon once its scene is calm") {
+    BackOff back_off({.idle = 0.1, .whole = 1.6});
+    const auto play = [&](int count, double sparse_share) {
+        int sparse = 0;
+        for (int frame = 0; frame < count; ++frame) {
+            const Move move = back_off.next(true, false);
+            const double share = move == Move::sparse ? sparse_share : 0; // Probes see nothing of a slow drift.
+            back_off.note({move, share, share, std::lerp(0.1, 1.6, share)});
+            sparse += move == Move::sparse ? 1 : 0;
+        }
+        return sparse;
+    };
+    CHECK(play(12, 1) <= 5);
+    CHECK(play(60, 0.01) > 30);
+    CHECK(play(1000, 1) < 50);
+}
+
 } // namespace
 } // namespace convoy::net

@@ -76,6 +76,14 @@ TEST_CASE("a few boxes do not loosen the rule, and it tightens again when nothin
     CHECK(stream.governor.scale() == doctest::Approx(1).epsilon(0.1));
 }
 
+TEST_CASE("one lost box among a few tightens the rule by a step, and a second by much more") {
+    Audited stream({.keep = {0.97}, .largest_scale = 3});
+    CHECK(stream.audit({1, 2}) == 0.75);
+    CHECK_FALSE(stream.governor.clearly_misses());
+    CHECK(stream.audit({1, 2}) < 0.3);
+    CHECK(stream.governor.clearly_misses());
+}
+
 TEST_CASE("a tuned rule falls back to the cautious one in a scene that gives no evidence") {
     Audited stream({.keep = {0.97}, .cautious_scale = 0.4, .largest_scale = 2});
     CHECK(stream.audit({0, 10}) == 1);

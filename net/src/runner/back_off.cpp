@@ -15,6 +15,8 @@ constexpr double ordinary_share = 0.25;
 constexpr double break_even_in_batch = 1.2;
 constexpr double calmer = 0.7;
 constexpr double hopeless_share = 0.9;
+constexpr double calm_share = 0.05;
+constexpr std::int64_t calm_speed_up = 16;
 constexpr std::int64_t short_stay = 32;
 constexpr std::int64_t least_patience = 128;
 constexpr std::int64_t most_patience = 1024;
@@ -33,7 +35,8 @@ BackOff::BackOff(const Outlook& outlook)
 void BackOff::note(const Count& count) {
     if (backed_off_ && count.move == Move::probe) {
         probed_ = count.changed_share;
-        if (probed_ < bar_) {
+        // A return in vain may have lowered the bar to nothing, and a scene that is calm again must still get its turn.
+        if (probed_ < bar_ || (probed_ < calm_share && frames_ >= patience_ / calm_speed_up)) {
             come_back();
         }
     } else if (!backed_off_ && count.move == Move::sparse) {

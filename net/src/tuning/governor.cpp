@@ -153,8 +153,12 @@ bool Governor::audit_finished(const Agreement& found) {
     }
     if (!counts_disagreements(settings_.measure)) {
         ceiling_ = is_missing() ? tightening * audited_scale_ : ceiling_ * ceiling_growth;
-    } else if (is_poor_picture_) {
-        scale = std::min(scale, largest_in_poor_picture);
+    } else {
+        scale = is_poor_picture_ ? std::min(scale, largest_in_poor_picture) : scale;
+        // One unsteady box among a few would otherwise cost a quiet scene most of its gain, for good.
+        if (!clearly_misses() && evidence_.count < least_evidence(settings_.measure) / 2) {
+            scale = std::max(scale, std::min(scale_, tightening * settings_.cautious_scale));
+        }
     }
     scale = std::clamp(std::min(scale, ceiling_), least_scale, settings_.largest_scale);
     // The risk need not follow the scale as is assumed. So each miss in a row tightens by more, down to lossless.
