@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs detectors dense and with `--delta auto` on dark, foggy and noisy scenes, and prints how well they agree on people.
+"""Runs detectors dense and with `--delta auto` on dark, foggy and noisy scenes, and prints their agreement on people.
 
 It needs numpy and opencv-python-headless. The clip is a fixed camera's, with people, and has 200 frames or more.
 """

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import TypeAlias
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-Frames = NDArray[np.float32]
+Frames: TypeAlias = NDArray[np.float32]
 WIDTH, HEIGHT = 640, 480
 NIGHT = 0.08
 

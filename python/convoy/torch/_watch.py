@@ -165,7 +165,7 @@ class GpuSamples:
         """Waits for what was enqueued before `fetch`, and for nothing after it."""
         for (_, expected, arrived), found in zip(self._groups, self._fetched):
             arrived.synchronize()
-            if not torch.equal(found, expected):
+            if not found.equal(expected):
                 return True
         return False
 
