@@ -32,8 +32,9 @@ TEST_SUITE("quick") {
         const Network network = deep_network();
         const HostTensor before = random_tensor(shape, 1, 0, 1), after = brighter(before, 1);
         const HostTensor dense = Runner(network).infer(after)[0];
-        for (const auto& [adaptive, start] : {std::pair(false, 3), {true, 21}}) {
+        for (const bool adaptive : {false, true}) {
             CAPTURE(adaptive);
+            const int start = adaptive ? 21 : 3; // In either half of the period.
             Runner runner(network, ChangeRule{.level = 16,
                                               .layer_threshold = 0.5F,
                                               .back_off = false,
