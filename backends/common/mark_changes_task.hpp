@@ -10,7 +10,7 @@ struct ChangeLimits {
     float mean = 0.5F, peak = 2;
     /// Below this brightness, or these standard deviations of the picture and of the neighbourhood, they fall in
     /// proportion. A flat neighbourhood alone takes them down to `flat_share` at most.
-    float daylight = 110, picture_deviation = 45, local_deviation = 10, flat_share = 0.25F;
+    float daylight = 110, picture_deviation = 45, local_deviation = 16, flat_share = 0.15F;
     /// They stay above these multiples of the noise, which are about 4 and 5 of its standard deviations.
     float mean_noise = 3.2F, peak_noise = 1.9F;
     /// And above what the rounding of 8-bit samples gives.

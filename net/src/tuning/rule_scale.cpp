@@ -123,7 +123,7 @@ ChangeRule ChangeRule::cautious(const Network& network, const Keep& keep) {
     ChangeRule rule = measure == Measure::psnr       ? ChangeRule{12, 1, 0.25F}
                       : measure == Measure::features ? ChangeRule{4, 2, 0.04F}
                       : measure == Measure::classes  ? ChangeRule{10, 2, 0.1F}
-                                                     : ChangeRule{20, 4, 0.23F};
+                                                     : ChangeRule{20, 3, 0.23F};
     rule.adaptive = true;
     rule.taper = net::taper_for(keep);
     if (measure == Measure::boxes) {

@@ -59,11 +59,15 @@ Watch::Watch(Runner& runner, const Keep& keep)
 }
 
 Governor Watch::governor_for(const ChangeRule& rule) const {
-    // Frames without the rare thing that matters say little about how it would fare.
-    const double largest = measure_ == Measure::features ? 2.5 : INFINITY;
+    // Past this, a detector's accuracy falls faster than a few audits can tell. And frames without the rare thing that
+    // matters to a model's features say little about how it would fare.
+    const double cautious = cautious_scale(rule, cautious_);
+    const double largest = measure_ == Measure::boxes      ? std::max(2 * cautious, 1.0)
+                           : measure_ == Measure::features ? 2.5
+                                                           : INFINITY;
     return Governor({.measure = measure_,
                      .keep = keep_,
-                     .cautious_scale = cautious_scale(rule, cautious_),
+                     .cautious_scale = cautious,
                      .largest_scale = std::min(largest_scale(rule), largest),
                      .audit_cost = auditor_.cost(),
                      .audit_coverage = auditor_.coverage()});
