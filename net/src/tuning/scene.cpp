@@ -33,28 +33,58 @@ void find_differences(std::span<const float> before, std::span<const float> now,
     }
 }
 
-/// The standard deviation, as a share of a daylight picture's, up to 1.
-float contrast_of(std::span<const float> samples) {
-    constexpr double daylight_deviation = 45, least = 0.03;
-    double count = 0, sum = 0, squares = 0;
-    for (const double sample : samples) {
+/// Of samples' standard deviation, as a share of a daylight picture's.
+class Contrast {
+public:
+    void add(double sample) {
         if (std::isfinite(sample)) {
-            count += 1;
-            sum += sample;
-            squares += sample * sample;
+            count_ += 1;
+            sum_ += sample;
+            squares_ += sample * sample;
         }
     }
-    const double variance = count > 0 ? squares / count - (sum / count) * (sum / count) : 0;
-    return static_cast<float>(std::clamp(std::sqrt(std::max(variance, 0.0)) / daylight_deviation, least, 1.0));
+
+    /// Up to 1, which is also what too few samples give.
+    float value() const {
+        constexpr double daylight_deviation = 45, least = 0.03, least_count = 8;
+        if (count_ < least_count) {
+            return 1;
+        }
+        const double variance = std::max(squares_ / count_ - (sum_ / count_) * (sum_ / count_), 0.0);
+        return static_cast<float>(std::clamp(std::sqrt(variance) / daylight_deviation, least, 1.0));
+    }
+
+private:
+    double count_ = 0, sum_ = 0, squares_ = 0;
+};
+
+/// Moves `steady` to `value` once they are a step apart.
+void follow_in_steps(float& steady, float value) {
+    constexpr float step = 1.2F;
+    steady = std::max(value / steady, steady / value) > step ? value : steady;
 }
 
 } // namespace
 
+float Scene::measure_contrast(std::span<const float> samples) {
+    Contrast whole;
+    std::array<Contrast, 4> quarters;
+    for (std::size_t index = 0; index < samples.size(); ++index) {
+        whole.add(samples[index]);
+        quarters.at(2 * index / samples.size() * 2 + 2 * (index % columns_) / columns_).add(samples[index]);
+    }
+    // A part of an ordinary picture has less contrast than the whole.
+    const float least = 2 * std::ranges::min(quarters, {}, &Contrast::value).value();
+    follow_in_steps(steady_contrast_, whole.value());
+    follow_in_steps(least_contrast_, std::min(whole.value(), least));
+    return whole.value();
+}
+
 Scene::Change Scene::observe(std::span<const float> samples, bool ran_dense, float level, float drift) {
     // A swing has turning points, at which it seems to rest.
     constexpr int frames_to_settle = 4;
-    constexpr float least_level = 2, other_contrast = 2, contrast_step = 1.2F;
-    const float contrast = contrast_of(samples);
+    constexpr float least_level = 2, other_contrast = 2;
+    const float contrast = measure_contrast(samples);
     level = std::min(level, std::max({level * contrast, 3 * noise_.value_or(level), least_level}));
     const float tolerance = level * drift;
 
@@ -69,9 +99,6 @@ Scene::Change Scene::observe(std::span<const float> samples, bool ran_dense, flo
         // A repeated frame shows no noise, so the estimate falls slowly.
         noise_ = std::max(std::min(*middle, level), 0.8F * noise_.value_or(0));
         usual_noise_ = std::lerp(usual_noise_, std::min(*middle, level), 0.1F);
-    }
-    if (std::max(contrast / steady_contrast_, steady_contrast_ / contrast) > contrast_step) {
-        steady_contrast_ = contrast;
     }
     if (has_other_view || !contrast_) {
         contrast_ = contrast;

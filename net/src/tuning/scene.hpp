@@ -19,16 +19,25 @@ public:
         view,
     };
 
+    /// The samples come in rows of so many.
+    explicit Scene(std::size_t columns) : columns_(columns) {}
+
     /// `samples` are of the same pixels in each frame, and NaN is left out. Both they and `level` are in 255ths of the
     /// range. The level is for daylight, and falls with the contrast as far as the noise allows. The exposure
     /// may move by `drift` times the level.
     Change observe(std::span<const float> samples, bool ran_dense, float level, float drift);
     /// The picture's standard deviation as a share of a daylight picture's, up to 1. It moves in steps.
     float contrast() const { return steady_contrast_; }
+    /// The same, or less where fog or shade covers a quarter of the picture.
+    float least_contrast() const { return least_contrast_; }
     /// The median change of a sample from one frame to the next, averaged over the last frames.
     float usual_noise() const { return usual_noise_; }
 
 private:
+    /// Gives that of the whole picture.
+    float measure_contrast(std::span<const float> samples);
+
+    std::size_t columns_;
     std::vector<float> at_dense_frame_;
     std::array<std::vector<float>, 4> recent_;
     std::size_t frames_ = 0;
@@ -36,7 +45,7 @@ private:
     std::vector<float> differences_;
     std::optional<float> noise_;    ///< Between the last two frames.
     std::optional<float> contrast_; ///< At the start of this view.
-    float steady_contrast_ = 1;
+    float steady_contrast_ = 1, least_contrast_ = 1;
     float usual_noise_ = 0;
 };
 

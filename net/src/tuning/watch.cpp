@@ -45,7 +45,7 @@ Watch::Watch(Runner& runner, const Keep& keep)
       auditor_(runner, measure_) {
     for (std::size_t stream = 0; stream < runner.stream_count(); ++stream) {
         const ChangeRule& rule = runner.stream(stream).rule();
-        watched_.push_back({runner.stream(stream), rule, rule, governor_for(rule)});
+        watched_.push_back({runner.stream(stream), rule, rule, governor_for(rule), new_scene()});
     }
     Device& device = queue_.device();
     if (format_.width > 0 && runner.input_tensor().desc().elements() > 0) {
@@ -72,6 +72,8 @@ Governor Watch::governor_for(const ChangeRule& rule) const {
                      .audit_cost = auditor_.cost(),
                      .audit_coverage = auditor_.coverage()});
 }
+
+Scene Watch::new_scene() const { return Scene(std::clamp<std::int64_t>(format_.width, 1, samples_per_side)); }
 
 void Watch::before_run() {
     if (sampling_.plan) {
@@ -149,7 +151,7 @@ void Watch::apply_scale(Watched& watched) const {
         watched.scale = watched.light_scale = 1;
     }
     const bool follows_light = watched.base.taper < 1 && sampling_.plan;
-    const double light_scale = follows_light ? dim_light_scale(watched.scene.contrast()) : 1;
+    const double light_scale = follows_light ? dim_light_scale(watched.scene.least_contrast()) : 1;
     if (watched.scale != watched.governor.scale() || watched.light_scale != light_scale) {
         watched.scale = watched.governor.scale();
         watched.light_scale = light_scale;
@@ -193,6 +195,7 @@ void Watch::reset(std::size_t stream) {
                .base = base,
                .applied = base,
                .governor = governor_for(base),
+               .scene = new_scene(),
                .audits = audits(stream)};
     watched.stream.set_rule(base);
 }

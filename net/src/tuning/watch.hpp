@@ -35,8 +35,8 @@ private:
         /// The rule at a scale of 1, and the one that the stream was last given.
         ChangeRule base, applied;
         Governor governor;
-        double scale = 1, light_scale = 1; ///< Those of `applied`.
         Scene scene;
+        double scale = 1, light_scale = 1; ///< Those of `applied`.
         std::int64_t age = 0;
         std::int64_t sparse_frames = 0;   ///< In a row.
         std::int64_t unsteady_frames = 0; ///< In a row.
@@ -48,6 +48,7 @@ private:
     };
 
     Governor governor_for(const ChangeRule& rule) const;
+    Scene new_scene() const;
     void follow(Watched& watched, std::size_t stream, std::span<const float> samples);
     Agreement finish_audit(std::size_t stream);
     void apply_scale(Watched& watched) const;
