@@ -40,8 +40,9 @@ FileReplacement::FileReplacement(std::string path) : path_(std::move(path)), tar
     if (exists ? !keeps_content_ : fs::is_symlink(path_, error)) {
         return;
     }
-    draft_ = fs::path(target_).replace_filename(
-        text(".convoy-", std::setbase(16), std::random_device()(), fs::path(path_).extension().string()));
+    // As text, since appending to a path crashes in libstdc++ when memory has run out.
+    draft_ = text(target_.substr(0, target_.rfind('/') + 1), ".convoy-", std::setbase(16), std::random_device()(),
+                  fs::path(path_).extension().string());
     const int draft = open(draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, exists ? 0600 : 0666);
     if (draft < 0) {
         fail_to_write(path_, errno);
