@@ -22,7 +22,6 @@ RULES = [
     "--level 4 --radius 3 --layer-threshold 0.05",
     "--level 8 --radius 3 --layer-threshold 0.1",
     "--level 16 --radius 3 --layer-threshold 0.25",
-    "--delta auto --keep 0.7",
 ]
 
 
