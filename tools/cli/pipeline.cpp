@@ -182,10 +182,10 @@ Outcome Pipeline::unpack(const Parcel& parcel) const {
     if (is_tensor) {
         outcome.format.fit = Fit::stretch; // It is its own source, padding and all.
     }
-    for (const auto& [class_index, score, box] : parcel.detections) {
-        const Box placed =
-            is_tensor ? clipped(box, model.input) : to_source(box, model.input, staged.width, staged.height);
-        outcome.result.findings.push_back({class_index, label(class_index), score, placed});
+    for (const Detection& found : parcel.detections) {
+        const Box placed = is_tensor ? clipped(found.box, model.input)
+                                     : to_source(found.box, model.input, staged.width, staged.height);
+        outcome.result.findings.push_back({found.class_index, label(found.class_index), found.score, placed});
     }
     if (model.is_classifier()) {
         for (const auto& [class_index, score] : top_classes(outputs_.front(), options_.top)) {

@@ -87,7 +87,7 @@ Agreement compare_outputs(const Model& model, Measure measure, std::span<const H
 namespace detail {
 
 /// What `compare_boxes` likes its lists made with. Boxes under 0.25 only refine the risk.
-inline constexpr DetectionOptions boxes_to_compare = {.threshold = 0.05F, .max_candidates = 1024};
+inline const DetectionOptions boxes_to_compare = {.threshold = 0.05F, .max_candidates = 1024};
 
 } // namespace detail
 } // namespace convoy

@@ -3,6 +3,9 @@
 #include <convoy/core/device.hpp>
 #include <convoy/net/model.hpp>
 
+#include <array>
+#include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -15,19 +18,50 @@ struct Box {
     float bottom = 0;
 };
 
+struct Point {
+    float x = 0;
+    float y = 0;
+};
+
+struct Keypoint {
+    float x = 0;
+    float y = 0;
+    float score = 1; ///< How likely it is to be visible; 1 if the model does not say.
+};
+
+/// An object's mask as the network gives it: a coarse grid around the box, with a logit at the centre of each cell.
+struct MaskGrid {
+    Box extent; ///< The outer edges of the cells.
+    std::int64_t columns = 0;
+    std::int64_t rows = 0;
+    std::vector<float> logits; ///< Row by row.
+};
+
 struct Detection {
     std::int64_t class_index = 0;
     float score = 0;
-    Box box;
+    Box box; ///< For a rotated box, the upright one around it.
+    std::vector<Keypoint> keypoints;
+    std::optional<MaskGrid> mask;
+    std::optional<std::array<Point, 4>> corners; ///< Of a rotated box, in order around it.
 };
 
 struct DetectionOptions {
+    /// Leaves an option to `Model::detection`.
+    static constexpr float from_model = -1;
+
     /// A score must be above this.
-    float threshold = 0.25F;
+    float threshold = from_model;
     /// A box is dropped when it overlaps a better one of its class by more than this. Zero drops none, as in Darknet.
-    float nms = 0.45F;
+    float nms = from_model;
     /// Only so many of the best scores enter suppression, which bounds its time.
     std::size_t max_candidates = 4096;
+    /// Only so many of the best boxes are given. Unset leaves it to the model.
+    std::optional<std::size_t> max_detections;
+    /// Only boxes of these classes are given. Empty means all.
+    std::vector<std::int64_t> classes;
+
+    bool operator==(const DetectionOptions&) const = default;
 };
 
 /// Finds the objects in a detector's outputs where they lie. The device decodes the boxes and sends back only those
@@ -43,22 +77,8 @@ public:
     std::vector<Detection> detect(Stream& stream, std::int64_t image = 0);
 
 private:
-    void record(std::int64_t capacity);
-    void check_scores(Stream& stream, std::span<const std::int64_t> images) const;
-
-    std::vector<Head> heads_;
-    InputFormat format_;
-    std::optional<float> suppression_exponent_;
-    DetectionOptions options_;
-    std::vector<Tensor> outputs_;
-
-    std::vector<float> thresholds_; ///< As `thresholds_on_device_` has them: infinite for images not asked for.
-    Tensor thresholds_on_device_;
-    Tensor counts_;     ///< [heads, images]
-    Tensor candidates_; ///< [capacity, heads, images, fields], so that the rows in use come first.
-    std::shared_ptr<const Recording> decoding_;
-    /// Each finds the least or the greatest score in every image of a list that the graph does not bound.
-    std::vector<Call> extremes_;
+    struct Parts;
+    std::shared_ptr<Parts> parts_;
 };
 
 /// The same for one image of outputs on the host. It plans on each call.

@@ -4,6 +4,7 @@
 #include <convoy/ops/box_coding.hpp>
 
 #include <array>
+#include <limits>
 #include <map>
 #include <optional>
 #include <string>
@@ -39,6 +40,14 @@ struct InputFormat {
     std::optional<std::size_t> row_axis_in(const Shape& output) const;
 };
 
+/// What follows the classes in each box of a list.
+enum class Extras {
+    none,
+    keypoints,    ///< For each point its x and y in the network's pixels, and then its score if it has one.
+    mask_weights, ///< One for each prototype.
+    angle,        ///< In radians, clockwise in the picture. The box is turned by it about its centre.
+};
+
 /// An output that holds boxes.
 struct Head {
     HeadKind kind = HeadKind::yolo;
@@ -51,6 +60,22 @@ struct Head {
     bool transposed = false;
     /// The graph keeps a list's scores from 0 to 1, so a `Detector` need not check them all.
     bool has_bounded_scores = false;
+    /// A box is a candidate for its best class alone, and not for each class that scores above the threshold.
+    bool best_class_only = false;
+    Extras extras = Extras::none;
+    std::int64_t extra_fields = 0;    ///< How many numbers the extras are.
+    std::int64_t keypoint_fields = 3; ///< For each key point: 2, or 3 with a score.
+    /// With `Extras::mask_weights`, the graph's output of [N, extra_fields, rows, columns] that covers the input.
+    std::size_t prototypes = 0;
+};
+
+/// How a detector's makers choose among its boxes. `DetectionOptions` explains the fields, and can override them.
+struct DetectionDefaults {
+    float threshold = 0.25F;
+    float nms = 0.45F;
+    std::size_t max_detections = std::numeric_limits<std::size_t>::max();
+    /// A box is also dropped for a better one of another class.
+    bool suppresses_across_classes = false;
 };
 
 struct Model {
@@ -65,6 +90,9 @@ struct Model {
     std::vector<std::string> data_files;
     /// Of the weights as the model's files hold them, for `fingerprint`. Reset it if you change the graph's weights.
     std::optional<std::uint64_t> weights_hash;
+    /// A name for each class, if the model's file has them.
+    std::vector<std::string> class_names;
+    DetectionDefaults detection;
 
     /// The classes of a detector or a classifier; zero for any other model.
     std::int64_t classes() const;

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <convoy/core/device.hpp>
+#include <convoy/net/model.hpp>
+
+#include <span>
+#include <vector>
+
+namespace convoy::net {
+
+/// One image's candidates, a row after the other. A row is the class, the score, the box's left, top, right and bottom
+/// in the network's pixels, and then the head's extras as the model's list has them. A rotated box's sides are those
+/// before it is turned. Of equal scores, the earlier row wins.
+using CandidateRows = std::vector<float>;
+
+/// The fields of a row before its extras.
+inline constexpr std::int64_t candidate_fields = 6;
+
+/// The device's part of a `Detector`: it finds the boxes that score above a threshold.
+class CandidateSource {
+public:
+    virtual ~CandidateSource() = default;
+
+    /// The rows of each of those images. It works in the stream's order, and waits.
+    virtual std::vector<CandidateRows> find(Stream& stream, std::span<const std::int64_t> images) = 0;
+};
+
+/// Decodes the heads among the graph's outputs.
+std::unique_ptr<CandidateSource> candidates_in_outputs(const Model& model, std::vector<Tensor> outputs,
+                                                       float threshold);
+
+} // namespace convoy::net
