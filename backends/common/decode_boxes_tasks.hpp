@@ -18,9 +18,9 @@ struct HeadView {
     TypedData values;
     std::int64_t image_stride, anchor_stride, row_stride, column_stride, field_stride;
     std::int64_t rows, columns, boxes;
-    std::int64_t first_class, classes;
+    std::int64_t first_class, classes, extra_fields;
     HeadKind kind;
-    bool softmax;
+    bool softmax, best_class_only;
     float scale_xy;
     std::int64_t width, height; ///< Of the network's input.
     const Anchor* anchors;
@@ -36,7 +36,7 @@ public:
                                                           row_ * head.row_stride + column_ * head.column_stride),
           activated_(head.kind == HeadKind::yolo_new_coords || head.kind >= HeadKind::yolov5) {}
 
-    /// Calls `found(class, score, corners)` for each class that scores above the threshold.
+    /// Calls `found(class, score, corners)` for each class that scores above the threshold, or for the best of them.
     template <class Found> CONVOY_PORTABLE void find(Real threshold, Found&& found) const {
         const bool is_region = head_.kind == HeadKind::region;
         const bool normalises = is_region && head_.softmax;
@@ -61,6 +61,7 @@ public:
             sum += exponential(field(head_.first_class + index) - highest);
         }
         const Real least_class = threshold / confidence;
+        std::int64_t best_class = -1;
         for (std::int64_t first = 0; first < head_.classes; first += batch) {
             Real values[batch];
             load_classes(first, values);
@@ -69,12 +70,23 @@ public:
                 const Real score = confidence * (normalises  ? exponential(value - highest) / sum
                                                  : is_region ? value
                                                              : probability_over(least_class, value));
-                if (score > threshold && std::isfinite(score)) {
+                if (!(score > threshold && std::isfinite(score))) {
+                    continue;
+                }
+                if (head_.best_class_only) {
+                    best_class = first + index;
+                    threshold = score;
+                } else {
                     found(first + index, score, box);
                 }
             }
         }
+        if (best_class >= 0) {
+            found(best_class, threshold, box);
+        }
     }
+
+    CONVOY_PORTABLE Real extra(std::int64_t index) const { return field(head_.first_class + head_.classes + index); }
 
 private:
     /// Classes that are loaded together, so that a GPU waits for its memory once.
@@ -179,7 +191,7 @@ struct DecodeBoxesTask {
         } else if (item < head.boxes) {
             visit_box<Real>(image, item);
         } else if (item - head.boxes >= group_starts[image * (groups + 1) + groups]) {
-            write_row<Real>(image, item - head.boxes, 0, 0, {});
+            write_row<Real>(image, item - head.boxes, 0, 0, {}, nullptr);
         }
     }
 
@@ -204,27 +216,31 @@ private:
         const std::int64_t before = box % group_boxes;
         std::int64_t row =
             writes ? group_starts[image * (groups + 1) + box / group_boxes] + sum(count - before, before) : 0;
-        HeadBox<Real>(head, image, box)
-            .find(thresholds[image * threshold_stride], [&](std::int64_t index, Real score, Corners<Real> corners) {
-                if (writes && row < capacity) {
-                    write_row(image, row, Real(index), score, corners);
-                }
-                ++row;
-            });
+        const HeadBox<Real> source(head, image, box);
+        source.find(thresholds[image * threshold_stride], [&](std::int64_t index, Real score, Corners<Real> corners) {
+            if (writes && row < capacity) {
+                write_row(image, row, Real(index), score, corners, &source);
+            }
+            ++row;
+        });
         if (!writes) {
             *count = static_cast<std::int32_t>(row);
         }
     }
 
+    /// Without a `source`, the extra fields are zero.
     template <class Real>
     CONVOY_PORTABLE void write_row(std::int64_t image, std::int64_t row, Real class_index, Real score,
-                                   Corners<Real> box) const {
+                                   Corners<Real> box, const HeadBox<Real>* source) const {
         const Real fields[] = {class_index, score, box.left, box.top, box.right, box.bottom};
         std::int64_t offset = image * image_stride + row * row_stride;
         CONVOY_UNROLL
         for (const Real value : fields) {
             rows.set(offset, value);
             offset += field_stride;
+        }
+        for (std::int64_t index = 0; index < head.extra_fields; ++index) {
+            rows.set(offset + index * field_stride, source != nullptr ? source->extra(index) : Real(0));
         }
     }
 };

@@ -29,8 +29,10 @@ HeadView head_view(const DecodeBoxes& op, const TensorDesc& desc) {
                   .boxes = op.boxes_in(desc),
                   .first_class = op.first_class(),
                   .classes = options.classes,
+                  .extra_fields = options.extra_fields,
                   .kind = options.kind,
                   .softmax = options.softmax,
+                  .best_class_only = options.best_class_only,
                   .scale_xy = options.scale_xy,
                   .width = options.width,
                   .height = options.height};

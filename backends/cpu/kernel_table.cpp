@@ -1,6 +1,7 @@
 #include "common/gradient_recipes.hpp"
 #include "common/involution_recipes.hpp"
 #include "common/mark_changes_recipe.hpp"
+#include "common/mask_logits_recipe.hpp"
 #include "common/picture_recipes.hpp"
 #include "common/pointwise_recipes.hpp"
 #include "common/recipes.hpp"
@@ -72,6 +73,7 @@ std::vector<Kernel> kernel_table() {
         {"preprocess", "rows", offer_preprocess_by_rows},
         {"preprocess", "general", TaskPlan<PreprocessRecipe>::offer},
         {"decode_boxes", "general", TaskPlan<DecodeBoxesRecipe>::offer},
+        {"mask_logits", "general", TaskPlan<MaskLogitsRecipe>::offer},
         {"detect_changes", "simd", offer_simd_detect_changes},
         {"detect_changes", "general", offer_detect_changes},
         {"mark_changes", "simd", offer_simd_mark_changes},

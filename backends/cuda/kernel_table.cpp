@@ -1,5 +1,6 @@
 #include "common/gradient_recipes.hpp"
 #include "common/involution_recipes.hpp"
+#include "common/mask_logits_recipe.hpp"
 #include "common/picture_recipes.hpp"
 #include "common/pointwise_recipes.hpp"
 #include "common/recipes.hpp"
@@ -90,6 +91,7 @@ std::vector<Kernel> kernel_table() {
         {"softmax", "general", TaskPlan<SoftmaxRecipe>::offer},
         {"preprocess", "general", TaskPlan<PreprocessRecipe>::offer},
         {"decode_boxes", "general", TaskPlan<DecodeBoxesRecipe>::offer},
+        {"mask_logits", "general", TaskPlan<MaskLogitsRecipe>::offer},
         {"detect_changes", "general", offer_detect_changes},
         {"mark_changes", "general", offer_mark_changes},
         {"update_thresholds", "general", offer_update_thresholds},

@@ -2,6 +2,7 @@
 // parameters.
 
 #include "common/mark_changes_recipe.hpp"
+#include "common/mask_logits_recipe.hpp"
 #include "common/picture_recipes.hpp"
 #include "common/pointwise_recipes.hpp"
 #include "common/recipes.hpp"
@@ -67,10 +68,16 @@ void operator<<(Commands& commands, const DecodeBoxesTask& task) {
     const HeadView& head = task.head;
     commands << task.pass << task.per_image << head.values << head.image_stride << head.anchor_stride << head.row_stride
              << head.column_stride << head.field_stride << head.rows << head.columns << head.boxes << head.first_class
-             << head.classes << head.kind << head.softmax << head.scale_xy << head.width << head.height << head.anchors
-             << head.strides << task.thresholds << task.threshold_stride << task.groups << task.box_counts
-             << task.group_counts << task.group_starts << task.rows << task.capacity << task.image_stride
-             << task.row_stride << task.field_stride << task.totals << task.total_stride;
+             << head.classes << head.extra_fields << head.kind << head.softmax << head.best_class_only << head.scale_xy
+             << head.width << head.height << head.anchors << head.strides << task.thresholds << task.threshold_stride
+             << task.groups << task.box_counts << task.group_counts << task.group_starts << task.rows << task.capacity
+             << task.image_stride << task.row_stride << task.field_stride << task.totals << task.total_stride;
+}
+
+void operator<<(Commands& commands, const MaskLogitsTask& task) {
+    static_assert(MaskLogitsTask::side == 8, "as in shaders/mask_logits.comp");
+    commands << task.prototypes << task.size << task.tiles << task.tile_stride << task.field_stride << task.logits
+             << task.logit_strides[0] << task.logit_strides[1] << task.logit_strides[2];
 }
 
 void operator<<(Commands& commands, const MarkChangesTask& task) {
@@ -165,6 +172,7 @@ std::vector<Kernel> task_kernels() {
         row<SoftmaxRecipe>("softmax", {"strided", {3}}),
         {"preprocess", "general", offer_preprocess},
         row<DecodeBoxesRecipe>("decode_boxes", {"boxes"}),
+        row<MaskLogitsRecipe>("mask_logits", {"mask_logits"}),
         row<MarkChangesRecipe>("mark_changes", {"mark_changes"}),
         {"update_thresholds", "general", ThresholdPlan::offer},
     };

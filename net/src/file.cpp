@@ -14,15 +14,6 @@ namespace {
 /// An empty line takes one byte of the file and dozens of memory.
 constexpr std::size_t max_lines = 1 << 20;
 
-void append_utf8(std::string& out, std::uint32_t code) {
-    const int trailing = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-    constexpr std::array<std::uint32_t, 4> lead = {0, 0xc0, 0xe0, 0xf0};
-    out += static_cast<char>(lead[trailing] | code >> (6 * trailing));
-    for (int i = trailing - 1; i >= 0; --i) {
-        out += static_cast<char>(0x80 | (code >> (6 * i) & 0x3f));
-    }
-}
-
 std::string from_utf16(std::string_view bytes, bool big_endian) {
     const auto unit = [&](std::size_t at) -> std::uint32_t {
         return static_cast<std::uint8_t>(bytes[at + !big_endian]) << 8 |
@@ -117,6 +108,15 @@ void File::write(const void* source, std::int64_t bytes) {
 }
 
 bool File::truncate(std::int64_t bytes) { return ftruncate(fileno(file_.get()), bytes) == 0; }
+
+void append_utf8(std::string& out, std::uint32_t code) {
+    const int trailing = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+    constexpr std::array<std::uint32_t, 4> lead = {0, 0xc0, 0xe0, 0xf0};
+    out += static_cast<char>(lead[trailing] | code >> (6 * trailing));
+    for (int i = trailing - 1; i >= 0; --i) {
+        out += static_cast<char>(0x80 | (code >> (6 * i) & 0x3f));
+    }
+}
 
 std::vector<std::string> read_lines(const std::string& path) {
     const std::string content = read_text(path);

@@ -47,6 +47,8 @@ private:
 
 inline constexpr std::int64_t max_text_bytes = 16 << 20;
 
+void append_utf8(std::string& out, std::uint32_t code);
+
 /// A text file's lines as UTF-8, without byte-order mark or line ends. UTF-16 is read when it has its mark.
 std::vector<std::string> read_lines(const std::string& path);
 

@@ -2,6 +2,7 @@
 
 #include "darknet/reader.hpp"
 #include "file.hpp"
+#include "name_lists.hpp"
 #include "onnx/reader.hpp"
 
 #include <algorithm>
@@ -14,6 +15,25 @@ namespace {
 std::size_t extension_start(const std::string& path) {
     const std::size_t last = path.find_last_of("./");
     return last != std::string::npos && path[last] == '.' ? last : path.size();
+}
+
+std::string lower_case_extension(const std::string& path) {
+    std::string extension = path.substr(extension_start(path));
+    for (char& letter : extension) {
+        letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+    }
+    return extension;
+}
+
+void trim_lines(std::vector<std::string>& names) {
+    for (std::string& name : names) {
+        name.erase(name.find_last_not_of(" \t") + 1);
+        name.erase(0, name.find_first_not_of(" \t"));
+    }
+    // A blank line between names keeps its number, as in Darknet.
+    while (!names.empty() && names.back().empty()) {
+        names.pop_back();
+    }
 }
 
 } // namespace
@@ -62,10 +82,7 @@ std::string default_weights_path(const std::string& model_path) {
 }
 
 Model load_model(const std::string& path, const LoadOptions& options) {
-    std::string extension = path.substr(extension_start(path));
-    for (char& letter : extension) {
-        letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
-    }
+    const std::string extension = lower_case_extension(path);
     if (extension == ".cfg") {
         require(options.decoder == Decoder::automatic, path, ": a Darknet model names its own heads");
         require(options.end_at.empty(), path, ": only an ONNX model has tensors to name as outputs");
@@ -80,13 +97,15 @@ Model load_model(const std::string& path, const LoadOptions& options) {
 
 std::vector<std::string> read_class_names(const std::string& path, std::int64_t classes) {
     std::vector<std::string> names = net::read_lines(path);
-    for (std::string& name : names) {
-        name.erase(name.find_last_not_of(" \t") + 1);
-        name.erase(0, name.find_first_not_of(" \t"));
-    }
-    // A blank line between names keeps its number, as in Darknet.
-    while (!names.empty() && names.back().empty()) {
-        names.pop_back();
+    const std::string extension = lower_case_extension(path);
+    if (extension == ".yaml" || extension == ".yml" || std::ranges::any_of(names, net::is_names_key)) {
+        try {
+            names = net::names_in_yaml(names);
+        } catch (const Error& error) {
+            fail(error.kind(), path, ": ", error.what());
+        }
+    } else {
+        trim_lines(names);
     }
     if (classes > 0 && std::ssize(names) != classes) {
         fail(ErrorKind::bad_file, path, ": has ", names.size(), " names but the model has ", classes, " classes");

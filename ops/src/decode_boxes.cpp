@@ -44,10 +44,12 @@ std::vector<TensorDesc> DecodeBoxes::outputs(Descs inputs) const {
             " classes, not ", chosen.classes);
     require(is_extent(chosen.width) && is_extent(chosen.height) && chosen.capacity >= 1, op_name,
             ": the input's size and the capacity must be positive");
-    const std::int64_t fields = first_class() + chosen.classes;
+    require(chosen.extra_fields == 0 || (reads_list() && is_extent(chosen.extra_fields)), op_name,
+            ": this head cannot have ", chosen.extra_fields, " extra fields");
+    const std::int64_t fields = first_class() + chosen.classes + chosen.extra_fields;
     if (reads_list()) {
         require(head.rank() == 3 && head.shape[chosen.kind == HeadKind::yolov8 ? 1 : 2] >= fields, op_name, ": ", head,
-                " is no list of boxes of ", chosen.classes, " classes");
+                " is no list of boxes of ", chosen.classes, " classes and ", chosen.extra_fields, " extra fields");
     } else {
         require(head.rank() == 4 && !chosen.anchors.empty() && head.shape[1] == fields * std::ssize(chosen.anchors),
                 op_name, ": ", head, " does not hold ", chosen.anchors.size(), " boxes of ", chosen.classes,
@@ -61,7 +63,7 @@ std::vector<TensorDesc> DecodeBoxes::outputs(Descs inputs) const {
     require(inputs[1].dtype == DType::float32 && inputs[1].shape == Shape{images}, op_name,
             ": the thresholds are float32 [", images, "], not ", inputs[1]);
     return {TensorDesc::contiguous(head.dtype == DType::float64 ? DType::float64 : DType::float32,
-                                   {images, chosen.capacity, row_length}),
+                                   {images, chosen.capacity, row_length + chosen.extra_fields}),
             TensorDesc::contiguous(DType::int64, {images})};
 }
 

@@ -370,9 +370,10 @@ TEST_CASE_FIXTURE(ModelWriter, "lists of boxes are decoded as named, in either l
     const std::vector<Detection> found =
         detect(*test_device(), model, Runner(Network(test_device(), model)).infer(filled({1, 3, 32, 64}, 0)));
     REQUIRE(found.size() == 1);
-    const auto [index, score, box] = found[0];
-    CHECK(largest_difference(HostTensor({6}, {float(index), score, box.left, box.top, box.right, box.bottom}),
-                             HostTensor({6}, {1, 0.6F, 32, 16, 48, 24})) < 1e-5);
+    const Box box = found[0].box;
+    CHECK(largest_difference(
+              HostTensor({6}, {float(found[0].class_index), found[0].score, box.left, box.top, box.right, box.bottom}),
+              HostTensor({6}, {1, 0.6F, 32, 16, 48, 24})) < 1e-5);
     CHECK(load({.decoder = Decoder::none}).heads.empty());
 }
 

@@ -240,11 +240,19 @@ void add_run(CLI::App& app, Options& options, std::string& delta) {
                  options.timeout_seconds, 0.0, most_seconds);
     flags.flag("--latest", "A live input skips the frames that the network is too slow for",
                [&] { options.latest = true; });
-    flags.text("--names", "FILE", "Class names, one on each line", options.names);
+    flags.text("--names", "FILE", "Class names: a data.yaml, or one on each line. Default: the model's own",
+               options.names);
+    flags.word("--classes", "A,B", "Report only these classes, by their names or numbers",
+               [&](const std::string& list) {
+                   options.classes = CLI::detail::split(list, ',');
+                   for (std::string& name : options.classes) {
+                       CLI::detail::trim(name);
+                   }
+               });
     flags.number("--threshold", "SCORE", "Keep boxes that score above this (0.25)", options.detection.threshold, 0.F,
                  1.F);
-    flags.number("--nms", "OVERLAP", "Drop a box that overlaps a better one by more (0.45)", options.detection.nms, 0.F,
-                 1.F);
+    flags.number("--nms", "OVERLAP", "Drop a box that overlaps a better one by more. Default: the model's own",
+                 options.detection.nms, 0.F, 1.F);
     flags.number<std::size_t>("--top", "N", "How many of a classifier's classes to report (5)", options.top, 1,
                               1'000'000);
     flags.text("--json", "FILE|-", "JSON Lines, a line for each frame of each stream", options.json);

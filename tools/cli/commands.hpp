@@ -31,6 +31,7 @@ struct Options {
 
     // run
     std::string names;
+    std::vector<std::string> classes;
     DetectionOptions detection;
     std::size_t top = 5;
     std::string json;

@@ -33,11 +33,21 @@ std::string list_layers(const Network& network) {
     return table("lllr", rows);
 }
 
+std::string describe_extras(const Head& head) {
+    switch (head.extras) {
+    case Extras::keypoints: return text(", with ", counted(head.extra_fields / head.keypoint_fields, "key point"));
+    case Extras::mask_weights: return ", with masks";
+    case Extras::angle: return ", with rotated boxes";
+    case Extras::none: break;
+    }
+    return {};
+}
+
 std::string summarise(const Options& options, const Network& network) {
     const Model& model = network.model();
     const std::string classes = text(" of ", model.classes(), " classes");
     std::vector<Row> rows = {{"model", options.model + (has_weights(options) ? "" : " (no weights found)")},
-                             {"kind", !model.heads.empty()      ? "detector" + classes
+                             {"kind", !model.heads.empty()      ? "detector" + classes + describe_extras(model.heads[0])
                                       : model.is_classifier()   ? "classifier" + classes
                                       : model.is_image_to_image ? "image to image"
                                                                 : "tensors in, tensors out"},

@@ -37,16 +37,18 @@ Pipeline::Pipeline(Runner& runner, std::span<Input> inputs, const Options& optio
     : runner_(runner), options_(options), needs_(needs), free_slots_(runner.stream_count()),
       feeds_(runner.network(), inputs, {.keeps_inputs = needs.inputs, .latest = options.latest}),
       readbacks_(runner.stream_count()) {
-    if (!options.names.empty()) {
-        names_ = read_class_names(options.names, runner.network().model().classes());
-    }
+    const Model& model = runner.network().model();
+    names_ = options.names.empty() ? model.class_names : read_class_names(options.names, model.classes());
+    classes_ = find_classes(options.classes, names_, model.classes());
     waiting_.resize(inputs.size());
     std::iota(waiting_.begin(), waiting_.end(), 0);
     std::stable_partition(waiting_.begin(), waiting_.end(), [&](std::size_t input) { return is_live(inputs[input]); });
-    if (const Model& model = runner.network().model(); !model.heads.empty()) {
-        detector_.emplace(model, runner.output_tensors(), options.detection);
+    if (!model.heads.empty()) {
+        DetectionOptions detection = options.detection;
+        detection.classes = classes_;
+        detector_.emplace(model, runner.output_tensors(), detection);
     }
-    if (needs.outputs || runner.network().model().is_classifier()) {
+    if (needs.outputs || model.is_classifier()) {
         for (const Tensor& output : runner.stream(0).output_tensors()) {
             outputs_.emplace_back(DType::float32, output.shape());
         }
@@ -141,6 +143,18 @@ std::string Pipeline::label(std::int64_t class_index) const {
     return class_index < std::ssize(names_) ? names_[class_index] : std::to_string(class_index);
 }
 
+std::vector<Finding> Pipeline::best_classes() const {
+    const Model& model = runner_.network().model();
+    std::vector<Finding> findings;
+    for (const auto& [class_index, score] :
+         top_classes(class_probabilities(model, outputs_.front()), model.classes())) {
+        if (findings.size() < options_.top && (classes_.empty() || std::ranges::count(classes_, class_index) > 0)) {
+            findings.push_back({class_index, label(class_index), score});
+        }
+    }
+    return findings;
+}
+
 const Pipeline::Readbacks& Pipeline::start_readbacks(std::size_t slot) {
     Readbacks& readbacks = readbacks_[slot][turns_ % readbacks_[slot].size()];
     if (readbacks.size() < outputs_.size()) {
@@ -178,19 +192,17 @@ Outcome Pipeline::unpack(const Parcel& parcel) const {
         std::copy_n(static_cast<const float*>((*parcel.outputs)[index]->wait()), values.size(), values.begin());
     }
     Outcome outcome{{parcel.input, staged.frame.number}, model.input, staged.frame, outputs_, parcel.changed};
-    const bool is_tensor = staged.width == 0;
-    if (is_tensor) {
+    outcome.result.width = staged.width == 0 ? model.input.width : staged.width;
+    outcome.result.height = staged.width == 0 ? model.input.height : staged.height;
+    if (staged.width == 0) {
         outcome.format.fit = Fit::stretch; // It is its own source, padding and all.
     }
     for (const Detection& found : parcel.detections) {
-        const Box placed = is_tensor ? clipped(found.box, model.input)
-                                     : to_source(found.box, model.input, staged.width, staged.height);
-        outcome.result.findings.push_back({found.class_index, label(found.class_index), found.score, placed});
+        outcome.result.findings.push_back({found.class_index, label(found.class_index), found.score,
+                                           in_source(found, model.input, staged.width, staged.height)});
     }
     if (model.is_classifier()) {
-        for (const auto& [class_index, score] : top_classes(outputs_.front(), options_.top)) {
-            outcome.result.findings.push_back({class_index, label(class_index), score});
-        }
+        outcome.result.findings = best_classes();
     }
     return outcome;
 }

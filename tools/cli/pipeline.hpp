@@ -68,12 +68,14 @@ private:
     const Readbacks& start_readbacks(std::size_t slot);
     /// On the writer's thread.
     Outcome unpack(const Parcel& parcel) const;
+    std::vector<Finding> best_classes() const;
     std::string label(std::int64_t class_index) const;
 
     Runner& runner_;
     const Options& options_;
     Needs needs_;
     std::vector<std::string> names_;
+    std::vector<std::int64_t> classes_;          ///< Those to report; empty for all.
     std::deque<std::size_t> waiting_;            ///< Inputs, the live ones first.
     std::map<std::size_t, std::size_t> running_; ///< The runner's stream for each input that is running.
     std::vector<std::size_t> free_slots_;

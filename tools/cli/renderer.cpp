@@ -1,6 +1,6 @@
 #include "cli/renderer.hpp"
 
-#include "cli/console.hpp"
+#include "cli/findings_picture.hpp"
 #include "cli/pictures.hpp"
 #include "media/draw.hpp"
 #include "media/formats.hpp"
@@ -9,35 +9,16 @@
 #include <convoy/core/error.hpp>
 #include <convoy/net/preprocess.hpp>
 
-#include <algorithm>
-#include <cmath>
 #include <iomanip>
 
 namespace convoy::cli {
 namespace {
 
 constexpr media::Colour change_colour = {255, 0, 96};
-constexpr int class_line_spacing = 40;
 
 /// "out.mp4" and "1" give "out-1.mp4".
 std::string with_suffix(std::string path, const std::string& suffix) {
     return path.insert(path.size() - media::extension_of(path).size(), "-" + suffix);
-}
-
-template <class Number> media::Rectangle rectangle(Number left, Number top, Number right, Number bottom) {
-    const auto pixel = [](Number value) { return static_cast<int>(std::lround(value)); };
-    return {pixel(left), pixel(top), pixel(right), pixel(bottom)};
-}
-
-void draw_findings(media::Picture& picture, const std::vector<Finding>& findings) {
-    // The best go on top.
-    for (int rank = static_cast<int>(findings.size()) - 1; rank >= 0; --rank) {
-        const auto& [class_index, label, score, box] = findings[rank];
-        const int line = (rank + 1) * std::max(picture.height / class_line_spacing, 14);
-        media::draw_box(picture,
-                        box ? rectangle(box->left, box->top, box->right, box->bottom) : rectangle(0, line, 0, line),
-                        text(label, " ", decimal(score, 2)), media::distinct_colour(class_index));
-    }
 }
 
 } // namespace
@@ -69,7 +50,7 @@ void Renderer::add(const Outcome& outcome, bool shows_output) {
     if (changed) {
         const auto [left, top, width, height] = place_picture(format, picture.width, picture.height);
         media::tint(picture, static_cast<const std::uint8_t*>(changed.data()), format.width,
-                    rectangle(left, top, left + width, top + height), change_colour);
+                    media::rectangle(left, top, left + width, top + height), change_colour);
     }
     draw_findings(picture, result.findings);
     if (video_) {

@@ -31,6 +31,22 @@ std::string dump(const Json& json, int indent) {
     return json.dump(indent, ' ', false, Json::error_handler_t::replace) + '\n';
 }
 
+void add_geometry(Json& entry, const Detection& object, std::int64_t width, std::int64_t height) {
+    const Box& box = object.box;
+    entry["box"] = {shortest(box.left), shortest(box.top), shortest(box.right), shortest(box.bottom)};
+    for (const auto& [x, y, score] : object.keypoints) {
+        entry["keypoints"].push_back({shortest(x), shortest(y), shortest(score)});
+    }
+    if (object.mask) {
+        entry["mask"] = {{"size", {height, width}}, {"counts", coco_counts(mask_of(object), width, height)}};
+    }
+    if (object.corners) {
+        for (const auto& [x, y] : *object.corners) {
+            entry["corners"].push_back({shortest(x), shortest(y)});
+        }
+    }
+}
+
 const char* explain(BackOffReason reason) {
     switch (reason) {
     case BackOffReason::too_much_changes: return "so much changed that dense frames were quicker";
@@ -44,12 +60,12 @@ const char* explain(BackOffReason reason) {
 
 std::string json_line(const FrameResult& result) {
     Json line = {{"stream", result.stream}, {"frame", result.frame}, {"detections", Json::array()}};
-    for (const auto& [class_index, label, score, box] : result.findings) {
+    for (const auto& [class_index, label, score, object] : result.findings) {
         Json entry = {{"class", class_index}, {"label", label}, {"score", shortest(score)}};
-        if (box) {
-            entry["box"] = {shortest(box->left), shortest(box->top), shortest(box->right), shortest(box->bottom)};
+        if (object) {
+            add_geometry(entry, *object, result.width, result.height);
         }
-        line[box ? "detections" : "classes"].push_back(std::move(entry));
+        line[object ? "detections" : "classes"].push_back(std::move(entry));
     }
     return dump(line, -1);
 }
@@ -57,11 +73,12 @@ std::string json_line(const FrameResult& result) {
 std::string text_lines(const FrameResult& result) {
     std::string lines = text("stream ", result.stream, ", frame ", result.frame, ":");
     lines += result.findings.empty() ? " nothing found\n" : "\n";
-    for (const auto& [class_index, label, score, box] : result.findings) {
+    for (const auto& [class_index, label, score, object] : result.findings) {
         lines += text("  ", decimal(score, 3), "  ", printable(label));
-        if (box) {
-            lines += text("  [", decimal(box->left, 1), ", ", decimal(box->top, 1), ", ", decimal(box->right, 1), ", ",
-                          decimal(box->bottom, 1), "]");
+        if (object) {
+            const Box& box = object->box;
+            lines += text("  [", decimal(box.left, 1), ", ", decimal(box.top, 1), ", ", decimal(box.right, 1), ", ",
+                          decimal(box.bottom, 1), "]");
         }
         lines += '\n';
     }

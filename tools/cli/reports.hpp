@@ -6,18 +6,19 @@
 
 namespace convoy::cli {
 
-/// A box in the source's pixels, or one of a classifier's best classes.
+/// An object in the source's pixels, or one of a classifier's best classes.
 struct Finding {
     std::int64_t class_index = 0;
     std::string label;
     float score = 0;
-    std::optional<Box> box;
+    std::optional<Detection> object;
 };
 
 struct FrameResult {
     std::size_t stream = 0;
     std::int64_t frame = 0;
     std::vector<Finding> findings;
+    std::int64_t width = 0, height = 0; ///< Of the source.
 };
 
 /// What the network made of one frame.

@@ -19,6 +19,22 @@ void fill(Picture& picture, const Rectangle& area, const Colour& colour) {
     }
 }
 
+/// Lines and letters grow with the picture.
+int scale_of(const Picture& picture) { return 1 + std::min(picture.width, picture.height) / 700; }
+
+void fill_square(Picture& picture, Position centre, int radius, const Colour& colour) {
+    const auto [x, y] = centre;
+    if (x > -radius && y > -radius && x < picture.width + radius && y < picture.height + radius) {
+        fill(picture, rectangle(x - radius, y - radius, x + radius, y + radius), colour);
+    }
+}
+
+void tint_pixel(std::uint8_t* pixel, const Colour& colour) {
+    for (int channel = 0; channel < 3; ++channel) {
+        pixel[channel] = (5 * pixel[channel] + 3 * colour[channel]) / 8;
+    }
+}
+
 /// The font indexes its tables by character, unchecked.
 std::string in_ascii(std::string_view utf8) {
     std::string ascii;
@@ -62,7 +78,7 @@ Colour distinct_colour(std::int64_t index) {
 }
 
 void draw_box(Picture& picture, const Rectangle& box, std::string_view caption, const Colour& colour) {
-    const int scale = 1 + std::min(picture.width, picture.height) / 700;
+    const int scale = scale_of(picture);
     const int thickness = 2 * scale;
     const auto [left, top, right, bottom] = box;
     fill(picture, {left, top, right, std::min(top + thickness, bottom)}, colour);
@@ -79,6 +95,31 @@ void draw_box(Picture& picture, const Rectangle& box, std::string_view caption, 
     draw_text(picture, x + 2 * scale, y + 2 * scale, scale, std::move(ascii), {0, 0, 0});
 }
 
+void draw_line(Picture& picture, Position from, Position to, const Colour& colour) {
+    // A line that is far longer than the picture gets dotted, which bounds the time.
+    const double length = std::fmin(std::hypot(to.x - from.x, to.y - from.y), 4.0 * (picture.width + picture.height));
+    const int steps = 1 + static_cast<int>(length);
+    for (int step = 0; step <= steps; ++step) {
+        const double share = double(step) / steps;
+        fill_square(picture, {std::lerp(from.x, to.x, share), std::lerp(from.y, to.y, share)}, scale_of(picture),
+                    colour);
+    }
+}
+
+void draw_dot(Picture& picture, Position centre, const Colour& colour) {
+    fill_square(picture, centre, 2 * scale_of(picture), colour);
+}
+
+void tint_part(Picture& picture, const std::uint8_t* mask, const Rectangle& part, const Colour& colour) {
+    for (int y = std::max(part.top, 0); y < std::min(part.bottom, picture.height); ++y) {
+        for (int x = std::max(part.left, 0); x < std::min(part.right, picture.width); ++x) {
+            if (mask[std::int64_t{y - part.top} * (part.right - part.left) + x - part.left] != 0) {
+                tint_pixel(picture.at(x, y), colour);
+            }
+        }
+    }
+}
+
 void tint(Picture& picture, const std::uint8_t* mask, std::int64_t mask_width, const Rectangle& area,
           const Colour& colour) {
     const auto source_index = [](std::int64_t index, std::int64_t count, int first, int end) {
@@ -92,10 +133,7 @@ void tint(Picture& picture, const std::uint8_t* mask, std::int64_t mask_width, c
         const std::uint8_t* row = mask + source_index(y, picture.height, area.top, area.bottom) * mask_width;
         for (int x = 0; x < picture.width; ++x) {
             if (row[columns[x]] != 0) {
-                std::uint8_t* pixel = picture.at(x, y);
-                for (int channel = 0; channel < 3; ++channel) {
-                    pixel[channel] = (5 * pixel[channel] + 3 * colour[channel]) / 8;
-                }
+                tint_pixel(picture.at(x, y), colour);
             }
         }
     }

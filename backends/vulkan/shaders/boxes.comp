@@ -14,8 +14,8 @@ PARAMETERS {
     int tasks, pass, per_image;
     Data head;
     int image_stride, anchor_stride, row_stride, column_stride, field_stride;
-    int rows, columns, boxes, first_class, classes, kind;
-    bool softmax;
+    int rows, columns, boxes, first_class, classes, extra_fields, kind;
+    bool softmax, best_class_only;
     float scale_xy;
     ivec2 input_size;
     Address anchors, strides; // The strides have 64 bits.
@@ -60,12 +60,24 @@ vec4 corners_of(ivec2 cell, int anchor) {
                   (is_activated() ? 4 * size * size : grown) * usual);
 }
 
+// A row with a score of zero is an empty one.
 void write_row(int image, int row, float class_index, float score, vec4 box) {
     const int offset = image * result_image_stride + row * result_row_stride;
-    [[dont_unroll]] for (int index = 0; index < 6; ++index) {
-        const float value = index == 0 ? class_index : index == 1 ? score : box[index - 2 & 3];
+    [[dont_unroll]] for (int index = 0; index < 6 + extra_fields; ++index) {
+        float value = index == 0 ? class_index : index == 1 ? score : box[index - 2 & 3];
+        if (index >= 6 && score > 0) {
+            value = field(first_class + classes + index - 6);
+        }
         store(result, offset + index * result_field_stride, value);
     }
+}
+
+// Gives the next row.
+int add_row(int image, int row, int class_index, float score, vec4 box) {
+    if (pass == write_box && row < capacity) {
+        write_row(image, row, class_index, score, box);
+    }
+    return row + 1;
 }
 
 // Counts the box's candidates from `row` on, and writes them in the last pass.
@@ -73,7 +85,7 @@ int visit(int image, int box, int row) {
     const int line = box / columns, anchor = line / rows;
     const ivec2 cell = ivec2(box - line * columns, line - anchor * rows);
     box_start = image * image_stride + anchor * anchor_stride + cell.y * row_stride + cell.x * column_stride;
-    const float threshold = Floats(thresholds).at[image * threshold_stride];
+    float threshold = Floats(thresholds).at[image * threshold_stride];
     const bool normalises = kind == region && softmax;
     float confidence = kind == yolov8 ? 1 : probability(field(first_class - 1));
     // A region's classes without softmax are unbounded, so its objectness rules nothing out.
@@ -95,19 +107,22 @@ int visit(int image, int box, int row) {
     for (int index = 0; normalises && index < classes; ++index) {
         sum += exp_of(field(first_class + index) - highest);
     }
+    int best_class = -1;
     for (int index = 0; index < classes; ++index) {
         const float value = field(first_class + index);
         const float score = confidence * (normalises       ? quotient(exp_of(value - highest), sum)
                                           : kind == region ? value
                                                            : probability(value));
         if (is_finite(score) && score > threshold) {
-            if (pass == write_box && row < capacity) {
-                write_row(image, row, index, score, corners);
+            if (best_class_only) {
+                best_class = index;
+                threshold = score;
+            } else {
+                row = add_row(image, row, index, score, corners);
             }
-            ++row;
         }
     }
-    return row;
+    return best_class < 0 ? row : add_row(image, row, best_class, threshold, corners);
 }
 
 int sum_of(Address counts, int first, int count) {

@@ -2,6 +2,7 @@
 
 #include "box_lists.hpp"
 #include "file.hpp"
+#include "name_lists.hpp"
 #include "onnx/list_fields.hpp"
 
 #include <convoy/core/error.hpp>
@@ -16,14 +17,13 @@ std::string_view entry(const Entries& metadata, std::string_view key) {
     return found == metadata.end() ? std::string_view() : found->second;
 }
 
-/// Ultralytics lists its classes as a Python dictionary, numbered from zero.
-std::int64_t count_names(std::string_view names) {
-    std::int64_t count = 0;
-    for (std::size_t at = names.find("{0: "); at != std::string_view::npos;
-         at = names.find(text(", ", count, ": "), at)) {
-        ++count;
+/// Empty unless the entry is a Python list or dictionary. ONNX lets a file hold anything under any key.
+std::vector<std::string> list_in(const Entries& metadata, std::string_view key) {
+    try {
+        return entry(metadata, key).empty() ? std::vector<std::string>() : names_in_literal(entry(metadata, key));
+    } catch (const Error&) {
+        return {};
     }
-    return count;
 }
 
 /// An output, and which of its axes is taken to hold the boxes.
@@ -34,15 +34,15 @@ struct List : ListFields {
 class HeadFinder {
 public:
     HeadFinder(Model& model, const Entries& metadata)
-        : model_(model), task_(entry(metadata, "task")), names_(count_names(entry(metadata, "names"))),
-          origins_(model.graph) {}
+        : model_(model), task_(entry(metadata, "task")), names_(std::ssize(model.class_names)),
+          keypoint_shape_(list_in(metadata, "kpt_shape")), origins_(model.graph) {}
 
     void find() {
-        const bool is_stated = task_ == "detect" || task_ == "pose" || task_ == "segment";
+        const bool is_stated = task_ == "detect" || task_ == "pose" || task_ == "segment" || task_ == "obb";
         const std::vector<List> lists =
             lists_of([&](std::int64_t boxes) { return is_stated || has_usual_length(boxes); });
         if (const auto list = std::ranges::find_if(lists, has_scores); list != lists.end()) {
-            if (!list->is_rotated) {
+            if (!list->is_rotated || list->last_is_radians) {
                 decide(*list);
             }
             return;
@@ -91,6 +91,19 @@ public:
         set_head(list, decoder, classes);
     }
 
+    /// For a graph that was cut before it chose among its boxes.
+    void follow(const Candidates& candidates, Decoder decoder) {
+        apply(decoder == Decoder::automatic ? Decoder::yolov8 : decoder);
+        const Value list = model_.graph.outputs()[0].value;
+        if (candidates.is_plain_suppression && decoder == Decoder::automatic &&
+            !ListFields(origins_, list, model_.graph.shape(list), true).x_is_first) {
+            fail(ErrorKind::unsupported, "the graph does not show that the boxes of its NonMaxSuppression are in "
+                                         "pixels, with x before y. If they are, give --decoder yolov8");
+        }
+        model_.detection = candidates.choice;
+        model_.heads[0].best_class_only = candidates.best_class_only;
+    }
+
 private:
     static constexpr std::int64_t usual_anchors = 3;
     static constexpr std::int64_t coarsest_cell = 32;
@@ -118,16 +131,23 @@ private:
         return lists;
     }
 
-    /// A segmenter's boxes end in a weight for each of its prototypes, which are maps of a quarter of the input's size.
-    std::int64_t mask_weights() const {
+    /// A segmenter's second output. Unless the metadata tells the task, its maps have a quarter of the input's size.
+    std::optional<std::size_t> prototypes() const {
         const std::vector<Port>& outputs = model_.graph.outputs();
         for (std::size_t output = 0; outputs.size() == 2 && output < 2; ++output) {
             const Shape maps = model_.graph.shape(outputs[output].value);
-            if (maps.size() == 4 && maps[2] * 4 == model_.input.height && maps[3] * 4 == model_.input.width) {
-                return maps[1];
+            if (maps.size() == 4 &&
+                (task_ == "segment" || (maps[2] * 4 == model_.input.height && maps[3] * 4 == model_.input.width))) {
+                return output;
             }
         }
-        return 0;
+        return std::nullopt;
+    }
+
+    /// A segmenter's boxes end in a weight for each of its prototypes.
+    std::int64_t mask_weights() const {
+        const std::optional<std::size_t> output = prototypes();
+        return output ? model_.graph.shape(model_.graph.outputs()[*output].value)[1] : 0;
     }
 
     std::string describe(const List& list) const {
@@ -219,10 +239,40 @@ private:
         if (!is_named && mask_weights() < fields && classes + mask_weights() > fields) {
             refuse(list, "its last ", mask_weights(), " fields may be classes or the weights of masks");
         }
-        if (fields - classes == 1 && mask_weights() != 1 && task_.empty()) {
+        if (fields - classes == 1 && mask_weights() != 1 && task_.empty() && !list.is_rotated) {
             refuse(list, "its last field is no score, and may be the angle of a rotated box");
         }
         set_head(list, *family, classes);
+    }
+
+    /// The last `count` fields stay unread if neither the metadata nor the graph shows what they are.
+    void set_extras(Head& head, const List& list, std::int64_t count) {
+        if (count == 0) {
+            return;
+        }
+        if (count == mask_weights()) {
+            head.extras = Extras::mask_weights;
+            head.prototypes = prototypes().value();
+        } else if (count == 1 && (task_ == "obb" || (list.is_rotated && list.last_is_radians))) {
+            head.extras = Extras::angle;
+        } else if (const std::int64_t fields = fields_of_keypoints(list, count)) {
+            head.extras = Extras::keypoints;
+            head.keypoint_fields = fields;
+        }
+        head.extra_fields = head.extras == Extras::none ? 0 : count;
+    }
+
+    std::int64_t fields_of_keypoints(const List& list, std::int64_t count) {
+        if (keypoint_shape_.empty()) {
+            return keypoint_fields(origins_, model_.graph.outputs()[list.output].value, list,
+                                   box_fields + list.after_box - count);
+        }
+        for (const std::int64_t fields : {2, 3}) {
+            if (count % fields == 0 && keypoint_shape_ == std::vector{text(count / fields), text(fields)}) {
+                return fields;
+            }
+        }
+        refuse(list, "the ", count, " fields after its classes are not the key points of the metadata's kpt_shape");
     }
 
     void set_head(const List& list, Decoder family, std::int64_t classes) {
@@ -233,7 +283,10 @@ private:
                          .output = list.output,
                          .classes = classes,
                          .transposed = list.fields_first != is_yolov8,
-                         .has_bounded_scores = list.scores >= classes + (is_yolov8 ? 0 : 1)}};
+                         .has_bounded_scores = list.scores >= classes + (is_yolov8 ? 0 : 1),
+                         .best_class_only = !is_yolox}};
+        set_extras(model_.heads[0], list, list.after_box - (is_yolov8 ? 0 : 1) - classes);
+        model_.detection = is_yolov8 ? yolov8_defaults : DetectionDefaults();
         model_.input.fit = is_yolox ? Fit::letterbox_top_left : Fit::letterbox;
         model_.input.fill = 114;
         if (is_yolox) {
@@ -245,18 +298,23 @@ private:
     Model& model_;
     std::string_view task_;
     std::int64_t names_; ///< Zero if the metadata has none.
+    std::vector<std::string> keypoint_shape_;
     OriginFinder origins_;
 };
 
 } // namespace
 
-bool states_rotated_boxes(const Entries& metadata) { return entry(metadata, "task") == "obb"; }
-
-void find_head(Model& model, Decoder decoder, const Entries& metadata) {
-    if (decoder == Decoder::automatic && !states_rotated_boxes(metadata)) {
+void find_head(Model& model, Decoder decoder, const Entries& metadata, const std::optional<Candidates>& candidates) {
+    model.class_names = list_in(metadata, "names");
+    if (candidates && (model.input.width > 0 || decoder != Decoder::automatic)) {
+        HeadFinder(model, metadata).follow(*candidates, decoder);
+    } else if (decoder == Decoder::automatic) {
         HeadFinder(model, metadata).find();
-    } else if (decoder != Decoder::automatic && decoder != Decoder::none) {
+    } else if (decoder != Decoder::none) {
         HeadFinder(model, metadata).apply(decoder);
+    }
+    if (std::ssize(model.class_names) != model.classes()) {
+        model.class_names.clear();
     }
 }
 

@@ -27,8 +27,10 @@ struct ListFields {
 
     BoxCoding coding = BoxCoding::other;
     bool has_grid = false;
+    bool x_is_first = false;   ///< The first field follows the grid's rows.
     bool box_is_apart = false; ///< It is not made like the field after it.
     bool is_rotated = false;   ///< The centre turns with the last field.
+    bool last_is_radians = false;
 
     /// How many fields after the box are probabilities, up to the first that is not.
     std::int64_t scores = 0;
@@ -38,5 +40,9 @@ struct ListFields {
     bool first_is_a_factor = false; ///< The second has a source in common with it.
     bool first_is_with_box = false; ///< The box's own layer gives it.
 };
+
+/// How many fields each key point has, if the graph shows that the list ends in key points from the field `first` on:
+/// an x and a y in pixels that follow the grid, and perhaps a probability. Otherwise zero.
+std::int64_t keypoint_fields(OriginFinder& finder, Value list, const ListFields& fields, std::int64_t first);
 
 } // namespace convoy::net::onnx

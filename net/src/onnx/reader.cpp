@@ -91,9 +91,12 @@ public:
         }
     }
 
-    /// With `candidates`, the outputs are their two tensors, which become one.
+    /// With `candidates`, the first outputs are their parts, which become one.
     void read(const std::optional<Candidates>& candidates) {
         survey(model_.graph, nodes_);
+        if (candidates) {
+            leave_out_of_hash(*candidates);
+        }
         try {
             add_inputs();
             std::ranges::for_each(nodes_, [&](const NodeProto* node) { add_node(*node); });
@@ -102,15 +105,16 @@ public:
             throw;
         }
         refusals_.throw_if_any();
+        std::vector<Term> parts;
         if (candidates) {
             const std::string name = plain_name(candidates->name);
             builder_.set_name(name);
-            const Term list =
-                candidates->joined(builder_, term_named(candidates->boxes), term_named(candidates->scores));
-            graph_.output(name, builder_.value_of(list));
-            return;
+            for (const std::string_view part : candidates->parts()) {
+                parts.push_back(term_named(part));
+            }
+            graph_.output(name, builder_.value_of(candidates->joined(builder_, parts)));
         }
-        for (const PortProto& output : model_.graph.outputs) {
+        for (const PortProto& output : std::span(model_.graph.outputs).subspan(parts.size())) {
             graph_.output(plain_name(output.name), builder_.value_of(term_named(output.name)));
         }
     }
@@ -118,6 +122,16 @@ public:
     std::uint64_t weights_hash() const { return weights_.hash(); }
 
 private:
+    /// The fingerprint that profiles store covers only the layers of such a model's boxes and scores.
+    void leave_out_of_hash(const Candidates& candidates) {
+        GraphProto cut = model_.graph;
+        cut.outputs = {{candidates.boxes}, {candidates.scores}};
+        unhashed_.insert(nodes_.begin(), nodes_.end());
+        for (const NodeProto* node : needed_nodes(cut)) {
+            unhashed_.erase(&model_.graph.nodes[node - cut.nodes.data()]);
+        }
+    }
+
     /// Unknown ops are listed before anything else can fail.
     void survey(const GraphProto& graph, const std::vector<const NodeProto*>& nodes) {
         for (const NodeProto* node : nodes) {
@@ -239,7 +253,9 @@ private:
                     return;
                 }
             }
-            weights_.add(node, terms_);
+            if (!unhashed_.contains(&node)) {
+                weights_.add(node, terms_);
+            }
             NodeReader reader(node, std::move(inputs), model_.opset);
             if (is_choice(node)) {
                 keep_outputs(node, chosen_branch(node, reader.known(0, "condition")));
@@ -308,6 +324,7 @@ private:
     std::unordered_set<std::string_view> read_names_;
     Refusals refusals_;
     LayerWeights weights_;
+    std::unordered_set<const NodeProto*> unhashed_;
 };
 
 void replace_outputs(GraphProto& graph, const std::vector<std::string_view>& names) {
@@ -330,15 +347,16 @@ Model model_from(const std::string& path, std::string_view bytes, const LoadOpti
                     last_own_opset);
     }
     require(!proto.graph.outputs.empty(), "the graph has no output");
+    TensorSource source(path);
     std::optional<Candidates> candidates;
     if (!options.end_at.empty()) {
         replace_outputs(proto.graph, {options.end_at.begin(), options.end_at.end()});
-    } else if (options.decoder != Decoder::none && !states_rotated_boxes(proto.metadata) &&
-               (candidates = find_candidates(proto.graph))) {
-        replace_outputs(proto.graph, {candidates->boxes, candidates->scores});
+    } else if (options.decoder != Decoder::none && (candidates = find_candidates(proto.graph, source))) {
+        std::vector<std::string_view> outputs = candidates->parts();
+        std::ranges::copy(candidates->other_outputs, std::back_inserter(outputs));
+        replace_outputs(proto.graph, outputs);
     }
     Model model;
-    TensorSource source(path);
     GraphReader reader(proto, options, source, model.graph);
     reader.read(candidates);
     model.weights_hash = reader.weights_hash();
@@ -354,8 +372,7 @@ Model model_from(const std::string& path, std::string_view bytes, const LoadOpti
     if (first_input != proto.graph.inputs.end() && first_input->type == ElementType::uint8) {
         model.input.scale = 1;
     }
-    const bool is_cut = candidates && options.decoder == Decoder::automatic && model.input.width > 0;
-    find_head(model, is_cut ? Decoder::yolov8 : options.decoder, proto.metadata);
+    find_head(model, options.decoder, proto.metadata, candidates);
     model.is_image_to_image =
         model.heads.empty() && model.input.row_axis_in(model.graph.shape(model.graph.outputs()[0].value));
     return model;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "results/candidates.hpp"
+#include "results/mask_reader.hpp"
 
 #include <convoy/net/detection.hpp>
 
@@ -21,6 +22,11 @@ public:
 
 private:
     std::vector<const float*> best_first(const CandidateRows& rows) const;
+    /// Each of these gives the rows that suppression leaves.
+    std::vector<const float*> keep_upright(std::span<const float* const> rows) const;
+    std::vector<const float*> keep_rotated(std::span<const float* const> rows) const;
+    std::int64_t group_of(const float* row) const;
+    Detection object_of(const float* row) const;
 
     DetectionDefaults settings_;
     Head head_;
@@ -28,6 +34,7 @@ private:
     std::optional<float> suppression_exponent_;
     std::size_t max_candidates_;
     std::vector<bool> is_wanted_; ///< For each class.
+    std::optional<MaskReader> masks_;
 };
 
 } // namespace convoy::net

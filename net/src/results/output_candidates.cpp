@@ -43,7 +43,9 @@ DecodeBoxes decoding_of(const Head& head, const InputFormat& format, const Shape
                         .scale_xy = head.scale_xy,
                         .softmax = head.softmax,
                         .strides = is_pyramid ? pyramid_strides(format, shape[1]) : Shape(),
-                        .capacity = capacity});
+                        .capacity = capacity,
+                        .best_class_only = head.best_class_only,
+                        .extra_fields = head.extra_fields});
 }
 
 class OutputCandidates final : public CandidateSource {

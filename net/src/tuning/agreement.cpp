@@ -1,6 +1,8 @@
 #include <convoy/net/agreement.hpp>
 
 #include "file.hpp"
+#include "results/classes.hpp"
+#include "results/overlaps.hpp"
 #include "tuning/standouts.hpp"
 
 #include <algorithm>
@@ -18,6 +20,8 @@ constexpr float confident_score = 0.5F;
 constexpr float reported_score = 0.25F;
 constexpr float least_overlap = 0.5F;
 constexpr float still_overlap = 0.75F;
+constexpr float least_likeness = 0.8F;
+constexpr float still_likeness = 0.9F;
 constexpr float still_score_change = 0.25F;
 
 bool is_valid(const Keep& keep) {
@@ -45,20 +49,20 @@ void add_fall(Agreement& agreement, double fall, bool is_confident, bool is_lost
     agreement.loss.count += is_confident ? 1 : 0;
 }
 
-float overlap(const Box& a, const Box& b) {
-    const auto area = [](const Box& box) {
-        return std::max(0.F, box.right - box.left) * std::max(0.F, box.bottom - box.top);
-    };
-    const float both = area(
-        {std::max(a.left, b.left), std::max(a.top, b.top), std::min(a.right, b.right), std::min(a.bottom, b.bottom)});
-    const float either = area(a) + area(b) - both;
-    return either > 0 ? both / either : 0;
+float overlap(const Detection& a, const Detection& b) {
+    return a.corners && b.corners ? net::overlap(net::BoxGaussian(*a.corners), net::BoxGaussian(*b.corners))
+                                  : net::overlap(a.box, b.box);
+}
+
+/// Of their masks or their key points, from 0 to 1. It is 1 if they have neither.
+float likeness(const Detection& a, const Detection& b) {
+    return a.mask || b.mask ? net::overlap(mask_of(a), mask_of(b)) : net::keypoint_similarity(a, b);
 }
 
 bool sat_still(const Detection& box, std::span<const Detection> earlier) {
     return std::ranges::any_of(earlier, [&](const Detection& before) {
         return before.class_index == box.class_index && std::abs(before.score - box.score) < still_score_change &&
-               overlap(before.box, box.box) >= still_overlap;
+               overlap(before, box) >= still_overlap && likeness(before, box) >= still_likeness;
     });
 }
 
@@ -68,34 +72,35 @@ void seek_boxes(std::span<const Detection> earlier, std::span<const Detection> o
         if (sought.score <= reported_score) {
             continue;
         }
-        float found = 0;
+        float found = 0, found_likeness = 1;
         for (const Detection& other : theirs) {
-            if (other.class_index == sought.class_index && other.score > found &&
-                overlap(sought.box, other.box) >= least_overlap) {
+            if (other.class_index != sought.class_index || other.score <= found ||
+                !(overlap(sought, other) >= least_overlap)) {
+                continue;
+            }
+            if (const float alike = likeness(sought, other); alike >= least_likeness) {
                 found = other.score;
+                found_likeness = alike;
             }
         }
+        // A likeness at its limit counts as much as a confident score that fell to its own.
+        const float shape_fall = (confident_score - reported_score) * (1 - found_likeness) / (1 - least_likeness);
         const bool is_confident = sought.score > confident_score, is_lost = found <= reported_score;
         if ((is_confident && is_lost) || !sat_still(sought, earlier)) {
-            add_fall(agreement, (sought.score - found) / confident_score, is_confident, is_lost);
+            add_fall(agreement, std::max(sought.score - found, shape_fall) / confident_score, is_confident, is_lost);
         }
     }
 }
 
 /// Scores from 0 to 1 are taken as they are, and any others as logits.
 std::vector<double> probabilities(std::span<const float> scores, bool are_logits) {
-    std::vector<double> values(scores.begin(), scores.end());
+    std::vector<float> values(scores.begin(), scores.end());
     if (are_logits) {
-        const double highest = std::ranges::max(values);
-        double sum = 0;
-        for (double& value : values) {
-            sum += value = std::exp(value - highest);
-        }
-        std::ranges::for_each(values, [&](double& value) { value /= sum; });
+        net::softmax(values);
     }
     std::ranges::replace_if(
-        values, [](double value) { return std::isnan(value); }, 0);
-    return values;
+        values, [](float value) { return std::isnan(value); }, 0);
+    return {values.begin(), values.end()};
 }
 
 void compare_classes(std::span<const float> reference, std::span<const float> other, Agreement& agreement) {

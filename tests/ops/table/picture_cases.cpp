@@ -2,6 +2,7 @@
 
 #include <convoy/core/error.hpp>
 #include <convoy/ops/decode_boxes.hpp>
+#include <convoy/ops/mask_logits.hpp>
 #include <convoy/ops/preprocess.hpp>
 
 #include <algorithm>
@@ -177,6 +178,7 @@ void decode(RawBox box, const DecodeBoxesOptions& options, double threshold, std
     }
     const double error =
         8 * (std::abs(x) + std::abs(y) + std::abs(width) + std::abs(height) + box.cell_width + box.cell_height);
+    const std::size_t first_row = rows.size();
     for (std::int64_t index = 0; index < options.classes; ++index) {
         const double value = fields[5 + index];
         const double score = certainty * probability(fields[4]) *
@@ -184,12 +186,19 @@ void decode(RawBox box, const DecodeBoxesOptions& options, double threshold, std
                               : options.softmax ? std::exp(value) / exponentials
                                                 : probability(value));
         if (score > threshold && std::isfinite(score)) {
+            if (options.best_class_only) {
+                rows.resize(first_row);
+                threshold = score;
+            }
             rows.insert(rows.end(), {{double(index)},
                                      {score, (16 + double(options.classes)) * score / certainty},
                                      {x - width / 2, error},
                                      {y - height / 2, error},
                                      {x + width / 2, error},
                                      {y + height / 2, error}});
+            for (std::int64_t extra = 0; extra < options.extra_fields; ++extra) {
+                rows.push_back({fields[5 + options.classes + extra]});
+            }
         }
     }
 }
@@ -209,17 +218,45 @@ Case decode_case(const std::string& name, const Shape& shape, DecodeBoxesOptions
                                        {infinity, infinity, infinity, -infinity, -infinity});
     }
     made.oracle = [=](const std::vector<Array>& inputs, bool) {
-        Expected rows{{shape[0], options.capacity, 6}}, counts{{shape[0]}};
+        const std::int64_t length = 6 + options.extra_fields;
+        Expected rows{{shape[0], options.capacity, length}}, counts{{shape[0]}};
         for (std::int64_t n = 0; n < shape[0]; ++n) {
             std::vector<Estimate> found;
             for (const RawBox& box : raw_boxes(inputs[0], options, n)) {
                 decode(box, options, inputs[1].values[n], found);
             }
-            counts.elements.push_back({double(found.size()) / 6});
-            found.resize(6 * options.capacity);
+            counts.elements.push_back({double(found.size()) / double(length)});
+            found.resize(length * options.capacity);
             rows.elements.insert(rows.elements.end(), found.begin(), found.end());
         }
         return std::vector{rows, counts};
+    };
+    return made;
+}
+
+Case mask_case(const Shape& prototypes, std::int64_t tiles) {
+    // The same draws serve as indices and as weights, and some lie outside the prototypes.
+    const auto draw = [](Random& random, bool) { return static_cast<double>(random.integer(-3, 12)); };
+    Case made{.name = text("mask logits ", shape_name(prototypes), " in ", tiles, " tiles"),
+              .op = std::make_shared<MaskLogits>(),
+              .inputs = {{.shape = prototypes},
+                         {.shape = {tiles, 3 + prototypes[1]}, .fill = draw, .specials = {}, .dtype = DType::float32}}};
+    made.oracle = [=](const std::vector<Array>& inputs, bool) {
+        Expected logits{{tiles, 8, 8}};
+        for (std::int64_t cell = 0; cell < tiles * 64; ++cell) {
+            const double* tile = &inputs[1].values[cell / 64 * (3 + prototypes[1])];
+            const auto index = [&](double first, std::int64_t offset, std::size_t axis) {
+                return std::clamp<std::int64_t>(std::llround(first) + offset, 0, prototypes[axis] - 1);
+            };
+            Estimate& sum = logits.elements.emplace_back();
+            for (std::int64_t c = 0; c < prototypes[1]; ++c) {
+                const double term = tile[3 + c] * inputs[0].at(index(tile[0], 0, 0), c, index(tile[1], cell / 8 % 8, 2),
+                                                               index(tile[2], cell % 8, 3));
+                sum.value += term;
+                sum.accumulation += double(prototypes[1]) * std::abs(term);
+            }
+        }
+        return std::vector{logits};
     };
     return made;
 }
@@ -264,6 +301,15 @@ std::vector<Case> picture_cases() {
         decode_case("yolox", {2, 66, 8}, {.kind = yolox, .classes = 3, .strides = {8, 16, 32}}),
         decode_case("many classes", {1, 126, 2, 3}, {.classes = 37, .anchors = anchors}),
         decode_case("no boxes", {2, 0, 6}, {.kind = yolov5, .classes = 1, .capacity = 2}),
+        decode_case("the best of many classes", {2, 41, 70}, {.kind = yolov8, .classes = 37, .best_class_only = true}),
+        decode_case("the best class and extra fields", {2, 13, 65},
+                    {.kind = yolov8, .classes = 3, .best_class_only = true, .extra_fields = 5}),
+        decode_case("extra fields past the capacity", {2, 128, 10},
+                    {.kind = yolov5, .classes = 3, .capacity = 9, .extra_fields = 2}),
+
+        mask_case({9, 32, 15, 13}, 11),
+        mask_case({1, 1, 1, 1}, 1),
+        mask_case({2, 3, 5, 20}, 0),
     };
 }
 

@@ -28,7 +28,8 @@ Keep default_keep(const Model& model);
 
 enum class Measure {
     /// The share of boxes over 0.5, in either run, for which the other has one over 0.25 of that class, at an IoU of
-    /// 0.5.
+    /// 0.5. Rotated boxes overlap as Gaussians. Their masks must also have an IoU of 0.8, or their key points a
+    /// similarity of 0.8.
     boxes,
     /// The share of best classes, in either run, that the other finds at least half as likely as its own best.
     classes,

@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 namespace convoy {
@@ -65,7 +66,7 @@ struct DetectionOptions {
 };
 
 /// Finds the objects in a detector's outputs where they lie. The device decodes the boxes and sends back only those
-/// that score above the threshold; the host suppresses overlaps.
+/// that score above the threshold; the host suppresses overlaps. Of masks, only the cells around each box come back.
 class Detector {
 public:
     /// `outputs` are the graph's, of any floating type and layout, with any number of images.
@@ -89,6 +90,32 @@ std::vector<Detection> detect(Device& device, const Model& model, std::span<cons
 Box to_source(const Box& box, const InputFormat& format, std::int64_t source_width, std::int64_t source_height);
 /// Cut to the network's input, for a frame that was a tensor.
 Box clipped(const Box& box, const InputFormat& format);
+
+/// The same for a whole object, with its key points, its mask and its corners, which alone are not clipped. A size of
+/// zero stands for a frame that was a tensor.
+Detection in_source(Detection object, const InputFormat& format, std::int64_t source_width, std::int64_t source_height);
+
+/// The pixels of a box, row by row: 1 where the object is, and 0 elsewhere.
+struct Mask {
+    std::int64_t left = 0;
+    std::int64_t top = 0;
+    std::int64_t width = 0;
+    std::int64_t height = 0;
+    std::vector<std::uint8_t> pixels;
+};
+
+/// The pixels in the object's box where its grid, enlarged bilinearly, is above zero. Empty if it has no mask.
+Mask mask_of(const Detection& object);
+/// The `counts` of COCO's compressed run-length encoding, for a picture of this size that holds the mask.
+std::string coco_counts(const Mask& mask, std::int64_t width, std::int64_t height);
+
+/// The numbers of the classes that `wanted` gives, each by one of `names` or else by its number under `classes`.
+std::vector<std::int64_t> find_classes(std::span<const std::string> wanted, std::span<const std::string> names,
+                                       std::int64_t classes);
+
+/// A classifier's float32 output as probabilities. Unless the graph ends in them, it goes through a softmax, or for a
+/// single class a sigmoid.
+HostTensor class_probabilities(const Model& model, const HostTensor& output);
 
 struct ClassScore {
     std::int64_t class_index = 0;

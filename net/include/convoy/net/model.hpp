@@ -131,7 +131,8 @@ Model load_model(const std::string& path, const LoadOptions& options = {});
 /// The .weights beside a .cfg.
 std::string default_weights_path(const std::string& model_path);
 
-/// A name on each line. With `classes` above zero, a file of any other length is an error.
+/// A name on each line, or the `names` of a YAML file such as a data.yaml. With `classes` above zero, a file of any
+/// other length is an error.
 std::vector<std::string> read_class_names(const std::string& path, std::int64_t classes = 0);
 
 } // namespace convoy

@@ -20,19 +20,23 @@ struct DecodeBoxesOptions {
     Shape strides;
     /// Rows for each image.
     std::int64_t capacity = 256;
+    /// A box is a candidate only for the first of its classes with the highest finite score.
+    bool best_class_only = false;
+    /// For a list: how many of the fields after the classes are copied to the end of each row.
+    std::int64_t extra_fields = 0;
 };
 
 /// Lists the candidates in a detector's head: each class of each finite box whose finite score is above a threshold.
 /// It has no sparse form.
 ///
-/// The inputs are the head's tensor and float32 [N] thresholds, none below zero. The first output is [N, capacity, 6],
-/// in float32 unless the head is float64: the class, the score, and the box's left, top, right and bottom. Its rows go
-/// by anchor, cell and class, and those past the last candidate are zero. The second is int64 [N]: how many candidates
-/// there are, which may be more than fit.
+/// The inputs are the head's tensor and float32 [N] thresholds, none below zero. The first output is [N, capacity,
+/// 6 + extra_fields], in float32 unless the head is float64: the class, the score, the box's left, top, right and
+/// bottom, and the extra fields. Its rows go by anchor, cell and class, and those past the last candidate are zero. The
+/// second is int64 [N]: how many candidates there are, which may be more than fit.
 class DecodeBoxes final : public OpWith<DecodeBoxesOptions> {
 public:
     static constexpr const char* op_name = "decode_boxes";
-    static constexpr std::int64_t row_length = 6;
+    static constexpr std::int64_t row_length = 6; ///< Without the extra fields.
     using OpWith::OpWith;
 
     std::string_view name() const override { return op_name; }
