@@ -1,5 +1,7 @@
 #include "common/picture_recipes.hpp"
 
+#include "common/resize_taps.hpp"
+
 #include <convoy/ops/decode_boxes.hpp>
 #include <convoy/ops/preprocess.hpp>
 
@@ -7,16 +9,6 @@
 
 namespace convoy::portable {
 namespace {
-
-/// Corner on corner, as Darknet resizes.
-void append_taps(std::vector<ResizeTap>& taps, std::int64_t source, std::int64_t target) {
-    const std::int64_t intervals = std::max<std::int64_t>(target - 1, 1);
-    for (std::int64_t index = 0; index < target; ++index) {
-        const auto low = static_cast<std::int32_t>(index * (source - 1) / intervals);
-        const std::int64_t rest = index * (source - 1) % intervals;
-        taps.push_back({low, low + (rest > 0 ? 1 : 0), static_cast<float>(rest) / static_cast<float>(intervals)});
-    }
-}
 
 SamplePlane plane_of(const Tensor& picture, std::int64_t channel) {
     const Shape& strides = picture.strides();
@@ -53,38 +45,55 @@ HeadView head_view(const DecodeBoxes& op, const TensorDesc& desc) {
 
 } // namespace
 
-PreprocessRecipe::PreprocessRecipe(Device& device, const Problem& problem) {
+PreprocessRecipe::PreprocessRecipe(Device& device, const Problem& problem)
+    : reads_bgr_(problem.as<Preprocess>().options().reads_bgr) {
     const PreprocessOptions& options = problem.as<Preprocess>().options();
     const YuvCoding coding = options.yuv.value_or(YuvCoding());
     const auto narrow = [](std::int64_t size) { return static_cast<std::int32_t>(size); };
+    const Placement& place = options.place;
+    const std::int64_t left = std::max<std::int64_t>(place.left, 0),
+                       right = std::min(place.left + place.width, options.width);
+    const std::int64_t top = std::max<std::int64_t>(place.top, 0),
+                       bottom = std::min(place.top + place.height, options.height);
     task_ = {.is_yuv = options.yuv.has_value(),
              .x_shift = coding.x_shift,
              .y_shift = coding.y_shift,
              .matrix = detail::YuvMatrix(coding),
              .size = size_of_image(problem.outputs[0].shape),
-             .left = narrow(options.place.left),
-             .top = narrow(options.place.top),
-             .width = narrow(options.place.width),
-             .height = narrow(options.place.height),
+             .left = narrow(left),
+             .top = narrow(top),
+             .width = narrow(right - left),
+             .height = narrow(bottom - top),
              .blue_first = options.channels == PixelChannels::bgr,
-             .fill = options.fill};
+             .fill = options.fill,
+             .resizing = options.resizing};
     std::ranges::copy(options.gains, task_.gains);
     std::ranges::copy(options.offsets, task_.offsets);
 
-    std::vector<ResizeTap> taps;
-    append_taps(taps, problem.inputs[0].shape[3], options.place.width);
-    append_taps(taps, problem.inputs[0].shape[2], options.place.height);
-    taps_ = upload_table(device, taps);
+    const Shape& source = problem.inputs[0].shape;
+    const AxisTaps columns =
+        axis_taps(options.resizing, source[3], place.width, left - place.left, right - place.left, false);
+    const AxisTaps rows =
+        axis_taps(options.resizing, source[2], place.height, top - place.top, bottom - place.top, true);
+    task_.column_span = columns.span;
+    task_.row_span = rows.span;
+    column_taps_ = upload_table(device, columns.taps);
+    row_taps_ = upload_table(device, rows.taps);
+    column_weights_ = upload_table(device, columns.weights);
+    row_weights_ = upload_table(device, rows.weights);
 }
 
 PreprocessTask PreprocessRecipe::bind(const Inputs& inputs, const Arguments& arguments) const {
     PreprocessTask task = task_;
     for (int plane = 0; plane < (task.is_yuv ? std::ssize(arguments.inputs) : 3); ++plane) {
-        task.planes[plane] = task.is_yuv ? plane_of(inputs[plane], 0) : plane_of(inputs[0], plane);
+        task.planes[plane] =
+            task.is_yuv ? plane_of(inputs[plane], 0) : plane_of(inputs[0], reads_bgr_ ? 2 - plane : plane);
     }
     task.output = view_of(arguments.outputs[0]);
-    task.column_taps = taps_.data<ResizeTap>();
-    task.row_taps = task.column_taps + task.width;
+    task.column_taps = column_taps_.data<ResizeTap>();
+    task.row_taps = row_taps_.data<ResizeTap>();
+    task.column_weights = column_weights_.data<std::int32_t>();
+    task.row_weights = row_weights_.data<std::int32_t>();
     return task;
 }
 

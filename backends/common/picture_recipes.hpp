@@ -12,11 +12,14 @@ public:
     PreprocessRecipe(Device& device, const Problem& problem);
 
     std::int64_t count() const { return task_.size.pixels(); }
+    /// Without the addresses.
+    const PreprocessTask& task() const { return task_; }
     PreprocessTask bind(const Inputs& inputs, const Arguments& arguments) const;
 
 private:
     PreprocessTask task_;
-    Tensor taps_; ///< For the columns, and then for the rows.
+    bool reads_bgr_;
+    Tensor column_taps_, row_taps_, column_weights_, row_weights_;
 };
 
 class DecodeBoxesRecipe {

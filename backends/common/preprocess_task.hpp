@@ -2,11 +2,13 @@
 
 #include "common/image_view.hpp"
 
+#include <convoy/ops/resizing.hpp>
 #include <convoy/ops/yuv.hpp>
 
 namespace convoy::portable {
 
-/// An output index lies `weight` of the way from one source index to the next.
+/// An output index lies `weight` of the way from one source index to the next. With antialiasing it is made of all from
+/// `low` to `high`.
 struct ResizeTap {
     std::int32_t low, high;
     float weight;
@@ -14,6 +16,27 @@ struct ResizeTap {
 
 CONVOY_PORTABLE float interpolated(float low, float high, float weight) { return low + weight * (high - low); }
 CONVOY_PORTABLE float normalised(float sample, float gain, float offset) { return sample * gain + offset; }
+
+constexpr int opencv_weight_bits = 11;
+constexpr int pillow_weight_bits = 22;
+
+/// OpenCV's step along a row. The result has 7 bits of fraction.
+CONVOY_PORTABLE int opencv_across(int low, int high, const std::int32_t* weights) {
+    return (low * weights[0] + high * weights[1]) >> 4;
+}
+/// Its step between two such rows, to 8 bits.
+CONVOY_PORTABLE int opencv_down(int upper, int lower, int upper_weight, int lower_weight) {
+    return ((upper * upper_weight >> 16) + (lower * lower_weight >> 16) + 2) >> 2;
+}
+/// Pillow rounds to 8 bits after each axis.
+CONVOY_PORTABLE int pillow_rounded(int sum) {
+    const int sample = (sum + (1 << (pillow_weight_bits - 1))) >> pillow_weight_bits;
+    return sample < 0 ? 0 : sample > 255 ? 255 : sample;
+}
+/// BT.601, to 8 bits.
+CONVOY_PORTABLE int rounded_grey(int red, int green, int blue) {
+    return (19595 * red + 38470 * green + 7471 * blue + (1 << 15)) >> 16;
+}
 
 /// One plane of 8-bit samples.
 struct SamplePlane {
@@ -41,6 +64,10 @@ struct PreprocessTask {
     bool blue_first;
     float gains[3], offsets[3];
     float fill;
+    Resizing resizing;
+    /// So many for each tap.
+    const std::int32_t *column_weights, *row_weights;
+    std::int32_t column_span, row_span;
 
     struct Samples {
         float of[3];
@@ -76,25 +103,70 @@ struct PreprocessTask {
         return between(ends, ends + 3, tap.weight);
     }
 
+    CONVOY_PORTABLE detail::Rgb as_opencv(std::int32_t image, std::int32_t row, std::int32_t column) const {
+        const ResizeTap across = column_taps[column], down = row_taps[row];
+        const std::int32_t* weights = column_weights + std::int64_t{2} * column;
+        const auto along = [&](std::int32_t line) {
+            const detail::Rgb low = colour({image, line, across.low});
+            const detail::Rgb high = across.high == across.low ? low : colour({image, line, across.high});
+            return detail::Rgb{opencv_across(low.red, high.red, weights), opencv_across(low.green, high.green, weights),
+                               opencv_across(low.blue, high.blue, weights)};
+        };
+        const detail::Rgb upper = along(down.low), lower = down.high == down.low ? upper : along(down.high);
+        const int above = row_weights[std::int64_t{2} * row], below = row_weights[std::int64_t{2} * row + 1];
+        return {opencv_down(upper.red, lower.red, above, below), opencv_down(upper.green, lower.green, above, below),
+                opencv_down(upper.blue, lower.blue, above, below)};
+    }
+
+    template <class Colour>
+    CONVOY_PORTABLE static detail::Rgb filtered(ResizeTap tap, const std::int32_t* weights, const Colour& colour_at) {
+        detail::Rgb sum{0, 0, 0};
+        for (std::int32_t index = tap.low; index <= tap.high; ++index) {
+            const detail::Rgb next = colour_at(index);
+            const int weight = weights[index - tap.low];
+            sum = {sum.red + weight * next.red, sum.green + weight * next.green, sum.blue + weight * next.blue};
+        }
+        return {pillow_rounded(sum.red), pillow_rounded(sum.green), pillow_rounded(sum.blue)};
+    }
+
+    CONVOY_PORTABLE detail::Rgb as_pillow(std::int32_t image, std::int32_t row, std::int32_t column) const {
+        return filtered(row_taps[row], row_weights + std::int64_t{row} * row_span, [&](std::int32_t line) {
+            return filtered(column_taps[column], column_weights + std::int64_t{column} * column_span,
+                            [&](std::int32_t index) {
+                                return colour({image, line, index});
+                            });
+        });
+    }
+
+    CONVOY_PORTABLE Samples resized(std::int32_t image, std::int32_t row, std::int32_t column) const {
+        if (resizing == Resizing::darknet) {
+            const ResizeTap across = column_taps[column], down = row_taps[row];
+            const Samples upper = along_row(image, down.low, across);
+            const Samples lower = down.high == down.low ? upper : along_row(image, down.high, across);
+            return {{interpolated(upper.of[0], lower.of[0], down.weight),
+                     interpolated(upper.of[1], lower.of[1], down.weight),
+                     interpolated(upper.of[2], lower.of[2], down.weight)}};
+        }
+        const detail::Rgb rgb =
+            resizing == Resizing::opencv ? as_opencv(image, row, column) : as_pillow(image, row, column);
+        if (size.channels == 1) {
+            return {{float(rounded_grey(rgb.red, rgb.green, rgb.blue)), 0, 0}};
+        }
+        return {{float(blue_first ? rgb.blue : rgb.red), float(rgb.green), float(blue_first ? rgb.red : rgb.blue)}};
+    }
+
     template <class Real> CONVOY_PORTABLE void run(std::int64_t index) const {
         const std::int64_t line = index / size.width;
         const Pixel pixel{static_cast<std::int32_t>(line / size.height), static_cast<std::int32_t>(line % size.height),
                           static_cast<std::int32_t>(index - line * size.width)};
         const std::int32_t row = pixel.row - top, column = pixel.column - left;
-        Samples upper{{fill, fill, fill}}, lower = upper;
-        float weight = 0;
-        if (row >= 0 && row < height && column >= 0 && column < width) {
-            const ResizeTap across = column_taps[column], down = row_taps[row];
-            upper = along_row(pixel.image, down.low, across);
-            lower = down.high == down.low ? upper : along_row(pixel.image, down.high, across);
-            weight = down.weight;
-        }
+        const bool inside = row >= 0 && row < height && column >= 0 && column < width;
+        const Samples samples = inside ? resized(pixel.image, row, column) : Samples{{fill, fill, fill}};
         CONVOY_UNROLL
         for (int channel = 0; channel < 3; ++channel) {
             if (channel < size.channels) {
-                const float sample = interpolated(upper.of[channel], lower.of[channel], weight);
                 store(output.data, output.dtype, output.offset(pixel, channel),
-                      normalised(sample, gains[channel], offsets[channel]));
+                      normalised(samples.of[channel], gains[channel], offsets[channel]));
             }
         }
     }

@@ -2,6 +2,8 @@
 
 #include "common/picture_recipes.hpp"
 
+#include <convoy/ops/preprocess.hpp>
+
 #include <algorithm>
 #include <array>
 #include <cstring>
@@ -207,6 +209,10 @@ bool has_packed_rows(const TensorDesc& image) {
 } // namespace
 
 Offer offer_preprocess_by_rows(Device& device, const Problem& problem) {
+    if (const PreprocessOptions& options = problem.as<Preprocess>().options();
+        options.resizing != Resizing::darknet || options.reads_bgr) {
+        return Offer::decline("it resizes as Darknet does, from red, green and blue");
+    }
     if (problem.outputs[0].dtype != DType::float32 || !has_packed_rows(problem.outputs[0])) {
         return Offer::decline("the output is not packed channels-last float32");
     }

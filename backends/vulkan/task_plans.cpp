@@ -59,7 +59,8 @@ void operator<<(Commands& commands, const PreprocessTask& task) {
     }
     commands << task.output << task.size << task.left << task.top << task.width << task.height << task.column_taps
              << task.row_taps << task.blue_first << task.gains[0] << task.gains[1] << task.gains[2] << task.offsets[0]
-             << task.offsets[1] << task.offsets[2] << task.fill;
+             << task.offsets[1] << task.offsets[2] << task.fill << task.resizing << task.column_weights
+             << task.row_weights << task.column_span << task.row_span;
 }
 
 void operator<<(Commands& commands, const DecodeBoxesTask& task) {

@@ -19,7 +19,13 @@ convoy_shape port_shape(const Graph& graph, const std::vector<Port>& ports, std:
 void adjust(InputFormat& format, const convoy_model_options& given) {
     format.channel_order =
         chosen(given.channel_order, {format.channel_order, ChannelOrder::rgb, ChannelOrder::bgr}, "channel order");
-    format.fit = chosen(given.fit, {format.fit, Fit::stretch, Fit::letterbox, Fit::letterbox_top_left}, "fit");
+    format.fit =
+        chosen(given.fit, {format.fit, Fit::stretch, Fit::letterbox, Fit::letterbox_top_left, Fit::crop}, "fit");
+    using enum Resizing;
+    format.resizing =
+        chosen(given.resizing, {format.resizing, darknet, opencv, pillow_bilinear, pillow_bicubic}, "resizing");
+    require(given.crop_fraction >= 0 && given.crop_fraction <= 1, "`crop_fraction` cannot be ", given.crop_fraction);
+    format.crop_fraction = given.crop_fraction > 0 ? given.crop_fraction : format.crop_fraction;
     require(given.scale >= 0 && std::isfinite(given.scale), "`scale` cannot be ", given.scale);
     format.scale = given.scale > 0 ? given.scale : format.scale;
 

@@ -20,33 +20,13 @@ TensorDesc samples_desc(const std::uint8_t* samples, const Shape& shape, std::in
 
 } // namespace
 
-Placement place_picture(const InputFormat& format, std::int64_t source_width, std::int64_t source_height) {
-    const auto fits = [](std::int64_t size) { return size >= 1 && size <= max_extent; };
-    require(fits(source_width) && fits(source_height) && fits(format.width) && fits(format.height),
-            "cannot fit a picture of ", source_width, 'x', source_height, " to ", format.width, 'x', format.height);
-    Placement place{.width = format.width, .height = format.height};
-    if (format.fit == Fit::stretch) {
-        return place;
-    }
-    if (format.width * source_height < format.height * source_width) {
-        place.height = std::max<std::int64_t>(source_height * format.width / source_width, 1);
-    } else {
-        place.width = std::max<std::int64_t>(source_width * format.height / source_height, 1);
-    }
-    if (format.fit == Fit::letterbox) {
-        place.left = (format.width - place.width) / 2;
-        place.top = (format.height - place.height) / 2;
-    }
-    return place;
-}
-
 Preprocessor::Preprocessor(const InputFormat& format) : format_(format) {}
 
 void Preprocessor::enqueue(Stream& stream, const RgbView& picture, const Tensor& target) {
     place_picture(format_, picture.width, picture.height);
     const HostPlane pixels{picture.pixels,
                            samples_desc(picture.pixels, {1, 3, picture.height, picture.width}, 3, picture.row_bytes)};
-    enqueue(stream, {&pixels, 1}, std::nullopt, target);
+    enqueue(stream, {&pixels, 1}, {.is_bgr = picture.order == ChannelOrder::bgr}, target);
 }
 
 void Preprocessor::enqueue(Stream& stream, const YuvView& picture, const Tensor& target) {
@@ -63,10 +43,10 @@ void Preprocessor::enqueue(Stream& stream, const YuvView& picture, const Tensor&
             add(plane, picture.coding.chroma_width(picture.width), picture.coding.chroma_height(picture.height));
         }
     }
-    enqueue(stream, planes, picture.coding, target);
+    enqueue(stream, planes, {picture.coding}, target);
 }
 
-void Preprocessor::enqueue(Stream& stream, std::span<const HostPlane> planes, const std::optional<YuvCoding>& yuv,
+void Preprocessor::enqueue(Stream& stream, std::span<const HostPlane> planes, const Colours& colours,
                            const Tensor& target) {
     require(format_.channels == 1 || format_.channels == 3, "a picture cannot feed a network of ", format_.channels,
             " input channels");
@@ -79,7 +59,7 @@ void Preprocessor::enqueue(Stream& stream, std::span<const HostPlane> planes, co
     }
     descs.push_back(target.desc());
 
-    const bool planned = descs == descs_ && yuv == yuv_;
+    const bool planned = descs == descs_ && colours == colours_;
     if (!planned) {
         stream.synchronize(); // The last picture may still need what is freed here.
         descs_.clear();
@@ -88,9 +68,9 @@ void Preprocessor::enqueue(Stream& stream, std::span<const HostPlane> planes, co
     upload(stream, planes);
     call_.arguments.outputs = {target};
     if (!planned) {
-        plan(yuv);
+        plan(colours);
         descs_ = std::move(descs);
-        yuv_ = yuv;
+        colours_ = colours;
     }
     stream.enqueue(call_);
 }
@@ -113,16 +93,18 @@ void Preprocessor::upload(Stream& stream, std::span<const HostPlane> planes) {
     }
 }
 
-void Preprocessor::plan(const std::optional<YuvCoding>& yuv) {
+void Preprocessor::plan(const Colours& colours) {
     const std::vector<Tensor>& planes = call_.arguments.inputs;
-    PreprocessOptions options{.yuv = yuv,
+    PreprocessOptions options{.yuv = colours.yuv,
                               .width = format_.width,
                               .height = format_.height,
                               .place = place_picture(format_, planes[0].shape()[3], planes[0].shape()[2]),
                               .channels = format_.channels == 1                        ? PixelChannels::grey
                                           : format_.channel_order == ChannelOrder::rgb ? PixelChannels::rgb
                                                                                        : PixelChannels::bgr,
-                              .fill = format_.fill};
+                              .fill = format_.fill,
+                              .resizing = format_.resizing,
+                              .reads_bgr = colours.is_bgr};
     for (std::int64_t channel = 0; channel < format_.channels; ++channel) {
         require(format_.deviation[channel] > 0, "each channel's deviation must be above zero");
         options.gains[channel] = format_.scale / format_.deviation[channel];

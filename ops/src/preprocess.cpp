@@ -10,8 +10,8 @@ namespace {
 
 bool is_extent(std::int64_t size) { return size >= 1 && size <= max_extent; }
 
-bool lies_within(std::int64_t start, std::int64_t length, std::int64_t size) {
-    return is_extent(size) && is_extent(length) && start >= 0 && start <= size - length;
+bool overlaps(std::int64_t start, std::int64_t length, std::int64_t size) {
+    return is_extent(size) && is_extent(length) && start > -length && start < size;
 }
 
 void check_planes(Descs planes, const YuvCoding& coding) {
@@ -46,11 +46,11 @@ std::vector<TensorDesc> Preprocess::outputs(Descs inputs) const {
     if (chosen.yuv) {
         check_planes(inputs, *chosen.yuv);
     }
+    require(!chosen.yuv || !chosen.reads_bgr, op_name, ": planes of luma and chroma have no order of colours");
     require(std::isfinite(chosen.fill), op_name, ": the fill is ", chosen.fill, ", but must be finite");
     const auto [left, top, width, height] = chosen.place;
-    require(lies_within(left, width, chosen.width) && lies_within(top, height, chosen.height), op_name,
-            ": an output of ", chosen.width, 'x', chosen.height, " has no part of ", width, 'x', height, " at ", left,
-            ", ", top);
+    require(overlaps(left, width, chosen.width) && overlaps(top, height, chosen.height), op_name, ": an output of ",
+            chosen.width, 'x', chosen.height, " has no part of ", width, 'x', height, " at ", left, ", ", top);
     return {TensorDesc::channels_last(
         DType::float32, {shape[0], chosen.channels == PixelChannels::grey ? 1 : 3, chosen.height, chosen.width})};
 }

@@ -85,6 +85,13 @@ class Fit(enum.Enum):
     stretch = 0
     letterbox = 1
     letterbox_top_left = 2
+    crop = 3
+
+class Resizing(enum.Enum):
+    darknet = 0
+    opencv = 1
+    pillow_bilinear = 2
+    pillow_bicubic = 3
 
 class InputFormat:
     channel_order: ChannelOrder
@@ -92,6 +99,8 @@ class InputFormat:
     mean: list[float]
     deviation: list[float]
     fit: Fit
+    crop_fraction: float
+    resizing: Resizing
     fill: float
 
 class Model:

@@ -43,7 +43,9 @@ class Model:
         scale: float | None = None,
         mean: float | Sequence[float] | None = None,
         deviation: float | Sequence[float] | None = None,
-        fit: Literal["stretch", "letterbox", "letterbox-top-left"] | None = None,
+        fit: Literal["stretch", "letterbox", "letterbox-top-left", "crop"] | None = None,
+        crop_fraction: float | None = None,
+        resize: Literal["darknet", "opencv", "pillow-bilinear", "pillow-bicubic"] | None = None,
         fill: float | None = None,
     ) -> None:
         device, fallback_reason = _native.choose_device(backend or "")
@@ -60,6 +62,12 @@ class Model:
             model.input.channel_order = _choose("channel_order", channel_order, _native.ChannelOrder)
         if fit is not None:
             model.input.fit = _choose("fit", fit, _native.Fit)
+        if crop_fraction is not None:
+            if not 0 < crop_fraction <= 1:
+                raise InvalidArgumentError(f"crop_fraction is above 0 and at most 1, not {crop_fraction}")
+            model.input.crop_fraction = crop_fraction
+        if resize is not None:
+            model.input.resizing = _choose("resize", resize, _native.Resizing)
         if fill is not None:
             if not 0 <= fill <= 255:
                 raise InvalidArgumentError(f"fill is from 0 to 255, not {fill}")

@@ -62,7 +62,13 @@ void bind_network(nb::module_& module) {
     nb::enum_<Fit>(module, "Fit")
         .value("stretch", Fit::stretch)
         .value("letterbox", Fit::letterbox)
-        .value("letterbox_top_left", Fit::letterbox_top_left);
+        .value("letterbox_top_left", Fit::letterbox_top_left)
+        .value("crop", Fit::crop);
+    nb::enum_<Resizing>(module, "Resizing")
+        .value("darknet", Resizing::darknet)
+        .value("opencv", Resizing::opencv)
+        .value("pillow_bilinear", Resizing::pillow_bilinear)
+        .value("pillow_bicubic", Resizing::pillow_bicubic);
 
     nb::class_<InputFormat>(module, "InputFormat")
         .def_rw("channel_order", &InputFormat::channel_order)
@@ -70,6 +76,8 @@ void bind_network(nb::module_& module) {
         .def_rw("mean", &InputFormat::mean)
         .def_rw("deviation", &InputFormat::deviation)
         .def_rw("fit", &InputFormat::fit)
+        .def_rw("crop_fraction", &InputFormat::crop_fraction)
+        .def_rw("resizing", &InputFormat::resizing)
         .def_rw("fill", &InputFormat::fill);
     nb::class_<Model>(module, "Model")
         .def_rw("input", &Model::input)

@@ -296,7 +296,7 @@ def test_errors_name_the_cause(model, frame, tmp_path):
         (TypeError, "positional", lambda: model.streams(1).detect([frame], 0.5)),
         (TypeError, "not iterable", lambda: tuple(stream.statistics())),
         (ValueError, "fill is from 0 to 255", lambda: convoy.Model(cfg, fill=256)),
-        (ValueError, "letterbox-top-left", lambda: convoy.Model(cfg, fit="crop")),
+        (ValueError, "letterbox-top-left", lambda: convoy.Model(cfg, fit="cover")),
         (convoy.BadFileError, "street.profile", lambda: model.stream("street.profile")),
         (ValueError, "level", lambda: model.stream(convoy.Rule(level=-1))),
         (convoy.BadFileError, "profile.json", lambda: model.stream(tmp_path / "profile.json")),

@@ -228,6 +228,6 @@ TEST_CASE("a box is an outline with a caption, clipped to the picture") {
 TEST_CASE("a tint follows the part of the mask that the picture fills") {
     const std::array<std::uint8_t, 6> mask = {1, 1, 0, 1, 1, 1};
     Picture picture(4, 1);
-    tint(picture, mask.data(), 2, {0, 1, 2, 2}, {80, 0, 0});
+    tint(picture, mask.data(), 2, 2, {0, 1, 2, 2}, {80, 0, 0});
     CHECK(picture.rgb == std::vector<std::uint8_t>{0, 0, 0, 0, 0, 0, 30, 0, 0, 30, 0, 0});
 }

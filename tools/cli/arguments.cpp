@@ -149,10 +149,24 @@ void add_preprocessing(const Flags& flags, Options& options) {
     flags.choice<ChannelOrder>("--channel-order", "The order of the colours",
                                {{"rgb", ChannelOrder::rgb}, {"bgr", ChannelOrder::bgr}},
                                [=](ChannelOrder order) { set(&InputFormat::channel_order, order); });
-    flags.choice<Fit>(
-        "--fit", "How a picture comes to the network's size",
-        {{"stretch", Fit::stretch}, {"letterbox", Fit::letterbox}, {"letterbox-top-left", Fit::letterbox_top_left}},
-        [=](Fit fit) { set(&InputFormat::fit, fit); });
+    flags.choice<Fit>("--fit", "How a picture comes to the network's size",
+                      {{"stretch", Fit::stretch},
+                       {"letterbox", Fit::letterbox},
+                       {"letterbox-top-left", Fit::letterbox_top_left},
+                       {"crop", Fit::crop}},
+                      [=](Fit fit) { set(&InputFormat::fit, fit); });
+    flags.word("--crop-fraction", "X", "How much of a picture's shorter side a crop keeps",
+               [=](const std::string& word) {
+                   const double fraction = parse_number(word, 0.0, 1.0).value_or(0);
+                   require(fraction > 0, "--crop-fraction takes a number above 0 and up to 1, not '", word, "'");
+                   set(&InputFormat::crop_fraction, fraction);
+               });
+    flags.choice<Resizing>("--resize", "Whose arithmetic resizes a picture",
+                           {{"darknet", Resizing::darknet},
+                            {"opencv", Resizing::opencv},
+                            {"pillow-bilinear", Resizing::pillow_bilinear},
+                            {"pillow-bicubic", Resizing::pillow_bicubic}},
+                           [=](Resizing resizing) { set(&InputFormat::resizing, resizing); });
     flags.word("--fill", "SAMPLE", "The grey of a letterbox's bars", [=](const std::string& word) {
         const std::optional<float> sample = parse_number(word, 0.F, 255.F);
         require(sample.has_value(), "--fill takes a number from 0 to 255, not '", word, "'");

@@ -1,6 +1,7 @@
 #include "cli/input.hpp"
 
 #include "cli/console.hpp"
+#include "media/formats.hpp"
 #include "media/io.hpp"
 
 #include <convoy/core/error.hpp>
@@ -75,7 +76,7 @@ void Input::suggest_size(LoadOptions& load) const {
 }
 
 bool Input::offer_picture_size(LoadOptions& load) {
-    if (pictures_) {
+    if (pictures_ && !read_ahead_ && !failure_) {
         attempt([&] { read_ahead_ = read(); });
     }
     if (read_ahead_) {
@@ -83,6 +84,25 @@ bool Input::offer_picture_size(LoadOptions& load) {
         load.open_height = read_ahead_.picture->height;
     }
     return bool(read_ahead_);
+}
+
+std::vector<std::pair<int, int>> Input::sample_sizes() {
+    LoadOptions first;
+    if (info().live || opening_ == media::Opening::when_read || !offer_picture_size(first)) {
+        return {};
+    }
+    std::vector sizes = {std::pair<int, int>(first.open_width, first.open_height)};
+    constexpr std::size_t most_samples = 8;
+    const std::vector<std::string>& files = info().files;
+    for (std::size_t index = 1; index < files.size(); index += 1 + files.size() / most_samples) {
+        try {
+            const media::Picture picture = media::read_picture(files[index]);
+            sizes.emplace_back(picture.width, picture.height);
+        } catch (const Error&) {
+            // A bad file is reported when its turn comes.
+        }
+    }
+    return sizes;
 }
 
 void Input::connect(const Model& model) {

@@ -28,6 +28,8 @@ public:
     void suggest_size(LoadOptions& load) const;
     /// Offers the first picture's size, for a model that leaves its own open. False when it has no picture.
     bool offer_picture_size(LoadOptions& load);
+    /// The sizes of its first picture and of a few more from a folder. A live or unopened input shows none.
+    std::vector<std::pair<int, int>> sample_sizes();
     /// Checks it against the model, and opens what the options name for the model's other inputs.
     void connect(const Model& model);
     const std::vector<NamedInput>& others() const { return others_; }

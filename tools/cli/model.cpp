@@ -6,6 +6,8 @@
 #include <convoy/backends/backends.hpp>
 #include <convoy/core/error.hpp>
 
+#include <algorithm>
+
 #include <unistd.h>
 
 namespace convoy::cli {
@@ -28,6 +30,19 @@ Model load_at_a_size_that_fits(const std::string& path, LoadOptions load) {
         *side = (*side + usual_stride - 1) / usual_stride * usual_stride;
     }
     return load_model(path, load);
+}
+
+/// Whether some picture would have to shrink further for the size that the first one gave the model.
+bool is_too_small(const InputFormat& format, std::span<Input> inputs) {
+    InputFormat whole = format;
+    whole.width = format.fit_width;
+    whole.height = format.fit_height;
+    return std::ranges::any_of(inputs, [&](Input& input) {
+        return std::ranges::any_of(input.sample_sizes(), [&](const auto& size) {
+            const Placement place = place_picture(whole, size.first, size.second);
+            return place.width > format.width || place.height > format.height;
+        });
+    });
 }
 
 /// A live input may be long in coming, so only a model that needs a picture's size waits for one.
@@ -82,6 +97,9 @@ Model load_model_for(const Options& options, std::span<Input> inputs, MissingWei
     suggest_named_shapes(options, load);
     Model model = load_at_the_first_pictures_size(options.model, load,
                                                   is_onnx(options) && load.width == 0 ? inputs : std::span<Input>());
+    if (model.input.fit_width > 0 && is_too_small(model.input, inputs)) {
+        model = load_model(options.model, load);
+    }
     for (const auto& change : options.preprocessing) {
         change(model.input);
     }

@@ -25,7 +25,9 @@ struct Planes {
     std::int64_t height, width, channels;
 };
 
-media::Picture denormalised(const Planes& planes, const Placement& part, const InputFormat& format) {
+media::Picture denormalised(const Planes& planes, Placement part, const InputFormat& format) {
+    part = {std::max<std::int64_t>(part.left, 0), std::max<std::int64_t>(part.top, 0),
+            std::min(part.width, planes.width), std::min(part.height, planes.height)};
     media::check_picture_size("the picture to render", part.width, part.height);
     media::Picture picture(static_cast<int>(part.width), static_cast<int>(part.height));
     for (std::int64_t colour = 0; colour < 3; ++colour) {
@@ -56,8 +58,10 @@ std::int64_t class_at(const Planes& planes, std::int64_t x, std::int64_t y) {
 void tint_by_class(media::Picture& picture, const Planes& planes, const Placement& part) {
     for (std::int64_t y = 0; y < picture.height; ++y) {
         for (std::int64_t x = 0; x < picture.width; ++x) {
-            const std::int64_t index = class_at(planes, part.left + x * part.width / picture.width,
-                                                part.top + y * part.height / picture.height);
+            const std::int64_t column = part.left + x * part.width / picture.width;
+            const std::int64_t row = part.top + y * part.height / picture.height;
+            const bool is_kept = column >= 0 && column < planes.width && row >= 0 && row < planes.height;
+            const std::int64_t index = is_kept ? class_at(planes, column, row) : 0;
             if (index > 0) {
                 const media::Colour colour = media::distinct_colour(index);
                 std::transform(colour.begin(), colour.end(), picture.at(x, y), picture.at(x, y),
@@ -67,7 +71,7 @@ void tint_by_class(media::Picture& picture, const Planes& planes, const Placemen
     }
 }
 
-/// The part of the output that the frame's own pixels cover.
+/// The part of the output that the frame's own pixels cover. Those of a cropped frame reach past its edges.
 Placement covered_part(const Planes& planes, const Content& input, const InputFormat& format) {
     const Placement place = input.picture ? place_picture(format, input.picture->width, input.picture->height)
                                           : Placement{0, 0, format.width, format.height};

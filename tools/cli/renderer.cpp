@@ -68,7 +68,7 @@ void Renderer::add(const Outcome& outcome, bool shows_output) {
                                           : picture_of_input(frame.inputs.front(), format);
     if (changed) {
         const auto [left, top, width, height] = place_picture(format, picture.width, picture.height);
-        media::tint(picture, static_cast<const std::uint8_t*>(changed.data()), format.width,
+        media::tint(picture, static_cast<const std::uint8_t*>(changed.data()), format.width, format.height,
                     rectangle(left, top, left + width, top + height), change_colour);
     }
     draw_findings(picture, result.findings);

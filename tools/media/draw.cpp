@@ -79,8 +79,8 @@ void draw_box(Picture& picture, const Rectangle& box, std::string_view caption, 
     draw_text(picture, x + 2 * scale, y + 2 * scale, scale, std::move(ascii), {0, 0, 0});
 }
 
-void tint(Picture& picture, const std::uint8_t* mask, std::int64_t mask_width, const Rectangle& area,
-          const Colour& colour) {
+void tint(Picture& picture, const std::uint8_t* mask, std::int64_t mask_width, std::int64_t mask_height,
+          const Rectangle& area, const Colour& colour) {
     const auto source_index = [](std::int64_t index, std::int64_t count, int first, int end) {
         return first + (2 * index + 1) * (end - first) / (2 * count);
     };
@@ -89,9 +89,9 @@ void tint(Picture& picture, const std::uint8_t* mask, std::int64_t mask_width, c
         columns[x] = source_index(x, picture.width, area.left, area.right);
     }
     for (int y = 0; y < picture.height; ++y) {
-        const std::uint8_t* row = mask + source_index(y, picture.height, area.top, area.bottom) * mask_width;
-        for (int x = 0; x < picture.width; ++x) {
-            if (row[columns[x]] != 0) {
+        const std::int64_t row = source_index(y, picture.height, area.top, area.bottom);
+        for (int x = 0; x < picture.width && row >= 0 && row < mask_height; ++x) {
+            if (columns[x] >= 0 && columns[x] < mask_width && mask[row * mask_width + columns[x]] != 0) {
                 std::uint8_t* pixel = picture.at(x, y);
                 for (int channel = 0; channel < 3; ++channel) {
                     pixel[channel] = (5 * pixel[channel] + 3 * colour[channel]) / 8;

@@ -146,7 +146,18 @@ enum convoy_precision {
     CONVOY_PRECISION_BF16 = 3
 };
 enum convoy_channel_order { CONVOY_ORDER_RGB = 1, CONVOY_ORDER_BGR = 2 };
-enum convoy_fit { CONVOY_FIT_STRETCH = 1, CONVOY_FIT_LETTERBOX = 2, CONVOY_FIT_LETTERBOX_TOP_LEFT = 3 };
+enum convoy_fit {
+    CONVOY_FIT_STRETCH = 1,
+    CONVOY_FIT_LETTERBOX = 2,
+    CONVOY_FIT_LETTERBOX_TOP_LEFT = 3,
+    CONVOY_FIT_CROP = 4
+};
+enum convoy_resizing {
+    CONVOY_RESIZE_DARKNET = 1,
+    CONVOY_RESIZE_OPENCV = 2,
+    CONVOY_RESIZE_PILLOW_BILINEAR = 3,
+    CONVOY_RESIZE_PILLOW_BICUBIC = 4
+};
 enum convoy_decoder {
     CONVOY_DECODER_NONE = 1,
     CONVOY_DECODER_YOLOV5 = 2,
@@ -168,6 +179,8 @@ typedef struct convoy_model_options {
     float scale;
     float mean[3];
     float deviation[3];
+    double crop_fraction; /**< How much of a picture's shorter side CONVOY_FIT_CROP keeps. */
+    int64_t resizing;     /**< A convoy_resizing. */
 } convoy_model_options;
 
 /** Reads a Darknet .cfg or an .onnx file. */

@@ -5,6 +5,7 @@
 #include "onnx/layer_weights.hpp"
 #include "onnx/lowering.hpp"
 #include "onnx/node_order.hpp"
+#include "onnx/picture_conventions.hpp"
 #include "onnx/selection.hpp"
 
 #include <algorithm>
@@ -319,8 +320,7 @@ void replace_outputs(GraphProto& graph, const std::vector<std::string_view>& nam
     }
 }
 
-Model model_from(const std::string& path, std::string_view bytes, const LoadOptions& options) {
-    ModelProto proto = parse_model(bytes);
+Model model_from(const std::string& path, ModelProto& proto, const LoadOptions& options) {
     if (proto.opset < first_opset || proto.opset > last_opset) {
         unsupported("its opset is ", proto.opset, ", and those from ", first_opset, " to ", last_opset,
                     " are supported");
@@ -374,12 +374,20 @@ Model read_model(const std::string& path, const LoadOptions& options) {
     }
     const HostTensor bytes(DType::uint8, {file.size()});
     file.read(bytes.data(), bytes.elements());
+    const std::string_view content(static_cast<const char*>(bytes.data()), bytes.elements());
+    bool replaces_size = false;
     try {
-        return model_from(path, {static_cast<const char*>(bytes.data()), std::size_t(bytes.elements())}, options);
+        ModelProto proto = parse_model(content);
+        const PictureConventions conventions(proto, content);
+        replaces_size = conventions.replaces_size(options);
+        Model model = model_from(path, proto, conventions.with_size(options));
+        conventions.apply(model, options);
+        return model;
     } catch (const Error& error) {
         const bool resized = options.width > 0 && error.kind() == ErrorKind::invalid_argument;
         fail(error.kind() == ErrorKind::invalid_argument ? ErrorKind::bad_file : error.kind(), path,
-             resized ? text(" at ", options.width, 'x', options.height) : "", ": ", error.what());
+             resized ? text(" at ", options.width, 'x', options.height) : "", ": ", error.what(),
+             resized && replaces_size ? ". Export it again at that size, or with an open one" : "");
     }
 }
 

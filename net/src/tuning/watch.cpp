@@ -32,7 +32,7 @@ void drop_bars(std::vector<float>& samples, const InputFormat& format) {
     const std::int64_t channel = sampled_channel(format.channels);
     const float bar = (format.fill * format.scale - format.mean[channel]) / format.deviation[channel];
     const auto is_bar = [&](float sample) { return std::abs(sample - bar) < format.range() / 2048; };
-    if (format.fit != Fit::stretch) {
+    if (format.fit == Fit::letterbox || format.fit == Fit::letterbox_top_left) {
         std::ranges::replace_if(samples, is_bar, NAN);
     }
 }

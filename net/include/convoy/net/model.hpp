@@ -2,6 +2,7 @@
 
 #include <convoy/net/graph.hpp>
 #include <convoy/ops/box_coding.hpp>
+#include <convoy/ops/resizing.hpp>
 
 #include <array>
 #include <map>
@@ -18,6 +19,7 @@ enum class Fit {
     stretch,
     letterbox,          ///< Keeps the aspect, and centres the picture.
     letterbox_top_left, ///< Keeps the aspect, and fills to the right or below.
+    crop,               ///< Keeps the aspect, covers the whole input, and keeps the centre.
 };
 
 /// How pictures become the first input: channel c holds `(sample * scale - mean[c]) / deviation[c]`, for samples from 0
@@ -32,6 +34,12 @@ struct InputFormat {
     std::array<float, 3> deviation = {1, 1, 1};
     Fit fit = Fit::stretch;
     float fill = 127.5F; ///< The sample in a letterbox's bars.
+    Resizing resizing = Resizing::darknet;
+    /// With `Fit::crop`, how much of the picture's shorter side is kept.
+    double crop_fraction = 1;
+    /// Above zero, a letterbox scales pictures to fit this size and not the input's, as long as the input holds them.
+    std::int64_t fit_width = 0;
+    std::int64_t fit_height = 0;
 
     /// From black to white, in the channel where that is least.
     float range() const;
@@ -88,7 +96,8 @@ struct LoadOptions {
 
     // The rest are for ONNX models.
 
-    /// For an image whose size the file leaves open, while `width` and `height` are zero.
+    /// For an image whose size the file leaves open, while `width` and `height` are zero: the pictures' size. An
+    /// Ultralytics export scales it to fit its `imgsz` and pads it to its `stride`, and takes `imgsz` without it.
     std::int64_t open_width = 0;
     std::int64_t open_height = 0;
     /// By an input's name, the sizes for the axes that the file leaves open.

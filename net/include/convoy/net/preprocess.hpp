@@ -12,6 +12,7 @@ struct RgbView {
     std::int64_t width = 0;
     std::int64_t height = 0;
     std::int64_t row_bytes = 0; ///< Zero means `3 * width`.
+    ChannelOrder order = ChannelOrder::rgb;
 };
 
 /// The caller's picture as a video decoder leaves it: planes of luma and chroma. Grey has only `y`.
@@ -28,12 +29,11 @@ struct YuvView {
     YuvCoding coding;
 };
 
-/// The part of the network's input that a picture fills.
+/// Where a picture lies on the network's input. One that is cropped reaches past the edges.
 Placement place_picture(const InputFormat& format, std::int64_t source_width, std::int64_t source_height);
 
-/// Brings pictures to a device as their 8-bit samples, and makes a network's input of them there. It resizes as Darknet
-/// does (bilinear, corner on corner). Use it with one stream. It plans anew, and waits, when the pictures' form
-/// changes.
+/// Brings pictures to a device as their 8-bit samples, and makes a network's input of them there. Use it with one
+/// stream. It plans anew, and waits, when the pictures' form changes.
 class Preprocessor {
 public:
     explicit Preprocessor(const InputFormat& format);
@@ -48,16 +48,22 @@ private:
         TensorDesc desc;
     };
 
-    void enqueue(Stream& stream, std::span<const HostPlane> planes, const std::optional<YuvCoding>& yuv,
-                 const Tensor& target);
+    struct Colours {
+        std::optional<YuvCoding> yuv;
+        bool is_bgr = false;
+
+        bool operator==(const Colours&) const = default;
+    };
+
+    void enqueue(Stream& stream, std::span<const HostPlane> planes, const Colours& colours, const Tensor& target);
     void upload(Stream& stream, std::span<const HostPlane> planes);
-    void plan(const std::optional<YuvCoding>& yuv);
+    void plan(const Colours& colours);
 
     InputFormat format_;
     std::shared_ptr<Buffer> samples_;
     /// What `call_` was planned for: the planes, and then the target.
     std::vector<TensorDesc> descs_;
-    std::optional<YuvCoding> yuv_;
+    Colours colours_;
     Call call_;
 };
 

@@ -1,13 +1,14 @@
 #pragma once
 
 #include <convoy/core/op.hpp>
+#include <convoy/ops/resizing.hpp>
 #include <convoy/ops/yuv.hpp>
 
 #include <array>
 
 namespace convoy {
 
-/// The part of an image that a picture fills.
+/// Where a resized picture lies on an image. What reaches past the image's edges is cut off.
 struct Placement {
     std::int64_t left = 0;
     std::int64_t top = 0;
@@ -30,6 +31,9 @@ struct PreprocessOptions {
     std::array<float, 3> offsets = {0, 0, 0};
     /// The sample outside `place`.
     float fill = 0;
+    Resizing resizing = Resizing::darknet;
+    /// The input's channels are blue, green and red.
+    bool reads_bgr = false;
 };
 
 /// From 8-bit pictures to a network's input: converts the colours, resizes, pads and normalises. It has no sparse form.
@@ -39,7 +43,7 @@ struct PreprocessOptions {
 ///
 /// Exact order, in float32 without fused operations: colours are rounded to 8 bits of red, green and blue; rows are
 /// interpolated as `a + weight * (b - a)`, corner on corner; grey is taken by BT.601; columns are interpolated
-/// likewise.
+/// likewise. Any `resizing` but Darknet's works in integers, as its library does, and rounds grey to 8 bits too.
 class Preprocess final : public OpWith<PreprocessOptions> {
 public:
     static constexpr const char* op_name = "preprocess";
