@@ -120,8 +120,8 @@ void tint_part(Picture& picture, const std::uint8_t* mask, const Rectangle& part
     }
 }
 
-void tint(Picture& picture, const std::uint8_t* mask, std::int64_t mask_width, const Rectangle& area,
-          const Colour& colour) {
+void tint(Picture& picture, const std::uint8_t* mask, std::int64_t mask_width, std::int64_t mask_height,
+          const Rectangle& area, const Colour& colour) {
     const auto source_index = [](std::int64_t index, std::int64_t count, int first, int end) {
         return first + (2 * index + 1) * (end - first) / (2 * count);
     };
@@ -130,9 +130,9 @@ void tint(Picture& picture, const std::uint8_t* mask, std::int64_t mask_width, c
         columns[x] = source_index(x, picture.width, area.left, area.right);
     }
     for (int y = 0; y < picture.height; ++y) {
-        const std::uint8_t* row = mask + source_index(y, picture.height, area.top, area.bottom) * mask_width;
-        for (int x = 0; x < picture.width; ++x) {
-            if (row[columns[x]] != 0) {
+        const std::int64_t row = source_index(y, picture.height, area.top, area.bottom);
+        for (int x = 0; x < picture.width && row >= 0 && row < mask_height; ++x) {
+            if (columns[x] >= 0 && columns[x] < mask_width && mask[row * mask_width + columns[x]] != 0) {
                 tint_pixel(picture.at(x, y), colour);
             }
         }

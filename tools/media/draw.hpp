@@ -41,8 +41,9 @@ void draw_dot(Picture& picture, Position centre, const Colour& colour);
 
 /// Tints the pixels of `part` whose place in `mask`, which has its size, is not zero.
 void tint_part(Picture& picture, const std::uint8_t* mask, const Rectangle& part, const Colour& colour);
-/// Tints the pixels whose place in `mask` is not zero. The part `area` of the mask covers the whole picture.
-void tint(Picture& picture, const std::uint8_t* mask, std::int64_t mask_width, const Rectangle& area,
-          const Colour& colour);
+/// Tints the pixels whose place in `mask` is not zero. The part `area` of the mask covers the whole picture,
+/// and may reach past the mask's edges.
+void tint(Picture& picture, const std::uint8_t* mask, std::int64_t mask_width, std::int64_t mask_height,
+          const Rectangle& area, const Colour& colour);
 
 } // namespace convoy::media
