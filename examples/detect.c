@@ -35,10 +35,11 @@ int main(int argc, char** argv) {
         size_t count;
         check(convoy_runner_write_picture(runner, 0, &picture));
         check(convoy_runner_run(runner));
-        check(convoy_runner_detect(runner, 0, 0.25F, 0.45F, &found, &count));
+        check(convoy_runner_detect(runner, 0, CONVOY_FROM_MODEL, CONVOY_FROM_MODEL, &found, &count));
         for (; count > 0; --count, ++found) {
-            printf("frame %d: class %d, score %.2f, box %.0f %.0f %.0f %.0f\n", frame, found->class_index, found->score,
-                   found->left, found->top, found->right, found->bottom);
+            printf("frame %d: class %s, score %.2f, box %.0f %.0f %.0f %.0f\n", frame,
+                   convoy_model_class_name(model, found->class_index), found->score, found->left, found->top,
+                   found->right, found->bottom);
         }
     }
     free(pixels);

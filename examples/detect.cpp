@@ -24,8 +24,10 @@ int main(int argc, char** argv) try {
         runner.run();
         for (const convoy::Detection& found : detector.detect(runner.queue())) {
             const convoy::Box box = convoy::to_source(found.box, model.input, width, height);
-            std::printf("frame %d: class %d, score %.2f, box %.0f %.0f %.0f %.0f\n", frame, int(found.class_index),
-                        found.score, box.left, box.top, box.right, box.bottom);
+            const std::string label =
+                model.class_names.empty() ? std::to_string(found.class_index) : model.class_names[found.class_index];
+            std::printf("frame %d: class %s, score %.2f, box %.0f %.0f %.0f %.0f\n", frame, label.c_str(), found.score,
+                        box.left, box.top, box.right, box.bottom);
         }
     }
 } catch (const std::exception& error) {

@@ -50,6 +50,12 @@ Model read_model(const char* path, const convoy_model_options& given) {
                               .height = given.height,
                               .decoder = chosen(given.decoder, {automatic, none, yolov5, yolov8, yolox}, "decoder")});
     adjust(model.input, given);
+    if (given.names != nullptr) {
+        model.class_names = read_class_names(given.names, model.classes());
+    }
+    while (std::ssize(model.class_names) < model.classes()) {
+        model.class_names.push_back(std::to_string(model.class_names.size()));
+    }
     return model;
 }
 
@@ -83,4 +89,11 @@ convoy_status convoy_model_input_shape(const convoy_model* model, size_t input, 
 convoy_status convoy_model_output_shape(const convoy_model* model, size_t output, convoy_shape* shape) {
     return guarded(
         [&] { required(shape, "shape") = port_shape(graph_of(model), graph_of(model).outputs(), output, "output"); });
+}
+
+size_t convoy_model_class_count(const convoy_model* model) { return model ? model->network.model().classes() : 0; }
+
+const char* convoy_model_class_name(const convoy_model* model, size_t class_index) {
+    return class_index < convoy_model_class_count(model) ? model->network.model().class_names[class_index].c_str()
+                                                         : nullptr;
 }

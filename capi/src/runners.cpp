@@ -15,11 +15,19 @@ struct convoy_runner {
     struct Size {
         std::int64_t width = 0, height = 0;
     };
+    /// What a `convoy_detection` has no room for.
+    struct Object {
+        Detection found;
+        std::vector<convoy_keypoint> keypoints;
+        std::vector<convoy_point> corners;
+        std::optional<Mask> mask; ///< Made when it is first asked for.
+    };
     struct Slot {
         std::vector<Tensor> outputs; ///< They hold the shapes that views point to.
         std::optional<Preprocessor> preprocessor;
         Size written, ran; ///< The next frame may be written before the last one's objects are asked for.
         std::vector<convoy_detection> detections;
+        std::vector<Object> objects;
     };
 
     std::vector<Slot> slots;
@@ -86,6 +94,29 @@ const Tensor& output_of(const convoy_runner::Slot& slot, std::size_t output) {
 
 void require_frame(const RunnerStream& stream) {
     require(stream.age() > 0, "no frame has run since the stream began or was reset");
+}
+
+convoy_runner::Object object_of(Detection found) {
+    convoy_runner::Object object;
+    for (const auto& [x, y, score] : found.keypoints) {
+        object.keypoints.push_back({x, y, score});
+    }
+    if (found.corners) {
+        for (const auto& [x, y] : *found.corners) {
+            object.corners.push_back({x, y});
+        }
+    }
+    object.found = std::move(found);
+    return object;
+}
+
+template <class Action>
+convoy_status on_object(convoy_runner* runner, std::size_t stream, std::size_t index, const Action& action) {
+    return on_stream(runner, stream, [&](RunnerStream /*source*/, convoy_runner::Slot& slot) {
+        require(index < slot.objects.size(), "there is no object ", index, " among the ", slot.objects.size(),
+                " that were detected last");
+        action(slot.objects[index]);
+    });
 }
 
 Tensor on_device(convoy_runner& runner, const DLTensor& values) {
@@ -201,19 +232,66 @@ convoy_status convoy_runner_detect(convoy_runner* runner, size_t stream, float t
         require(batch == 1, "detection needs a model with a batch of 1, not ", batch);
         require_frame(source);
         if (!runner->detector || runner->detection.threshold != threshold || runner->detection.nms != nms) {
-            runner->detection = {.threshold = threshold, .nms = nms};
+            runner->detection.threshold = threshold;
+            runner->detection.nms = nms;
             runner->detector.emplace(runner->model(), runner->runner.output_tensors(), runner->detection);
         }
         slot.detections.clear();
-        for (const Detection& found : runner->detector->detect(runner->runner.queue(), std::int64_t(stream))) {
-            const auto [width, height] = slot.ran;
-            const InputFormat& format = runner->model().input;
-            const Box box = width > 0 ? to_source(found.box, format, width, height) : clipped(found.box, format);
+        slot.objects.clear();
+        for (Detection& found : runner->detector->detect(runner->runner.queue(), std::int64_t(stream))) {
+            found = in_source(std::move(found), runner->model().input, slot.ran.width, slot.ran.height);
+            const auto [left, top, right, bottom] = found.box;
             slot.detections.push_back(
-                {static_cast<std::int32_t>(found.class_index), found.score, box.left, box.top, box.right, box.bottom});
+                {static_cast<std::int32_t>(found.class_index), found.score, left, top, right, bottom});
+            slot.objects.push_back(object_of(std::move(found)));
         }
         *detections = slot.detections.data();
         *count = slot.detections.size();
+    });
+}
+
+convoy_status convoy_runner_select_classes(convoy_runner* runner, const char* const* classes, size_t count) {
+    return guarded([&] {
+        const Model& model = required(runner, "runner").model();
+        require(!model.heads.empty(), "the model is no detector");
+        std::vector<std::string> wanted;
+        for (const char* name : std::span(count > 0 ? &required(classes, "classes") : nullptr, count)) {
+            wanted.emplace_back(&required(name, "classes"));
+        }
+        runner->detection.classes = find_classes(wanted, model.class_names, model.classes());
+        runner->detector.reset();
+    });
+}
+
+convoy_status convoy_runner_keypoints(convoy_runner* runner, size_t stream, size_t object,
+                                      const convoy_keypoint** keypoints, size_t* count) {
+    return on_object(runner, stream, object, [&](const convoy_runner::Object& found) {
+        required(keypoints, "keypoints") = found.keypoints.data();
+        required(count, "count") = found.keypoints.size();
+    });
+}
+
+convoy_status convoy_runner_corners(convoy_runner* runner, size_t stream, size_t object, const convoy_point** corners,
+                                    size_t* count) {
+    return on_object(runner, stream, object, [&](const convoy_runner::Object& found) {
+        required(corners, "corners") = found.corners.data();
+        required(count, "count") = found.corners.size();
+    });
+}
+
+convoy_status convoy_runner_mask(convoy_runner* runner, size_t stream, size_t object, convoy_mask* mask) {
+    return on_object(runner, stream, object, [&](convoy_runner::Object& found) {
+        const Mask& made = found.mask ? *found.mask : found.mask.emplace(mask_of(found.found));
+        required(mask, "mask") = {made.left, made.top, made.width, made.height, made.pixels.data()};
+    });
+}
+
+convoy_status convoy_runner_classify(convoy_runner* runner, size_t stream, float* probabilities, size_t count) {
+    return on_stream(runner, stream, [&](RunnerStream source, const convoy_runner::Slot& slot) {
+        require_frame(source);
+        const HostTensor found = class_probabilities(runner->model(), runner->runner.queue().read(output_of(slot, 0)));
+        require(std::cmp_equal(count, found.elements()), "there are ", found.elements(), " probabilities, not ", count);
+        std::ranges::copy(found.floats(), &required(probabilities, "probabilities"));
     });
 }
 

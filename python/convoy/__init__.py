@@ -6,14 +6,16 @@ from types import ModuleType
 from . import _native
 from .errors import BadFileError, Error, InvalidArgumentError, OutOfMemoryError, UnavailableError, UnsupportedError
 from .model import Model
+from .results import Detection, Detections
 from .rule import Rule
-from .streams import Detection, Statistics, Stream, StreamGroup
+from .streams import Statistics, Stream, StreamGroup
 
 __version__: str = _native.version
 
 __all__ = [
     "BadFileError",
     "Detection",
+    "Detections",
     "Error",
     "InvalidArgumentError",
     "Model",

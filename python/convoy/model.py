@@ -5,7 +5,7 @@ import math
 import operator
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, TypeVar
 
 import numpy as np
@@ -13,7 +13,7 @@ import numpy as np
 from . import _native
 from .errors import InvalidArgumentError
 from .rule import Delta, encode_path
-from .streams import Stream, StreamGroup
+from .streams import Classes, Stream, StreamGroup
 
 _Choice = TypeVar("_Choice", bound=enum.Enum)
 
@@ -36,6 +36,7 @@ class Model:
         precision: Literal["f32", "tf32", "f16", "bf16"] = "f32",
         exact: bool = False,
         weights: str | os.PathLike[str] | None = None,
+        names: str | os.PathLike[str] | Sequence[str] | None = None,
         input_shapes: Mapping[str, Sequence[int]] | None = None,
         end_at: Sequence[str] = (),
         decoder: Literal["auto", "none", "yolov5", "yolov8", "yolox"] = "auto",
@@ -78,6 +79,8 @@ class Model:
             model.input.mean = _for_each_channel("mean", mean, positive=False)
         if deviation is not None:
             model.input.deviation = _for_each_channel("deviation", deviation, positive=True)
+        self.names: list[str] = _class_names(model, names)
+        """For each class its name, or else its number."""
         self._network = self._make_network(device, model, precision, exact)
         self._scales_samples = (model.input.scale, model.input.mean, model.input.deviation) != (1, [0] * 3, [1] * 3)
 
@@ -99,6 +102,15 @@ class Model:
         """The states of several videos, whose frames run as one batch."""
         return StreamGroup(self, self._network, count, delta)
 
+    def _class_indices(self, classes: Classes) -> list[int]:
+        indices = []
+        for each in [classes] if isinstance(classes, str) or not isinstance(classes, Iterable) else classes:
+            if isinstance(each, str):
+                indices += _native.find_classes([each], self.names, self.classes)
+            else:
+                indices.append(operator.index(each))
+        return indices
+
     def _set_threads(self, device: _native.Device, threads: int | None) -> None:
         if threads is not None:
             if not isinstance(threads, int | np.integer) or not 1 <= threads <= _native.most_threads:
@@ -113,6 +125,18 @@ class Model:
         self, device: _native.Device, model: _native.Model, precision: str, exact: bool
     ) -> _native.Network:
         return _native.make_network(device, model, precision, exact, False, False, False)
+
+
+def _class_names(model: _native.Model, names: str | os.PathLike[str] | Sequence[str] | None) -> list[str]:
+    if names is None or isinstance(names, str | os.PathLike):
+        found = [name.decode(errors="replace") for name in _native.class_names(model, encode_path(names or ""))]
+        return found or [str(index) for index in range(model.classes)]
+    if len(names) != model.classes:
+        raise InvalidArgumentError(f"there are {len(names)} names but the model has {model.classes} classes")
+    try:
+        return [str(names[index]) for index in range(model.classes)]  # A dictionary by number serves too.
+    except KeyError as missing:
+        raise InvalidArgumentError(f"class {missing} has no name; classes are numbered from 0") from None
 
 
 def _width_and_height(size: tuple[int, int] | str) -> list[int]:

@@ -3,15 +3,16 @@
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from . import _native
 from .errors import InvalidArgumentError
+from .results import Detections
 from .rule import Delta, choose
 
 if TYPE_CHECKING:
@@ -20,16 +21,10 @@ if TYPE_CHECKING:
 Array = Any
 """A NumPy array, or anything with `__dlpack__`."""
 
+Classes = Iterable[str | int] | str | int
+"""Names or numbers."""
+
 _DLPACK_CUDA_DEVICES = (2, 13)
-
-
-class Detection(NamedTuple):
-    """It will never have more fields, so it is safe to unpack."""
-
-    class_index: int
-    score: float
-    box: tuple[float, float, float, float]
-    """Left, top, right and bottom, in the pixels of the frame that was given."""
 
 
 @dataclass(frozen=True)
@@ -74,17 +69,36 @@ class StreamGroup:
             return [self._outputs(i, given[i][0], copy) if i in given else None for i in range(self._count)]
 
     def detect(
-        self, frames: Sequence[Array | tuple[Array, ...] | None], *, threshold: float = 0.25, nms: float = 0.45
-    ) -> list[list[Detection] | None]:
+        self,
+        frames: Sequence[Array | tuple[Array, ...] | None],
+        *,
+        threshold: float | None = None,
+        nms: float | None = None,
+        classes: Classes | None = None,
+        max_detections: int | None = None,
+    ) -> list[Detections | None]:
         """`Stream.detect` for each stream. A stream whose frame is None waits."""
         if (batch := self.model.inputs[0][1][:1]) != (1,):
             raise InvalidArgumentError(f"detect needs a model with a batch of 1, not {batch}")
+        if max_detections is not None and max_detections < 0:
+            raise InvalidArgumentError(f"max_detections cannot be {max_detections}")
+        wanted = () if classes is None else self.model._class_indices(classes)
+        if classes is not None and not wanted:
+            max_detections = 0
         with self._lock:
             streams = list(self._run(frames))
-            found = dict(zip(streams, self._runner.detect(streams, threshold, nms))) if streams else {}
-        return [
-            [Detection(row[0], row[1], row[2:]) for row in found[i]] if i in found else None for i in range(self._count)
-        ]
+            lists = self._runner.detect(streams, threshold, nms, max_detections, wanted) if streams else []
+        found: list[Detections | None] = [None] * self._count
+        for stream, (rows, frame_shape) in zip(streams, lists, strict=True):
+            found[stream] = Detections._from_rows(rows, frame_shape, self.model.names)
+        return found
+
+    def classify(self, frames: Sequence[Array | tuple[Array, ...] | None]) -> list[np.ndarray | None]:
+        """`Stream.classify` for each stream. A stream whose frame is None waits."""
+        with self._lock:
+            found = {i: np.array(self._runner.probabilities(i), np.float32) for i in self._run(frames)}
+        shape = (-1,) if self.model.outputs[0][1][:1] == (1,) else (-1, self.model.classes)
+        return [found[i].reshape(shape) if i in found else None for i in range(self._count)]
 
     def reset(self, index: int | None = None) -> None:
         """Forgets the earlier frames of one stream, or of all."""
@@ -192,9 +206,23 @@ class Stream:
         """
         return self._group([inputs], copy=copy)[0]
 
-    def detect(self, *inputs: Array, threshold: float = 0.25, nms: float = 0.45) -> list[Detection]:
-        """Runs a frame through a detector, and gives its objects, best first."""
-        return self._group.detect([inputs], threshold=threshold, nms=nms)[0] or []
+    def detect(
+        self,
+        *inputs: Array,
+        threshold: float | None = None,
+        nms: float | None = None,
+        classes: Classes | None = None,
+        max_detections: int | None = None,
+    ) -> Detections:
+        """Runs a frame through a detector, and gives its objects, best first. None leaves an option to the model."""
+        found = self._group.detect(
+            [inputs], threshold=threshold, nms=nms, classes=classes, max_detections=max_detections
+        )
+        return found[0] or Detections()
+
+    def classify(self, *inputs: Array) -> np.ndarray:
+        """Runs a frame through a classifier, and gives the probability of each class."""
+        return np.asarray(self._group.classify([inputs])[0])
 
     def reset(self) -> None:
         """Forgets the earlier frames."""

@@ -10,6 +10,7 @@ using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 void bind_ops(nb::module_& module);
 void bind_plans(nb::module_& module);
 void bind_network(nb::module_& module);
+void bind_results(nb::module_& module);
 void bind_runner(nb::module_& module);
 
 } // namespace convoy::python

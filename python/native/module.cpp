@@ -68,5 +68,6 @@ NB_MODULE(_native, module) {
     bind_ops(module);
     bind_plans(module);
     bind_network(module);
+    bind_results(module);
     bind_runner(module);
 }

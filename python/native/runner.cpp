@@ -1,4 +1,5 @@
 #include "arrays.hpp"
+#include "results.hpp"
 
 #include <convoy/core/error.hpp>
 #include <convoy/net/detection.hpp>
@@ -20,8 +21,6 @@ namespace {
 
 /// A stream, one of its inputs, and that input's values.
 using Feed = std::tuple<std::size_t, std::size_t, Array>;
-/// The class, the score, and the box's left, top, right and bottom.
-using Found = std::tuple<std::int64_t, float, float, float, float, float>;
 
 RunnerOptions options_for(const Network& network, std::size_t streams, const RuleChoice& rule,
                           std::optional<std::uintptr_t> queue) {
@@ -89,23 +88,27 @@ public:
         runner_.queue().read_span(source, target.data());
     }
 
-    std::vector<std::vector<Found>> detect(const std::vector<std::int64_t>& streams, float threshold, float nms) {
-        if (!detector_ || detector_->first != std::pair(threshold, nms)) {
-            detector_.emplace(std::pair(threshold, nms),
-                              Detector(model(), runner_.output_tensors(), {.threshold = threshold, .nms = nms}));
-        }
-        std::vector<std::vector<Found>> lists;
-        for (const std::vector<Detection>& detections : detector_->second.detect(runner_.queue(), streams)) {
-            const Slot& slot = slots_.at(streams[lists.size()]);
-            std::vector<Found>& list = lists.emplace_back();
-            for (const Detection& found : detections) {
-                const Box box = slot.picture.width == 0
-                                    ? clipped(found.box, model().input)
-                                    : to_source(found.box, model().input, slot.picture.width, slot.picture.height);
-                list.emplace_back(found.class_index, found.score, box.left, box.top, box.right, box.bottom);
-            }
+    /// For each of those streams, its objects and the height and width of its frame.
+    nb::list detect(const std::vector<std::int64_t>& streams, std::optional<float> threshold, std::optional<float> nms,
+                    std::optional<std::size_t> max_detections, std::vector<std::int64_t> classes) {
+        require(threshold.value_or(0) >= 0 && nms.value_or(0) >= 0, "threshold and nms must be from 0 to 1, or None");
+        const auto found = find_objects(streams, {.threshold = threshold.value_or(DetectionOptions::from_model),
+                                                  .nms = nms.value_or(DetectionOptions::from_model),
+                                                  .max_detections = max_detections,
+                                                  .classes = std::move(classes)});
+        nb::list lists;
+        for (std::size_t index = 0; index < streams.size(); ++index) {
+            const RgbView& picture = slots_[streams[index]].picture;
+            lists.append(nb::make_tuple(rows_of(found[index]),
+                                        picture.width == 0 ? nb::make_tuple(model().input.height, model().input.width)
+                                                           : nb::make_tuple(picture.height, picture.width)));
         }
         return lists;
+    }
+
+    std::vector<float> probabilities(std::size_t stream) {
+        const HostTensor found = class_probabilities(model(), runner_.queue().read(output(stream, 0)));
+        return {found.floats().begin(), found.floats().end()};
     }
 
 private:
@@ -117,6 +120,22 @@ private:
     };
 
     const Model& model() const { return runner_.network().model(); }
+
+    std::vector<std::vector<Detection>> find_objects(const std::vector<std::int64_t>& streams,
+                                                     const DetectionOptions& options) {
+        const nb::gil_scoped_release unlocked;
+        if (!detector_ || detector_->first != options) {
+            detector_.emplace(options, Detector(model(), runner_.output_tensors(), options));
+        }
+        std::vector<std::vector<Detection>> found = detector_->second.detect(runner_.queue(), streams);
+        for (std::size_t index = 0; index < streams.size(); ++index) {
+            const RgbView& picture = slots_.at(streams[index]).picture;
+            for (Detection& object : found[index]) {
+                object = in_source(std::move(object), model().input, picture.width, picture.height);
+            }
+        }
+        return found;
+    }
 
     void check(std::size_t stream, std::size_t input, const Array& array) {
         const Tensor target = runner_.stream(stream).input_tensor(input);
@@ -166,8 +185,8 @@ private:
 
     Runner runner_;
     std::vector<Slot> slots_;
-    /// With the threshold and the overlap that it was made for.
-    std::optional<std::pair<std::pair<float, float>, Detector>> detector_;
+    /// With the options that it was made for.
+    std::optional<std::pair<DetectionOptions, Detector>> detector_;
 };
 
 void bind_rules(nb::module_& module) {
@@ -213,7 +232,8 @@ void bind_runner(nb::module_& module) {
         .def("copy_output", [](ArrayRunner& self, std::size_t stream,
                                std::size_t index) { return array_of(self.copy_output(stream, index)); })
         .def("read_output", &ArrayRunner::read_output, WithoutGil())
-        .def("detect", &ArrayRunner::detect, WithoutGil())
+        .def("detect", &ArrayRunner::detect, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg())
+        .def("probabilities", &ArrayRunner::probabilities, WithoutGil())
         .def("reset", [](ArrayRunner& self, std::size_t stream) { self.runner().stream(stream).reset(); })
         .def("misses_keep",
              [](ArrayRunner& self, std::size_t stream) { return self.runner().stream(stream).misses_keep(); })

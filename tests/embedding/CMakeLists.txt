@@ -1,7 +1,7 @@
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 convoy_dependency(protozero)
 
-convoy_test_program(embedding c_models_test.cpp c_ops_test.cpp guest_test.cpp threads_test.cpp)
+convoy_test_program(embedding c_models_test.cpp c_ops_test.cpp c_results_test.cpp guest_test.cpp threads_test.cpp)
 target_link_libraries(convoy-test-embedding PRIVATE Convoy::c Convoy::net OpenMP::OpenMP_CXX protozero::protozero)
 convoy_add_test(embedding embedding PER_BACKEND)
 if(CONVOY_CUDA)

@@ -38,6 +38,7 @@ def check_boxes(model: onnx.ModelProto, family: str, *flags: str) -> None:
     if family == "raw yolox":
         centre, size = (centre + CENTRES - 0.5) * CELL_SIZES, np.exp(size) * CELL_SIZES
     scores = fields[4 : 4 + CLASSES] if family == "yolov8" else fields[4] * fields[5 : 5 + CLASSES]
+    scores = scores if "yolox" in family else np.where(scores == scores.max(0), scores, 0)
     corners = np.clip(np.vstack([centre - size / 2, centre + size / 2]), 0, SIDE)
     expected = np.array([[kind, scores[kind, box], *corners[:, box]] for kind, box in np.argwhere(scores > 0.2)])
 
@@ -76,7 +77,6 @@ TENSORS: dict[str, Head] = {
     "features": lambda net: net.layer(9),
     "probabilities": lambda net: net.scores(9),
     "a softmax": lambda net: net.op("Softmax", net.layer(9), axis=1),
-    "rotated boxes": detectors.rotated,
     "rotated by a share of a turn": lambda net: detectors.rotated(net, is_in_radians=False),
 }
 
@@ -113,7 +113,7 @@ def test_metadata_settles_what_the_graph_leaves_open() -> None:
     for name in ("a score apart", "classes or masks"):
         check_boxes(write(REFUSED[name][0], names=NAMES), "yolov8")
     write(REFUSED["an angle"][0], task="obb")
-    assert "detector" not in convoy("info", "m.onnx")
+    assert "with rotated boxes" in convoy("info", "m.onnx")
     write(detectors.yolov8, names="{0: 'a', 1: 'b'}")
     assert "shows 3 classes and the metadata names 2" in convoy("info", "m.onnx", status=1)
 
@@ -146,4 +146,4 @@ def test_a_real_detector_needs_no_metadata_and_may_be_transposed(name: str) -> N
         json.loads(convoy("run", file, data / "images/dog.jpg", "--threshold=1e-3", "--json=-"))["detections"]
         for file in ("m.onnx", path)
     )
-    assert found == expected and found
+    assert found == [each | {"label": str(each["class"])} for each in expected] and found

@@ -181,6 +181,7 @@ typedef struct convoy_model_options {
     float deviation[3];
     double crop_fraction; /**< How much of a picture's shorter side CONVOY_FIT_CROP keeps. */
     int64_t resizing;     /**< A convoy_resizing. */
+    const char* names;    /**< A data.yaml, or a file with a class name on each line. By default the model's own. */
 } convoy_model_options;
 
 /** Reads a Darknet .cfg or an .onnx file. */
@@ -191,6 +192,10 @@ size_t convoy_model_input_count(const convoy_model* model);
 size_t convoy_model_output_count(const convoy_model* model);
 convoy_status convoy_model_input_shape(const convoy_model* model, size_t input, convoy_shape* shape);
 convoy_status convoy_model_output_shape(const convoy_model* model, size_t output, convoy_shape* shape);
+/** Of a detector or a classifier; zero for any other model. */
+size_t convoy_model_class_count(const convoy_model* model);
+/** In UTF-8, for as long as the model lives. Without names it is the number. Null if there is no such class. */
+const char* convoy_model_class_name(const convoy_model* model, size_t class_index);
 
 /* Runners: streams of frames through a model. Use one from one thread at a time. */
 
@@ -255,6 +260,25 @@ typedef struct convoy_detection {
     float left, top, right, bottom;
 } convoy_detection;
 
+/** It will never grow, and neither will the next two. */
+typedef struct convoy_keypoint {
+    float x, y;
+    float score; /**< How likely it is to be visible; 1 if the model does not say. */
+} convoy_keypoint;
+
+typedef struct convoy_point {
+    float x, y;
+} convoy_point;
+
+/** The pixels of an object's box. */
+typedef struct convoy_mask {
+    int64_t left, top, width, height;
+    const uint8_t* pixels; /**< Row by row: 1 where the object is, and 0 elsewhere. */
+} convoy_mask;
+
+/** As a threshold or an overlap, it stands for the model's own. */
+#define CONVOY_FROM_MODEL (-1.0F)
+
 convoy_status convoy_runner_create(const convoy_model* model, const convoy_runner_options* options,
                                    convoy_runner** runner);
 /** Waits for the runner's work. */
@@ -276,10 +300,21 @@ convoy_status convoy_runner_read(convoy_runner* runner, size_t stream, size_t ou
 /** Waits, and gives a detector's objects, best first, in the pixels of the picture that ran last, or else of the
  * model, whose batch must be 1. They hold until the next such call for that stream.
  *
- * Each scores above `threshold`, usually 0.25. A box is dropped when it overlaps a better one of its class by more than
- * `nms`, usually 0.45; zero drops none. Both are from 0 to 1, and a call that changes them plans anew. */
+ * Each scores above `threshold`. A box is dropped when it overlaps a better one of its class by more than `nms`; zero
+ * drops none. Both are CONVOY_FROM_MODEL or from 0 to 1, and a call that changes them plans anew. */
 convoy_status convoy_runner_detect(convoy_runner* runner, size_t stream, float threshold, float nms,
                                    const convoy_detection** detections, size_t* count);
+/** Has convoy_runner_detect give only these classes, each by its name or its number. A count of zero means all. */
+convoy_status convoy_runner_select_classes(convoy_runner* runner, const char* const* classes, size_t count);
+/* These three tell more of one of the objects that convoy_runner_detect last gave for the stream, in the same pixels
+ * and for as long. They give none, or an empty mask, if the model has no such thing. A rotated box has four corners. */
+convoy_status convoy_runner_keypoints(convoy_runner* runner, size_t stream, size_t object,
+                                      const convoy_keypoint** keypoints, size_t* count);
+convoy_status convoy_runner_corners(convoy_runner* runner, size_t stream, size_t object, const convoy_point** corners,
+                                    size_t* count);
+convoy_status convoy_runner_mask(convoy_runner* runner, size_t stream, size_t object, convoy_mask* mask);
+/** Waits, and gives a classifier's probability for each class. Its output must have `count` values. */
+convoy_status convoy_runner_classify(convoy_runner* runner, size_t stream, float* probabilities, size_t count);
 /** Waits, and gives the share of the dense arithmetic that the stream's frames took. */
 convoy_status convoy_runner_work_share(convoy_runner* runner, size_t stream, double* share);
 /** Waits, and gives a convoy_verdict on the stream's audits so far, and the agreement or PSNR that they found, which is

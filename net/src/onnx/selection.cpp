@@ -118,7 +118,7 @@ private:
         }
         const bool has_corners = maker(sides, 0, "Sub") && maker(sides, 1, "Add");
         const bool has_centre = (maker(sides, 0, "Div") || maker(sides, 0, "Mul")) && maker(sides, 1, "Sub");
-        const bool is_rotated = maker(maker(sides, 0, "Add"), 0, "Concat") && maker(sides, 1, "Add");
+        const bool is_rotated = maker(sides, 0, "Add") && maker(sides, 1, "Add");
         if (!has_corners && !has_centre && !is_rotated) {
             return std::nullopt;
         }
