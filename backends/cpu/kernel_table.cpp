@@ -1,3 +1,4 @@
+#include "common/cell_recipes.hpp"
 #include "common/gradient_recipes.hpp"
 #include "common/involution_recipes.hpp"
 #include "common/mark_changes_recipe.hpp"
@@ -72,6 +73,8 @@ std::vector<Kernel> kernel_table() {
         {"preprocess", "rows", offer_preprocess_by_rows},
         {"preprocess", "general", TaskPlan<PreprocessRecipe>::offer},
         {"decode_boxes", "general", TaskPlan<DecodeBoxesRecipe>::offer},
+        {"select_cells", "general", TaskPlan<SelectCellsRecipe>::offer},
+        {"decode_cells", "general", TaskPlan<DecodeCellsRecipe>::offer},
         {"detect_changes", "simd", offer_simd_detect_changes},
         {"detect_changes", "general", offer_detect_changes},
         {"mark_changes", "simd", offer_simd_mark_changes},

@@ -1,3 +1,4 @@
+#include "common/cell_recipes.hpp"
 #include "common/gradient_recipes.hpp"
 #include "common/involution_recipes.hpp"
 #include "common/picture_recipes.hpp"
@@ -90,6 +91,10 @@ std::vector<Kernel> kernel_table() {
         {"softmax", "general", TaskPlan<SoftmaxRecipe>::offer},
         {"preprocess", "general", TaskPlan<PreprocessRecipe>::offer},
         {"decode_boxes", "general", TaskPlan<DecodeBoxesRecipe>::offer},
+        {"select_cells", "warp", WarpPlan<SelectCellsRecipe>::offer_in_any_mode},
+        {"select_cells", "general", TaskPlan<SelectCellsRecipe>::offer},
+        {"decode_cells", "warp", WarpPlan<DecodeCellsRecipe>::offer_in_any_mode},
+        {"decode_cells", "general", TaskPlan<DecodeCellsRecipe>::offer},
         {"detect_changes", "general", offer_detect_changes},
         {"mark_changes", "general", offer_mark_changes},
         {"update_thresholds", "general", offer_update_thresholds},

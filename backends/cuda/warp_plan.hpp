@@ -21,6 +21,14 @@ public:
         return std::make_shared<WarpPlan>(device, problem);
     }
 
+    /// For a recipe whose tasks give the same bits with any team.
+    static Offer offer_in_any_mode(Device& device, const Problem& problem) {
+        if (problem.options.sparse || needs_double(problem)) {
+            return Offer::decline("dense and up to float32 only");
+        }
+        return std::make_shared<WarpPlan>(device, problem);
+    }
+
     WarpPlan(Device& device, const Problem& problem) : CudaPlan(device, problem), recipe_(device, problem) {
         reserve_scratch(scratch_bytes_of(recipe_));
         keep_constants(problem);

@@ -1,6 +1,7 @@
 // The tasks of backends/common, which have no sparse form. Each has a shader, and an operator that gives it its
 // parameters.
 
+#include "common/cell_recipes.hpp"
 #include "common/mark_changes_recipe.hpp"
 #include "common/picture_recipes.hpp"
 #include "common/pointwise_recipes.hpp"
@@ -72,6 +73,30 @@ void operator<<(Commands& commands, const DecodeBoxesTask& task) {
              << task.group_counts << task.group_starts << task.rows << task.capacity << task.image_stride
              << task.row_stride << task.field_stride << task.totals << task.total_stride;
 }
+
+Commands& operator<<(Commands& commands, const CellPyramid& pyramid) {
+    for (const CellLevel& level : pyramid.levels) {
+        commands << level.classes << level.distances << level.extras << level.mask << level.mask_image_stride
+                 << level.mask_row_stride << level.mask_word_stride << level.width << level.first_word << level.stride;
+    }
+    return commands << pyramid.level_count << pyramid.words << pyramid.classes << pyramid.logits << pyramid.thresholds
+                    << pyramid.threshold_stride;
+}
+
+void operator<<(Commands& commands, const SelectCellsTask& task) { commands << task.pyramid; }
+
+void operator<<(Commands& commands, const DecodeCellsTask& task) {
+    static_assert(DecodeCellsTask::rows_to_clear == 32, "as in shaders/cells.comp");
+    commands << task.pyramid << task.writes << task.per_image << task.best_class_only << task.rotated << task.bins
+             << task.extra_fields << task.extras << task.word_counts << task.rows << task.capacity << task.image_stride
+             << task.row_stride << task.field_stride << task.totals << task.total_stride;
+}
+
+/// The shader has a thread for each cell of a word.
+struct SelectCellsByThread : SelectCellsRecipe {
+    using SelectCellsRecipe::SelectCellsRecipe;
+    std::int64_t count() const { return 32 * SelectCellsRecipe::count(); }
+};
 
 void operator<<(Commands& commands, const MarkChangesTask& task) {
     commands << task.pass << task.per_image << task.frame << task.published << task.size << task.settings
@@ -165,6 +190,8 @@ std::vector<Kernel> task_kernels() {
         row<SoftmaxRecipe>("softmax", {"strided", {3}}),
         {"preprocess", "general", offer_preprocess},
         row<DecodeBoxesRecipe>("decode_boxes", {"boxes"}),
+        row<SelectCellsByThread>("select_cells", {"cells", {0}}),
+        row<DecodeCellsRecipe>("decode_cells", {"cells", {1}}),
         row<MarkChangesRecipe>("mark_changes", {"mark_changes"}),
         {"update_thresholds", "general", ThresholdPlan::offer},
     };

@@ -16,6 +16,7 @@ std::vector<Case> picture_cases(), large_picture_cases(), huge_picture_cases();
 std::vector<Case> reduce_cases(), large_reduce_cases(), huge_reduce_cases();
 std::vector<Case> involution_cases(), large_involution_cases();
 std::vector<Case> threshold_cases();
+std::vector<Case> cell_cases();
 
 const std::vector<Family>& families() {
     static const std::vector<Family> all = {
@@ -30,6 +31,7 @@ const std::vector<Family>& families() {
         {"pointwise", pointwise_cases, large_pointwise_cases, huge_pointwise_cases},
         {"thresholds", threshold_cases},
         {"picture", picture_cases, large_picture_cases, huge_picture_cases},
+        {"cells", cell_cases},
         {"reduce", reduce_cases, large_reduce_cases, huge_reduce_cases},
         {"involution", involution_cases, large_involution_cases},
     };
