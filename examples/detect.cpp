@@ -15,7 +15,7 @@ int main(int argc, char** argv) try {
     const convoy::Model model = convoy::load_model(argv[1], {.width = width, .height = height});
     convoy::Runner runner(convoy::Network(convoy::open_device(), model), {.keep = convoy::default_keep(model)});
     convoy::Preprocessor preprocessor(model.input);
-    convoy::Detector detector(model, runner.output_tensors());
+    convoy::Detector detector(runner);
 
     std::vector<std::uint8_t> pixels(3 * width * height);
     for (int frame = 0; std::fread(pixels.data(), pixels.size(), 1, stdin) == 1; ++frame) {

@@ -1,7 +1,6 @@
 #include <convoy/net/detection.hpp>
 
-#include "results/candidates.hpp"
-#include "results/object_finder.hpp"
+#include "results/finder.hpp"
 
 #include <convoy/core/error.hpp>
 #include <convoy/net/preprocess.hpp>
@@ -12,19 +11,53 @@
 namespace convoy {
 
 struct Detector::Parts {
-    std::unique_ptr<net::CandidateSource> candidates;
-    net::ObjectFinder objects;
+    /// An image's objects, and the version of its stream that they were found in.
+    struct Found {
+        std::int64_t version = -1;
+        std::vector<Detection> objects;
+    };
+
+    net::Finder finder;
+    std::optional<net::Readout> runner;
+    std::vector<Found> found;
 };
 
-Detector::Detector(const Model& model, std::vector<Tensor> outputs, const DetectionOptions& options) {
-    net::ObjectFinder objects(model, outputs, options);
-    parts_ = std::make_shared<Parts>(
-        Parts{net::candidates_in_outputs(model, std::move(outputs), net::settled(model, options).threshold),
-              std::move(objects)});
+Detector::Detector(const Model& model, std::vector<Tensor> outputs, const DetectionOptions& options)
+    : parts_(std::make_shared<Parts>(Parts{{model, outputs, options}})) {}
+
+Detector::Detector(Runner& runner, const DetectionOptions& options) {
+    const net::Readout readout(runner);
+    net::Finder finder(runner.network().model(), readout, options);
+    const std::int64_t images = finder.images();
+    parts_ = std::make_shared<Parts>(Parts{std::move(finder), readout, std::vector<Parts::Found>(images)});
+    readout.rest_tail();
 }
 
 std::vector<std::vector<Detection>> Detector::detect(Stream& stream, std::span<const std::int64_t> images) {
-    return parts_->objects.find(stream, images, parts_->candidates->find(stream, images));
+    auto& [finder, runner, found] = *parts_;
+    if (!runner) {
+        return finder.find(stream, images);
+    }
+    const std::int64_t count = std::ssize(found), images_in_stream = count / runner->streams();
+    std::vector<std::int64_t> changed;
+    for (const std::int64_t image : images) {
+        require(image >= 0 && image < count, "the outputs have no image ", image);
+        if (found[image].version != runner->version(image / images_in_stream)) {
+            changed.push_back(image);
+        }
+    }
+    std::vector<std::vector<Detection>> objects;
+    if (!changed.empty()) {
+        objects = finder.find(stream, changed);
+    }
+    for (std::size_t index = 0; index < changed.size(); ++index) {
+        found[changed[index]] = {runner->version(changed[index] / images_in_stream), std::move(objects[index])};
+    }
+    objects.clear();
+    for (const std::int64_t image : images) {
+        objects.push_back(found[image].objects);
+    }
+    return objects;
 }
 
 std::vector<Detection> Detector::detect(Stream& stream, std::int64_t image) {

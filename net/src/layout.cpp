@@ -71,6 +71,9 @@ public:
                 schedule_.add_buffer(TensorDesc::contiguous(DType::float32, program_.shape(output.value)), true);
             schedule_.outputs.push_back(copy(output.name, source(output.value, target_.dtype), result));
         }
+        for (const Value tap : program_.taps) {
+            schedule_.taps.push_back(views_[tap.index].value());
+        }
         return std::move(schedule_);
     }
 

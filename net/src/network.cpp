@@ -2,6 +2,7 @@
 
 #include "batching.hpp"
 #include "separable_blocks.hpp"
+#include "tail.hpp"
 
 #include <convoy/core/error.hpp>
 #include <convoy/ops/detect_changes.hpp>
@@ -62,6 +63,9 @@ Blueprint::Blueprint(std::shared_ptr<Device> chosen_device, Model chosen_model, 
     const Target target{dtype_of(options.precision),
                         options.mode == Mode::exact ? exact_alignment : device->pixel_alignment()};
     Program program = fuse(model.graph);
+    if (std::ranges::count(device->kernels(), detail::DecodeCells::op_name, &Kernel::op) > 0) {
+        grid_head = find_grid_head(program, model);
+    }
     widen_statistics(program, target.dtype);
     fuse_separable_blocks(program, *device, target, {.mode = options.mode});
     Schedule layout = lay_out(std::move(program), target);
@@ -72,14 +76,20 @@ Blueprint::Blueprint(std::shared_ptr<Device> chosen_device, Model chosen_model, 
     if (options.outputs_in_place) {
         leave_outputs_in_place(layout, target);
     }
+    keep_inputs_of_tail(layout);
     schedules_ = {dense_schedule(layout), sparse_schedule(layout, target)};
     for (Schedule& schedule : schedules_) {
+        mark_tail(schedule);
         set_pitches(schedule);
         assign_memory(schedule);
         for (const Step& step : schedules_[1].steps) {
             schedule.layers[step.layer].has_threshold |= step.has_threshold(ThresholdKind::share_of_rms);
         }
     }
+}
+
+PlanOptions Blueprint::plan_options(bool sparse) const {
+    return {.mode = options.mode, .allow_tf32 = options.precision == Precision::tf32, .sparse = sparse};
 }
 
 std::shared_ptr<const Plan> Blueprint::plan(const Step& step) const {
@@ -95,9 +105,7 @@ std::shared_ptr<const Plan> Blueprint::plan(const Step& step) const {
     std::vector<TensorDesc> outputs(step.outputs.size());
     std::ranges::transform(step.outputs, outputs.begin(), &View::desc);
     try {
-        return device->plan(
-            *step.op, inputs, std::move(outputs),
-            {.mode = options.mode, .allow_tf32 = options.precision == Precision::tf32, .sparse = bool(step.sparsity)});
+        return device->plan(*step.op, inputs, std::move(outputs), plan_options(bool(step.sparsity)));
     } catch (const Error& error) {
         fail(error.kind(), schedules_[0].layers[step.layer].name, ": ", error.what());
     }

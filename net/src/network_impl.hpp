@@ -1,5 +1,6 @@
 #pragma once
 
+#include "head/grid_head.hpp"
 #include "schedule.hpp"
 
 #include <convoy/core/speed.hpp>
@@ -21,11 +22,13 @@ public:
     /// `radius` is for a step that finds an input's changes, whose plan also takes marks.
     std::shared_ptr<const Plan> plan(bool sparse, std::size_t step, std::int64_t streams,
                                      std::int64_t radius = 0) const;
+    PlanOptions plan_options(bool sparse = false) const;
     Speed speed(const Step& step) const;
 
     std::shared_ptr<Device> device;
     Model model;
     NetworkOptions options;
+    std::optional<GridHead> grid_head;
 
 private:
     std::shared_ptr<const Plan> plan(const Step& step) const;

@@ -42,6 +42,9 @@ std::vector<std::size_t> Program::use_counts() const {
     for (const Port& output : outputs) {
         ++counts[output.value.index];
     }
+    for (const Value tap : taps) {
+        ++counts[tap.index];
+    }
     return counts;
 }
 

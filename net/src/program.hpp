@@ -16,6 +16,7 @@ struct Program {
     std::vector<Node> nodes;
     std::vector<Port> inputs;
     std::vector<Port> outputs;
+    std::vector<Value> taps;      ///< Values that are read where they lie, after each frame.
     std::vector<bool> in_float32; ///< Whatever the network's type. It may be shorter than the others.
 
     const Shape& shape(Value value) const { return shapes[value.index]; }
@@ -24,7 +25,7 @@ struct Program {
     DType dtype(Value value, DType usual) const;
     Value add_value(Shape shape);
     Value add_constant(HostTensor values);
-    /// How often each value is read, by nodes and as an output.
+    /// How often each value is read, by nodes, as an output and as a tap.
     std::vector<std::size_t> use_counts() const;
     void remove_dead_nodes();
     /// Those of the inputs and the nodes.

@@ -18,11 +18,6 @@ bool can_hold_mask(const TensorDesc& desc) {
     return desc.rank() == 4 && desc.elements() > 0 && std::ranges::max(desc.shape) <= max_extent;
 }
 
-/// Of two views of one buffer. One whose channels are unknown may have any.
-bool may_overlap(const std::optional<Channels>& a, const std::optional<Channels>& b) {
-    return !a || !b || (a->first <= b->last() && b->first <= a->last());
-}
-
 /// For each step, whether costly work follows from it. Elsewhere a threshold would lose accuracy and save nothing.
 std::vector<bool> find_steps_before_costly_work(const Schedule& schedule) {
     std::vector<std::vector<std::optional<Channels>>> costly_parts(schedule.buffers.size());
@@ -53,7 +48,9 @@ public:
         const std::vector<bool> before_costly_work = find_steps_before_costly_work(schedule_);
         std::vector<Step> steps = std::exchange(schedule_.steps, {});
         for (std::size_t index = 0; index < steps.size(); ++index) {
-            add(std::move(steps[index]), before_costly_work[index]);
+            // A tail is lossless, so that its outputs say what the taps do, and audits of those hold for both.
+            const bool may_lose = before_costly_work[index] && !steps[index].in_tail;
+            add(std::move(steps[index]), may_lose);
         }
     }
 

@@ -19,6 +19,11 @@ struct Channels {
     std::int64_t last() const { return first + (count - 1) * step; }
 };
 
+/// Of two views of one buffer. One whose channels are unknown may have any.
+inline bool may_overlap(const std::optional<Channels>& a, const std::optional<Channels>& b) {
+    return !a || !b || (a->first <= b->last() && b->first <= a->last());
+}
+
 /// A tensor in one of the schedule's buffers.
 struct View {
     std::size_t buffer = 0;
@@ -56,6 +61,7 @@ struct Step {
     std::vector<Source> inputs;
     std::vector<View> outputs;
     std::optional<Sparsity> sparsity;
+    bool in_tail = false; ///< See tail.hpp.
 
     std::vector<TensorDesc> input_descs() const;
     /// It is dense, or it finds changes.
@@ -79,6 +85,7 @@ struct Schedule {
     std::vector<Step> steps;
     std::vector<View> inputs;  ///< As the caller writes them.
     std::vector<View> outputs; ///< As the caller reads them.
+    std::vector<View> taps;    ///< The program's come first.
     std::vector<View> layer_outputs;
     std::int64_t bytes = 0;
 

@@ -66,7 +66,7 @@ public:
             return all;
         }
         if (!detector_) {
-            detector_.emplace(runner.network().model(), runner.output_tensors());
+            detector_.emplace(runner);
         }
         for (std::vector<Detection>& boxes : detector_->detect(runner.queue(), images_)) {
             all.push_back({std::move(boxes)});

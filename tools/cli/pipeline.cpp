@@ -44,7 +44,7 @@ Pipeline::Pipeline(Runner& runner, std::span<Input> inputs, const Options& optio
     std::iota(waiting_.begin(), waiting_.end(), 0);
     std::stable_partition(waiting_.begin(), waiting_.end(), [&](std::size_t input) { return is_live(inputs[input]); });
     if (const Model& model = runner.network().model(); !model.heads.empty()) {
-        detector_.emplace(model, runner.output_tensors(), options.detection);
+        detector_.emplace(runner, options.detection);
     }
     if (needs.outputs || runner.network().model().is_classifier()) {
         for (const Tensor& output : runner.stream(0).output_tensors()) {

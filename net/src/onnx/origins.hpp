@@ -1,6 +1,6 @@
 #pragma once
 
-#include <convoy/net/graph.hpp>
+#include "elements.hpp"
 
 #include <cmath>
 #include <map>
@@ -8,9 +8,6 @@
 #include <set>
 
 namespace convoy::net::onnx {
-
-/// A value's index in the graph, and a place in it in row-major order.
-using Element = std::pair<std::size_t, std::int64_t>;
 
 /// How one number is made from the layers before it, by arithmetic and by moving values.
 struct Origin {

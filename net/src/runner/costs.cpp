@@ -40,6 +40,9 @@ double cost_of(const Layer& layer) {
 Costs::Costs(const Blueprint& blueprint, On device, std::int64_t streams, bool is_audited) : streams_(streams) {
     const auto speed_of = [&](const Step& step) { return device == On::own_device ? blueprint.speed(step) : Speed(); };
     for (const Step& step : blueprint.schedule(false).steps) {
+        if (step.in_tail) {
+            continue;
+        }
         const Speed speed = speed_of(step);
         dense_calls_ += speed.call_seconds;
         dense_work_ += seconds_of(step, speed);
@@ -49,6 +52,10 @@ Costs::Costs(const Blueprint& blueprint, On device, std::int64_t streams, bool i
     // An audit runs alone, and so pays for every call.
     idle_ = is_audited ? audited_share * (dense_calls_ + dense_work_) / dense : 0;
     for (const Step& step : blueprint.schedule(true).steps) {
+        if (step.in_tail) {
+            steps_.push_back(0);
+            continue;
+        }
         const Speed speed = speed_of(step);
         const double work = seconds_of(step, speed) / dense;
         idle_ += (step.sparsity ? speed.sparse_call_seconds : speed.call_seconds) / sharers / dense;

@@ -9,7 +9,7 @@ namespace convoy::net {
 double cost_of(const Layer& layer);
 
 /// Estimates of what a frame costs one of a runner's streams. They depend on how many streams there are, and not on
-/// what the others do.
+/// what the others do. A tail does not count, as it mostly rests.
 class Costs {
 public:
     /// On the network's device, or on the default one of `Speed`.
@@ -24,6 +24,9 @@ public:
     Outlook outlook() const;
     /// Whether so many streams run dense sooner one at a time than with the others in a batch.
     bool prefers_turns(std::int64_t active) const;
+
+    /// Whether calls cost nothing to start, as on a CPU. Then waiting for one costs nothing either.
+    bool has_free_calls() const { return dense_calls_ == 0; }
 
 private:
     std::int64_t streams_;

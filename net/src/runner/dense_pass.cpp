@@ -2,15 +2,18 @@
 
 namespace convoy::net {
 
-const Sequence& DensePass::sequence(std::int64_t stream) {
+const Sequence& DensePass::sequence(std::int64_t stream, Steps which) {
     stream = pass_.options().streams == 1 ? 0 : stream;
-    if (const auto made = sequences_.find(stream); made != sequences_.end()) {
+    if (const auto made = sequences_.find({stream, which}); made != sequences_.end()) {
         return made->second;
     }
     std::vector<Call> calls;
     std::vector<std::size_t> layers;
     const std::vector<Step>& steps = pass_.schedule().steps;
     for (std::size_t step = 0; step < steps.size(); ++step) {
+        if (!includes(which, steps[step])) {
+            continue;
+        }
         if (stream == all_streams) {
             for (auto& [call, part] : pass_.calls_for_all(step)) {
                 calls.push_back(std::move(call));
@@ -20,7 +23,8 @@ const Sequence& DensePass::sequence(std::int64_t stream) {
         }
         layers.resize(calls.size(), steps[step].layer);
     }
-    return sequences_.try_emplace(stream, *pass_.blueprint().device, std::move(calls), std::move(layers), scratch_)
+    return sequences_
+        .try_emplace({stream, which}, *pass_.blueprint().device, std::move(calls), std::move(layers), scratch_)
         .first->second;
 }
 

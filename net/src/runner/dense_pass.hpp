@@ -11,12 +11,12 @@ public:
 
     const Pass& pass() const { return pass_; }
     /// Recorded on first use.
-    const Sequence& sequence(std::int64_t stream);
+    const Sequence& sequence(std::int64_t stream, Steps which);
 
 private:
     Pass pass_;
     Tensor scratch_;
-    std::map<std::int64_t, Sequence> sequences_;
+    std::map<std::pair<std::int64_t, Steps>, Sequence> sequences_;
 };
 
 } // namespace convoy::net

@@ -9,7 +9,7 @@ Ledger::Ledger(const SparsePass& sparse, const Costs& costs, Stream& queue)
     : schedule_(sparse.pass().schedule()), rows_(sparse.rows()), costs_(costs),
       settled_counters_(sparse.counters().desc().elements()), streams_(sparse.pass().options().streams) {
     for (const Step& step : schedule_.steps) {
-        work_.push_back(static_cast<double>(step.op->flops(step.input_descs())));
+        work_.push_back(step.in_tail ? 0 : static_cast<double>(step.op->flops(step.input_descs())));
     }
     if (std::ranges::max(work_) == 0) {
         work_.back() = 1;

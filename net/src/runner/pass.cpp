@@ -24,6 +24,10 @@ std::vector<Place> new_places(Device& device, const Schedule& schedule, const st
 Pass::Pass(const Blueprint& blueprint, const Ports& ports, const Options& options, std::shared_ptr<Buffer> workspace)
     : blueprint_(blueprint), options_(options), workspace_(std::move(workspace)), places_(schedule().buffers.size()) {
     Schedule inner = schedule();
+    // A buffer that is also an input's or an output's takes that place.
+    for (std::size_t tap = 0; tap < inner.taps.size(); ++tap) {
+        places_[inner.taps[tap].buffer] = ports.taps[tap];
+    }
     for (std::size_t input = 0; input < inner.inputs.size(); ++input) {
         places_[inner.inputs[input].buffer] = ports.inputs[input];
     }
@@ -57,6 +61,12 @@ Tensor Pass::bind(const View& view, std::int64_t stream) const {
         return {memory, batched_desc(view.desc, pitch, options_.streams), offset + view.byte_offset};
     }
     return {memory, view.desc, offset + stream * pitch + view.byte_offset};
+}
+
+std::vector<Tensor> Pass::bind(const std::vector<View>& views, std::int64_t stream) const {
+    std::vector<Tensor> tensors(views.size());
+    std::ranges::transform(views, tensors.begin(), [&](const View& view) { return bind(view, stream); });
+    return tensors;
 }
 
 Call Pass::call(std::size_t index, std::int64_t stream, std::int64_t radius) const {

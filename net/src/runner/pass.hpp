@@ -11,10 +11,11 @@ struct Place {
     std::int64_t pitch = 0;
 };
 
-/// A runner's inputs and outputs, which its passes share.
+/// A runner's inputs, outputs and taps, which its passes share.
 struct Ports {
     std::vector<Place> inputs;
     std::vector<Place> outputs;
+    std::vector<Place> taps;
 };
 
 std::shared_ptr<Buffer> zeroed_memory(Device& device, std::int64_t bytes);
@@ -24,6 +25,13 @@ std::vector<Place> new_places(Device& device, const Schedule& schedule, const st
 
 /// Stands for a stream's index.
 inline constexpr std::int64_t all_streams = -1;
+
+/// Which of a schedule's steps run.
+enum class Steps { all, without_tail, only_tail };
+
+inline bool includes(Steps steps, const Step& step) {
+    return steps == Steps::all || step.in_tail == (steps == Steps::only_tail);
+}
 
 /// A schedule with its memory, for several streams.
 class Pass {
@@ -47,6 +55,7 @@ public:
     const std::shared_ptr<Buffer>& workspace() const { return workspace_; }
 
     Tensor bind(const View& view, std::int64_t stream) const;
+    std::vector<Tensor> bind(const std::vector<View>& views, std::int64_t stream) const;
     /// It lacks scratch, thresholds and counters. Its plan is null if the step cannot take all streams at once.
     Call call(std::size_t step, std::int64_t stream, std::int64_t radius = 0) const;
     /// A call for all streams if it can be and they are not to go `in_turn`, or else one for each, with the stream that

@@ -24,7 +24,8 @@ std::unique_ptr<Stream> queue_for(Device& device, const RunnerOptions& options) 
 net::Ports new_ports(const net::Blueprint& blueprint, std::int64_t streams) {
     const net::Schedule& schedule = blueprint.schedule(true);
     return {net::new_places(*blueprint.device, schedule, schedule.inputs, streams),
-            net::new_places(*blueprint.device, schedule, schedule.outputs, streams)};
+            net::new_places(*blueprint.device, schedule, schedule.outputs, streams),
+            net::new_places(*blueprint.device, schedule, schedule.taps, streams)};
 }
 
 RunnerOptions with_rule(RunnerOptions options, const Network& network) {
@@ -55,7 +56,7 @@ Runner::Impl::Impl(const Network& chosen, const RunnerOptions& chosen_options)
       ages_(streams) {
     if (options.rule) {
         sparse.emplace(net::Pass(blueprint, ports, {true, streams, streams, options.keep_layers}), *options.rule,
-                       takes_turns);
+                       net::SparsePass::Habits{takes_turns, device_costs.has_free_calls()});
         ledger.emplace(*sparse, costs, *queue);
     }
     if (!options.rule || options.rule->back_off) {
@@ -80,9 +81,42 @@ void Runner::Impl::prepare_dense() {
     net::DensePass made(net::Pass(blueprint, ports, {false, streams, copies, keep_layers},
                                   sparse && !takes_turns ? sparse->pass().workspace() : nullptr));
     for (std::int64_t stream = 0; stream < (takes_turns ? streams : 1); ++stream) {
-        made.sequence(takes_turns ? stream : net::all_streams);
+        made.sequence(takes_turns ? stream : net::all_streams, steps);
     }
     dense.emplace(std::move(made));
+}
+
+void Runner::Impl::choose_steps(net::Steps which) {
+    queue->synchronize(); // The calls that are replaced may still run.
+    for (std::int64_t stream = 0; dense && stream < (takes_turns ? streams : 1); ++stream) {
+        dense->sequence(takes_turns ? stream : net::all_streams, which);
+    }
+    if (sparse) {
+        sparse->choose_steps(which);
+    }
+    steps = which;
+}
+
+void Runner::Impl::rest_tail() {
+    if (blueprint.grid_head && steps == net::Steps::all && !tail_is_read && !options.keep_layers) {
+        choose_steps(net::Steps::without_tail);
+    }
+}
+
+void Runner::Impl::wake_tail() {
+    tail_is_read = true;
+    if (steps == net::Steps::all) {
+        return;
+    }
+    prepare_dense();
+    for (std::int64_t stream = 0; stream < streams; ++stream) {
+        if (Slot& slot = slots[stream]; slot.age > 0) {
+            // The sparse tail has missed frames, and the dense calls may use the memory of the other sparse layers.
+            slot.is_stale = slot.wants_refresh = true;
+            queue->replay(*dense.value().sequence(stream, net::Steps::only_tail).recording);
+        }
+    }
+    choose_steps(net::Steps::all);
 }
 
 /// Says whether any stream has a frame to run.
@@ -134,14 +168,15 @@ void Runner::Impl::run_dense(const net::Launcher& launcher) {
     }
     const bool in_turn = device_costs.prefers_turns(count);
     if (!in_turn) {
-        launcher.replay(dense.value().sequence(net::all_streams));
+        launcher.replay(dense.value().sequence(net::all_streams, steps));
     }
     for (std::int64_t stream = 0; stream < streams; ++stream) {
         const bool runs = net::keeps_nothing(moves_[stream]);
         if (runs && in_turn) {
-            launcher.replay(dense.value().sequence(stream));
+            launcher.replay(dense.value().sequence(stream, steps));
         }
         slots[stream].is_stale |= runs || !takes_turns;
+        slots[stream].version += runs || !in_turn ? 1 : 0;
         slots[stream].plain_frames += runs ? 1 : 0;
     }
 }
@@ -160,6 +195,9 @@ void Runner::Impl::run_sparse(const net::Launcher& launcher, bool takes_all, std
         slot.is_stale &= move == Move::hold;
     }
     sparse.value().run(launcher, pass_moves_, frames);
+    for (std::int64_t stream = 0; stream < streams; ++stream) {
+        slots[stream].version += sparse.value().left_alone(stream) ? 0 : 1;
+    }
 }
 
 void Runner::Impl::check_frame(const Tensor& frame, std::size_t input) const {
@@ -272,12 +310,9 @@ Tensor Runner::Impl::input_tensor(std::size_t input, std::int64_t stream) const 
     return pass().bind(pass().schedule().inputs[input], stream);
 }
 
-std::vector<Tensor> Runner::Impl::output_tensors(std::int64_t stream) const {
-    std::vector<Tensor> tensors;
-    for (const net::View& output : pass().schedule().outputs) {
-        tensors.push_back(pass().bind(output, stream));
-    }
-    return tensors;
+std::vector<Tensor> Runner::Impl::output_tensors(std::int64_t stream) {
+    wake_tail();
+    return pass().bind(pass().schedule().outputs, stream);
 }
 
 Runner::Runner(const Network& network, const RunnerOptions& options)

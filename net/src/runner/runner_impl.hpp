@@ -16,6 +16,7 @@ struct Runner::Impl {
         /// The dense calls have passed its published layers by, or used their memory.
         bool is_stale = false;
         std::int64_t age = 0;
+        std::int64_t version = 0; ///< Rises whenever its layers run.
         std::optional<Activity> activity;
         /// By input, the last copy that `write` planned.
         std::map<std::size_t, Call> writes;
@@ -34,11 +35,15 @@ struct Runner::Impl {
 
     /// The pass that holds the layers' outputs.
     const net::Pass& pass() const { return sparse ? sparse->pass() : dense.value().pass(); }
-    std::vector<Tensor> output_tensors(std::int64_t stream) const;
+    std::vector<Tensor> output_tensors(std::int64_t stream);
     Tensor input_tensor(std::size_t input, std::int64_t stream) const;
 
     /// Plans and records what a frame of all streams would run dense.
     void prepare_dense();
+    /// Leaves the tail out of the frames to come, unless it was ever woken.
+    void rest_tail();
+    /// Brings the tail's layers up to date if they rested, and has them run from now on.
+    void wake_tail();
     void check_frame(const Tensor& frame, std::size_t input) const;
     void copy_in(const Tensor& frame, std::size_t input, std::int64_t stream);
     /// `frames`, if there are any, are the inputs of the only stream.
@@ -64,6 +69,8 @@ struct Runner::Impl {
     bool takes_turns;
     std::vector<Slot> slots;
 
+    net::Steps steps = net::Steps::all; ///< Those that a frame runs.
+    bool tail_is_read = false;
     std::optional<net::SparsePass> sparse;
     std::optional<net::Ledger> ledger;
     std::optional<net::DensePass> dense;
@@ -76,6 +83,7 @@ struct Runner::Impl {
     std::optional<net::Watch> watch;
 
 private:
+    void choose_steps(net::Steps which);
     bool choose_moves();
     void run_dense(const net::Launcher& launcher);
     void run_sparse(const net::Launcher& launcher, bool takes_all, std::span<const Tensor> frames = {});

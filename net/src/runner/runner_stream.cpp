@@ -124,6 +124,7 @@ HostTensor RunnerStream::read_layer(std::size_t layer) {
     require(runner_->options.keep_layers || schedule.buffers[view.buffer].persistent, "later layers reuse the ",
             "memory of ", schedule.layers[layer].name, "; make the runner with keep_layers to read it");
     require_frame(age());
+    runner_->wake_tail();
     runner_->restore_layers(index_);
     return runner_->queue->read(runner_->pass().bind(view, index_)).converted(DType::float32);
 }

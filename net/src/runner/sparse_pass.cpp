@@ -44,13 +44,13 @@ float tapered(float share, const ChangeRule& rule, double depth) {
 
 } // namespace
 
-SparsePass::SparsePass(Pass pass, const ChangeRule& rule, bool takes_turns)
-    : pass_(std::move(pass)), streams_(pass_.options().streams), takes_turns_(takes_turns),
+SparsePass::SparsePass(Pass pass, const ChangeRule& rule, Habits habits)
+    : pass_(std::move(pass)), streams_(pass_.options().streams), takes_turns_(habits.takes_turns),
       rows_(pass_.schedule(), streams_), rules_(streams_), sweeps_(streams_),
       control_(*pass_.blueprint().device, streams_ + rows_.size() - rows_.of_inputs()),
       counters_(
           pass_.blueprint().device->zeros(TensorDesc::contiguous(DType::int64, {rows_.size() + rows_.of_inputs()}))),
-      inputs_(pass_, rows_, counters_) {
+      inputs_(pass_, rows_, counters_), left_alone_(streams_) {
     const Schedule& schedule = pass_.schedule();
     std::vector<double> cost_before = {0};
     for (const Layer& layer : schedule.layers) {
@@ -65,17 +65,21 @@ SparsePass::SparsePass(Pass pass, const ChangeRule& rule, bool takes_turns)
     for (std::int64_t stream = 0; stream < streams_; ++stream) {
         set_rule(stream, rule);
     }
-    sequence_ = record();
+    plan_thresholds();
+    if (habits.skips_still_frames && inputs_.compares_every_input()) {
+        stillness_.emplace(schedule, rows_, counters_.slice(0, 0, rows_.of_inputs()), thresholds_);
+    }
+    choose_steps(Steps::all);
 }
 
-Sequence SparsePass::record() {
+void SparsePass::plan_thresholds() {
     Device& device = *pass_.blueprint().device;
     const std::vector<Step>& steps = pass_.schedule().steps;
     const std::int64_t size = rows_.size() - rows_.of_inputs();
     const TensorDesc state_desc = TensorDesc::contiguous(DType::float32, {detail::UpdateThresholds::fields, size});
     const Tensor last_state = device.zeros(state_desc);
     const Tensor state = device.zeros(state_desc);
-    const Tensor thresholds = state.reshaped({state_desc.elements()});
+    thresholds_ = state.reshaped({state_desc.elements()}).slice(0, 0, size);
 
     std::vector<Input> subjects = {control_.tensor.slice(0, 0, streams_), control_.tensor.slice(0, streams_, size),
                                    last_state};
@@ -84,31 +88,36 @@ Sequence SparsePass::record() {
             subjects.emplace_back(pass_.bind(step.outputs[0], all_streams));
         }
     }
-    std::vector<Call> calls;
     if (size > 0) {
         const PlanOptions options{.mode = pass_.blueprint().options.mode};
-        calls = {prepare(detail::UpdateThresholds(), subjects, {state}, std::nullopt, options),
-                 prepare(Copy(), {state}, {last_state}, std::nullopt, options)};
+        threshold_calls_ = {prepare(detail::UpdateThresholds(), subjects, {state}, std::nullopt, options),
+                            prepare(Copy(), {state}, {last_state}, std::nullopt, options)};
     }
+}
+
+void SparsePass::choose_steps(Steps which) {
+    const std::vector<Step>& steps = pass_.schedule().steps;
+    std::vector<Call> calls = stillness_ ? std::vector<Call>() : threshold_calls_;
     std::vector<std::size_t> layers(calls.size(), 0);
-    call_streams_.assign(calls.size(), all_streams);
+    std::vector<std::int64_t> streams(calls.size(), all_streams);
     for (std::size_t step = 0; step < steps.size(); ++step) {
-        if (steps[step].finds_input_changes()) {
+        if (steps[step].finds_input_changes() || !includes(which, steps[step])) {
             continue;
         }
         for (auto& [call, stream] : pass_.calls_for_all(step, takes_turns_ && steps[step].visits_every_pixel())) {
             if (std::optional<Changes>& changes = call.arguments.changes) {
                 const std::int64_t first = rows_.first(step, stream);
-                changes->threshold = thresholds.slice(0, first - rows_.of_inputs(), rows_.count(step, stream));
+                changes->threshold = thresholds_.slice(0, first - rows_.of_inputs(), rows_.count(step, stream));
                 changes->recomputed = counters_.slice(0, first, rows_.count(step, stream));
             }
             calls.push_back(std::move(call));
             layers.push_back(steps[step].layer);
-            call_streams_.push_back(stream);
+            streams.push_back(stream);
         }
     }
     Tensor scratch;
-    return {device, std::move(calls), std::move(layers), scratch};
+    sequence_ = Sequence(*pass_.blueprint().device, std::move(calls), std::move(layers), scratch);
+    call_streams_ = std::move(streams);
 }
 
 void SparsePass::set_rule(std::int64_t stream, const ChangeRule& rule) {
@@ -162,18 +171,46 @@ void SparsePass::run(const Launcher& launcher, std::span<const Move> moves, std:
             inputs_.probe(launcher, stream);
         }
     }
+    if (stillness_) {
+        stillness_->before_input_test(launcher.queue);
+    }
     if (frames.empty()) {
         inputs_.publish(launcher, moves, takes_turns_);
     } else {
         inputs_.publish(launcher, frames);
     }
-    if (!takes_turns_ || std::ranges::count(moves, Move::hold) == 0) {
+    find_streams_to_leave(launcher, moves);
+    run_layers(launcher);
+}
+
+void SparsePass::find_streams_to_leave(const Launcher& launcher, std::span<const Move> moves) {
+    if (stillness_) {
+        for (const Call& call : threshold_calls_) {
+            launcher.enqueue(call, 0);
+        }
+        stillness_->after_input_test(launcher.queue);
+    }
+    for (std::int64_t stream = 0; stream < streams_; ++stream) {
+        const bool is_still = stillness_ && moves[stream] == Move::sparse && stillness_->is_still(stream);
+        left_alone_[stream] = moves[stream] == Move::hold || is_still;
+        if (stillness_ && !left_alone_[stream]) {
+            stillness_->note_run(stream);
+        }
+    }
+}
+
+void SparsePass::run_layers(const Launcher& launcher) {
+    const std::int64_t left = std::ranges::count(left_alone_, true);
+    if (stillness_ && left == streams_) {
+        return;
+    }
+    if (!takes_turns_ || left == 0) {
         launcher.replay(sequence());
         return;
     }
     for (std::size_t index = 0; index < call_streams_.size(); ++index) {
         const Call& call = sequence().recording->calls()[index];
-        if (const std::int64_t stream = call_streams_[index]; stream == all_streams || moves[stream] != Move::hold) {
+        if (const std::int64_t stream = call_streams_[index]; stream == all_streams || !left_alone_[stream]) {
             launcher.enqueue(call, sequence().layers[index]);
         } else if (call.arguments.changes) {
             launcher.queue.fill_span(call.arguments.changes->output, 0);

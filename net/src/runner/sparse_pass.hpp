@@ -1,14 +1,21 @@
 #pragma once
 
 #include "runner/input_changes.hpp"
+#include "runner/stillness.hpp"
 
 namespace convoy::net {
 
 /// The sparse calls of all streams, with their rules. Thresholds are kept up on the device, so the host never waits.
 class SparsePass {
 public:
-    /// With `takes_turns`, the steps that visit every pixel have a call for each stream, which a held stream skips.
-    SparsePass(Pass pass, const ChangeRule& rule, bool takes_turns);
+    struct Habits {
+        /// The steps that visit every pixel have a call for each stream, which a held stream skips.
+        bool takes_turns = false;
+        /// The host looks at each frame's input test, and skips the layers where they would change nothing.
+        bool skips_still_frames = false;
+    };
+
+    SparsePass(Pass pass, const ChangeRule& rule, Habits habits);
     SparsePass(const SparsePass&) = delete;
     SparsePass& operator=(const SparsePass&) = delete;
 
@@ -24,9 +31,13 @@ public:
     /// What an earlier frame of the stream counted.
     void note(std::int64_t stream, const Count& count);
 
+    /// Records the calls of those steps, which run from now on.
+    void choose_steps(Steps which);
     /// Runs every layer, given a move for each stream. Those that are not `hold` or `sparse` refresh.
     /// `frames`, if there are any, stand in for the input tensors of the only stream.
     void run(const Launcher& launcher, std::span<const Move> moves, std::span<const Tensor> frames = {});
+    /// Whether the last `run` left the stream's layers as they were.
+    bool left_alone(std::int64_t stream) const { return left_alone_[stream]; }
     /// Only primes and probes, for a frame that the dense calls compute.
     void watch_inputs(const Launcher& launcher, std::span<const Move> moves);
 
@@ -38,8 +49,10 @@ private:
         std::vector<float> shares; ///< For each stream.
     };
 
-    Sequence record();
+    void plan_thresholds();
     void prepare_frame(std::int64_t stream, Move move);
+    void find_streams_to_leave(const Launcher& launcher, std::span<const Move> moves);
+    void run_layers(const Launcher& launcher);
 
     Pass pass_;
     std::int64_t streams_;
@@ -51,6 +64,11 @@ private:
     Table control_; ///< Each stream's command, and then the shares of the rows that are not inputs.
     Tensor counters_;
     InputChanges inputs_;
+    Tensor thresholds_; ///< Of the rows that are not inputs.
+    /// They start the sequence, unless the host looks at the thresholds first.
+    std::vector<Call> threshold_calls_;
+    std::optional<Stillness> stillness_;
+    std::vector<bool> left_alone_;
     std::vector<std::int64_t> call_streams_; ///< Which stream each call of the sequence is for.
     std::optional<Sequence> sequence_;
 };

@@ -29,14 +29,14 @@ Verdict Audits::verdict() const {
 std::vector<std::string> Runner::Impl::kernel_names(bool plain) {
     std::vector<std::string> names(network.layers().size(), "none");
     const net::Sequence& sequence =
-        plain ? dense.value().sequence(takes_turns ? 0 : net::all_streams) : sparse.value().sequence();
+        plain ? dense.value().sequence(takes_turns ? 0 : net::all_streams, steps) : sparse.value().sequence();
     for (std::size_t index = 0; index < sequence.layers.size(); ++index) {
         names[sequence.layers[index]] = sequence.recording->calls()[index].plan->kernel_name();
     }
-    const std::vector<net::Step>& steps = blueprint.schedule(!plain).steps;
-    for (std::size_t step = 0; step < steps.size(); ++step) {
-        if (steps[step].finds_input_changes()) {
-            names[steps[step].layer] = sparse.value().inputs().kernel_name(step);
+    const std::vector<net::Step>& all = blueprint.schedule(!plain).steps;
+    for (std::size_t step = 0; step < all.size(); ++step) {
+        if (all[step].finds_input_changes()) {
+            names[all[step].layer] = sparse.value().inputs().kernel_name(step);
         }
     }
     return names;
@@ -64,15 +64,15 @@ Statistics Runner::Impl::statistics(std::int64_t first, std::int64_t end) {
     }
     if (ledger && result.frames > 0) {
         ledger->settle();
-        const std::vector<net::Step>& steps = blueprint.schedule(true).steps;
-        for (std::size_t step = 0; step < steps.size(); ++step) {
+        const std::vector<net::Step>& all = blueprint.schedule(true).steps;
+        for (std::size_t step = 0; step < all.size(); ++step) {
             auto shares = static_cast<double>(result.dense_frames);
             for (std::int64_t stream = first; stream < end; ++stream) {
                 shares += ledger->totals(stream)[step];
             }
-            LayerStatistics& entry = result.layers[steps[step].layer];
-            entry.work_share = steps[step].sparsity ? shares / static_cast<double>(result.frames) : 1;
-            entry.path = steps[step].sparsity && 2 * result.dense_frames <= result.frames ? Path::sparse : Path::dense;
+            LayerStatistics& entry = result.layers[all[step].layer];
+            entry.work_share = all[step].sparsity ? shares / static_cast<double>(result.frames) : 1;
+            entry.path = all[step].sparsity && 2 * result.dense_frames <= result.frames ? Path::sparse : Path::dense;
         }
     }
     for (std::int64_t stream = first; watch && stream < end; ++stream) {
@@ -81,13 +81,19 @@ Statistics Runner::Impl::statistics(std::int64_t first, std::int64_t end) {
         audits.agreement += more.agreement;
         audits.dense_frames += more.dense_frames;
     }
-    double all = 0;
+    double whole = 0;
     double done = 0;
+    for (const net::Step& step : blueprint.schedule(false).steps) {
+        if (LayerStatistics& entry = result.layers[step.layer]; !includes(steps, step)) {
+            entry.work_share = 0;
+            whole -= double(entry.layer.flops);
+        }
+    }
     for (const LayerStatistics& entry : result.layers) {
-        all += double(entry.layer.flops);
+        whole += double(entry.layer.flops);
         done += double(entry.layer.flops) * entry.work_share;
     }
-    result.work_share = all > 0 ? done / all : result.layers.back().work_share;
+    result.work_share = whole > 0 ? done / whole : result.layers.back().work_share;
     return result;
 }
 

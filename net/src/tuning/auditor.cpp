@@ -1,11 +1,13 @@
 #include "tuning/auditor.hpp"
 
+#include "results/finder.hpp"
 #include "tuning/rule_scale.hpp"
 
 #include <convoy/core/error.hpp>
 #include <convoy/ops/functions.hpp>
 
 #include <algorithm>
+#include <numeric>
 
 namespace convoy::net {
 namespace {
@@ -42,11 +44,10 @@ private:
 
 } // namespace
 
-/// A frame's inputs and then its outputs, kept while the stream goes on.
+/// A frame's inputs and then what it is judged by, kept while the stream goes on.
 struct Auditor::Sample {
     std::vector<Tensor> tensors;
     std::vector<Copier> copiers;
-    std::optional<Detector> detector;
     Band::Place place;
     bool is_baseline = false;
     std::optional<Agreement> result;
@@ -60,12 +61,14 @@ struct Auditor::Worker {
 
     Runner runner;
     std::vector<Copier> copiers;
-    std::optional<Detector> detector;
+    std::optional<Finder> finder;
+    /// The finder's tensors, and the copies that bring a sample's there once the dense run's are read.
+    std::vector<std::pair<Tensor, Copier>> searched;
     std::optional<std::size_t> stream;
 };
 
 Auditor::Auditor(Runner& runner, Measure measure)
-    : queue_(runner.queue()), measure_(measure), band_(band_for(runner.network(), measure)),
+    : queue_(runner.queue()), readout_(runner), measure_(measure), band_(band_for(runner.network(), measure)),
       network_(band_ ? Network(queue_.device().shared_from_this(), band_->model, runner.network().options())
                      : runner.network()),
       samples_(runner.stream_count()) {
@@ -75,7 +78,12 @@ Auditor::Auditor(Runner& runner, Measure measure)
     while (workers_.size() < std::min(streams_.size(), 2 * most_at_once)) {
         Worker& worker = *workers_.emplace_back(std::make_unique<Worker>(network_));
         if (measure == Measure::boxes) {
-            worker.detector.emplace(network_.model(), worker.runner.output_tensors(), detail::boxes_to_compare);
+            const Readout readout(worker.runner);
+            worker.finder.emplace(network_.model(), readout, detail::boxes_to_compare);
+            readout.rest_tail();
+            for (const Tensor& tensor : readout.tensors(0)) {
+                worker.searched.emplace_back(tensor, Copier());
+            }
         }
     }
 }
@@ -94,21 +102,19 @@ void Auditor::start(std::size_t stream, std::int64_t turn) {
         sources.push_back(band_ ? rows_of(whole, place.top, band_->model.input.height, band_->image_rows) : whole);
     }
     const std::ptrdiff_t inputs = std::ssize(sources);
-    for (const Tensor& whole : streams_[stream].output_tensors()) {
+    const bool judges_boxes = measure_ == Measure::boxes;
+    for (const Tensor& whole :
+         judges_boxes ? readout_.tensors(std::int64_t(stream)) : streams_[stream].output_tensors()) {
         sources.push_back(band_ ? rows_of(whole, place.first, band_->rows, band_->image_rows) : whole);
     }
     if (!samples_[stream]) {
         Sample sample{.copiers = std::vector<Copier>(sources.size())};
         for (const Tensor& source : sources) {
-            const bool is_input = std::ssize(sample.tensors) < inputs;
+            const std::ptrdiff_t index = std::ssize(sample.tensors);
             sample.tensors.push_back(
-                network_.device().empty(is_input ? workers_[0]->runner.input_tensor(sample.tensors.size()).desc()
-                                                 : TensorDesc::contiguous(DType::float32, source.shape())));
-        }
-        if (measure_ == Measure::boxes) {
-            sample.detector.emplace(network_.model(),
-                                    std::vector(sample.tensors.begin() + inputs, sample.tensors.end()),
-                                    detail::boxes_to_compare);
+                network_.device().empty(index < inputs ? workers_[0]->runner.input_tensor(index).desc()
+                                        : judges_boxes ? workers_[0]->searched[index - inputs].first.desc()
+                                                       : TensorDesc::contiguous(DType::float32, source.shape())));
         }
         samples_[stream] = std::make_unique<Sample>(std::move(sample));
     }
@@ -154,15 +160,23 @@ void Auditor::collect(Worker& worker) {
 Agreement Auditor::collect_boxes(Worker& worker, Sample& sample) {
     Stream& queue = worker.runner.queue();
     Agreement agreement{.measure = measure_};
-    sample.earlier_boxes.resize(sample.tensors[0].shape()[0]);
-    for (std::int64_t image = 0; image < std::ssize(sample.earlier_boxes); ++image) {
-        std::vector<Detection> boxes = sample.detector.value().detect(queue, image);
-        if (!sample.is_baseline) {
-            const std::vector<Detection> sparse = std::exchange(boxes, worker.detector.value().detect(queue, image));
-            agreement += compare_changed_boxes(sample.earlier_boxes[image], boxes, sparse);
-        }
-        sample.earlier_boxes[image] = std::move(boxes);
+    Finder& finder = worker.finder.value();
+    std::vector<std::int64_t> images(finder.images());
+    std::iota(images.begin(), images.end(), 0);
+    std::vector<std::vector<Detection>> dense;
+    if (!sample.is_baseline) {
+        dense = finder.find(queue, images);
     }
+    std::size_t kept = worker.copiers.size();
+    for (auto& [tensor, copier] : worker.searched) {
+        copier.enqueue(queue, sample.tensors[kept++], tensor);
+    }
+    std::vector<std::vector<Detection>> found = finder.find(queue, images);
+    sample.earlier_boxes.resize(images.size());
+    for (std::size_t image = 0; image < dense.size(); ++image) {
+        agreement += compare_changed_boxes(sample.earlier_boxes[image], dense[image], found[image]);
+    }
+    sample.earlier_boxes = std::move(sample.is_baseline ? found : dense);
     return agreement;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runner/readout.hpp"
 #include "tuning/band.hpp"
 
 #include <convoy/net/agreement.hpp>
@@ -41,6 +42,7 @@ private:
     Agreement collect_outputs(Worker& worker, Sample& sample);
 
     Stream& queue_;
+    Readout readout_;
     std::vector<RunnerStream> streams_;
     Measure measure_;
     std::optional<Band> band_;

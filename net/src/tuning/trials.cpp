@@ -50,7 +50,7 @@ Trials::Trials(const Network& network, std::span<const Clip> clips, Measure meas
     : network_(network), measure_(measure), budget_(budget), progress_(std::move(progress)),
       runner_(network, ChangeRule::lossless().without_back_off()) {
     if (measure == Measure::boxes) {
-        detector_.emplace(network.model(), runner_.output_tensors(), detail::boxes_to_compare);
+        detector_.emplace(runner_, detail::boxes_to_compare);
     }
     prepare(clips);
 }
@@ -67,7 +67,7 @@ void Trials::prepare(std::span<const Clip> clips) {
     Runner dense(network_);
     std::optional<Detector> detector;
     if (detector_) {
-        detector.emplace(network_.model(), dense.output_tensors(), detail::boxes_to_compare);
+        detector.emplace(dense, detail::boxes_to_compare);
     }
     for (const Clip& clip : clips) {
         Prepared& prepared = clips_.emplace_back(Prepared{clip, 2 * std::ssize(clip) / 3});

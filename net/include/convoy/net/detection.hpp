@@ -11,6 +11,8 @@
 
 namespace convoy {
 
+class Runner;
+
 struct Box {
     float left = 0;
     float top = 0;
@@ -68,6 +70,11 @@ struct DetectionOptions {
 /// that score above the threshold; the host suppresses overlaps.
 class Detector {
 public:
+    /// For a runner's streams, whose images follow each other. The runner must outlive it. Where it can, it reads the
+    /// head's last convolutions and decodes only the cells that pass; the layers that make the model's own list of
+    /// boxes then rest until someone asks the runner for its outputs. A frame that changed nothing gives the last
+    /// results.
+    explicit Detector(Runner& runner, const DetectionOptions& options = {});
     /// `outputs` are the graph's, of any floating type and layout, with any number of images.
     Detector(const Model& model, std::vector<Tensor> outputs, const DetectionOptions& options = {});
 

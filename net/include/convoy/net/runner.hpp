@@ -12,6 +12,10 @@
 
 namespace convoy {
 
+namespace net {
+class Readout;
+} // namespace net
+
 /// What counts as a change from one frame to the next.
 struct ChangeRule {
     /// An input pixel changed when a channel moved by more than this many 255ths of the input's range. See also
@@ -108,7 +112,8 @@ struct Audits {
 
 struct Statistics {
     std::int64_t frames = 0;
-    double work_share = 1; ///< The layers' shares, weighted by their flops.
+    double work_share =
+        1; ///< The layers' shares, weighted by their flops. Those that a `Detector` replaces do not count.
     std::vector<LayerStatistics> layers;
     std::int64_t dense_frames = 0; ///< Those computed in full: first frames, refreshes and frames backed off.
     std::optional<Audits> audits;  ///< Set when the runner has an accuracy to keep.
@@ -174,6 +179,7 @@ public:
 
 private:
     friend class RunnerStream;
+    friend class net::Readout;
     struct Impl;
     std::unique_ptr<Impl> impl_;
 };
