@@ -2,6 +2,7 @@
 #include "common/gradient_recipes.hpp"
 #include "common/involution_recipes.hpp"
 #include "common/mark_changes_recipe.hpp"
+#include "common/mask_logits_recipe.hpp"
 #include "common/picture_recipes.hpp"
 #include "common/pointwise_recipes.hpp"
 #include "common/recipes.hpp"
@@ -75,6 +76,7 @@ std::vector<Kernel> kernel_table() {
         {"decode_boxes", "general", TaskPlan<DecodeBoxesRecipe>::offer},
         {"select_cells", "general", TaskPlan<SelectCellsRecipe>::offer},
         {"decode_cells", "general", TaskPlan<DecodeCellsRecipe>::offer},
+        {"mask_logits", "general", TaskPlan<MaskLogitsRecipe>::offer},
         {"detect_changes", "simd", offer_simd_detect_changes},
         {"detect_changes", "general", offer_detect_changes},
         {"mark_changes", "simd", offer_simd_mark_changes},

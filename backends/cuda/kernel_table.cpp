@@ -1,6 +1,7 @@
 #include "common/cell_recipes.hpp"
 #include "common/gradient_recipes.hpp"
 #include "common/involution_recipes.hpp"
+#include "common/mask_logits_recipe.hpp"
 #include "common/picture_recipes.hpp"
 #include "common/pointwise_recipes.hpp"
 #include "common/recipes.hpp"
@@ -95,6 +96,7 @@ std::vector<Kernel> kernel_table() {
         {"select_cells", "general", TaskPlan<SelectCellsRecipe>::offer},
         {"decode_cells", "warp", WarpPlan<DecodeCellsRecipe>::offer_in_any_mode},
         {"decode_cells", "general", TaskPlan<DecodeCellsRecipe>::offer},
+        {"mask_logits", "general", TaskPlan<MaskLogitsRecipe>::offer},
         {"detect_changes", "general", offer_detect_changes},
         {"mark_changes", "general", offer_mark_changes},
         {"update_thresholds", "general", offer_update_thresholds},
