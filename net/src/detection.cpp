@@ -7,7 +7,7 @@ namespace convoy {
 struct Detector::Parts {
     /// An image's objects, and the version of its stream that they were found in.
     struct Found {
-        std::int64_t version = -1;
+        std::int64_t version = 0;
         std::vector<Detection> objects;
     };
 
@@ -33,10 +33,16 @@ std::vector<std::vector<Detection>> Detector::detect(Stream& stream, std::span<c
         return finder.find(stream, images);
     }
     const std::int64_t count = std::ssize(found), images_in_stream = count / runner->streams();
-    std::vector<std::int64_t> changed;
+    const auto version_of = [&](std::int64_t image) { return parts_->runner->version(image / images_in_stream); };
+    bool is_current = true;
     for (const std::int64_t image : images) {
         require(image >= 0 && image < count, "the outputs have no image ", image);
-        if (found[image].version != runner->version(image / images_in_stream)) {
+        is_current = is_current && found[image].version == version_of(image);
+    }
+    // All new frames go as one batch, even if they are asked for one by one.
+    std::vector<std::int64_t> changed;
+    for (std::int64_t image = 0; !is_current && image < count; ++image) {
+        if (found[image].version != version_of(image)) {
             changed.push_back(image);
         }
     }
@@ -45,7 +51,7 @@ std::vector<std::vector<Detection>> Detector::detect(Stream& stream, std::span<c
         objects = finder.find(stream, changed);
     }
     for (std::size_t index = 0; index < changed.size(); ++index) {
-        found[changed[index]] = {runner->version(changed[index] / images_in_stream), std::move(objects[index])};
+        found[changed[index]] = {version_of(changed[index]), std::move(objects[index])};
     }
     objects.clear();
     for (const std::int64_t image : images) {

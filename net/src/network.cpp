@@ -77,6 +77,9 @@ Blueprint::Blueprint(std::shared_ptr<Device> chosen_device, Model chosen_model, 
         leave_outputs_in_place(layout, target);
     }
     keep_inputs_of_tail(layout);
+    for (const Step& step : layout.steps) {
+        layout.layers[step.layer].is_replaced_by_detector = step.in_tail;
+    }
     schedules_ = {dense_schedule(layout), sparse_schedule(layout, target)};
     for (Schedule& schedule : schedules_) {
         mark_tail(schedule);

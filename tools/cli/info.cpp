@@ -5,6 +5,8 @@
 #include <convoy/backends/backends.hpp>
 #include <convoy/core/error.hpp>
 
+#include <algorithm>
+
 namespace convoy::cli {
 namespace {
 
@@ -61,6 +63,9 @@ std::string summarise(const Options& options, const Network& network) {
     }
     const MemoryUse memory = network.memory();
     rows.push_back({"layers", text(network.layers().size(), ", after fusion")});
+    if (const auto resting = std::ranges::count_if(network.layers(), &Layer::is_replaced_by_detector)) {
+        rows.push_back({"head", text("decoded from its last convolutions, in place of ", resting, " of those layers")});
+    }
     rows.push_back({"arithmetic", decimal(static_cast<double>(network.flops()) / 1e9, 3) + " GFLOPs for each frame"});
     rows.push_back({"weights", megabytes(memory.weights)});
     rows.push_back({"dense stream", megabytes(memory.dense_runner)});

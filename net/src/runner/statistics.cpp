@@ -83,13 +83,11 @@ Statistics Runner::Impl::statistics(std::int64_t first, std::int64_t end) {
     }
     double whole = 0;
     double done = 0;
-    for (const net::Step& step : blueprint.schedule(false).steps) {
-        if (LayerStatistics& entry = result.layers[step.layer]; !includes(steps, step)) {
+    for (LayerStatistics& entry : result.layers) {
+        if (steps == net::Steps::without_tail && entry.layer.is_replaced_by_detector) {
             entry.work_share = 0;
-            whole -= double(entry.layer.flops);
+            continue;
         }
-    }
-    for (const LayerStatistics& entry : result.layers) {
         whole += double(entry.layer.flops);
         done += double(entry.layer.flops) * entry.work_share;
     }

@@ -36,6 +36,8 @@ struct Layer {
     Shape shape; ///< Of its first output.
     std::int64_t flops = 0;
     bool has_threshold = false; ///< Whether a `ChangeRule`'s layer threshold applies to it.
+    /// It only serves a detector's own outputs, and rests while a `Detector` on the runner stands in for it.
+    bool is_replaced_by_detector = false;
 };
 
 /// Bytes on the device, scratch aside. All but the weights are for each stream.
