@@ -46,7 +46,7 @@ Pipeline::Pipeline(Runner& runner, std::span<Input> inputs, const Options& optio
     if (!model.heads.empty()) {
         DetectionOptions detection = options.detection;
         detection.classes = classes_;
-        detector_.emplace(model, runner.output_tensors(), detection);
+        detector_.emplace(runner, detection);
     }
     if (needs.outputs || model.is_classifier()) {
         for (const Tensor& output : runner.stream(0).output_tensors()) {
