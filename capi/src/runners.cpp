@@ -87,7 +87,11 @@ template <class Action> convoy_status on_stream(convoy_runner* runner, std::size
     });
 }
 
-const Tensor& output_of(const convoy_runner::Slot& slot, std::size_t output) {
+/// Asking for the outputs starts the layers that a detector does without, so it waits until the caller does.
+const Tensor& output_of(RunnerStream source, convoy_runner::Slot& slot, std::size_t output) {
+    if (slot.outputs.empty()) {
+        slot.outputs = source.output_tensors();
+    }
     require(output < slot.outputs.size(), "the model has no output ", output);
     return slot.outputs[output];
 }
@@ -145,9 +149,6 @@ convoy_status convoy_runner_create(const convoy_model* model, const convoy_runne
             read_options(options, "convoy_runner_options", &convoy_runner_options::native_stream);
         Runner made(model->network, runner_options(given, model->network));
         std::vector<convoy_runner::Slot> slots(made.stream_count());
-        for (std::size_t index = 0; index < slots.size(); ++index) {
-            slots[index].outputs = made.stream(index).output_tensors();
-        }
         result = new convoy_runner{std::move(slots), {}, {}, {}, std::move(made)};
     });
 }
@@ -200,8 +201,8 @@ convoy_status convoy_runner_synchronize(convoy_runner* runner) {
 }
 
 convoy_status convoy_runner_output(convoy_runner* runner, size_t stream, size_t output, DLTensor* view) {
-    return on_stream(runner, stream, [&](RunnerStream /*source*/, const convoy_runner::Slot& slot) {
-        const Tensor& tensor = output_of(slot, output);
+    return on_stream(runner, stream, [&](RunnerStream source, convoy_runner::Slot& slot) {
+        const Tensor& tensor = output_of(source, slot, output);
         require_addresses(tensor.device());
         required(view, "view") = {.data = tensor.data(),
                                   .device = location_of(tensor.device()),
@@ -213,8 +214,8 @@ convoy_status convoy_runner_output(convoy_runner* runner, size_t stream, size_t 
 }
 
 convoy_status convoy_runner_read(convoy_runner* runner, size_t stream, size_t output, float* values, size_t count) {
-    return on_stream(runner, stream, [&](RunnerStream source, const convoy_runner::Slot& slot) {
-        const Tensor& tensor = output_of(slot, output);
+    return on_stream(runner, stream, [&](RunnerStream source, convoy_runner::Slot& slot) {
+        const Tensor& tensor = output_of(source, slot, output);
         require(count == static_cast<std::size_t>(tensor.desc().elements()), "output ", output, " has ",
                 tensor.desc().elements(), " values, not ", count);
         require_frame(source);
@@ -228,13 +229,14 @@ convoy_status convoy_runner_detect(convoy_runner* runner, size_t stream, float t
         required(count, "count") = 0;
         cleared(detections, "detections");
         require(!runner->model().heads.empty(), "the model is no detector");
-        const std::int64_t batch = output_of(slot, runner->model().heads[0].output).shape()[0];
+        const Graph& graph = runner->model().graph;
+        const std::int64_t batch = graph.shape(graph.outputs()[runner->model().heads[0].output].value)[0];
         require(batch == 1, "detection needs a model with a batch of 1, not ", batch);
         require_frame(source);
         if (!runner->detector || runner->detection.threshold != threshold || runner->detection.nms != nms) {
             runner->detection.threshold = threshold;
             runner->detection.nms = nms;
-            runner->detector.emplace(runner->model(), runner->runner.output_tensors(), runner->detection);
+            runner->detector.emplace(runner->runner, runner->detection);
         }
         slot.detections.clear();
         slot.objects.clear();
@@ -287,9 +289,10 @@ convoy_status convoy_runner_mask(convoy_runner* runner, size_t stream, size_t ob
 }
 
 convoy_status convoy_runner_classify(convoy_runner* runner, size_t stream, float* probabilities, size_t count) {
-    return on_stream(runner, stream, [&](RunnerStream source, const convoy_runner::Slot& slot) {
+    return on_stream(runner, stream, [&](RunnerStream source, convoy_runner::Slot& slot) {
         require_frame(source);
-        const HostTensor found = class_probabilities(runner->model(), runner->runner.queue().read(output_of(slot, 0)));
+        const HostTensor found =
+            class_probabilities(runner->model(), runner->runner.queue().read(output_of(source, slot, 0)));
         require(std::cmp_equal(count, found.elements()), "there are ", found.elements(), " probabilities, not ", count);
         std::ranges::copy(found.floats(), &required(probabilities, "probabilities"));
     });

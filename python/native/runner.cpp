@@ -125,7 +125,7 @@ private:
                                                      const DetectionOptions& options) {
         const nb::gil_scoped_release unlocked;
         if (!detector_ || detector_->first != options) {
-            detector_.emplace(options, Detector(model(), runner_.output_tensors(), options));
+            detector_.emplace(options, Detector(runner_, options));
         }
         std::vector<std::vector<Detection>> found = detector_->second.detect(runner_.queue(), streams);
         for (std::size_t index = 0; index < streams.size(); ++index) {

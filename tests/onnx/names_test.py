@@ -45,9 +45,9 @@ def test_other_metadata_leaves_the_numbers(entry):
 
 SAVED = [
     "names:\n  0: person\n  1: traffic light\n  2: driver's seat\n",
-    "# Classes\nnc: 3\nnames: # all\n\n  2: \"driver's seat\" # rare\n  # 3: old\n  '0': person\n  1 : traffic light  \nval: v",
+    "# Set\nnames: # all\n\n  2: \"driver's seat\" # rare\n  # 3: x\n  '0': person\n  1 : traffic light  \nval: v",
     "names:\n- person\n- traffic light\n- driver's seat\nnc: 3\nroboflow:\n  names: [other]\n",
-    "---\ndownload: |\n  names: [x]\n'names':\n    - 'person'\n    - traffic\n      light\n    - 'driver''s seat'\n...\n",
+    "---\nrun: |\n  names: [x]\n'names':\n    - 'person'\n    - traffic\n      light\n    - 'driver''s seat'\n...\n",
     "train: C:\\data\nnames: ['person', 'traffic light', \"driver's seat\"]  # class names",
     "names: [person, traffic\n    light, # lit\n  driver's seat,\n]\nnc: 3",
     "names:\n  [\n'person',\n'traffic light',\n\"driver\\x27s \\\n  seat\"]\n",

@@ -46,12 +46,28 @@ def chosen(fields, threshold=0.25, nms=0.7, most=300, best_only=True, across=Fal
     return kept[:most]
 
 
-def check_objects(found, fields, **choice):
+def mask_logits(weights, prototypes, box, zoom=1, rows=slice(None)):
+    """They are -1 outside the box."""
+    logits = cv2.resize(np.tensordot(weights, prototypes[0], 1), (zoom * SIDE, zoom * SIDE))[rows]
+    left, top, right, bottom = (max(int(side + 0.5), 0) for side in box)
+    inside = np.zeros(logits.shape, bool)
+    inside[top:bottom, left:right] = True
+    return np.where(inside, logits, -1)
+
+
+def reported(outputs, **choice):
+    """The same for a model's outputs, with each object's fields after the classes in place of its cell."""
+    fields = outputs[0][0]
+    objects = [(kind, fields[4 + CLASSES :, cell], box) for kind, cell, box in chosen(fields, **choice)]
+    return [each for each in objects if len(outputs) == 1 or mask_logits(each[1], outputs[1], each[2]).max() > 0]
+
+
+def check_objects(found, outputs, **choice):
     """Gives each object's fields after the classes."""
-    expected = chosen(fields, **choice)
+    expected = reported(outputs, **choice)
     assert [each["class"] for each in found] == [kind for kind, _, _ in expected] != []
     np.testing.assert_allclose([each["box"] for each in found], [box.clip(0, SIDE) for *_, box in expected], atol=0.01)
-    return [fields[4 + CLASSES :, cell] for _, cell, _ in expected]
+    return [extras for _, extras, _ in expected]
 
 
 def plain(**metadata):
@@ -62,8 +78,8 @@ def plain(**metadata):
 def test_a_yolov8_head_has_ultralytics_defaults_unless_a_flag_says_otherwise():
     fields = run_reference(plain(), [PLANES])[0][0]
     assert len(chosen(fields, nms=0.45)) < len(chosen(fields)) < len(chosen(fields, nms=0))
-    check_objects(run(plain()), fields)
-    check_objects(run(plain(), "--nms=0.45", "--threshold=0.6"), fields, nms=0.45, threshold=0.6)
+    check_objects(run(plain()), [[fields]])
+    check_objects(run(plain(), "--nms=0.45", "--threshold=0.6"), [[fields]], nms=0.45, threshold=0.6)
 
 
 def test_at_most_300_boxes_are_given():
@@ -101,12 +117,8 @@ def check_keypoints(found, extras, _outputs):
 
 def check_masks(found, extras, outputs, zoom=1, rows=slice(None)):
     for each, weights in zip(found, extras, strict=True):
-        logits = cv2.resize(np.tensordot(weights, outputs[1][0], 1), (zoom * SIDE, zoom * SIDE))[rows]
-        left, top, right, bottom = (int(side + 0.5) for side in each["box"])
-        inside = np.zeros(logits.shape, bool)
-        inside[top:bottom, left:right] = True
-        differs = decoded_mask(each["mask"]) != inside & (logits > 0)
-        assert np.all(inside[differs]) and np.all(np.abs(logits[differs]) < 1e-3)
+        logits = mask_logits(weights, outputs[1], each["box"], zoom, rows)
+        assert np.all(np.abs(logits[decoded_mask(each["mask"]) != (logits > 0)]) < 1e-3)
 
 
 EXTRAS = {
@@ -131,7 +143,7 @@ def with_extras(task, choose=None, has_metadata=True):
 def test_key_points_and_masks_come_with_their_boxes(task, has_metadata):
     model, _ = with_extras(task, has_metadata=has_metadata)
     outputs, found = run_reference(model, [PLANES]), run(model)
-    EXTRAS[task][1](found, check_objects(found, outputs[0][0]), outputs)
+    EXTRAS[task][1](found, check_objects(found, outputs), outputs)
 
 
 def test_masks_are_in_the_pixels_of_a_letterboxed_source():
@@ -140,7 +152,7 @@ def test_masks_are_in_the_pixels_of_a_letterboxed_source():
     planes = np.full_like(PLANES, 114 / 255)
     planes[:, :, 16:48] = PLANES[:, :, 16:48]
     outputs = run_reference(model, [planes])
-    extras = [outputs[0][0, 4 + CLASSES :, cell] for _, cell, _ in chosen(outputs[0][0], threshold=0.6)]
+    extras = [weights for _, weights, _ in reported(outputs, threshold=0.6)]
     check_masks(run(model, "--threshold=0.6", picture="wide.png"), extras, outputs, zoom=3, rows=slice(48, 144))
 
 
@@ -180,10 +192,10 @@ def test_a_graph_that_chooses_its_boxes_is_followed(name, task):
     choose, choice = CHOICES[name]
     model, whole = with_extras(task, choose)
     outputs, found = run_reference(whole, [PLANES]), run(model, "--tensors=out")
-    EXTRAS[task][1](found, check_objects(found, outputs[0][0], **choice), outputs)
+    EXTRAS[task][1](found, check_objects(found, outputs, **choice), outputs)
     for index, output in enumerate(outputs):
         np.testing.assert_allclose(np.load(f"out/output{index}.npy"), output, atol=1e-3)
-    check_objects(run(model, "--nms=0.1", "--threshold=0.3"), outputs[0][0], **choice | {"nms": 0.1, "threshold": 0.3})
+    check_objects(run(model, "--nms=0.1", "--threshold=0.3"), outputs, **choice | {"nms": 0.1, "threshold": 0.3})
 
 
 def test_a_plain_suppression_gives_the_files_own_boxes():

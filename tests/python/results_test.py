@@ -105,18 +105,18 @@ def segmented(detector):
 
 
 def test_masks(segmented):
-    expected = np.zeros((3, 32, 128), bool)
-    expected[0, 8:24, 16:32] = expected[2, 8:24, 24:32] = True
+    expected = np.zeros((2, 32, 128), bool)  # The dog's mask is empty, so it is dropped.
+    expected[0, 8:24, 16:32] = expected[1, 8:24, 24:32] = True
     copy = pickle.loads(pickle.dumps(segmented))
-    assert np.array_equal(copy.masks, expected) and np.array_equal(copy[2].mask, expected[2])
+    assert np.array_equal(copy.masks, expected) and np.array_equal(copy[1].mask, expected[1])
     del copy[0]
-    assert copy.labels.tolist() == ["dog", "cat"] and np.array_equal(copy.masks, expected[1:])
+    assert copy.labels.tolist() == ["cat"] and np.array_equal(copy.masks, expected[1:])
 
 
 def test_supervision_takes_the_arrays(segmented):
     supervision = pytest.importorskip("supervision")
     taken = supervision.Detections(**segmented.arrays())
-    assert taken.area.tolist() == [256, 0, 128] and taken["class_name"].tolist() == ["cat", "dog", "cat"]
+    assert taken.area.tolist() == [256, 128] and taken["class_name"].tolist() == ["cat", "cat"]
     assert len(supervision.Detections(**convoy.Detections().arrays())) == 0
 
 

@@ -22,6 +22,19 @@ std::array<Point, 4> corners_of(const float* row) {
     return {corner(across, down), corner(across, -down), corner(-across, -down), corner(-across, down)};
 }
 
+bool has_empty_mask(const Detection& object) {
+    const MaskGrid& grid = object.mask.value();
+    // The centres of all cells but the outermost lie in the box.
+    for (std::int64_t row = 1; row + 1 < grid.rows; ++row) {
+        for (std::int64_t column = 1; column + 1 < grid.columns; ++column) {
+            if (grid.logits[row * grid.columns + column] > 0) {
+                return false;
+            }
+        }
+    }
+    return std::ranges::count(mask_of(object).pixels, 1) == 0;
+}
+
 bool has_valid_extras(const Head& head) {
     switch (head.extras) {
     case Extras::keypoints:
@@ -166,6 +179,9 @@ std::vector<std::vector<Detection>> ObjectFinder::find(Stream& stream, std::span
     }
     if (masks_) {
         masks_->read(stream, requests);
+        for (std::vector<Detection>& objects : found) {
+            std::erase_if(objects, has_empty_mask);
+        }
     }
     return found;
 }
