@@ -81,6 +81,10 @@ PreprocessRecipe::PreprocessRecipe(Device& device, const Problem& problem)
     row_taps_ = upload_table(device, rows.taps);
     column_weights_ = upload_table(device, columns.weights);
     row_weights_ = upload_table(device, rows.weights);
+    task_.column_taps = column_taps_.data<ResizeTap>();
+    task_.row_taps = row_taps_.data<ResizeTap>();
+    task_.column_weights = column_weights_.data<std::int32_t>();
+    task_.row_weights = row_weights_.data<std::int32_t>();
 }
 
 PreprocessTask PreprocessRecipe::bind(const Inputs& inputs, const Arguments& arguments) const {
@@ -90,10 +94,6 @@ PreprocessTask PreprocessRecipe::bind(const Inputs& inputs, const Arguments& arg
             task.is_yuv ? plane_of(inputs[plane], 0) : plane_of(inputs[0], reads_bgr_ ? 2 - plane : plane);
     }
     task.output = view_of(arguments.outputs[0]);
-    task.column_taps = column_taps_.data<ResizeTap>();
-    task.row_taps = row_taps_.data<ResizeTap>();
-    task.column_weights = column_weights_.data<std::int32_t>();
-    task.row_weights = row_weights_.data<std::int32_t>();
     return task;
 }
 

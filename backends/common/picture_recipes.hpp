@@ -12,7 +12,7 @@ public:
     PreprocessRecipe(Device& device, const Problem& problem);
 
     std::int64_t count() const { return task_.size.pixels(); }
-    /// Without the addresses.
+    /// Without the picture and the output.
     const PreprocessTask& task() const { return task_; }
     PreprocessTask bind(const Inputs& inputs, const Arguments& arguments) const;
 

@@ -164,7 +164,10 @@ struct PreprocessTask {
         const Samples samples = inside ? resized(pixel.image, row, column) : Samples{{fill, fill, fill}};
         CONVOY_UNROLL
         for (int channel = 0; channel < 3; ++channel) {
-            if (channel < size.channels) {
+            if (channel < size.channels && output.dtype == DType::uint8) {
+                static_cast<std::uint8_t*>(output.data)[output.offset(pixel, channel)] =
+                    static_cast<std::uint8_t>(std::rint(samples.of[channel]));
+            } else if (channel < size.channels) {
                 store(output.data, output.dtype, output.offset(pixel, channel),
                       normalised(samples.of[channel], gains[channel], offsets[channel]));
             }

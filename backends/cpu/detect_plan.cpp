@@ -1,5 +1,7 @@
+#include "common/packed_rows.hpp"
 #include "cpu/dirty_pixels.hpp"
 #include "cpu/float_image.hpp"
+#include "cpu/sample_rows.hpp"
 #include "cpu/simd_plans.hpp"
 
 #include <convoy/ops/detect_changes.hpp>
@@ -66,6 +68,8 @@ private:
         const std::uint32_t* marks; ///< May be null.
         std::uint32_t* differing;
         simd::Strip fresh, old; ///< Room for a piece each.
+
+        bool has_samples() const { return frame.dtype == DType::uint8; }
     };
 
     Pixel start_of(std::int64_t line) const {
@@ -89,7 +93,11 @@ private:
             std::copy_n(marks, size_.mask_words(), differing);
             return;
         }
-        for (; pixel.column < size_.width; pixel.column += piece_) {
+        if (job.has_samples()) {
+            mark_moved_samples(samples_at(job.frame, pixel), samples_at(job.published, pixel), size_, threshold,
+                               differing);
+        }
+        for (; !job.has_samples() && pixel.column < size_.width; pixel.column += piece_) {
             const std::int32_t count = std::min(piece_, size_.width - pixel.column);
             kernels_.mark_moved(packed(job.frame, pixel, count, job.published.dtype, job.fresh),
                                 packed(job.published, pixel, count, job.published.dtype, job.old),
@@ -121,6 +129,10 @@ private:
         for (std::int32_t word = 0; word < words; ++word) {
             for_each_run(marks[word], [&](std::int32_t bit, std::int32_t count) {
                 const Pixel first{start.image, start.row, word * 32 + bit};
+                if (job.has_samples()) {
+                    std::copy_n(samples_at(job.frame, first), count * size_.channels, samples_at(job.published, first));
+                    return;
+                }
                 float* values = packed(job.frame, first, count, DType::float32, job.fresh);
                 kernels_.store(job.published, first, {count, size_.channels}, {values, size_.channels});
             });
@@ -140,6 +152,9 @@ private:
 
 Offer offer_simd_detect_changes(Device& device, const Problem& problem) {
     if (const char* reason = simd_refusal(problem)) {
+        return Offer::decline(reason);
+    }
+    if (const char* reason = samples_refusal(problem.inputs[0], problem.outputs[0])) {
         return Offer::decline(reason);
     }
     if (problem.options.sparse) {

@@ -12,6 +12,7 @@
 #include "cpu/deform_plans.hpp"
 #include "cpu/general_plans.hpp"
 #include "cpu/onednn_conv.hpp"
+#include "cpu/picture_conv_plan.hpp"
 #include "cpu/preprocess_plan.hpp"
 #include "cpu/simd_plans.hpp"
 #include "cpu/threshold_plan.hpp"
@@ -69,6 +70,11 @@ std::vector<Kernel> kernel_table() {
         {"pointwise", "general", TaskPlan<PointwiseTaskRecipe>::offer},
         {"reduce", "general", TaskPlan<ReduceRecipe>::offer},
         {"softmax", "general", TaskPlan<SoftmaxRecipe>::offer},
+        {"picture_conv2d", "simd", offer_simd_picture_conv},
+        {"picture_conv2d", "general", offer_general_picture_conv},
+        {"detect_sample_changes", "general", offer_simd_detect_changes},
+        {"mark_sample_changes", "general", offer_simd_mark_changes},
+        {"preprocess", "integers", offer_preprocess_in_integers},
         {"preprocess", "rows", offer_preprocess_by_rows},
         {"preprocess", "general", TaskPlan<PreprocessRecipe>::offer},
         {"decode_boxes", "general", TaskPlan<DecodeBoxesRecipe>::offer},

@@ -1,5 +1,7 @@
 #include "common/mark_changes_recipe.hpp"
+#include "common/packed_rows.hpp"
 #include "cpu/float_image.hpp"
+#include "cpu/sample_rows.hpp"
 #include "cpu/simd_plans.hpp"
 #include "cpu/team.hpp"
 
@@ -70,8 +72,11 @@ private:
                 for (std::int32_t word = column / 32; !is_wanted && word * 32 < column + count; ++word) {
                     is_wanted = task.is_compared(image, cell_row, word);
                 }
-                if (is_wanted) {
-                    compare_piece(task, {image, row * Task::block_side, column}, count, lines);
+                const Pixel first{image, row * Task::block_side, column};
+                if (is_wanted && task.frame.dtype == DType::uint8) {
+                    compare_sample_blocks(task, first, count);
+                } else if (is_wanted) {
+                    compare_piece(task, first, count, lines);
                 }
             }
         }
@@ -126,6 +131,9 @@ private:
 
 Offer offer_simd_mark_changes(Device& device, const Problem& problem) {
     if (const char* reason = simd_refusal(problem)) {
+        return Offer::decline(reason);
+    }
+    if (const char* reason = samples_refusal(problem.inputs[0], problem.inputs[1])) {
         return Offer::decline(reason);
     }
     return std::make_shared<MarkPlan>(device, problem);

@@ -1,6 +1,9 @@
 #include "cpu/preprocess_plan.hpp"
 
+#include "common/packed_rows.hpp"
 #include "common/picture_recipes.hpp"
+#include "cpu/picture_rows.hpp"
+#include "cpu/widest_vectors.hpp"
 
 #include <convoy/ops/preprocess.hpp>
 
@@ -8,56 +11,10 @@
 #include <array>
 #include <cstring>
 
-// The loader picks a clone before ThreadSanitizer has started, and that crashes.
-#if defined(__SANITIZE_THREAD__)
-#define CONVOY_NO_CLONES
-#elif defined(__has_feature)
-#if __has_feature(thread_sanitizer)
-#define CONVOY_NO_CLONES
-#endif
-#endif
-
-// Plain loops, which the compiler vectorises. Baseline x86 cannot multiply or clamp 32-bit integers in vectors.
-#if defined(__x86_64__) && !defined(CONVOY_NO_CLONES)
-#define CONVOY_WIDEST_VECTORS __attribute__((target_clones("avx2", "default")))
-#else
-#define CONVOY_WIDEST_VECTORS
-#endif
-
 namespace convoy::cpu {
 namespace {
 
 using namespace portable;
-
-/// Adjacent samples, one for each of `width` columns. They are in `spare` unless the plane has them so.
-const std::uint8_t* spread(const std::uint8_t* samples, std::int64_t step, int shift, std::int64_t width,
-                           std::uint8_t* __restrict spare) {
-    if (step == 1 && shift == 0) {
-        return samples;
-    }
-    if (step == 1 && shift == 1) {
-#pragma omp simd
-        for (std::int64_t index = 0; index < (width + 1) / 2; ++index) {
-            spare[2 * index] = spare[2 * index + 1] = samples[index];
-        }
-        return spare;
-    }
-    for (std::int64_t column = 0; column < width; ++column) {
-        spare[column] = samples[(column >> shift) * step];
-    }
-    return spare;
-}
-
-CONVOY_WIDEST_VECTORS void convert_row(detail::YuvMatrix matrix, const std::uint8_t* y, const std::uint8_t* u,
-                                       const std::uint8_t* v, std::int64_t width, float* __restrict colours) {
-#pragma omp simd
-    for (std::int64_t column = 0; column < width; ++column) {
-        const detail::Rgb colour = matrix.to_rgb(y[column], u[column], v[column]);
-        colours[3 * column] = float(colour.red);
-        colours[3 * column + 1] = float(colour.green);
-        colours[3 * column + 2] = float(colour.blue);
-    }
-}
 
 CONVOY_WIDEST_VECTORS void widen_row(const std::uint8_t* samples, std::int64_t count, float* __restrict colours) {
 #pragma omp simd
@@ -67,14 +24,13 @@ CONVOY_WIDEST_VECTORS void widen_row(const std::uint8_t* samples, std::int64_t c
 }
 
 /// Works on four values at a time, so it reads and writes one past the end of each row.
-template <bool BlueFirst>
 void resize_row(const float* colours, const ResizeTap* taps, std::int64_t width, float* __restrict target) {
     for (std::int64_t column = 0; column < width; ++column) {
         const ResizeTap tap = taps[column];
         const float* low = colours + std::int64_t{3} * tap.low;
         const float* high = colours + std::int64_t{3} * tap.high;
         const auto mixed = [&](int channel) { return interpolated(low[channel], high[channel], tap.weight); };
-        const std::array pixel = {mixed(BlueFirst ? 2 : 0), mixed(1), mixed(BlueFirst ? 0 : 2), mixed(3)};
+        const std::array pixel = {mixed(0), mixed(1), mixed(2), mixed(3)};
         std::memcpy(target + 3 * column, pixel.data(), sizeof pixel);
     }
 }
@@ -92,13 +48,13 @@ CONVOY_WIDEST_VECTORS void blend_rows(const float* upper, const float* lower, fl
 class RowResizer {
 public:
     static std::int64_t scratch_bytes(std::int64_t source_width, std::int64_t width) {
-        return (floats_for(source_width) + 2 * floats_for(width)) * size_of(DType::float32) + 3 * (source_width + 1);
+        return (floats_for(source_width) + 2 * floats_for(width)) * size_of(DType::float32) +
+               PictureRows::scratch_bytes(source_width);
     }
 
     RowResizer(const PreprocessTask& task, std::int32_t image, std::int64_t source_width, float* scratch)
-        : task_(task), image_(image), source_width_(source_width), rows_(scratch),
-          colours_(rows_ + 2 * floats_for(task.width)),
-          spare_(reinterpret_cast<std::uint8_t*>(colours_ + floats_for(source_width))) {
+        : task_(task), source_width_(source_width), rows_(scratch), colours_(rows_ + 2 * floats_for(task.width)),
+          source_(task, image, source_width, reinterpret_cast<std::uint8_t*>(colours_ + floats_for(source_width))) {
         colours_[3 * source_width] = 0;
     }
 
@@ -107,13 +63,13 @@ public:
         if (std::exchange(held_[index % 2], index) == index) {
             return values;
         }
-        if (task_.width == source_width_ && task_.size.channels == 3 && !task_.blue_first) {
+        if (task_.width == source_width_ && task_.size.channels == 3) {
             read_colours(index, values);
             return values;
         }
         read_colours(index, colours_);
         if (task_.size.channels == 3) {
-            (task_.blue_first ? resize_row<true> : resize_row<false>)(colours_, task_.column_taps, task_.width, values);
+            resize_row(colours_, task_.column_taps, task_.width, values);
             return values;
         }
         for (std::int64_t column = 0; column < task_.width; ++column) {
@@ -128,31 +84,14 @@ private:
     static std::int64_t floats_for(std::int64_t width) { return 3 * width + 1; }
 
     void read_colours(std::int32_t index, float* colours) const {
-        if (!task_.is_yuv) {
-            widen_row(task_.planes[0].row(image_, index), 3 * source_width_, colours);
-            return;
-        }
-        std::array<const std::uint8_t*, 3> rows{};
-        for (int channel = 0; channel < 3; ++channel) {
-            const SamplePlane& plane = task_.planes[channel];
-            std::uint8_t* spare = spare_ + channel * (source_width_ + 1);
-            if (plane.samples == nullptr) {
-                std::fill_n(spare, source_width_, detail::YuvMatrix::no_chroma);
-                rows[channel] = spare;
-            } else {
-                rows[channel] = spread(plane.row(image_, channel > 0 ? index >> task_.y_shift : index),
-                                       plane.column_stride, channel > 0 ? task_.x_shift : 0, source_width_, spare);
-            }
-        }
-        convert_row(task_.matrix, rows[0], rows[1], rows[2], source_width_, colours);
+        widen_row(source_.row(index), 3 * source_width_, colours);
     }
 
     const PreprocessTask task_;
-    std::int32_t image_;
     std::int64_t source_width_;
     float* rows_;
     float* colours_;
-    std::uint8_t* spare_;
+    PictureRows source_;
     std::array<std::int32_t, 2> held_ = {-1, -1};
 };
 
@@ -201,23 +140,14 @@ private:
     std::int64_t row_length_;
 };
 
-bool has_packed_rows(const TensorDesc& image) {
-    return (image.shape[1] == 1 || image.strides[1] == 1) &&
-           (image.shape[3] == 1 || image.strides[3] == image.shape[1]);
-}
-
 } // namespace
 
 Offer offer_preprocess_by_rows(Device& device, const Problem& problem) {
-    if (const PreprocessOptions& options = problem.as<Preprocess>().options();
-        options.resizing != Resizing::darknet || options.reads_bgr) {
-        return Offer::decline("it resizes as Darknet does, from red, green and blue");
+    if (problem.as<Preprocess>().options().resizing != Resizing::darknet) {
+        return Offer::decline("it resizes as Darknet does");
     }
     if (problem.outputs[0].dtype != DType::float32 || !has_packed_rows(problem.outputs[0])) {
         return Offer::decline("the output is not packed channels-last float32");
-    }
-    if (problem.inputs[0].shape[1] > 1 && !has_packed_rows(problem.inputs[0])) {
-        return Offer::decline("the colours are not packed");
     }
     return std::make_shared<PreprocessPlan>(device, problem);
 }

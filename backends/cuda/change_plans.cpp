@@ -1,8 +1,10 @@
 #include "cuda/change_plans.hpp"
 
 #include "common/mark_changes_recipe.hpp"
+#include "common/packed_rows.hpp"
 #include "common/recipes.hpp"
 #include "cuda/general_plans.hpp"
+#include "cuda/pictures/sample_changes.hpp"
 #include "cuda/pixels/detect_changes.hpp"
 #include "cuda/pixels/mark_changes.hpp"
 
@@ -28,8 +30,12 @@ private:
                                   {changes.output.data<std::uint32_t>(), changes.threshold.data<float>(),
                                    changes.recomputed.data<std::int64_t>()});
         const std::uint32_t* marks = arguments.inputs.size() > 1 ? inputs[1].data<std::uint32_t>() : nullptr;
-        launch_detect_changes(launch, view_of(inputs[0]), marks, target,
-                              scratch_at<std::uint32_t>(arguments, differing_), growth_.get(), in_double_);
+        auto* differing = scratch_at<std::uint32_t>(arguments, differing_);
+        if (target.view.dtype == DType::uint8) {
+            launch_detect_sample_changes(launch, view_of(inputs[0]), marks, target, differing, growth_.get());
+        } else {
+            launch_detect_changes(launch, view_of(inputs[0]), marks, target, differing, growth_.get(), in_double_);
+        }
     }
 
     ReachTables growth_;
@@ -47,8 +53,10 @@ public:
 
 private:
     void run(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const override {
-        recipe_.run(inputs, arguments,
-                    [&](const MarkChangesTask& task, std::int64_t count) { launch_mark_changes(launch, task, count); });
+        recipe_.run(inputs, arguments, [&](const MarkChangesTask& task, std::int64_t count) {
+            const bool reads_samples = task.pass == MarkChangesTask::Pass::blocks && task.frame.dtype == DType::uint8;
+            (reads_samples ? launch_sample_blocks : launch_mark_changes)(launch, task, count);
+        });
     }
 
     MarkChangesRecipe recipe_;
@@ -60,6 +68,9 @@ Offer offer_mark_changes(Device& device, const Problem& problem) {
     if (const auto reason = too_many_pixels(problem.inputs[0])) {
         return Offer::decline(*reason);
     }
+    if (const char* reason = samples_refusal(problem.inputs[0], problem.inputs[1])) {
+        return Offer::decline(reason);
+    }
     return std::make_shared<MarkChangesPlan>(device, problem);
 }
 
@@ -69,6 +80,9 @@ Offer offer_detect_changes(Device& device, const Problem& problem) {
     }
     if (const auto reason = too_many_pixels(problem.outputs[0])) {
         return Offer::decline(*reason);
+    }
+    if (const char* reason = samples_refusal(problem.inputs[0], problem.outputs[0])) {
+        return Offer::decline(reason);
     }
     return std::make_shared<DetectChangesPlan>(device, problem);
 }

@@ -13,6 +13,7 @@
 #include "cuda/deform/deform_plans.hpp"
 #include "cuda/general_plans.hpp"
 #include "cuda/involution/plans.hpp"
+#include "cuda/pictures/plans.hpp"
 #include "cuda/pixels/plans.hpp"
 #include "cuda/separable/separable_plan.hpp"
 #include "cuda/threshold_plan.hpp"
@@ -88,6 +89,11 @@ std::vector<Kernel> kernel_table() {
         {"reduce", "general", TaskPlan<ReduceRecipe>::offer},
         {"softmax", "warp", WarpPlan<SoftmaxRecipe>::offer},
         {"softmax", "general", TaskPlan<SoftmaxRecipe>::offer},
+        {"picture_conv2d", "mma", offer_mma_picture_conv},
+        {"picture_conv2d", "general", offer_general_picture_conv},
+        {"detect_sample_changes", "general", offer_detect_changes},
+        {"mark_sample_changes", "general", offer_mark_changes},
+        {"preprocess", "copy", offer_picture_copy},
         {"preprocess", "general", TaskPlan<PreprocessRecipe>::offer},
         {"decode_boxes", "general", TaskPlan<DecodeBoxesRecipe>::offer},
         {"detect_changes", "general", offer_detect_changes},

@@ -2,6 +2,7 @@
 // gives it its parameters.
 
 #include "common/involution_recipes.hpp"
+#include "common/picture_conv_recipe.hpp"
 #include "common/pointwise_recipes.hpp"
 #include "common/recipes.hpp"
 #include "common/separable_recipe.hpp"
@@ -48,6 +49,14 @@ void operator<<(Commands& commands, const ElementwiseFormula& formula) {
 
 void operator<<(Commands& commands, const PointwiseFormula& formula) {
     commands << formula.a << formula.b << formula.c << formula.kind;
+}
+
+void operator<<(Commands& commands, const PictureConvFormula& formula) {
+    commands << formula.picture << by_filters(formula.weight) << formula.bias << formula.window << formula.channels;
+    for (const float* values : {formula.gains, formula.offsets}) {
+        commands << values[0] << values[1] << values[2];
+    }
+    commands << formula.activation;
 }
 
 void operator<<(Commands& commands, const AggregateFormula& formula) {
@@ -216,6 +225,7 @@ std::vector<Kernel> pixel_kernels() {
         row<AggregateRecipe>("deform_aggregate", "general", {"deformable", {1}}),
         row<InvolutionRecipe>("involution2d", "general", {"involution", {0}}),
         row<FusedInvolutionRecipe>("fused_involution2d", "general", {"involution", {1}}),
+        row<PictureConvRecipe>("picture_conv2d", "general", {"picture_conv"}),
         row<PoolRecipe>("pool2d", "general", {"spatial", {0}}),
         row<ResampleRecipe>("resample2d", "general", {"spatial", {1}}),
         row<ShuffleRecipe>("shuffle2d", "general", {"spatial", {2}}),

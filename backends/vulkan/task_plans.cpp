@@ -149,6 +149,9 @@ template <class Recipe> Kernel row(const char* op, const Shader& shader) {
 }
 
 Offer offer_preprocess(Device& device, const Problem& problem) {
+    if (problem.outputs[0].dtype == DType::uint8) {
+        return Offer::decline("the Vulkan backend stores no single bytes");
+    }
     const bool exact = problem.options.mode == Mode::exact;
     return row<PreprocessRecipe>(Preprocess::op_name, {exact ? "exact_preprocess" : "preprocess"})
         .offer(device, problem);

@@ -1,5 +1,7 @@
 #include <convoy/ops/detect_changes.hpp>
 
+#include "samples.hpp"
+
 #include <convoy/core/error.hpp>
 #include <convoy/ops/geometry.hpp>
 
@@ -7,12 +9,13 @@ namespace convoy {
 
 Reach DetectChanges::growth(Descs inputs) const {
     const std::int64_t radius = options().radius;
-    return window_reach(make_window(op_name, inputs[0], 2 * radius + 1, 1, radius, 1));
+    const TensorDesc image = options().of_samples ? floats_for_samples(name(), inputs[0]) : inputs[0];
+    return window_reach(make_window(op_name, image, 2 * radius + 1, 1, radius, 1));
 }
 
 std::vector<TensorDesc> DetectChanges::outputs(Descs inputs) const {
     require_input_count(op_name, inputs, inputs.size() == 2 ? 2 : 1);
-    require_image(op_name, inputs[0]);
+    require_image(op_name, options().of_samples ? floats_for_samples(name(), inputs[0]) : inputs[0]);
     if (const TensorDesc mask = mask_desc(inputs[0].shape); inputs.size() == 2) {
         require(inputs[1].dtype == mask.dtype && inputs[1].shape == mask.shape && inputs[1].is_contiguous(), op_name,
                 ": the marks are ", inputs[1], " but must be contiguous ", mask);
@@ -23,6 +26,7 @@ std::vector<TensorDesc> DetectChanges::outputs(Descs inputs) const {
 }
 
 void DetectChanges::check_options(Descs inputs, const PlanOptions& plan) const {
+    require(plan.sparse || !options().of_samples, name(), ": has no dense form");
     require(plan.sparse || inputs.size() == 1, op_name, ": a dense run takes no marks");
 }
 

@@ -1,5 +1,7 @@
 #include <convoy/ops/mark_changes.hpp>
 
+#include "samples.hpp"
+
 #include <convoy/core/error.hpp>
 #include <convoy/ops/geometry.hpp>
 
@@ -13,8 +15,9 @@ std::int64_t MarkChanges::cell_count(const Shape& image) {
 
 std::vector<TensorDesc> MarkChanges::outputs(Descs inputs) const {
     require_input_count(op_name, inputs, 3);
-    require_image(op_name, inputs[0]);
-    require_image(op_name, inputs[1]);
+    for (const TensorDesc& frame : inputs.first(2)) {
+        require_image(op_name, options().of_samples ? floats_for_samples(name(), frame) : frame);
+    }
     const Shape& shape = inputs[0].shape;
     require(inputs[1].shape == shape, op_name, ": the frame is ", inputs[0], " but the published one is ", inputs[1]);
     require(inputs[2].dtype == DType::float32 && inputs[2].shape == Shape{shape[0], fields}, op_name,

@@ -48,11 +48,14 @@ std::vector<TensorDesc> Preprocess::outputs(Descs inputs) const {
     }
     require(!chosen.yuv || !chosen.reads_bgr, op_name, ": planes of luma and chroma have no order of colours");
     require(std::isfinite(chosen.fill), op_name, ": the fill is ", chosen.fill, ", but must be finite");
+    require(!chosen.keeps_samples || (chosen.fill >= 0 && chosen.fill <= 255), op_name, ": the fill is ", chosen.fill,
+            ", but a sample is from 0 to 255");
     const auto [left, top, width, height] = chosen.place;
     require(overlaps(left, width, chosen.width) && overlaps(top, height, chosen.height), op_name, ": an output of ",
             chosen.width, 'x', chosen.height, " has no part of ", width, 'x', height, " at ", left, ", ", top);
     return {TensorDesc::channels_last(
-        DType::float32, {shape[0], chosen.channels == PixelChannels::grey ? 1 : 3, chosen.height, chosen.width})};
+        chosen.keeps_samples ? DType::uint8 : DType::float32,
+        {shape[0], chosen.channels == PixelChannels::grey ? 1 : 3, chosen.height, chosen.width})};
 }
 
 } // namespace convoy

@@ -13,6 +13,7 @@ std::vector<Case> aggregate_backward_cases(), large_aggregate_backward_cases();
 std::vector<Case> spatial_cases(), large_spatial_cases(), huge_spatial_cases();
 std::vector<Case> pointwise_cases(), large_pointwise_cases(), huge_pointwise_cases();
 std::vector<Case> picture_cases(), large_picture_cases(), huge_picture_cases();
+std::vector<Case> sample_cases();
 std::vector<Case> reduce_cases(), large_reduce_cases(), huge_reduce_cases();
 std::vector<Case> involution_cases(), large_involution_cases();
 std::vector<Case> threshold_cases();
@@ -30,6 +31,7 @@ const std::vector<Family>& families() {
         {"pointwise", pointwise_cases, large_pointwise_cases, huge_pointwise_cases},
         {"thresholds", threshold_cases},
         {"picture", picture_cases, large_picture_cases, huge_picture_cases},
+        {"samples", sample_cases},
         {"reduce", reduce_cases, large_reduce_cases, huge_reduce_cases},
         {"involution", involution_cases, large_involution_cases},
     };

@@ -6,6 +6,8 @@ namespace convoy {
 
 struct DetectChangesOptions {
     std::int64_t radius = 0;
+    /// Both frames are uint8, with one or three channels. This has kernels of its own, under another name.
+    bool of_samples = false;
 };
 
 /// Where change masks begin. The input is a new frame, and the output is the published one, in any layout and floating
@@ -20,15 +22,16 @@ struct DetectChangesOptions {
 class DetectChanges final : public OpWith<DetectChangesOptions> {
 public:
     static constexpr const char* op_name = "detect_changes";
+    static constexpr const char* samples_op_name = "detect_sample_changes";
     using OpWith::OpWith;
 
     /// From the pixels that differ to those that are published.
     Reach growth(Descs inputs) const;
 
-    std::string_view name() const override { return op_name; }
+    std::string_view name() const override { return options().of_samples ? samples_op_name : op_name; }
     std::vector<TensorDesc> outputs(Descs inputs) const override;
     void check_options(Descs inputs, const PlanOptions& plan) const override;
-    bool converts() const override { return true; }
+    bool converts() const override { return !options().of_samples; }
     bool runs_sparse(Descs /*inputs*/) const override { return true; }
 };
 

@@ -8,6 +8,8 @@ struct MarkChangesOptions {
     /// The value of a black pixel, as a mean over its channels, and the distance from there to white.
     float black = 0;
     float range = 1;
+    /// As for `DetectChanges`.
+    bool of_samples = false;
 };
 
 /// Marks the blocks of 4x4 pixels that changed by more than the scene's contrast and noise allow.
@@ -22,6 +24,7 @@ struct MarkChangesOptions {
 class MarkChanges final : public OpWith<MarkChangesOptions> {
 public:
     static constexpr const char* op_name = "mark_changes";
+    static constexpr const char* samples_op_name = "mark_sample_changes";
     static constexpr std::int64_t cell_side = 32;
     /// The columns of the settings. `level` is in 255ths of the range. At zero, only the cells named are compared.
     enum Field : std::uint8_t { level, first_cell, end_cell, fields };
@@ -29,7 +32,7 @@ public:
 
     static std::int64_t cell_count(const Shape& image);
 
-    std::string_view name() const override { return op_name; }
+    std::string_view name() const override { return options().of_samples ? samples_op_name : op_name; }
     std::vector<TensorDesc> outputs(Descs inputs) const override;
 };
 

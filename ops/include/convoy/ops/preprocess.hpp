@@ -34,6 +34,8 @@ struct PreprocessOptions {
     Resizing resizing = Resizing::darknet;
     /// The input's channels are blue, green and red.
     bool reads_bgr = false;
+    /// The output is the uint8 samples themselves, without gains or offsets. Darknet's are rounded, and so is the fill.
+    bool keeps_samples = false;
 };
 
 /// From 8-bit pictures to a network's input: converts the colours, resizes, pads and normalises. It has no sparse form.
@@ -51,7 +53,7 @@ public:
 
     std::string_view name() const override { return op_name; }
     std::vector<TensorDesc> outputs(Descs inputs) const override;
-    bool converts() const override { return true; }
+    bool converts() const override { return !options().keeps_samples; }
 };
 
 } // namespace convoy
