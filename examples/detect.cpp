@@ -2,7 +2,6 @@
 //   ffmpeg -i street.mp4 -s 768x576 -f rawvideo -pix_fmt rgb24 - | detect model.cfg 768 576
 
 #include <convoy/backends/backends.hpp>
-#include <convoy/net/preprocess.hpp>
 #include <convoy/net/runner.hpp>
 
 #include <cstdio>
@@ -14,13 +13,11 @@ int main(int argc, char** argv) try {
     const std::int64_t width = std::stol(argv[2]), height = std::stol(argv[3]);
     const convoy::Model model = convoy::load_model(argv[1], {.width = width, .height = height});
     convoy::Runner runner(convoy::Network(convoy::open_device(), model), {.keep = convoy::default_keep(model)});
-    convoy::Preprocessor preprocessor(model.input);
     convoy::Detector detector(runner);
 
     std::vector<std::uint8_t> pixels(3 * width * height);
     for (int frame = 0; std::fread(pixels.data(), pixels.size(), 1, stdin) == 1; ++frame) {
-        preprocessor.enqueue(runner.queue(), convoy::RgbView{pixels.data(), width, height}, runner.input_tensor());
-        runner.stream(0).mark_written();
+        runner.stream(0).write_picture(convoy::RgbView{pixels.data(), width, height});
         runner.run();
         for (const convoy::Detection& found : detector.detect(runner.queue())) {
             const convoy::Box box = convoy::to_source(found.box, model.input, width, height);

@@ -17,8 +17,7 @@ struct convoy_runner {
     };
     struct Slot {
         std::vector<Tensor> outputs; ///< They hold the shapes that views point to.
-        std::optional<Preprocessor> preprocessor;
-        Size written, ran; ///< The next frame may be written before the last one's objects are asked for.
+        Size written, ran;           ///< The next frame may be written before the last one's objects are asked for.
         std::vector<convoy_detection> detections;
     };
 
@@ -136,17 +135,11 @@ convoy_status convoy_runner_write_picture(convoy_runner* runner, size_t stream, 
     return on_stream(runner, stream, [&](RunnerStream target, convoy_runner::Slot& slot) {
         const convoy_picture given =
             read_options(&required(picture, "picture"), "convoy_picture", &convoy_picture::full_range);
-        if (!slot.preprocessor) {
-            slot.preprocessor.emplace(runner->model().input);
-        }
-        Stream& queue = runner->runner.queue();
         if (given.format == CONVOY_PICTURE_RGB) {
-            const RgbView view{given.planes[0], given.width, given.height, given.row_bytes[0]};
-            slot.preprocessor->enqueue(queue, view, target.input_tensor());
+            target.write_picture(RgbView{given.planes[0], given.width, given.height, given.row_bytes[0]});
         } else {
-            slot.preprocessor->enqueue(queue, yuv_of(given), target.input_tensor());
+            target.write_picture(yuv_of(given));
         }
-        target.mark_written();
         slot.written = {given.width, given.height};
     });
 }

@@ -76,4 +76,22 @@ Placement place_picture(const InputFormat& format, std::int64_t source_width, st
     return place;
 }
 
+bool stays_in_8_bits(const InputFormat& format, std::int64_t source_width, std::int64_t source_height) {
+    const Placement place = place_picture(format, source_width, source_height);
+    const bool has_bars = place.width < format.width || place.height < format.height;
+    const bool keeps_colours = place.width == source_width && place.height == source_height && format.channels == 3;
+    return (format.resizing != Resizing::darknet || keeps_colours) &&
+           (!has_bars || format.fill == std::round(std::clamp(format.fill, 0.0F, 255.0F)));
+}
+
+net::Normalisation net::normalisation_of(const InputFormat& format) {
+    Normalisation made;
+    for (std::int64_t channel = 0; channel < format.channels; ++channel) {
+        require(format.deviation[channel] > 0, "each channel's deviation must be above zero");
+        made.gains[channel] = format.scale / format.deviation[channel];
+        made.offsets[channel] = -format.mean[channel] / format.deviation[channel];
+    }
+    return made;
+}
+
 } // namespace convoy

@@ -1,5 +1,7 @@
 #include <convoy/net/preprocess.hpp>
 
+#include "placement.hpp"
+
 #include <convoy/core/error.hpp>
 #include <convoy/ops/functions.hpp>
 
@@ -17,6 +19,13 @@ TensorDesc samples_desc(const std::uint8_t* samples, const Shape& shape, std::in
             "the picture has no pixels, or rows shorter than its width");
     return {DType::uint8, shape, {0, 1, row_bytes > 0 ? row_bytes : shape[3] * pixel_bytes, pixel_bytes}};
 }
+
+bool has_no_gaps(const TensorDesc& samples) {
+    return samples.is_channels_last() && samples.span_bytes() == samples.elements();
+}
+
+/// Its work is done when it is enqueued, so it reads the caller's memory.
+bool reads_in_place(const Stream& stream) { return stream.device().name() == "cpu"; }
 
 } // namespace
 
@@ -52,6 +61,16 @@ void Preprocessor::enqueue(Stream& stream, std::span<const HostPlane> planes, co
             " input channels");
     const Shape shape = {1, format_.channels, format_.height, format_.width};
     require(target && target.shape() == shape, "a picture becomes ", to_string(shape), ", not ", target.desc());
+    const TensorDesc& first = planes[0].desc;
+    if (target.dtype() == DType::uint8 && !colours.yuv &&
+        colours.is_bgr == (format_.channel_order == ChannelOrder::bgr) && first.shape == shape && has_no_gaps(first) &&
+        has_no_gaps(target.desc())) {
+        if (const Placement place = place_picture(format_, shape[3], shape[2]);
+            place.width == shape[3] && place.height == shape[2]) {
+            stream.write_span(target, planes[0].samples);
+            return;
+        }
+    }
     std::vector<TensorDesc> descs;
     std::int64_t bytes = 0;
     for (const HostPlane& plane : planes) {
@@ -63,7 +82,7 @@ void Preprocessor::enqueue(Stream& stream, std::span<const HostPlane> planes, co
     if (!planned) {
         stream.synchronize(); // The last picture may still need what is freed here.
         descs_.clear();
-        samples_ = stream.device().allocate(bytes);
+        samples_ = reads_in_place(stream) ? nullptr : stream.device().allocate(bytes);
     }
     upload(stream, planes);
     call_.arguments.outputs = {target};
@@ -79,6 +98,13 @@ void Preprocessor::enqueue(Stream& stream, std::span<const HostPlane> planes, co
 void Preprocessor::upload(Stream& stream, std::span<const HostPlane> planes) {
     constexpr std::less_equal<const std::uint8_t*> not_after;
     call_.arguments.inputs.clear();
+    if (reads_in_place(stream)) {
+        for (const auto& [samples, desc] : planes) {
+            call_.arguments.inputs.emplace_back(
+                stream.device().borrow(const_cast<std::uint8_t*>(samples), desc.span_bytes()), desc);
+        }
+        return;
+    }
     std::int64_t offset = 0;
     for (auto plane = planes.begin(); plane != planes.end();) {
         const std::uint8_t* const first = plane->samples;
@@ -95,6 +121,8 @@ void Preprocessor::upload(Stream& stream, std::span<const HostPlane> planes) {
 
 void Preprocessor::plan(const Colours& colours) {
     const std::vector<Tensor>& planes = call_.arguments.inputs;
+    const auto [gains, offsets] = net::normalisation_of(format_);
+    const bool keeps_samples = call_.arguments.outputs[0].dtype() == DType::uint8;
     PreprocessOptions options{.yuv = colours.yuv,
                               .width = format_.width,
                               .height = format_.height,
@@ -102,13 +130,15 @@ void Preprocessor::plan(const Colours& colours) {
                               .channels = format_.channels == 1                        ? PixelChannels::grey
                                           : format_.channel_order == ChannelOrder::rgb ? PixelChannels::rgb
                                                                                        : PixelChannels::bgr,
-                              .fill = format_.fill,
+                              .gains = gains,
+                              .offsets = offsets,
+                              .fill = keeps_samples ? std::clamp(format_.fill, 0.0F, 255.0F) : format_.fill,
                               .resizing = format_.resizing,
-                              .reads_bgr = colours.is_bgr};
-    for (std::int64_t channel = 0; channel < format_.channels; ++channel) {
-        require(format_.deviation[channel] > 0, "each channel's deviation must be above zero");
-        options.gains[channel] = format_.scale / format_.deviation[channel];
-        options.offsets[channel] = -format_.mean[channel] / format_.deviation[channel];
+                              .reads_bgr = colours.is_bgr,
+                              .keeps_samples = keeps_samples};
+    if (options.place.width == planes[0].shape()[3] && options.place.height == planes[0].shape()[2] &&
+        format_.channels == 3) {
+        options.resizing = Resizing::opencv; // All leave such a picture as it is, and this is the quickest.
     }
     const auto in_mode = [&](Mode mode) {
         return prepare(Preprocess(options), {planes.begin(), planes.end()}, call_.arguments.outputs, std::nullopt,

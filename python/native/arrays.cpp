@@ -44,6 +44,19 @@ std::string device_of(const Array& array) {
     }
 }
 
+RgbView picture_of(const Array& array) {
+    const Shape shape(array.shape_ptr(), array.shape_ptr() + array.ndim());
+    require(shape.size() == 3 && shape[2] == 3 && array.size() > 0 && device_of(array) == "cpu",
+            "a picture is uint8 [height, width, 3] in the host's memory, not ", to_string(shape), " on ",
+            device_of(array));
+    const std::int64_t row_bytes = shape[0] > 1 ? array.stride(0) : 3 * shape[1];
+    require(row_bytes >= 3 * shape[1] && (shape[1] == 1 || array.stride(1) == 3) && std::abs(array.stride(2)) == 1,
+            "a picture's rows must each be contiguous; pass a copy");
+    const bool is_reversed = array.stride(2) < 0;
+    return {static_cast<const std::uint8_t*>(array.data()) - (is_reversed ? 2 : 0), shape[1], shape[0], row_bytes,
+            is_reversed ? ChannelOrder::bgr : ChannelOrder::rgb};
+}
+
 nb::ndarray<nb::array_api> array_of(const Tensor& tensor) {
     const std::string& device = tensor.device().name();
     const bool on_cuda = device.starts_with(cuda_prefix);

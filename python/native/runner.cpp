@@ -112,7 +112,6 @@ private:
     struct Slot {
         /// For each input, where the host's values land on another device.
         std::vector<std::shared_ptr<Buffer>> staging;
-        std::optional<Preprocessor> preprocessor;
         RgbView picture; ///< The last frame's size, or zeros when it was a tensor.
     };
 
@@ -120,30 +119,24 @@ private:
 
     void check(std::size_t stream, std::size_t input, const Array& array) {
         const Tensor target = runner_.stream(stream).input_tensor(input);
-        const TensorDesc desc = desc_of(array);
         const std::string place = device_of(array);
         const std::string& name = model().graph.inputs()[input].name;
         require(place == "cpu" || place == target.device().name(), "the input '", name, "' is on ", place,
                 " but the model runs on ", target.device().name());
-        if (desc.dtype != DType::uint8) {
+        if (array.dtype() != nb::dtype<std::uint8_t>()) {
+            const TensorDesc desc = desc_of(array);
             require(desc.shape == target.shape(), "the input '", name, "' is ", to_string(desc.shape),
                     " but the model was made for ", to_string(target.shape()));
             return;
         }
         require(input == 0 && model().input.width > 0, "the input '", name, "' takes floats, not a picture");
-        require(desc.rank() == 3 && desc.shape[2] == 3 && desc.elements() > 0 && desc.is_contiguous() && place == "cpu",
-                "a picture is a contiguous uint8 [height, width, 3] in the host's memory, not ", desc, " on ", place);
+        picture_of(array);
     }
 
-    void preprocess(std::size_t stream, const Array& picture) {
-        Slot& slot = slots_[stream];
-        if (!slot.preprocessor) {
-            slot.preprocessor.emplace(model().input);
-        }
-        slot.picture = {static_cast<const std::uint8_t*>(picture.data()), picture.shape_ptr()[1],
-                        picture.shape_ptr()[0]};
-        slot.preprocessor->enqueue(runner_.queue(), slot.picture, runner_.stream(stream).input_tensor());
-        runner_.stream(stream).mark_written();
+    void preprocess(std::size_t stream, const Array& array) {
+        const RgbView picture = picture_of(array);
+        runner_.stream(stream).write_picture(picture);
+        slots_[stream].picture = picture;
     }
 
     Tensor on_device(std::size_t stream, std::size_t input, const Array& array) {

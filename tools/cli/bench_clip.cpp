@@ -7,6 +7,20 @@
 #include <random>
 
 namespace convoy::cli {
+namespace {
+
+/// From three planes of values up to the format's range.
+std::shared_ptr<const media::RawPicture> picture_of(const HostTensor& planes, const InputFormat& format) {
+    media::Picture picture(static_cast<int>(format.width), static_cast<int>(format.height));
+    const std::span<const float> values = planes.floats();
+    const float gain = 255 / format.range();
+    for (std::size_t at = 0; at < values.size(); ++at) {
+        picture.rgb[at] = static_cast<std::uint8_t>(values[at % 3 * (values.size() / 3) + at / 3] * gain);
+    }
+    return std::make_shared<const media::RawPicture>(std::move(picture));
+}
+
+} // namespace
 
 BenchClip BenchClip::of_noise(const Model& model, double share) {
     const InputFormat& format = model.input;
@@ -32,6 +46,12 @@ BenchClip BenchClip::of_noise(const Model& model, double share) {
     BenchClip clip;
     clip.frames_ = {frame, frame};
     clip.frames_[1].inputs[0].tensor = HostTensor(first.shape(), std::move(values));
+    const Placement place = place_picture(format, format.width, format.height);
+    if (first.shape()[0] == 1 && format.channels == 3 && place.width == format.width && place.height == format.height) {
+        for (Frame& each : clip.frames_) {
+            each.inputs[0] = {picture_of(each.inputs[0].tensor, format)};
+        }
+    }
     return clip;
 }
 

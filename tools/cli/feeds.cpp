@@ -60,7 +60,8 @@ void Feeds::read(Input& input, Feed& feed, const std::stop_token& stop) {
             !feed.has_room.wait(lock, stop, [&] { return replaces || feed.ready.size() < frames_ahead; })) {
             return;
         }
-        StagedFrame staged{.frame = std::move(*frame), .tensors = take_tensors()};
+        StagedFrame staged{.frame = std::move(*frame)};
+        staged.tensors = take_tensors(staged.frame);
         loader.load(staged.frame, *queue, staged.tensors);
         if (const auto& picture = staged.frame.inputs.front().picture) {
             staged.width = picture->width;
@@ -81,15 +82,21 @@ void Feeds::read(Input& input, Feed& feed, const std::stop_token& stop) {
     }
 }
 
-std::vector<Tensor> Feeds::take_tensors() {
-    std::vector<Tensor> tensors;
+std::vector<Tensor> Feeds::take_tensors(const Frame& frame) {
+    const auto& picture = frame.inputs.front().picture;
+    const bool as_samples =
+        takes_samples_ && picture && stays_in_8_bits(network_.model().input, picture->width, picture->height);
+    std::vector<Tensor> tensors(descs_.size());
     if (const std::scoped_lock lock(mutex_); !spare_.empty()) {
         tensors = std::move(spare_.back());
         spare_.pop_back();
-        return tensors;
     }
-    for (const TensorDesc& desc : descs_) {
-        tensors.push_back(network_.device().empty(desc));
+    for (std::size_t input = 0; input < tensors.size(); ++input) {
+        TensorDesc desc = descs_[input];
+        desc.dtype = input == 0 && as_samples ? DType::uint8 : desc.dtype;
+        if (!tensors[input] || tensors[input].dtype() != desc.dtype) {
+            tensors[input] = network_.device().empty(desc);
+        }
     }
     return tensors;
 }

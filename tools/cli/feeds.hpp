@@ -63,12 +63,13 @@ private:
     };
 
     void read(Input& input, Feed& feed, const std::stop_token& stop);
-    std::vector<Tensor> take_tensors();
+    std::vector<Tensor> take_tensors(const Frame& frame);
 
     const Network& network_;
     std::span<Input> inputs_;
     Choices choices_;
     std::vector<TensorDesc> descs_;
+    bool takes_samples_ = network_.takes_samples();
 
     std::mutex mutex_;
     std::condition_variable news_;

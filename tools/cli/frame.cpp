@@ -2,6 +2,19 @@
 
 namespace convoy::cli {
 
+namespace {
+
+template <class Action> void with_view(const media::RawPicture& picture, const Action& action) {
+    if (picture.yuv) {
+        action(YuvView{
+            picture.width, picture.height, {picture.plane(0)}, {picture.plane(1)}, {picture.plane(2)}, *picture.yuv});
+    } else {
+        action(RgbView{picture.samples.data(), picture.width, picture.height});
+    }
+}
+
+} // namespace
+
 FrameLoader::FrameLoader(const Model& model) {
     // Pictures for further inputs are preprocessed as the first input's are.
     for (const Port& port : model.graph.inputs()) {
@@ -17,13 +30,7 @@ FrameLoader::FrameLoader(const Model& model) {
 
 void FrameLoader::load_picture(std::size_t input, const media::RawPicture& picture, Stream& queue,
                                const Tensor& target) {
-    if (picture.yuv) {
-        const YuvView planes{picture.width,      picture.height,     {picture.plane(0)},
-                             {picture.plane(1)}, {picture.plane(2)}, *picture.yuv};
-        preprocessors_[input].enqueue(queue, planes, target);
-    } else {
-        preprocessors_[input].enqueue(queue, RgbView{picture.samples.data(), picture.width, picture.height}, target);
-    }
+    with_view(picture, [&](const auto& view) { preprocessors_[input].enqueue(queue, view, target); });
 }
 
 void FrameLoader::load(const Frame& frame, Stream& queue, std::span<const Tensor> targets) {
@@ -36,7 +43,9 @@ void FrameLoader::load(const Frame& frame, Stream& queue, std::span<const Tensor
 void FrameLoader::load(const Frame& frame, Runner& runner, std::size_t stream) {
     RunnerStream target = runner.stream(stream);
     for (std::size_t input = 0; input < frame.inputs.size(); ++input) {
-        if (const auto& [picture, tensor] = frame.inputs[input]; picture) {
+        if (const auto& [picture, tensor] = frame.inputs[input]; picture && input == 0) {
+            with_view(*picture, [&](const auto& view) { target.write_picture(view); });
+        } else if (picture) {
             load_picture(input, *picture, runner.queue(), target.input_tensor(input));
             target.mark_written(input);
         } else {

@@ -1,6 +1,13 @@
 #include "runner/dense_pass.hpp"
 
+#include "runner/sample_input.hpp"
+
 namespace convoy::net {
+
+void DensePass::read_samples(const SampleInput* samples) {
+    pass_.read_samples(samples);
+    sequences_.clear();
+}
 
 const Sequence& DensePass::sequence(std::int64_t stream, Steps which) {
     stream = pass_.options().streams == 1 ? 0 : stream;
@@ -9,9 +16,14 @@ const Sequence& DensePass::sequence(std::int64_t stream, Steps which) {
     }
     std::vector<Call> calls;
     std::vector<std::size_t> layers;
+    const SampleInput* samples = which == Steps::only_tail ? nullptr : pass_.samples();
+    if (std::optional<Call> conversion = samples != nullptr ? samples->conversion(pass_, stream) : std::nullopt) {
+        calls.push_back(std::move(*conversion));
+        layers.push_back(0);
+    }
     const std::vector<Step>& steps = pass_.schedule().steps;
     for (std::size_t step = 0; step < steps.size(); ++step) {
-        if (!includes(which, steps[step])) {
+        if (!includes(which, steps[step]) || (samples != nullptr && steps[step].layer == 0)) {
             continue;
         }
         if (stream == all_streams) {

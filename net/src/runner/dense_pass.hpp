@@ -12,6 +12,8 @@ public:
     const Pass& pass() const { return pass_; }
     /// Recorded on first use.
     const Sequence& sequence(std::int64_t stream, Steps which);
+    /// See `Pass`. It drops what was recorded.
+    void read_samples(const SampleInput* samples);
 
 private:
     Pass pass_;

@@ -16,11 +16,14 @@ constexpr float infinity = std::numeric_limits<float>::infinity();
 
 /// A step of exactly `level` is no change, so this leaves room for the rounding of two samples to the type.
 float input_threshold(float level, float range, DType dtype) {
-    const float slack = dtype == DType::float32 ? 1.0F / 512 : dtype == DType::float16 ? 0.25F : 0.5F;
-    return level > 0 ? (level + slack) / 255 * range : 0;
+    const float slack = dtype == DType::float16 ? 0.25F : dtype == DType::bfloat16 ? 0.5F : 1.0F / 512;
+    return level <= 0 ? 0 : dtype == DType::uint8 ? level + slack : (level + slack) / 255 * range;
 }
 
-MarkChanges marking_for(const InputFormat& format) {
+MarkChanges marking_for(const InputFormat& format, DType published) {
+    if (published == DType::uint8) {
+        return MarkChanges({.range = 255, .of_samples = true});
+    }
     const std::int64_t channels = std::clamp<std::int64_t>(format.channels, 1, 3);
     float black = 0;
     for (std::int64_t channel = 0; channel < channels; ++channel) {
@@ -79,7 +82,7 @@ InputChanges::Calls InputChanges::calls_for(const Image& image, std::int64_t str
     calls.mark.plan = stream != all_streams ? image.each[0].mark.plan : nullptr;
     if (!calls.mark.plan) {
         calls.mark.plan =
-            blueprint.device->plan(marking_for(blueprint.model.input),
+            blueprint.device->plan(marking_for(blueprint.model.input, arguments.outputs[0].dtype()),
                                    {arguments.inputs[0].desc(), arguments.outputs[0].desc(), settings.desc()},
                                    {marks.desc()}, {.mode = blueprint.options.mode});
     }
@@ -106,12 +109,21 @@ void InputChanges::set_radius(std::int64_t stream, std::int64_t radius) {
     }
 }
 
+void InputChanges::forget_calls() {
+    for (Image& image : inputs_) {
+        image.all = image.each[0] = {};
+    }
+    for (StreamState& state : streams_) {
+        state.radius = -1;
+    }
+}
+
 void InputChanges::prepare_frame(std::int64_t stream, Move move, const ChangeRule& rule, const Sweep& sweep) {
     const bool adapts = rule.adaptive && rule.level > 0;
     const float marking_level = adapts && (move == Move::sparse || move == Move::probe) ? rule.level : 0;
     streams_[stream].wants_marks = marking_level > 0;
     for (const Image& image : inputs_) {
-        const TensorDesc& published = pass_.schedule().steps[image.step].outputs[0].desc;
+        const TensorDesc& published = image.each[stream].publish.arguments.outputs[0].desc();
         const float threshold =
             adapts ? infinity : input_threshold(rule.level, pass_.blueprint().model.input.range(), published.dtype);
         const std::int64_t first = rows_.first(image.step, stream);
@@ -198,8 +210,8 @@ void InputChanges::publish(const Launcher& launcher, std::span<const Tensor> fra
             const PlanOptions options{.mode = pass_.blueprint().options.mode};
             const Arguments& mark = image.each[0].mark.arguments;
             const Arguments& usual = image.each[0].publish.arguments;
-            calls = {prepare(marking_for(pass_.blueprint().model.input), {frame, mark.inputs[1], mark.inputs[2]},
-                             mark.outputs, std::nullopt, options),
+            calls = {prepare(marking_for(pass_.blueprint().model.input, mark.inputs[1].dtype()),
+                             {frame, mark.inputs[1], mark.inputs[2]}, mark.outputs, std::nullopt, options),
                      prepare(DetectChanges({.radius = streams_[0].radius}), {frame, usual.inputs[1]}, usual.outputs,
                              usual.changes, options)};
         }

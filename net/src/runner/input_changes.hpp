@@ -17,6 +17,8 @@ public:
     const std::string& kernel_name(std::size_t step) const;
 
     void set_radius(std::int64_t stream, std::int64_t radius);
+    /// Once the pass reads another form of the first input. Each stream then needs `set_radius` again.
+    void forget_calls();
     /// Settles what counts as a change in the stream's next frame. It holds once `send` is called.
     void prepare_frame(std::int64_t stream, Move move, const ChangeRule& rule, const Sweep& sweep);
     void send(Stream& queue) { control_.send(queue); }

@@ -1,6 +1,7 @@
 #include "runner/pass.hpp"
 
 #include "batching.hpp"
+#include "runner/sample_input.hpp"
 
 #include <algorithm>
 #include <chrono>
@@ -22,7 +23,8 @@ std::vector<Place> new_places(Device& device, const Schedule& schedule, const st
 }
 
 Pass::Pass(const Blueprint& blueprint, const Ports& ports, const Options& options, std::shared_ptr<Buffer> workspace)
-    : blueprint_(blueprint), options_(options), workspace_(std::move(workspace)), places_(schedule().buffers.size()) {
+    : blueprint_(blueprint), options_(options), workspace_(std::move(workspace)), places_(schedule().buffers.size()),
+      samples_(ports.samples) {
     Schedule inner = schedule();
     // A buffer that is also an input's or an output's takes that place.
     for (std::size_t tap = 0; tap < inner.taps.size(); ++tap) {
@@ -87,6 +89,9 @@ Call Pass::call(std::size_t index, std::int64_t stream, std::int64_t radius) con
             changes.inputs.push_back({input, bind(mask, stream)});
         }
         call.arguments.changes = std::move(changes);
+    }
+    if (samples_ != nullptr) {
+        samples_->adapt(call, step, stream, radius);
     }
     return call;
 }

@@ -11,11 +11,14 @@ struct Place {
     std::int64_t pitch = 0;
 };
 
+class SampleInput;
+
 /// A runner's inputs, outputs and taps, which its passes share.
 struct Ports {
     std::vector<Place> inputs;
     std::vector<Place> outputs;
     std::vector<Place> taps;
+    const SampleInput* samples = nullptr; ///< Set while they stand for the first input.
 };
 
 std::shared_ptr<Buffer> zeroed_memory(Device& device, std::int64_t bytes);
@@ -54,6 +57,10 @@ public:
     const Options& options() const { return options_; }
     const std::shared_ptr<Buffer>& workspace() const { return workspace_; }
 
+    const SampleInput* samples() const { return samples_; }
+    /// For the calls that are made from now on. Null goes back to floats.
+    void read_samples(const SampleInput* samples) { samples_ = samples; }
+
     Tensor bind(const View& view, std::int64_t stream) const;
     std::vector<Tensor> bind(const std::vector<View>& views, std::int64_t stream) const;
     /// It lacks scratch, thresholds and counters. Its plan is null if the step cannot take all streams at once.
@@ -67,6 +74,7 @@ private:
     Options options_;
     std::shared_ptr<Buffer> workspace_;
     std::vector<Place> places_;
+    const SampleInput* samples_;
 };
 
 /// Calls that replay as one, and the layer that each belongs to.

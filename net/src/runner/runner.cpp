@@ -221,6 +221,7 @@ void Runner::Impl::copy_in(const Tensor& frame, std::size_t input, std::int64_t 
 }
 
 void Runner::Impl::run(bool timed, std::span<const Tensor> frames) {
+    choose_input_form();
     if (!choose_moves()) {
         return;
     }
@@ -345,7 +346,9 @@ void Runner::run(std::span<const Tensor> inputs) {
     for (std::size_t input = 0; input < inputs.size(); ++input) {
         impl_->check_frame(inputs[input], input);
     }
-    uploaded.assign(inputs.size(), true);
+    for (std::size_t input = 0; input < inputs.size(); ++input) {
+        impl_->note_input(input, 0, false);
+    }
     impl_->run(false, inputs);
     uploaded.assign(inputs.size(), false);
 }

@@ -2,6 +2,7 @@
 
 #include "runner/dense_pass.hpp"
 #include "runner/ledger.hpp"
+#include "runner/sample_input.hpp"
 #include "tuning/watch.hpp"
 
 namespace convoy {
@@ -20,6 +21,9 @@ struct Runner::Impl {
         std::optional<Activity> activity;
         /// By input, the last copy that `write` planned.
         std::map<std::size_t, Call> writes;
+        bool holds_samples = false; ///< Its first input is among the samples, and not in the input tensor.
+        std::optional<Preprocessor> preprocessor;
+        Call sample_copy, normalising;
 
         std::int64_t frames = 0;
         std::int64_t dense_frames = 0;
@@ -46,6 +50,13 @@ struct Runner::Impl {
     void wake_tail();
     void check_frame(const Tensor& frame, std::size_t input) const;
     void copy_in(const Tensor& frame, std::size_t input, std::int64_t stream);
+    void note_input(std::size_t input, std::int64_t stream, bool is_samples);
+    net::SampleInput& sample_input();
+    template <class View> void write_picture(const View& picture, std::int64_t stream);
+    void write_samples(const Tensor& frame, std::int64_t stream);
+    Tensor input_values(std::size_t input, std::int64_t stream);
+    /// The first layer's output, while samples stand for it.
+    HostTensor read_samples(std::int64_t stream);
     /// `frames`, if there are any, are the inputs of the only stream.
     void run(bool timed, std::span<const Tensor> frames = {});
     /// Computes the published layers again if the stream's are stale.
@@ -69,6 +80,11 @@ struct Runner::Impl {
     bool takes_turns;
     std::vector<Slot> slots;
 
+    bool takes_samples = network.takes_samples();
+    bool has_had_floats = false;
+    bool is_changing_form = false;           ///< It stays set if that fails halfway.
+    std::optional<net::SampleInput> samples; ///< From the first picture on.
+
     net::Steps steps = net::Steps::all; ///< Those that a frame runs.
     bool tail_is_read = false;
     std::optional<net::SparsePass> sparse;
@@ -84,6 +100,8 @@ struct Runner::Impl {
 
 private:
     void choose_steps(net::Steps which);
+    /// Has the passes read samples or floats, by what the streams were given.
+    void choose_input_form();
     bool choose_moves();
     void run_dense(const net::Launcher& launcher);
     void run_sparse(const net::Launcher& launcher, bool takes_all, std::span<const Tensor> frames = {});

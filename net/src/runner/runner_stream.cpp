@@ -73,6 +73,10 @@ void RunnerStream::upload(const HostTensor& frame, Layout layout, std::size_t in
 }
 
 void RunnerStream::write(const Tensor& frame, std::size_t input) {
+    if (input == 0 && frame && frame.dtype() == DType::uint8 && runner_->takes_samples) {
+        runner_->write_samples(frame, index_);
+        return;
+    }
     runner_->check_frame(frame, input);
     runner_->copy_in(frame, input, index_);
     mark_written(input);
@@ -81,10 +85,8 @@ void RunnerStream::write(const Tensor& frame, std::size_t input) {
 Tensor RunnerStream::input_tensor(std::size_t input) const { return runner_->input_tensor(input, index_); }
 
 void RunnerStream::mark_written(std::size_t input) {
-    Runner::Impl::Slot& slot = runner_->slots[index_];
-    require(input < slot.uploaded.size(), "the network has no input ", input);
-    slot.uploaded[input] = true;
-    slot.has_new_input = true;
+    require(input < runner_->ports.inputs.size(), "the network has no input ", input);
+    runner_->note_input(input, index_, false);
 }
 
 std::vector<Tensor> RunnerStream::output_tensors() const { return runner_->output_tensors(index_); }
@@ -126,6 +128,9 @@ HostTensor RunnerStream::read_layer(std::size_t layer) {
     require_frame(age());
     runner_->wake_tail();
     runner_->restore_layers(index_);
+    if (layer == 0 && runner_->ports.samples != nullptr) {
+        return runner_->read_samples(index_);
+    }
     return runner_->queue->read(runner_->pass().bind(view, index_)).converted(DType::float32);
 }
 

@@ -1,6 +1,7 @@
 #include "runner/sparse_pass.hpp"
 
 #include "runner/costs.hpp"
+#include "runner/sample_input.hpp"
 
 #include <convoy/core/error.hpp>
 #include <convoy/ops/functions.hpp>
@@ -95,9 +96,22 @@ void SparsePass::plan_thresholds() {
     }
 }
 
+void SparsePass::read_samples(const SampleInput* samples) {
+    pass_.read_samples(samples);
+    inputs_.forget_calls();
+    for (std::int64_t stream = 0; stream < streams_; ++stream) {
+        inputs_.set_radius(stream, rules_[stream].radius);
+    }
+}
+
 void SparsePass::choose_steps(Steps which) {
     const std::vector<Step>& steps = pass_.schedule().steps;
     std::vector<Call> calls = stillness_ ? std::vector<Call>() : threshold_calls_;
+    if (const SampleInput* samples = pass_.samples()) {
+        if (std::optional<Call> conversion = samples->conversion(pass_, all_streams)) {
+            calls.push_back(std::move(*conversion));
+        }
+    }
     std::vector<std::size_t> layers(calls.size(), 0);
     std::vector<std::int64_t> streams(calls.size(), all_streams);
     for (std::size_t step = 0; step < steps.size(); ++step) {

@@ -31,6 +31,8 @@ public:
     /// What an earlier frame of the stream counted.
     void note(std::int64_t stream, const Count& count);
 
+    /// See `Pass`. It holds for the layers from the next `choose_steps` on.
+    void read_samples(const SampleInput* samples);
     /// Records the calls of those steps, which run from now on.
     void choose_steps(Steps which);
     /// Runs every layer, given a move for each stream. Those that are not `hold` or `sparse` refresh.

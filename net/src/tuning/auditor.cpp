@@ -98,7 +98,7 @@ void Auditor::start(std::size_t stream, std::int64_t turn) {
     const Band::Place place = band_ ? band_->place(turn) : Band::Place();
     std::vector<Tensor> sources;
     for (std::size_t input = 0; input < network_.model().graph.inputs().size(); ++input) {
-        const Tensor whole = streams_[stream].input_tensor(input);
+        const Tensor whole = streams_[stream].input_values(input);
         sources.push_back(band_ ? rows_of(whole, place.top, band_->model.input.height, band_->image_rows) : whole);
     }
     const std::ptrdiff_t inputs = std::ssize(sources);

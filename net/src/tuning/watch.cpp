@@ -1,5 +1,6 @@
 #include "tuning/watch.hpp"
 
+#include "runner/sample_input.hpp"
 #include "tuning/rule_scale.hpp"
 
 #include <convoy/ops/functions.hpp>
@@ -49,13 +50,22 @@ Watch::Watch(Runner& runner, const Keep& keep)
     }
     Device& device = queue_.device();
     if (format_.width > 0 && runner.input_tensor().desc().elements() > 0) {
-        const Tensor grid = grid_of(runner.input_tensor());
-        samples_ = device.empty(TensorDesc::contiguous(DType::float32, grid.shape()));
-        sampling_ = prepare(Copy(), {grid}, {samples_});
+        samples_ = device.empty(TensorDesc::contiguous(DType::float32, grid_of(runner.input_tensor()).shape()));
+        sample(runner.input_tensor());
     } else {
         samples_ = device.zeros(TensorDesc::contiguous(DType::float32, {std::ssize(watched_)}));
     }
     readback_ = Readback::create(queue_, samples_);
+}
+
+void Watch::sample(const Tensor& images) {
+    if (images.dtype() != DType::uint8) {
+        sampling_ = prepare(Copy(), {grid_of(images)}, {samples_});
+        return;
+    }
+    const auto [gains, offsets] = normalisation_of(format_);
+    const std::int64_t channel = sampled_channel(format_.channels);
+    sampling_ = sample_conversion(grid_of(images), samples_, {{gains[channel]}, {offsets[channel]}});
 }
 
 Governor Watch::governor_for(const ChangeRule& rule) const {

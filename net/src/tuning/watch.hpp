@@ -13,6 +13,8 @@ class Watch {
 public:
     Watch(Runner& runner, const Keep& keep);
 
+    /// Takes its grid of pixels from this form of all streams' first input: floats, or 8-bit samples.
+    void sample(const Tensor& images);
     void before_run();
     /// Once the run is enqueued. It waits for the run to begin, not to end.
     void after_run();

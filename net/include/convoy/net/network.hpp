@@ -65,6 +65,9 @@ public:
     /// Of a dense run.
     std::int64_t flops() const;
     MemoryUse memory() const;
+    /// Whether its runners can keep a picture as 8-bit samples: the first input is one image of one or three channels,
+    /// and the device has the kernels.
+    bool takes_samples() const;
 
 private:
     friend class Runner;

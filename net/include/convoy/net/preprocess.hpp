@@ -32,13 +32,18 @@ struct YuvView {
 /// Where a picture lies on the network's input. One that is cropped reaches past the edges.
 Placement place_picture(const InputFormat& format, std::int64_t source_width, std::int64_t source_height);
 
+/// Whether 8-bit samples hold all that the format makes of such a picture, until it is normalised. Darknet's resizing
+/// gives fractions.
+bool stays_in_8_bits(const InputFormat& format, std::int64_t source_width, std::int64_t source_height);
+
 /// Brings pictures to a device as their 8-bit samples, and makes a network's input of them there. Use it with one
 /// stream. It plans anew, and waits, when the pictures' form changes.
 class Preprocessor {
 public:
     explicit Preprocessor(const InputFormat& format);
 
-    /// `target` is [1, C, H, W] of any floating type and layout. It does not wait, and the picture is free on return.
+    /// `target` is [1, C, H, W] of any floating type and layout; or of uint8, for samples that are not yet normalised.
+    /// It does not wait, and the picture is free on return.
     void enqueue(Stream& stream, const RgbView& picture, const Tensor& target);
     void enqueue(Stream& stream, const YuvView& picture, const Tensor& target);
 

@@ -2,6 +2,7 @@
 
 #include <convoy/net/agreement.hpp>
 #include <convoy/net/network.hpp>
+#include <convoy/net/preprocess.hpp>
 
 #include <map>
 #include <memory>
@@ -188,15 +189,23 @@ private:
 /// frame, and `reset` ends it.
 class RunnerStream {
 public:
+    /// Sets the first input from a picture of any size, as the model's `InputFormat` says. It does not wait, and the
+    /// picture is free on return. This is the quickest way in: while all of a runner's streams get pictures, they stay
+    /// 8-bit samples up to the first layer. The first floats end that for good, and each stream's next frame is dense.
+    void write_picture(const RgbView& picture);
+    void write_picture(const YuvView& picture);
     /// Sets an input for the runs that follow: float32, [N, C, H, W] or [N, H, W, C]. The second is the quicker.
     void upload(const HostTensor& frame, Layout layout = Layout::nchw, std::size_t input = 0);
     /// The same from the device's memory, in any floating type and layout. It is read in the order of the queue.
+    /// Where `Network::takes_samples`, the first input may also be the uint8 that a `Preprocessor` makes.
     void write(const Tensor& frame, std::size_t input = 0);
     /// Waits, and gives the graph's outputs as contiguous float32, in new memory.
     std::vector<HostTensor> outputs();
 
     /// An input on the device, to be written on the runner's queue. Images are channels-last.
     Tensor input_tensor(std::size_t input = 0) const;
+    /// The same tensor, to be read on the runner's queue. If the input is a picture, this enqueues its conversion.
+    Tensor input_values(std::size_t input = 0);
     /// In place of `upload`, once the writing of `input_tensor` is enqueued.
     void mark_written(std::size_t input = 0);
     /// Contiguous float32, unless the network's options differ. They are part of the stream's state, so only read them.
