@@ -23,7 +23,7 @@ Model model_for(const Setting& setting) {
     Graph graph;
     Value x = graph.input("picture", {1, setting.channels, setting.height, setting.width});
     if (!setting.starts_with_convolution) {
-        x = graph.pool2d("pool", x, {.kernel = 2, .stride = 2});
+        x = graph.pool2d("pool", x, {.stride = 2});
     }
     x = graph.conv2d("stem", x, random_tensor({16, setting.channels, 3, 3}, 1), random_tensor({16}, 2),
                      {.stride = 2, .padding = 1, .activation = ActivationKind::swish});
