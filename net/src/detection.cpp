@@ -2,6 +2,8 @@
 
 #include "results/finder.hpp"
 
+#include <convoy/core/error.hpp>
+
 namespace convoy {
 
 struct Detector::Parts {

@@ -2,6 +2,7 @@
 
 #include <convoy/core/error.hpp>
 #include <convoy/ops/decode_cells.hpp>
+#include <convoy/ops/window.hpp>
 
 #include <algorithm>
 #include <cmath>
