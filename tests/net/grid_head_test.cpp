@@ -96,7 +96,7 @@ private:
     unsigned seed_ = 0;
 };
 
-const DetectionOptions unsuppressed = {.threshold = 0.55F, .nms = 0};
+const DetectionOptions unsuppressed = {.threshold = 0.4F, .nms = 0};
 
 HostTensor frame_of(const Model& model, std::int64_t number) {
     return with_patch(random_tensor(input_shape(model), 7, 0, 1), 3 * number, 11 * number, 20, 1);
