@@ -162,7 +162,9 @@ private:
             const std::size_t start = at_;
             for (; peek() != '\n' && !is_among(peek(), stops) && !is_at_comment(); ++at_) {
                 if (is_at_indicator(':') || (at_ == start && is_at_indicator('-'))) {
-                    refuse("unexpected ", rest_of_line(), "; put a name with such marks in quotes");
+                    refuse("unexpected ", rest_of_line(),
+                           words.empty() ? "; put a name with such marks in quotes"
+                                         : "; the line is indented as if it went on with the last name");
                 }
             }
             const std::string_view line = source_.substr(start, at_ - start);

@@ -153,7 +153,11 @@ class StreamGroup:
         """Copies only what the library cannot read where it lies."""
         name, shape = self.model.inputs[index]
         if array.dtype == np.uint8 and array.shape != shape:
-            if array.strides[1:] in ((3, 1), (3, -1)) and array.shape[2] == 3 and array.strides[0] >= 3 * array.shape[1]:
+            if (
+                array.strides[1:] in ((3, 1), (3, -1))
+                and array.shape[2] == 3
+                and array.strides[0] >= 3 * array.shape[1]
+            ):
                 return array  # Also a crop, or a view of OpenCV's blue, green and red such as frame[..., ::-1].
             is_grey = array.ndim == 2 or (array.ndim == 3 and array.shape[2] == 1)
             return np.ascontiguousarray(np.atleast_3d(array).repeat(3, 2) if is_grey else array)
