@@ -155,6 +155,10 @@ struct DecodeCellsTask {
                 continue;
             }
             const Pixel cell{image, word.first.row, word.first.column + bit};
+            if (best_class_only && !writes) {
+                ++row;
+                continue;
+            }
             for_each_class<Real>(pyramid.levels[word.level].classes, cell, team, [&](std::int32_t found, Real value) {
                 if (writes && row < capacity) {
                     write_row(word.level, cell, row, found, pyramid.score(value), team);
@@ -207,10 +211,8 @@ private:
                 }
             }
             const Real best = team.joined(BinaryKind::maximum, own);
-            if (pyramid.passes(best, cell.image)) {
-                const auto first = static_cast<float>(own == best ? own_class : pyramid.classes);
-                found(static_cast<std::int32_t>(team.joined(BinaryKind::minimum, first)), best);
-            }
+            const auto first = static_cast<float>(own == best ? own_class : pyramid.classes);
+            found(static_cast<std::int32_t>(team.joined(BinaryKind::minimum, first)), best);
             return;
         }
         for (std::int32_t first = 0; first < pyramid.classes; first += 32) {
@@ -235,9 +237,15 @@ private:
                 return static_cast<Real>(widen(values[bin * view.channel_stride]));
             };
             Real highest = -INFINITY, sum = 0, weighted = 0;
+#ifdef __CUDA_ARCH__
+#pragma unroll 8
+#endif
             for (std::int32_t bin = 0; bin < bins; ++bin) {
                 highest = larger(highest, logit(bin));
             }
+#ifdef __CUDA_ARCH__
+#pragma unroll 8
+#endif
             for (std::int32_t bin = 0; bin < bins; ++bin) {
                 const Real weight = CellPyramid::exponential(logit(bin) - highest);
                 sum += weight;

@@ -167,9 +167,9 @@ void decode(int task) {
         const int first = best_class_only ? best_class(cell_at(bit)) : 0;
         for (int index = first; index < (best_class_only ? first + 1 : classes); ++index) {
             const float value = load(levels[level].classes, cell_at(bit), index);
-            if (passes(value)) {
+            if (best_class_only || passes(value)) {
                 if (writes && row < capacity) {
-                    write_row(cell_at(bit), row, index, score_of(value));
+                    write_row(cell_at(bit), row, index, score_of(is_nan(value) ? -INFINITY : value));
                 }
                 ++row;
             }

@@ -121,11 +121,15 @@ std::vector<Estimate> rows_of(const std::vector<Array>& inputs, const detail::De
         for (std::int64_t cell = 0; cell < height * width; ++cell) {
             const std::int64_t y = cell / width, x = cell % width;
             const auto word = std::uint32_t(level[0].values[(n * height + y) * level[0].shape[2] + x / 32]);
-            std::vector<std::int64_t> found = passing(level[1], options.logits, inputs.back().values[n], n, y, x);
-            found.resize(std::min(found.size(), (word >> x % 32 & 1U) * (options.best_class_only ? 1 : found.size())));
+            if ((word >> x % 32 & 1U) == 0) {
+                continue;
+            }
+            const double least = options.best_class_only ? -infinity : inputs.back().values[n];
+            std::vector<std::int64_t> found = passing(level[1], options.logits, least, n, y, x);
+            found.resize(options.best_class_only ? 1 : found.size());
             std::ranges::sort(found);
             for (const std::int64_t c : found) {
-                const double value = level[1].at(n, c, y, x);
+                const double value = std::isnan(level[1].at(n, c, y, x)) ? -infinity : level[1].at(n, c, y, x);
                 rows.insert(rows.end(), {{double(c)}, options.logits ? Estimate{logistic(value), 8} : Estimate{value}});
                 std::ranges::copy(cell_fields(level, options, index, n, y, x), std::back_inserter(rows));
             }

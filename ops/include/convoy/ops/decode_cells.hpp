@@ -39,7 +39,7 @@ struct CellField {
 
 struct DecodeCellsOptions {
     bool logits = true;
-    /// A cell gives a row for its best class alone, and not one for each class above the threshold.
+    /// Each marked cell gives a row for its best class, and not one for each class above the threshold.
     bool best_class_only = true;
     /// The channels for each side of a box. Several are logits over the distances 0, 1, 2 and so on; one is the
     /// distance.
