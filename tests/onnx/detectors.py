@@ -1,7 +1,8 @@
 """Small detectors with seeded weights, whose heads are written as each family's exports write them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
+import cv2
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
@@ -141,3 +142,14 @@ def rotated(net: Net, is_in_radians: bool = True) -> str:
     offset = net.op("Add", net.op("Mul", offset, net.op("Cos", angle)), net.op("Mul", turned, net.op("Sin", angle)))
     box = net.join(net.op("Add", offset, CENTRES), net.op("Add", before, after))
     return net.join(net.op("Mul", box, CELL_SIZES), net.scores(), angle if is_in_radians else share)
+
+
+def mask_logits(
+    weights: np.ndarray, prototypes: np.ndarray, box: Iterable[float], zoom: int = 1, rows: slice = slice(None)
+) -> np.ndarray:
+    """They are -1 outside the box. An object with none above zero is not reported."""
+    logits = cv2.resize(np.tensordot(weights, prototypes[0], 1), (zoom * SIDE, zoom * SIDE))[rows]
+    left, top, right, bottom = (max(int(side + 0.5), 0) for side in box)
+    inside = np.zeros(logits.shape, bool)
+    inside[top:bottom, left:right] = True
+    return np.where(inside, logits, -1)

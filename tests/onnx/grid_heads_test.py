@@ -104,6 +104,13 @@ def test_a_head_is_fused_only_where_that_gives_its_boxes(name, tmp_path, monkeyp
     fields = fields[0].squeeze() if fields.shape[-1] == CELLS else fields[0].squeeze().T
     scores = fields[4 : 4 + CLASSES].max(0)
     expected = fields[:, [cell for cell in np.argsort(-scores, kind="stable") if scores[cell] > 0.5]].T
+    if name == "masks":
+        maps = np.load("tensors/output1.npy")
+        boxes = np.hstack([expected[:, :2] - expected[:, 2:4] / 2, expected[:, :2] + expected[:, 2:4] / 2])
+        logits = [
+            detectors.mask_logits(row[4 + CLASSES :], maps, box) for row, box in zip(expected, boxes, strict=True)
+        ]
+        expected = expected[np.max(logits, (1, 2)) > 0]
     assert len(found) == len(expected) > 10
     for each, row in zip(found, expected, strict=True):
         assert each["class"] == row[4 : 4 + CLASSES].argmax()

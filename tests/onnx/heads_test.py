@@ -32,7 +32,7 @@ def write(head: Head, is_transposed: bool = False, **metadata: str) -> onnx.Mode
 
 def check_boxes(model: onnx.ModelProto, family: str, *flags: str) -> None:
     planes = PICTURE.transpose(2, 0, 1)[None].astype(np.float32)
-    fields = run_reference(model, [planes[:, ::-1].copy() if "yolox" in family else planes / 255])[0][0]
+    (fields,), *maps = run_reference(model, [planes[:, ::-1].copy() if "yolox" in family else planes / 255])
     fields = fields.T if fields.shape[0] > fields.shape[1] else fields
     centre, size = fields[:2], fields[2:4]
     if family == "raw yolox":
@@ -40,6 +40,11 @@ def check_boxes(model: onnx.ModelProto, family: str, *flags: str) -> None:
     scores = fields[4 : 4 + CLASSES] if family == "yolov8" else fields[4] * fields[5 : 5 + CLASSES]
     scores = scores if "yolox" in family else np.where(scores == scores.max(0), scores, 0)
     corners = np.clip(np.vstack([centre - size / 2, centre + size / 2]), 0, SIDE)
+    if maps:
+        scores *= [
+            detectors.mask_logits(each[-5:], maps[0], box).max() > 0
+            for each, box in zip(fields.T, corners.T, strict=True)
+        ]
     expected = np.array([[kind, scores[kind, box], *corners[:, box]] for kind, box in np.argwhere(scores > 0.2)])
 
     listed = json.loads(convoy("run", "m.onnx", "in.ppm", "--threshold=0.2", "--nms=0", "--json=-", *flags))

@@ -10,7 +10,7 @@ import onnx
 import pytest
 
 import detectors
-from detectors import CELL_SIZES, CELLS, CLASSES, SIDE, Net
+from detectors import CELL_SIZES, CELLS, CLASSES, SIDE, Net, mask_logits
 from harness import ROOT, convoy, model_of, run_reference
 
 NAMES = str(dict(enumerate("abc")))
@@ -44,15 +44,6 @@ def chosen(fields, threshold=0.25, nms=0.7, most=300, best_only=True, across=Fal
         if not nms or all(overlap(box, boxes[cell]) <= nms for other, _, box in kept if across or other == kind):
             kept.append((kind, cell, boxes[cell]))
     return kept[:most]
-
-
-def mask_logits(weights, prototypes, box, zoom=1, rows=slice(None)):
-    """They are -1 outside the box."""
-    logits = cv2.resize(np.tensordot(weights, prototypes[0], 1), (zoom * SIDE, zoom * SIDE))[rows]
-    left, top, right, bottom = (max(int(side + 0.5), 0) for side in box)
-    inside = np.zeros(logits.shape, bool)
-    inside[top:bottom, left:right] = True
-    return np.where(inside, logits, -1)
 
 
 def reported(outputs, **choice):
