@@ -24,10 +24,11 @@ std::array<Point, 4> corners_of(const float* row) {
 
 bool has_empty_mask(const Detection& object) {
     const MaskGrid& grid = object.mask.value();
-    // The centres of all cells but the outermost lie in the box.
-    for (std::int64_t row = 1; row + 1 < grid.rows; ++row) {
-        for (std::int64_t column = 1; column + 1 < grid.columns; ++column) {
-            if (grid.logits[row * grid.columns + column] > 0) {
+    // The centres of all cells but the outermost lie in the box, and so do the pixels between four of them.
+    for (std::int64_t row = 1; row + 2 < grid.rows; ++row) {
+        for (std::int64_t column = 1; column + 2 < grid.columns; ++column) {
+            const float *above = &grid.logits[row * grid.columns + column], *below = above + grid.columns;
+            if (above[0] > 0 && above[1] > 0 && below[0] > 0 && below[1] > 0) {
                 return false;
             }
         }
