@@ -173,6 +173,20 @@ def test_detects_what_darknet_does(model, frame):
     np.testing.assert_allclose([d.box for d in found], boxes, atol=0.01)
 
 
+@pytest.mark.parametrize("resize", ["darknet", "opencv", "pillow-bicubic"])
+@pytest.mark.parametrize("size", [(16, 24), (31, 40), (1, 1)])
+def test_views_of_a_picture_are_read_in_place(backend, resize, size, monkeypatch):
+    model = convoy.Model(DETECTOR / "model.cfg", backend=backend, resize=resize)
+    frame = np.random.default_rng(0).integers(0, 256, (size[0] + 2, size[1] + 3, 3), np.uint8)
+    views = [frame[1:-1, 2:-1], frame[1:-1, 2:-1, ::-1], frame[1:-1, 2:-1].copy()[..., ::-1]]
+    expected = [model.stream("off")(view.copy()) for view in views]
+    monkeypatch.delattr(np, "ascontiguousarray")
+    stream = model.stream(SPARSE)
+    for view, wanted in zip(views, expected):
+        assert_near(stream(view), wanted)
+    assert not np.allclose(expected[0], expected[1])
+
+
 def test_pictures(backend):
     picture = np.random.default_rng(0).integers(0, 256, (16, 24, 3), np.uint8)
     options = {"channel_order": "bgr", "scale": 0.01, "mean": (0.1, 0.2, 0.3), "deviation": np.float32(2)}
