@@ -6,6 +6,9 @@
 
 #include <convoy/ops/detect_changes.hpp>
 
+#include <algorithm>
+#include <functional>
+
 namespace convoy::cpu {
 namespace {
 
@@ -17,6 +20,7 @@ public:
     DetectPlan(Device& device, const Problem& problem)
         : Plan(device, problem), kernels_(*simd::kernels()), size_(size_of_image(problem.outputs[0].shape)),
           growth_(problem.as<DetectChanges>().growth(problem.inputs), size_.width),
+          radius_(problem.as<DetectChanges>().options().radius),
           piece_(32 * std::clamp(piece_floats / 32 / size_.channels, 1, size_.mask_words())),
           piece_bytes_(round_up(std::int64_t{piece_} * size_.channels * size_of(DType::float32), scratch_alignment)),
           differing_(reserve_scratch(mask_desc(problem.outputs[0].shape).span_bytes())),
@@ -115,9 +119,14 @@ private:
             const auto rows = static_cast<std::int32_t>(std::min<std::int64_t>(size_.height - start.row, end - line));
             std::uint32_t* marks = job.changes.output.data<std::uint32_t>() + line * words;
             std::fill_n(marks, rows * words, 0);
-            growth_.add_reached(job.differing + (line - start.row) * words, start.row, marks, rows);
-            std::int32_t count = 0;
-            count_recomputed(job.changes, start.image, kernels_.count_rows(marks, rows * words, {&count, 1}));
+            const std::uint32_t* differing = job.differing + (line - start.row) * words;
+            const std::int64_t top = std::max<std::int64_t>(start.row - radius_, 0);
+            const std::int64_t bottom = std::min<std::int64_t>(start.row + rows + radius_, size_.height);
+            if (std::any_of(differing + top * words, differing + bottom * words, std::identity())) {
+                growth_.add_reached(differing, start.row, marks, rows);
+                std::int32_t count = 0;
+                count_recomputed(job.changes, start.image, kernels_.count_rows(marks, rows * words, {&count, 1}));
+            }
             line += rows;
         }
     }
@@ -143,6 +152,7 @@ private:
     Team team_{device()};
     ImageSize size_;
     MaskGrowth growth_;
+    std::int64_t radius_;
     std::int32_t piece_; ///< The pixels that are compared at once: whole words of the mask.
     std::int64_t piece_bytes_;
     std::int64_t differing_, pieces_; ///< Offsets in the scratch.

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstring>
 
 namespace convoy::cpu {
@@ -16,6 +17,26 @@ namespace {
 using namespace portable;
 using Byte = std::uint8_t;
 using Short = std::uint16_t;
+
+/// Lists the pixel at each of `starts`, and the one after it. It takes four at a time, reads 8 bytes at each, and
+/// writes four bytes past the end.
+CONVOY_WIDEST_VECTORS void gather_pairs(const Byte* samples, const std::int32_t* starts, std::int64_t count,
+                                        Byte* __restrict lows, Byte* __restrict highs) {
+    using Bytes = Byte __attribute__((vector_size(16)));
+    using Longs = std::uint64_t __attribute__((vector_size(16)));
+    for (std::int64_t at = 0; at < count; at += 4, lows += 12, highs += 12) {
+        const auto pair = [&](int index) {
+            std::uint64_t bytes = 0;
+            std::memcpy(&bytes, samples + starts[at + index], sizeof bytes);
+            return bytes;
+        };
+        const auto a = std::bit_cast<Bytes>(Longs{pair(0), pair(1)}), b = std::bit_cast<Bytes>(Longs{pair(2), pair(3)});
+        const Bytes low = __builtin_shufflevector(a, b, 0, 1, 2, 8, 9, 10, 16, 17, 18, 24, 25, 26, 0, 0, 0, 0);
+        const Bytes high = __builtin_shufflevector(a, b, 3, 4, 5, 11, 12, 13, 19, 20, 21, 27, 28, 29, 0, 0, 0, 0);
+        std::memcpy(lows, &low, sizeof low);
+        std::memcpy(highs, &high, sizeof high);
+    }
+}
 
 /// `opencv_across`, with each weight split so that every product has 16 bits.
 CONVOY_WIDEST_VECTORS void blend_columns(const Byte* lows, const Byte* highs, const Short* low_weights,
@@ -65,9 +86,13 @@ public:
             low_weights_.push_back(static_cast<Short>(task.column_weights[at / 3 * 2]));
             high_weights_.push_back(static_cast<Short>(task.column_weights[at / 3 * 2 + 1]));
         }
+        for (std::int64_t column = 0; column < task.width && task.column_taps[column].low + 2 < source_width_;
+             ++column) {
+            starts_.push_back(3 * task.column_taps[column].low);
+        }
         scratch_ = {.source = reserve_scratch(PictureRows::scratch_bytes(source_width_)),
-                    .lows = reserve_scratch(count_ + 1),
-                    .highs = reserve_scratch(count_ + 1),
+                    .lows = reserve_scratch(count_ + 4),
+                    .highs = reserve_scratch(count_ + 4),
                     .rows = reserve_scratch(kept_rows_ * count_ * std::int64_t{sizeof(Short)}),
                     .sums = reserve_scratch(count_ * std::int64_t{sizeof(std::int32_t)}),
                     .result = reserve_scratch(count_)};
@@ -168,17 +193,8 @@ private:
         Byte* const highs = scratch_at<Byte>(job.arguments, scratch_.highs);
         const ResizeTap* const taps = job.task.column_taps;
         const std::int64_t width = job.task.width;
-        // A pixel moves as four bytes, unless that would read past the row. An unused neighbour has no weight.
-        std::int64_t end = width;
-        while (end > 0 && taps[end - 1].low + 2 >= source_width_) {
-            --end;
-        }
-#pragma GCC unroll 4
-        for (std::int64_t column = 0; column < end; ++column) {
-            const Byte* low = samples + std::int64_t{3} * taps[column].low;
-            std::memcpy(lows + 3 * column, low, 4);
-            std::memcpy(highs + 3 * column, low + 3, 4);
-        }
+        const std::int64_t end = std::ssize(starts_) / 4 * 4;
+        gather_pairs(samples, starts_.data(), end, lows, highs);
         for (std::int64_t column = end; column < width; ++column) {
             std::memcpy(lows + 3 * column, samples + std::int64_t{3} * taps[column].low, 3);
             std::memcpy(highs + 3 * column, samples + std::int64_t{3} * taps[column].high, 3);
@@ -204,6 +220,9 @@ private:
     bool keeps_size_ = false;
     std::vector<float> gains_, offsets_;
     std::vector<Short> low_weights_, high_weights_;
+    /// The first byte of each column's pair of pixels, until the row ends within 8 bytes. An unused pixel has no
+    /// weight.
+    std::vector<std::int32_t> starts_;
     struct Offsets {
         std::int64_t source, lows, highs, rows, sums, result;
     } scratch_{};

@@ -27,10 +27,23 @@ constexpr int most_pixels = 1024;
 template <int Channels>
 [[gnu::always_inline]] inline void compare_whole_blocks(const Task& task, Pixel first, std::int64_t count) {
     constexpr int length = most_pixels * Channels + 64;
-    std::array<std::int16_t, length> columns, sums; // NOLINT(cppcoreguidelines-pro-type-member-init)
-    std::array<Byte, length> distances, peaks;      // NOLINT(cppcoreguidelines-pro-type-member-init)
+    std::array<std::int16_t, length> columns, sums;
+    std::array<Byte, length> distances, peaks;
     const Byte *a = samples_at(task.frame, first), *b = samples_at(task.published, first);
     const std::int64_t a_row = task.frame.row_stride, b_row = task.published.row_stride, samples = count * Channels;
+    Task::Block* __restrict target = &task.block(first.image, first.row / side, first.column / side);
+    const float black = task.black, steps = task.steps_per_unit;
+    const auto light_of = [&](std::int64_t at) { return Channels == 1 ? a[at] : a[at] + a[at + 1] + a[at + 2]; };
+    const auto brightness = [&](int light) { return (float(light) * (1 / float(Channels)) - black) * steps; };
+    const std::int64_t blocks = count / side;
+    // A letterbox's bars, and what a video's coder left as it was.
+    const auto is_same = [&](int y) { return std::memcmp(a + y * a_row, b + y * b_row, samples) == 0; };
+    if (is_same(0) && is_same(1) && is_same(2) && is_same(3)) {
+        for (std::int64_t block = 0; block < blocks; ++block) {
+            target[block] = {0, 0, brightness(light_of(block * side * Channels))};
+        }
+        return;
+    }
 #pragma omp simd
     for (std::int64_t at = 0; at < samples; ++at) {
         const Byte a0 = a[at], a1 = a[at + a_row], a2 = a[at + 2 * a_row], a3 = a[at + 3 * a_row];
@@ -48,21 +61,18 @@ template <int Channels>
         peaks[at] = larger(larger(distances[at], distances[at + Channels]),
                            larger(distances[at + 2 * Channels], distances[at + 3 * Channels]));
     }
-    std::array<std::int32_t, most_pixels / side> block_sums, block_peaks, lights; // NOLINT
-    const std::int64_t blocks = count / side;
+    std::array<std::int32_t, most_pixels / side> block_sums, block_peaks, lights;
     for (std::int64_t block = 0, at = 0; block < blocks; ++block, at += side * Channels) {
         constexpr int middle = Channels / 2, last = Channels - 1;
         block_sums[block] = larger_magnitude(larger_magnitude(sums[at], sums[at + middle]), sums[at + last]);
         block_peaks[block] = larger(larger(peaks[at], peaks[at + middle]), peaks[at + last]);
-        lights[block] = Channels == 1 ? a[at] : a[at] + a[at + middle] + a[at + last];
+        lights[block] = light_of(at);
     }
-    Task::Block* __restrict target = &task.block(first.image, first.row / side, first.column / side);
-    const float black = task.black, steps = task.steps_per_unit;
 #pragma omp simd
     for (std::int64_t block = 0; block < blocks; ++block) { // `in_steps`, for values that are small and finite.
         target[block].mean = float(block_sums[block]) * (steps / (side * side));
         target[block].peak = float(block_peaks[block]) * steps;
-        target[block].brightness = (float(lights[block]) * (1 / float(Channels)) - black) * steps;
+        target[block].brightness = brightness(lights[block]);
     }
 }
 
@@ -71,7 +81,7 @@ CONVOY_WIDEST_VECTORS void compare_whole_blocks(const Task& task, Pixel first, s
 }
 
 CONVOY_WIDEST_VECTORS std::uint32_t moved_colours(const Byte* fresh, const Byte* old, Byte limit) {
-    std::array<Byte, 96> moved; // NOLINT(cppcoreguidelines-pro-type-member-init)
+    std::array<Byte, 96> moved;
     Byte any = 0;
 #pragma omp simd reduction(| : any)
     for (int at = 0; at < 96; ++at) {
