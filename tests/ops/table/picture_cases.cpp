@@ -1,4 +1,5 @@
 #include "ops/table/case.hpp"
+#include "ops/table/samples.hpp"
 
 #include <convoy/core/error.hpp>
 #include <convoy/ops/decode_boxes.hpp>
@@ -11,13 +12,6 @@
 
 namespace convoy::cases {
 namespace {
-
-CaseInput samples(Shape shape) {
-    return {.shape = std::move(shape),
-            .fill = [](Random& random, bool) { return static_cast<double>(random.integer(0, 255)); },
-            .specials = {},
-            .dtype = DType::uint8};
-}
 
 /// In 8 bits, and whether the kernels' 16 bits of fraction may have rounded it the other way.
 std::pair<double, bool> source_colour(const std::vector<Array>& planes, const std::optional<YuvCoding>& yuv,

@@ -1,6 +1,7 @@
 // The ops that work on 8-bit samples: resizing in integers, and the first convolution.
 
 #include "ops/table/conv_case.hpp"
+#include "ops/table/samples.hpp"
 
 #include <convoy/core/error.hpp>
 #include <convoy/ops/picture_conv2d.hpp>
@@ -11,13 +12,6 @@
 
 namespace convoy::cases {
 namespace {
-
-CaseInput picture_input(Shape shape) {
-    return {.shape = std::move(shape),
-            .fill = [](Random& random, bool) { return static_cast<double>(random.integer(0, 255)); },
-            .specials = {},
-            .dtype = DType::uint8};
-}
 
 double filter_weight(Resizing resizing, double x) {
     x = std::abs(x);
@@ -68,7 +62,7 @@ Case resize_case(const std::string& name, const Shape& picture, PreprocessOption
     };
     return {.name = "resize " + name,
             .op = std::make_shared<Preprocess>(options),
-            .inputs = {picture_input({picture[0], 3, picture[1], picture[2]})},
+            .inputs = {samples({picture[0], 3, picture[1], picture[2]})},
             .oracle = oracle,
             .data = {Data::reals}};
 }
@@ -80,7 +74,7 @@ Case picture_conv_case(const ConvLayer& layer, DType dtype) {
     made.name = text("picture ", made.name, " to ", name_of(dtype));
     made.op = std::make_shared<detail::PictureConv2d>(
         detail::PictureConv2dOptions{dynamic_cast<const Conv2d&>(*made.op).options(), gains, offsets});
-    made.inputs[0] = picture_input(made.inputs[0].shape);
+    made.inputs[0] = samples(made.inputs[0].shape);
     made.output_dtype = made.inputs[1].dtype = dtype;
     made.data = {Data::reals};
     made.oracle = [=, of_floats = made.oracle](std::vector<Array> inputs, bool whole) {
