@@ -13,7 +13,7 @@ namespace {
 static_assert(sizeof(convoy_device_options) == 48 && offsetof(convoy_device_options, context) == 40);
 static_assert(sizeof(convoy_op) == 144 && offsetof(convoy_op, gradients) == 136);
 static_assert(sizeof(convoy_plan_options) == 24 && offsetof(convoy_plan_options, allow_tf32) == 20);
-static_assert(sizeof(convoy_model_options) == 96 && offsetof(convoy_model_options, deviation) == 68 &&
+static_assert(sizeof(convoy_model_options) == 104 && offsetof(convoy_model_options, deviation) == 68 &&
               offsetof(convoy_model_options, crop_fraction) == 80);
 static_assert(sizeof(convoy_runner_options) == 56 && offsetof(convoy_runner_options, native_stream) == 40);
 static_assert(sizeof(convoy_picture) == 88 && offsetof(convoy_picture, full_range) == 84);
