@@ -34,7 +34,15 @@ bool pixel_moved(const Formula& formula, const portable::ImageView& output, port
     return moved;
 }
 
-/// Runs a pixel formula, dense or sparse.
+template <class Task> void run_tasks(const Crew& crew, const Task& task, std::int64_t count, bool in_double) {
+    crew.run([&](const Worker& worker) {
+        for (auto [index, end] = worker.share_of(count); index < end; ++index) {
+            in_double ? task.template run<double>(index) : task.template run<float>(index);
+        }
+    });
+}
+
+/// Runs a pixel formula, dense or sparse. A recipe with scratch first fills that by tasks.
 template <class Recipe> class PixelPlan final : public Plan {
 public:
     static Offer offer(Device& device, const Problem& problem) {
@@ -47,6 +55,7 @@ public:
     PixelPlan(Device& device, const Problem& problem)
         : Plan(device, problem), recipe_(device, problem), dirty_(problem), in_double_(portable::needs_double(problem)),
           operations_(general_operations(problem)) {
+        reserve_scratch(portable::scratch_bytes_of(recipe_));
         keep_constants(problem);
     }
 
@@ -55,8 +64,19 @@ public:
     }
 
 private:
+    auto bound_formula(const Arguments& arguments) const {
+        if constexpr (requires { recipe_.scratch_bytes(); }) {
+            recipe_.run({*this, arguments}, arguments, [&](const auto& task, std::int64_t count) {
+                run_tasks(team_.at_most(count).crew(operations_), task, count, in_double_);
+            });
+            return recipe_.bind({*this, arguments}, arguments);
+        } else {
+            return recipe_.bind({*this, arguments});
+        }
+    }
+
     template <class Real> void run(const Arguments& arguments) const {
-        const auto formula = recipe_.bind({*this, arguments});
+        const auto formula = bound_formula(arguments);
         const portable::ImageView output = portable::view_of(arguments.outputs[0]);
         const portable::ImageSize size = portable::size_of_image(arguments.outputs[0].shape());
         const auto run_line = [&](std::int64_t line, const Worker& /*worker*/) {
@@ -87,14 +107,6 @@ private:
     double operations_;
     Team team_{device()};
 };
-
-template <class Task> void run_tasks(const Crew& crew, const Task& task, std::int64_t count, bool in_double) {
-    crew.run([&](const Worker& worker) {
-        for (auto [index, end] = worker.share_of(count); index < end; ++index) {
-            in_double ? task.template run<double>(index) : task.template run<float>(index);
-        }
-    });
-}
 
 /// Runs a task for each of a recipe's indices.
 template <class Recipe> class TaskPlan final : public Plan {

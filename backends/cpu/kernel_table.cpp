@@ -11,6 +11,7 @@
 #include "cpu/cpu_device.hpp"
 #include "cpu/deform_plans.hpp"
 #include "cpu/general_plans.hpp"
+#include "cpu/norm_plans.hpp"
 #include "cpu/onednn_conv.hpp"
 #include "cpu/preprocess_plan.hpp"
 #include "cpu/simd_plans.hpp"
@@ -36,6 +37,10 @@ std::vector<Kernel> kernel_table() {
         {"deform_aggregate", "general", PixelPlan<AggregateRecipe>::offer},
         {"deform_aggregate_backward", "simd", offer_simd_deform_backward},
         {"deform_aggregate_backward", "general", TaskPlan<DeformBackwardRecipe>::offer},
+        {"layer_norm", "simd", offer_simd_layer_norm},
+        {"layer_norm", "general", offer_general_norm},
+        {"group_norm", "simd", offer_simd_group_norm},
+        {"group_norm", "general", offer_general_norm},
         {"involution2d", "simd", offer_simd_involution},
         {"involution2d", "general", PixelPlan<InvolutionRecipe>::offer},
         {"fused_involution2d", "simd", offer_simd_involution},

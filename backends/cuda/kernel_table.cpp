@@ -13,6 +13,7 @@
 #include "cuda/deform/deform_plans.hpp"
 #include "cuda/general_plans.hpp"
 #include "cuda/involution/plans.hpp"
+#include "cuda/norm_plans.hpp"
 #include "cuda/pixels/plans.hpp"
 #include "cuda/separable/separable_plan.hpp"
 #include "cuda/threshold_plan.hpp"
@@ -58,6 +59,10 @@ std::vector<Kernel> kernel_table() {
         {"deform_aggregate", "general", PixelPlan<AggregateRecipe>::offer},
         {"deform_aggregate_backward", "gather", offer_deform_backward},
         {"deform_aggregate_backward", "general", TaskPlan<DeformBackwardRecipe>::offer},
+        {"layer_norm", "warp", offer_warp_layer_norm},
+        {"layer_norm", "general", offer_general_norm},
+        {"group_norm", "warp", offer_warp_group_norm},
+        {"group_norm", "general", offer_general_norm},
         {"involution2d", "mma", offer_mma_involution},
         {"involution2d", "fma", offer_fma_involution},
         {"involution2d", "general", PixelPlan<InvolutionRecipe>::offer},

@@ -1,5 +1,6 @@
 #include "cuda/warp_tasks.hpp"
 
+#include "common/norm_tasks.hpp"
 #include "common/reduce_task.hpp"
 #include "common/softmax_task.hpp"
 #include "cuda/launch.cuh"
@@ -43,6 +44,8 @@ template <class Task> void launch_warp_tasks(const Launch& launch, const Task& t
     start(launch, warp_task_kernel<Task>, {blocks_for(count, warps), {Warp::size, warps}}, {task, count});
 }
 
+template void launch_warp_tasks(const Launch&, const BlockMomentsTask&, std::int64_t);
+template void launch_warp_tasks(const Launch&, const MergeMomentsTask&, std::int64_t);
 template void launch_warp_tasks(const Launch&, const ReduceTask&, std::int64_t);
 template void launch_warp_tasks(const Launch&, const SoftmaxTask&, std::int64_t);
 

@@ -2,6 +2,7 @@
 // gives it its parameters.
 
 #include "common/involution_recipes.hpp"
+#include "common/norm_recipes.hpp"
 #include "common/pointwise_recipes.hpp"
 #include "common/recipes.hpp"
 #include "common/separable_recipe.hpp"
@@ -48,6 +49,10 @@ void operator<<(Commands& commands, const ElementwiseFormula& formula) {
 
 void operator<<(Commands& commands, const PointwiseFormula& formula) {
     commands << formula.a << formula.b << formula.c << formula.kind;
+}
+
+void operator<<(Commands& commands, const NormFormula& formula) {
+    commands << formula.input << formula.means << formula.scales << formula.gain << formula.bias << formula.activation;
 }
 
 void operator<<(Commands& commands, const AggregateFormula& formula) {
@@ -103,6 +108,59 @@ private:
     Recipe recipe_;
     PixelWork work_;
     VkPipeline pipeline_;
+};
+
+/// Finds the statistics, and then applies them.
+class NormPlan final : public VulkanPlan {
+public:
+    static Offer offer(Device& device, const Problem& problem) {
+        if (Lanes(problem.outputs[0].shape[1]).blocks > most_groups) {
+            return Offer::decline("too many channels");
+        }
+        return std::make_shared<NormPlan>(device, problem);
+    }
+
+    NormPlan(Device& device, const Problem& problem)
+        : VulkanPlan(device, problem), recipe_(device, problem), formula_(pipeline({"norm"})) {
+        const bool by_pixel = problem.op.name() == LayerNorm::op_name;
+        moments_ = pipeline({"moments", {by_pixel ? 0 : 1}});
+        merge_ = by_pixel ? nullptr : pipeline({"moments", {2}});
+        reserve_scratch(recipe_.scratch_bytes());
+        work_.emplace(*this, problem);
+        keep_constants(problem);
+    }
+
+private:
+    static Commands& begin(Commands& commands, VkPipeline pipeline, std::int64_t count, const Moments& output) {
+        return commands.dispatch(pipeline, grid_of(count)) << count << output.means << output.spreads;
+    }
+
+    void start(Commands& commands, const PixelMomentsTask& task, std::int64_t count) const {
+        begin(commands, moments_, count, task.output) << task.epsilon << task.input << task.size << task.subtracts_mean;
+    }
+
+    /// A thread takes a quad of channels, and not a chunk.
+    void start(Commands& commands, const BlockMomentsTask& task, std::int64_t /*count*/) const {
+        static_assert(BlockMomentsTask::block == 256, "as in shaders/moments.comp");
+        begin(commands, moments_, task.size.images * task.blocks * divide_up(task.size.channels, 4), task.output)
+            << 0.0F << task.input << task.size << false << task.blocks;
+    }
+
+    void start(Commands& commands, const MergeMomentsTask& task, std::int64_t count) const {
+        begin(commands, merge_, count, task.output)
+            << task.epsilon << ImageView() << ImageSize() << false << task.parts << task.input.means
+            << task.input.spreads << task.inner << task.part_values << task.values << task.copies;
+    }
+
+    void write(Commands& commands, const Inputs& inputs, const Arguments& arguments) const override {
+        recipe_.run(inputs, arguments, [&](const auto& task, std::int64_t count) { start(commands, task, count); });
+        const Target target = work_.value().begin(commands, inputs, arguments, Lanes(arguments.outputs[0].shape()[1]));
+        dispatch(commands, formula_, target, recipe_.bind(inputs, arguments));
+    }
+
+    NormRecipe recipe_;
+    std::optional<PixelWork> work_; ///< Its scratch follows the recipe's.
+    VkPipeline formula_, moments_ = nullptr, merge_ = nullptr;
 };
 
 /// Three convolutions through the scratch, of which only the last runs sparse. Networks keep them apart instead.
@@ -216,6 +274,8 @@ std::vector<Kernel> pixel_kernels() {
         row<AggregateRecipe>("deform_aggregate", "general", {"deformable", {1}}),
         row<InvolutionRecipe>("involution2d", "general", {"involution", {0}}),
         row<FusedInvolutionRecipe>("fused_involution2d", "general", {"involution", {1}}),
+        {"layer_norm", "general", NormPlan::offer},
+        {"group_norm", "general", NormPlan::offer},
         row<PoolRecipe>("pool2d", "general", {"spatial", {0}}),
         row<ResampleRecipe>("resample2d", "general", {"spatial", {1}}),
         row<ShuffleRecipe>("shuffle2d", "general", {"spatial", {2}}),

@@ -2,6 +2,7 @@
 
 #include <convoy/core/error.hpp>
 #include <convoy/ops/detect_changes.hpp>
+#include <convoy/ops/norms.hpp>
 #include <convoy/ops/reduce.hpp>
 #include <convoy/ops/softmax.hpp>
 
@@ -23,6 +24,9 @@ bool treats_images_alike(const Step& step) {
     }
     if (dynamic_cast<const DetectChanges*>(step.op.get()) != nullptr) {
         return true;
+    }
+    if (step.op->name() == GroupNorm::op_name) {
+        return !step.inputs[0].constant && step.inputs[1].constant && step.inputs[2].constant;
     }
     const Shape& output = step.outputs[0].desc.shape;
     if (dynamic_cast<const ElementwiseOp*>(step.op.get()) != nullptr) {

@@ -1,5 +1,6 @@
 #include "program.hpp"
 
+#include <convoy/ops/norms.hpp>
 #include <convoy/ops/pointwise.hpp>
 #include <convoy/ops/resample2d.hpp>
 #include <convoy/ops/shuffle2d.hpp>
@@ -33,6 +34,22 @@ struct ConvParts {
     std::vector<Value> images;
     Value weight, bias, residual;
 };
+
+/// The node with an activation, if it is a norm of that type that has none yet.
+template <class Norm> std::optional<Node> activated_norm(Node node, const Activation& activation, Value output) {
+    const auto* norm = node.op<Norm>();
+    if (norm == nullptr || !norm->options().activation.is_identity()) {
+        return std::nullopt;
+    }
+    typename Norm::Options options = norm->options();
+    options.activation = activation;
+    return Node{node.name, std::make_shared<const Norm>(options), std::move(node.inputs), {output}};
+}
+
+std::optional<Node> activated_norm(const Node& node, const Activation& activation, Value output) {
+    return node.op<LayerNorm>() ? activated_norm<LayerNorm>(node, activation, output)
+                                : activated_norm<GroupNorm>(node, activation, output);
+}
 
 /// Each value of its output is one of its input's, so a function of single values may as well come before it.
 bool only_picks_values(const Node& node) {
@@ -163,7 +180,7 @@ private:
             return Node{
                 producer.name, std::make_shared<const Binary>(binary->kind(), activation), producer.inputs, {output}};
         }
-        return std::nullopt;
+        return activated_norm(producer, activation, output);
     }
 
     std::optional<Node> with_residual(const Node& sum) const {
@@ -240,7 +257,7 @@ private:
         const Value ones = program_.add_constant(HostTensor({channels, 1, 1, 1}, std::vector<float>(channels, 1)));
         ConvParts conv(
             {node.name, std::make_shared<const Conv2d>(Conv2dOptions{.groups = channels}), {step->image, ones}});
-        fold(conv, step->affine);
+        fold(conv.weight, conv.bias, step->affine);
         return conv;
     }
 
@@ -256,26 +273,33 @@ private:
             }
             return after(folded(step, step.image, moves - 1), *producer, output);
         }
+        if (std::optional<Node> norm = producer ? activated_norm(*producer, {}, output) : std::nullopt) {
+            Value &gain = norm->inputs[1], &bias = norm->inputs[2];
+            if (!program_.constant(gain) || !program_.constant(bias)) {
+                return std::nullopt;
+            }
+            fold(gain, bias, step.affine);
+            return norm;
+        }
         std::optional<ConvParts> conv = producer ? as_linear_conv(*producer) : std::nullopt;
         if (!conv) {
             return std::nullopt;
         }
-        fold(*conv, step.affine);
+        fold(conv->weight, conv->bias, step.affine);
         return conv->node(output);
     }
 
     /// Constants are shared with the graph, so this works on copies.
-    void fold(ConvParts& conv, const ChannelAffine& affine) {
-        const std::int64_t filters = program_.shape(conv.weight)[0];
-        const HostTensor bias = conv.bias ? copy_of(conv.bias) : HostTensor(DType::float32, {filters});
+    void fold(Value& weight, Value& bias, const ChannelAffine& affine) {
+        const HostTensor biases = bias ? copy_of(bias) : HostTensor(DType::float32, {program_.shape(weight)[0]});
         if (!affine.gains.empty()) {
-            const HostTensor weight = copy_of(conv.weight);
-            scale_filters(weight, affine.gains);
-            scale_filters(bias, affine.gains);
-            conv.weight = program_.add_constant(weight);
+            const HostTensor weights = copy_of(weight);
+            scale_filters(weights, affine.gains);
+            scale_filters(biases, affine.gains);
+            weight = program_.add_constant(weights);
         }
-        std::ranges::transform(affine.shifts, bias.floats(), bias.floats().begin(), std::plus());
-        conv.bias = program_.add_constant(bias);
+        std::ranges::transform(affine.shifts, biases.floats(), biases.floats().begin(), std::plus());
+        bias = program_.add_constant(biases);
     }
 
     HostTensor copy_of(Value constant) const {
@@ -298,6 +322,8 @@ Program fuse(const Graph& graph) {
         program.constants.push_back(graph.constant_of({index}));
     }
     program.remove_dead_nodes();
+    join_written_norms(program);
+    lift_tokens(program);
     Fuser(program).run();
     program.remove_dead_nodes();
     stage_large_pools(program);

@@ -5,6 +5,7 @@
 
 #include <convoy/core/error.hpp>
 #include <convoy/ops/detect_changes.hpp>
+#include <convoy/ops/norms.hpp>
 #include <convoy/ops/separable_conv2d.hpp>
 
 #include <algorithm>
@@ -30,8 +31,11 @@ Model model_of(Graph graph) {
     return model;
 }
 
-/// A convolution rounds its own weight while packing, and keeps its bias in full.
+/// A convolution rounds its own weight while packing, and keeps its bias in full, as a norm does its gain and bias.
 bool takes_any_type(const Op& op, std::size_t input) {
+    if (op.name() == LayerNorm::op_name || op.name() == GroupNorm::op_name) {
+        return input > 0;
+    }
     if (const auto* block = dynamic_cast<const SeparableConv2d*>(&op)) {
         return input > 0 && input < block->operands().residual_index();
     }

@@ -97,4 +97,9 @@ Shape permuted(const Shape& sizes, const std::vector<std::size_t>& order) {
     return result;
 }
 
+std::int64_t product(const Shape& shape, std::size_t first, std::size_t end) {
+    return element_count(
+        {shape.begin() + static_cast<std::ptrdiff_t>(first), shape.begin() + static_cast<std::ptrdiff_t>(end)});
+}
+
 } // namespace convoy::net

@@ -31,9 +31,14 @@ struct Program {
     NameCounts names() const;
 };
 
-/// Folds constants for each channel into convolutions, and fuses activations and residual adds. The result is the same
-/// for every device.
+/// Folds constants for each channel into convolutions and norms, and fuses activations and residual adds. The result is
+/// the same for every device.
 Program fuse(const Graph& graph);
+/// Makes one op of each layer, RMS, group or instance norm that is written out.
+void join_written_norms(Program& program);
+/// Runs what treats each token by itself on the image that holds the tokens, so that it fuses and keeps the change
+/// mask.
+void lift_tokens(Program& program);
 /// Turns a pool with large windows, such as a global one, into a few with small ones. One thread walks each window, and
 /// a sparse run repeats a whole window for one changed cell.
 void stage_large_pools(Program& program);
@@ -59,5 +64,7 @@ void scale_filters(const HostTensor& weight, std::span<const float> gains);
 /// The name, then "name#2", and so on; an empty one starts at "#1". Profiles store these, so other names have no say.
 std::string claim_name(NameCounts& taken, const std::string& name);
 Shape permuted(const Shape& sizes, const std::vector<std::size_t>& order);
+/// The product of the sizes from `first` up to `end`.
+std::int64_t product(const Shape& shape, std::size_t first, std::size_t end);
 
 } // namespace convoy::net

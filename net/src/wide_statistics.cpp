@@ -1,10 +1,11 @@
 // Float16 overflows at the square of 256 and has no room for an epsilon of 1e-8, and in either 16-bit type a mean of
-// squares less a squared mean cancels to noise. So the steps of a norm that is written out run in float32, from its
-// squares, sums and epsilons to the quotient that brings the result back in range.
+// squares less a squared mean cancels to noise. So the steps of a norm that has no op of its own run in float32, from
+// its squares, sums and epsilons to the quotient that brings the result back in range.
 
 #include "program.hpp"
 
 #include <convoy/ops/concat.hpp>
+#include <convoy/ops/norms.hpp>
 #include <convoy/ops/pointwise.hpp>
 #include <convoy/ops/reduce.hpp>
 #include <convoy/ops/resample2d.hpp>
@@ -30,6 +31,8 @@ bool is(const Node& node, ReduceKind kind) { return node.op<Reduce>() && node.op
 bool is_mean(const Node& node) {
     return is(node, ReduceKind::mean) || (node.op<Pool2d>() && node.op<Pool2d>()->options().kind != PoolKind::max);
 }
+
+bool is_norm(const Node& node) { return node.op<LayerNorm>() || node.op<GroupNorm>(); }
 
 bool moves_values(const Node& node) {
     return node.op() == nullptr || node.op<Copy>() || node.op<Concat>() || node.op<Resample2d>() ||
@@ -75,7 +78,8 @@ public:
         const bool inherits = std::ranges::any_of(node.inputs, [&](Value input) { return of(input).is_out_of_range; });
         const double degree = carries ? degree_of(node) : 1;
         const bool starts = carries && ((std::abs(degree) > 1 && result.use != Use::other) || leaves_range(node));
-        const bool is_wide = starts || (inherits && (carries || node.op<Softmax>() || is_fully_connected(node)));
+        const bool is_wide =
+            starts || (inherits && (carries || node.op<Softmax>() || is_norm(node) || is_fully_connected(node)));
 
         const Activation activation = activation_of(node);
         const bool is_gate = saturates(node) || (!is_wide && activation.kind == ActivationKind::clip &&
@@ -107,7 +111,6 @@ private:
         bool is_shifted = false; ///< It was moved by a table, and not only by views.
         bool is_mean = false;
         bool is_multiplied_by_mean = false;
-        bool joins_root_mean_square = false;
         bool is_out_of_range = false; ///< It may be, so its readers compute in float32 too.
     };
 
@@ -161,7 +164,7 @@ private:
         }
         Use use = saturates(node) ? Use::other : result.use;
         if (!is_light(node)) {
-            use = node.op<Conv2d>() && use == Use::root ? Use::sum : Use::other;
+            use = is_norm(node) || (node.op<Conv2d>() && use == Use::root) ? Use::sum : Use::other;
         } else if (is_product(node) || (is_power && exponent_of(node) > 1) || is(node, ReduceKind::root_mean_square)) {
             use = std::min(use, Use::sum);
         } else if (is_mean(node) || is(node, ReduceKind::sum)) {
@@ -172,8 +175,6 @@ private:
             Facts& input = of(value);
             input.use = std::max(input.use, use);
             input.is_multiplied_by_mean |= multiplies_means || (result.is_mean && result.is_multiplied_by_mean);
-            input.joins_root_mean_square |=
-                is(node, ReduceKind::root_mean_square) || (moves_values(node) && result.joins_root_mean_square);
         }
         if (is(node, BinaryKind::divide)) {
             of(node.inputs[1]).use = Use::root;
@@ -222,9 +223,8 @@ private:
     bool leaves_range(const Node& node) const {
         const Facts& result = of(node.outputs[0]);
         if (is(node, ReduceKind::root_mean_square)) {
-            // With an ordinary epsilon both the root and its reciprocal fit. A group's own root adds that later.
-            const double least = std::sqrt(node.op<Reduce>()->options().epsilon);
-            return least < least_normal_float16 && !result.joins_root_mean_square;
+            // With an ordinary epsilon both the root and its reciprocal fit.
+            return std::sqrt(node.op<Reduce>()->options().epsilon) < least_normal_float16;
         }
         return is(node, ReduceKind::sum) || is(node, ReduceKind::product) || is_running_sum(node) ||
                (is_mean(node) && result.is_multiplied_by_mean) ||

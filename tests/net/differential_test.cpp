@@ -9,6 +9,7 @@
 
 #include <convoy/backends/backends.hpp>
 #include <convoy/core/error.hpp>
+#include <convoy/ops/norms.hpp>
 #include <convoy/ops/separable_conv2d.hpp>
 #include <convoy/ops/update_thresholds.hpp>
 
@@ -125,7 +126,7 @@ public:
 
 private:
     HostTensor recompute(const Node& node, std::vector<HostTensor> values, DType dtype) const {
-        if (node.op<Conv2d>() == nullptr && node.op<SeparableConv2d>() == nullptr) {
+        if (node.op<Conv2d>() == nullptr && node.op<SeparableConv2d>() == nullptr && !node.op<LayerNorm>()) {
             for (const Value input : node.inputs) {
                 values[input.index] = values[input.index].converted(dtype);
             }

@@ -4,8 +4,10 @@
 #include "net/frames.hpp"
 #include "net/nodes.hpp"
 #include "net/random_graph.hpp"
+#include "net/token_layers.hpp"
 
 #include <convoy/ops/functions.hpp>
+#include <convoy/ops/norms.hpp>
 #include <convoy/ops/softmax.hpp>
 
 #include <set>
@@ -173,6 +175,53 @@ TEST_CASE("Layers after a dense op are sparse again") {
     const Value x = graph.input("x", {1, 4, 16, 16});
     graph.output("y", conv(graph, graph.apply("softmax", Softmax(), {conv(graph, x, 8)}), 32, 3));
     CHECK(check_against_nodes(Network(test_device(), graph)) < 0.2);
+}
+
+TEST_CASE("A gain, a bias and an activation join their norm") {
+    const auto followed = [](Graph& g, auto op, Value x) {
+        const Value normal =
+            g.apply("norm", op, {x, g.constant(random_tensor({4}, 5)), g.constant(random_tensor({4}, 6))});
+        return conv(g, g.activate("a", batch_norm(g, normal), ActivationKind::swish), 32, 3);
+    };
+    CHECK(checked_ops([&](Graph& g, Value x) { return followed(g, LayerNorm(), x); }) == "layer_norm conv2d");
+    Graph graph;
+    graph.output("y", followed(graph, GroupNorm({.groups = 2}), graph.input("x", {2, 4, 9, 10})));
+    const Network network(test_device(), graph);
+    check_against_nodes(network);
+    CHECK(ops_of(network) == "copy group_norm conv2d copy");
+}
+
+TEST_CASE("Tokens run as the image that they come from") {
+    CHECK(checked_ops([](Graph& g, Value x) {
+              TokenLayers layers(g);
+              const Value tokens = layers.mlp(layers.mlp(layers.flattened(x)));
+              return conv(g, layers.as_image(tokens, g.shape(x)), 4, 3);
+          }) == "layer_norm conv2d conv2d layer_norm conv2d conv2d conv2d");
+}
+
+TEST_CASE("A roll and a partition into windows are one copy") {
+    CHECK(checked_ops([](Graph& g, Value x) {
+              TokenLayers layers(g);
+              const Value shifted = layers.rolled(layers.rolled(g.transpose("nhwc", x, {0, 2, 3, 1}), 1, 1), 2, 2);
+              return layers.linear(layers.regrouped(shifted, {2, 3, 3, 2, 5, 4}, {12, 15, 4}), 32);
+          }) == "resample2d conv2d");
+}
+
+TEST_CASE("A transformer block's work follows the tokens that change") {
+    for (const bool has_class_token : {false, true}) {
+        Graph graph;
+        TokenLayers layers(graph);
+        Value x = layers.flattened(conv(graph, graph.input("x", {1, 3, 16, 16}), 32));
+        if (has_class_token) {
+            x = layers.plus(graph.concat("cat", {layers.constant({1, 1, 32}), x}, 1), layers.constant({1, 257, 32}));
+        }
+        // The softmax is dense, as attention is, but mixes no tokens.
+        const Value mixed = graph.apply("softmax", Softmax({.axis = 2}), {layers.linear(layers.norm(x), 32)});
+        graph.output("y", layers.mlp(layers.plus(x, layers.linear(mixed, 32))));
+        const Network network(test_device(), graph);
+        CHECK(check_against_nodes(network) < 0.05);
+        CHECK(ops_of(network).ends_with("layer_norm conv2d softmax conv2d layer_norm conv2d conv2d copy"));
+    }
 }
 
 TEST_CASE("Inputs and constants need not be images") {

@@ -1,11 +1,13 @@
 #include "net/random_graph.hpp"
 
 #include "net/frames.hpp"
+#include "net/token_layers.hpp"
 #include "ops/table/random.hpp"
 
 #include <convoy/ops/deform_aggregate.hpp>
 #include <convoy/ops/deform_conv2d.hpp>
 #include <convoy/ops/involution2d.hpp>
+#include <convoy/ops/norms.hpp>
 #include <convoy/ops/reduce.hpp>
 #include <convoy/ops/resample2d.hpp>
 #include <convoy/ops/shuffle2d.hpp>
@@ -28,7 +30,9 @@ public:
                                    &G::batch_norm, &G::activated, &G::with_number, &G::joined,     &G::joined,
                                    &G::channels,   &G::pooled,    &G::resized,     &G::shuffled,   &G::channel_gate,
                                    &G::pixel_gate, &G::deformed,  &G::aggregated,  &G::involution, &G::pyramid};
+        steps.push_back(&G::layer_norm);
         if (kinds == NodeKinds::all) {
+            steps.insert(steps.end(), {&G::group_norm, &G::through_tokens, &G::through_tokens, &G::through_tokens});
             steps.insert(steps.end(), {&G::transposed, &G::rolled, &G::softmax, &G::centred, &G::with_constant});
         }
         const Index batch = random_.integer(1, 2);
@@ -174,6 +178,69 @@ private:
                                  {numbers(channels), numbers(channels), numbers(channels), numbers(channels, 0.5F, 2)});
     }
 
+    /// With a large epsilon, or a few equal values would magnify their rounding.
+    template <class Norm> Value normalised(Value x, typename Norm::Options options) {
+        options.epsilon = 0.25F;
+        const Shape channels = {channels_of(x)};
+        return graph_.apply("norm", Norm(options),
+                            {x, graph_.constant(numbers(channels)), graph_.constant(numbers(channels))});
+    }
+
+    Value layer_norm(Value x) { return normalised<LayerNorm>(x, {.subtracts_mean = random_.chance(0.7)}); }
+    Value group_norm(Value x) { return normalised<GroupNorm>(x, {.groups = divisor_of(channels_of(x))}); }
+
+    Value through_tokens(Value image) {
+        const Shape shape = graph_.shape(image);
+        Value x = tokens_.flattened(image);
+        for (Index count = random_.integer(1, 4); count > 0; --count) {
+            x = token_step(x, shape);
+        }
+        return tokens_.as_image(x, shape);
+    }
+
+    /// From [N, T, C] to the same with any number of channels.
+    Value token_step(Value x, const Shape& image) {
+        const Shape shape = graph_.shape(x);
+        const Index batch = shape[0], count = shape[1], channels = shape[2];
+        switch (random_.integer(0, 7)) {
+        case 0: return tokens_.mlp(x);
+        case 1: return tokens_.linear(x, some_channels());
+        case 2: // Every way to broadcast.
+            return tokens_.plus(x, tokens_.constant({random_.pick<Index>({1, batch}), random_.pick<Index>({1, count}),
+                                                     random_.pick<Index>({1, channels})}));
+        case 3: { // A gate.
+            const Value both = tokens_.linear(x, 2 * channels);
+            const Value gate = activated(graph_.slice("gate", both, 2, channels, channels));
+            return tokens_.times(graph_.slice("part", both, 2, 0, channels), gate);
+        }
+        case 4: { // A class token, or one of zeros.
+            const Value first = tokens_.constant({batch, 1, channels}, 0, random_.pick<float>({0, 1}));
+            return graph_.slice("patches", tokens_.mlp(graph_.concat("cat", {first, x}, 1)), 1, 1, count);
+        }
+        case 5: { // A mix of the tokens, as attention is.
+            const Value mixed = graph_.apply("softmax", Softmax({.axis = 1}), {x});
+            return tokens_.plus(x, tokens_.linear(mixed, channels));
+        }
+        case 6: return tokens_.times(x, graph_.apply("mean", Reduce({ReduceKind::mean, {1}}), {activated(x)}));
+        default: return tokens_.plus(x, in_shifted_windows(x, image));
+        }
+    }
+
+    Value in_shifted_windows(Value x, const Shape& image) {
+        const Index batch = image[0], height = image[2], width = image[3], channels = tokens_.channels(x);
+        const Index rows = divisor_of(height);
+        const Index columns = divisor_of(width);
+        const Shape nhwc = {batch, height, width, channels};
+        const std::size_t axis = random_.integer(1, 2);
+        const Value shifted = tokens_.rolled(graph_.reshape("grid", x, nhwc), axis, nhwc[axis] / 3);
+        const Value windows =
+            tokens_.regrouped(shifted, {batch, height / rows, rows, width / columns, columns, channels},
+                              {batch * height / rows * width / columns, rows * columns, channels});
+        const Value mixed = random_.chance(0.5) ? graph_.apply("softmax", Softmax({.axis = 1}), {windows}) : windows;
+        return tokens_.regrouped(tokens_.linear(mixed, channels),
+                                 {batch, height / rows, width / columns, rows, columns, channels}, graph_.shape(x));
+    }
+
     Value activated(Value x) { return graph_.activate("act", x, some_activation()); }
 
     Value with_number(Value x) {
@@ -297,6 +364,7 @@ private:
 
     cases::Random random_;
     Graph graph_;
+    TokenLayers tokens_{graph_};
     std::vector<Value> images_;
 };
 

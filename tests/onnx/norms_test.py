@@ -37,6 +37,7 @@ NORMS = {
     "LpNormalization 1": "l = Reshape(x, groups) q = LpNormalization <p = 1> (l) n = Reshape(q, whole)",
     "LpNormalization 2": "l = Reshape(x, groups) q = LpNormalization(l) n = Reshape(q, whole)",
     "InstanceNormalization": "n = InstanceNormalization <epsilon = 1e-12> (x, gains, gains)",
+    "layer, of squares": "p = Mul(x, x) " + centred("p", "channels"),
     "LRN": "n = LRN <size = 3> (x)",
     "global response": """g = ReduceL2(x, pixels) m = ReduceMean(g, channels) e = Add(m, tiny) q = Div(g, e)
         n = Mul(x, q)""",
@@ -96,8 +97,9 @@ def test_a_softmax_that_is_written_out() -> None:
     check("e = Exp(x) t = ReduceSum(e, channels) n = Div(e, t)", frame(32), "f16")
 
 
-def test_a_norm_between_layers_is_converted_once_each_way() -> None:
-    nodes = f"l = Conv(x, mix) a = Add(l, x) {centred('a', 'channels', result='q')} r = Relu(q) n = Conv(r, mix)"
+def test_a_norm_with_no_op_of_its_own_is_converted_once_each_way() -> None:
+    nodes = """l = Conv(x, mix) a = Add(l, x) s = Pow(a, two) t = ReduceSum(s, channels) r = Sqrt(t) d = Add(r, tiny)
+        q = Div(a, d) p = Relu(q) n = Conv(p, mix)"""
     assert check(nodes, frame(2**9), "f16").count("copy") == 4  # With the input's and the output's.
 
 
@@ -107,6 +109,7 @@ def test_a_norm_between_layers_is_converted_once_each_way() -> None:
         "g = Sigmoid(x) p = Mul(x, g) m = ReduceMean(p, pixels) h = Sigmoid(m) q = Mul(p, h) n = ReduceMean(q, pixels)",
         "r = Relu(x) s = Mul(r, r) n = Conv(s, mix)",
         "n = InstanceNormalization(x, gains, gains)",
+        f"l = Conv(x, mix) a = Add(l, x) {centred('a', 'channels', result='q')} n = Conv(q, mix)",
     ],
 )
 def test_what_stays_in_range_is_not_converted(nodes: str) -> None:

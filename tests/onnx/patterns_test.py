@@ -52,7 +52,7 @@ def test_a_group_norm_stays_an_image() -> None:
         normal = InstanceNormalization(lines, scale, bias)
         shape = Shape(x)
         y = Reshape(normal, shape) }""")
-    assert "pool2d" in check_against_reference(model, noise((2, 6, 5, 7))).ops
+    assert check_against_reference(model, noise((2, 6, 5, 7))).ops == ["copy", "group_norm", "copy"]
 
 
 def test_standardised_weights_are_computed_at_load() -> None:

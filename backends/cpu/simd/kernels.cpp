@@ -2,6 +2,7 @@
 
 #include "cpu/simd/kernels.hpp"
 #include "cpu/simd/deform_work.hpp"
+#include "cpu/simd/norms.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -38,6 +39,7 @@ namespace {
 #include "cpu/simd/gradients.inl"
 #include "cpu/simd/involution.inl"
 #include "cpu/simd/masks.inl"
+#include "cpu/simd/norms.inl"
 #include "cpu/simd/windows.inl"
 
 const Kernels* target_kernels() {
@@ -49,6 +51,7 @@ const Kernels* target_kernels() {
                                .map = map,
                                .pool = pool,
                                .blend = blend,
+                               .norms = &norm_kernels,
                                .gather_slabs = gather_slabs,
                                .multiply_taps = multiply_taps,
                                .load = transfer<Direction::load>,

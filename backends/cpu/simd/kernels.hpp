@@ -120,6 +120,8 @@ struct MapWork {
     Activation activation;
 };
 
+struct NormKernels;
+
 /// One output pixel, from the cells of its window that lie inside the image.
 struct PoolWork {
     float* target;
@@ -219,6 +221,7 @@ struct Kernels {
     void (*map)(const MapWork&);
     void (*pool)(const PoolWork&);
     void (*blend)(const BlendWork&);
+    const NormKernels* norms;
     void (*gather_slabs)(const SlabGather&);
     void (*multiply_taps)(const TapProducts&);
 

@@ -276,7 +276,10 @@ Term Builder::resample(const Term& x, std::map<std::size_t, AxisSampling> axes, 
         return zeros(shape, x.type);
     }
     Term result = x;
-    if (x.is_image() && (axes.contains(2) || axes.contains(3))) {
+    // A view that is resized along both axes is an image too, such as one that was made from tokens.
+    if (x.is_image() ? axes.contains(2) || axes.contains(3)
+                     : x.value && x.rank() == 4 && axes.contains(2) && axes.contains(3) &&
+                           std::ranges::max(x.shape) <= max_extent) {
         const auto extract = [&](std::size_t axis) {
             const auto given = axes.extract(axis);
             spend(shape[axis]);

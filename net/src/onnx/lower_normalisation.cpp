@@ -2,6 +2,8 @@
 
 #include "onnx/lowering.hpp"
 
+#include <convoy/ops/norms.hpp>
+
 #include <algorithm>
 
 namespace convoy::net::onnx {
@@ -46,28 +48,26 @@ Term batch_norm(Builder& b, NodeReader& node) {
     return b.plus(b.times(x, gain), b.minus(list(2), b.times(centre, gain)));
 }
 
-/// The statistics are taken channel by channel first, so that the image is never reshaped.
+/// An image with the same batch and channels. A signal has one row, and a volume its planes above each other.
+Shape image_shape(const Shape& shape) {
+    const std::size_t last = std::max<std::size_t>(shape.size() - 1, 2);
+    return {shape[0], shape[1], product(shape, 2, last), product(shape, last, shape.size())};
+}
+
 Term normalise_groups(Builder& b, NodeReader& node, const Term& x, std::int64_t groups) {
     const std::int64_t channels = channels_of(x);
     require(groups >= 1 && channels % groups == 0, groups, " groups do not divide the channels of ",
             to_string(x.shape));
-    const Shape grouped = {x.shape[0], groups, channels / groups};
-    const auto statistic = [&](const Term& values, ReduceKind kind, float epsilon) {
-        const Term own = b.reduce(values, {kind, axes_from(2, x.rank()), groups == channels ? epsilon : 0});
-        return groups == channels
-                   ? own
-                   : b.reshape(b.expand(b.reduce(b.reshape(own, grouped), {kind, {2}, epsilon}), grouped), own.shape);
-    };
     // Opset 18 has a scale and a bias for each group.
     const auto list = [&](std::size_t index) {
         const Term& given = node.input(index);
-        return by_channel(b, given.elements() == groups ? b.expand(b.reshape(given, {groups, 1}), {grouped[2]}) : given,
-                          x);
+        const Term each =
+            given.elements() == groups ? b.expand(b.reshape(given, {groups, 1}), {channels / groups}) : given;
+        return b.reshape(by_channel(b, each, x), {channels});
     };
     node.ignore({"stash_type"});
-    const Term centred = b.minus(x, statistic(x, ReduceKind::mean, 0));
-    const Term deviation = statistic(centred, ReduceKind::root_mean_square, node.real("epsilon", 1e-5F));
-    return b.plus(b.times(centred, b.over(list(1), deviation)), list(2));
+    const GroupNorm op({groups, node.real("epsilon", 1e-5F)});
+    return b.reshape(b.apply(op, {b.reshape(x, image_shape(x.shape)), list(1), list(2)}), x.shape);
 }
 
 /// PyTorch exports a group norm as an instance norm of the image, reshaped to [N, groups, -1].
@@ -76,11 +76,18 @@ Term instance_norm(Builder& b, NodeReader& node) {
     const std::int64_t groups = channels_of(x);
     require(node.input(1).elements() == groups && node.input(2).elements() == groups,
             "its scale and bias do not hold a number for each channel of ", to_string(x.shape));
-    const Shape image = x.is_view && x.arrangement ? b.graph().shape(x.arrangement->image()) : x.shape;
-    const bool regroups = element_count(image) == x.elements() && image[0] == x.shape[0] && image[1] % groups == 0;
-    return b.reshape(normalise_groups(b, node, regroups ? b.reshape(x, image) : x, groups), x.shape);
+    Term whole = x;
+    const Node* before = x.value ? b.producer(x.value) : nullptr;
+    if (before && std::holds_alternative<ReshapeView>(before->action)) {
+        const Shape shape = b.graph().shape(before->inputs[0]);
+        if (shape.size() >= 3 && shape[0] == x.shape[0] && shape[1] % groups == 0) {
+            whole = {.shape = shape, .type = x.type, .value = before->inputs[0]};
+        }
+    }
+    return b.reshape(normalise_groups(b, node, whole, groups), x.shape);
 }
 
+/// Written out, since its axes, scale and outputs take many forms. Fusion makes one op of the usual ones.
 template <bool Centres> Term layer_norm(Builder& b, NodeReader& node) {
     node.ignore({"stash_type"});
     const Term& x = node.input(0);

@@ -105,11 +105,6 @@ void store(const Term& constant, std::int64_t index, double value) {
     }
 }
 
-std::int64_t product(const Shape& shape, std::size_t first, std::size_t end) {
-    return element_count(
-        {shape.begin() + static_cast<std::ptrdiff_t>(first), shape.begin() + static_cast<std::ptrdiff_t>(end)});
-}
-
 Shape broadcast_shape(const Shape& a, const Shape& b) {
     Shape shape = a.size() >= b.size() ? a : b;
     const Shape& shorter = a.size() >= b.size() ? b : a;

@@ -2,6 +2,7 @@
 
 #include "onnx/arrangement.hpp"
 #include "onnx/proto.hpp"
+#include "program.hpp"
 
 #include <convoy/core/error.hpp>
 
@@ -55,8 +56,6 @@ Term integer_list(const Shape& values);
 void store(const Term& constant, std::int64_t index, std::int64_t value);
 void store(const Term& constant, std::int64_t index, double value);
 
-/// The product of the sizes from `first` up to `end`.
-std::int64_t product(const Shape& shape, std::size_t first, std::size_t end);
 /// The shape that both broadcast to.
 Shape broadcast_shape(const Shape& a, const Shape& b);
 

@@ -11,6 +11,7 @@ std::vector<Case> deform_backward_cases(), large_deform_backward_cases();
 std::vector<Case> aggregate_cases(), large_aggregate_cases();
 std::vector<Case> aggregate_backward_cases(), large_aggregate_backward_cases();
 std::vector<Case> spatial_cases(), large_spatial_cases(), huge_spatial_cases();
+std::vector<Case> norm_cases(), large_norm_cases(), huge_norm_cases();
 std::vector<Case> pointwise_cases(), large_pointwise_cases(), huge_pointwise_cases();
 std::vector<Case> picture_cases(), large_picture_cases(), huge_picture_cases();
 std::vector<Case> reduce_cases(), large_reduce_cases(), huge_reduce_cases();
@@ -27,6 +28,7 @@ const std::vector<Family>& families() {
         {"aggregate", aggregate_cases, large_aggregate_cases},
         {"aggregate_backward", aggregate_backward_cases, large_aggregate_backward_cases},
         {"spatial", spatial_cases, large_spatial_cases, huge_spatial_cases},
+        {"norm", norm_cases, large_norm_cases, huge_norm_cases},
         {"pointwise", pointwise_cases, large_pointwise_cases, huge_pointwise_cases},
         {"thresholds", threshold_cases},
         {"picture", picture_cases, large_picture_cases, huge_picture_cases},

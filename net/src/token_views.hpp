@@ -1,0 +1,44 @@
+#pragma once
+
+#include "program.hpp"
+
+namespace convoy::net {
+
+/// Says that a value, of any rank, holds whole pixels of an image. One of its axes has their channels, and its other
+/// axes count them, as tokens, in row-major order.
+struct Tokens {
+    std::size_t axis = 1;
+    /// The image that the pixels come from.
+    Value root;
+    /// An image whose pixels are these tokens, one for one and in order. It may be unset.
+    Value image;
+    /// The nodes between the value and the last one that had all of the root's pixels in order.
+    int moves = 0;
+    /// One of those nodes copies, or leaves the tokens out of order.
+    bool is_reordered = false;
+};
+
+/// Follows tokens through the nodes that only move values: views, concatenations, crops, and padding with zeros.
+class TokenViews {
+public:
+    /// `nodes` must outlive this.
+    TokenViews(const Program& program, const std::vector<Node>& nodes);
+
+    std::optional<Tokens> of(Value value) const;
+    void set(Value value, const std::optional<Tokens>& tokens);
+    /// What the node makes of its inputs' tokens, if it only moves them.
+    std::optional<Tokens> after(const Node& node) const;
+    /// For each token the root's pixel, or `AxisSampling::outside` for one of zeros.
+    std::vector<std::int32_t> pixels_of(Value value) const;
+
+private:
+    std::optional<Tokens> after_move(const Node& node, Tokens tokens) const;
+    std::optional<Tokens> after_joining(const Node& node, std::size_t axis) const;
+    std::int32_t pixel_at(Value value, std::int64_t element) const;
+
+    const Program& program_;
+    std::vector<const Node*> producers_;
+    std::vector<std::optional<Tokens>> tokens_;
+};
+
+} // namespace convoy::net
