@@ -109,7 +109,7 @@ def test_a_norm_with_no_op_of_its_own_is_converted_once_each_way() -> None:
         "g = Sigmoid(x) p = Mul(x, g) m = ReduceMean(p, pixels) h = Sigmoid(m) q = Mul(p, h) n = ReduceMean(q, pixels)",
         "r = Relu(x) s = Mul(r, r) n = Conv(s, mix)",
         "n = InstanceNormalization(x, gains, gains)",
-        f"l = Conv(x, mix) a = Add(l, x) {centred('a', 'channels', result='q')} n = Conv(q, mix)",
+        f"l = Conv(x, mix) a = Add(l, x) {centred('a', 'channels', result='q')} r = Relu(q) n = Conv(r, mix)",
     ],
 )
 def test_what_stays_in_range_is_not_converted(nodes: str) -> None:
