@@ -9,6 +9,7 @@ void four_conv(const Bench& bench);
 void hardnet(const Bench& bench);
 void rednet(const Bench& bench);
 void typical_layers(const Bench& bench);
+void attention(const Bench& bench);
 void yolov4(const Bench& bench);
 void deformable_convolution(const Bench& bench);
 void deformable_aggregation(const Bench& bench);
@@ -44,6 +45,7 @@ void run_workloads(const Bench& bench) {
              hardnet,
              rednet,
              typical_layers,
+             attention,
              yolov4,
              deformable_convolution,
              deformable_aggregation,

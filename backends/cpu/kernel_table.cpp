@@ -7,6 +7,7 @@
 #include "common/reduce_recipe.hpp"
 #include "common/separable_recipe.hpp"
 #include "common/softmax_recipe.hpp"
+#include "cpu/attention_plan.hpp"
 #include "cpu/change_kernels.hpp"
 #include "cpu/cpu_device.hpp"
 #include "cpu/deform_plans.hpp"
@@ -42,6 +43,8 @@ std::vector<Kernel> kernel_table() {
         {"fused_involution2d", "general", PixelPlan<FusedInvolutionRecipe>::offer},
         {"involution2d_backward", "simd", offer_simd_involution},
         {"involution2d_backward", "general", TaskPlan<InvolutionBackwardRecipe>::offer},
+        {"attention", "simd", offer_simd_attention},
+        {"attention", "general", offer_general_attention},
         {"separable_conv2d", "simd", offer_simd_separable_conv},
         {"separable_conv2d", "general", PixelPlan<SeparableRecipe>::offer},
         {"pool2d", "simd", offer_simd_pool},

@@ -6,6 +6,7 @@
 #include "common/reduce_recipe.hpp"
 #include "common/separable_recipe.hpp"
 #include "common/softmax_recipe.hpp"
+#include "cuda/attention/plans.hpp"
 #include "cuda/change_plans.hpp"
 #include "cuda/conv_plans.hpp"
 #include "cuda/copy_plans.hpp"
@@ -67,6 +68,9 @@ std::vector<Kernel> kernel_table() {
         {"involution2d_backward", "mma", offer_mma_involution},
         {"involution2d_backward", "fma", offer_fma_involution},
         {"involution2d_backward", "general", TaskPlan<InvolutionBackwardRecipe>::offer},
+        {"attention", "mma", offer_mma_attention},
+        {"attention", "fma", offer_fma_attention},
+        {"attention", "general", offer_general_attention},
         {"separable_conv2d", "mma", offer_separable_conv},
         {"separable_conv2d", "general", PixelPlan<SeparableRecipe>::offer},
         {"pool2d", "maximum", offer_max_pool},

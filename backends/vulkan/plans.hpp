@@ -11,6 +11,7 @@ std::vector<Kernel> pixel_kernels();
 std::vector<Kernel> task_kernels();
 /// The tiled convolutions, plain and deformable, fastest first.
 std::vector<Kernel> tile_kernels();
+Offer offer_attention(Device& device, const Problem& problem);
 
 /// Empty when only the kernel can object.
 std::string why_refused(const Hardware& hardware, const Problem& problem);

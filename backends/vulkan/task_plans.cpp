@@ -157,6 +157,7 @@ Offer offer_preprocess(Device& device, const Problem& problem) {
 
 std::vector<Kernel> task_kernels() {
     return {
+        {"attention", "general", offer_attention},
         row<ElementwiseTaskRecipe>("binary", {"strided", {0}}),
         row<ElementwiseTaskRecipe>("activate", {"strided", {0}}),
         row<ElementwiseTaskRecipe>("copy", {"strided", {0}}),

@@ -1,6 +1,7 @@
 #include "batching.hpp"
 
 #include <convoy/core/error.hpp>
+#include <convoy/ops/attention.hpp>
 #include <convoy/ops/detect_changes.hpp>
 #include <convoy/ops/reduce.hpp>
 #include <convoy/ops/softmax.hpp>
@@ -25,7 +26,8 @@ bool treats_images_alike(const Step& step) {
         return true;
     }
     const Shape& output = step.outputs[0].desc.shape;
-    if (dynamic_cast<const ElementwiseOp*>(step.op.get()) != nullptr) {
+    if (dynamic_cast<const ElementwiseOp*>(step.op.get()) != nullptr ||
+        dynamic_cast<const Attention*>(step.op.get()) != nullptr) {
         return std::ranges::all_of(step.inputs, [&](const Source& input) {
             const Shape& shape = input.view.desc.shape;
             return input.constant ? shape.size() < output.size() || shape[0] == 1

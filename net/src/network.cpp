@@ -4,6 +4,7 @@
 #include "separable_blocks.hpp"
 
 #include <convoy/core/error.hpp>
+#include <convoy/ops/attention.hpp>
 #include <convoy/ops/detect_changes.hpp>
 #include <convoy/ops/separable_conv2d.hpp>
 
@@ -30,8 +31,12 @@ Model model_of(Graph graph) {
     return model;
 }
 
-/// A convolution rounds its own weight while packing, and keeps its bias in full.
+/// A convolution rounds its own weight while packing, and keeps its bias in full. So does attention, whose masks
+/// may hold numbers that float16 lacks.
 bool takes_any_type(const Op& op, std::size_t input) {
+    if (dynamic_cast<const Attention*>(&op) != nullptr) {
+        return input >= Attention::first_bias;
+    }
     if (const auto* block = dynamic_cast<const SeparableConv2d*>(&op)) {
         return input > 0 && input < block->operands().residual_index();
     }

@@ -27,6 +27,7 @@ REFUSALS = {
     "types": r"element type \d+|only tensors|Sequence|Optional",
     "three spatial axes": r"3 spatial axes",
     "training": r"training mode|BatchNormalization .*: output 1",
+    "variants of Attention": r"Attention .*: (softcap|nonpad_kv_seqlen|output 3)",
     "diagonals": r"Einsum .*: a diagonal",
     "indices of MaxPool": r"MaxPool .*: output 1",
     "reductions of ScatterND, batches of GatherND": r"ScatterND .*: reduction|GatherND .*: batch_dims",

@@ -1,6 +1,7 @@
 // Highway compiles this file once for each instruction set, and picks one at run time.
 
 #include "cpu/simd/kernels.hpp"
+#include "cpu/simd/attention_work.hpp"
 #include "cpu/simd/deform_work.hpp"
 
 #include <algorithm>
@@ -32,6 +33,7 @@ namespace {
 #include "cpu/simd/map.inl"
 #include "cpu/simd/transfer.inl"
 
+#include "cpu/simd/attention.inl"
 #include "cpu/simd/changes.inl"
 #include "cpu/simd/conv.inl"
 #include "cpu/simd/deform.inl"
@@ -51,6 +53,7 @@ const Kernels* target_kernels() {
                                .blend = blend,
                                .gather_slabs = gather_slabs,
                                .multiply_taps = multiply_taps,
+                               .attention = &attention::kernels,
                                .load = transfer<Direction::load>,
                                .store = transfer<Direction::store>,
                                .round_to = round_to,

@@ -175,6 +175,7 @@ struct BlockDifferences {
     float *sums, *peaks; ///< Each has room for three more pixels and a vector.
 };
 
+struct AttentionKernels;
 struct DeformKernels;
 
 inline constexpr std::int32_t slab_channels = 16;
@@ -221,6 +222,7 @@ struct Kernels {
     void (*blend)(const BlendWork&);
     void (*gather_slabs)(const SlabGather&);
     void (*multiply_taps)(const TapProducts&);
+    const AttentionKernels* attention;
 
     /// Converts pixels of one row from, or to, any layout and any type but float64.
     void (*load)(const portable::ImageView& image, portable::Pixel first, StripSize size, Strip target);

@@ -228,13 +228,6 @@ Term running_sum(Builder& b, NodeReader& node) {
     return x;
 }
 
-/// Before opset 13 the axis and all that follow it count as one.
-Axes softmax_axes(NodeReader& node) {
-    const std::size_t rank = node.input(0).rank();
-    const std::size_t axis = axis_of(node.integer("axis", node.opset() < 13 ? 1 : -1), rank);
-    return axes_from(axis, node.opset() < 13 ? rank : axis + 1);
-}
-
 Term softmax(Builder& b, NodeReader& node) {
     const Term& x = node.input(0);
     const Axes axes = softmax_axes(node);

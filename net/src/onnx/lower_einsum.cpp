@@ -5,6 +5,7 @@
 #include "file.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 namespace convoy::net::onnx {
 namespace {
@@ -83,7 +84,7 @@ Labelled contracted(Builder& b, const Labelled& left, const Labelled& right, con
 
 } // namespace
 
-Term einsum(Builder& b, NodeReader& node) {
+EinsumLabels einsum_labels(NodeReader& node) {
     constexpr std::size_t longest_equation = 256;
     std::string equation(node.word("equation"));
     require(equation.size() <= longest_equation, "its equation has over ", longest_equation, " characters");
@@ -91,14 +92,14 @@ Term einsum(Builder& b, NodeReader& node) {
     const std::size_t arrow = equation.find("->");
     const std::string sources = equation.substr(0, arrow) + ',';
 
-    std::vector<Labelled> operands;
+    std::vector<std::string> operands;
     std::string all;
     for (std::size_t at = 0; at < sources.size(); at = sources.find(',', at) + 1) {
         const std::string part = sources.substr(at, sources.find(',', at) - at);
         const Term& x = node.input(operands.size());
         const std::string labels = labels_of(part, x.rank() - std::min(labels_of(part, 0).size(), x.rank()));
         require(labels.size() == x.rank(), "the term ", net::quoted(part), " does not suit ", to_string(x.shape));
-        operands.push_back({x, labels});
+        operands.push_back(labels);
         all += labels;
     }
 
@@ -111,12 +112,15 @@ Term einsum(Builder& b, NodeReader& node) {
     for (char label = 'A'; arrow == std::string::npos && label <= 'z'; ++label) {
         wanted.append(std::ranges::count(all, label) == 1 ? 1 : 0, label);
     }
+    return {operands, wanted};
+}
 
-    Labelled result = operands[0];
-    all.erase(0, result.labels.size());
-    for (std::size_t index = 1; index < operands.size(); ++index) {
-        all.erase(0, operands[index].labels.size());
-        result = contracted(b, result, operands[index], all + wanted);
+Term einsum(Builder& b, NodeReader& node) {
+    const auto [operands, wanted] = einsum_labels(node);
+    Labelled result{node.input(0), operands[0]};
+    for (auto next = operands.begin() + 1; next != operands.end(); ++next) {
+        result = contracted(b, result, {node.input(next - operands.begin()), *next},
+                            std::accumulate(next + 1, operands.end(), wanted));
     }
     return arranged(b, result, wanted).x;
 }

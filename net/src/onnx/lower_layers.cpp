@@ -350,6 +350,7 @@ std::vector<Lowering> layer_lowerings() {
         {"Gemm", gemm},
         {"MatMul", [](Builder& b, NodeReader& node) { return matrix_product(b, node.input(0), node.input(1)); }},
         {"Einsum", einsum},
+        {"Attention", attention},
         {"Involution", involution, own_domain},
         {"DeformAggregate", deform_aggregate, own_domain},
     };

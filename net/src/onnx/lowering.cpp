@@ -162,4 +162,10 @@ Axes axes_from(std::size_t first, std::size_t rank) {
     return axes;
 }
 
+Axes softmax_axes(NodeReader& node) {
+    const std::size_t rank = node.input(0).rank();
+    const std::size_t axis = axis_of(node.integer("axis", node.opset() < 13 ? 1 : -1), rank);
+    return axes_from(axis, node.opset() < 13 ? rank : axis + 1);
+}
+
 } // namespace convoy::net::onnx

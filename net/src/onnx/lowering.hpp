@@ -67,6 +67,17 @@ Axes axes_from(std::size_t first, std::size_t rank);
 /// As MatMul.
 Term matrix_product(Builder& b, const Term& left, const Term& right);
 Term einsum(Builder& b, NodeReader& node);
+Term attention(Builder& b, NodeReader& node);
+
+/// A letter for each axis. Those of an ellipsis are digits, which line up as in broadcasting.
+struct EinsumLabels {
+    std::vector<std::string> operands;
+    std::string result;
+};
+
+EinsumLabels einsum_labels(NodeReader& node);
+/// Before opset 13 the axis and all that follow it count as one.
+Axes softmax_axes(NodeReader& node);
 
 struct Lowering {
     std::string_view op;

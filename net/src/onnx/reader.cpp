@@ -1,6 +1,7 @@
 #include "onnx/reader.hpp"
 
 #include "file.hpp"
+#include "onnx/attention.hpp"
 #include "onnx/heads.hpp"
 #include "onnx/layer_weights.hpp"
 #include "onnx/lowering.hpp"
@@ -249,6 +250,9 @@ private:
                 reader.refuse_unread();
                 reader.more_outputs.insert(reader.more_outputs.begin(), first);
                 keep_outputs(node, reader.more_outputs);
+                if (Term fused = attention_.fused(node)) {
+                    keep_outputs(node, {std::move(fused)});
+                }
             }
         } catch (const Error& error) {
             std::string_view cause = error.what();
@@ -308,6 +312,7 @@ private:
     std::unordered_set<std::string_view> read_names_;
     Refusals refusals_;
     LayerWeights weights_;
+    AttentionFinder attention_{builder_, terms_, model_.opset};
 };
 
 void replace_outputs(GraphProto& graph, const std::vector<std::string_view>& names) {

@@ -15,6 +15,7 @@ std::vector<Case> pointwise_cases(), large_pointwise_cases(), huge_pointwise_cas
 std::vector<Case> picture_cases(), large_picture_cases(), huge_picture_cases();
 std::vector<Case> reduce_cases(), large_reduce_cases(), huge_reduce_cases();
 std::vector<Case> involution_cases(), large_involution_cases();
+std::vector<Case> attention_cases();
 std::vector<Case> threshold_cases();
 
 const std::vector<Family>& families() {
@@ -28,6 +29,7 @@ const std::vector<Family>& families() {
         {"aggregate_backward", aggregate_backward_cases, large_aggregate_backward_cases},
         {"spatial", spatial_cases, large_spatial_cases, huge_spatial_cases},
         {"pointwise", pointwise_cases, large_pointwise_cases, huge_pointwise_cases},
+        {"attention", attention_cases},
         {"thresholds", threshold_cases},
         {"picture", picture_cases, large_picture_cases, huge_picture_cases},
         {"reduce", reduce_cases, large_reduce_cases, huge_reduce_cases},

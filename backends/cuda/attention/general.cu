@@ -1,0 +1,9 @@
+#include "cuda/general_kernels.cuh"
+
+#include "common/attention_task.hpp"
+
+namespace convoy::cuda {
+
+CONVOY_INSTANTIATE_TASK(AttentionTask);
+
+} // namespace convoy::cuda
