@@ -1,5 +1,7 @@
+#include "common/cell_recipes.hpp"
 #include "common/gradient_recipes.hpp"
 #include "common/involution_recipes.hpp"
+#include "common/mask_logits_recipe.hpp"
 #include "common/picture_recipes.hpp"
 #include "common/pointwise_recipes.hpp"
 #include "common/recipes.hpp"
@@ -94,6 +96,11 @@ std::vector<Kernel> kernel_table() {
         {"softmax", "general", TaskPlan<SoftmaxRecipe>::offer},
         {"preprocess", "general", TaskPlan<PreprocessRecipe>::offer},
         {"decode_boxes", "general", TaskPlan<DecodeBoxesRecipe>::offer},
+        {"select_cells", "warp", WarpPlan<SelectCellsRecipe>::offer_in_any_mode},
+        {"select_cells", "general", TaskPlan<SelectCellsRecipe>::offer},
+        {"decode_cells", "warp", WarpPlan<DecodeCellsRecipe>::offer_in_any_mode},
+        {"decode_cells", "general", TaskPlan<DecodeCellsRecipe>::offer},
+        {"mask_logits", "general", TaskPlan<MaskLogitsRecipe>::offer},
         {"detect_changes", "general", offer_detect_changes},
         {"mark_changes", "general", offer_mark_changes},
         {"update_thresholds", "general", offer_update_thresholds},

@@ -28,7 +28,8 @@ Keep default_keep(const Model& model);
 
 enum class Measure {
     /// The share of boxes over 0.5, in either run, for which the other has one over 0.25 of that class, at an IoU of
-    /// 0.5.
+    /// 0.5. Rotated boxes overlap as Gaussians. Their masks must also have an IoU of 0.8, or their key points a
+    /// similarity of 0.8.
     boxes,
     /// The share of best classes, in either run, that the other finds at least half as likely as its own best.
     classes,
@@ -87,7 +88,7 @@ Agreement compare_outputs(const Model& model, Measure measure, std::span<const H
 namespace detail {
 
 /// What `compare_boxes` likes its lists made with. Boxes under 0.25 only refine the risk.
-inline constexpr DetectionOptions boxes_to_compare = {.threshold = 0.05F, .max_candidates = 1024};
+inline const DetectionOptions boxes_to_compare = {.threshold = 0.05F, .max_candidates = 1024};
 
 } // namespace detail
 } // namespace convoy

@@ -3,10 +3,16 @@
 #include <convoy/core/device.hpp>
 #include <convoy/net/model.hpp>
 
+#include <array>
+#include <memory>
+#include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 namespace convoy {
+
+class Runner;
 
 struct Box {
     float left = 0;
@@ -15,25 +21,61 @@ struct Box {
     float bottom = 0;
 };
 
+struct Point {
+    float x = 0;
+    float y = 0;
+};
+
+struct Keypoint {
+    float x = 0;
+    float y = 0;
+    float score = 1; ///< How likely it is to be visible; 1 if the model does not say.
+};
+
+/// An object's mask as the network gives it: a coarse grid around the box, with a logit at the centre of each cell.
+struct MaskGrid {
+    Box extent; ///< The outer edges of the cells.
+    std::int64_t columns = 0;
+    std::int64_t rows = 0;
+    std::vector<float> logits; ///< Row by row.
+};
+
 struct Detection {
     std::int64_t class_index = 0;
     float score = 0;
-    Box box;
+    Box box; ///< For a rotated box, the upright one around it.
+    std::vector<Keypoint> keypoints;
+    std::optional<MaskGrid> mask;
+    std::optional<std::array<Point, 4>> corners; ///< Of a rotated box, in order around it.
 };
 
 struct DetectionOptions {
+    /// Leaves an option to `Model::detection`.
+    static constexpr float from_model = -1;
+
     /// A score must be above this.
-    float threshold = 0.25F;
+    float threshold = from_model;
     /// A box is dropped when it overlaps a better one of its class by more than this. Zero drops none, as in Darknet.
-    float nms = 0.45F;
+    float nms = from_model;
     /// Only so many of the best scores enter suppression, which bounds its time.
     std::size_t max_candidates = 4096;
+    /// Only so many of the best boxes are given. Unset leaves it to the model.
+    std::optional<std::size_t> max_detections;
+    /// Only boxes of these classes are given. Empty means all.
+    std::vector<std::int64_t> classes;
+
+    bool operator==(const DetectionOptions&) const = default;
 };
 
 /// Finds the objects in a detector's outputs where they lie. The device decodes the boxes and sends back only those
-/// that score above the threshold; the host suppresses overlaps.
+/// that score above the threshold; the host suppresses overlaps. Of masks, only the cells around each box come back.
 class Detector {
 public:
+    /// For a runner's streams, whose images follow each other. The runner must outlive it. Where it can, it reads the
+    /// head's last convolutions and decodes only the cells that pass; the layers that make the model's own list of
+    /// boxes then rest until someone asks the runner for its outputs. A frame that changed nothing gives the last
+    /// results.
+    explicit Detector(Runner& runner, const DetectionOptions& options = {});
     /// `outputs` are the graph's, of any floating type and layout, with any number of images.
     Detector(const Model& model, std::vector<Tensor> outputs, const DetectionOptions& options = {});
 
@@ -43,22 +85,8 @@ public:
     std::vector<Detection> detect(Stream& stream, std::int64_t image = 0);
 
 private:
-    void record(std::int64_t capacity);
-    void check_scores(Stream& stream, std::span<const std::int64_t> images) const;
-
-    std::vector<Head> heads_;
-    InputFormat format_;
-    std::optional<float> suppression_exponent_;
-    DetectionOptions options_;
-    std::vector<Tensor> outputs_;
-
-    std::vector<float> thresholds_; ///< As `thresholds_on_device_` has them: infinite for images not asked for.
-    Tensor thresholds_on_device_;
-    Tensor counts_;     ///< [heads, images]
-    Tensor candidates_; ///< [capacity, heads, images, fields], so that the rows in use come first.
-    std::shared_ptr<const Recording> decoding_;
-    /// Each finds the least or the greatest score in every image of a list that the graph does not bound.
-    std::vector<Call> extremes_;
+    struct Parts;
+    std::shared_ptr<Parts> parts_;
 };
 
 /// The same for one image of outputs on the host. It plans on each call.
@@ -69,6 +97,32 @@ std::vector<Detection> detect(Device& device, const Model& model, std::span<cons
 Box to_source(const Box& box, const InputFormat& format, std::int64_t source_width, std::int64_t source_height);
 /// Cut to the network's input, for a frame that was a tensor.
 Box clipped(const Box& box, const InputFormat& format);
+
+/// The same for a whole object, with its key points, its mask and its corners, which alone are not clipped. A size of
+/// zero stands for a frame that was a tensor.
+Detection in_source(Detection object, const InputFormat& format, std::int64_t source_width, std::int64_t source_height);
+
+/// The pixels of a box, row by row: 1 where the object is, and 0 elsewhere.
+struct Mask {
+    std::int64_t left = 0;
+    std::int64_t top = 0;
+    std::int64_t width = 0;
+    std::int64_t height = 0;
+    std::vector<std::uint8_t> pixels;
+};
+
+/// The pixels in the object's box where its grid, enlarged bilinearly, is above zero. Empty if it has no mask.
+Mask mask_of(const Detection& object);
+/// The `counts` of COCO's compressed run-length encoding, for a picture of this size that holds the mask.
+std::string coco_counts(const Mask& mask, std::int64_t width, std::int64_t height);
+
+/// The numbers of the classes that `wanted` gives, each by one of `names` or else by its number under `classes`.
+std::vector<std::int64_t> find_classes(std::span<const std::string> wanted, std::span<const std::string> names,
+                                       std::int64_t classes);
+
+/// A classifier's float32 output as probabilities. Unless the graph ends in them, it goes through a softmax, or for a
+/// single class a sigmoid.
+HostTensor class_probabilities(const Model& model, const HostTensor& output);
 
 struct ClassScore {
     std::int64_t class_index = 0;
