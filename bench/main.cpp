@@ -40,7 +40,7 @@ int run(int argc, char** argv) {
     CLI::App app("Times Convoy's kernels, and checks each result.");
     app.add_option("filter", settings.filters,
                    "Run the rows whose names hold any of these. Others: deform/, aggregate/, conv-backward/, rednet/, "
-                   "sparse-op/, yolov4/, large/, table/")
+                   "attention/, sparse-op/, yolov4/, large/, table/")
         ->capture_default_str();
     app.add_option("--backend", backend, "Default: CONVOY_BACKEND, or the best there is");
     app.add_option("--precision", precisions, "Default: f32 on the CPU; f16,tf32,f32 elsewhere")

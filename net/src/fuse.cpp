@@ -302,6 +302,7 @@ Program fuse(const Graph& graph) {
     program.remove_dead_nodes();
     stage_large_pools(program);
     chain_pools(program);
+    sort_attention_heads(program);
     return program;
 }
 

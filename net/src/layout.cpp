@@ -22,7 +22,8 @@ View sliced(View view, const SliceView& slice) {
     return view;
 }
 
-/// The strides that give the same elements this shape, if there are any.
+} // namespace
+
 std::optional<Shape> reshaped_strides(const TensorDesc& desc, const Shape& shape) {
     Shape strides(shape.size(), 1);
     if (desc.elements() == 0) {
@@ -48,6 +49,19 @@ std::optional<Shape> reshaped_strides(const TensorDesc& desc, const Shape& shape
     }
     return strides;
 }
+
+std::optional<View> view_after(const Node& node, View view, const Shape& shape) {
+    if (const auto* slice = std::get_if<SliceView>(&node.action)) {
+        return sliced(std::move(view), *slice);
+    }
+    const auto* transpose = std::get_if<TransposeView>(&node.action);
+    const std::optional<Shape> strides =
+        transpose != nullptr ? permuted(view.desc.strides, transpose->order) : reshaped_strides(view.desc, shape);
+    return strides ? std::optional(View{view.buffer, {view.desc.dtype, shape, *strides}, view.byte_offset})
+                   : std::nullopt;
+}
+
+namespace {
 
 class LayoutBuilder {
 public:
@@ -100,27 +114,15 @@ private:
         add_layer(node.name, op, std::move(step.inputs), std::move(step.outputs));
     }
 
-    void add(const Node& node, const SliceView& slice) { views_[node.outputs[0].index] = sliced(viewed(node), slice); }
-
-    void add(const Node& node, const TransposeView& transpose) {
-        View view = viewed(node);
-        view.desc.shape = permuted(view.desc.shape, transpose.order);
-        view.desc.strides = permuted(view.desc.strides, transpose.order);
-        view.channels.reset();
-        views_[node.outputs[0].index] = view;
-    }
-
-    void add(const Node& node, const ReshapeView& /*reshape*/) {
+    /// A slice, a transposition or a reshape. The last copies its input if no strides give its result.
+    template <class ViewType> void add(const Node& node, const ViewType& /*kind*/) {
         const Shape& shape = program_.shape(node.outputs[0]);
-        View view = viewed(node);
-        if (const std::optional<Shape> strides = reshaped_strides(view.desc, shape)) {
-            view.desc = {view.desc.dtype, shape, *strides};
-        } else {
-            view = copy(node.name, {view}, contiguous_buffer(node.inputs[0]));
-            view.desc = TensorDesc::contiguous(view.desc.dtype, shape);
+        const View input = viewed(node);
+        std::optional<View> view = view_after(node, input, shape);
+        if (!view) {
+            view = view_after(node, copy(node.name, {input}, contiguous_buffer(node.inputs[0])), shape);
         }
-        view.channels.reset();
-        views_[node.outputs[0].index] = view;
+        views_[node.outputs[0].index] = std::move(view);
     }
 
     void add(const Node& node, const Concatenation& concatenation) {

@@ -43,6 +43,10 @@ void stage_large_pools(Program& program);
 /// one's output with a smaller window.
 void chain_pools(Program& program);
 
+/// Where an attention's values are also gathered from the convolution that makes its inputs, reorders that
+/// convolution's filters so that they are a range of its channels.
+void sort_attention_heads(Program& program);
+
 /// In a network of a 16-bit type, keeps squares, sums and epsilons in float32 until their result is back in range, and
 /// adds the copies that convert. Every other node's inputs and outputs still have one type.
 void widen_statistics(Program& program, DType dtype);

@@ -35,6 +35,11 @@ struct View {
     std::int64_t value_bytes() const { return desc.elements() * size_of(desc.dtype); }
 };
 
+/// The strides that give the same elements this shape, if there are any.
+std::optional<Shape> reshaped_strides(const TensorDesc& desc, const Shape& shape);
+/// What a slice, a transposition or a reshape to `shape` makes of a view. Nothing for a reshape that needs a copy.
+std::optional<View> view_after(const Node& node, View view, const Shape& shape);
+
 /// A step's input: the constant if that is set, and otherwise the view.
 struct Source {
     View view;

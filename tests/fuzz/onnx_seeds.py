@@ -32,6 +32,7 @@ y = MatMul (x, W(4))
 y = MatMul (W(4), x)
 y = Einsum <equation="nchw,dc->ndhw"> (x, W(2,4))
 y = Einsum <equation="...qd,...kd,k"> (x, x, W(4))
+y = Trilu <upper=0> (x, I(1))
 25 y = Attention <is_causal=1, scale=0.5, left_window_size=2> (x, x, x, W(4,3))
 23 l = Reshape (x, I(1,8,8)) a, y = Attention <q_num_heads=2, kv_num_heads=2> (l, l, l, , W(1,2,1,4), W(1,2,1,4))
 k = Transpose <perm=[0,1,3,2]> (x) s = MatMul (x, k) t = Mul (s, S(0.5)) b = Add (t, W(4,4)) p = Softmax (b) \

@@ -1,7 +1,10 @@
+#include "batching.hpp"
 #include "net/frames.hpp"
+#include "network_impl.hpp"
 
 #include <convoy/backends/backends.hpp>
 #include <convoy/core/error.hpp>
+#include <convoy/ops/attention.hpp>
 #include <convoy/ops/functions.hpp>
 #include <convoy/ops/reduce.hpp>
 #include <convoy/ops/softmax.hpp>
@@ -46,6 +49,22 @@ Graph unbatchable_graph() {
     graph.output("y", last);
     const Value total = graph.apply("total", Reduce({.kind = ReduceKind::mean, .axes = {0, 1, 2, 3}}), {last});
     graph.output("mean", graph.reshape("scalar", total, {}));
+    return graph;
+}
+
+/// Two heads attend within each of three bands of rows, under a constant mask for each band.
+Graph attention_graph() {
+    Graph graph;
+    const Value first =
+        graph.pool2d("pool", conv(graph, "first", graph.input("x", frame_shape), 8), {.kernel_size = 4, .stride = 4});
+    const Value pixels = graph.transpose("pixels", conv(graph, "all", first, 48), {0, 2, 3, 1});
+    const Value heads = graph.reshape("heads", pixels, {1, 3, 20, 2, 24});
+    const auto part = [&](std::int64_t index) { return graph.slice("part", heads, 4, 8 * index, 8); };
+    const Value mask = graph.constant(random_tensor({1, 3, 1, 20, 20}, 5));
+    const Value mixed = graph.apply("attention", Attention(), {part(0), part(1), part(2), mask});
+    const Value image = graph.transpose("image", graph.reshape("rows", mixed, {1, 6, 10, 16}), {0, 3, 1, 2});
+    graph.output("mixed", mixed);
+    graph.output("y", conv(graph, "last", image, 4));
     return graph;
 }
 
@@ -142,6 +161,19 @@ TEST_CASE("In fast mode, streams are within rounding of lone runners") {
     check_against_lone_runners(network, std::nullopt, 1e-4);
     check_against_lone_runners(network, ChangeRule::lossless(), 1e-4);
     CHECK(check_against_lone_runners(network, ChangeRule::lossless().without_back_off(), 1e-4).work_share < 0.9);
+}
+
+TEST_CASE("Attention takes all streams in one call, and keeps them apart") {
+    const net::Blueprint blueprint(test_device(), {.graph = attention_graph()}, {});
+    for (const bool sparse : {false, true}) {
+        const net::Schedule& schedule = blueprint.schedule(sparse);
+        CHECK(std::ranges::count_if(schedule.steps, [&](const net::Step& step) {
+                  return step.op->name() == Attention::op_name && net::batched_step(schedule, step, 3);
+              }) == 1);
+    }
+    const Network network(test_device(), attention_graph());
+    check_against_lone_runners(network, std::nullopt, 1e-4);
+    check_against_lone_runners(network, ChangeRule::lossless().without_back_off(), 1e-4);
 }
 
 TEST_CASE("Frames on the device give what uploads give, in any layout") {

@@ -122,6 +122,30 @@ def test_a_detector_reads_and_writes_its_images_in_place():
     assert inner_layers(nodes, {"x": (1, 4, 5, 6)}) == ["conv2d", "attention", "conv2d"]
 
 
+@pytest.mark.parametrize(
+    ("bands", "gathered", "outputs", "is_in_place"),
+    [
+        (1, "v", "float[] y", True),
+        (2, "v", "float[] y", True),
+        (1, "k", "float[] y", False),
+        (1, "v", "float[] y, float[] all", False),
+        (1, "v", "float[] y, float[] q", False),
+    ],
+)
+def test_a_convolution_of_the_values_reads_them_in_place(bands, gathered, outputs, is_in_place):
+    def image(name):
+        return f"""{name}1 = Transpose <perm = [0, 2, 1, 3]> ({name}) {name}2 = Reshape ({name}1, I(1,4,6,16))
+            {name}3 = Transpose <perm = [0, 3, 1, 2]> ({name}2)"""
+
+    nodes = f"""all = Conv (x, W(48,4,1,1), W(48)) pixels = Transpose <perm = [0, 2, 3, 1]> (all)
+        tokens = Reshape (pixels, I({bands},-1,2,24)) heads = Transpose <perm = [0, 2, 1, 3]> (tokens)
+        q, k, v = Split <axis = 3, num_outputs = 3> (heads) {SCORES} p = Softmax (s) o = MatMul (p, v)
+        {image("o")} {image(gathered)} near = Conv <group = 16, pads = [1, 1, 1, 1]> ({gathered}3, W(16,1,3,3))
+        y = Add (o3, near)"""
+    ops = layers(nodes, {"x": (1, 4, 4, 6)}, outputs=outputs)
+    assert "attention" in ops and (ops[1:-1] == ["conv2d", "attention", "conv2d"]) == is_in_place
+
+
 def test_a_bias_that_is_computed_at_run_time():
     assert inner_layers(f"{SCORES} t = Add (bias, s) {END}", HEADS | {"bias": (2, 3, 7, 9)}) == ["attention"]
 
@@ -130,6 +154,11 @@ def test_a_bias_that_is_computed_at_run_time():
 def test_a_masked_fill_is_a_bias(where):
     allowed = mask(2, 1, 7, 9)
     assert inner_layers(f"{SCORES} t = {where} {END}", allowed=allowed, hidden=~allowed) == ["attention"]
+
+
+def test_a_causal_mask_is_made_at_load():
+    nodes = f"{SCORES} low = Trilu <upper = 0> (ones) bias = Where (low, S(0), S(-inf)) t = Add (s, bias) {END}"
+    assert inner_layers(nodes, ones=np.ones((7, 9), bool)) == ["attention"]
 
 
 @pytest.mark.parametrize("guard", ["n = IsNaN (p) w = Where (n, S(0), p)", "w = Identity (p)"])

@@ -20,7 +20,7 @@ AT_LOAD = {op for op, row in LISTED.items() if "At load" in row}
 
 # Inputs that must be constants, by their names in the ops' schemas.
 PARAMETERS = {"shape", "axes", "starts", "ends", "steps", "split", "pads", "constant_value", "indices", "repeats"}
-PARAMETERS |= {"roi", "scales", "sizes", "ratio", "training_mode", "axis"}
+PARAMETERS |= {"roi", "scales", "sizes", "ratio", "training_mode", "axis", "k"}
 
 # The variants that docs/onnx.md says are refused.
 REFUSALS = {

@@ -1,4 +1,4 @@
-// The attention op on stacks of matrices, and ONNX's Attention.
+// The attention op on stacks of matrices, ONNX's Attention, and Trilu, with which exporters make causal masks.
 
 #include "onnx/attention.hpp"
 
@@ -82,6 +82,15 @@ Term mask_bias(Builder& b, NodeReader& node, std::int64_t keys) {
     return bias;
 }
 
+/// A matrix that is true where `keeps(column - row)`.
+template <class Test> Term diagonals(Builder& b, std::int64_t rows, std::int64_t columns, const Test& keeps) {
+    Term mask = b.zeros({rows, columns}, ElementType::boolean);
+    for (std::int64_t index = 0; index < rows * columns; ++index) {
+        store(mask, index, std::int64_t{keeps(index % columns - index / columns)});
+    }
+    return mask;
+}
+
 /// What a causal mask and a sliding window add to the scores. Unset if there is neither.
 Term band_bias(Builder& b, NodeReader& node, std::int64_t queries, std::int64_t keys, std::int64_t past) {
     const std::int64_t left = node.integer("left_window_size", -1), window = node.integer("right_window_size", -1);
@@ -90,14 +99,10 @@ Term band_bias(Builder& b, NodeReader& node, std::int64_t queries, std::int64_t 
     if (left < 0 && right < 0) {
         return {};
     }
-    Term bias = b.zeros({queries, keys}, ElementType::float32);
-    for (std::int64_t index = 0; index < queries * keys; ++index) {
-        const std::int64_t ahead = index % keys - (past + index / keys);
-        if ((right >= 0 && ahead > right) || (left >= 0 && -ahead > left)) {
-            store(bias, index, -HUGE_VAL);
-        }
-    }
-    return bias;
+    const auto allows = [&](std::int64_t ahead) {
+        return (right < 0 || ahead - past <= right) && (left < 0 || past - ahead <= left);
+    };
+    return b.select(diagonals(b, queries, keys, allows), scalar(0), scalar(-HUGE_VAL));
 }
 
 } // namespace
@@ -148,6 +153,16 @@ Term attention(Builder& b, NodeReader& node) {
     return node.input(0).rank() == 4
                ? b.reshape(y, shape)
                : b.reshape(b.transpose(y, swap_heads_and_tokens), {shape[0], shape[2], shape[1] * shape[3]});
+}
+
+Term triangle(Builder& b, NodeReader& node) {
+    const Term& x = node.input(0);
+    require(x.rank() >= 2, to_string(x.shape), " holds no matrix");
+    require(!node.optional(1) || node.input(1).elements() == 1, "its k is not a single value");
+    const std::int64_t first = node.optional(1) ? node.known_integers(1, "k")[0] : 0;
+    const bool upper = node.integer("upper", 1) != 0;
+    const auto keeps = [&](std::int64_t diagonal) { return upper ? diagonal >= first : diagonal <= first; };
+    return b.select(diagonals(b, x.shape[x.rank() - 2], x.shape.back(), keeps), x, scalar(0, x.type));
 }
 
 } // namespace convoy::net::onnx

@@ -351,6 +351,7 @@ std::vector<Lowering> layer_lowerings() {
         {"MatMul", [](Builder& b, NodeReader& node) { return matrix_product(b, node.input(0), node.input(1)); }},
         {"Einsum", einsum},
         {"Attention", attention},
+        {"Trilu", triangle},
         {"Involution", involution, own_domain},
         {"DeformAggregate", deform_aggregate, own_domain},
     };

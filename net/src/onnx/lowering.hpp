@@ -68,6 +68,7 @@ Axes axes_from(std::size_t first, std::size_t rank);
 Term matrix_product(Builder& b, const Term& left, const Term& right);
 Term einsum(Builder& b, NodeReader& node);
 Term attention(Builder& b, NodeReader& node);
+Term triangle(Builder& b, NodeReader& node);
 
 /// A letter for each axis. Those of an ellipsis are digits, which line up as in broadcasting.
 struct EinsumLabels {
