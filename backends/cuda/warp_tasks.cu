@@ -2,6 +2,7 @@
 
 #include "common/cell_tasks.hpp"
 #include "common/elementwise_formulas.hpp"
+#include "common/norm_tasks.hpp"
 #include "common/reduce_task.hpp"
 #include "common/softmax_task.hpp"
 #include "cuda/launch.cuh"
@@ -47,6 +48,8 @@ template <class Task> void launch_warp_tasks(const Launch& launch, const Task& t
 
 template void launch_warp_tasks(const Launch&, const SelectCellsTask&, std::int64_t);
 template void launch_warp_tasks(const Launch&, const DecodeCellsTask&, std::int64_t);
+template void launch_warp_tasks(const Launch&, const BlockMomentsTask&, std::int64_t);
+template void launch_warp_tasks(const Launch&, const MergeMomentsTask&, std::int64_t);
 template void launch_warp_tasks(const Launch&, const ReduceTask&, std::int64_t);
 template void launch_warp_tasks(const Launch&, const SoftmaxTask&, std::int64_t);
 

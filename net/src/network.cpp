@@ -7,6 +7,7 @@
 #include <convoy/core/error.hpp>
 #include <convoy/ops/attention.hpp>
 #include <convoy/ops/detect_changes.hpp>
+#include <convoy/ops/norms.hpp>
 #include <convoy/ops/separable_conv2d.hpp>
 
 #include <algorithm>
@@ -32,14 +33,16 @@ Model model_of(Graph graph) {
     return model;
 }
 
-/// A convolution rounds its own weight while packing, and keeps its bias in full. So does attention, whose masks
-/// may hold numbers that float16 lacks.
+/// A convolution rounds its own weight while packing, and keeps its bias in full, as a norm does its gain and bias.
 bool takes_any_type(const Op& op, std::size_t input) {
-    if (dynamic_cast<const Attention*>(&op) != nullptr) {
-        return input >= Attention::first_bias;
+    if (op.name() == LayerNorm::op_name || op.name() == GroupNorm::op_name) {
+        return input > 0;
     }
     if (const auto* block = dynamic_cast<const SeparableConv2d*>(&op)) {
         return input > 0 && input < block->operands().residual_index();
+    }
+    if (op.name() == Attention::op_name) {
+        return input >= Attention::first_bias; // A mask may hold numbers that float16 lacks.
     }
     const auto* conv = dynamic_cast<const Conv2d*>(&op);
     return conv != nullptr && input >= conv->operands().weight_index() && input < conv->operands().residual_index();
