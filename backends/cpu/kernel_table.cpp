@@ -1,12 +1,15 @@
+#include "common/cell_recipes.hpp"
 #include "common/gradient_recipes.hpp"
 #include "common/involution_recipes.hpp"
 #include "common/mark_changes_recipe.hpp"
+#include "common/mask_logits_recipe.hpp"
 #include "common/picture_recipes.hpp"
 #include "common/pointwise_recipes.hpp"
 #include "common/recipes.hpp"
 #include "common/reduce_recipe.hpp"
 #include "common/separable_recipe.hpp"
 #include "common/softmax_recipe.hpp"
+#include "cpu/attention_plan.hpp"
 #include "cpu/change_kernels.hpp"
 #include "cpu/cpu_device.hpp"
 #include "cpu/deform_plans.hpp"
@@ -47,6 +50,8 @@ std::vector<Kernel> kernel_table() {
         {"fused_involution2d", "general", PixelPlan<FusedInvolutionRecipe>::offer},
         {"involution2d_backward", "simd", offer_simd_involution},
         {"involution2d_backward", "general", TaskPlan<InvolutionBackwardRecipe>::offer},
+        {"attention", "simd", offer_simd_attention},
+        {"attention", "general", offer_general_attention},
         {"separable_conv2d", "simd", offer_simd_separable_conv},
         {"separable_conv2d", "general", PixelPlan<SeparableRecipe>::offer},
         {"pool2d", "simd", offer_simd_pool},
@@ -77,6 +82,9 @@ std::vector<Kernel> kernel_table() {
         {"preprocess", "rows", offer_preprocess_by_rows},
         {"preprocess", "general", TaskPlan<PreprocessRecipe>::offer},
         {"decode_boxes", "general", TaskPlan<DecodeBoxesRecipe>::offer},
+        {"select_cells", "general", TaskPlan<SelectCellsRecipe>::offer},
+        {"decode_cells", "general", TaskPlan<DecodeCellsRecipe>::offer},
+        {"mask_logits", "general", TaskPlan<MaskLogitsRecipe>::offer},
         {"detect_changes", "simd", offer_simd_detect_changes},
         {"detect_changes", "general", offer_detect_changes},
         {"mark_changes", "simd", offer_simd_mark_changes},

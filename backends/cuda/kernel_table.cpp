@@ -1,11 +1,14 @@
+#include "common/cell_recipes.hpp"
 #include "common/gradient_recipes.hpp"
 #include "common/involution_recipes.hpp"
+#include "common/mask_logits_recipe.hpp"
 #include "common/picture_recipes.hpp"
 #include "common/pointwise_recipes.hpp"
 #include "common/recipes.hpp"
 #include "common/reduce_recipe.hpp"
 #include "common/separable_recipe.hpp"
 #include "common/softmax_recipe.hpp"
+#include "cuda/attention/plans.hpp"
 #include "cuda/change_plans.hpp"
 #include "cuda/conv_plans.hpp"
 #include "cuda/copy_plans.hpp"
@@ -72,6 +75,9 @@ std::vector<Kernel> kernel_table() {
         {"involution2d_backward", "mma", offer_mma_involution},
         {"involution2d_backward", "fma", offer_fma_involution},
         {"involution2d_backward", "general", TaskPlan<InvolutionBackwardRecipe>::offer},
+        {"attention", "mma", offer_mma_attention},
+        {"attention", "fma", offer_fma_attention},
+        {"attention", "general", offer_general_attention},
         {"separable_conv2d", "mma", offer_separable_conv},
         {"separable_conv2d", "general", PixelPlan<SeparableRecipe>::offer},
         {"pool2d", "maximum", offer_max_pool},
@@ -95,6 +101,11 @@ std::vector<Kernel> kernel_table() {
         {"softmax", "general", TaskPlan<SoftmaxRecipe>::offer},
         {"preprocess", "general", TaskPlan<PreprocessRecipe>::offer},
         {"decode_boxes", "general", TaskPlan<DecodeBoxesRecipe>::offer},
+        {"select_cells", "warp", WarpPlan<SelectCellsRecipe>::offer_in_any_mode},
+        {"select_cells", "general", TaskPlan<SelectCellsRecipe>::offer},
+        {"decode_cells", "warp", WarpPlan<DecodeCellsRecipe>::offer_in_any_mode},
+        {"decode_cells", "general", TaskPlan<DecodeCellsRecipe>::offer},
+        {"mask_logits", "general", TaskPlan<MaskLogitsRecipe>::offer},
         {"detect_changes", "general", offer_detect_changes},
         {"mark_changes", "general", offer_mark_changes},
         {"update_thresholds", "general", offer_update_thresholds},

@@ -1,6 +1,7 @@
 #include "batching.hpp"
 
 #include <convoy/core/error.hpp>
+#include <convoy/ops/attention.hpp>
 #include <convoy/ops/detect_changes.hpp>
 #include <convoy/ops/norms.hpp>
 #include <convoy/ops/reduce.hpp>
@@ -29,7 +30,8 @@ bool treats_images_alike(const Step& step) {
         return !step.inputs[0].constant && step.inputs[1].constant && step.inputs[2].constant;
     }
     const Shape& output = step.outputs[0].desc.shape;
-    if (dynamic_cast<const ElementwiseOp*>(step.op.get()) != nullptr) {
+    if (dynamic_cast<const ElementwiseOp*>(step.op.get()) != nullptr ||
+        dynamic_cast<const Attention*>(step.op.get()) != nullptr) {
         return std::ranges::all_of(step.inputs, [&](const Source& input) {
             const Shape& shape = input.view.desc.shape;
             return input.constant ? shape.size() < output.size() || shape[0] == 1

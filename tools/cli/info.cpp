@@ -5,6 +5,8 @@
 #include <convoy/backends/backends.hpp>
 #include <convoy/core/error.hpp>
 
+#include <algorithm>
+
 namespace convoy::cli {
 namespace {
 
@@ -33,11 +35,21 @@ std::string list_layers(const Network& network) {
     return table("lllr", rows);
 }
 
+std::string describe_extras(const Head& head) {
+    switch (head.extras) {
+    case Extras::keypoints: return text(", with ", counted(head.extra_fields / head.keypoint_fields, "key point"));
+    case Extras::mask_weights: return ", with masks";
+    case Extras::angle: return ", with rotated boxes";
+    case Extras::none: break;
+    }
+    return {};
+}
+
 std::string summarise(const Options& options, const Network& network) {
     const Model& model = network.model();
     const std::string classes = text(" of ", model.classes(), " classes");
     std::vector<Row> rows = {{"model", options.model + (has_weights(options) ? "" : " (no weights found)")},
-                             {"kind", !model.heads.empty()      ? "detector" + classes
+                             {"kind", !model.heads.empty()      ? "detector" + classes + describe_extras(model.heads[0])
                                       : model.is_classifier()   ? "classifier" + classes
                                       : model.is_image_to_image ? "image to image"
                                                                 : "tensors in, tensors out"},
@@ -51,6 +63,9 @@ std::string summarise(const Options& options, const Network& network) {
     }
     const MemoryUse memory = network.memory();
     rows.push_back({"layers", text(network.layers().size(), ", after fusion")});
+    if (const auto resting = std::ranges::count_if(network.layers(), &Layer::is_replaced_by_detector)) {
+        rows.push_back({"head", text("decoded from its last convolutions, in place of ", resting, " of those layers")});
+    }
     rows.push_back({"arithmetic", decimal(static_cast<double>(network.flops()) / 1e9, 3) + " GFLOPs for each frame"});
     rows.push_back({"weights", megabytes(memory.weights)});
     rows.push_back({"dense stream", megabytes(memory.dense_runner)});

@@ -16,7 +16,9 @@ std::vector<Case> pointwise_cases(), large_pointwise_cases(), huge_pointwise_cas
 std::vector<Case> picture_cases(), large_picture_cases(), huge_picture_cases();
 std::vector<Case> reduce_cases(), large_reduce_cases(), huge_reduce_cases();
 std::vector<Case> involution_cases(), large_involution_cases();
+std::vector<Case> attention_cases();
 std::vector<Case> threshold_cases();
+std::vector<Case> cell_cases();
 
 const std::vector<Family>& families() {
     static const std::vector<Family> all = {
@@ -30,8 +32,10 @@ const std::vector<Family>& families() {
         {"spatial", spatial_cases, large_spatial_cases, huge_spatial_cases},
         {"norm", norm_cases, large_norm_cases, huge_norm_cases},
         {"pointwise", pointwise_cases, large_pointwise_cases, huge_pointwise_cases},
+        {"attention", attention_cases},
         {"thresholds", threshold_cases},
         {"picture", picture_cases, large_picture_cases, huge_picture_cases},
+        {"cells", cell_cases},
         {"reduce", reduce_cases, large_reduce_cases, huge_reduce_cases},
         {"involution", involution_cases, large_involution_cases},
     };
