@@ -326,6 +326,10 @@ Program fuse(const Graph& graph) {
     lift_tokens(program);
     Fuser(program).run();
     program.remove_dead_nodes();
+    if (gather_before_projections(program)) {
+        Fuser(program).run();
+        program.remove_dead_nodes();
+    }
     stage_large_pools(program);
     chain_pools(program);
     sort_attention_heads(program);

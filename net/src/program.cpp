@@ -32,6 +32,16 @@ Value Program::add_constant(HostTensor values) {
     return value;
 }
 
+Value Program::add_node(const std::string& name, Node::Action action, std::vector<Value> operands, Shape output) {
+    const Value value = add_value(std::move(output));
+    nodes.push_back({name, std::move(action), std::move(operands), {value}});
+    return value;
+}
+
+Value Program::add_transposed(const std::string& name, Value value, const std::vector<std::size_t>& order) {
+    return add_node(name, TransposeView{order}, {value}, permuted(shape(value), order));
+}
+
 std::vector<std::size_t> Program::use_counts() const {
     std::vector<std::size_t> counts(shapes.size());
     for (const Node& node : nodes) {

@@ -25,6 +25,9 @@ struct Program {
     DType dtype(Value value, DType usual) const;
     Value add_value(Shape shape);
     Value add_constant(HostTensor values);
+    /// These append a node, and give its output.
+    Value add_node(const std::string& name, Node::Action action, std::vector<Value> operands, Shape output);
+    Value add_transposed(const std::string& name, Value value, const std::vector<std::size_t>& order);
     /// How often each value is read, by nodes, as an output and as a tap.
     std::vector<std::size_t> use_counts() const;
     void remove_dead_nodes();
@@ -40,6 +43,9 @@ void join_written_norms(Program& program);
 /// Runs what treats each token by itself on the image that holds the tokens, so that it fuses and keeps the change
 /// mask.
 void lift_tokens(Program& program);
+/// Where a 1x1 convolution's pixels are only reordered and added to an image, reorders its input instead, so that the
+/// sum can fuse. Says whether it found any.
+bool gather_before_projections(Program& program);
 /// Turns a pool with large windows, such as a global one, into a few with small ones. One thread walks each window, and
 /// a sparse run repeats a whole window for one changed cell.
 void stage_large_pools(Program& program);

@@ -1,5 +1,8 @@
 #include "token_views.hpp"
 
+#include "budget.hpp"
+
+#include <convoy/ops/norms.hpp>
 #include <convoy/ops/resample2d.hpp>
 #include <convoy/ops/shuffle2d.hpp>
 
@@ -10,6 +13,8 @@ namespace {
 
 /// More than a padding, a roll and a partition into windows take.
 constexpr int most_moves = 24;
+/// In all the tables that gather tokens. Beyond that, they are copied as the graph says.
+constexpr std::int64_t most_gathered_tokens = budget(max_extent);
 
 bool is_zero(const HostTensor& constant) {
     bool zero = bool(constant);
@@ -44,6 +49,18 @@ bool picks_tokens(const Resample2dOptions& options, const Shape& input, std::siz
 }
 
 } // namespace
+
+bool maps_pixels(const Program& program, const Node& node) {
+    const auto* conv = node.op<Conv2d>();
+    if (!(conv || node.op<LayerNorm>()) || element_count(program.shape(node.outputs[0])) == 0) {
+        return false;
+    }
+    const auto plane = [&](Value image) { return product(program.shape(image), 2, 4); };
+    return conv == nullptr ||
+           (conv->operands().images == 1 && !conv->operands().residual && plane(node.inputs[1]) == 1 &&
+            conv->options().stride.height * conv->options().stride.width == 1 &&
+            plane(node.inputs[0]) == plane(node.outputs[0]));
+}
 
 TokenViews::TokenViews(const Program& program, const std::vector<Node>& nodes)
     : program_(program), producers_(program.shapes.size()) {
@@ -121,6 +138,12 @@ std::optional<Tokens> TokenViews::after_joining(const Node& node, std::size_t ax
     return node.inputs.size() <= most_moves ? whole : std::nullopt;
 }
 
+bool TokenViews::can_gather(std::int64_t count) {
+    const bool fits = gathered_ + count <= most_gathered_tokens;
+    gathered_ += fits ? count : 0;
+    return fits;
+}
+
 std::vector<std::int32_t> TokenViews::pixels_of(Value value) const {
     const Shape& shape = program_.shape(value);
     const std::size_t axis = of(value).value().axis;
@@ -141,7 +164,7 @@ std::int32_t TokenViews::pixel_at(Value value, std::int64_t element) const {
             const std::int64_t inner = product(shape, tokens->axis + 1, shape.size());
             return static_cast<std::int32_t>(element / inner / shape[tokens->axis] * inner + element % inner);
         }
-        const Node& node = *producers_[value.index];
+        const Node& node = producer(value);
         const auto* transpose = std::get_if<TransposeView>(&node.action);
         value = node.inputs[0];
         if (std::holds_alternative<ReshapeView>(node.action)) {

@@ -18,16 +18,22 @@ struct Tokens {
     bool is_reordered = false;
 };
 
+/// Whether each pixel of its output follows from the same pixel of its first input, and from no other image.
+bool maps_pixels(const Program& program, const Node& node);
+
 /// Follows tokens through the nodes that only move values: views, concatenations, crops, and padding with zeros.
 class TokenViews {
 public:
     /// `nodes` must outlive this.
     TokenViews(const Program& program, const std::vector<Node>& nodes);
 
+    const Node& producer(Value value) const { return *producers_[value.index]; }
     std::optional<Tokens> of(Value value) const;
     void set(Value value, const std::optional<Tokens>& tokens);
     /// What the node makes of its inputs' tokens, if it only moves them.
     std::optional<Tokens> after(const Node& node) const;
+    /// Whether a table of so many tokens is within the limits, which it then counts against.
+    bool can_gather(std::int64_t count);
     /// For each token the root's pixel, or `AxisSampling::outside` for one of zeros.
     std::vector<std::int32_t> pixels_of(Value value) const;
 
@@ -39,6 +45,7 @@ private:
     const Program& program_;
     std::vector<const Node*> producers_;
     std::vector<std::optional<Tokens>> tokens_;
+    std::int64_t gathered_ = 0;
 };
 
 } // namespace convoy::net

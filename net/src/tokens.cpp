@@ -2,7 +2,6 @@
 // mask, and only ops on images fuse. So each op that treats a token by itself moves to the image that holds the tokens,
 // and the views between two such ops fall away.
 
-#include "budget.hpp"
 #include "token_views.hpp"
 
 #include <convoy/ops/norms.hpp>
@@ -14,9 +13,6 @@
 
 namespace convoy::net {
 namespace {
-
-/// In all the tables that gather tokens. Beyond that, they are copied as the graph says.
-constexpr std::int64_t most_gathered_tokens = budget(1 << 24);
 
 /// How an image arranges its pixels.
 struct Grid {
@@ -38,27 +34,17 @@ std::vector<std::size_t> moving_axis(std::size_t rank, std::size_t from, std::si
     return order;
 }
 
-/// Whether each pixel of its output follows from the same pixel of its first input, and from no other image.
-bool maps_pixels(const Node& node) {
-    const auto* conv = node.op<Conv2d>();
-    return node.op<LayerNorm>() || (conv && conv->operands().images == 1 && !conv->operands().residual);
-}
-
 class TokenLifter {
 public:
     explicit TokenLifter(Program& program)
-        : program_(program), nodes_(std::exchange(program.nodes, {})), tokens_(program, nodes_),
-          is_view_(program.shapes.size()) {}
+        : program_(program), names_(program.names()), nodes_(std::exchange(program.nodes, {})),
+          tokens_(program, nodes_), is_view_(program.shapes.size()) {}
 
     void run() {
         for (const Port& input : program_.inputs) {
-            names_.emplace(input.name, 1);
             if (shape(input.value).size() == 4) {
                 note_image(input.value);
             }
-        }
-        for (const Node& node : nodes_) {
-            names_.emplace(node.name, 1);
         }
         for (const Node& node : nodes_) {
             name_ = node.name;
@@ -134,14 +120,11 @@ private:
     }
 
     Value add(Node::Action action, std::vector<Value> inputs, Shape sizes) {
-        const Value output = program_.add_value(std::move(sizes));
-        program_.nodes.push_back({name_, std::move(action), std::move(inputs), {output}});
-        return output;
+        return program_.add_node(name_, std::move(action), std::move(inputs), std::move(sizes));
     }
 
     Value with_axis_moved(Value value, std::size_t from, std::size_t to) {
-        const std::vector<std::size_t> order = moving_axis(shape(value).size(), from, to);
-        return add(TransposeView{order}, {value}, permuted(shape(value), order));
+        return program_.add_transposed(name_, value, moving_axis(shape(value).size(), from, to));
     }
 
     /// Views that make an image of a value whose channels are along `axis`.
@@ -171,9 +154,7 @@ private:
         }
         const std::int64_t channels = shape(value)[axis], count = element_count(shape(value)) / channels;
         const std::int64_t root_pixels = grid(tokens->root).pixels();
-        if (!tokens->image && tokens->is_reordered && std::max(count, root_pixels) <= max_extent &&
-            gathered_ + count <= most_gathered_tokens) {
-            gathered_ += count;
+        if (!tokens->image && tokens->is_reordered && root_pixels <= max_extent && tokens_.can_gather(count)) {
             const Value row = regridded(tokens->root, {.width = root_pixels});
             const Resample2dOptions table{AxisSampling::repeat(1, 1), {.indices = tokens_.pixels_of(value)}};
             tokens->image = add(std::make_shared<const Resample2d>(table), {row}, Grid{.width = count}.nchw(channels));
@@ -208,7 +189,7 @@ private:
     }
 
     bool lift_pixel_map(const Node& node) {
-        if (!maps_pixels(node) || element_count(shape(node.outputs[0])) == 0 || has_window(node)) {
+        if (!maps_pixels(program_, node)) {
             return false;
         }
         const Value input = node.inputs[0];
@@ -227,16 +208,6 @@ private:
         inputs[0] = image;
         finish(node, add(node.action, inputs, grid(image).nchw(shape(node.outputs[0])[1])), 1, open_grid(image));
         return true;
-    }
-
-    bool has_window(const Node& node) const {
-        const auto* conv = node.op<Conv2d>();
-        if (conv == nullptr) {
-            return false;
-        }
-        const Conv2dOptions& options = conv->options();
-        return product(shape(node.inputs[1]), 2, 4) > 1 || options.stride.height * options.stride.width > 1 ||
-               grid(node.inputs[0]) != grid(node.outputs[0]);
     }
 
     bool lift_channel_slice(const Node& node) {
@@ -352,10 +323,12 @@ private:
                                           (concatenation && concatenation->axis == 1) || (slice && slice->axis == 1));
         const std::optional<Tokens> moved = tokens_.after(node);
         const bool has_windows = takes_images && node.op() != nullptr && !node.op<ElementwiseOp>() && !moved;
+        const bool joins_image = node.op<ElementwiseOp>() && leading_operand(node);
         bool makes_image = has_windows;
         Node kept = node;
         for (Value& input : kept.inputs) {
-            if (takes_images && (is_in_order_image(input) || (has_windows && shape(input).size() == 4))) {
+            if (takes_images &&
+                (is_in_order_image(input) || ((has_windows || joins_image) && shape(input).size() == 4))) {
                 input = as_own_image(input);
                 makes_image = true;
             }
@@ -370,13 +343,12 @@ private:
     }
 
     Program& program_;
+    NameCounts names_;
     const std::vector<Node> nodes_;
     TokenViews tokens_;
     std::vector<bool> is_view_;
     std::map<std::size_t, std::shared_ptr<OpenGrid>> open_grids_; ///< By value.
-    NameCounts names_;
-    std::string name_; ///< Of the nodes that are added.
-    std::int64_t gathered_ = 0;
+    std::string name_;                                            ///< Of the nodes that are added.
 };
 
 } // namespace

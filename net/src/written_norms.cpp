@@ -252,15 +252,13 @@ private:
             }
         }
         const std::int64_t images = deviation.kept[0];
-        const Shape lines = permuted(shape, order), nhwc = {images, 1, count / images, line};
-        const Shape nchw = {images, line, 1, count / images};
-        Value value = add(TransposeView{order}, {x}, program_.add_value(lines));
-        value = add(ReshapeView{}, {value}, program_.add_value(nhwc));
-        value = add(TransposeView{{0, 3, 1, 2}}, {value}, program_.add_value(nchw));
-        const Value normalised = program_.add_value(nchw);
-        add_norm(op, value, deviation.gain, normalised);
-        value = add(TransposeView{{0, 2, 3, 1}}, {normalised}, program_.add_value(nhwc));
-        add(TransposeView{back}, {add(ReshapeView{}, {value}, program_.add_value(lines))}, result);
+        const Value lines = program_.add_transposed(name_, x, order);
+        const Value pixels = program_.add_node(name_, ReshapeView{}, {lines}, {images, 1, count / images, line});
+        const Value image = program_.add_transposed(name_, pixels, {0, 3, 1, 2});
+        const Value normalised = program_.add_value(program_.shape(image));
+        add_norm(op, image, deviation.gain, normalised);
+        const Value last = program_.add_transposed(name_, normalised, {0, 2, 3, 1});
+        add(TransposeView{back}, {program_.add_node(name_, ReshapeView{}, {last}, program_.shape(lines))}, result);
         return true;
     }
 

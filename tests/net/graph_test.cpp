@@ -207,6 +207,30 @@ TEST_CASE("A roll and a partition into windows are one copy") {
           }) == "resample2d conv2d");
 }
 
+TEST_CASE("Windows go back to their places before their projection, which adds the residual") {
+    CHECK(checked_ops([](Graph& g, Value x) {
+              TokenLayers layers(g);
+              const Value nhwc = g.transpose("nhwc", x, {0, 2, 3, 1});
+              const Value windows = layers.regrouped(nhwc, {2, 3, 3, 2, 5, 4}, {12, 15, 4});
+              const Value mixed = layers.linear(g.apply("softmax", Softmax({.axis = 1}), {windows}), 4);
+              const Value back = layers.rolled(layers.regrouped(mixed, {2, 3, 2, 3, 5, 4}, {2, 9, 10, 4}), 2, 3);
+              return layers.plus(nhwc, back);
+          }) == "copy softmax resample2d conv2d");
+}
+
+TEST_CASE("A rule may name a node that a norm has taken in") {
+    Graph graph;
+    TokenLayers layers(graph);
+    graph.output("y", layers.mlp(layers.flattened(graph.input("x", {1, 4, 6, 6}))));
+    ChangeRule rule;
+    for (const Node& node : graph.nodes()) {
+        rule.layer_thresholds[node.name] = 0.1F;
+    }
+    const Network network(test_device(), graph);
+    CHECK(std::ranges::count(network.layers(), "centred", &Layer::name) == 0);
+    CHECK_NOTHROW(Runner(network, rule));
+}
+
 TEST_CASE("A transformer block's work follows the tokens that change") {
     for (const bool has_class_token : {false, true}) {
         Graph graph;

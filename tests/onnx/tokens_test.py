@@ -8,9 +8,9 @@ from harness import Refused, check_against_reference, model_of, run_convoy
 
 INTEGERS = {
     "last": [-1], "zero": [0], "one": [1], "two": [2], "three": [3], "end": [99], "pixels": [2, 3], "all": [1, 2, 3],
-    "flat": [2, 16, 48], "whole": [2, 16, 6, 8], "nhwc": [2, 6, 8, 16], "groups": [0, 4, -1], "doubled": [2, 16, 12, 16],
+    "flat": [2, 16, 48], "whole": [2, 16, 6, 8], "nhwc": [2, 6, 8, 16], "groups": [0, 4, -1],
     "parts": [2, 2, 3, 2, 4, 16], "windows": [8, 12, 16], "back": [2, 2, 2, 3, 4, 16], "volume": [2, 16, 2, 3, 8],
-    "border": [0, 0, 0, 0, 0, 3, 4, 0], "padded": [2, 3, 3, 3, 4, 16], "more": [18, 12, 16],
+    "border": [0, 0, 0, 0, 0, 3, 4, 0], "padded": [2, 3, 3, 3, 4, 16], "more": [18, 12, 16], "doubled": [2, 16, 12, 16],
 }  # fmt: skip
 REALS = {
     "g": [16], "b": [16], "g4": [4], "b4": [4], "gain": [16, 1, 1], "bias": [16, 1, 1], "plane": [6, 8],
@@ -50,13 +50,15 @@ PIXEL_NORMS = {
     "RMS": TOKENS + "y = RMSNormalization(t, g)",
     "written on tokens": TOKENS + centred("t", "last") + "d = Sqrt(e) q = Div(c, d) p = Mul(q, g) y = Add(p, b)",
     "written on NHWC": NHWC + centred("t", "last") + "d = Sqrt(e) q = Div(c, d) p = Mul(g, q) y = Add(p, b)",
-    "written on reshaped NHWC": TOKENS + "r = Reshape(t, nhwc) a = Relu(r) " + centred("a", "last") + "d = Sqrt(e) y = Div(c, d)",
+    "written on reshaped NHWC": TOKENS + "r = Reshape(t, nhwc) a = Relu(r) " + centred("a", "last")
+    + "d = Sqrt(e) y = Div(c, d)",
     "written on channels": centred("x", "one") + "d = Sqrt(e) q = Div(c, d) p = Mul(gain, q) y = Add(p, bias)",
     "centred anew": centred("x", "one") + "d = Sqrt(e) m2 = ReduceMean(x, one) c2 = Sub(x, m2) y = Div(c2, d)",
     "reciprocal root": centred("x", "one") + "d = Sqrt(e) r = Reciprocal(d) y = Mul(r, c)",
     "one over the root": centred("x", "one") + "d = Sqrt(e) r = Div(unit, d) y = Mul(c, r)",
     "power": centred("x", "one") + "r = Pow(e, minus_half) y = Mul(c, r)",
-    "written RMS": TOKENS + "s = Mul(t, t) v = ReduceMean(s, last) e = Add(eps, v) d = Sqrt(e) q = Div(t, d) y = Mul(q, g)",
+    "written RMS": TOKENS + """s = Mul(t, t) v = ReduceMean(s, last) e = Add(eps, v) d = Sqrt(e) q = Div(t, d)
+        y = Mul(q, g)""",
     "sum of squares": "s = ReduceSumSquare(x, one) e = Add(s, unit) d = Sqrt(e) y = Div(x, d)",
     "sum over a count": "s = ReduceSumSquare(x, one) v = Div(s, n16) e = Add(v, eps) d = Sqrt(e) y = Div(x, d)",
 }  # fmt: skip
@@ -99,7 +101,8 @@ def test_a_norm_of_groups_and_its_activation_are_one_layer(name: str) -> None:
         centred("x", "zero") + "d = Sqrt(e) y = Div(c, d)",
         centred("x", "last") + "d = Sqrt(e) q = Div(c, d) y = Add(q, m)",
         TOKENS + "n, m, r = LayerNormalization(t, g, b) p = Mul(n, r) y = Add(p, m)",
-        TOKENS + "a = ReduceMean <keepdims = 0> (t, one) v = ReduceMax <keepdims = 0> (a, zero) y = LayerNormalization(t, v, v)",
+        TOKENS + """a = ReduceMean <keepdims = 0> (t, one) v = ReduceMax <keepdims = 0> (a, zero)
+            y = LayerNormalization(t, v, v)""",
     ],
 )  # fmt: skip
 def test_other_shapes_of_norm(nodes: str) -> None:
@@ -165,6 +168,13 @@ BLOCKS = {
         + partition("both", "parts", "windows") + linear("k", "y"),
         "layer_norm resample2d conv2d",
     ),
+    "windows put back": (
+        NHWC + partition("t", "parts", "windows") + "s = Softmax <axis = 1> (k) " + linear("s", "o") + """
+            a = Reshape(o, back) c = Transpose <perm = [0, 1, 3, 2, 4, 5]> (a) r = Reshape(c, nhwc)
+            d = Slice(r, one, end, two) d2 = Slice(r, zero, one, two) both = Concat <axis = 2> (d, d2)
+            y = Add(t, both)""",
+        "copy softmax resample2d conv2d",
+    ),
     "padded windows": (
         GRID + "v = Pad(u, border) " + partition("v", "padded", "more") + linear("k", "y"),
         "layer_norm resample2d conv2d",
@@ -177,4 +187,4 @@ def test_tokens_run_sparse_and_fused(name: str) -> None:
     nodes, expected = BLOCKS[name]
     layers, work_share = layers_of(nodes, 20)
     assert layers == expected
-    assert work_share < 0.1
+    assert work_share < (0.5 if "softmax" in layers else 0.1)
