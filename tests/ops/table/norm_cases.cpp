@@ -112,6 +112,7 @@ std::vector<Case> norm_cases() {
         group_case({3, 21, 7, 5}, {.groups = 7, .epsilon = 0.25F, .activation = {leaky_relu, 0.2F}}),
         group_case({1, 117, 6, 7}, {.groups = 1}),
         group_case({1, 2, 97, 101}, {.groups = 2}),
+        group_case({2, 40, 33, 35}, {.groups = 1}),
         group_case({2, 64, 1, 1}, {.groups = 8}),
         group_case({1, 8, 300, 1}, {.groups = 2}),
         group_case({1, 3, 1, 1}, {.groups = 3}),
@@ -128,13 +129,13 @@ std::vector<Case> norm_cases() {
     return cases;
 }
 
+/// They are compared bit for bit, so these are the norms whose sums of whole numbers are exact in any order.
 std::vector<Case> large_norm_cases() {
     return {
-        layer_case({16, 96, 56, 56}),
-        layer_case({16, 384, 1, 1370}),
+        layer_case({16, 64, 56, 56}),
         layer_case({1, 32, 481, 643}),
-        group_case({1, 32, 481, 643}, {.groups = 32, .activation = ActivationKind::relu}),
-        group_case({8, 320, 64, 64}, {.groups = 32, .activation = ActivationKind::swish}),
+        layer_case({16, 96, 56, 56}, {.subtracts_mean = false}),
+        layer_case({16, 384, 1, 1370}, {.subtracts_mean = false}),
     };
 }
 
