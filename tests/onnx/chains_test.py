@@ -107,6 +107,35 @@ class Chain:
         batch = [self.pick(1, size) for size in self.shape[:-2]] if self.pick(False, True) else []
         self.apply("MatMul", self.reals(*batch, self.shape[-1], self.pick(1, 4, 6)))
 
+    def normalise(self) -> None:
+        axes = sorted({self.axis(), self.pick(self.axis(), len(self.shape) - 1)})[: self.pick(1, 1, 2)]
+        centred = self.pick(self.name, self.node("Sub", self.name, self.node("ReduceMean", self.name, axes)))
+        variance = self.node("ReduceMean", self.node("Mul", centred, centred), axes)
+        self.name = centred
+        self.apply("Div", self.node("Sqrt", self.node("Add", variance, np.float32(0.25))))
+
+    def roll(self) -> None:
+        axis = self.axis()
+        cut = [self.shape[axis] // 2]
+        start = self.node("Slice", self.name, [0], cut, [axis])
+        self.apply("Slice", cut, [self.shape[axis]], [axis])
+        self.apply("Concat", start, axis=axis)
+
+    def to_tokens(self) -> None:
+        self.make_image()
+        self.apply("Transpose", perm=[0, 2, 3, 1])
+        self.apply("Reshape", self.pick(self.shape, [self.shape[0], -1, self.shape[3]], [-1, *self.shape[2:]]))
+
+    def residual(self) -> None:
+        """Around a linear layer whose tokens are reordered before it or after it."""
+        skip, shape = self.name, self.shape
+        reorder = self.pick(self.roll, self.swap_neighbours)
+        steps = [reorder, lambda: self.apply("MatMul", self.reals(self.shape[-1], self.shape[-1]))]
+        for step in self.pick(steps, steps[::-1], steps[1:]):
+            step()
+        self.apply("Reshape", shape)
+        self.apply("Add", skip)
+
     def resize(self) -> None:
         self.make_image()
         scales = np.float32([1, 1, self.pick(1, 2, 2.5), self.pick(2, 3, 2.25)])
@@ -130,9 +159,14 @@ class Chain:
 
 VIEWS = [Chain.split_axis, Chain.merge_axes, Chain.make_image, Chain.transpose, Chain.swap_neighbours, Chain.slice]
 OTHERS = [Chain.gather, Chain.pad, Chain.arithmetic, Chain.concat, Chain.reduce, Chain.matmul, Chain.resize]
+TOKENS = [Chain.to_tokens, Chain.normalise, Chain.roll, Chain.residual, Chain.arithmetic, Chain.matmul]
 
 
-@pytest.mark.parametrize("steps", [VIEWS, VIEWS + OTHERS + [Chain.convolve] * 2], ids=["views", "all"])
+@pytest.mark.parametrize(
+    "steps",
+    [VIEWS, VIEWS + OTHERS + [Chain.convolve] * 2, VIEWS + TOKENS * 3 + [Chain.pad, Chain.convolve]],
+    ids=["views", "all", "tokens"],
+)
 def test_chains(steps: list[Callable[[Chain], None]]) -> None:
     for seed in range(150):
         chain = Chain(seed)
