@@ -9,10 +9,12 @@
 #include "common/reduce_recipe.hpp"
 #include "common/separable_recipe.hpp"
 #include "common/softmax_recipe.hpp"
+#include "cpu/attention_plan.hpp"
 #include "cpu/change_kernels.hpp"
 #include "cpu/cpu_device.hpp"
 #include "cpu/deform_plans.hpp"
 #include "cpu/general_plans.hpp"
+#include "cpu/norm_plans.hpp"
 #include "cpu/onednn_conv.hpp"
 #include "cpu/picture_conv_plan.hpp"
 #include "cpu/preprocess_plan.hpp"
@@ -39,12 +41,18 @@ std::vector<Kernel> kernel_table() {
         {"deform_aggregate", "general", PixelPlan<AggregateRecipe>::offer},
         {"deform_aggregate_backward", "simd", offer_simd_deform_backward},
         {"deform_aggregate_backward", "general", TaskPlan<DeformBackwardRecipe>::offer},
+        {"layer_norm", "simd", offer_simd_layer_norm},
+        {"layer_norm", "general", offer_general_norm},
+        {"group_norm", "simd", offer_simd_group_norm},
+        {"group_norm", "general", offer_general_norm},
         {"involution2d", "simd", offer_simd_involution},
         {"involution2d", "general", PixelPlan<InvolutionRecipe>::offer},
         {"fused_involution2d", "simd", offer_simd_involution},
         {"fused_involution2d", "general", PixelPlan<FusedInvolutionRecipe>::offer},
         {"involution2d_backward", "simd", offer_simd_involution},
         {"involution2d_backward", "general", TaskPlan<InvolutionBackwardRecipe>::offer},
+        {"attention", "simd", offer_simd_attention},
+        {"attention", "general", offer_general_attention},
         {"separable_conv2d", "simd", offer_simd_separable_conv},
         {"separable_conv2d", "general", PixelPlan<SeparableRecipe>::offer},
         {"pool2d", "simd", offer_simd_pool},

@@ -1,7 +1,9 @@
 // Highway compiles this file once for each instruction set, and picks one at run time.
 
 #include "cpu/simd/kernels.hpp"
+#include "cpu/simd/attention_work.hpp"
 #include "cpu/simd/deform_work.hpp"
+#include "cpu/simd/norms.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -32,12 +34,14 @@ namespace {
 #include "cpu/simd/map.inl"
 #include "cpu/simd/transfer.inl"
 
+#include "cpu/simd/attention.inl"
 #include "cpu/simd/changes.inl"
 #include "cpu/simd/conv.inl"
 #include "cpu/simd/deform.inl"
 #include "cpu/simd/gradients.inl"
 #include "cpu/simd/involution.inl"
 #include "cpu/simd/masks.inl"
+#include "cpu/simd/norms.inl"
 #include "cpu/simd/windows.inl"
 
 const Kernels* target_kernels() {
@@ -49,8 +53,10 @@ const Kernels* target_kernels() {
                                .map = map,
                                .pool = pool,
                                .blend = blend,
+                               .norms = &norm_kernels,
                                .gather_slabs = gather_slabs,
                                .multiply_taps = multiply_taps,
+                               .attention = &attention::kernels,
                                .load = transfer<Direction::load>,
                                .store = transfer<Direction::store>,
                                .round_to = round_to,

@@ -120,6 +120,8 @@ struct MapWork {
     Activation activation;
 };
 
+struct NormKernels;
+
 /// One output pixel, from the cells of its window that lie inside the image.
 struct PoolWork {
     float* target;
@@ -175,6 +177,7 @@ struct BlockDifferences {
     float *sums, *peaks; ///< Each has room for three more pixels and a vector.
 };
 
+struct AttentionKernels;
 struct DeformKernels;
 
 inline constexpr std::int32_t slab_channels = 16;
@@ -219,8 +222,10 @@ struct Kernels {
     void (*map)(const MapWork&);
     void (*pool)(const PoolWork&);
     void (*blend)(const BlendWork&);
+    const NormKernels* norms;
     void (*gather_slabs)(const SlabGather&);
     void (*multiply_taps)(const TapProducts&);
+    const AttentionKernels* attention;
 
     /// Converts pixels of one row from, or to, any layout and any type but float64.
     void (*load)(const portable::ImageView& image, portable::Pixel first, StripSize size, Strip target);
