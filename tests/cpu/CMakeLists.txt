@@ -1,6 +1,6 @@
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 
-convoy_test_program(cpu governor_test.cpp onednn_test.cpp separable_test.cpp simd_kernels_test.cpp
+convoy_test_program(cpu attention_test.cpp governor_test.cpp onednn_test.cpp separable_test.cpp simd_kernels_test.cpp
                     thread_count_test.cpp thread_pool_test.cpp)
 target_link_libraries(convoy-test-cpu PRIVATE Convoy::cpu OpenMP::OpenMP_CXX)
 convoy_add_test(simd_kernels cpu)
