@@ -1,3 +1,4 @@
+#include "cpu/arrays/plans.hpp"
 #include "cpu/dirty_pixels.hpp"
 #include "cpu/float_image.hpp"
 #include "cpu/simd_plans.hpp"
@@ -145,8 +146,7 @@ Offer offer_simd_detect_changes(Device& device, const Problem& problem) {
     if (problem.options.sparse) {
         return std::make_shared<DetectPlan>(device, problem);
     }
-    const Offer alike = offer_simd_stretches(device, problem);
-    return alike.plan ? alike : offer_simd_concat(device, problem);
+    return offer_tiled_elementwise(device, problem);
 }
 
 } // namespace convoy::cpu

@@ -1,6 +1,7 @@
 #include "common/recipes.hpp"
 #include "cpu/batch_plan.hpp"
 #include "cpu/simd_plans.hpp"
+#include "cpu/value_function.hpp"
 
 #include <convoy/ops/resample2d.hpp>
 #include <convoy/ops/shuffle2d.hpp>
@@ -109,6 +110,9 @@ public:
         for (const auto& [channel, row, column] : problem.as<Shuffle2d>().options().sources) {
             offsets_.push_back(channel + row * strides.row_stride + column * strides.column_stride);
         }
+        for (std::size_t index = 0; index < offsets_.size(); ++index) {
+            copies_pixels_ &= index % size().channels == 0 || offsets_[index] == offsets_[index - 1] + 1;
+        }
         reserve_thread_scratch(0);
     }
 
@@ -124,8 +128,12 @@ private:
             std::int64_t cell = column % output_block_;
             for (std::int32_t pixel = 0; pixel < run.count; ++pixel) {
                 const float* source = input[block * input_block_];
-                std::transform(of_row + cell * channels, of_row + (cell + 1) * channels, run.target[pixel],
-                               [&](std::int64_t offset) { return source[offset]; });
+                if (copies_pixels_) {
+                    std::copy_n(source + of_row[cell * channels], channels, run.target[pixel]);
+                } else {
+                    std::transform(of_row + cell * channels, of_row + (cell + 1) * channels, run.target[pixel],
+                                   [&](std::int64_t offset) { return source[offset]; });
+                }
                 if (++cell == output_block_) {
                     cell = 0;
                     ++block;
@@ -135,7 +143,8 @@ private:
     }
 
     std::int32_t input_block_, output_block_;
-    std::vector<std::int64_t> offsets_; ///< Of each source, from its block's first element.
+    std::vector<std::int64_t> offsets_;         ///< Of each source, from its block's first element.
+    bool copies_pixels_ = size().channels >= 8; ///< Each output pixel is many adjacent channels of an input's.
 };
 
 class ConcatPlan final : public BatchPlan {
@@ -166,7 +175,7 @@ private:
 
 class ElementwisePlan final : public BatchPlan {
 public:
-    ElementwisePlan(Device& device, const Problem& problem) : BatchPlan(device, problem), recipe_(device, problem) {
+    ElementwisePlan(Device& device, const Problem& problem) : BatchPlan(device, problem), function_(problem) {
         for (std::size_t index = 0; index < problem.inputs.size(); ++index) {
             read_as_floats(problem, index);
             const Shape& shape = problem.inputs[index].shape;
@@ -177,19 +186,17 @@ public:
 
 private:
     void compute(const Batch& batch) const override {
-        const ElementwiseFormula formula = recipe_.bind({*this, batch.arguments});
         for (const Run& run : batch.runs) {
             preload(run, size().channels);
             const auto operand = [&](std::size_t index) {
                 return index < repeats_.size() ? simd::MapOperand{batch.inputs[index].strip(run.first), repeats_[index]}
                                                : simd::MapOperand();
             };
-            kernels().map(
-                {run.target, {run.count, size().channels}, operand(0), operand(1), formula.kind, formula.activation});
+            function_.apply(run.target, {run.count, size().channels}, {operand(0), operand(1), operand(2)});
         }
     }
 
-    ElementwiseRecipe recipe_;
+    ValueFunction function_;
     std::vector<bool> repeats_; ///< For each input, whether it broadcasts along the channels.
 };
 

@@ -7,6 +7,7 @@
 #include "common/reduce_recipe.hpp"
 #include "common/separable_recipe.hpp"
 #include "common/softmax_recipe.hpp"
+#include "cpu/arrays/plans.hpp"
 #include "cpu/change_kernels.hpp"
 #include "cpu/cpu_device.hpp"
 #include "cpu/deform_plans.hpp"
@@ -15,7 +16,6 @@
 #include "cpu/preprocess_plan.hpp"
 #include "cpu/simd_plans.hpp"
 #include "cpu/threshold_plan.hpp"
-#include "cpu/tiled_copy.hpp"
 
 namespace convoy::cpu {
 
@@ -44,30 +44,35 @@ std::vector<Kernel> kernel_table() {
         {"involution2d_backward", "general", TaskPlan<InvolutionBackwardRecipe>::offer},
         {"separable_conv2d", "simd", offer_simd_separable_conv},
         {"separable_conv2d", "general", PixelPlan<SeparableRecipe>::offer},
+        {"pool2d", "rows", offer_pool_by_rows},
         {"pool2d", "simd", offer_simd_pool},
         {"pool2d", "general", PixelPlan<PoolRecipe>::offer},
+        {"resample2d", "rows", offer_resample_by_rows},
         {"resample2d", "simd", offer_simd_resample},
         {"resample2d", "general", PixelPlan<ResampleRecipe>::offer},
         {"shuffle2d", "simd", offer_simd_shuffle},
         {"shuffle2d", "general", PixelPlan<ShuffleRecipe>::offer},
         {"concat", "simd", offer_simd_concat},
         {"concat", "general", PixelPlan<ConcatRecipe>::offer},
-        {"binary", "stretches", offer_simd_stretches},
+        {"binary", "tiled", offer_tiled_elementwise},
         {"binary", "simd", offer_simd_elementwise},
         {"binary", "image", PixelPlan<ElementwiseRecipe>::offer},
         {"binary", "general", TaskPlan<ElementwiseTaskRecipe>::offer},
-        {"activate", "stretches", offer_simd_stretches},
+        {"activate", "tiled", offer_tiled_elementwise},
         {"activate", "simd", offer_simd_elementwise},
         {"activate", "image", PixelPlan<ElementwiseRecipe>::offer},
         {"activate", "general", TaskPlan<ElementwiseTaskRecipe>::offer},
-        {"copy", "stretches", offer_simd_stretches},
+        {"copy", "tiled", offer_tiled_elementwise},
         {"copy", "simd", offer_simd_concat},
-        {"copy", "tiled", offer_tiled_copy},
         {"copy", "image", PixelPlan<ElementwiseRecipe>::offer},
         {"copy", "general", TaskPlan<ElementwiseTaskRecipe>::offer},
+        {"pointwise", "tiled", offer_tiled_elementwise},
+        {"pointwise", "simd", offer_simd_elementwise},
         {"pointwise", "image", PixelPlan<PointwiseRecipe>::offer},
         {"pointwise", "general", TaskPlan<PointwiseTaskRecipe>::offer},
+        {"reduce", "simd", offer_simd_reduce},
         {"reduce", "general", TaskPlan<ReduceRecipe>::offer},
+        {"softmax", "simd", offer_simd_softmax},
         {"softmax", "general", TaskPlan<SoftmaxRecipe>::offer},
         {"preprocess", "rows", offer_preprocess_by_rows},
         {"preprocess", "general", TaskPlan<PreprocessRecipe>::offer},

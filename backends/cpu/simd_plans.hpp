@@ -15,10 +15,8 @@ Offer offer_simd_resample(Device& device, const Problem& problem);
 Offer offer_simd_shuffle(Device& device, const Problem& problem);
 /// For `Concat`, and for `Copy` as the concatenation of one image.
 Offer offer_simd_concat(Device& device, const Problem& problem);
-/// For `Binary` and `Activate` on images.
+/// For `Binary`, `Activate` and `Pointwise` on images.
 Offer offer_simd_elementwise(Device& device, const Problem& problem);
-/// For dense elementwise ops of any rank whose tensors have long stretches of memory in the same order.
-Offer offer_simd_stretches(Device& device, const Problem& problem);
 Offer offer_simd_detect_changes(Device& device, const Problem& problem);
 Offer offer_simd_mark_changes(Device& device, const Problem& problem);
 

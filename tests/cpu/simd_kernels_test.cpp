@@ -10,9 +10,12 @@
 #include <convoy/ops/elementwise.hpp>
 #include <convoy/ops/functions.hpp>
 #include <convoy/ops/geometry.hpp>
+#include <convoy/ops/pointwise.hpp>
 #include <convoy/ops/pool2d.hpp>
+#include <convoy/ops/reduce.hpp>
 #include <convoy/ops/resample2d.hpp>
 #include <convoy/ops/shuffle2d.hpp>
+#include <convoy/ops/softmax.hpp>
 
 namespace convoy {
 namespace {
@@ -97,10 +100,11 @@ TEST_CASE("fast convolutions, oneDNN's among them, do not depend on the number o
 }
 
 TEST_CASE("pooling") {
-    compare_trials(100, [](Trial& trial) {
+    compare_trials(200, [](Trial& trial) {
         trial.add_input(trial.image_shape(trial.channels()));
-        return Pool2d({trial.one_of({PoolKind::max, PoolKind::average, PoolKind::average_with_padding}), trial.size(4),
-                       trial.size(3), trial.padding(), trial.size(2), trial.chance(2)});
+        return Pool2d({trial.one_of({PoolKind::max, PoolKind::average, PoolKind::average_with_padding}),
+                       trial.size(trial.one_of({4, 7})), trial.size(trial.one_of({1, 3})), trial.padding(),
+                       trial.size(trial.one_of({1, 2})), trial.chance(2)});
     });
 }
 
@@ -118,7 +122,7 @@ AxisSampling random_sampling(Trial& trial, std::int64_t size) {
 }
 
 TEST_CASE("resampling") {
-    compare_trials(60, [](Trial& trial) {
+    compare_trials(150, [](Trial& trial) {
         const Shape shape = trial.image_shape(trial.channels());
         trial.add_input(shape);
         return Resample2d({random_sampling(trial, shape[2]), random_sampling(trial, shape[3]), 1.5F});
@@ -140,7 +144,19 @@ TEST_CASE("shuffles") {
     });
 }
 
-TEST_CASE("fast mode's swish is accurate over all of its range") {
+TEST_CASE("shuffles of whole pixels") {
+    compare_trials(20, [](Trial& trial) {
+        const auto channels = static_cast<std::int32_t>(trial.channels());
+        Shuffle2dOptions options{1, 2};
+        trial.add_input(trial.image_shape(4 * channels));
+        for (std::int32_t channel = 0; channel < 4 * channels; ++channel) {
+            options.sources.push_back({channel});
+        }
+        return Shuffle2d(options);
+    });
+}
+
+TEST_CASE("fast mode's swish and GELU are accurate over all of their range") {
     std::vector<float> values = {0, NAN, INFINITY, -1e30F, 1e30F, -1e-30F};
     for (int step = -3000; step <= 3000; ++step) {
         values.push_back(static_cast<float>(step) / 29);
@@ -149,17 +165,21 @@ TEST_CASE("fast mode's swish is accurate over all of its range") {
     const auto stream = device->create_stream();
     const Tensor input = device->upload(HostTensor({1, 1, 1, std::ssize(values)}, values));
     const Tensor output = device->empty(input.desc());
-    stream->enqueue(
-        prepare(Conv2d({.activation = ActivationKind::swish}), {input, HostTensor({1, 1, 1, 1}, {1.0F})}, {output}));
-    const HostTensor results = stream->read(output);
+    const auto activated = [&](ActivationKind kind) {
+        stream->enqueue(prepare(Conv2d({.activation = kind}), {input, HostTensor({1, 1, 1, 1}, {1.0F})}, {output}));
+        return stream->read(output);
+    };
+    const HostTensor swish = activated(ActivationKind::swish);
+    const HostTensor gelu = activated(ActivationKind::gelu);
     for (std::int64_t index = 0; index < std::ssize(values); ++index) {
         const double x = values[index];
-        const double expected = x / (1 + std::exp(-x));
-        const double found = results.get(index);
+        const auto is_near = [&](double found, double expected, double error) {
+            return std::isnan(x) ? std::isnan(found) : found == expected || std::abs(found - expected) <= error;
+        };
         CAPTURE(x);
-        CHECK((std::isnan(x)
-                   ? std::isnan(found)
-                   : found == expected || std::abs(found - expected) <= 0x1p-21 * std::abs(expected) + 0x1p-119));
+        const double gated = x / (1 + std::exp(-x));
+        CHECK(is_near(swish.get(index), gated, 0x1p-21 * std::abs(gated) + 0x1p-119));
+        CHECK(is_near(gelu.get(index), x * std::erfc(-x / std::sqrt(2)) / 2, 0x1p-22 * std::min(std::abs(x), 1e4)));
     }
 }
 
@@ -192,6 +212,76 @@ TEST_CASE("copies") {
         add_joined_images(trial, trial.image_shape(trial.channels()));
         return Concat();
     });
+}
+
+/// Of one to five axes, of which one is long.
+Shape array_shape(Trial& trial) {
+    Shape shape(trial.between(1, 5));
+    std::ranges::generate(shape, [&] { return trial.between(1, trial.one_of({3, 6})); });
+    shape[trial.between(0, std::ssize(shape) - 1)] = trial.between(1, trial.one_of({40, 700}));
+    return shape;
+}
+
+Shape with_ones(Trial& trial, Shape shape) {
+    std::ranges::replace_if(
+        shape, [&](std::int64_t) { return trial.chance(4); }, 1);
+    return shape;
+}
+
+TEST_CASE("copies and arithmetic at any rank, with the axes in any order") {
+    compare_trials(150, [](Trial& trial) {
+        trial.permute_axes();
+        trial.add_input(array_shape(trial));
+        return Copy();
+    });
+    compare_trials(150, [](Trial& trial) {
+        trial.permute_axes();
+        const Shape shape = array_shape(trial);
+        trial.add_input(with_ones(trial, shape));
+        trial.add_input(with_ones(trial, shape));
+        return Binary(BinaryKind::subtract, trial.activation());
+    });
+}
+
+TEST_CASE("pointwise functions") {
+    compare_trials(150, [](Trial& trial) {
+        const auto kind = static_cast<PointwiseKind>(trial.between(0, static_cast<int>(PointwiseKind::select)));
+        const Shape shape = trial.chance(2) ? array_shape(trial) : trial.image_shape(trial.channels());
+        for (int inputs = kind == PointwiseKind::select ? 3 : 2; inputs > 0; --inputs) {
+            trial.add_input(with_ones(trial, shape));
+        }
+        return Pointwise(kind);
+    });
+}
+
+TEST_CASE("softmax") {
+    compare_trials(150, [](Trial& trial) {
+        trial.permute_axes();
+        const Shape shape = array_shape(trial);
+        trial.add_input(shape);
+        return Softmax({static_cast<std::size_t>(trial.between(0, std::ssize(shape) - 1))});
+    });
+}
+
+TEST_CASE("reductions") {
+    compare_trials(250, [](Trial& trial) {
+        trial.permute_axes();
+        const Shape shape = array_shape(trial);
+        trial.add_input(shape);
+        ReduceOptions options{
+            static_cast<ReduceKind>(trial.between(0, static_cast<int>(ReduceKind::maximum))), {}, 0.5F};
+        for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+            options.axes.insert(options.axes.end(), trial.chance(2) ? 1 : 0, axis);
+        }
+        return Reduce(options);
+    });
+}
+
+TEST_CASE("fast softmax and reductions do not depend on the number of threads") {
+    Trial trial(1);
+    trial.add_laid_out(TensorDesc::contiguous(DType::float32, {201, 777}));
+    trial.check_fast_repeats(Softmax({1}), TensorDesc::contiguous(DType::float32, {201, 777}));
+    trial.check_fast_repeats(Reduce({ReduceKind::sum, {0, 1}}), TensorDesc::contiguous(DType::float32, {1, 1}));
 }
 
 TEST_CASE("change detection") {

@@ -47,6 +47,9 @@ public:
     /// Call it before adding inputs.
     void use_float32() { dtype_ = DType::float32; }
 
+    /// From now on, each tensor has its axes in memory in a drawn order, and perhaps gaps.
+    void permute_axes() { permutes_ = true; }
+
     void add_laid_out(const TensorDesc& desc) {
         inputs_.push_back(filled(desc));
         operands_.emplace_back(desc);
@@ -74,6 +77,7 @@ public:
         } catch (const Error&) {
             return false;
         }
+        sparse &= op.runs_sparse(descs);
         const DType type = op.converts() ? one_of({dtype_, DType::float32, DType::float16}) : dtype_;
         const Tensor start = filled(layout(type, shape));
         const PlanOptions options{.mode = Mode::exact, .sparse = sparse};
@@ -126,6 +130,16 @@ public:
 
 private:
     TensorDesc layout(DType dtype, const Shape& shape) {
+        if (permutes_) {
+            TensorDesc desc{dtype, shape, Shape(shape.size())};
+            for (std::int64_t stride = chance(10) ? 2 : 1; std::ranges::count(desc.strides, 0) > 0;) {
+                if (const std::int64_t axis = between(0, std::ssize(shape) - 1); desc.strides[axis] == 0) {
+                    desc.strides[axis] = stride;
+                    stride = stride * shape[axis] + (chance(5) ? 3 : 0);
+                }
+            }
+            return desc;
+        }
         if (shape.size() != 4 || chance(4)) {
             return TensorDesc::contiguous(dtype, shape);
         }
@@ -221,6 +235,7 @@ private:
     std::mt19937_64 random_;
     DType dtype_;
     bool odd_values_;
+    bool permutes_ = false;
     std::vector<Operand> operands_;
     std::vector<Tensor> inputs_;
 };

@@ -180,8 +180,8 @@ void finish_pixels(const ConvWork& work) {
         }
         const Strip results{work.targets[first], filters};
         MapWork step{.target = results, .size = {end - first, filters}, .a = {results}, .activation = work.activation};
-        if (work.fast && work.activation.kind == ActivationKind::swish) {
-            quick_swish(results.data, (end - first) * filters);
+        if (const QuickActivation quick = work.fast ? quick_activation(work.activation.kind) : nullptr) {
+            quick(results.data, (end - first) * filters);
         } else if (!fuses(work.activation)) {
             map(step);
         }

@@ -1,6 +1,7 @@
 // Highway compiles this file once for each instruction set, and picks one at run time.
 
 #include "cpu/simd/kernels.hpp"
+#include "cpu/simd/array_work.hpp"
 #include "cpu/simd/deform_work.hpp"
 
 #include <algorithm>
@@ -40,6 +41,23 @@ namespace {
 #include "cpu/simd/masks.inl"
 #include "cpu/simd/windows.inl"
 
+#include "cpu/simd/lines.inl"
+#include "cpu/simd/pointwise.inl"
+#include "cpu/simd/rows.inl"
+
+const ArrayKernels* target_array_kernels() {
+    static const ArrayKernels table{.pointwise = pointwise,
+                                    .quick_activation = quick_activation,
+                                    .softmax_columns = softmax_columns,
+                                    .softmax_rows = softmax_rows,
+                                    .fold_columns = fold<false>,
+                                    .fold_rows = fold<true>,
+                                    .sample_pixels = sample_pixels,
+                                    .sample_values = sample_values,
+                                    .mix_rows = mix_rows};
+    return &table;
+}
+
 const Kernels* target_kernels() {
     static const Kernels table{.instruction_set = hwy::TargetName(HWY_TARGET),
                                .lanes = lanes,
@@ -65,6 +83,7 @@ const Kernels* target_kernels() {
 
 #else
 
+const ArrayKernels* target_array_kernels() { return nullptr; }
 const Kernels* target_kernels() { return nullptr; }
 
 #endif
@@ -76,8 +95,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace convoy::cpu::simd {
 
+HWY_EXPORT(target_array_kernels);
 HWY_EXPORT(target_kernels);
 
+const ArrayKernels* array_kernels() { return HWY_DYNAMIC_DISPATCH(target_array_kernels)(); }
 const Kernels* kernels() { return HWY_DYNAMIC_DISPATCH(target_kernels)(); }
 
 } // namespace convoy::cpu::simd

@@ -39,8 +39,13 @@ HWY_INLINE Lanes greater_of(Lanes a, Lanes b) {
 #endif
 }
 
+// Unrolled, the formulas' series have constant coefficients, and divide nothing at run time.
+#pragma push_macro("CONVOY_UNROLL")
+#undef CONVOY_UNROLL
+#define CONVOY_UNROLL CONVOY_IN_REGISTERS
 #define CONVOY_LANES_FUNCTION HWY_INLINE
 #include "common/float_functions.inl"
+#pragma pop_macro("CONVOY_UNROLL")
 
 #include "common/activations.inl"
 #undef CONVOY_LANES_FUNCTION

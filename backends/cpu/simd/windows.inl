@@ -56,19 +56,43 @@ template <bool Maximum> HWY_INLINE void pool_channels(const PoolWork& work) {
 
 void pool(const PoolWork& work) { work.takes_maximum ? pool_channels<true>(work) : pool_channels<false>(work); }
 
-void blend(const BlendWork& work) {
-    for (std::int64_t channel = 0; channel < work.channels; channel += lanes) {
-        const std::int64_t count = work.channels - channel;
-        const float* const* cell = work.cells;
-        Lanes result = splat(0);
-        for (std::int32_t row = 0; row < work.rows; ++row) {
-            Lanes of_row = splat(0);
-            for (std::int32_t column = 0; column < work.columns; ++column, ++cell) {
-                of_row =
-                    fused(load_first(*cell + channel, count), hn::Set(floats, work.column_weights[column]), of_row);
-            }
-            result = fused(of_row, hn::Set(floats, work.row_weights[row]), result);
+template <int Vectors> HWY_INLINE void blend_vectors(const BlendWork& work, std::int64_t channel, std::int64_t count) {
+    Lanes results[Vectors];
+    CONVOY_IN_REGISTERS
+    for (int vector = 0; vector < Vectors; ++vector) {
+        results[vector] = splat(0);
+    }
+    const float* const* cell = work.cells;
+    for (std::int32_t row = 0; row < work.rows; ++row) {
+        Lanes of_row[Vectors];
+        CONVOY_IN_REGISTERS
+        for (int vector = 0; vector < Vectors; ++vector) {
+            of_row[vector] = splat(0);
         }
-        store_first(result, work.target + channel, count);
+        for (std::int32_t column = 0; column < work.columns; ++column, ++cell) {
+            CONVOY_IN_REGISTERS
+            for (int vector = 0; vector < Vectors; ++vector) {
+                of_row[vector] = fused(load_first(*cell + channel + vector * lanes, count),
+                                       hn::Set(floats, work.column_weights[column]), of_row[vector]);
+            }
+        }
+        CONVOY_IN_REGISTERS
+        for (int vector = 0; vector < Vectors; ++vector) {
+            results[vector] = fused(of_row[vector], hn::Set(floats, work.row_weights[row]), results[vector]);
+        }
+    }
+    CONVOY_IN_REGISTERS
+    for (int vector = 0; vector < Vectors; ++vector) {
+        store_first(results[vector], work.target + channel + vector * lanes, count);
+    }
+}
+
+void blend(const BlendWork& work) {
+    std::int64_t channel = 0;
+    for (; channel + window_vectors * lanes <= work.channels; channel += window_vectors * lanes) {
+        blend_vectors<window_vectors>(work, channel, lanes);
+    }
+    for (; channel < work.channels; channel += lanes) {
+        blend_vectors<1>(work, channel, work.channels - channel);
     }
 }
