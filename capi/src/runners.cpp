@@ -223,6 +223,12 @@ convoy_status convoy_runner_work_share(convoy_runner* runner, size_t stream, dou
     });
 }
 
+convoy_status convoy_runner_time_share(convoy_runner* runner, double* share) {
+    return on_stream(runner, 0, [&](RunnerStream source, const convoy_runner::Slot& /*slot*/) {
+        required(share, "share") = source.statistics().time_share.value_or(NAN);
+    });
+}
+
 convoy_status convoy_runner_audits(convoy_runner* runner, size_t stream, int64_t* verdict, double* accuracy) {
     static_assert(CONVOY_VERDICT_MISSED == 1 + static_cast<int>(Verdict::missed));
     return on_stream(runner, stream, [&](RunnerStream source, const convoy_runner::Slot& /*slot*/) {

@@ -48,6 +48,9 @@ class Statistics:
     backed_off_frames: int = 0
     back_off_reason: str | None = None
     """That of most of those frames: "too_much_changes", "cannot_pay" or "unsteady_picture"."""
+    time_share: float | None = None
+    """Of a dense run's time, for all streams of a group together. It is known on the CPU, from the second audit on or
+    once two frames have run dense."""
 
 
 class StreamGroup:

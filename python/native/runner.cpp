@@ -222,11 +222,11 @@ void bind_runner(nb::module_& module) {
             [](ArrayRunner& self, std::size_t stream) {
                 using Name = std::optional<std::string>;
                 const Statistics found = self.runner().stream(stream).statistics();
-                return std::tuple(found.frames, found.dense_frames, found.work_share,
-                                  found.audits ? found.audits->agreement.value() : std::nullopt,
-                                  found.audits ? Name(name_of(found.audits->verdict())) : std::nullopt,
-                                  found.backed_off_frames,
-                                  found.back_off_reason ? Name(name_of(*found.back_off_reason)) : std::nullopt);
+                return std::tuple(
+                    found.frames, found.dense_frames, found.work_share,
+                    found.audits ? found.audits->agreement.value() : std::nullopt,
+                    found.audits ? Name(name_of(found.audits->verdict())) : std::nullopt, found.backed_off_frames,
+                    found.back_off_reason ? Name(name_of(*found.back_off_reason)) : std::nullopt, found.time_share);
             },
             WithoutGil());
 }

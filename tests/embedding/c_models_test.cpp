@@ -68,6 +68,8 @@ TEST_CASE("a C runner's streams are apart, and skip what did not change") {
     REQUIRE_OK(convoy_runner_work_share(runner.get(), 1, &shares[1]));
     CHECK(shares[0] == doctest::Approx(0.25));
     CHECK(shares[1] == doctest::Approx(1));
+    REQUIRE_OK(convoy_runner_time_share(runner.get(), &shares[0]));
+    CHECK(std::isnan(shares[0])); // No run but the first was dense.
 
     std::int64_t verdict = -1, reason = -1;
     double accuracy = 0;

@@ -52,6 +52,8 @@ TEST_CASE("a watched stream holds its accuracy, saves work, and reports what it 
             work = played.statistics.work_share;
             CHECK((keep.value > 40 || work < 0.2));
             const Audits audits = played.statistics.audits.value();
+            // A GPU's frames were not waited for, and so not timed.
+            CHECK(played.statistics.time_share.has_value() == (test_device()->name() == "cpu"));
             CHECK(audits.keep == keep);
             CHECK(audits.agreement.frames >= 4);
             CHECK(audits.dense_frames < 0.2 * 200);

@@ -81,6 +81,36 @@ TEST_CASE("Changes grow by the radius, and statistics count them") {
     CHECK(statistics.work_share < 36.0 / (12 * 20) / 2);
 }
 
+TEST_CASE("The share of dense time is known once a dense frame other than the first has been timed") {
+    Runner runner(small_network(), ChangeRule{.level = 1, .back_off = false});
+    const auto play = [&](int frames, bool refreshes) {
+        for (int frame = 0; frame < frames; ++frame) {
+            runner.upload(scene(1));
+            if (refreshes && frame % 2 == 0) {
+                runner.stream(0).refresh();
+            }
+            runner.synchronize();
+            runner.run();
+            runner.synchronize();
+        }
+        return runner.statistics();
+    };
+    const Statistics before = play(20, false);
+    CHECK(before.seconds > 0.0);
+    CHECK(!before.dense_seconds);
+    CHECK(!before.time_share);
+
+    const Statistics after = play(20, true);
+    CHECK(after.time_share.value() ==
+          doctest::Approx((1 + 39 * after.seconds.value() / after.dense_seconds.value()) / 40));
+
+    runner.clear_statistics();
+    runner.run_timed();
+    CHECK(!runner.statistics().time_share);
+    CHECK(runner.statistics().dense_seconds == after.dense_seconds);
+    CHECK(Runner(small_network()).statistics().time_share == 1.0);
+}
+
 TEST_CASE("A layer's threshold saves work, and bounds its error without drift") {
     const Network network = small_network();
     Runner dense(network, {.keep_layers = true});

@@ -57,6 +57,7 @@ def test_sparse_frames_give_the_dense_bits(backend, frame):
     np.testing.assert_array_equal([sparse(x) for x in clip(frame)], [dense(x) for x in clip(frame)])
     assert (sparse.statistics().frames, sparse.statistics().dense_frames) == (4, 1)
     assert sparse.statistics().work_share < 0.7
+    assert (sparse.statistics().time_share, dense.statistics().time_share) == (None, 1)
     sparse.reset()
     sparse(frame)
     assert sparse.statistics().dense_frames == 2

@@ -102,7 +102,8 @@ class Run(CommandTest):
         self.assertLess(stats["pipeline_frames_per_second"], 1000 / stats["ms_per_frame"])
         convolution = max(stats["layers"], key=lambda layer: layer["flops"])
         self.assertEqual((stats["streams"], convolution["path"], convolution["ms"] > 0), (2, "sparse", True))
-        self.assertEqual(self.stats("still.y4m")["work_share"], 1)
+        self.assertIsNone(stats["time_share"])  # No frame but the first was dense.
+        self.assertEqual([self.stats("still.y4m")[share] for share in ("work_share", "time_share")], [1, 1])
 
     def test_flags_override_the_change_rule(self) -> None:
         automatic = self.stats("clip.y4m", "--delta", "auto")["change_rule"]

@@ -20,7 +20,7 @@ class Tuning(CommandTest):
 
     def test_a_profile_serves_run_bench_and_compare_of_its_own_model(self) -> None:
         report = self.convoy(*self.tune, "--keep", "0.98", "-o", "profile.json").decode()
-        self.assertRegex(report, r"held out +8 +[\d.]+% +agreement 1.000 over \d+ confident boxes")
+        self.assertRegex(report, r"held out +8 +[\d.]+% +[\d.]+% +agreement 1.000 over \d+ confident boxes")
         profile = json.loads(self.read("profile.json"))
         self.assertEqual((profile["version"], profile["keep"]), (2, "0.98"))
         self.assertEqual(json.loads(self.convoy(*self.tune, "--keep", "98%", "-o", "-")), profile)
@@ -29,6 +29,8 @@ class Tuning(CommandTest):
         stats = json.loads(self.convoy("bench", *self.example, *flags, "--stats", "-"))
         self.assertEqual(stats["change_rule"]["level"], profile["level"])
         self.assertLess(stats["work_share"], 0.5)
+        self.assertAlmostEqual(stats["time_share"], stats["ms_per_frame"] / stats["against_dense"]["ms_per_frame"])
+        self.assertGreater(min(stats["boxes_ms_per_run"], stats["against_dense"]["loading_ms_per_run"]), 0)
         self.assertGreaterEqual(stats["against_dense"]["value"], 0.98)
         self.assertLessEqual(set(profile["layers"]), {layer["name"] for layer in stats["layers"]})
         self.assertEqual(stats["audits"]["keep"], 0.98)

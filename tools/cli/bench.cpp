@@ -33,6 +33,9 @@ public:
         : runner(network, with_streams(std::move(options), streams)), clip_(clip), loader_(network.model()),
           images_(streams) {
         std::iota(images_.begin(), images_.end(), 0);
+        if (!network.model().heads.empty()) {
+            detector_.emplace(runner.network().model(), runner.output_tensors());
+        }
     }
 
     /// A few frames, fewer of a slow network, so that nothing is timed cold. `forgets` makes the next a first frame.
@@ -42,6 +45,7 @@ public:
         for (step_ = 0; step_ < most_frames && (clock.seconds() < 1 || !forgets);) {
             load();
             runner.run();
+            find_boxes();
             runner.synchronize();
         }
         if (forgets) {
@@ -52,8 +56,16 @@ public:
     }
 
     void play() {
+        const Stopwatch loading;
         load();
+        runner.synchronize();
+        measurement.loading_seconds = measurement.loading_seconds.value_or(0) + loading.seconds();
         times_.push_back(measurement.run(runner, std::ssize(images_)));
+        if (detector_) {
+            const Stopwatch finding;
+            find_boxes();
+            measurement.box_seconds = measurement.box_seconds.value_or(0) + finding.seconds();
+        }
     }
 
     /// Of the last run, for each stream.
@@ -65,10 +77,7 @@ public:
             }
             return all;
         }
-        if (!detector_) {
-            detector_.emplace(runner.network().model(), runner.output_tensors());
-        }
-        for (std::vector<Detection>& boxes : detector_->detect(runner.queue(), images_)) {
+        for (std::vector<Detection>& boxes : boxes_) {
             all.push_back({std::move(boxes)});
         }
         return all;
@@ -99,6 +108,12 @@ public:
     Measurement measurement;
 
 private:
+    void find_boxes() {
+        if (detector_) {
+            boxes_ = detector_->detect(runner.queue(), images_);
+        }
+    }
+
     void load() {
         media::stop_if_asked();
         for (const std::int64_t stream : images_) {
@@ -111,6 +126,7 @@ private:
     FrameLoader loader_;
     std::vector<std::int64_t> images_;
     std::optional<Detector> detector_;
+    std::vector<std::vector<Detection>> boxes_; ///< Of the last run, for each stream.
     std::int64_t step_ = 0;
     std::vector<double> times_;
 };
@@ -196,6 +212,7 @@ Row timing_row(const char* name, const Player& player, const Player& dense) {
             decimal(1000 * player.median_seconds(), 3),
             decimal(1000 / measured.milliseconds_per_frame(), 1),
             percent(measured.statistics.work_share),
+            percent(measured.seconds / dense.measurement.seconds),
             decimal(dense.measurement.seconds / measured.seconds, 2)};
 }
 
@@ -242,6 +259,7 @@ void bench_command(const Options& options) {
         const Agreement agreement = play_both(*sparse, dense, steps, options);
         baseline = {dense.measurement, agreement};
         sparse->measurement.statistics = sparse->runner.statistics();
+        sparse->measurement.statistics.time_share = sparse->measurement.seconds / dense.measurement.seconds;
     } else {
         for (ProgressBar progress(steps, !options.quiet); dense.measurement.runs < steps; progress.advance()) {
             dense.play();
@@ -254,7 +272,7 @@ void bench_command(const Options& options) {
         chosen.measurement.pipeline_frames_per_second = time_pipeline(chosen.runner, clip, steps, options);
     }
 
-    std::vector<Row> rows = {{"", "mean ms", "median ms", "frames/s", "work", "speed-up"},
+    std::vector<Row> rows = {{"", "mean ms", "median ms", "frames/s", "work", "time", "speed-up"},
                              timing_row("dense", dense, dense)};
     std::string notes = streams > 1 ? "Times are for a frame of every stream.\n" : "";
     if (sparse && baseline) {
@@ -274,7 +292,7 @@ void bench_command(const Options& options) {
     if (options.stats != "-") {
         print(text(printable(options.model), has_weights(options) ? "" : " with random weights", ", ",
                    describe(network), " (", device->description(), ")\n", describe_frames(options, clip, steps), "\n\n",
-                   list_layers(chosen.measurement.statistics.layers, options.all_layers), '\n', table("lrrrrr", rows),
+                   list_layers(chosen.measurement.statistics.layers, options.all_layers), '\n', table("lrrrrrr", rows),
                    notes.empty() ? "" : "\n", notes));
     }
     if (!options.stats.empty()) {

@@ -31,6 +31,15 @@ std::string dump(const Json& json, int indent) {
     return json.dump(indent, ' ', false, Json::error_handler_t::replace) + '\n';
 }
 
+void add_times_around(Json& stats, const Measurement& measurement) {
+    for (const auto& [key, seconds] : {std::pair("loading_ms_per_run", measurement.loading_seconds),
+                                       std::pair("boxes_ms_per_run", measurement.box_seconds)}) {
+        if (seconds) {
+            stats[key] = 1000 * *seconds / static_cast<double>(measurement.runs);
+        }
+    }
+}
+
 const char* explain(BackOffReason reason) {
     switch (reason) {
     case BackOffReason::too_much_changes: return "so much changed that dense frames were quicker";
@@ -137,13 +146,16 @@ void write_stats(const Options& options, const Runner& runner, const Measurement
                   {"ms_per_frame", measurement.milliseconds_per_frame()},
                   {"ms_per_run", measurement.milliseconds_per_run()},
                   {"pipeline_frames_per_second", or_null(measurement.pipeline_frames_per_second)},
-                  {"work_share", measurement.statistics.work_share}};
+                  {"work_share", measurement.statistics.work_share},
+                  {"time_share", or_null(measurement.statistics.time_share)}};
+    add_times_around(stats, measurement);
     if (baseline) {
         stats["against_dense"] = {{"ms_per_frame", baseline->dense.milliseconds_per_frame()},
                                   {"ms_per_run", baseline->dense.milliseconds_per_run()},
                                   {"measure", name_of(baseline->agreement.measure)},
                                   {"value", or_null(baseline->agreement.value())},
                                   {"count", std::llround(baseline->agreement.loss.count)}};
+        add_times_around(stats["against_dense"], baseline->dense);
     }
     if (const std::optional<Audits>& audits = measurement.statistics.audits) {
         stats["audits"] = {{"keep", audits->keep.value},

@@ -45,6 +45,8 @@ struct Measurement {
     /// In that time, over all streams. A run may have had more.
     std::int64_t frames = 0;
     std::int64_t runs = 0;
+    /// What `convoy bench` finds around the network: making the frames its input, and finding a detector's boxes.
+    std::optional<double> loading_seconds, box_seconds;
     std::optional<double> pipeline_frames_per_second;
     Statistics statistics;
     bool has_layer_times = false;

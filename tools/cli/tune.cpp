@@ -69,12 +69,12 @@ private:
 };
 
 std::string report(const Options& options, const Network& network, const Tuning& tuning) {
-    std::vector<Row> rows = {{"clip", "", "frames", "work", "against dense"}};
+    std::vector<Row> rows = {{"clip", "", "frames", "work", "time", "against dense"}};
     for (std::size_t clip = 0; clip < options.inputs.size(); ++clip) {
         for (const bool held_out : {false, true}) {
-            const auto& [frames, agreement, work_share] = (held_out ? tuning.held_out : tuning.tuned)[clip];
+            const auto& [frames, agreement, work_share, time_share] = (held_out ? tuning.held_out : tuning.tuned)[clip];
             rows.push_back({held_out ? "" : options.inputs[clip], held_out ? "held out" : "tuned on", text(frames),
-                            percent(work_share), to_string(agreement)});
+                            percent(work_share), time_share ? percent(*time_share) : "", to_string(agreement)});
         }
     }
     const ChangeRule& rule = tuning.profile.rule;
@@ -86,7 +86,7 @@ std::string report(const Options& options, const Network& network, const Tuning&
                           least->second, " to ", most->second);
     }
     return text(printable(options.model), ", ", describe(network), ", keeping ", to_string(tuning.profile.keep), "\n\n",
-                table("llrrl", rows), "\nLevel ", rule.level, ", radius ", rule.radius, thresholds,
+                table("llrrrl", rows), "\nLevel ", rule.level, ", radius ", rule.radius, thresholds,
                 rule.refresh_period > 0 ? text("; one frame in ", rule.refresh_period, " runs dense") : "",
                 ".\nWith one threshold for all layers, the frames tuned on take ", percent(tuning.uniform_work_share),
                 " of the work.\n");

@@ -269,6 +269,10 @@ convoy_status convoy_runner_detect(convoy_runner* runner, size_t stream, float t
                                    const convoy_detection** detections, size_t* count);
 /** Waits, and gives the share of the dense arithmetic that the stream's frames took. */
 convoy_status convoy_runner_work_share(convoy_runner* runner, size_t stream, double* share);
+/** Waits, and gives the share of a dense run's time that the frames of all streams took. It is NaN until a dense frame
+ * other than the first has been timed. On a GPU, only runs straight between two calls of convoy_runner_synchronize are
+ * timed. */
+convoy_status convoy_runner_time_share(convoy_runner* runner, double* share);
 /** Waits, and gives a convoy_verdict on the stream's audits so far, and the agreement or PSNR that they found, which is
  * NaN if there was nothing to compare. */
 convoy_status convoy_runner_audits(convoy_runner* runner, size_t stream, int64_t* verdict, double* accuracy);

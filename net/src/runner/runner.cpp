@@ -191,6 +191,7 @@ void Runner::Impl::run(bool timed, std::span<const Tensor> frames) {
     const bool runs_sparse =
         takes_turns ? std::ranges::any_of(moves_, net::builds_state) : std::ranges::any_of(slots, has_state);
     const net::Launcher launcher{*queue, timed ? &seconds : nullptr};
+    clock.begin_run(moves_, timed);
     try {
         // Dense calls and audits read the input tensors.
         if (!sparse || moves_[0] != Move::sparse || watch || !sparse->inputs().compares_every_input()) {
@@ -217,6 +218,7 @@ void Runner::Impl::run(bool timed, std::span<const Tensor> frames) {
         }
         throw;
     }
+    clock.end_layers();
     timed_runs += timed ? 1 : 0;
     for (std::int64_t stream = 0; stream < streams; ++stream) {
         if (Slot& slot = slots[stream]; moves_[stream] != Move::hold) {
@@ -232,6 +234,7 @@ void Runner::Impl::run(bool timed, std::span<const Tensor> frames) {
     if (watch) {
         watch->after_run();
     }
+    clock.end_run();
 }
 
 void Runner::Impl::restore_layers(std::int64_t stream) {
@@ -316,10 +319,12 @@ void Runner::run(std::span<const Tensor> inputs) {
 }
 
 void Runner::synchronize() {
+    impl_->clock.begin_wait();
     impl_->queue->synchronize();
     if (impl_->watch) {
         impl_->watch->synchronize();
     }
+    impl_->clock.end_wait();
 }
 
 void Runner::reset() {

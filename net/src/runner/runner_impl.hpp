@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runner/dense_pass.hpp"
+#include "runner/frame_clock.hpp"
 #include "runner/ledger.hpp"
 #include "tuning/watch.hpp"
 
@@ -73,6 +74,7 @@ struct Runner::Impl {
     std::vector<Call> conversions;
     std::int64_t timed_runs = 0;
     std::vector<double> seconds;
+    net::FrameClock clock{network.device().name() == "cpu"};
     std::optional<net::Watch> watch;
 
 private:

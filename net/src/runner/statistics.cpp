@@ -53,6 +53,8 @@ Statistics Runner::Impl::statistics(std::int64_t first, std::int64_t end) {
         plain_frames += slots[stream].plain_frames;
         std::ranges::transform(backed_off, slots[stream].backed_off_frames, backed_off.begin(), std::plus());
     }
+    clock.report(result, watch ? watch->dense_seconds() : std::nullopt);
+    result.time_share = sparse ? result.time_share : 1;
     result.backed_off_frames = std::accumulate(backed_off.begin(), backed_off.end(), std::int64_t{0});
     if (result.backed_off_frames > 0) {
         result.back_off_reason = static_cast<BackOffReason>(std::ranges::max_element(backed_off) - backed_off.begin());
@@ -95,6 +97,7 @@ void Runner::Impl::clear_statistics(std::int64_t stream) {
     Slot& slot = slots[stream];
     slot.frames = slot.dense_frames = slot.plain_frames = 0;
     slot.backed_off_frames = {};
+    clock.clear();
     if (ledger) {
         ledger->settle();
         std::ranges::fill(ledger->totals(stream), 0);

@@ -84,6 +84,11 @@ Auditor::~Auditor() = default;
 
 double Auditor::cost() const { return band_ ? double(band_->model.input.height) / double(band_->image_rows) : 1; }
 
+std::optional<double> Auditor::dense_seconds() {
+    const std::optional<double> seconds = workers_[0]->runner.statistics().dense_seconds;
+    return seconds ? std::optional(*seconds / cost()) : std::nullopt;
+}
+
 double Auditor::coverage() const { return band_ ? double(band_->rows) / double(band_->image_rows) : 1; }
 
 void Auditor::start(std::size_t stream, std::int64_t turn) {

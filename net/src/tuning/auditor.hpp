@@ -19,6 +19,8 @@ public:
     /// Shares of a dense frame's work, and of the picture.
     double cost() const;
     double coverage() const;
+    /// What a whole dense frame takes, as far as the audits so far tell.
+    std::optional<double> dense_seconds();
 
     /// Enqueues copies of the stream's inputs and outputs. `turn` chooses the band. The stream has no audit under way.
     void start(std::size_t stream, std::int64_t turn);

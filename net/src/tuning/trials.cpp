@@ -37,6 +37,13 @@ double dense_cost(const Network& network) {
     return cost;
 }
 
+/// So that the runner can time it on any device.
+void run_alone(Runner& runner) {
+    runner.synchronize();
+    runner.run();
+    runner.synchronize();
+}
+
 } // namespace
 
 double budget_of(const Network& network, const TuningOptions& options) {
@@ -74,7 +81,7 @@ void Trials::prepare(std::span<const Clip> clips) {
         const auto refer_to = [&](std::int64_t first, std::int64_t end) {
             for (std::int64_t frame = end - 1; frame >= first; frame -= step) {
                 clip[frame](dense);
-                dense.run();
+                run_alone(dense);
                 prepared.references[frame] =
                     detector ? Reference{.boxes = detector->detect(dense.queue())} : Reference{dense.outputs()};
                 spend(1);
@@ -86,6 +93,7 @@ void Trials::prepare(std::span<const Clip> clips) {
         refer_to(std::min(settling_frames, prepared.seen / 3), prepared.seen);
         refer_to(prepared.seen, std::ssize(clip));
     }
+    dense_seconds_ = dense.statistics().dense_seconds;
 }
 
 void Trials::spend(double dense_frames) {
@@ -106,7 +114,7 @@ Trials::Result Trials::run(const ChangeRule& rule, const Stretch& stretch, std::
             runner_.clear_statistics();
         }
         clip.frames[frame](runner_);
-        runner_.run();
+        stretch.is_timed ? run_alone(runner_) : runner_.run();
         spend(0);
         const auto found = clip.references.find(frame);
         if (frame < scored || found == clip.references.end()) {
@@ -128,18 +136,21 @@ Trials::Result Trials::run(const ChangeRule& rule, const Stretch& stretch, std::
     }
     result.cost /= dense_cost(network_);
     result.outcome.work_share = statistics.work_share;
+    if (statistics.seconds && dense_seconds_) {
+        result.outcome.time_share = *statistics.seconds / *dense_seconds_;
+    }
     // Even a frame in which nothing changes takes some time.
     spend(1 + double(stretch.end - stretch.first - 1) * (result.cost + 0.01));
     return result;
 }
 
 Trials::Result Trials::run_seen(const ChangeRule& rule, std::size_t clip) {
-    return run(rule, {clip, 0, clips_[clip].seen}, 1, 0);
+    return run(rule, {clip, 0, clips_[clip].seen, true}, 1, 0);
 }
 
 Trials::Result Trials::run_held_out(const ChangeRule& rule, std::size_t clip) {
     const std::int64_t seen = clips_[clip].seen;
-    return run(rule, {clip, 0, std::ssize(clips_[clip].frames)}, seen, seen);
+    return run(rule, {clip, 0, std::ssize(clips_[clip].frames), true}, seen, seen);
 }
 
 Trials::Score Trials::score(const ChangeRule& rule, std::int64_t frames) {

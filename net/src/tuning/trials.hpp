@@ -41,6 +41,7 @@ private:
         std::size_t clip = 0;
         std::int64_t first = 0;
         std::int64_t end = 0;
+        bool is_timed = false;
     };
     /// A detector's boxes, or else the outputs.
     struct Reference {
@@ -62,6 +63,7 @@ private:
     Measure measure_;
     double budget_;
     double spent_ = 0;
+    std::optional<double> dense_seconds_;
     std::function<void(double)> progress_;
     Runner runner_;
     std::optional<Detector> detector_;

@@ -28,6 +28,7 @@ public:
     /// Waits for an audit under way.
     Audits audits(std::size_t stream);
     void clear_audits(std::size_t stream);
+    std::optional<double> dense_seconds() { return auditor_.dense_seconds(); }
 
 private:
     struct Watched {

@@ -114,6 +114,16 @@ struct Statistics {
     std::optional<Audits> audits;  ///< Set when the runner has an accuracy to keep.
     std::int64_t backed_off_frames = 0;
     std::optional<BackOffReason> back_off_reason; ///< That of most of those.
+
+    // Times are of the whole runner, and are unset where they were not measured. On a GPU, a run is measured only if it
+    // stands straight between two calls of `Runner::synchronize`.
+    /// A frame's mean time, with change detection and audits. The runner's first run is left out.
+    std::optional<double> seconds;
+    /// That of a frame computed in full: of those that ran dense, or else of audits, or else of refreshes. The first of
+    /// each kind is left out.
+    std::optional<double> dense_seconds;
+    /// The frames' time over what dense frames would have taken. The runner's first run counts as dense frames.
+    std::optional<double> time_share;
 };
 
 /// What was counted on one frame of a stream.

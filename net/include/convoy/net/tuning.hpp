@@ -28,6 +28,8 @@ struct TuningOutcome {
     /// Of those frames that also ran dense.
     Agreement agreement;
     double work_share = 1;
+    /// Their time over that of as many dense frames. It is measured, so it does not repeat; the search never uses it.
+    std::optional<double> time_share;
 };
 
 struct Tuning {
