@@ -1,32 +1,37 @@
-"""ONNX Runtime and OpenVINO in true float32, for cpu_video.py.
+"""ONNX Runtime and OpenVINO in true float32, for zoo.py."""
 
-Run as `cpu_peers.py PEER MODEL FRAME.npy COUNT THREADS`, it prints the mean milliseconds for a frame.
-"""
-
-import sys
+import json
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime
-import openvino as ov
 
-# Runs the model on what the frame's array then holds. The outputs last until the next call.
+# Runs the model on its frame. The outputs last until the next call.
 Inference = Callable[[], list[np.ndarray]]
 
-VERSIONS = f"ONNX Runtime {onnxruntime.__version__}, OpenVINO {ov.__version__.partition('-')[0]}"
 
-
-def onnx_runtime(model: Path, frame: np.ndarray, threads: int) -> Inference:
+def open_session(model: Path, threads: int, profile: Path | None = None) -> onnxruntime.InferenceSession:
+    """With a `profile` to write, it keeps the nodes as the file has them."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    options.log_severity_level = 3
+    if profile:
+        options.enable_profiling, options.profile_file_prefix = True, str(profile)
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def onnx_runtime(session: onnxruntime.InferenceSession, frame: np.ndarray) -> Inference:
     inputs = {session.get_inputs()[0].name: frame}
     return lambda: session.run(None, inputs)
 
 
 def openvino(model: Path, frame: np.ndarray, threads: int) -> Inference:
+    import openvino as ov
+
     core = ov.Core()
     network = core.read_model(model)
     network.reshape(list(frame.shape))
@@ -36,18 +41,20 @@ def openvino(model: Path, frame: np.ndarray, threads: int) -> Inference:
     return lambda: list(request.infer(frame, share_inputs=True, share_outputs=True).to_tuple())
 
 
-PEERS = {"ONNX Runtime": onnx_runtime, "OpenVINO": openvino}
+def convolutions(model: Path, frame: np.ndarray, threads: int, folder: Path) -> list[list[list[int]]]:
+    """The shapes of the input, the weight and the output of each of the file's convolutions."""
+    session = open_session(model, threads, folder / "profile")
+    onnx_runtime(session, frame)()
+    events: list[dict[str, Any]] = json.loads(Path(session.end_profiling()).read_text("utf-8"))
+    nodes = [event["args"] for event in events if event["name"].endswith("_kernel_time")]
+    operands = [node["input_type_shape"][:2] + node["output_type_shape"] for node in nodes if node["op_name"] == "Conv"]
+    return [[shape for operand in three for shape in operand.values()] for three in operands]
 
 
-def milliseconds(infer: Inference, count: int) -> float:
-    for _ in range(1 + count // 10):
-        infer()
+def milliseconds(step: Callable[[], object], count: int) -> float:
+    """The mean, after one call that is not timed."""
+    step()
     start = time.perf_counter()
     for _ in range(count):
-        infer()
+        step()
     return 1e3 * (time.perf_counter() - start) / count
-
-
-if __name__ == "__main__":
-    peer, model_path, frame_path, frames, thread_count = sys.argv[1:]
-    print(milliseconds(PEERS[peer](Path(model_path), np.load(frame_path), int(thread_count)), int(frames)))

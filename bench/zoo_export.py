@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Exports the benchmark's zoo to ONNX, with seeded random weights, into a folder. Files that are there are kept.
 
-Needs `pip install onnx onnxscript timm transformers ultralytics`. Nothing is downloaded. The models take RGB from 0 to 1.
-They are workloads: their results mean nothing, but on the clip their activations are as large as a trained model's.
+Needs `pip install onnx onnxscript timm transformers ultralytics`. Nothing is downloaded.
+The models are workloads: their results mean nothing, but on the clip their activations are of a usual size.
 """
 
 import argparse
@@ -72,7 +72,7 @@ def as_input(frame: np.ndarray, height: int, width: int) -> Tensor:
 
 @torch.no_grad()
 def calibrate(model: nn.Module, image: Tensor, deviation: float = 1) -> None:
-    """Scales each layer in turn until its output has that deviation (Mishkin and Matas, "All you need is a good init")."""
+    """Scales each layer in turn until its output has that deviation (Mishkin and Matas, 2016)."""
 
     def rescale(layer: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> Tensor:
         parameters = list(layer.parameters())

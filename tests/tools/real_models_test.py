@@ -7,9 +7,10 @@ import subprocess
 import unittest
 from pathlib import Path
 
-from harness import BACKEND, CommandTest, json_lines, main, read_npy
+from harness import BACKEND, CommandTest, grey_clip, json_lines, main, read_npy
 
 DATA = Path(os.environ.get("CONVOY_DATA", "")).resolve()
+HAS_VECTORS = bool({"avx2", "asimd"} & set(Path("/proc/cpuinfo").read_text("utf-8").split()))
 
 
 class RealModels(CommandTest):
@@ -35,6 +36,24 @@ class RealModels(CommandTest):
     def test_exact_layers_have_the_cpus_bits(self) -> None:
         files = [DATA / "models/yolo-fastest-1.1.cfg", DATA / "images/dog-320.png"]
         self.assertIn(b"bit for bit", self.convoy("compare", *files, "--backends", f"cpu,{BACKEND}", "--exact"))
+
+    def slow_layers(self, model: Path, *flags: str) -> set[str]:
+        size = ["--size", "64x64"] if model.stem.startswith(("dncnn", "realesr", "yolo11n-dynamic")) else []
+        self.write("still.y4m", grey_clip([7] * 3))
+        frames = ["--frames", "3" if flags else "1"]
+        stats = self.convoy("run", model, "still.y4m", "--backend", "cpu", "--stats", "-", *size, *frames, *flags)
+        layers = json.loads(stats)["layers"]
+        return {f"{layer['op']} {layer['name']}" for layer in layers if layer["kernel"] in ("general", "image")}
+
+    @unittest.skipUnless(HAS_VECTORS, "needs AVX2 or NEON")
+    def test_no_layer_is_left_on_a_general_cpu_kernel(self) -> None:
+        models = [*(DATA / "models").glob("*.cfg"), *(DATA / "models").glob("*.onnx")]
+        if zoo := os.environ.get("CONVOY_ZOO"):
+            models += Path(zoo).resolve().glob("*.onnx")
+        for model in (model for model in models if "qdq" not in model.name):
+            with self.subTest(model.name):
+                self.assertEqual(self.slow_layers(model), set())
+                self.assertEqual(self.slow_layers(model, "--delta", "lossless", "--no-back-off"), set())
 
     def scene(self, filters: str) -> str:
         """The street's first picture for 20 frames, and then its people walk, through one of FFmpeg's filter graphs."""
