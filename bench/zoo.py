@@ -7,6 +7,7 @@ On CUDA, Convoy in float16 stands beside cuDNN on the model's convolutions alone
 
 Convoy's time for a detector runs to its boxes, and a peer's only to its outputs. Neither includes preprocessing.
 A sparse time is the mean over the frames played, with the first frame and the audits.
+An unchanged frame's is a median.
 """
 
 import argparse
@@ -138,7 +139,7 @@ def on_cpu(workload: Workload) -> None:
         return stats
 
     dense = take_turns(arguments.clip, count)
-    unchanged = take_turns(workload.folder / "still.ppm", count, "--delta", "auto")
+    unchanged = take_turns(workload.folder / "still.ppm", max(count, 3), "--delta", "auto")
     sparse = {rule: take_turns(arguments.clip, frames, *shlex.split(rule)) for rule in arguments.rule}
 
     best = {name: min(times) for name, times in rounds.items()}
@@ -151,7 +152,8 @@ def on_cpu(workload: Workload) -> None:
     print_time("Convoy dense", best["dense"], slowest_layer(dense))
     for rule, stats in sparse.items():
         print_time(rule, to_boxes(stats), describe_sparse(stats))
-    print_row("An unchanged frame", to_boxes(unchanged), note=f"{to_boxes(unchanged) / best['dense']:.1%} of dense")
+    idle = unchanged["median_ms_per_run"] + unchanged.get("boxes_ms_per_run", 0)
+    print_row("An unchanged frame", idle, note=f"{idle / best['dense']:.1%} of a dense one")
     auto = sparse.get("--delta auto", {})
     if "boxes_ms_per_run" in auto and workload.model.stem not in FLAGS and importlib.util.find_spec("convoy"):
         ours, commands = python_detect(workload, frames), to_boxes(auto) + auto["loading_ms_per_run"]

@@ -1,7 +1,9 @@
 // The tasks of backends/common, which have no sparse form. Each has a shader, and an operator that gives it its
 // parameters.
 
+#include "common/cell_recipes.hpp"
 #include "common/mark_changes_recipe.hpp"
+#include "common/mask_logits_recipe.hpp"
 #include "common/picture_recipes.hpp"
 #include "common/pointwise_recipes.hpp"
 #include "common/recipes.hpp"
@@ -59,7 +61,8 @@ void operator<<(Commands& commands, const PreprocessTask& task) {
     }
     commands << task.output << task.size << task.left << task.top << task.width << task.height << task.column_taps
              << task.row_taps << task.blue_first << task.gains[0] << task.gains[1] << task.gains[2] << task.offsets[0]
-             << task.offsets[1] << task.offsets[2] << task.fill;
+             << task.offsets[1] << task.offsets[2] << task.fill << task.resizing << task.column_weights
+             << task.row_weights << task.column_span << task.row_span;
 }
 
 void operator<<(Commands& commands, const DecodeBoxesTask& task) {
@@ -67,11 +70,41 @@ void operator<<(Commands& commands, const DecodeBoxesTask& task) {
     const HeadView& head = task.head;
     commands << task.pass << task.per_image << head.values << head.image_stride << head.anchor_stride << head.row_stride
              << head.column_stride << head.field_stride << head.rows << head.columns << head.boxes << head.first_class
-             << head.classes << head.kind << head.softmax << head.scale_xy << head.width << head.height << head.anchors
-             << head.strides << task.thresholds << task.threshold_stride << task.groups << task.box_counts
-             << task.group_counts << task.group_starts << task.rows << task.capacity << task.image_stride
+             << head.classes << head.extra_fields << head.kind << head.softmax << head.best_class_only << head.scale_xy
+             << head.width << head.height << head.anchors << head.strides << task.thresholds << task.threshold_stride
+             << task.groups << task.box_counts << task.group_counts << task.group_starts << task.rows << task.capacity
+             << task.image_stride << task.row_stride << task.field_stride << task.totals << task.total_stride;
+}
+
+void operator<<(Commands& commands, const MaskLogitsTask& task) {
+    static_assert(MaskLogitsTask::side == 8, "as in shaders/mask_logits.comp");
+    commands << task.prototypes << task.size << task.tiles << task.tile_stride << task.field_stride << task.logits
+             << task.logit_strides[0] << task.logit_strides[1] << task.logit_strides[2];
+}
+
+Commands& operator<<(Commands& commands, const CellPyramid& pyramid) {
+    for (const CellLevel& level : pyramid.levels) {
+        commands << level.classes << level.distances << level.extras << level.mask << level.mask_image_stride
+                 << level.mask_row_stride << level.mask_word_stride << level.width << level.first_word << level.stride;
+    }
+    return commands << pyramid.level_count << pyramid.words << pyramid.classes << pyramid.logits << pyramid.thresholds
+                    << pyramid.threshold_stride;
+}
+
+void operator<<(Commands& commands, const SelectCellsTask& task) { commands << task.pyramid; }
+
+void operator<<(Commands& commands, const DecodeCellsTask& task) {
+    static_assert(DecodeCellsTask::rows_to_clear == 32, "as in shaders/cells.comp");
+    commands << task.pyramid << task.writes << task.per_image << task.best_class_only << task.rotated << task.bins
+             << task.extra_fields << task.extras << task.word_counts << task.rows << task.capacity << task.image_stride
              << task.row_stride << task.field_stride << task.totals << task.total_stride;
 }
+
+/// The shader has a thread for each cell of a word.
+struct SelectCellsByThread : SelectCellsRecipe {
+    using SelectCellsRecipe::SelectCellsRecipe;
+    std::int64_t count() const { return 32 * SelectCellsRecipe::count(); }
+};
 
 void operator<<(Commands& commands, const MarkChangesTask& task) {
     commands << task.pass << task.per_image << task.frame << task.published << task.size << task.settings
@@ -165,6 +198,9 @@ std::vector<Kernel> task_kernels() {
         row<SoftmaxRecipe>("softmax", {"strided", {3}}),
         {"preprocess", "general", offer_preprocess},
         row<DecodeBoxesRecipe>("decode_boxes", {"boxes"}),
+        row<SelectCellsByThread>("select_cells", {"cells", {0}}),
+        row<DecodeCellsRecipe>("decode_cells", {"cells", {1}}),
+        row<MaskLogitsRecipe>("mask_logits", {"mask_logits"}),
         row<MarkChangesRecipe>("mark_changes", {"mark_changes"}),
         {"update_thresholds", "general", ThresholdPlan::offer},
     };

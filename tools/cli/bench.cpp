@@ -34,7 +34,7 @@ public:
           images_(streams) {
         std::iota(images_.begin(), images_.end(), 0);
         if (!network.model().heads.empty()) {
-            detector_.emplace(runner.network().model(), runner.output_tensors());
+            detector_.emplace(runner);
         }
     }
 
@@ -267,6 +267,7 @@ void bench_command(const Options& options) {
     }
     dense.measurement.statistics = dense.runner.statistics();
     Player& chosen = sparse ? *sparse : dense;
+    chosen.measurement.median_seconds = chosen.median_seconds();
     chosen.time_layers();
     if (is_file && options.inputs[0] != "-" && options.inputs[0] != "/dev/stdin" && !options.network_only) {
         chosen.measurement.pipeline_frames_per_second = time_pipeline(chosen.runner, clip, steps, options);

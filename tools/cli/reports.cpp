@@ -40,6 +40,22 @@ void add_times_around(Json& stats, const Measurement& measurement) {
     }
 }
 
+void add_geometry(Json& entry, const Detection& object, std::int64_t width, std::int64_t height) {
+    const Box& box = object.box;
+    entry["box"] = {shortest(box.left), shortest(box.top), shortest(box.right), shortest(box.bottom)};
+    for (const auto& [x, y, score] : object.keypoints) {
+        entry["keypoints"].push_back({shortest(x), shortest(y), shortest(score)});
+    }
+    if (object.mask) {
+        entry["mask"] = {{"size", {height, width}}, {"counts", coco_counts(mask_of(object), width, height)}};
+    }
+    if (object.corners) {
+        for (const auto& [x, y] : *object.corners) {
+            entry["corners"].push_back({shortest(x), shortest(y)});
+        }
+    }
+}
+
 const char* explain(BackOffReason reason) {
     switch (reason) {
     case BackOffReason::too_much_changes: return "so much changed that dense frames were quicker";
@@ -53,12 +69,12 @@ const char* explain(BackOffReason reason) {
 
 std::string json_line(const FrameResult& result) {
     Json line = {{"stream", result.stream}, {"frame", result.frame}, {"detections", Json::array()}};
-    for (const auto& [class_index, label, score, box] : result.findings) {
+    for (const auto& [class_index, label, score, object] : result.findings) {
         Json entry = {{"class", class_index}, {"label", label}, {"score", shortest(score)}};
-        if (box) {
-            entry["box"] = {shortest(box->left), shortest(box->top), shortest(box->right), shortest(box->bottom)};
+        if (object) {
+            add_geometry(entry, *object, result.width, result.height);
         }
-        line[box ? "detections" : "classes"].push_back(std::move(entry));
+        line[object ? "detections" : "classes"].push_back(std::move(entry));
     }
     return dump(line, -1);
 }
@@ -66,11 +82,12 @@ std::string json_line(const FrameResult& result) {
 std::string text_lines(const FrameResult& result) {
     std::string lines = text("stream ", result.stream, ", frame ", result.frame, ":");
     lines += result.findings.empty() ? " nothing found\n" : "\n";
-    for (const auto& [class_index, label, score, box] : result.findings) {
+    for (const auto& [class_index, label, score, object] : result.findings) {
         lines += text("  ", decimal(score, 3), "  ", printable(label));
-        if (box) {
-            lines += text("  [", decimal(box->left, 1), ", ", decimal(box->top, 1), ", ", decimal(box->right, 1), ", ",
-                          decimal(box->bottom, 1), "]");
+        if (object) {
+            const Box& box = object->box;
+            lines += text("  [", decimal(box.left, 1), ", ", decimal(box.top, 1), ", ", decimal(box.right, 1), ", ",
+                          decimal(box.bottom, 1), "]");
         }
         lines += '\n';
     }
@@ -149,6 +166,9 @@ void write_stats(const Options& options, const Runner& runner, const Measurement
                   {"work_share", measurement.statistics.work_share},
                   {"time_share", or_null(measurement.statistics.time_share)}};
     add_times_around(stats, measurement);
+    if (measurement.median_seconds) {
+        stats["median_ms_per_run"] = 1000 * *measurement.median_seconds;
+    }
     if (baseline) {
         stats["against_dense"] = {{"ms_per_frame", baseline->dense.milliseconds_per_frame()},
                                   {"ms_per_run", baseline->dense.milliseconds_per_run()},
