@@ -26,8 +26,9 @@ const char* row_refusal(const Problem& problem, std::int32_t row_taps, std::int3
     constexpr std::int64_t most_floats = 1 << 22;
     const std::int32_t taps = std::max(row_taps, column_taps);
     const std::int64_t width = std::max(problem.inputs[0].shape[3], problem.outputs[0].shape[3]);
-    if (taps > most_taps || width * channels_together(problem) > most_floats / taps) {
-        return "the rows that it would keep are too many or too long";
+    if (taps > most_taps ||
+        std::max(width * channels_together(problem), problem.outputs[0].shape[2]) > most_floats / taps) {
+        return "its rows or its tables would be too large";
     }
     return array_refusal(problem);
 }
