@@ -8,6 +8,7 @@
 #include "common/reduce_recipe.hpp"
 #include "common/separable_recipe.hpp"
 #include "common/softmax_recipe.hpp"
+#include "cuda/attention/plans.hpp"
 #include "cuda/change_plans.hpp"
 #include "cuda/conv_plans.hpp"
 #include "cuda/copy_plans.hpp"
@@ -15,6 +16,7 @@
 #include "cuda/deform/deform_plans.hpp"
 #include "cuda/general_plans.hpp"
 #include "cuda/involution/plans.hpp"
+#include "cuda/norm_plans.hpp"
 #include "cuda/pixels/plans.hpp"
 #include "cuda/separable/separable_plan.hpp"
 #include "cuda/threshold_plan.hpp"
@@ -60,6 +62,10 @@ std::vector<Kernel> kernel_table() {
         {"deform_aggregate", "general", PixelPlan<AggregateRecipe>::offer},
         {"deform_aggregate_backward", "gather", offer_deform_backward},
         {"deform_aggregate_backward", "general", TaskPlan<DeformBackwardRecipe>::offer},
+        {"layer_norm", "warp", offer_warp_layer_norm},
+        {"layer_norm", "general", offer_general_norm},
+        {"group_norm", "warp", offer_warp_group_norm},
+        {"group_norm", "general", offer_general_norm},
         {"involution2d", "mma", offer_mma_involution},
         {"involution2d", "fma", offer_fma_involution},
         {"involution2d", "general", PixelPlan<InvolutionRecipe>::offer},
@@ -69,6 +75,9 @@ std::vector<Kernel> kernel_table() {
         {"involution2d_backward", "mma", offer_mma_involution},
         {"involution2d_backward", "fma", offer_fma_involution},
         {"involution2d_backward", "general", TaskPlan<InvolutionBackwardRecipe>::offer},
+        {"attention", "mma", offer_mma_attention},
+        {"attention", "fma", offer_fma_attention},
+        {"attention", "general", offer_general_attention},
         {"separable_conv2d", "mma", offer_separable_conv},
         {"separable_conv2d", "general", PixelPlan<SeparableRecipe>::offer},
         {"pool2d", "maximum", offer_max_pool},

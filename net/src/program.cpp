@@ -32,6 +32,16 @@ Value Program::add_constant(HostTensor values) {
     return value;
 }
 
+Value Program::add_node(const std::string& name, Node::Action action, std::vector<Value> operands, Shape output) {
+    const Value value = add_value(std::move(output));
+    nodes.push_back({name, std::move(action), std::move(operands), {value}});
+    return value;
+}
+
+Value Program::add_transposed(const std::string& name, Value value, const std::vector<std::size_t>& order) {
+    return add_node(name, TransposeView{order}, {value}, permuted(shape(value), order));
+}
+
 std::vector<std::size_t> Program::use_counts() const {
     std::vector<std::size_t> counts(shapes.size());
     for (const Node& node : nodes) {
@@ -98,6 +108,11 @@ Shape permuted(const Shape& sizes, const std::vector<std::size_t>& order) {
     Shape result(order.size());
     std::ranges::transform(order, result.begin(), [&](std::size_t axis) { return sizes[axis]; });
     return result;
+}
+
+std::int64_t product(const Shape& shape, std::size_t first, std::size_t end) {
+    return element_count(
+        {shape.begin() + static_cast<std::ptrdiff_t>(first), shape.begin() + static_cast<std::ptrdiff_t>(end)});
 }
 
 } // namespace convoy::net

@@ -25,6 +25,9 @@ struct Program {
     DType dtype(Value value, DType usual) const;
     Value add_value(Shape shape);
     Value add_constant(HostTensor values);
+    /// These append a node, and give its output.
+    Value add_node(const std::string& name, Node::Action action, std::vector<Value> operands, Shape output);
+    Value add_transposed(const std::string& name, Value value, const std::vector<std::size_t>& order);
     /// How often each value is read, by nodes, as an output and as a tap.
     std::vector<std::size_t> use_counts() const;
     void remove_dead_nodes();
@@ -32,9 +35,17 @@ struct Program {
     NameCounts names() const;
 };
 
-/// Folds constants for each channel into convolutions, and fuses activations and residual adds. The result is the same
-/// for every device.
+/// Folds constants for each channel into convolutions and norms, and fuses activations and residual adds. The result is
+/// the same for every device.
 Program fuse(const Graph& graph);
+/// Makes one op of each layer, RMS, group or instance norm that is written out.
+void join_written_norms(Program& program);
+/// Runs what treats each token by itself on the image that holds the tokens, so that it fuses and keeps the change
+/// mask.
+void lift_tokens(Program& program);
+/// Where a 1x1 convolution's pixels are only reordered and added to an image, reorders its input instead, so that the
+/// sum can fuse. Says whether it found any.
+bool gather_before_projections(Program& program);
 /// Turns a pool with large windows, such as a global one, into a few with small ones. One thread walks each window, and
 /// a sparse run repeats a whole window for one changed cell.
 void stage_large_pools(Program& program);
@@ -42,6 +53,10 @@ void stage_large_pools(Program& program);
 /// Where an image has several maximum pools at stride 1, as in spatial pyramid pooling, a wider one reads a narrower
 /// one's output with a smaller window.
 void chain_pools(Program& program);
+
+/// Where an attention's values are also gathered from the convolution that makes its inputs, reorders that
+/// convolution's filters so that they are a range of its channels.
+void sort_attention_heads(Program& program);
 
 /// In a network of a 16-bit type, keeps squares, sums and epsilons in float32 until their result is back in range, and
 /// adds the copies that convert. Every other node's inputs and outputs still have one type.
@@ -60,5 +75,7 @@ void scale_filters(const HostTensor& weight, std::span<const float> gains);
 /// The name, then "name#2", and so on; an empty one starts at "#1". Profiles store these, so other names have no say.
 std::string claim_name(NameCounts& taken, const std::string& name);
 Shape permuted(const Shape& sizes, const std::vector<std::size_t>& order);
+/// The product of the sizes from `first` up to `end`.
+std::int64_t product(const Shape& shape, std::size_t first, std::size_t end);
 
 } // namespace convoy::net
