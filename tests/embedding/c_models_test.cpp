@@ -141,7 +141,7 @@ TEST_CASE("a threshold or an overlap of zero means in C what it does in C++") {
     const std::vector<HostTensor> outputs = infer_in_c(model.get(), runner.get(), dl_tensor(frame));
     const convoy_detection* found = nullptr;
     std::size_t count = 0, fewer = 0;
-    for (const DetectionOptions options : {DetectionOptions{0.25F, 0.1F}, {0.25F, 0}, {0, 0}}) {
+    for (const DetectionOptions& options : {DetectionOptions{0.25F, 0.1F}, {0.25F, 0}, {0, 0}}) {
         REQUIRE_OK(convoy_runner_detect(runner.get(), 0, options.threshold, options.nms, &found, &count));
         CHECK(count == detect(*test_device(), load_model(detector_path), outputs, options).size());
         CHECK(count > std::exchange(fewer, count));
