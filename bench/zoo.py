@@ -32,6 +32,8 @@ DARKNET = ["yolo-fastest-1.1-xl"]
 EXPORTS = ["yolo11m", "convnext-t", "swin-t", "segformer-b0", "dinov2-s", "nafnet", "unet"]
 # About so many milliseconds go to a round of dense frames, and to the dense side of a sparse run.
 ROUND, SPARSE_RUN = 300, 4500
+# Enough that a stream's first audit does not move their median.
+UNCHANGED_FRAMES = 9
 # Long enough for a peer's idle threads to stop spinning.
 SETTLING_SECONDS = 0.1
 
@@ -139,7 +141,7 @@ def on_cpu(workload: Workload) -> None:
         return stats
 
     dense = take_turns(arguments.clip, count)
-    unchanged = take_turns(workload.folder / "still.ppm", max(count, 3), "--delta", "auto")
+    unchanged = take_turns(workload.folder / "still.ppm", UNCHANGED_FRAMES, "--delta", "auto")
     sparse = {rule: take_turns(arguments.clip, frames, *shlex.split(rule)) for rule in arguments.rule}
 
     best = {name: min(times) for name, times in rounds.items()}
