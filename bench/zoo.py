@@ -31,7 +31,7 @@ DETECTORS = ["yolo11n", "yolov8n", "yolo26n", "yolov8n-pose", "yolov8n-seg", "yo
 DARKNET = ["yolo-fastest-1.1-xl"]
 EXPORTS = ["yolo11m", "convnext-t", "swin-t", "segformer-b0", "dinov2-s", "nafnet", "unet"]
 # About so many milliseconds go to a round of dense frames, and to the dense side of a sparse run.
-ROUND, SPARSE_RUN = 300, 4500
+ROUND, SPARSE_RUN, EXPORTS_SPARSE_RUN = 200, 3500, 1000
 # Enough that a stream's first audit does not move their median.
 UNCHANGED_FRAMES = 9
 # Long enough for a peer's idle threads to stop spinning.
@@ -51,7 +51,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--clip", type=Path, default=data / "video/pedestrians.avi")
     parser.add_argument("--size", type=sides, default="640x480", metavar="WxH", help="unless a model has its own")
     parser.add_argument("--rule", action="append", metavar="FLAGS", help="in place of --delta auto; may be repeated")
-    parser.add_argument("--frames", type=positive, help="of a sparse run; default: 12 to 300, by the model's speed")
+    parser.add_argument("--frames", type=positive, help="of a sparse run; default: 8 to 150, by the model's speed")
     parser.add_argument("--threads", type=positive, default=len(os.sched_getaffinity(0)), help="default: every core")
     parser.add_argument("--streams", type=positive, nargs="+", default=[1, 16, 64], help="on CUDA (1 16 64)")
     arguments = parser.parse_args()
@@ -128,7 +128,8 @@ def on_cpu(workload: Workload) -> None:
     print(f"\n{workload.model.stem} at {workload.size}: {workload.check(peers['ONNX Runtime']())}")
     estimate = cpu_peers.milliseconds(peers["OpenVINO"], 1)
     count = max(round(ROUND / estimate), 2)
-    frames = arguments.frames or int(np.clip(SPARSE_RUN / estimate, 12, 300))
+    is_export = workload.model.stem in EXPORTS
+    frames = arguments.frames or int(np.clip((EXPORTS_SPARSE_RUN if is_export else SPARSE_RUN) / estimate, 8, 150))
     rounds: dict[str, list[float]] = defaultdict(list)
 
     def take_turns(source: Path, frames: int, *options: str) -> Stats:
@@ -141,7 +142,8 @@ def on_cpu(workload: Workload) -> None:
         return stats
 
     dense = take_turns(arguments.clip, count)
-    unchanged = take_turns(workload.folder / "still.ppm", UNCHANGED_FRAMES, "--delta", "auto")
+    still = workload.folder / "still.ppm"
+    unchanged = None if is_export else take_turns(still, UNCHANGED_FRAMES, "--delta", "auto")
     sparse = {rule: take_turns(arguments.clip, frames, *shlex.split(rule)) for rule in arguments.rule}
 
     best = {name: min(times) for name, times in rounds.items()}
@@ -154,9 +156,10 @@ def on_cpu(workload: Workload) -> None:
     print_time("Convoy dense", best["dense"], slowest_layer(dense))
     for rule, stats in sparse.items():
         print_time(rule, to_boxes(stats), describe_sparse(stats))
-    idle = unchanged["median_ms_per_run"] + unchanged.get("boxes_ms_per_run", 0)
-    print_row("An unchanged frame", idle, note=f"{idle / best['dense']:.1%} of a dense one")
-    auto = sparse.get("--delta auto", {})
+    if unchanged:
+        idle = unchanged["median_ms_per_run"] + unchanged.get("boxes_ms_per_run", 0)
+        print_row("An unchanged frame", idle, note=f"{idle / best['dense']:.1%} of a dense one")
+    auto = {} if is_export else sparse.get("--delta auto", {})
     if "boxes_ms_per_run" in auto and workload.model.stem not in FLAGS and importlib.util.find_spec("convoy"):
         ours, commands = python_detect(workload, frames), to_boxes(auto) + auto["loading_ms_per_run"]
         note = f"{ours / commands - 1:+.0%} beside the command's {commands:.2f}, both with preprocessing"
