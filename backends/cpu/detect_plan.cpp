@@ -1,4 +1,5 @@
 #include "common/packed_rows.hpp"
+#include "cpu/arrays/plans.hpp"
 #include "cpu/dirty_pixels.hpp"
 #include "cpu/float_image.hpp"
 #include "cpu/sample_rows.hpp"
@@ -170,8 +171,7 @@ Offer offer_simd_detect_changes(Device& device, const Problem& problem) {
     if (problem.options.sparse) {
         return std::make_shared<DetectPlan>(device, problem);
     }
-    const Offer alike = offer_simd_stretches(device, problem);
-    return alike.plan ? alike : offer_simd_concat(device, problem);
+    return offer_tiled_elementwise(device, problem);
 }
 
 } // namespace convoy::cpu

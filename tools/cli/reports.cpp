@@ -31,6 +31,15 @@ std::string dump(const Json& json, int indent) {
     return json.dump(indent, ' ', false, Json::error_handler_t::replace) + '\n';
 }
 
+void add_times_around(Json& stats, const Measurement& measurement) {
+    for (const auto& [key, seconds] : {std::pair("loading_ms_per_run", measurement.loading_seconds),
+                                       std::pair("boxes_ms_per_run", measurement.box_seconds)}) {
+        if (seconds) {
+            stats[key] = 1000 * *seconds / static_cast<double>(measurement.runs);
+        }
+    }
+}
+
 void add_geometry(Json& entry, const Detection& object, std::int64_t width, std::int64_t height) {
     const Box& box = object.box;
     entry["box"] = {shortest(box.left), shortest(box.top), shortest(box.right), shortest(box.bottom)};
@@ -154,13 +163,19 @@ void write_stats(const Options& options, const Runner& runner, const Measurement
                   {"ms_per_frame", measurement.milliseconds_per_frame()},
                   {"ms_per_run", measurement.milliseconds_per_run()},
                   {"pipeline_frames_per_second", or_null(measurement.pipeline_frames_per_second)},
-                  {"work_share", measurement.statistics.work_share}};
+                  {"work_share", measurement.statistics.work_share},
+                  {"time_share", or_null(measurement.statistics.time_share)}};
+    add_times_around(stats, measurement);
+    if (measurement.median_seconds) {
+        stats["median_ms_per_run"] = 1000 * *measurement.median_seconds;
+    }
     if (baseline) {
         stats["against_dense"] = {{"ms_per_frame", baseline->dense.milliseconds_per_frame()},
                                   {"ms_per_run", baseline->dense.milliseconds_per_run()},
                                   {"measure", name_of(baseline->agreement.measure)},
                                   {"value", or_null(baseline->agreement.value())},
                                   {"count", std::llround(baseline->agreement.loss.count)}};
+        add_times_around(stats["against_dense"], baseline->dense);
     }
     if (const std::optional<Audits>& audits = measurement.statistics.audits) {
         stats["audits"] = {{"keep", audits->keep.value},
