@@ -1,3 +1,4 @@
+#include "common/upsampled_recipe.hpp"
 #include "cpu/batch_plan.hpp"
 #include "cpu/line_list.hpp"
 #include "cpu/packed_conv.hpp"
@@ -26,7 +27,7 @@ struct InnerRange {
 class ConvPlan final : public BatchPlan {
 public:
     ConvPlan(Device& device, const Problem& problem)
-        : BatchPlan(device, problem), layout_(problem), inner_rows_(layout_.window.rows),
+        : BatchPlan(device, problem), layout_(as_convolution(problem)), inner_rows_(layout_.window.rows),
           inner_columns_(layout_.window.columns),
           conv_(device, problem, layout_, layout_.operands.weight_index(), read_images(problem), choose_batch(problem),
                 [this](std::int64_t bytes) { return reserve_scratch(bytes); }),
@@ -34,8 +35,9 @@ public:
         if (layout_.operands.residual) {
             read_as_floats(problem, layout_.operands.residual_index());
         }
-        for (const FilterBlocks::Image& image : conv_.filters().images()) {
-            channels_.push_back(image.channels);
+        for (const Upsampling factors : upsampling_of(problem)) {
+            images_.push_back({conv_.filters().images()[images_.size()].channels, factors});
+            is_upsampled_ |= !factors.is_identity();
         }
         reserve_thread_scratch((conv_.filters().table_rows() * batch_pixels() + list_slack) *
                                std::int64_t{sizeof(float*)});
@@ -112,22 +114,41 @@ private:
     void locate_taps(const Batch& batch, Pixel first, std::int32_t count, const float** pointers) const {
         const auto [rows, columns] = layout_.window;
         const std::int64_t table_columns = batch_pixels();
-        const auto images = static_cast<std::int64_t>(layout_.operands.images);
-        const float* zeros = zeros_.data();
+        const std::int64_t images = std::ssize(images_);
         for (std::int64_t index = 0; index < images; ++index) {
-            const FloatImage input = batch.inputs[index];
+            const Upsampling factors = images_[index].factors;
             const float** tap = pointers + (images + index) * table_columns;
             for (std::int32_t ky = 0; ky < rows.taps; ++ky) {
                 const std::int32_t row = tap_position(rows, first.row, ky);
-                const auto width = static_cast<std::uint32_t>(is_inside(rows, row) ? columns.input : 0);
-                const simd::Strip cells = input.strip({first.image, width != 0 ? row : 0, 0});
+                const bool inside = is_inside(rows, row);
+                const simd::Strip cells = batch.inputs[index].strip({first.image, inside ? row / factors.rows : 0, 0});
                 for (std::int32_t kx = 0; kx < columns.taps; ++kx, tap += images * table_columns) {
-                    for (std::int32_t pixel = 0; pixel < count; ++pixel) {
-                        const std::int32_t column = tap_position(columns, first.column + pixel, kx);
-                        tap[pixel] = static_cast<std::uint32_t>(column) < width ? cells[column] : zeros;
-                    }
+                    locate_tap({cells, inside ? columns.input : 0, factors.columns},
+                               tap_position(columns, first.column, kx), {tap, tap + count});
                 }
             }
+        }
+    }
+
+    /// A row of an image, each of whose cells stands for `repeats` of the `width` columns.
+    struct InputRow {
+        simd::Strip cells;
+        std::int32_t width, repeats;
+    };
+
+    void locate_tap(InputRow row, std::int32_t column, std::span<const float*> pointers) const {
+        const std::int32_t stride = layout_.window.columns.stride;
+        const auto width = static_cast<std::uint32_t>(row.width);
+        const auto fill = [&, zeros = zeros_.data()](auto cell_of) {
+            for (const float*& pointer : pointers) {
+                pointer = static_cast<std::uint32_t>(column) < width ? row.cells[cell_of(column)] : zeros;
+                column += stride;
+            }
+        };
+        if (std::has_single_bit(static_cast<std::uint32_t>(row.repeats))) {
+            fill([shift = std::countr_zero(static_cast<std::uint32_t>(row.repeats))](auto x) { return x >> shift; });
+        } else {
+            fill([&](auto x) { return x / row.repeats; });
         }
     }
 
@@ -169,13 +190,20 @@ private:
             if (layout_.operands.residual) {
                 list_pixels(residual(batch).strip(run.first), run.count, tiles.residuals.data() + position);
             }
+            if (is_upsampled_) {
+                locate_taps(batch, run.first, run.count, tiles.table + position);
+            }
             position += run.count;
         }
-        for (std::size_t index = 0; index < layout_.operands.images; ++index) {
-            locate_windows(batch, index, tiles.table + index * batch_pixels());
-        }
-        if (mark_border(batch, tiles)) {
-            locate_border(batch, tiles);
+        if (is_upsampled_) {
+            tiles.kinds.fill(TileKind::border); // Its taps lie at no fixed distances from the first.
+        } else {
+            for (std::size_t index = 0; index < layout_.operands.images; ++index) {
+                locate_windows(batch, index, tiles.table + index * batch_pixels());
+            }
+            if (mark_border(batch, tiles)) {
+                locate_border(batch, tiles);
+            }
         }
         if (position % tile_pixels != 0) {
             fill_last_tiles(position, tiles);
@@ -185,7 +213,7 @@ private:
 
     void compute(const Batch& batch) const override {
         LineList lines;
-        lines.add_for(batch, layout_.window, channels_, layout_.operands.residual, size().channels);
+        lines.add_for(batch, layout_.window, images_, layout_.operands.residual, size().channels);
         Tiles tiles;
         const std::int32_t pixels = locate(batch, tiles);
         conv_.run(batch.arguments,
@@ -197,14 +225,15 @@ private:
     ConvLayout layout_;
     InnerRange inner_rows_, inner_columns_;
     PackedConv conv_;
-    std::vector<std::int32_t> channels_; ///< Of each image.
+    std::vector<LineList::Image> images_;
+    bool is_upsampled_ = false;
     std::vector<float> zeros_;
 };
 
 } // namespace
 
 Offer offer_simd_conv(Device& device, const Problem& problem) {
-    const ConvLayout layout(problem);
+    const ConvLayout layout(as_convolution(problem));
     if (std::int64_t{layout.window.rows.taps} * layout.window.columns.taps >
         BatchPlan::most_taps / static_cast<std::int64_t>(layout.operands.images)) {
         return Offer::decline("the window has too many taps");

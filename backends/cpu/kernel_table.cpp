@@ -7,6 +7,7 @@
 #include "common/reduce_recipe.hpp"
 #include "common/separable_recipe.hpp"
 #include "common/softmax_recipe.hpp"
+#include "common/upsampled_recipe.hpp"
 #include "cpu/change_kernels.hpp"
 #include "cpu/cpu_device.hpp"
 #include "cpu/deform_plans.hpp"
@@ -26,6 +27,8 @@ std::vector<Kernel> kernel_table() {
         {"conv2d", "simd", offer_simd_conv},
         {"conv2d", "onednn", offer_onednn_conv},
         {"conv2d", "general", PixelPlan<ConvRecipe>::offer},
+        {"upsampled_conv2d", "simd", offer_simd_conv},
+        {"upsampled_conv2d", "general", PixelPlan<UpsampledConvRecipe>::offer},
         {"conv2d_backward", "simd", offer_simd_conv_backward},
         {"conv2d_backward", "general", TaskPlan<ConvBackwardRecipe>::offer},
         {"deform_conv2d", "simd", offer_simd_deform_conv},

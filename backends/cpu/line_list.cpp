@@ -32,7 +32,7 @@ inline void LineList::add(simd::Strip strip, simd::StripSize size) {
 
 /// The input rows of a run, but for those that were just read for the pixels above it.
 inline void LineList::add_new_inputs(const Run& run, const Window& window, const FloatImage& input,
-                                     std::int32_t channels) {
+                                     const Image& image) {
     const auto& [rows, columns] = window;
     const std::int32_t first = std::max(tap_position(columns, run.first.column, 0), 0);
     const std::int32_t last =
@@ -40,23 +40,28 @@ inline void LineList::add_new_inputs(const Run& run, const Window& window, const
     const std::int32_t count = run.continues_down && rows.dilation == 1 ? std::min(rows.taps, rows.stride) : rows.taps;
     for (std::int32_t tap = rows.taps - count; tap < rows.taps && first <= last; ++tap) {
         if (const std::int32_t row = tap_position(rows, run.first.row, tap); is_inside(rows, row)) {
-            add(input.strip({run.first.image, row, first}), {last - first + 1, channels});
+            if (image.factors.is_identity()) {
+                add(input.strip({run.first.image, row, first}), {last - first + 1, image.channels});
+            } else if (row % image.factors.rows == 0 || !run.continues_down) {
+                const Pixel source = image.factors.source({run.first.image, row, first});
+                add(input.strip(source), {last / image.factors.columns - source.column + 1, image.channels});
+            }
         }
     }
 }
 
-void LineList::add_for(const Batch& batch, const Window& window, std::span<const std::int32_t> channels,
-                       bool has_residual, std::int32_t filters) {
+void LineList::add_for(const Batch& batch, const Window& window, std::span<const Image> images, bool has_residual,
+                       std::int32_t filters) {
     const auto add_inputs = [&](const Run& run) {
-        for (std::size_t image = 0; image < channels.size(); ++image) {
-            add_new_inputs(run, window, batch.inputs[image], channels[image]);
+        for (std::size_t image = 0; image < images.size(); ++image) {
+            add_new_inputs(run, window, batch.inputs[image], images[image]);
         }
     };
     const auto add_outputs = [&](const Run& run) {
         add(run.published, {run.count, filters});
         // A block's residual is often its input.
-        if (has_residual && batch.inputs[channels.size()].data != batch.inputs[0].data) {
-            add(batch.inputs[channels.size()].strip(run.first), {run.count, filters});
+        if (has_residual && batch.inputs[images.size()].data != batch.inputs[0].data) {
+            add(batch.inputs[images.size()].strip(run.first), {run.count, filters});
         }
     };
     if (!batch.foreseen) {

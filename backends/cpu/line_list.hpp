@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/upsampled_formula.hpp"
 #include "cpu/batch_plan.hpp"
 
 #include <convoy/ops/window.hpp>
@@ -13,10 +14,14 @@ namespace convoy::cpu {
 /// foresee scattered runs, and asking for all their lines at once would only wait for them.
 class LineList {
 public:
+    struct Image {
+        std::int32_t channels;
+        portable::Upsampling factors;
+    };
+
     /// Adds what the batch after this one reads and writes. If no batch did that for this one, its inputs are requested
-    /// at once, and its outputs are listed first. The batch's inputs are images of those `channels`, and then any
-    /// residual.
-    void add_for(const Batch& batch, const Window& window, std::span<const std::int32_t> channels, bool has_residual,
+    /// at once, and its outputs are listed first. The batch's inputs are those images, and then any residual.
+    void add_for(const Batch& batch, const Window& window, std::span<const Image> images, bool has_residual,
                  std::int32_t filters);
 
     void add_range(const float* first, std::int64_t floats);
@@ -28,7 +33,7 @@ public:
 
 private:
     void add(simd::Strip strip, simd::StripSize size);
-    void add_new_inputs(const Run& run, const Window& window, const FloatImage& input, std::int32_t channels);
+    void add_new_inputs(const Run& run, const Window& window, const FloatImage& input, const Image& image);
 
     /// Lines beyond it are left out.
     static constexpr std::int64_t capacity = 2048;

@@ -272,7 +272,7 @@ private:
 
     void compute(const Batch& batch) const override {
         LineList lines;
-        lines.add_for(batch, window_, {&inputs_, 1}, has_residual_, size().channels);
+        lines.add_for(batch, window_, std::array{LineList::Image{inputs_}}, has_residual_, size().channels);
         std::int32_t pixels = 0;
         for (const Run& run : batch.runs) {
             pixels += run.count;

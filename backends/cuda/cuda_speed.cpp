@@ -2,6 +2,7 @@
 
 #include <convoy/ops/conv2d.hpp>
 #include <convoy/ops/separable_conv2d.hpp>
+#include <convoy/ops/upsampled_conv2d.hpp>
 
 namespace convoy::cuda {
 
@@ -25,6 +26,9 @@ Speed CudaDevice::usual_speed(DType dtype, bool allow_tf32) const {
 }
 
 Speed CudaDevice::speed(const Op& op, Descs inputs, DType dtype, bool allow_tf32) const {
+    if (const auto* upsampled = dynamic_cast<const UpsampledConv2d*>(&op)) {
+        return speed(upsampled->convolution(), inputs, dtype, allow_tf32);
+    }
     Speed speed = usual_speed(dtype, allow_tf32);
     const auto* conv = dynamic_cast<const Conv2d*>(&op);
     if (dynamic_cast<const SeparableConv2d*>(&op) != nullptr) {

@@ -6,6 +6,7 @@
 #include "common/reduce_recipe.hpp"
 #include "common/separable_recipe.hpp"
 #include "common/softmax_recipe.hpp"
+#include "common/upsampled_recipe.hpp"
 #include "cuda/change_plans.hpp"
 #include "cuda/conv_plans.hpp"
 #include "cuda/copy_plans.hpp"
@@ -42,6 +43,8 @@ std::vector<Kernel> kernel_table() {
         {"conv2d", "split", on<offer_gemm_conv, GemmEngine::split>},
         {"conv2d", "fma", on<offer_gemm_conv, GemmEngine::fma>},
         {"conv2d", "general", PixelPlan<ConvRecipe>::offer},
+        {"upsampled_conv2d", "tma", offer_tma_conv},
+        {"upsampled_conv2d", "general", PixelPlan<UpsampledConvRecipe>::offer},
         {"conv2d_backward", "depthwise", offer_depthwise_backward},
         {"conv2d_backward", "gemm", offer_conv_backward},
         {"conv2d_backward", "general", TaskPlan<ConvBackwardRecipe>::offer},

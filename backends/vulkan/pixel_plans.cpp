@@ -5,10 +5,12 @@
 #include "common/pointwise_recipes.hpp"
 #include "common/recipes.hpp"
 #include "common/separable_recipe.hpp"
+#include "common/upsampled_recipe.hpp"
 #include "vulkan/pixel_work.hpp"
 #include "vulkan/plans.hpp"
 
 #include <convoy/core/error.hpp>
+#include <convoy/ops/resample2d.hpp>
 
 namespace convoy::vulkan {
 namespace {
@@ -105,6 +107,29 @@ private:
     VkPipeline pipeline_;
 };
 
+/// An image that lasts for one call.
+class ScratchImage {
+public:
+    ScratchImage(const TensorDesc& desc, std::int64_t offset)
+        : view_{nullptr, desc.strides[0], desc.strides[1], desc.strides[2], desc.strides[3], desc.dtype},
+          size_(size_of_image(desc.shape)), offset_(offset) {}
+
+    static bool fits(const TensorDesc& desc) {
+        return desc.span_bytes() <= INT32_MAX && Lanes(desc.shape[1]).blocks <= most_groups;
+    }
+
+    Target target(const Arguments& arguments) const {
+        ImageView view = view_;
+        view.data = scratch_at<std::byte>(arguments, offset_);
+        return dense_target(view, size_, Lanes(size_.channels));
+    }
+
+private:
+    ImageView view_;
+    ImageSize size_;
+    std::int64_t offset_;
+};
+
 /// Three convolutions through the scratch, of which only the last runs sparse. Networks keep them apart instead.
 class SeparablePlan final : public VulkanPlan {
 public:
@@ -116,7 +141,7 @@ public:
     static Offer offer(Device& device, const Problem& problem) {
         for (const Shape* like : {&problem.inputs[0].shape, &problem.outputs[0].shape}) {
             const TensorDesc hidden = hidden_desc(problem, *like);
-            if (hidden.span_bytes() > INT32_MAX || Lanes(std::max(hidden.shape[1], (*like)[1])).blocks > most_groups) {
+            if (!ScratchImage::fits(hidden) || Lanes((*like)[1]).blocks > most_groups) {
                 return Offer::decline(text("its hidden image, ", hidden, ", is too large"));
             }
         }
@@ -134,18 +159,7 @@ public:
     }
 
 private:
-    struct Hidden {
-        ImageView view;
-        ImageSize size;
-        std::int64_t offset;
-    };
-
-    Hidden reserve(const TensorDesc& desc) {
-        const Shape& strides = desc.strides;
-        return {{nullptr, strides[0], strides[1], strides[2], strides[3], desc.dtype},
-                size_of_image(desc.shape),
-                reserve_scratch(desc.span_bytes())};
-    }
+    ScratchImage reserve(const TensorDesc& desc) { return {desc, reserve_scratch(desc.span_bytes())}; }
 
     void write(Commands& commands, const Inputs& inputs, const Arguments& arguments) const override {
         const SeparableFormula block = recipe_.bind(inputs);
@@ -163,14 +177,10 @@ private:
             stage.input = {};
             stage.input.append(target.image, target.size.channels);
         };
-        const auto in_scratch = [&](Hidden hidden) {
-            hidden.view.data = scratch_at<std::byte>(arguments, hidden.offset);
-            return dense_target(hidden.view, hidden.size, Lanes(hidden.size.channels));
-        };
         if (expanded_) {
-            run(block.expansion, in_scratch(*expanded_), {block.expansion_activation});
+            run(block.expansion, expanded_->target(arguments), {block.expansion_activation});
         }
-        run(block.depthwise, in_scratch(filtered_), {block.depthwise_activation});
+        run(block.depthwise, filtered_.target(arguments), {block.depthwise_activation});
         run(block.projection, work_.begin(commands, inputs, arguments, Lanes(arguments.outputs[0].shape()[1])),
             block.epilogue);
     }
@@ -178,8 +188,60 @@ private:
     SeparableRecipe recipe_;
     PixelWork work_;
     VkPipeline general_, depthwise_;
-    Hidden filtered_;
-    std::optional<Hidden> expanded_;
+    ScratchImage filtered_;
+    std::optional<ScratchImage> expanded_;
+};
+
+/// Upsamples all of each image into the scratch, and convolves from there. Networks keep the two apart instead.
+class UpsampledConvPlan final : public VulkanPlan {
+public:
+    static std::vector<TensorDesc> upsampled_descs(const Problem& problem) {
+        std::vector<TensorDesc> descs = as_convolution(problem).inputs;
+        descs.resize(upsampling_of(problem).size());
+        for (TensorDesc& desc : descs) {
+            desc = TensorDesc::channels_last(desc.dtype, desc.shape, 16);
+        }
+        return descs;
+    }
+
+    static Offer offer(Device& device, const Problem& problem) {
+        if (!std::ranges::all_of(upsampled_descs(problem), ScratchImage::fits) ||
+            Lanes(problem.outputs[0].shape[1]).blocks > most_groups) {
+            return Offer::decline("an upsampled image or the output is too large");
+        }
+        return std::make_shared<UpsampledConvPlan>(device, problem);
+    }
+
+    UpsampledConvPlan(Device& device, const Problem& problem)
+        : VulkanPlan(device, problem), recipe_(device, as_convolution(problem)), work_(*this, problem),
+          resample_(pipeline({"spatial", {1}})), convolve_(pipeline({"windows", {0}})) {
+        for (const TensorDesc& desc : upsampled_descs(problem)) {
+            const Shape& shape = problem.inputs[images_.size()].shape;
+            const auto op = Resample2d::upsample(shape, {desc.shape[2] / shape[2], desc.shape[3] / shape[3]});
+            images_.emplace_back(ResampleRecipe(device, {op}), ScratchImage(desc, reserve_scratch(desc.span_bytes())));
+        }
+        keep_constants(problem);
+    }
+
+private:
+    void write(Commands& commands, const Inputs& inputs, const Arguments& arguments) const override {
+        ConvFormula conv = recipe_.bind(inputs);
+        conv.input = {};
+        for (const auto& [recipe, image] : images_) {
+            ResampleFormula upsampling = recipe.bind(inputs);
+            upsampling.input = view_of(inputs[conv.input.count]);
+            const Target upsampled = image.target(arguments);
+            dispatch(commands, resample_, upsampled, upsampling);
+            conv.input.append(upsampled.image, upsampled.size.channels);
+        }
+        const Target target = work_.begin(commands, inputs, arguments, Lanes(arguments.outputs[0].shape()[1]));
+        dispatch(commands, convolve_, target, conv);
+    }
+
+    ConvRecipe recipe_;
+    PixelWork work_;
+    VkPipeline resample_, convolve_;
+    std::vector<std::pair<ResampleRecipe, ScratchImage>> images_;
 };
 
 template <class Recipe> Kernel row(const char* op, const char* name, const Shader& shader) {
@@ -212,6 +274,7 @@ std::vector<Kernel> pixel_kernels() {
         depthwise_row(),
         row<ConvRecipe>("conv2d", "general", {"windows", {0}}),
         {"separable_conv2d", "general", SeparablePlan::offer},
+        {"upsampled_conv2d", "general", UpsampledConvPlan::offer},
         row<DeformConvRecipe>("deform_conv2d", "general", {"deformable", {0}}),
         row<AggregateRecipe>("deform_aggregate", "general", {"deformable", {1}}),
         row<InvolutionRecipe>("involution2d", "general", {"involution", {0}}),

@@ -2,10 +2,12 @@
 
 #include "batching.hpp"
 #include "separable_blocks.hpp"
+#include "upsampled_reads.hpp"
 
 #include <convoy/core/error.hpp>
 #include <convoy/ops/detect_changes.hpp>
 #include <convoy/ops/separable_conv2d.hpp>
+#include <convoy/ops/upsampled_conv2d.hpp>
 
 #include <algorithm>
 
@@ -35,7 +37,8 @@ bool takes_any_type(const Op& op, std::size_t input) {
     if (const auto* block = dynamic_cast<const SeparableConv2d*>(&op)) {
         return input > 0 && input < block->operands().residual_index();
     }
-    const auto* conv = dynamic_cast<const Conv2d*>(&op);
+    const auto* upsampled = dynamic_cast<const UpsampledConv2d*>(&op);
+    const auto* conv = upsampled != nullptr ? &upsampled->convolution() : dynamic_cast<const Conv2d*>(&op);
     return conv != nullptr && input >= conv->operands().weight_index() && input < conv->operands().residual_index();
 }
 
@@ -64,6 +67,7 @@ Blueprint::Blueprint(std::shared_ptr<Device> chosen_device, Model chosen_model, 
     Program program = fuse(model.graph);
     widen_statistics(program, target.dtype);
     fuse_separable_blocks(program, *device, target, {.mode = options.mode});
+    read_upsamplings_in_place(program, *device, target, {.mode = options.mode});
     Schedule layout = lay_out(std::move(program), target);
     if (options.native_inputs) {
         make_inputs_native(layout, target);

@@ -1,8 +1,8 @@
 #include "separable_blocks.hpp"
 
-#include <convoy/ops/separable_conv2d.hpp>
+#include "own_kernels.hpp"
 
-#include <algorithm>
+#include <convoy/ops/separable_conv2d.hpp>
 
 namespace convoy::net {
 namespace {
@@ -72,17 +72,6 @@ private:
                              : program_.add_constant(HostTensor(DType::float32, {filters})));
     }
 
-    bool has_own_kernel(const Node& block) const {
-        std::vector<Operand> inputs;
-        for (const Value input : block.inputs) {
-            const Shape& shape = program_.shape(input);
-            inputs.emplace_back(shape.size() == 4 ? target_.image(shape)
-                                                  : TensorDesc::contiguous(DType::float32, shape));
-        }
-        const TensorDesc output = target_.image(program_.shape(block.outputs[0]));
-        return device_.plan(*block.op(), inputs, {output}, options_)->kernel_name() != "general";
-    }
-
     bool replace(Node& projection, const Node& depthwise, const Node* expansion) {
         const Conv2d& last = *projection.op<Conv2d>();
         const Conv2dOptions& window = depthwise.op<Conv2d>()->options();
@@ -105,7 +94,7 @@ private:
         const SeparableConv2dOperands operands{expansion != nullptr, last.operands().residual};
         Node block{projection.name, std::make_shared<const SeparableConv2d>(options, operands), std::move(inputs),
                    projection.outputs};
-        if (!has_own_kernel(block)) {
+        if (!has_own_kernel(program_, block, device_, target_, options_)) {
             return false;
         }
         projection = std::move(block);
@@ -123,9 +112,7 @@ private:
 } // namespace
 
 void fuse_separable_blocks(Program& program, Device& device, const Target& target, const PlanOptions& options) {
-    if (options.mode == Mode::fast && std::ranges::any_of(device.kernels(), [](const Kernel& kernel) {
-            return kernel.op == SeparableConv2d::op_name && kernel.name != "general";
-        })) {
+    if (offers_own_kernel(device, SeparableConv2d::op_name, options)) {
         BlockFuser(program, device, target, options).run();
     }
 }

@@ -6,11 +6,13 @@
 #include "net/random_graph.hpp"
 #include "program.hpp"
 #include "separable_blocks.hpp"
+#include "upsampled_reads.hpp"
 
 #include <convoy/backends/backends.hpp>
 #include <convoy/core/error.hpp>
 #include <convoy/ops/separable_conv2d.hpp>
 #include <convoy/ops/update_thresholds.hpp>
+#include <convoy/ops/upsampled_conv2d.hpp>
 
 #include <bit>
 #include <sstream>
@@ -95,8 +97,10 @@ public:
                                                 : DType::float32;
         program_ = net::fuse(network.model().graph);
         net::widen_statistics(program_, dtype_);
-        net::fuse_separable_blocks(program_, network.device(), {dtype_, network.device().pixel_alignment()},
-                                   {.mode = network.options().mode});
+        for (const auto pass : {net::fuse_separable_blocks, net::read_upsamplings_in_place}) {
+            pass(program_, network.device(), {dtype_, network.device().pixel_alignment()},
+                 {.mode = network.options().mode});
+        }
     }
 
     void check(RunnerStream stream, const std::vector<HostTensor>& inputs) {
@@ -125,7 +129,7 @@ public:
 
 private:
     HostTensor recompute(const Node& node, std::vector<HostTensor> values, DType dtype) const {
-        if (node.op<Conv2d>() == nullptr && node.op<SeparableConv2d>() == nullptr) {
+        if (!node.op<Conv2d>() && !node.op<SeparableConv2d>() && !node.op<UpsampledConv2d>()) {
             for (const Value input : node.inputs) {
                 values[input.index] = values[input.index].converted(dtype);
             }

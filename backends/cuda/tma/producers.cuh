@@ -94,7 +94,7 @@ struct alignas(8) GatheredWindow {
     std::uint32_t origin; ///< The number of its first pixel. It may wrap when that lies in the padding.
     std::uint32_t inside; ///< A bit for each row of taps, and from bit `tma_max_taps` on for each column.
 
-    __device__ __forceinline__ static GatheredWindow of(const Window& window, Pixel pixel) {
+    __device__ __forceinline__ static GatheredWindow of(const Window& window, const TmaSource& source, Pixel pixel) {
         const auto taps_inside = [](const WindowAxis& axis, std::int32_t output) {
             std::uint32_t bits = 0;
 #pragma unroll 1
@@ -103,9 +103,10 @@ struct alignas(8) GatheredWindow {
             }
             return bits;
         };
-        return {(std::uint32_t(pixel.image) * window.rows.input + tap_position(window.rows, pixel.row, 0)) *
-                        window.columns.input +
-                    tap_position(window.columns, pixel.column, 0),
+        // A factor of 1 keeps a negative position as it is.
+        const std::int32_t row = source.row_repeats.quotient(tap_position(window.rows, pixel.row, 0));
+        const std::int32_t column = source.column_repeats.quotient(tap_position(window.columns, pixel.column, 0));
+        return {(std::uint32_t(pixel.image) * source.height + row) * source.width + column,
                 taps_inside(window.rows, pixel.row) | taps_inside(window.columns, pixel.column) << tma_max_taps};
     }
 };
@@ -166,16 +167,19 @@ __device__ __forceinline__ void gather_pixels(const TmaConvParams& p, const Tile
         const TileWork::Tile tile = work.tile(tiling, index);
         const char* weights = weights_of(p, tile);
         const bool requests_weights = is_first_warp && (!tiling.keeps_weights || index == blockIdx.x);
-        sync_gatherers();
-#pragma unroll 1
-        for (int row = thread; row < tiling.tile_pixels; row += gather_threads) {
-            const std::int32_t position = tile.first_position + row;
-            windows[row] =
-                position < work.positions ? GatheredWindow::of(p.window, p.target.pixel(position)) : GatheredWindow{};
-        }
-        sync_gatherers();
 #pragma unroll 1
         for (int source = 0; source < p.source_count; ++source) {
+            if (p.sources[source].changes_size) {
+                sync_gatherers();
+#pragma unroll 1
+                for (int row = thread; row < tiling.tile_pixels; row += gather_threads) {
+                    const std::int32_t position = tile.first_position + row;
+                    windows[row] = position < work.positions
+                                       ? GatheredWindow::of(p.window, p.sources[source], p.target.pixel(position))
+                                       : GatheredWindow{};
+                }
+                sync_gatherers();
+            }
             const char* data = p.sources[source].rows.data + share.piece() * piece_bytes;
             const std::int32_t pixel_bytes = held(p.sources[source].rows.pixel_bytes);
             const std::int32_t all_channels = held(p.sources[source].channels),

@@ -65,6 +65,11 @@ struct TileWork {
 struct TmaSource {
     PixelRows rows;
     std::int32_t channels;
+    /// The factors by which it is read upsampled. Only a gathered window of one tap takes any but 1.
+    Divisor row_repeats, column_repeats;
+    /// Its own size, and whether no source of that size comes just before it.
+    std::int32_t height, width;
+    bool changes_size;
 };
 
 struct TmaConvParams {

@@ -1,6 +1,6 @@
 #include "cuda/tma/tma_plan.hpp"
 
-#include "common/recipes.hpp"
+#include "common/upsampled_recipe.hpp"
 #include "cuda/gemm/conv_gemm.hpp"
 #include "cuda/gemm/gemm.hpp"
 #include "cuda/tma/tma_tiling.hpp"
@@ -25,12 +25,35 @@ PixelRows rows_of(const Tensor& image) {
     return {image.data<const char>(), static_cast<std::int32_t>(image.desc().pixel_stride() * size_of(image.dtype()))};
 }
 
+bool is_upsampled(const Problem& problem) {
+    return !std::ranges::all_of(upsampling_of(problem), &Upsampling::is_identity);
+}
+
+/// All but their addresses.
+std::vector<TmaSource> describe_sources(const Problem& problem, const GemmShape& shape) {
+    std::vector<TmaSource> sources;
+    for (const auto [rows, columns] : upsampling_of(problem)) {
+        const std::int32_t height = shape.window.rows.input / rows, width = shape.window.columns.input / columns;
+        sources.push_back(
+            {.channels = shape.source_channels[sources.size()],
+             .row_repeats = Divisor(rows),
+             .column_repeats = Divisor(columns),
+             .height = height,
+             .width = width,
+             .changes_size = sources.empty() || sources.back().height != height || sources.back().width != width});
+    }
+    return sources;
+}
+
 class TmaConvPlan final : public CudaPlan {
 public:
-    TmaConvPlan(Device& device, const Problem& problem, GemmShape shape)
-        : CudaPlan(device, problem), layout_(problem), shape_(std::move(shape)), work_(*this, problem),
+    /// `conv` is the problem as a plain convolution.
+    TmaConvPlan(Device& device, const Problem& problem, const Problem& conv, GemmShape shape)
+        : CudaPlan(device, problem), layout_(conv), shape_(std::move(shape)), work_(*this, problem),
           images_(*this, Descs(problem.inputs).first(layout_.operands.images)),
-          launch_(choose_tma_launch(hardware_of(device), problem, shape_, tma_kernels(problem.inputs[0].dtype))),
+          sources_(describe_sources(problem, shape_)), always_gathers_(is_upsampled(problem)),
+          launch_(choose_tma_launch(hardware_of(device), conv, shape_, tma_kernels(problem.inputs[0].dtype),
+                                    always_gathers_)),
           weights_(*this, problem, shape_, order_depth(shape_, problem.inputs[0].dtype, DepthOrder::source_steps),
                    {.deals_filters = true, .tile_filters = launch_.kernel.filters}),
           weights_are_constant_(problem.constants[shape_.weight] && (!shape_.bias || problem.constants[*shape_.bias])) {
@@ -56,8 +79,9 @@ private:
                              .source_count = static_cast<std::int32_t>(layout_.operands.images)};
         std::tie(params.weights, params.biases) = weights_.get(launch, inputs, arguments);
         for (int index = 0; index < params.source_count; ++index) {
-            const TmaSource& source = params.sources[index] = {sources.images[index], shape_.source_channels[index]};
-            if (reinterpret_cast<std::uintptr_t>(source.rows.data) % piece_bytes != 0) {
+            TmaSource& source = params.sources[index] = sources_[index];
+            source.rows = sources.images[index];
+            if (always_gathers_ || reinterpret_cast<std::uintptr_t>(source.rows.data) % piece_bytes != 0) {
                 params.gathers_below = always;
             } else {
                 params.maps[index] = window_map(source, shape_.images, layout_.window, launch_.tiling);
@@ -70,6 +94,8 @@ private:
     GemmShape shape_;
     PixelWork work_;
     ConvImages images_;
+    std::vector<TmaSource> sources_;
+    bool always_gathers_; ///< The copy engine cannot repeat pixels.
     TmaLaunch launch_;
     TiledWeights weights_;
     bool weights_are_constant_;
@@ -103,14 +129,18 @@ std::optional<std::string> why_not_tma(const Problem& problem, const GemmShape& 
 } // namespace
 
 Offer offer_tma_conv(Device& device, const Problem& problem) {
-    GemmShape shape = conv_shape(problem.as<Conv2d>(), problem.inputs);
-    if (const auto reason = why_no_gemm(GemmEngine::warpgroup, hardware_of(device), problem, shape)) {
+    const Problem conv = as_convolution(problem);
+    GemmShape shape = conv_shape(conv.as<Conv2d>(), conv.inputs);
+    if (const auto reason = why_no_gemm(GemmEngine::warpgroup, hardware_of(device), conv, shape)) {
         return Offer::decline(*reason);
     }
-    if (const auto reason = why_not_tma(problem, shape)) {
+    if (const auto reason = why_not_tma(conv, shape)) {
         return Offer::decline(*reason);
     }
-    return std::make_shared<TmaConvPlan>(device, problem, std::move(shape));
+    if (is_upsampled(problem) && shape.window.rows.taps * shape.window.columns.taps > 1) {
+        return Offer::decline("it upsamples only for a window of one tap");
+    }
+    return std::make_shared<TmaConvPlan>(device, problem, conv, std::move(shape));
 }
 
 } // namespace convoy::cuda

@@ -82,8 +82,9 @@ public:
           is_sparse_(problem.options.sparse) {}
 
     /// A sparse call has to suit few dirty pixels as well as all.
-    double cost(const TmaLaunch& launch) const {
-        return walked(launch) + (is_sparse_ ? 4 * gathered(launch, divide_up<std::int64_t>(pixels_, 8)) : 0);
+    double cost(const TmaLaunch& launch, bool always_gathers) const {
+        return (always_gathers ? gathered(launch, pixels_) : walked(launch)) +
+               (is_sparse_ ? 4 * gathered(launch, divide_up<std::int64_t>(pixels_, 8)) : 0);
     }
 
     /// The count of pixels from which it is quicker to compute them all.
@@ -146,7 +147,7 @@ std::int32_t row_positions(const WindowAxis& columns, bool shares_loads) {
 }
 
 TmaLaunch choose_tma_launch(const Hardware& hardware, const Problem& problem, const GemmShape& shape,
-                            const TmaKernels& kernels) {
+                            const TmaKernels& kernels, bool always_gathers) {
     const Channels channels(shape);
     const std::int32_t taps = shape.window.rows.taps * shape.window.columns.taps;
     const CycleModel model(hardware, problem, shape);
@@ -167,7 +168,7 @@ TmaLaunch choose_tma_launch(const Hardware& hardware, const Problem& problem, co
             if (!size_rings(launch, hardware.shared_bytes_per_block - fixed_shared_bytes)) {
                 continue;
             }
-            if (const double cycles = model.cost(launch); cycles < least) {
+            if (const double cycles = model.cost(launch, always_gathers); cycles < least) {
                 least = cycles;
                 best = launch;
             }

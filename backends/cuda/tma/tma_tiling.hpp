@@ -17,6 +17,6 @@ std::int32_t row_positions(const WindowAxis& columns, bool shares_loads);
 
 /// It follows from the problem and the card alone, and from no timing, so that results repeat.
 TmaLaunch choose_tma_launch(const Hardware& hardware, const Problem& problem, const GemmShape& shape,
-                            const TmaKernels& kernels);
+                            const TmaKernels& kernels, bool always_gathers);
 
 } // namespace convoy::cuda

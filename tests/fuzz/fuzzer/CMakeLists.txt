@@ -40,5 +40,5 @@ fuzzer_sources(support
   tests/fuzz/fuzzer/*.cpp core/src/changes.cpp core/src/device.cpp core/src/error.cpp core/src/readback.cpp
   core/src/plan.cpp core/src/stream.cpp net/src/batching.cpp net/src/concatenations.cpp net/src/fuse.cpp
   net/src/layout.cpp net/src/network.cpp net/src/pool_*.cpp net/src/replace_file.cpp net/src/schedule.cpp
-  net/src/separable_blocks.cpp net/src/tuning/fingerprint.cpp)
+  net/src/own_kernels.cpp net/src/separable_blocks.cpp net/src/tuning/fingerprint.cpp net/src/upsampled_reads.cpp)
 target_link_libraries(convoy-fuzz PRIVATE support)

@@ -5,6 +5,7 @@ namespace convoy::cases {
 // A family is a file of cases, declared here and listed below.
 std::vector<Case> conv_cases(), large_conv_cases(), huge_conv_cases();
 std::vector<Case> conv_backward_cases(), large_conv_backward_cases();
+std::vector<Case> upsampled_cases(), large_upsampled_cases();
 std::vector<Case> separable_cases(), large_separable_cases(), huge_separable_cases();
 std::vector<Case> deform_cases(), large_deform_cases();
 std::vector<Case> deform_backward_cases(), large_deform_backward_cases();
@@ -21,6 +22,7 @@ const std::vector<Family>& families() {
     static const std::vector<Family> all = {
         {"conv", conv_cases, large_conv_cases, huge_conv_cases},
         {"conv_backward", conv_backward_cases, large_conv_backward_cases},
+        {"upsampled", upsampled_cases, large_upsampled_cases},
         {"separable", separable_cases, large_separable_cases, huge_separable_cases},
         {"deform", deform_cases, large_deform_cases},
         {"deform_backward", deform_backward_cases, large_deform_backward_cases},
