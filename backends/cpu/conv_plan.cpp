@@ -3,6 +3,7 @@
 #include "cpu/line_list.hpp"
 #include "cpu/packed_conv.hpp"
 #include "cpu/pixel_lists.hpp"
+#include "cpu/shared_sums.hpp"
 #include "cpu/simd_plans.hpp"
 
 #include <array>
@@ -39,8 +40,10 @@ public:
             images_.push_back({conv_.filters().images()[images_.size()].channels, factors});
             is_upsampled_ |= !factors.is_identity();
         }
-        reserve_thread_scratch((conv_.filters().table_rows() * batch_pixels() + list_slack) *
-                               std::int64_t{sizeof(float*)});
+        shared_sums_ = SharedSums::of(layout_, conv_.filters(), images_, batch_pixels(), problem.options.mode);
+        const std::int64_t pointers = conv_.filters().table_rows() * batch_pixels() + list_slack;
+        table_bytes_ = round_up(pointers * std::int64_t{sizeof(float*)}, scratch_alignment);
+        reserve_thread_scratch(table_bytes_ + (shared_sums_ ? shared_sums_->scratch_bytes() : 0));
     }
 
 private:
@@ -54,9 +57,8 @@ private:
 
     /// Weights that overflow the second-level cache are read again for each batch, which is then made large.
     std::int32_t choose_batch(const Problem& problem) {
-        constexpr std::int64_t cached_weights = 48 << 10;
         constexpr std::int32_t large_batch = 96;
-        if (problem.inputs[layout_.operands.weight_index()].elements() > cached_weights &&
+        if (problem.inputs[layout_.operands.weight_index()].elements() > PackedConv::cached_weights &&
             batch_pixels() > tile_pixels) {
             set_batch_pixels(large_batch);
         }
@@ -216,10 +218,20 @@ private:
         lines.add_for(batch, layout_.window, images_, layout_.operands.residual, size().channels);
         Tiles tiles;
         const std::int32_t pixels = locate(batch, tiles);
-        conv_.run(batch.arguments,
-                  {pixels, tiles.kinds.data(), tiles.table, tiles.targets.data(),
-                   layout_.operands.residual ? tiles.residuals.data() : nullptr},
-                  lines.over(conv_.steps(pixels)));
+        const SlidingTiles sliding(conv_.filters().is_depthwise() ? batch.runs : std::span<const Run>(),
+                                   layout_.window.columns);
+        const PackedConv::Lists lists{.pixels = pixels,
+                                      .kinds = tiles.kinds.data(),
+                                      .table = tiles.table,
+                                      .targets = tiles.targets.data(),
+                                      .residuals = layout_.operands.residual ? tiles.residuals.data() : nullptr,
+                                      .slides = sliding.from(0),
+                                      .is_first = !batch.foreseen};
+        if (shared_sums_) {
+            shared_sums_->run(conv_, batch, batch.scratch + table_bytes_, tiles.table, lists, lines);
+        } else {
+            conv_.run(batch.arguments, lists, lines.over(conv_.steps(pixels)));
+        }
     }
 
     ConvLayout layout_;
@@ -228,6 +240,8 @@ private:
     std::vector<LineList::Image> images_;
     bool is_upsampled_ = false;
     std::vector<float> zeros_;
+    std::optional<SharedSums> shared_sums_;
+    std::int64_t table_bytes_ = 0; ///< At the start of a thread's scratch.
 };
 
 } // namespace

@@ -128,24 +128,17 @@ private:
             targets[pixels] = targets[pixels - 1];
         }
 
-        const Activation& activation = layout().activation;
         const std::array<simd::TileKind, most_batch_pixels / tile_pixels> all_inner{};
         const auto convolve = filters_.is_depthwise() ? kernels().convolve_depthwise : kernels().convolve;
         convolve({.blocks = filters_.blocks(),
                   .weights = weights(batch.arguments),
                   .biases = scratch_at<float>(batch.arguments, biases_offset_),
-                  .activation = simd::fuses(activation) ? activation : Activation(),
+                  .activation = layout().activation,
                   .tiles = pixels / tile_pixels,
                   .kinds = all_inner.data(),
                   .table = sources.data(),
                   .targets = targets.data()},
                  {});
-        for (const Run& run : simd::fuses(activation) ? std::span<const Run>() : batch.runs) {
-            kernels().map({.target = run.target,
-                           .size = {run.count, size().channels},
-                           .a = {run.target},
-                           .activation = activation});
-        }
     }
 
     DType precision_;

@@ -9,6 +9,7 @@ PackedConv::PackedConv(Device& device, const Problem& problem, const ConvLayout&
     : filters_(layout, std::move(images), table_columns, *simd::kernels()), weight_index_(weight_index),
       precision_(problem.inputs[0].dtype), activation_(layout.options.activation),
       residual_activation_(layout.options.residual_activation), fast_(problem.options.mode == Mode::fast),
+      row_taps_(layout.window.columns.taps),
       convolve_(filters_.is_depthwise() ? simd::kernels()->convolve_depthwise : simd::kernels()->convolve) {
     const auto place = [&](bool constant, std::int64_t floats) {
         const auto desc = TensorDesc::contiguous(DType::float32, {floats});
@@ -46,18 +47,22 @@ void PackedConv::prepare(const Arguments& arguments, const Worker& worker) const
     }
 }
 
-void PackedConv::run(const Arguments& arguments, const Lists& lists, simd::Preloads preloads) const {
-    convolve_({.blocks = filters_.blocks(),
+void PackedConv::run(const Arguments& arguments, const Lists& lists, simd::Preloads preloads, const Part& part) const {
+    convolve_({.blocks = part.blocks,
                .weights = weights_.data(arguments),
                .biases = biases_.data(arguments),
-               .activation = activation_,
+               .activation = part.finishes ? activation_ : Activation(),
                .tiles = divide_up(lists.pixels, simd::tile_pixels),
                .kinds = lists.kinds,
                .table = lists.table,
                .targets = lists.targets,
                .residuals = lists.residuals,
                .residual_activation = residual_activation_,
-               .fast = fast_},
+               .fast = fast_,
+               .starts = part.starts,
+               .has_cold_weights = lists.is_first || filters_.weight_floats() > cached_weights,
+               .slides = lists.slides,
+               .row_taps = row_taps_},
               preloads);
 }
 

@@ -17,7 +17,17 @@ public:
         const float* const* table;
         float* const* targets;
         const float* const* residuals = nullptr;
+        const bool* slides = nullptr;
+        bool is_first = false; ///< Other layers have run since this thread last read the weights.
     };
+    /// Some of the terms of every sum.
+    struct Part {
+        std::span<const simd::FilterBlock> blocks;
+        const float* const* starts = nullptr;
+        bool finishes = true; ///< The activations follow.
+    };
+    /// More weights than this do not stay in the second-level cache from one batch to the next.
+    static constexpr std::int64_t cached_weights = 48 << 10;
     /// Sets aside bytes of the plan's scratch, and returns their offset.
     using Reserve = std::function<std::int64_t(std::int64_t)>;
 
@@ -37,7 +47,10 @@ public:
     bool is_packed() const { return weights_.kept && biases_.kept; }
     /// Packs a worker's share of what is not constant.
     void prepare(const Arguments& arguments, const Worker& worker) const;
-    void run(const Arguments& arguments, const Lists& lists, simd::Preloads preloads = {}) const;
+    void run(const Arguments& arguments, const Lists& lists, simd::Preloads preloads = {}) const {
+        run(arguments, lists, preloads, {filters_.blocks()});
+    }
+    void run(const Arguments& arguments, const Lists& lists, simd::Preloads preloads, const Part& part) const;
 
 private:
     struct Packed {
@@ -55,6 +68,7 @@ private:
     DType precision_;
     Activation activation_, residual_activation_;
     bool fast_;
+    std::int32_t row_taps_;
     void (*convolve_)(const simd::ConvWork&, simd::Preloads);
     Packed weights_, biases_;
 };

@@ -1,6 +1,8 @@
 #pragma once
 
-#include "cpu/simd/kernels.hpp"
+#include "cpu/batch_plan.hpp"
+
+#include <convoy/ops/window.hpp>
 
 #include <cstring>
 
@@ -26,5 +28,25 @@ template <class Pointer> void list_pixels(simd::Strip pixels, std::int32_t count
 template <class Pointer> void fill_last_tile(Pointer* pointers, std::int32_t count) {
     std::fill(pointers + count, pointers + portable::round_up(count, simd::tile_pixels), pointers[count - 1]);
 }
+
+/// `simd::ConvWork::slides` for some runs' pixels.
+class SlidingTiles {
+public:
+    SlidingTiles(std::span<const Run> runs, const WindowAxis& columns) {
+        std::int32_t first = 0;
+        for (const Run& run : columns.stride == columns.dilation ? runs : std::span<const Run>()) {
+            const std::int32_t end = first + run.count;
+            for (auto tile = portable::divide_up(first, simd::tile_pixels); tile < end / simd::tile_pixels; ++tile) {
+                slides_[tile] = true;
+            }
+            first = end;
+        }
+    }
+
+    const bool* from(std::int32_t pixel) const { return slides_.data() + pixel / simd::tile_pixels; }
+
+private:
+    std::array<bool, BatchPlan::most_batch_pixels / simd::tile_pixels> slides_{};
+};
 
 } // namespace convoy::cpu

@@ -115,7 +115,7 @@ private:
                 });
                 const auto piece = rest.first(end - rest.begin());
                 expand_for(piece);
-                filter_and_project(locate(piece), preloads);
+                filter_and_project(locate(piece), {piece, window_.columns}, preloads);
                 rest = rest.subspan(piece.size());
             }
         }
@@ -235,11 +235,11 @@ private:
             return pixels;
         }
 
-        void filter_and_project(std::int32_t pixels, simd::Preloads& preloads) const {
+        void filter_and_project(std::int32_t pixels, const SlidingTiles& sliding, simd::Preloads& preloads) const {
             for (std::int32_t first = 0; first < pixels; first += plan_.group_pixels_) {
                 const std::int32_t count = std::min(pixels - first, plan_.group_pixels_);
-                plan_.depthwise_.run(batch_.arguments,
-                                     {count, all_inner.data(), table_[0].data() + first, filtered_.data()});
+                plan_.depthwise_.run(batch_.arguments, {count, all_inner.data(), table_[0].data() + first,
+                                                        filtered_.data(), nullptr, sliding.from(first)});
                 plan_.projection_.run(batch_.arguments,
                                       {count, all_inner.data(), filtered_.data(), targets_.data() + first,
                                        plan_.has_residual_ ? residuals_.data() + first : nullptr},

@@ -16,6 +16,9 @@
 #include <convoy/ops/resample2d.hpp>
 #include <convoy/ops/shuffle2d.hpp>
 #include <convoy/ops/softmax.hpp>
+#include <convoy/ops/upsampled_conv2d.hpp>
+
+#include <numbers>
 
 namespace convoy {
 namespace {
@@ -79,8 +82,22 @@ TEST_CASE("convolution of many small images, each with its own threshold") {
 TEST_CASE("depthwise convolution") {
     compare_trials(150, [](Trial& trial) {
         const std::int64_t channels = trial.channels();
-        const Size2d kernel = trial.chance(3) ? trial.size(5) : trial.one_of({3, 3, 5});
+        const Size2d kernel = trial.chance(3) ? trial.size(5) : trial.one_of({3, 3, 5, 7});
         return make_conv(trial, channels, {channels, 1, kernel.height, kernel.width}, trial.image_shape(channels));
+    });
+}
+
+TEST_CASE("convolution of upsampled images, over several batches of pixels") {
+    compare_trials(40, [](Trial& trial) {
+        const Size2d factor = trial.size(4);
+        const std::int64_t images = trial.between(1, 2), channels = trial.between(14, 20), filters = trial.channels();
+        const std::int64_t height = trial.between(1, 7), width = trial.between(1, trial.one_of({5, 60}));
+        const std::int64_t kernel = filters < 9 ? trial.one_of({1, 3}) : 1;
+        trial.add_input({images, channels, height, width});
+        trial.add_input({images, 3, height * factor.height, width * factor.width});
+        trial.add_input({filters, channels + 3, kernel, kernel}, trial.chance(2));
+        return UpsampledConv2d(Conv2d({.padding = kernel / 2, .activation = trial.activation()}, {.images = 2}),
+                               {factor, 1});
     });
 }
 
@@ -156,7 +173,7 @@ TEST_CASE("shuffles of whole pixels") {
     });
 }
 
-TEST_CASE("fast mode's swish and GELU are accurate over all of their range") {
+TEST_CASE("fast mode's quick activations are accurate over all of their range") {
     std::vector<float> values = {0, NAN, INFINITY, -1e30F, 1e30F, -1e-30F};
     for (int step = -3000; step <= 3000; ++step) {
         values.push_back(static_cast<float>(step) / 29);
@@ -171,6 +188,8 @@ TEST_CASE("fast mode's swish and GELU are accurate over all of their range") {
     };
     const HostTensor swish = activated(ActivationKind::swish);
     const HostTensor gelu = activated(ActivationKind::gelu);
+    const HostTensor mish = activated(ActivationKind::mish);
+    const HostTensor gelu_tanh = activated(ActivationKind::gelu_tanh);
     for (std::int64_t index = 0; index < std::ssize(values); ++index) {
         const double x = values[index];
         const auto is_near = [&](double found, double expected, double error) {
@@ -180,6 +199,10 @@ TEST_CASE("fast mode's swish and GELU are accurate over all of their range") {
         const double gated = x / (1 + std::exp(-x));
         CHECK(is_near(swish.get(index), gated, 0x1p-21 * std::abs(gated) + 0x1p-119));
         CHECK(is_near(gelu.get(index), x * std::erfc(-x / std::sqrt(2)) / 2, 0x1p-22 * std::min(std::abs(x), 1e4)));
+        const double soft = x * std::tanh(std::log1p(std::exp(x)));
+        CHECK(is_near(mish.get(index), soft, 0x1p-21 * std::abs(soft) + 0x1p-119));
+        const double cubic = std::sqrt(8 / std::numbers::pi) * (x + 0.044715 * x * x * x);
+        CHECK(is_near(gelu_tanh.get(index), x / (1 + std::exp(-cubic)), 0x1p-22 * std::min(std::abs(x), 1e4)));
     }
 }
 

@@ -20,13 +20,33 @@ template <int Vectors> HWY_INLINE void load_vectors(const float* source, Lanes (
     }
 }
 
+/// Requests a range of memory for the second-level cache, some lines at each step.
+struct WeightPreloads {
+    const float* next = nullptr;
+    std::int64_t per_step = 0;
+
+    HWY_INLINE void take_step() {
+        for (const float* end = next + per_step * cache_line_floats; next != end; next += cache_line_floats) {
+            __builtin_prefetch(next, 0, 2);
+        }
+    }
+};
+
+/// What the blocks of one call share.
+struct ConvCall : ConvWork {
+    QuickActivation quick, quick_after_residual; ///< Null where there is none to use.
+    Preloads pixel_preloads;
+    WeightPreloads weight_preloads;
+};
+
 /// Every filter takes the same input values.
 template <int Pixels, int Vectors>
 HWY_INLINE void add_shared_terms(Sums<Pixels, Vectors>& sums, std::span<const Segment> segments,
                                  const float* const* table, std::int64_t input_offset, const float* weights,
-                                 Preloads& preloads) {
+                                 ConvCall& call) {
     for (const Segment& segment : segments) {
-        preloads.take_step();
+        call.pixel_preloads.take_step();
+        call.weight_preloads.take_step();
         const float* sources[Pixels];
         CONVOY_IN_REGISTERS
         for (int pixel = 0; pixel < Pixels; ++pixel) {
@@ -63,9 +83,54 @@ HWY_INLINE void add_own_terms(Sums<Pixels, Vectors>& sums, std::span<const Segme
     }
 }
 
+/// The same sums for a tile whose windows slide, so that each value is loaded once for all the taps that read it.
+template <int Taps, int Vectors>
+HWY_INLINE void add_sliding_terms(Sums<tile_pixels, Vectors>& sums, std::span<const Segment> segments,
+                                  const float* const* table, std::int64_t input_offset, const float* weights) {
+    CONVOY_IN_REGISTERS
+    for (int vector = 0; vector < Vectors; ++vector) {
+        const float* weight = weights + vector * lanes;
+        for (const Segment* row = segments.data(); row != std::to_address(segments.end()); row += Taps) {
+            Lanes factors[Taps];
+            CONVOY_IN_REGISTERS
+            for (int tap = 0; tap < Taps; ++tap, weight += Vectors * lanes) {
+                factors[tap] = hn::Load(floats, weight);
+            }
+            CONVOY_IN_REGISTERS
+            for (int cell = 0; cell < tile_pixels + Taps - 1; ++cell) {
+                const int reader = std::min(cell, tile_pixels - 1);
+                const Segment& segment = row[cell - reader];
+                const Lanes values = hn::LoadU(floats, table[segment.table_row + reader] + segment.offset +
+                                                           input_offset + vector * lanes);
+                CONVOY_IN_REGISTERS
+                for (int pixel = 0; pixel < tile_pixels; ++pixel) {
+                    if (pixel <= cell && cell - pixel < Taps) {
+                        sums[pixel][vector] = fused(values, factors[cell - pixel], sums[pixel][vector]);
+                    }
+                }
+            }
+        }
+    }
+}
+
 template <int Pixels, int Vectors>
-HWY_INLINE void activate_sums(Sums<Pixels, Vectors>& sums, const Activation& activation) {
-    if (activation.kind == ActivationKind::leaky_relu) {
+HWY_INLINE void activate_sums(Sums<Pixels, Vectors>& sums, const Activation& activation, QuickActivation quick) {
+    if (activation.is_identity()) {
+        return;
+    }
+    if (!fuses(activation)) {
+        constexpr int count = Pixels * Vectors * lanes;
+        HWY_ALIGN float values[count];
+        CONVOY_FOR_SUMS (pixel, vector) {
+            hn::Store(sums[pixel][vector], floats, values + (pixel * Vectors + vector) * lanes);
+        }
+        const Strip stored{values, count};
+        quick != nullptr ? quick(values, count)
+                         : map({.target = stored, .size = {1, count}, .a = {stored}, .activation = activation});
+        CONVOY_FOR_SUMS (pixel, vector) {
+            sums[pixel][vector] = hn::Load(floats, values + (pixel * Vectors + vector) * lanes);
+        }
+    } else if (activation.kind == ActivationKind::leaky_relu) {
         // For the slopes that `fuses` admits, this has the bits of the formula.
         const Lanes slope = hn::Set(floats, activation.alpha);
         CONVOY_FOR_SUMS (pixel, vector) {
@@ -90,9 +155,9 @@ template <int Vectors> HWY_INLINE std::int64_t filters_in(int vector, std::int64
 }
 
 /// Sums one block for the pixels from `first` on. `Full` says that no lane is idle.
-template <bool Depthwise, int Pixels, int Vectors, bool Full>
-HWY_INLINE void convolve_pixels(const ConvWork& work, const FilterBlock& block, std::int64_t first,
-                                std::span<const Segment> segments, Preloads& preloads) {
+template <bool Depthwise, int Pixels, int Vectors, bool Full, int SlidingTaps = 0>
+HWY_INLINE void convolve_pixels(ConvCall& work, const FilterBlock& block, std::int64_t first,
+                                std::span<const Segment> segments) {
     const std::int64_t filters = Full ? Vectors * lanes : block.filters;
     const std::int64_t first_filter = block.first_filter;
     Lanes biases[Vectors];
@@ -103,20 +168,29 @@ HWY_INLINE void convolve_pixels(const ConvWork& work, const FilterBlock& block, 
     }
 
     const float* weights = work.weights + block.weights;
-    if constexpr (Depthwise) {
-        preloads.take_step();
+    if constexpr (SlidingTaps > 0) {
+        work.pixel_preloads.take_step();
+        add_sliding_terms<SlidingTaps>(sums, segments, work.table + first, block.input_offset, weights);
+    } else if constexpr (Depthwise) {
+        work.pixel_preloads.take_step();
         add_own_terms(sums, segments, work.table + first, block.input_offset, weights, filters);
     } else {
-        add_shared_terms(sums, segments, work.table + first, block.input_offset, weights, preloads);
+        if (work.starts != nullptr) {
+            CONVOY_FOR_SUMS (pixel, vector) {
+                sums[pixel][vector] = load_first(work.starts[first + pixel] + first_filter + vector * lanes,
+                                                 filters_in<Vectors>(vector, filters));
+            }
+        }
+        add_shared_terms(sums, segments, work.table + first, block.input_offset, weights, work);
     }
-    activate_sums(sums, work.activation);
+    activate_sums(sums, work.activation, work.quick);
     if (work.residuals != nullptr) {
         const float* const* residuals = work.residuals + first;
         CONVOY_FOR_SUMS (pixel, vector) {
             sums[pixel][vector] = sums[pixel][vector] + load_first(residuals[pixel] + first_filter + vector * lanes,
                                                                    filters_in<Vectors>(vector, filters));
         }
-        activate_sums(sums, work.residual_activation);
+        activate_sums(sums, work.residual_activation, work.quick_after_residual);
     }
 
     float* const* targets = work.targets + first;
@@ -130,82 +204,78 @@ HWY_INLINE void convolve_pixels(const ConvWork& work, const FilterBlock& block, 
     }
 }
 
+/// Returns false for a window that has no sliding form.
+template <int Vectors>
+HWY_INLINE bool slide_tile(ConvCall& work, const FilterBlock& block, std::int64_t first,
+                           std::span<const Segment> segments) {
+    switch (work.row_taps) {
+    case 3: convolve_pixels<true, tile_pixels, Vectors, true, 3>(work, block, first, segments); return true;
+    case 5: convolve_pixels<true, tile_pixels, Vectors, true, 5>(work, block, first, segments); return true;
+    case 7: convolve_pixels<true, tile_pixels, Vectors, true, 7>(work, block, first, segments); return true;
+    default: return false;
+    }
+}
+
 template <bool Depthwise, int Vectors, bool Full>
-HWY_NOINLINE void convolve_tiles(const ConvWork& work, const FilterBlock& block, Preloads& preloads) {
+HWY_NOINLINE void convolve_tiles(ConvCall& work, const FilterBlock& block) {
     for (std::int64_t tile = 0; tile < work.tiles; ++tile) {
         const TileKind kind = work.kinds[tile];
         const auto segments = kind == TileKind::border ? block.border_segments : block.inner_segments;
+        if constexpr (Depthwise && Full) {
+            if (work.slides != nullptr && work.slides[tile] &&
+                slide_tile<Vectors>(work, block, tile * tile_pixels, segments)) {
+                continue;
+            }
+        }
         // One tile of one vector has too few sums to hide the latency of a multiply-add.
         if constexpr (Vectors == 1) {
             if (tile + 1 < work.tiles && work.kinds[tile + 1] == kind) {
-                preloads.per_step *= 2;
-                convolve_pixels<Depthwise, 2 * tile_pixels, 1, Full>(work, block, tile * tile_pixels, segments,
-                                                                     preloads);
-                preloads.per_step /= 2;
+                work.pixel_preloads.per_step *= 2;
+                convolve_pixels<Depthwise, 2 * tile_pixels, 1, Full>(work, block, tile * tile_pixels, segments);
+                work.pixel_preloads.per_step /= 2;
                 ++tile;
                 continue;
             }
         }
-        convolve_pixels<Depthwise, tile_pixels, Vectors, Full>(work, block, tile * tile_pixels, segments, preloads);
+        convolve_pixels<Depthwise, tile_pixels, Vectors, Full>(work, block, tile * tile_pixels, segments);
     }
 }
 
-template <bool Depthwise, int Vectors>
-HWY_INLINE void convolve_block(const ConvWork& work, const FilterBlock& block, Preloads& preloads) {
+template <bool Depthwise, int Vectors> HWY_INLINE void convolve_block(ConvCall& work, const FilterBlock& block) {
     if constexpr (Vectors > 1) {
         if (block.vectors < Vectors) {
-            return convolve_block<Depthwise, Vectors - 1>(work, block, preloads);
+            return convolve_block<Depthwise, Vectors - 1>(work, block);
         }
     }
     if constexpr (!Depthwise || Vectors == 1) {
         if (block.filters < Vectors * lanes) {
-            return convolve_tiles<Depthwise, Vectors, false>(work, block, preloads);
+            return convolve_tiles<Depthwise, Vectors, false>(work, block);
         }
     }
-    convolve_tiles<Depthwise, Vectors, true>(work, block, preloads);
+    convolve_tiles<Depthwise, Vectors, true>(work, block);
 }
 
-/// Applies what the micro-kernel cannot, while its results are still in the cache.
-void finish_pixels(const ConvWork& work) {
-    const std::int64_t filters = work.blocks.back().first_filter + work.blocks.back().filters;
-    const auto distance_at = [](const auto* list, std::int64_t pixel) { return list[pixel] - list[pixel - 1]; };
-    for (std::int64_t first = 0, end = 0, pixels = work.tiles * tile_pixels; first < pixels; first = end) {
-        end = first + 1;
-        if (first > 0 && distance_at(work.targets, first) == 0) {
-            continue;
-        }
-        while (end < pixels && distance_at(work.targets, end) == filters &&
-               (work.residuals == nullptr || distance_at(work.residuals, end) == filters)) {
-            ++end;
-        }
-        const Strip results{work.targets[first], filters};
-        MapWork step{.target = results, .size = {end - first, filters}, .a = {results}, .activation = work.activation};
-        if (const QuickActivation quick = work.fast ? quick_activation(work.activation.kind) : nullptr) {
-            quick(results.data, (end - first) * filters);
-        } else if (!fuses(work.activation)) {
-            map(step);
-        }
-        if (work.residuals != nullptr) {
-            step.b = {{const_cast<float*>(work.residuals[first]), filters}};
-            step.activation = work.residual_activation;
-            map(step);
-        }
+/// Of the block after this one, which is about as large. Requests past the last weight do no harm.
+WeightPreloads next_weights(const ConvWork& work, const FilterBlock& block) {
+    if (!work.has_cold_weights || &block == &work.blocks.back()) {
+        return {};
     }
+    const std::int64_t next = (&block)[1].weights;
+    const std::int64_t steps = work.tiles * std::ssize(block.inner_segments);
+    return {work.weights + next, portable::divide_up((next - block.weights) / cache_line_floats, steps)};
 }
 
 template <bool Depthwise> void convolve(const ConvWork& work, Preloads preloads) {
-    if (fuses(work.activation) && fuses(work.residual_activation)) {
-        for (const FilterBlock& block : work.blocks) {
-            convolve_block<Depthwise, block_vectors>(work, block, preloads);
+    const auto quick = [&](const Activation& activation) {
+        return work.fast ? quick_activation(activation.kind) : nullptr;
+    };
+    ConvCall call{work, quick(work.activation), quick(work.residual_activation), preloads};
+    for (const FilterBlock& block : work.blocks) {
+        if constexpr (!Depthwise) {
+            call.weight_preloads = next_weights(work, block);
         }
-        return;
+        convolve_block<Depthwise, block_vectors>(call, block);
     }
-    ConvWork sums = work;
-    sums.activation = fuses(work.activation) ? work.activation : Activation();
-    sums.residuals = nullptr;
-    sums.residual_activation = {};
-    convolve<Depthwise>(sums, preloads);
-    finish_pixels(work);
 }
 
 #undef CONVOY_FOR_SUMS

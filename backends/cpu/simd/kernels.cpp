@@ -31,6 +31,7 @@ namespace {
 #include "cpu/simd/lanes.inl"
 
 #include "cpu/simd/map.inl"
+#include "cpu/simd/quick_activations.inl"
 #include "cpu/simd/transfer.inl"
 
 #include "cpu/simd/changes.inl"

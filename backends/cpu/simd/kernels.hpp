@@ -96,10 +96,17 @@ struct ConvWork {
     /// Null, or what each pixel adds between the two activations.
     const float* const* residuals;
     Activation residual_activation;
-    bool fast; ///< The activation need not have exact mode's bits.
+    bool fast; ///< The activations need not have exact mode's bits.
+    /// Null, or for each pixel the sums so far of all the filters, which take the place of the biases.
+    const float* const* starts;
+    /// Each block's weights are then requested while the one before it is summed.
+    bool has_cold_weights;
+    /// Null, or for each tile whether each pixel's window is the one before it, moved on by one of its `row_taps`.
+    const bool* slides;
+    std::int32_t row_taps;
 };
 
-/// Whether the convolution kernels apply it to their registers.
+/// Whether the convolution kernels apply it to their registers. Any other goes through memory.
 constexpr bool fuses(const Activation& activation) {
     return activation.is_identity() || activation.kind == ActivationKind::relu ||
            activation.kind == ActivationKind::clip ||

@@ -126,6 +126,9 @@ Layers groupings() {
         depthwise(272, {4, 5}, 3, 1),
         depthwise(255, {5, 5}, 5, 2),
         depthwise(96, 1, 3, 1, 3),
+        depthwise(72, {8, 21}, 7, 1),
+        depthwise(19, {4, 29}, {2, 7}, 1, 2),
+        {.channels = {32}, .filters = 32, .size = {6, 41}, .stride = 2, .dilation = 2, .groups = 32},
     };
     for (const std::int64_t kernel : {3, 5}) {
         for (const std::int64_t stride : {1, 2}) {

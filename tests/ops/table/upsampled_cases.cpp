@@ -8,6 +8,7 @@
 namespace convoy::cases {
 namespace {
 
+constexpr Activation leaky = {ActivationKind::leaky_relu, 0.125F};
 constexpr Activation swish = ActivationKind::swish;
 
 Array repeated(const Array& image, Size2d factor) {
@@ -69,6 +70,7 @@ std::vector<Case> upsampled_cases() {
         add({.channels = {128, 64}, .filters = 64, .size = {6, 8}, .batch = 2, .activation = swish}, {2, 1});
         add({.channels = {8, 72}, .filters = 136, .size = {4, 6}, .residual = true}, {1, 2});
         add({.channels = {8, 8}, .filters = 16, .size = {18, 70}, .activation = swish}, {2, 1});
+        add({.channels = {17, 3}, .filters = 7, .size = {12, 45}, .batch = 2}, {3, 1});
         add({.channels = {5, 7, 16, 3}, .filters = 19, .size = {12, 12}, .batch = 3}, {4, 3, 3, {1, 6}});
         add({.channels = {8}, .filters = 8, .size = {5, 35}, .bias = false}, {{5, 35}});
         add({.channels = {8, 8}, .filters = 8, .size = {3, 5}}, {1, 1});
@@ -84,8 +86,8 @@ std::vector<Case> upsampled_cases() {
 
 std::vector<Case> large_upsampled_cases() {
     return {
-        upsampled_case({{128, 64}, 64, {60, 80}, 1, 16, 1, {}, 1, 1, true, swish}, {2, 1}),
-        upsampled_case({{256, 128}, 128, {30, 40}, 1, 17, 1, {}, 1, 1, true, swish}, {2, 1}),
+        upsampled_case({{128, 64}, 64, {60, 80}, 1, 16, 1, {}, 1, 1, true, leaky}, {2, 1}),
+        upsampled_case({{256, 128}, 128, {30, 40}, 1, 17, 1, {}, 1, 1, true, leaky}, {2, 1}),
         upsampled_case({{40, 520, 72}, 272, {66, 78}, 1, 3, 1, {}, 1, 1, true, {}, true}, {1, 3, {2, 1}}),
         upsampled_case({{64, 32}, 32, {128, 160}, 3, 2}, {2, 1}),
     };
