@@ -83,7 +83,24 @@ HWY_INLINE void add_own_terms(Sums<Pixels, Vectors>& sums, std::span<const Segme
     }
 }
 
-/// The same sums for a tile whose windows slide, so that each value is loaded once for all the taps that read it.
+/// Adds the cells of one row of a tile's sliding windows, from `Cell` on, to the pixels that read them. The cell is a
+/// template's argument because GCC 12 takes the wrong factors when it unrolls a loop over the cells.
+template <int Cell, int Taps, int Vectors>
+HWY_INLINE void add_cells(Sums<tile_pixels, Vectors>& sums, int vector, const Lanes (&factors)[Taps],
+                          const Segment* row, const float* const* table, std::int64_t offset) {
+    constexpr int first = std::max(Cell - Taps + 1, 0), last = std::min(Cell, tile_pixels - 1);
+    const Segment& segment = row[Cell - last];
+    const Lanes values = hn::LoadU(floats, table[segment.table_row + last] + segment.offset + offset);
+    CONVOY_IN_REGISTERS
+    for (int pixel = first; pixel <= last; ++pixel) {
+        sums[pixel][vector] = fused(values, factors[Cell - pixel], sums[pixel][vector]);
+    }
+    if constexpr (first < tile_pixels - 1) {
+        add_cells<Cell + 1>(sums, vector, factors, row, table, offset);
+    }
+}
+
+/// The sums of `add_own_terms` for a tile whose windows slide, with each value loaded once for all the taps.
 template <int Taps, int Vectors>
 HWY_INLINE void add_sliding_terms(Sums<tile_pixels, Vectors>& sums, std::span<const Segment> segments,
                                   const float* const* table, std::int64_t input_offset, const float* weights) {
@@ -96,19 +113,7 @@ HWY_INLINE void add_sliding_terms(Sums<tile_pixels, Vectors>& sums, std::span<co
             for (int tap = 0; tap < Taps; ++tap, weight += Vectors * lanes) {
                 factors[tap] = hn::Load(floats, weight);
             }
-            CONVOY_IN_REGISTERS
-            for (int cell = 0; cell < tile_pixels + Taps - 1; ++cell) {
-                const int reader = std::min(cell, tile_pixels - 1);
-                const Segment& segment = row[cell - reader];
-                const Lanes values = hn::LoadU(floats, table[segment.table_row + reader] + segment.offset +
-                                                           input_offset + vector * lanes);
-                CONVOY_IN_REGISTERS
-                for (int pixel = 0; pixel < tile_pixels; ++pixel) {
-                    if (pixel <= cell && cell - pixel < Taps) {
-                        sums[pixel][vector] = fused(values, factors[cell - pixel], sums[pixel][vector]);
-                    }
-                }
-            }
+            add_cells<0>(sums, vector, factors, row, table, input_offset + vector * lanes);
         }
     }
 }
@@ -255,7 +260,7 @@ template <bool Depthwise, int Vectors> HWY_INLINE void convolve_block(ConvCall& 
     convolve_tiles<Depthwise, Vectors, true>(work, block);
 }
 
-/// Of the block after this one, which is about as large. Requests past the last weight do no harm.
+/// Of the block after this one, which is about as large. A request past the last weight does no harm.
 WeightPreloads next_weights(const ConvWork& work, const FilterBlock& block) {
     if (!work.has_cold_weights || &block == &work.blocks.back()) {
         return {};
