@@ -9,6 +9,7 @@
 #include "common/reduce_recipe.hpp"
 #include "common/separable_recipe.hpp"
 #include "common/softmax_recipe.hpp"
+#include "common/upsampled_recipe.hpp"
 #include "cpu/arrays/plans.hpp"
 #include "cpu/attention_plan.hpp"
 #include "cpu/change_kernels.hpp"
@@ -31,6 +32,8 @@ std::vector<Kernel> kernel_table() {
         {"conv2d", "simd", offer_simd_conv},
         {"conv2d", "onednn", offer_onednn_conv},
         {"conv2d", "general", PixelPlan<ConvRecipe>::offer},
+        {"upsampled_conv2d", "simd", offer_simd_conv},
+        {"upsampled_conv2d", "general", PixelPlan<UpsampledConvRecipe>::offer},
         {"conv2d_backward", "simd", offer_simd_conv_backward},
         {"conv2d_backward", "general", TaskPlan<ConvBackwardRecipe>::offer},
         {"deform_conv2d", "simd", offer_simd_deform_conv},

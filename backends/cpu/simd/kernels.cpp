@@ -33,6 +33,7 @@ namespace {
 #include "cpu/simd/lanes.inl"
 
 #include "cpu/simd/map.inl"
+#include "cpu/simd/quick_activations.inl"
 #include "cpu/simd/transfer.inl"
 
 #include "cpu/simd/attention.inl"
