@@ -32,8 +32,8 @@ DARKNET = ["yolo-fastest-1.1-xl"]
 EXPORTS = ["yolo11m", "convnext-t", "swin-t", "segformer-b0", "dinov2-s", "nafnet", "unet"]
 # About so many milliseconds go to a round of dense frames, and to the dense side of a sparse run.
 ROUND, SPARSE_RUN, EXPORTS_SPARSE_RUN = 200, 3500, 1000
-# Enough that a stream's first audit does not move their median.
-UNCHANGED_FRAMES = 9
+# Enough that the audits and the measuring of thresholds in a stream's first frames do not move their median.
+UNCHANGED_FRAMES = 40
 # Long enough for a peer's idle threads to stop spinning.
 SETTLING_SECONDS = 0.1
 
@@ -81,10 +81,6 @@ def sides(word: str) -> tuple[int, int]:
     return width, height
 
 
-def to_boxes(stats: Stats) -> float:
-    return stats["ms_per_run"] + stats.get("boxes_ms_per_run", 0)
-
-
 def slowest_layer(stats: Stats) -> str:
     layer = max(stats["layers"], key=lambda layer: layer["ms"])
     share = layer["ms"] / sum(other["ms"] for other in stats["layers"])
@@ -94,7 +90,7 @@ def slowest_layer(stats: Stats) -> str:
 def describe_sparse(stats: Stats) -> str:
     dense = stats["against_dense"]
     quality = "no difference to measure" if dense["value"] is None else f"{dense['measure']} {dense['value']:.3f}"
-    shares = f"{stats['work_share']:.0%} of the work in {to_boxes(stats) / to_boxes(dense):.0%} of the time"
+    shares = f"{stats['work_share']:.0%} of the work in {stats['time_share']:.0%} of the time"
     return f"{stats['frames']} frames, {shares}, {quality}; {slowest_layer(stats)}"
 
 
@@ -138,7 +134,7 @@ def on_cpu(workload: Workload) -> None:
             rounds[name].append(cpu_peers.milliseconds(infer, count))
             time.sleep(SETTLING_SECONDS)
         stats = workload.bench(source, frames, *options)
-        rounds["dense"].append(to_boxes(stats.get("against_dense", stats)))
+        rounds["dense"].append(stats.get("against_dense", stats)["ms_per_run"])
         return stats
 
     dense = take_turns(arguments.clip, count)
@@ -155,13 +151,18 @@ def on_cpu(workload: Workload) -> None:
         print_time(name, best[name])
     print_time("Convoy dense", best["dense"], slowest_layer(dense))
     for rule, stats in sparse.items():
-        print_time(rule, to_boxes(stats), describe_sparse(stats))
+        print_time(rule, stats["ms_per_run"], describe_sparse(stats))
     if unchanged:
-        idle = unchanged["median_ms_per_run"] + unchanged.get("boxes_ms_per_run", 0)
+        idle = unchanged["median_ms_per_run"]
         print_row("An unchanged frame", idle, note=f"{idle / best['dense']:.1%} of a dense one")
     auto = {} if is_export else sparse.get("--delta auto", {})
-    if "boxes_ms_per_run" in auto and workload.model.stem not in FLAGS and importlib.util.find_spec("convoy"):
-        ours, commands = python_detect(workload, frames), to_boxes(auto) + auto["loading_ms_per_run"]
+    if (
+        auto
+        and workload.model.stem in DETECTORS + DARKNET
+        and workload.model.stem not in FLAGS
+        and importlib.util.find_spec("convoy")
+    ):
+        ours, commands = python_detect(workload, frames), auto["ms_per_run"] + auto["loading_ms_per_run"]
         note = f"{ours / commands - 1:+.0%} beside the command's {commands:.2f}, both with preprocessing"
         print_row("Python's detect, auto", ours, note=note)
 
@@ -193,7 +194,7 @@ def on_cuda(workload: Workload) -> None:
         for rule in ["", *arguments.rule]:
             options = ["--streams", str(streams), *shlex.split(rule)]
             stats = workload.bench(arguments.clip, arguments.frames or 50, *options)
-            ours, note = 1e3 * to_boxes(stats), describe_sparse(stats) if rule else slowest_layer(stats)
+            ours, note = 1e3 * stats["ms_per_run"], describe_sparse(stats) if rule else slowest_layer(stats)
             print_row(f"{streams}: {rule or 'Convoy dense'}", ours, peer / ours, note=note)
 
 

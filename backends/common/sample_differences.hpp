@@ -4,6 +4,8 @@
 
 #include "common/mark_changes_task.hpp"
 
+#include <cstdlib>
+
 namespace convoy::portable {
 
 CONVOY_PORTABLE std::uint8_t* samples_at(const ImageView& image, Pixel pixel) {
@@ -19,7 +21,7 @@ CONVOY_PORTABLE std::uint32_t moved_samples(const std::uint8_t* fresh, const std
     std::uint32_t bits = 0;
     for (int pixel = 0; pixel < pixels; ++pixel) {
         for (int at = pixel * channels; at < (pixel + 1) * channels; ++at) {
-            bits |= (larger(fresh[at] - old[at], old[at] - fresh[at]) > limit ? 1U : 0U) << pixel;
+            bits |= (std::abs(fresh[at] - old[at]) > limit ? 1U : 0U) << pixel;
         }
     }
     return bits;
@@ -41,7 +43,7 @@ CONVOY_PORTABLE void compare_sample_block(const MarkChangesTask& task, Pixel fir
             for (int at = channel; at < columns * channels; at += channels) {
                 const int apart = fresh[y * task.frame.row_stride + at] - old[y * task.published.row_stride + at];
                 sum += apart;
-                peak = larger(peak, larger(apart, -apart));
+                peak = larger(peak, std::abs(apart));
             }
         }
         largest = MarkChangesTask::larger_magnitude(largest, float(sum));

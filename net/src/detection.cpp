@@ -50,7 +50,9 @@ std::vector<std::vector<Detection>> Detector::detect(Stream& stream, std::span<c
     }
     std::vector<std::vector<Detection>> objects;
     if (!changed.empty()) {
+        const net::FrameClock::Time start = std::chrono::steady_clock::now();
         objects = finder.find(stream, changed);
+        runner->clock().end_search(start);
     }
     for (std::size_t index = 0; index < changed.size(); ++index) {
         found[changed[index]] = {version_of(changed[index]), std::move(objects[index])};

@@ -30,7 +30,7 @@ class Tuning(CommandTest):
         self.assertEqual(stats["change_rule"]["level"], profile["level"])
         self.assertLess(stats["work_share"], 0.5)
         self.assertAlmostEqual(stats["time_share"], stats["ms_per_frame"] / stats["against_dense"]["ms_per_frame"])
-        self.assertGreater(min(stats["boxes_ms_per_run"], stats["against_dense"]["loading_ms_per_run"]), 0)
+        self.assertGreater(min(stats["loading_ms_per_run"], stats["against_dense"]["loading_ms_per_run"]), 0)
         self.assertGreaterEqual(stats["against_dense"]["value"], 0.98)
         self.assertLessEqual(set(profile["layers"]), {layer["name"] for layer in stats["layers"]})
         self.assertEqual(stats["audits"]["keep"], 0.98)

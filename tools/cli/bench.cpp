@@ -60,12 +60,7 @@ public:
         load();
         runner.synchronize();
         measurement.loading_seconds = measurement.loading_seconds.value_or(0) + loading.seconds();
-        times_.push_back(measurement.run(runner, std::ssize(images_)));
-        if (detector_) {
-            const Stopwatch finding;
-            find_boxes();
-            measurement.box_seconds = measurement.box_seconds.value_or(0) + finding.seconds();
-        }
+        times_.push_back(measurement.run(runner, std::ssize(images_), [&] { find_boxes(); }));
     }
 
     /// Of the last run, for each stream.

@@ -63,8 +63,9 @@ private:
 
     void take_turns(Sink& sink, ProgressBar& progress);
     void admit();
-    void run_network(Frames& frames);
-    std::vector<Parcel> collect(Frames& frames);
+    /// Gives each frame's objects, if the model is a detector.
+    std::vector<std::vector<Detection>> run_network(Frames& frames);
+    std::vector<Parcel> collect(Frames& frames, std::vector<std::vector<Detection>> detections);
     const Readbacks& start_readbacks(std::size_t slot);
     /// On the writer's thread.
     Outcome unpack(const Parcel& parcel) const;

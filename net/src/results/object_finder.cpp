@@ -5,6 +5,7 @@
 #include <convoy/core/error.hpp>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 namespace convoy::net {
@@ -46,18 +47,16 @@ bool has_valid_extras(const Head& head) {
     }
 }
 
-bool suppresses(const Box& a, const Box& b, float limit, std::optional<float> exponent, const InputFormat& format) {
-    const float shared = overlap(a, b);
-    if (!exponent || shared <= limit) {
-        return shared > limit;
-    }
+/// `shared` is the boxes' overlap.
+bool suppresses_by_distance(const Box& a, const Box& b, float shared, float limit, float exponent,
+                            const InputFormat& format) {
     // Darknet measures in shares of the input's width and height, which matters when those differ.
     const float aspect = static_cast<float>(format.width) / static_cast<float>(format.height);
     const auto squared = [&](float x, float y) { return x * x + y * aspect * y * aspect; };
     const float distance = squared(a.left + a.right - b.left - b.right, a.top + a.bottom - b.top - b.bottom) / 4;
     const float diagonal = squared(std::max(a.right, b.right) - std::min(a.left, b.left),
                                    std::max(a.bottom, b.bottom) - std::min(a.top, b.top));
-    return shared - std::pow(distance / diagonal, *exponent) > limit;
+    return shared - std::pow(distance / diagonal, exponent) > limit;
 }
 
 } // namespace
@@ -96,17 +95,24 @@ ObjectFinder::ObjectFinder(const Model& model, std::span<const Tensor> outputs, 
 }
 
 std::vector<const float*> ObjectFinder::best_first(const CandidateRows& rows) const {
-    std::vector<const float*> order;
-    for (std::size_t start = 0; start < rows.size(); start += candidate_fields + head_.extra_fields) {
-        if (is_wanted_[static_cast<std::size_t>(rows[start])] &&
-            (head_.extras != Extras::angle || std::isfinite(rows[start + candidate_fields]))) {
-            order.push_back(&rows[start]);
+    const std::size_t fields = candidate_fields + head_.extra_fields, count = rows.size() / fields;
+    // Scores are positive, so their bits sort as they do. Whole numbers sort quicker than pairs.
+    std::vector<std::uint64_t> keys;
+    keys.reserve(count);
+    for (std::size_t index = 0; index < count; ++index) {
+        const float* row = &rows[index * fields];
+        if (is_wanted_[static_cast<std::size_t>(row[0])] &&
+            (head_.extras != Extras::angle || std::isfinite(row[candidate_fields]))) {
+            keys.push_back(std::uint64_t{~std::bit_cast<std::uint32_t>(row[1])} << 32 | index);
         }
     }
-    const auto last = order.begin() + static_cast<std::ptrdiff_t>(std::min(order.size(), max_candidates_));
-    std::ranges::partial_sort(order, last,
-                              [](const float* a, const float* b) { return a[1] != b[1] ? a[1] > b[1] : a < b; });
-    order.erase(last, order.end());
+    if (keys.size() > max_candidates_) {
+        std::ranges::nth_element(keys, keys.begin() + static_cast<std::ptrdiff_t>(max_candidates_));
+        keys.resize(max_candidates_);
+    }
+    std::ranges::sort(keys);
+    std::vector<const float*> order(keys.size());
+    std::ranges::transform(keys, order.begin(), [&](std::uint64_t key) { return &rows[(key & UINT32_MAX) * fields]; });
     return order;
 }
 
@@ -121,7 +127,10 @@ std::vector<const float*> ObjectFinder::keep_upright(std::span<const float* cons
         std::vector<Box>& better = groups[group_of(*row)];
         const Box box = box_of(*row);
         if (settings_.nms == 0 || std::ranges::none_of(better, [&](const Box& other) {
-                return suppresses(other, box, settings_.nms, suppression_exponent_, format_);
+                const float shared = overlap(other, box);
+                return shared > settings_.nms &&
+                       (!suppression_exponent_ ||
+                        suppresses_by_distance(other, box, shared, settings_.nms, *suppression_exponent_, format_));
             })) {
             better.push_back(box);
             kept.push_back(*row);

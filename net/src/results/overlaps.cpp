@@ -5,14 +5,6 @@
 
 namespace convoy::net {
 
-float area_of(const Box& box) { return std::max(0.F, box.right - box.left) * std::max(0.F, box.bottom - box.top); }
-
-float overlap(const Box& a, const Box& b) {
-    const float both = area_of(
-        {std::max(a.left, b.left), std::max(a.top, b.top), std::min(a.right, b.right), std::min(a.bottom, b.bottom)});
-    return both > 0 ? both / (area_of(a) + area_of(b) - both) : 0;
-}
-
 BoxGaussian::BoxGaussian(const std::array<Point, 4>& corners)
     : x((corners[0].x + corners[2].x) / 2), y((corners[0].y + corners[2].y) / 2) {
     // An even spread along a side has a variance of a twelfth of its length squared.

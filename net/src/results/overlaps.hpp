@@ -2,11 +2,20 @@
 
 #include <convoy/net/detection.hpp>
 
+#include <algorithm>
+
 namespace convoy::net {
 
-float area_of(const Box& box);
+inline float area_of(const Box& box) {
+    return std::max(0.F, box.right - box.left) * std::max(0.F, box.bottom - box.top);
+}
+
 /// The intersection over the union; zero if the union is empty.
-float overlap(const Box& a, const Box& b);
+inline float overlap(const Box& a, const Box& b) {
+    const float both = area_of(
+        {std::max(a.left, b.left), std::max(a.top, b.top), std::min(a.right, b.right), std::min(a.bottom, b.bottom)});
+    return both > 0 ? both / (area_of(a) + area_of(b) - both) : 0;
+}
 
 /// The normal distribution with a rotated box's centre and covariance.
 struct BoxGaussian {

@@ -53,7 +53,18 @@ void FrameClock::end_wait() {
     is_idle_ = true;
 }
 
+void FrameClock::end_search(Time start) {
+    if (run_.frames > 0) {
+        run_.is_timed &= start - run_.end < prompt_wait;
+        end_wait();
+    } else {
+        const Time end = now();
+        keep({start, end, end, 0, last_kept_.is_timed, last_kept_.reference});
+    }
+}
+
 void FrameClock::keep(const Run& run) {
+    last_kept_ = run;
     if (run.is_timed) {
         timed_.add(run.start, run.end, run.frames);
     }
@@ -78,7 +89,7 @@ void FrameClock::report(Statistics& statistics, std::optional<double> audit_seco
 }
 
 void FrameClock::clear() {
-    run_.is_timed = false;
+    run_.is_timed = last_kept_.is_timed = false;
     timed_ = {};
     first_frames_ = later_frames_ = 0;
 }

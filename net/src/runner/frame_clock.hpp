@@ -9,9 +9,11 @@
 namespace convoy::net {
 
 /// Times a runner's frames by the host's clock, and never waits. On a device that works behind the host, it can time
-/// only the runs that the caller waits for: those straight between two calls of `Runner::synchronize`.
+/// only the runs that the caller waits for: those straight between two waits.
 class FrameClock {
 public:
+    using Time = std::chrono::steady_clock::time_point;
+
     /// `in_step` says that the device's work is done when the call that enqueues it returns.
     explicit FrameClock(bool in_step) : in_step_(in_step) {}
 
@@ -23,6 +25,8 @@ public:
 
     void begin_wait();
     void end_wait();
+    /// A detector has searched the last run's results since `start`. That is part of the run, and it is a wait.
+    void end_search(Time start);
 
     /// Sets the times and their share. `audit_seconds` is what audits found a dense frame to take.
     void report(Statistics& statistics, std::optional<double> audit_seconds) const;
@@ -30,8 +34,6 @@ public:
     void clear();
 
 private:
-    using Time = std::chrono::steady_clock::time_point;
-
     struct Total {
         double seconds = 0;
         std::int64_t frames = 0;
@@ -56,7 +58,7 @@ private:
     bool in_step_;
     bool is_idle_ = false; ///< No run has begun since the last wait.
     bool has_run_ = false;
-    Run run_;
+    Run run_, last_kept_;
     Total timed_;
     std::int64_t first_frames_ = 0, later_frames_ = 0;
     Reference plain_, refreshes_;

@@ -17,6 +17,7 @@ std::vector<Tensor> Readout::tensors(std::int64_t stream) const {
 }
 
 void Readout::rest_tail() const { runner_->rest_tail(); }
+FrameClock& Readout::clock() const { return runner_->clock; }
 std::int64_t Readout::streams() const { return runner_->streams; }
 std::int64_t Readout::version(std::int64_t stream) const { return runner_->slots[stream].version; }
 

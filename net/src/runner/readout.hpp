@@ -1,6 +1,7 @@
 #pragma once
 
 #include "head/grid_head.hpp"
+#include "runner/frame_clock.hpp"
 
 #include <convoy/net/runner.hpp>
 
@@ -19,6 +20,7 @@ public:
     /// The layers that only the model's list of boxes needs rest from now on, unless the outputs are asked for.
     void rest_tail() const;
 
+    FrameClock& clock() const;
     std::int64_t streams() const;
     /// It stays the same for as long as the stream's tensors do.
     std::int64_t version(std::int64_t stream) const;

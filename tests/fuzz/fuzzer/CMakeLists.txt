@@ -36,10 +36,7 @@ target_link_options(convoy-fuzz PRIVATE ${sanitizers})
 
 # The rest, which compiles far quicker as it is: the mutator, and the network that a profile is read for.
 add_library(support STATIC)
-fuzzer_sources(support
-  net/src/residual_gathers.cpp net/src/token*.cpp net/src/wide_statistics.cpp net/src/written_norms.cpp
-  tests/fuzz/fuzzer/*.cpp core/src/changes.cpp core/src/device.cpp core/src/error.cpp core/src/readback.cpp
-  core/src/plan.cpp core/src/stream.cpp net/src/batching.cpp net/src/concatenations.cpp net/src/fuse.cpp
-  net/src/layout.cpp net/src/network.cpp net/src/pool_*.cpp net/src/replace_file.cpp net/src/schedule.cpp
-  net/src/own_kernels.cpp net/src/separable_blocks.cpp net/src/tuning/fingerprint.cpp net/src/upsampled_reads.cpp)
+# The linker takes from it only what the files above lack.
+fuzzer_sources(support tests/fuzz/fuzzer/*.cpp core/src/*.cpp net/src/*.cpp net/src/head/*.cpp net/src/results/*.cpp
+  net/src/runner/*.cpp net/src/tuning/*.cpp)
 target_link_libraries(convoy-fuzz PRIVATE support)
