@@ -91,7 +91,8 @@ void Pipeline::take_turns(Sink& sink, ProgressBar& progress) {
             writer_.add([&sink, ending] { sink.end(ending.input, ending.failure); });
         }
         if (!turn.frames.empty()) {
-            writer_.add([this, &sink, &progress, parcels = collect(turn.frames, run_network(turn.frames))] {
+            run_network(turn.frames);
+            writer_.add([this, &sink, &progress, parcels = collect(turn.frames)] {
                 for (const Parcel& parcel : parcels) {
                     sink.take(unpack(parcel));
                     progress.advance();
@@ -111,29 +112,18 @@ void Pipeline::admit() {
     }
 }
 
-std::vector<std::vector<Detection>> Pipeline::run_network(Frames& frames) {
+void Pipeline::run_network(Frames& frames) {
     for (const auto& [input, staged] : frames) {
         for (std::size_t index = 0; index < staged.tensors.size(); ++index) {
             runner_.stream(running_.at(input)).write(staged.tensors[index], index);
         }
     }
-    std::vector<std::int64_t> slots;
-    for (const auto& [input, staged] : frames) {
-        slots.push_back(static_cast<std::int64_t>(running_.at(input)));
-    }
-    std::vector<std::vector<Detection>> detections(frames.size());
-    const auto find_boxes = [&] {
-        if (detector_) {
-            detections = detector_->detect(runner_.queue(), slots);
-        }
-    };
     if (needs_.layer_times && turns_ % layer_timing_period == 1) {
         runner_.run_timed();
-        find_boxes();
         runner_.synchronize();
         measurement_.has_layer_times = true;
     } else {
-        measurement_.run(runner_, std::ssize(frames), find_boxes);
+        measurement_.run(runner_, std::ssize(frames));
     }
     for (const auto& [input, staged] : frames) {
         if (runner_.stream(running_.at(input)).misses_keep() && warned_.insert(input).second) {
@@ -147,7 +137,6 @@ std::vector<std::vector<Detection>> Pipeline::run_network(Frames& frames) {
     for (auto& [input, staged] : frames) {
         feeds_.recycle(std::move(staged.tensors));
     }
-    return detections;
 }
 
 std::string Pipeline::label(std::int64_t class_index) const {
@@ -177,12 +166,20 @@ const Pipeline::Readbacks& Pipeline::start_readbacks(std::size_t slot) {
     return readbacks;
 }
 
-std::vector<Pipeline::Parcel> Pipeline::collect(Frames& frames, std::vector<std::vector<Detection>> detections) {
+std::vector<Pipeline::Parcel> Pipeline::collect(Frames& frames) {
+    std::vector<std::int64_t> slots;
+    for (const auto& [input, staged] : frames) {
+        slots.push_back(static_cast<std::int64_t>(running_.at(input)));
+    }
+    std::vector<std::vector<Detection>> detections(frames.size());
+    if (detector_) {
+        detections = detector_->detect(runner_.queue(), slots);
+    }
     std::vector<Parcel> parcels;
     for (auto& [input, staged] : frames) {
-        const std::size_t index = parcels.size(), slot = running_.at(input);
-        parcels.push_back({input, std::move(staged), std::move(detections[index]), &start_readbacks(slot),
-                           needs_.changed ? runner_.stream(slot).changed_pixels() : HostTensor()});
+        const std::size_t index = parcels.size();
+        parcels.push_back({input, std::move(staged), std::move(detections[index]), &start_readbacks(slots[index]),
+                           needs_.changed ? runner_.stream(slots[index]).changed_pixels() : HostTensor()});
     }
     return parcels;
 }

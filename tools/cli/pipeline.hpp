@@ -63,9 +63,8 @@ private:
 
     void take_turns(Sink& sink, ProgressBar& progress);
     void admit();
-    /// Gives each frame's objects, if the model is a detector.
-    std::vector<std::vector<Detection>> run_network(Frames& frames);
-    std::vector<Parcel> collect(Frames& frames, std::vector<std::vector<Detection>> detections);
+    void run_network(Frames& frames);
+    std::vector<Parcel> collect(Frames& frames);
     const Readbacks& start_readbacks(std::size_t slot);
     /// On the writer's thread.
     Outcome unpack(const Parcel& parcel) const;

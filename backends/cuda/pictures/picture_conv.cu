@@ -2,9 +2,8 @@
 
 #include "cuda/pictures/picture_conv.hpp"
 
-#include "cuda/fast_activations.cuh"
 #include "cuda/gemm/warp_engine.cuh"
-#include "cuda/pixels/outputs.cuh"
+#include "cuda/pictures/picture_terms.cuh"
 
 namespace convoy::cuda {
 namespace {
@@ -43,18 +42,10 @@ struct SampleWindow {
     }
 };
 
-/// Two bytes of `samples` as terms. Under the byte 0x64, a sample is the float16 of 1024 more.
-__device__ __forceinline__ std::uint32_t terms(std::uint32_t samples, std::uint32_t selector, std::uint32_t factors,
-                                               std::uint32_t shifts) {
-    return bit_cast<std::uint32_t>(__hfma2(bit_cast<__half2>(__byte_perm(samples, 0x64646464U, selector)),
-                                           bit_cast<__half2>(factors), bit_cast<__half2>(shifts)));
-}
-
 template <int Groups>
 __device__ __forceinline__ void multiply_set(const PictureConvParams& p, float (&sums)[Groups][octets][4],
                                              const SampleWindow (&windows)[2], const uint4* weights) {
     constexpr int steps_at_once = 3;
-    constexpr std::uint32_t one_256th = 0x1c00;
     const auto* taps = BlockPixels::shared<const Shape::Tap>(p.taps_at) + threadIdx.x % 4;
 #pragma unroll 1
     for (int first = 0; first < p.shape.steps; first += steps_at_once) {
@@ -65,10 +56,10 @@ __device__ __forceinline__ void multiply_set(const PictureConvParams& p, float (
                 first + i < p.shape.steps ? taps[(first + i) * Shape::step_taps] : Shape::Tap{0, ~0U};
 #pragma unroll
             for (int half = 0; half < 2; ++half) {
-                const std::uint32_t samples = windows[half].load(p, tap);
+                const uint2 terms = terms_of(p, windows[half].load(p, tap));
                 const bool inside = windows[half].has(tap);
-                a[i][half] = inside ? terms(samples, 0x4140, one_256th * 0x10001, p.first_shifts) : 0;
-                a[i][2 + half] = inside ? terms(samples, 0x4442, one_256th, p.last_shifts) : 0;
+                a[i][half] = inside ? terms.x : 0;
+                a[i][2 + half] = inside ? terms.y : 0;
             }
         }
 #pragma unroll
@@ -90,16 +81,12 @@ __device__ __forceinline__ void multiply_set(const PictureConvParams& p, float (
 /// Stores a chunk of the batch's pixel at `position`, or in a sparse run compares it and holds it.
 template <class T>
 __device__ __forceinline__ void deliver(const PictureConvParams& p, const BlockPixel& pixel, int position, int chunk,
-                                        Chunk<float> sums) {
+                                        const float (&sums)[octets][4], int half) {
     using Output = PackedOutput<T>;
     const MaskedTarget& target = p.shares.target;
     const ChannelRange range = chunk_range(chunk, target.size.channels);
-    const Shape::Finish& finish = BlockPixels::shared<const Shape::Finish>(p.finishes_at)[chunk];
-    CONVOY_FOR_CHUNK (i) {
-        sums[i] = fmaf(sums[i], finish.scales[i], finish.biases[i]);
-    }
-    activate_in_registers(sums.values, p.activation);
-    const PackedChunk<T> values = PackedChunk<T>::of(sums);
+    const PackedChunk<T> values =
+        finished<T>(p, BlockPixels::shared<const Shape::Finish>(p.finishes_at)[chunk], sums, half);
     if (!target.is_sparse()) {
         Output::store(target.view, pixel, range, values);
         return;
@@ -143,12 +130,8 @@ __device__ __forceinline__ void compute_unit(const PictureConvParams& p, std::in
 #pragma unroll
         for (int group = 0; group < Groups; ++group) {
             const int chunk = (slice * Groups + group) * octets + lane % (octets / Sets);
-            Chunk<float> row;
-            CONVOY_FOR_CHUNK (i) {
-                row[i] = sums[group][i / 2][half * 2 + i % 2];
-            }
             if (position(own_set, half) < count && chunk < p.shares.chunks.value()) {
-                deliver<T>(p, at, position(own_set, half), chunk, row);
+                deliver<T>(p, at, position(own_set, half), chunk, sums[group], half);
             }
         }
     }

@@ -2,7 +2,7 @@
 #include "common/picture_conv_recipe.hpp"
 #include "cuda/aligned_image.hpp"
 #include "cuda/general_plans.hpp"
-#include "cuda/pictures/picture_conv.hpp"
+#include "cuda/pictures/picture_tiles.hpp"
 #include "cuda/pictures/plans.hpp"
 
 #include <algorithm>
@@ -134,6 +134,10 @@ private:
                                  .first_shifts = shift(0) | shift(1) << 16,
                                  .last_shifts = shift(2) | std::uint32_t{to_float16(1.0F).bits} << 16,
                                  .activation = conv_.activation};
+        if (const std::optional<PictureTileParams> tiles = picture_tiles_for(params)) {
+            launch_picture_tiles(launch, *tiles);
+            return;
+        }
         fetch_ahead(params.shares);
         start_kernel(launch, picture_conv_kernel(conv_.dtype, tiling_), params.shares.blocks.value(), packed_threads,
                      params.shares.shared_bytes, &params);

@@ -36,7 +36,8 @@ struct Statistics {
     double mean = 0, magnitude = 0, scale = 0;
 };
 
-Case norm_case(std::string name, std::shared_ptr<const Op> op, const Shape& image, const Activation& activation) {
+Case norm_case(const std::string& name, std::shared_ptr<const Op> op, const Shape& image,
+               const Activation& activation) {
     const CaseInput list{.shape = {image[1]}, .role = Role::bias};
     return {.name = text(name, ' ', shape_name(image), activation.is_identity() ? "" : " ",
                          activation.is_identity() ? "" : name_of(activation.kind)),
@@ -77,7 +78,8 @@ Case group_case(const Shape& image, const GroupNormOptions& options) {
         for (auto first = inputs[0].values.begin(); first != inputs[0].values.end(); first += members * plane) {
             groups.emplace_back(std::vector(first, first + members * plane), options.epsilon, true);
         }
-        const auto steps = static_cast<double>(std::min(plane, GroupNorm::block) + plane / GroupNorm::block + members);
+        const std::int64_t blocks = plane / GroupNorm::block;
+        const auto steps = static_cast<double>(std::min(plane, GroupNorm::block) + blocks + members);
         return std::vector{tabulate(image, [&](Index n, Index c, Index y, Index x) {
             const Statistics& own = groups[n * options.groups + c / members];
             return activated(

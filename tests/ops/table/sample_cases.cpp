@@ -44,15 +44,16 @@ Case resize_case(const std::string& name, const Shape& picture, PreprocessOption
     const auto oracle = [=](const std::vector<Array>& inputs, bool) {
         const Shape shape = {picture[0], is_grey ? 1 : 3, options.height, options.width};
         return std::vector{tabulate(shape, [&](std::int64_t n, std::int64_t c, std::int64_t y, std::int64_t x) {
-            const auto [left, top, width, height] = options.place;
-            if (y < top || y >= top + height || x < left || x >= left + width) {
+            const Placement& place = options.place;
+            if (y < place.top || y >= place.top + place.height || x < place.left || x >= place.left + place.width) {
                 return Estimate{options.fill};
             }
             const auto colour = [&](std::int64_t channel) {
-                return filtered(options.resizing, picture[1], height, y - top, [&](std::int64_t row) {
-                    return filtered(options.resizing, picture[2], width, x - left, [&](std::int64_t column) {
-                        return inputs[0].at(n, reverses ? 2 - channel : channel, row, column);
-                    });
+                return filtered(options.resizing, picture[1], place.height, y - place.top, [&](std::int64_t row) {
+                    return filtered(options.resizing, picture[2], place.width, x - place.left,
+                                    [&](std::int64_t column) {
+                                        return inputs[0].at(n, reverses ? 2 - channel : channel, row, column);
+                                    });
                 });
             };
             // Each axis rounds to 8 bits, and so does grey.
@@ -124,6 +125,11 @@ std::vector<Case> sample_cases() {
         {.channels = {3}, .filters = 3, .size = {5, 67}, .kernel = 1, .batch = 2, .bias = false},
         {.channels = {3}, .filters = 12, .size = {1, 2}, .kernel = {3, 5}, .padding = Padding2d(4, 6)},
         {.channels = {3}, .filters = 8, .size = 32, .kernel = 16, .stride = 16, .padding = 0},
+        // Rows of whole words, over more than one tile.
+        {.channels = {3}, .filters = 16, .size = {19, 140}, .batch = 2, .stride = 2, .activation = swish},
+        {.channels = {3}, .filters = 24, .size = {20, 132}, .kernel = 6, .stride = 2, .padding = 2},
+        {.channels = {3}, .filters = 70, .size = {17, 72}, .kernel = 7, .stride = 2, .activation = relu},
+        {.channels = {3}, .filters = 9, .size = {11, 68}, .padding = Padding2d(4, 6), .dilation = 2},
     };
     for (const ConvLayer& layer : layers) {
         for (const DType dtype : {DType::float32, DType::float16, DType::bfloat16}) {
