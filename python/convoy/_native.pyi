@@ -103,6 +103,7 @@ class InputFormat:
     crop_fraction: float
     resizing: Resizing
     fill: float
+    fit_width: int
 
 class Model:
     input: InputFormat
@@ -117,6 +118,7 @@ def load_model(
     path: bytes,
     weights: bytes,
     size: _Ints,
+    picture: _Ints,
     input_shapes: dict[str, _Ints],
     outputs: Sequence[str],
     decoder: Decoder,

@@ -12,6 +12,7 @@ import numpy as np
 
 from . import _native
 from .errors import InvalidArgumentError
+from .fitted import FittedNetworks
 from .rule import Delta, encode_path
 from .streams import Classes, Stream, StreamGroup
 
@@ -51,37 +52,48 @@ class Model:
     ) -> None:
         device, fallback_reason = _native.choose_device(backend or "")
         self._set_threads(device, threads)
-        model = _native.load_model(
-            encode_path(path),
-            encode_path(weights or ""),
-            (0, 0) if size is None else _width_and_height(size),
-            dict(input_shapes or {}),
-            [end_at] if isinstance(end_at, str) else end_at,
-            _choose("decoder", decoder, _native.Decoder),
-        )
-        if channel_order is not None:
-            model.input.channel_order = _choose("channel_order", channel_order, _native.ChannelOrder)
-        if fit is not None:
-            model.input.fit = _choose("fit", fit, _native.Fit)
-        if crop_fraction is not None:
-            if not 0 < crop_fraction <= 1:
-                raise InvalidArgumentError(f"crop_fraction is above 0 and at most 1, not {crop_fraction}")
-            model.input.crop_fraction = crop_fraction
-        if resize is not None:
-            model.input.resizing = _choose("resize", resize, _native.Resizing)
-        if fill is not None:
-            if not 0 <= fill <= 255:
-                raise InvalidArgumentError(f"fill is from 0 to 255, not {fill}")
-            model.input.fill = fill
-        if scale is not None:
-            model.input.scale = _checked("scale", scale, positive=True)
-        if mean is not None:
-            model.input.mean = _for_each_channel("mean", mean, positive=False)
-        if deviation is not None:
-            model.input.deviation = _for_each_channel("deviation", deviation, positive=True)
+        model_path = encode_path(path)
+
+        def load(picture: tuple[int, int]) -> _native.Model:
+            model = _native.load_model(
+                model_path,
+                encode_path(weights or ""),
+                (0, 0) if size is None else _width_and_height(size),
+                picture,
+                dict(input_shapes or {}),
+                [end_at] if isinstance(end_at, str) else end_at,
+                _choose("decoder", decoder, _native.Decoder),
+            )
+            if channel_order is not None:
+                model.input.channel_order = _choose("channel_order", channel_order, _native.ChannelOrder)
+            if fit is not None:
+                model.input.fit = _choose("fit", fit, _native.Fit)
+            if crop_fraction is not None:
+                if not 0 < crop_fraction <= 1:
+                    raise InvalidArgumentError(f"crop_fraction is above 0 and at most 1, not {crop_fraction}")
+                model.input.crop_fraction = crop_fraction
+            if resize is not None:
+                model.input.resizing = _choose("resize", resize, _native.Resizing)
+            if fill is not None:
+                if not 0 <= fill <= 255:
+                    raise InvalidArgumentError(f"fill is from 0 to 255, not {fill}")
+                model.input.fill = fill
+            if scale is not None:
+                model.input.scale = _checked("scale", scale, positive=True)
+            if mean is not None:
+                model.input.mean = _for_each_channel("mean", mean, positive=False)
+            if deviation is not None:
+                model.input.deviation = _for_each_channel("deviation", deviation, positive=True)
+            return model
+
+        model = load((0, 0))
         self.names: list[str] = _class_names(model, names)
         """For each class its name, or else its number."""
         self._network = self._make_network(device, model, precision, exact)
+        self._fitted: FittedNetworks | None = None
+        if model.input.fit_width > 0:
+            model_path = os.path.abspath(model_path)
+            self._fitted = FittedNetworks(load, lambda fitted: self._make_network(device, fitted, precision, exact))
         self._scales_samples = (model.input.scale, model.input.mean, model.input.deviation) != (1, [0] * 3, [1] * 3)
 
         self.backend: str = device.name
@@ -100,7 +112,7 @@ class Model:
 
     def streams(self, count: int, delta: Delta = "lossless") -> StreamGroup:
         """The states of several videos, whose frames run as one batch."""
-        return StreamGroup(self, self._network, count, delta)
+        return StreamGroup(self, self._network, count, delta, fitted=self._fitted)
 
     def _class_indices(self, classes: Classes) -> list[int]:
         indices = []

@@ -68,6 +68,17 @@ class Detections(list[Detection]):
             found.append(each)
         return found
 
+    def __getitem__(self, key: Any) -> Any:
+        """A slice, or an array of booleans or of indices, gives `Detections` again."""
+        if isinstance(key, slice):
+            return Detections(super().__getitem__(key))
+        if np.ndim(key) == 0:
+            return super().__getitem__(key)
+        return Detections(self[index] for index in np.arange(len(self))[key])
+
+    def copy(self) -> "Detections":
+        return Detections(self)
+
     @property
     def class_indices(self) -> np.ndarray:
         return np.array([each.class_index for each in self], np.int64)

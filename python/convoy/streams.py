@@ -12,6 +12,7 @@ import numpy as np
 
 from . import _native
 from .errors import InvalidArgumentError
+from .fitted import FittedNetworks
 from .results import Detections
 from .rule import Delta, choose
 
@@ -52,13 +53,26 @@ class StreamGroup:
     """Videos whose frames run as one batch. Make it with `Model.streams`. Calls from several threads take turns."""
 
     def __init__(
-        self, model: "Model", network: _native.Network, count: int, delta: Delta, queue: int | None = None
+        self,
+        model: "Model",
+        network: _native.Network,
+        count: int,
+        delta: Delta,
+        queue: int | None = None,
+        fitted: FittedNetworks | None = None,
     ) -> None:
         if count < 1:
             raise InvalidArgumentError(f"a group has at least one stream, not {count}")
         self.model = model
         self._count = count
-        self._runner = _native.Runner(network, count, choose(delta), queue)
+        rule = choose(delta)
+        self._make_runner: Callable[[_native.Network], _native.Runner] = lambda chosen: _native.Runner(
+            chosen, count, rule, queue
+        )
+        self._runner = self._make_runner(network)
+        self._whole_network = network
+        self._fitted = fitted
+        self._fitted_shape: tuple[int, ...] | None = None
         self._lock = threading.Lock()
         self._warned: set[int] = set()
 
@@ -68,6 +82,7 @@ class StreamGroup:
     def __call__(self, frames: Sequence[Array | tuple[Array, ...] | None], *, copy: bool = True) -> list[Any]:
         """Takes and gives an entry for each stream, as `Stream` does. A stream whose frame is None waits."""
         with self._lock:
+            self._stop_fitting()
             given = self._run(frames)
             return [self._outputs(i, given[i][0], copy) if i in given else None for i in range(self._count)]
 
@@ -89,6 +104,7 @@ class StreamGroup:
         if classes is not None and not wanted:
             max_detections = 0
         with self._lock:
+            self._fit_to(frames)
             streams = list(self._run(frames))
             lists = self._runner.detect(streams, threshold, nms, max_detections, wanted) if streams else []
         found: list[Detections | None] = [None] * self._count
@@ -113,6 +129,28 @@ class StreamGroup:
     def statistics(self, index: int) -> Statistics:
         with self._lock:
             return Statistics(*self._runner.statistics(range(self._count)[index]))
+
+    def _fit_to(self, frames: Sequence[Array | tuple[Array, ...] | None]) -> None:
+        """Takes the network that suits the pictures. Streams that need different ones share the model's own size."""
+        if self._fitted is None:
+            return
+        networks = {}
+        for frame in (each[0] if isinstance(each, tuple) and each else each for each in frames if each is not None):
+            shape = tuple(getattr(frame, "shape", ()))
+            if len(shape) not in (2, 3) or 0 in shape:
+                return self._stop_fitting()
+            networks.update([self._fitted.network_for((shape[1], shape[0]))])
+        if not networks or networks.keys() == {self._fitted_shape}:
+            return
+        if len(networks) > 1 or (self._count > 1 and self._fitted_shape is not None):
+            return self._stop_fitting()
+        shape, network = networks.popitem()
+        self._runner, self._fitted_shape = self._make_runner(network), shape
+
+    def _stop_fitting(self) -> None:
+        if self._fitted_shape is not None:
+            self._runner = self._make_runner(self._whole_network)
+        self._fitted = self._fitted_shape = None
 
     def _run(self, frames: Sequence[Array | tuple[Array, ...] | None]) -> dict[int, tuple[Array, ...]]:
         """Waits, so that the caller may change the frames afterwards. Gives the inputs of each stream that ran."""

@@ -25,11 +25,14 @@ std::vector<std::pair<std::string, Shape>> shapes_of(const Graph& graph, const s
 }
 
 Model load(const nb::bytes& path, const nb::bytes& weights, std::array<std::int64_t, 2> size,
-           std::map<std::string, Shape> input_shapes, std::vector<std::string> end_at, Decoder decoder) {
+           std::array<std::int64_t, 2> picture, std::map<std::string, Shape> input_shapes,
+           std::vector<std::string> end_at, Decoder decoder) {
     const std::string name = text_of(path);
     const LoadOptions options{.weights = text_of(weights),
                               .width = size[0],
                               .height = size[1],
+                              .open_width = picture[0],
+                              .open_height = picture[1],
                               .input_shapes = std::move(input_shapes),
                               .end_at = std::move(end_at),
                               .decoder = decoder};
@@ -78,7 +81,8 @@ void bind_network(nb::module_& module) {
         .def_rw("fit", &InputFormat::fit)
         .def_rw("crop_fraction", &InputFormat::crop_fraction)
         .def_rw("resizing", &InputFormat::resizing)
-        .def_rw("fill", &InputFormat::fill);
+        .def_rw("fill", &InputFormat::fill)
+        .def_ro("fit_width", &InputFormat::fit_width);
     nb::class_<Model>(module, "Model")
         .def_rw("input", &Model::input)
         .def_prop_ro("classes", &Model::classes)

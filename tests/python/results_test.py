@@ -1,5 +1,6 @@
 """Names, classes, key points, masks, corners and probabilities, on models whose outputs are constants."""
 
+import os
 import pickle
 
 import convoy
@@ -125,3 +126,29 @@ def test_a_classifier_gives_probabilities(load):
     assert model.names == ["cat", "dog"]
     assert model.stream().classify(PICTURE).tolist() == pytest.approx([0.25, 0.75])
     assert model.streams(2).classify([None, PICTURE])[0] is None
+
+
+def test_a_selection_of_detections_keeps_its_arrays(detector):
+    found = detector().stream().detect(PICTURE)
+    assert found[:2].labels.tolist() == found.copy().labels.tolist()[:2] == ["cat", "dog"]
+    assert found[found.scores < 0.8].labels.tolist() == ["dog", "cat"]
+    assert found[[2, 0]].scores.tolist() == pytest.approx([0.6, 0.9])
+    assert found[np.int64(1)] == found[1]
+
+
+@pytest.mark.skipif("CONVOY_DATA" not in os.environ, reason="CONVOY_DATA is not set")
+def test_an_export_of_open_size_follows_each_picture():
+    path = f"{os.environ['CONVOY_DATA']}/models/yolo11n-dynamic.onnx"
+    random = np.random.default_rng(0)
+    wide, tall = (random.integers(256, size=(*sides, 3), dtype=np.uint8) for sides in ((20, 200), (150, 20)))
+
+    def at(size, picture):
+        return convoy.Model(path, size=size).stream().detect(picture, threshold=0, max_detections=5)
+
+    model = convoy.Model(path)
+    stream = model.stream()
+    assert stream.detect(wide, threshold=0, max_detections=5) == at((640, 64), wide)
+    assert stream.detect(tall, threshold=0, max_detections=5) == at((96, 640), tall)
+    assert stream(wide).shape == model.outputs[0][1]
+    [_, found] = model.streams(2).detect([wide, tall], threshold=0, max_detections=5)
+    assert found.scores == pytest.approx(at((640, 640), tall).scores, rel=0.05)
