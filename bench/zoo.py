@@ -5,7 +5,8 @@ On the CPU the peers are ONNX Runtime and OpenVINO, in float32 and with the same
 `pip install numpy onnx onnxruntime openvino`. The contenders take turns, and each one's quickest round counts.
 On CUDA, Convoy in float16 stands beside cuDNN on the model's convolutions alone, which needs torch and onnxruntime.
 
-Convoy's time for a detector runs to its boxes, and a peer's only to its outputs. Neither includes preprocessing.
+Convoy's time for a detector runs to its decoded boxes, and a peer's to its outputs. Neither includes preprocessing or
+suppression, which on CUDA is given beside it.
 A sparse time is the mean over the frames played, with the first frame and the audits.
 An unchanged frame's is a median.
 """
@@ -162,8 +163,11 @@ def on_cpu(workload: Workload) -> None:
         and workload.model.stem not in FLAGS
         and importlib.util.find_spec("convoy")
     ):
-        ours, commands = python_detect(workload, frames), auto["ms_per_run"] + auto["loading_ms_per_run"]
-        note = f"{ours / commands - 1:+.0%} beside the command's {commands:.2f}, both with preprocessing"
+        ours, commands = (
+            python_detect(workload, frames),
+            sum(auto[f"{part}ms_per_run"] for part in ("", "loading_", "suppression_")),
+        )
+        note = f"{ours / commands - 1:+.0%} beside the command's {commands:.2f}, both from picture to objects"
         print_row("Python's detect, auto", ours, note=note)
 
 
@@ -195,6 +199,8 @@ def on_cuda(workload: Workload) -> None:
             options = ["--streams", str(streams), *shlex.split(rule)]
             stats = workload.bench(arguments.clip, arguments.frames or 50, *options)
             ours, note = 1e3 * stats["ms_per_run"], describe_sparse(stats) if rule else slowest_layer(stats)
+            if "suppression_ms_per_run" in stats:
+                note = f"{1e3 * stats['suppression_ms_per_run']:.0f} more to read back and suppress; {note}"
             print_row(f"{streams}: {rule or 'Convoy dense'}", ours, peer / ours, note=note)
 
 

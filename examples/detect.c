@@ -5,6 +5,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 static void check(convoy_status status) {
     if (status != CONVOY_OK) {
@@ -24,7 +25,8 @@ int main(int argc, char** argv) {
     convoy_model* model;
     convoy_runner* runner;
     check(convoy_device_open(NULL, &device));
-    check(convoy_model_load(device, argv[1], &sized, &model));
+    /* A Darknet model takes any size. An ONNX export keeps its own, and the frames are resized to it. */
+    check(convoy_model_load(device, argv[1], strstr(argv[1], ".cfg") != NULL ? &sized : NULL, &model));
     check(convoy_runner_create(model, &sparse, &runner));
 
     const size_t bytes = 3 * sized.width * sized.height;

@@ -11,7 +11,11 @@ int main(int argc, char** argv) try {
         throw std::invalid_argument("usage: detect MODEL WIDTH HEIGHT <FRAMES");
     }
     const std::int64_t width = std::stol(argv[2]), height = std::stol(argv[3]);
-    const convoy::Model model = convoy::load_model(argv[1], {.width = width, .height = height});
+    // A Darknet model takes any size. An ONNX export keeps its own, if it has one, and the frames are resized to it.
+    const convoy::Model model =
+        convoy::load_model(argv[1], std::string_view(argv[1]).ends_with(".cfg")
+                                        ? convoy::LoadOptions{.width = width, .height = height}
+                                        : convoy::LoadOptions{.open_width = width, .open_height = height});
     convoy::Runner runner(convoy::Network(convoy::open_device(), model), {.keep = convoy::default_keep(model)});
     convoy::Detector detector(runner);
 

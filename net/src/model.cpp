@@ -92,7 +92,9 @@ Model load_model(const std::string& path, const LoadOptions& options) {
         return net::onnx::read_model(path, options);
     }
     fail(ErrorKind::unsupported, path, ": a model must be an .onnx or a Darknet .cfg file",
-         extension == ".weights" ? ", and this is its weights" : "");
+         extension == ".weights" ? ", and this is its weights"
+         : extension == ".pt"    ? "; export it to ONNX first, as with `yolo export model=FILE format=onnx`"
+                                 : "");
 }
 
 std::vector<std::string> read_class_names(const std::string& path, std::int64_t classes) {

@@ -105,7 +105,8 @@ private:
             }
             View& view = step.inputs[index].view;
             if (!masks_of(view)) {
-                view = published_copy(step.layer, view, before_costly_work || !only_moves_data(*step.op));
+                const bool filters = before_costly_work || (!only_moves_data(*step.op) && !step.in_tail);
+                view = published_copy(step.layer, view, filters);
             }
             for (const View& mask : masks_of(view).value_or(std::vector<View>())) {
                 sparsity.input_masks.push_back({index, mask});

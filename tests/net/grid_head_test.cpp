@@ -190,6 +190,43 @@ TEST_CASE("a runner whose outputs were handed out keeps them up to date beside a
     CHECK(largest_difference(runner.queue().read(list), Runner(network).infer(frame)[0]) < 2e-3);
 }
 
+TEST_CASE("no layer that a detector replaces has a threshold, which audits would never see") {
+    const Network network(test_device(), Builder({}).build());
+    CHECK(std::ranges::count_if(network.layers(), &Layer::is_replaced_by_detector) > 20);
+    CHECK(std::ranges::none_of(
+        network.layers(), [](const Layer& layer) { return layer.is_replaced_by_detector && layer.has_threshold; }));
+}
+
+TEST_CASE("layers that are read beside a detector are those of the last frame, wherever that lay") {
+    const Network network(test_device(), Builder({}).build());
+    Runner runner(network, lossless);
+    const Detector detector(runner, unsuppressed);
+    const HostTensor last = frame_of(network.model(), 2);
+    const std::array frames = {test_device()->upload(frame_of(network.model(), 0)), test_device()->upload(last)};
+    for (const Tensor& frame : frames) {
+        runner.run({&frame, 1});
+    }
+    CHECK(same_bits({runner.read_layer(0)}, {last}));
+    CHECK(resting_convolutions(runner) > 0);
+    CHECK(largest_difference(runner.read_layer(network.layers().size() - 1), Runner(network).infer(last)[0]) < 2e-3);
+    CHECK(same_bits({runner.read_layer(0)}, {last}));
+}
+
+TEST_CASE("what was decoded ahead gives way to a later frame") {
+    const Network network(test_device(), Builder({}).build());
+    Runner runner(network, {.rule = lossless, .streams = 2});
+    Detector detector(runner, unsuppressed);
+    for (std::int64_t number = 0; number < 3; ++number) {
+        runner.stream(number % 2).upload(frame_of(network.model(), number));
+        runner.run();
+        if (number < 2) {
+            detector.decode(runner.queue());
+        }
+    }
+    check_same(detector.detect(runner.queue(), 1), expected_in(network, frame_of(network.model(), 1)));
+    check_same(detector.detect(runner.queue(), 0), expected_in(network, frame_of(network.model(), 2)));
+}
+
 TEST_CASE("more candidates than the lists have room for are all found") {
     const Network network(test_device(), Builder({}).build());
     Runner runner(network);

@@ -78,6 +78,7 @@ FUSED = {
 }
 NOT_FUSED = {
     "uneven bins": (lambda net: by_a_sum(net, (0, 1, 2, 4, 8)), {}),
+    "the input as an output": (lambda net: (detectors.yolov8(net), net.op("Identity", "x")), {}),
     "a blind spot": (with_a_blind_spot, {}),
     "one centre moved": (with_one_centre_moved, {}),
     "key points from several layers": (lambda net: detectors.yolov8(net, net.key_points()), POSE),

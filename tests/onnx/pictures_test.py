@@ -98,6 +98,11 @@ def test_a_dynamic_export_has_room_for_every_picture():
     assert "96" in convoy("info", "m.onnx")
 
 
+def test_a_dynamic_export_names_a_size_that_it_takes():
+    write_model(**ULTRALYTICS)
+    assert "multiple of its stride, 32, as in 128x96" in convoy("info", "m.onnx", "--size", "128x72", status=2)
+
+
 def test_yolox_cuts_the_scaled_size_short():
     write_model("64,96")
     expected = with_bars(cv2.resize(write_picture(200, 97), (96, 46)), 96, 64, centred=False)
@@ -108,7 +113,7 @@ def test_yolox_cuts_the_scaled_size_short():
 def test_a_fixed_export_says_to_export_again(size):
     write_model("64,96", **ULTRALYTICS)
     write_picture(8, 8)
-    assert "Export it again" in convoy("run", "m.onnx", "in.bmp", "--size", size, status=1)
+    assert "Export it again" in convoy("run", "m.onnx", "in.bmp", "--size", size, status=2)
 
 
 @pytest.mark.parametrize(

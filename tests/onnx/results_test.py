@@ -259,6 +259,9 @@ SOFTMAX = np.exp(LOGITS) / np.exp(LOGITS).sum()
         ("y = LogSoftmax(z)", SOFTMAX),
         ("p = Softmax(z) y = Flatten(p)", SOFTMAX),
         ("e = Exp(z) s = ReduceSum(e) y = Div(e, s)", SOFTMAX),
+        ("p = Softmax(z) least = Constant<value_float = 1e-7>() y = Clip(p, least)", SOFTMAX),
+        ("p = Softmax(z) q = Softmax(z) y = Mean(p, q)", SOFTMAX),
+        ("g = Sigmoid(z) one = Div(g, g) y = Mul(z, one)", SOFTMAX),
         ("y = Sigmoid(z)", 1 / (1 + np.exp(-LOGITS))),
     ],
 )

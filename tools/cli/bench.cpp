@@ -60,7 +60,12 @@ public:
         load();
         runner.synchronize();
         measurement.loading_seconds = measurement.loading_seconds.value_or(0) + loading.seconds();
-        times_.push_back(measurement.run(runner, std::ssize(images_), [&] { find_boxes(); }));
+        times_.push_back(measurement.run(runner, std::ssize(images_), detector_ ? &*detector_ : nullptr));
+        if (detector_) {
+            const Stopwatch suppressing;
+            find_boxes();
+            measurement.suppression_seconds = measurement.suppression_seconds.value_or(0) + suppressing.seconds();
+        }
     }
 
     /// Of the last run, for each stream.
@@ -271,6 +276,10 @@ void bench_command(const Options& options) {
     std::vector<Row> rows = {{"", "mean ms", "median ms", "frames/s", "work", "time", "speed-up"},
                              timing_row("dense", dense, dense)};
     std::string notes = streams > 1 ? "Times are for a frame of every stream.\n" : "";
+    if (const std::optional<double> seconds = chosen.measurement.suppression_seconds) {
+        notes += text("Times run to the decoded boxes. Reading those back and suppressing takes ",
+                      decimal(1000 * *seconds / static_cast<double>(steps), 3), " ms more.\n");
+    }
     if (sparse && baseline) {
         rows.push_back(timing_row("sparse", *sparse, dense));
         notes += text("Against dense: ", to_string(baseline->agreement), ".\n");

@@ -123,7 +123,7 @@ void Pipeline::run_network(Frames& frames) {
         runner_.synchronize();
         measurement_.has_layer_times = true;
     } else {
-        measurement_.run(runner_, std::ssize(frames));
+        measurement_.run(runner_, std::ssize(frames), detector_ ? &*detector_ : nullptr);
     }
     for (const auto& [input, staged] : frames) {
         if (runner_.stream(running_.at(input)).misses_keep() && warned_.insert(input).second) {

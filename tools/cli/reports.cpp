@@ -31,9 +31,12 @@ std::string dump(const Json& json, int indent) {
     return json.dump(indent, ' ', false, Json::error_handler_t::replace) + '\n';
 }
 
-void add_loading_time(Json& stats, const Measurement& measurement) {
-    if (measurement.loading_seconds) {
-        stats["loading_ms_per_run"] = 1000 * *measurement.loading_seconds / static_cast<double>(measurement.runs);
+void add_times_around(Json& stats, const Measurement& measurement) {
+    for (const auto& [key, seconds] : {std::pair("loading_ms_per_run", measurement.loading_seconds),
+                                       std::pair("suppression_ms_per_run", measurement.suppression_seconds)}) {
+        if (seconds) {
+            stats[key] = 1000 * *seconds / static_cast<double>(measurement.runs);
+        }
     }
 }
 
@@ -105,11 +108,13 @@ std::string text_lines(const FrameResult& result, const std::vector<Port>& ports
     return lines;
 }
 
-double Measurement::run(Runner& runner, std::int64_t streams, const std::function<void()>& find_boxes) {
+double Measurement::run(Runner& runner, std::int64_t streams, Detector* detector) {
     runner.synchronize();
     const Stopwatch clock;
     runner.run();
-    find_boxes();
+    if (detector != nullptr) {
+        detector->decode(runner.queue());
+    }
     runner.synchronize();
     const double taken = clock.seconds();
     seconds += taken;
@@ -163,7 +168,7 @@ void write_stats(const Options& options, const Runner& runner, const Measurement
                   {"pipeline_frames_per_second", or_null(measurement.pipeline_frames_per_second)},
                   {"work_share", measurement.statistics.work_share},
                   {"time_share", or_null(measurement.statistics.time_share)}};
-    add_loading_time(stats, measurement);
+    add_times_around(stats, measurement);
     if (measurement.median_seconds) {
         stats["median_ms_per_run"] = 1000 * *measurement.median_seconds;
     }
@@ -173,7 +178,7 @@ void write_stats(const Options& options, const Runner& runner, const Measurement
                                   {"measure", name_of(baseline->agreement.measure)},
                                   {"value", or_null(baseline->agreement.value())},
                                   {"count", std::llround(baseline->agreement.loss.count)}};
-        add_loading_time(stats["against_dense"], baseline->dense);
+        add_times_around(stats["against_dense"], baseline->dense);
     }
     if (const std::optional<Audits>& audits = measurement.statistics.audits) {
         stats["audits"] = {{"keep", audits->keep.value},

@@ -46,16 +46,17 @@ struct Measurement {
     /// In that time, over all streams. A run may have had more.
     std::int64_t frames = 0;
     std::int64_t runs = 0;
-    /// What `convoy bench` takes to make the frames the network's input.
-    std::optional<double> loading_seconds;
+    /// What `convoy bench` finds around the network: making the frames its input, and making objects of a detector's
+    /// decoded boxes.
+    std::optional<double> loading_seconds, suppression_seconds;
     std::optional<double> median_seconds; ///< Of a run, from `convoy bench` too.
     std::optional<double> pipeline_frames_per_second;
     Statistics statistics;
     bool has_layer_times = false;
 
-    /// Runs the frames that were written to so many streams, and gives the time that it adds. Finding a detector's
-    /// boxes counts, since that does the work of its last layers.
-    double run(Runner& runner, std::int64_t streams, const std::function<void()>& find_boxes);
+    /// Runs the frames that were written to so many streams, and gives the time that it adds. `detector` may be
+    /// null. Its decoding counts, since that does the work of the model's last layers.
+    double run(Runner& runner, std::int64_t streams, Detector* detector);
     double milliseconds_per_frame() const { return 1000 * seconds / static_cast<double>(frames); }
     double milliseconds_per_run() const { return 1000 * seconds / static_cast<double>(runs); }
 };

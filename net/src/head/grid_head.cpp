@@ -68,12 +68,23 @@ private:
     std::vector<const Node*> convs_;
 };
 
+/// A tap must be a layer's output. Constants and inputs, and views of them, may have no place in a frame's memory.
+bool computes_every_output(const Program& program) {
+    std::vector<bool> is_computed(program.shapes.size());
+    const auto computed = [&](Value value) { return bool(is_computed[value.index]); };
+    for (const Node& node : program.nodes) {
+        for (const Value output : node.outputs) {
+            is_computed[output.index] = node.op() != nullptr || std::ranges::all_of(node.inputs, computed);
+        }
+    }
+    return std::ranges::all_of(program.outputs, computed, &Port::value);
+}
+
 } // namespace
 
 std::optional<GridHead> find_grid_head(Program& program, const Model& model) {
     const std::optional<RecognisedHead> recognised = recognise_head(program, model);
-    const auto is_constant = [&](const Port& output) { return bool(program.constant(output.value)); };
-    if (!recognised || std::ranges::any_of(program.outputs, is_constant)) {
+    if (!recognised || !computes_every_output(program)) {
         return std::nullopt;
     }
     BranchFinder finder(program);

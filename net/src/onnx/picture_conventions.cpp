@@ -70,14 +70,20 @@ LoadOptions PictureConventions::with_size(LoadOptions options) const {
     if (letterboxes_ && replaces_size(options) && options.end_at.empty()) {
         refuse_size(options);
     }
+    const auto padded = [multiple = letterboxes_ ? stride_ : 1](std::int64_t side) {
+        return (std::min(side, max_extent) + multiple - 1) / multiple * multiple;
+    };
+    require(fixed_ || !options.end_at.empty() ||
+                (padded(options.width) == options.width && padded(options.height) == options.height),
+            "each side must be a multiple of its stride, ", stride_, ", as in ", padded(options.width), 'x',
+            padded(options.height));
     Size size = *imgsz_;
     if (letterboxes_ && options.open_width > 0 && options.open_height > 0) {
         const Placement scaled = scaled_to_fit(options.open_width, options.open_height, size.width, size.height);
         size = {scaled.width, scaled.height};
     }
-    const std::int64_t multiple = letterboxes_ ? stride_ : 1;
-    options.open_width = (size.width + multiple - 1) / multiple * multiple;
-    options.open_height = (size.height + multiple - 1) / multiple * multiple;
+    options.open_width = padded(size.width);
+    options.open_height = padded(size.height);
     return options;
 }
 

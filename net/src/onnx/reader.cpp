@@ -397,17 +397,20 @@ Model read_model(const std::string& path, const LoadOptions& options) {
     const HostTensor bytes(DType::uint8, {file.size()});
     file.read(bytes.data(), bytes.elements());
     const std::string_view content(static_cast<const char*>(bytes.data()), bytes.elements());
-    bool replaces_size = false;
+    bool replaces_size = false, blames_size = false;
     try {
         ModelProto proto = parse_model(content);
         const PictureConventions conventions(proto, content);
         replaces_size = conventions.replaces_size(options);
-        Model model = model_from(path, proto, conventions.with_size(options));
+        blames_size = options.width > 0;
+        const LoadOptions sized = conventions.with_size(options);
+        blames_size = false;
+        Model model = model_from(path, proto, sized);
         conventions.apply(model, options);
         return model;
     } catch (const Error& error) {
         const bool resized = options.width > 0 && error.kind() == ErrorKind::invalid_argument;
-        fail(error.kind() == ErrorKind::invalid_argument ? ErrorKind::bad_file : error.kind(), path,
+        fail(error.kind() == ErrorKind::invalid_argument && !blames_size ? ErrorKind::bad_file : error.kind(), path,
              resized ? text(" at ", options.width, 'x', options.height) : "", ": ", error.what(),
              resized && replaces_size ? ". Export it again at that size, or with an open one" : "");
     }

@@ -38,7 +38,7 @@ void CandidateLists::record() {
     rows_ = rows;
 }
 
-void CandidateLists::ask_for(Stream& stream, std::span<const std::int64_t> images) {
+void CandidateLists::start(Stream& stream, std::span<const std::int64_t> images) {
     std::vector<float> thresholds(form_.images, std::numeric_limits<float>::infinity());
     for (const std::int64_t image : images) {
         require(image >= 0 && image < form_.images, "the outputs have no image ", image);
@@ -48,11 +48,10 @@ void CandidateLists::ask_for(Stream& stream, std::span<const std::int64_t> image
         stream.write_span(thresholds_on_device_, thresholds.data());
         thresholds_ = std::move(thresholds);
     }
+    stream.replay(*decoding_);
 }
 
-std::vector<CandidateRows> CandidateLists::find(Stream& stream, std::span<const std::int64_t> images) {
-    ask_for(stream, images);
-    stream.replay(*decoding_);
+std::vector<CandidateRows> CandidateLists::collect(Stream& stream, std::span<const std::int64_t> images) {
     const HostTensor counted = stream.read(counts_);
     const std::span counts(static_cast<const std::int64_t*>(counted.data()), counted.elements());
     const std::int64_t most = counts.empty() ? 0 : std::ranges::max(counts);

@@ -8,7 +8,8 @@ namespace convoy::net {
 /// use.
 class CandidateLists : public CandidateSource {
 public:
-    std::vector<CandidateRows> find(Stream& stream, std::span<const std::int64_t> images) override;
+    void start(Stream& stream, std::span<const std::int64_t> images) override;
+    std::vector<CandidateRows> collect(Stream& stream, std::span<const std::int64_t> images) override;
 
 protected:
     struct Form {
@@ -31,7 +32,6 @@ private:
     /// The calls that fill one list of every image. `rows` and `counts` are as the outputs of `DecodeBoxes`.
     virtual std::vector<Call> calls_for(std::size_t list, const Tensor& rows, const Tensor& counts) = 0;
     virtual bool holds_probabilities(std::size_t /*list*/) const { return true; }
-    void ask_for(Stream& stream, std::span<const std::int64_t> images);
 
     Form form_;
     std::int64_t capacity_ = 256;

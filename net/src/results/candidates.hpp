@@ -21,8 +21,10 @@ class CandidateSource {
 public:
     virtual ~CandidateSource() = default;
 
-    /// The rows of each of those images. It works in the stream's order, and waits.
-    virtual std::vector<CandidateRows> find(Stream& stream, std::span<const std::int64_t> images) = 0;
+    /// Enqueues the search in those images, and does not wait.
+    virtual void start(Stream& stream, std::span<const std::int64_t> images) = 0;
+    /// The rows of each of the same images, which must not have changed since. It waits.
+    virtual std::vector<CandidateRows> collect(Stream& stream, std::span<const std::int64_t> images) = 0;
 };
 
 /// Decodes the heads among the graph's outputs.

@@ -11,18 +11,19 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <ranges>
 
 namespace convoy {
 namespace {
 
-/// Whether it gives probabilities if its first input holds them.
+/// Whether it only moves, clips, weighs or mixes its inputs, as an ensemble does with its members' probabilities.
 bool keeps_probabilities(const Node& node) {
+    using enum ActivationKind;
+    const auto* activate = node.op<Activate>();
     const auto* binary = node.op<Binary>();
-    const auto* reduce = node.op<Reduce>();
+    const ActivationKind kind = activate != nullptr ? activate->activation().kind : exp;
     return node.op() == nullptr || node.op<Copy>() != nullptr || node.op<Pool2d>() != nullptr ||
-           (reduce != nullptr && reduce->options().kind == ReduceKind::mean) ||
-           (binary != nullptr && binary->kind() == BinaryKind::divide);
+           node.op<Reduce>() != nullptr || kind == clip || kind == relu || kind == affine ||
+           (binary != nullptr && binary->kind() != BinaryKind::subtract);
 }
 
 /// An exponential stands for a softmax that is written out.
@@ -37,17 +38,13 @@ bool makes_probabilities(const Node& node) {
 }
 
 bool ends_in_probabilities(const Graph& graph) {
-    Value value = graph.outputs()[0].value;
-    for (const Node& node : std::views::reverse(graph.nodes())) {
-        if (node.outputs[0] != value) {
-            continue;
-        }
-        if (node.inputs.empty() || !keeps_probabilities(node)) {
-            return makes_probabilities(node);
-        }
-        value = node.inputs[0];
+    std::vector<bool> holds_them(graph.value_count());
+    const auto is_fit = [&](Value input) { return holds_them[input.index] || graph.constant_of(input); };
+    for (const Node& node : graph.nodes()) {
+        holds_them[node.outputs[0].index] =
+            makes_probabilities(node) || (keeps_probabilities(node) && std::ranges::all_of(node.inputs, is_fit));
     }
-    return false;
+    return holds_them[graph.outputs()[0].value.index];
 }
 
 } // namespace

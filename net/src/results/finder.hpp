@@ -14,8 +14,14 @@ public:
     Finder(const Model& model, const Readout& runner, const DetectionOptions& options);
 
     std::int64_t images() const { return images_; }
+    /// As `CandidateSource`'s.
+    void start(Stream& stream, std::span<const std::int64_t> images) { candidates_->start(stream, images); }
+    std::vector<std::vector<Detection>> collect(Stream& stream, std::span<const std::int64_t> images) {
+        return objects_.find(stream, images, candidates_->collect(stream, images));
+    }
     std::vector<std::vector<Detection>> find(Stream& stream, std::span<const std::int64_t> images) {
-        return objects_.find(stream, images, candidates_->find(stream, images));
+        start(stream, images);
+        return collect(stream, images);
     }
 
 private:

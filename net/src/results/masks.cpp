@@ -14,15 +14,15 @@ struct Tap {
     float weight = 0;
 };
 
-/// The pixels along one axis whose centres lie in both the box and the grid.
+/// The pixels along one axis whose top left corners lie in both the box and the grid, as Ultralytics crops.
 struct PixelRange {
     PixelRange(float box_start, float box_end, float grid_start, float grid_end, std::int64_t cells) {
         constexpr float most_pixels = 1 << 24;
         const float start = std::max(box_start, grid_start), end = std::min(box_end, grid_end);
         require(std::abs(start) <= most_pixels && std::abs(end) <= most_pixels, "a mask cannot reach from ", start,
                 " to ", end);
-        first = std::llround(start);
-        for (std::int64_t pixel = first; pixel < std::llround(end) && start < end; ++pixel) {
+        first = std::llround(std::ceil(start));
+        for (std::int64_t pixel = first; pixel < std::llround(std::ceil(end)) && start < end; ++pixel) {
             const double share = (double(pixel) + 0.5 - grid_start) / (double(grid_end) - grid_start);
             const double place = std::clamp(share * double(cells) - 0.5, 0.0, double(cells - 1));
             const auto low = static_cast<std::int64_t>(place);

@@ -33,7 +33,7 @@ class OutputCandidates final : public CandidateLists {
 public:
     OutputCandidates(const Model& model, std::vector<Tensor> outputs, float threshold);
 
-    std::vector<CandidateRows> find(Stream& stream, std::span<const std::int64_t> images) override;
+    std::vector<CandidateRows> collect(Stream& stream, std::span<const std::int64_t> images) override;
 
 private:
     static Form form_of(const Model& model, const Tensor& first, float threshold) {
@@ -79,8 +79,8 @@ OutputCandidates::OutputCandidates(const Model& model, std::vector<Tensor> outpu
     }
 }
 
-std::vector<CandidateRows> OutputCandidates::find(Stream& stream, std::span<const std::int64_t> images) {
-    std::vector<CandidateRows> found = CandidateLists::find(stream, images);
+std::vector<CandidateRows> OutputCandidates::collect(Stream& stream, std::span<const std::int64_t> images) {
+    std::vector<CandidateRows> found = CandidateLists::collect(stream, images);
     for (const Call& call : extremes_) {
         stream.enqueue(call);
         const HostTensor extremes = stream.read(call.arguments.outputs[0]);

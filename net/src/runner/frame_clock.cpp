@@ -53,12 +53,11 @@ void FrameClock::end_wait() {
     is_idle_ = true;
 }
 
-void FrameClock::end_search(Time start) {
+void FrameClock::add_search(Time start) {
+    const Time end = now();
     if (run_.frames > 0) {
-        run_.is_timed &= start - run_.end < prompt_wait;
-        end_wait();
+        run_.is_timed &= start - std::exchange(run_.end, end) < prompt_wait;
     } else {
-        const Time end = now();
         keep({start, end, end, 0, last_kept_.is_timed, last_kept_.reference});
     }
 }

@@ -25,8 +25,8 @@ public:
 
     void begin_wait();
     void end_wait();
-    /// A detector has searched the last run's results since `start`. That is part of the run, and it is a wait.
-    void end_search(Time start);
+    /// A detector has worked on the last run's results since `start`, which is part of that run.
+    void add_search(Time start);
 
     /// Sets the times and their share. `audit_seconds` is what audits found a dense frame to take.
     void report(Statistics& statistics, std::optional<double> audit_seconds) const;

@@ -232,8 +232,9 @@ void Runner::Impl::run(bool timed, std::span<const Tensor> frames) {
     const net::Launcher launcher{*queue, timed ? &seconds : nullptr};
     clock.begin_run(moves_, timed);
     try {
-        // Dense calls and audits read the input tensors.
-        if (!sparse || moves_[0] != Move::sparse || watch || !sparse->inputs().compares_every_input()) {
+        // Dense calls and audits read the input tensors, and so does what restores the layers once a tail wakes.
+        if (!sparse || moves_[0] != Move::sparse || watch || steps != net::Steps::all ||
+            !sparse->inputs().compares_every_input()) {
             for (std::size_t input = 0; input < frames.size(); ++input) {
                 copy_in(frames[input], input, 0);
             }

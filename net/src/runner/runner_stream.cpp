@@ -126,7 +126,9 @@ HostTensor RunnerStream::read_layer(std::size_t layer) {
     require(runner_->options.keep_layers || schedule.buffers[view.buffer].persistent, "later layers reuse the ",
             "memory of ", schedule.layers[layer].name, "; make the runner with keep_layers to read it");
     require_frame(age());
-    runner_->wake_tail();
+    if (schedule.layers[layer].is_replaced_by_detector) {
+        runner_->wake_tail();
+    }
     runner_->restore_layers(index_);
     if (layer == 0 && runner_->ports.samples != nullptr) {
         return runner_->read_samples(index_);

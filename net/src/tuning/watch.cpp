@@ -140,7 +140,7 @@ void Watch::follow(Watched& watched, std::size_t stream, std::span<const float> 
         watched.governor.observe(*activity, age);
     }
 
-    if (age == 1 && counts_disagreements(measure_)) {
+    if (age == 1 && counts_disagreements(measure_) && watched.stream.back_off_reason() != BackOffReason::cannot_pay) {
         auditor_.start_baseline(stream);
         watched.due = age + audit_lag;
         watched.is_counted = false;

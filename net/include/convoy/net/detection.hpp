@@ -79,6 +79,9 @@ public:
     /// `outputs` are the graph's, of any floating type and layout, with any number of images.
     Detector(const Model& model, std::vector<Tensor> outputs, const DetectionOptions& options = {});
 
+    /// Enqueues the device's part of `detect` for a runner's new frames, and does not wait. Call it after `Runner::run`
+    /// if the host has other work to do first. It does nothing for a detector that was given outputs.
+    void decode(Stream& stream);
     /// For each of those images, its objects, best first. Boxes are in the network's pixels, not clipped. It reads the
     /// outputs in the stream's order, and waits. A score outside 0 to 1 is an error, since it shows a misread head.
     std::vector<std::vector<Detection>> detect(Stream& stream, std::span<const std::int64_t> images);
