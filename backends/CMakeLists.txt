@@ -1,10 +1,10 @@
 # Exact mode fuses a multiply with an add only where the code says so.
 add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off> $<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno>)
 
-convoy_sources(common_sources common/*.cpp)
-convoy_library(backend_common ${common_sources})
-target_include_directories(convoy_backend_common PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(convoy_backend_common PUBLIC Convoy::ops)
+convoy_sources(reference_sources reference/*.cpp)
+convoy_library(reference ${reference_sources})
+target_include_directories(convoy_reference PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(convoy_reference PUBLIC Convoy::ops)
 
 add_subdirectory(cpu)
 

@@ -3,7 +3,7 @@ convoy_dependency(hwy)
 
 convoy_sources(sources *.cpp)
 convoy_library(cpu ${sources})
-target_link_libraries(convoy_cpu PUBLIC Convoy::backend_common PRIVATE OpenMP::OpenMP_CXX hwy::hwy)
+target_link_libraries(convoy_cpu PUBLIC Convoy::reference PRIVATE OpenMP::OpenMP_CXX hwy::hwy)
 
 # Debian's CMake package for oneDNN asks for OpenCL's development files, which the CPU engine does not need.
 if(CONVOY_ONEDNN)

@@ -1,9 +1,9 @@
 #include "cpu/attention_plan.hpp"
 
-#include "common/attention_recipe.hpp"
 #include "cpu/float_image.hpp"
 #include "cpu/general_plans.hpp"
 #include "cpu/simd/attention_work.hpp"
+#include "reference/attention/attention_recipe.hpp"
 
 #include <convoy/ops/attention.hpp>
 

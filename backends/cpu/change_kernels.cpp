@@ -1,7 +1,7 @@
 #include "cpu/change_kernels.hpp"
 
-#include "common/recipes.hpp"
 #include "cpu/general_plans.hpp"
+#include "reference/images/recipes.hpp"
 
 #include <convoy/ops/detect_changes.hpp>
 

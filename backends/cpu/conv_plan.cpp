@@ -1,10 +1,10 @@
-#include "common/upsampled_recipe.hpp"
 #include "cpu/batch_plan.hpp"
 #include "cpu/line_list.hpp"
 #include "cpu/packed_conv.hpp"
 #include "cpu/pixel_lists.hpp"
 #include "cpu/shared_sums.hpp"
 #include "cpu/simd_plans.hpp"
+#include "reference/conv/upsampled_recipe.hpp"
 
 #include <array>
 

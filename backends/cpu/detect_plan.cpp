@@ -1,9 +1,9 @@
-#include "common/packed_rows.hpp"
 #include "cpu/arrays/plans.hpp"
 #include "cpu/dirty_pixels.hpp"
 #include "cpu/float_image.hpp"
 #include "cpu/sample_rows.hpp"
 #include "cpu/simd_plans.hpp"
+#include "reference/views/packed_rows.hpp"
 
 #include <convoy/ops/detect_changes.hpp>
 

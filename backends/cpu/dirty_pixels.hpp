@@ -1,8 +1,8 @@
 #pragma once
 
-#include "common/views.hpp"
 #include "cpu/sampled_readers.hpp"
 #include "cpu/simd/kernels.hpp"
+#include "reference/views/views.hpp"
 
 #include <bit>
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "common/recipes.hpp"
 #include "cpu/float_image.hpp"
+#include "reference/images/recipes.hpp"
 
 namespace convoy::cpu {
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "common/views.hpp"
 #include "cpu/dirty_pixels.hpp"
 #include "cpu/team.hpp"
+#include "reference/views/views.hpp"
 
 namespace convoy::cpu {
 

@@ -1,7 +1,7 @@
-#include "common/recipes.hpp"
 #include "cpu/batch_plan.hpp"
 #include "cpu/simd_plans.hpp"
 #include "cpu/value_function.hpp"
+#include "reference/images/recipes.hpp"
 
 #include <convoy/ops/resample2d.hpp>
 #include <convoy/ops/shuffle2d.hpp>

@@ -1,8 +1,8 @@
-#include "common/involution_recipes.hpp"
 #include "cpu/batch_plan.hpp"
 #include "cpu/general_plans.hpp"
 #include "cpu/involution_tiles.hpp"
 #include "cpu/simd_plans.hpp"
+#include "reference/involution/involution_recipes.hpp"
 
 namespace convoy::cpu {
 namespace {

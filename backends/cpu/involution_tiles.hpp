@@ -3,9 +3,9 @@
 // A thread takes a tile: a rectangle of one group of one image. It copies what the tile reads to float32 in its part of
 // the scratch, with the padding written out, so that one inner loop serves every geometry, layout and type.
 
-#include "common/involution_formulas.hpp"
 #include "cpu/simd/kernels.hpp"
 #include "cpu/team.hpp"
+#include "reference/involution/involution_formulas.hpp"
 
 #include <vector>
 

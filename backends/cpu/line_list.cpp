@@ -1,6 +1,6 @@
 #include "cpu/line_list.hpp"
 
-#include "common/pixel_formulas.hpp"
+#include "reference/images/pixel_formulas.hpp"
 
 namespace convoy::cpu {
 

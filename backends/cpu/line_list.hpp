@@ -1,7 +1,7 @@
 #pragma once
 
-#include "common/upsampled_formula.hpp"
 #include "cpu/batch_plan.hpp"
+#include "reference/conv/upsampled_formula.hpp"
 
 #include <convoy/ops/window.hpp>
 

@@ -1,9 +1,9 @@
-#include "common/mark_changes_recipe.hpp"
-#include "common/packed_rows.hpp"
 #include "cpu/float_image.hpp"
 #include "cpu/sample_rows.hpp"
 #include "cpu/simd_plans.hpp"
 #include "cpu/team.hpp"
+#include "reference/changes/mark_changes_recipe.hpp"
+#include "reference/views/packed_rows.hpp"
 
 #include <array>
 

@@ -1,9 +1,9 @@
 #include "cpu/norm_plans.hpp"
 
-#include "common/norm_recipes.hpp"
 #include "cpu/batch_plan.hpp"
 #include "cpu/general_plans.hpp"
 #include "cpu/simd/norms.hpp"
+#include "reference/norms/norm_recipes.hpp"
 
 namespace convoy::cpu {
 namespace {

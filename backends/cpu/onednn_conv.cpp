@@ -1,13 +1,13 @@
 #include "cpu/onednn_conv.hpp"
 
-#include "common/recipes.hpp"
 #include "cpu/simd/kernels.hpp"
+#include "reference/images/recipes.hpp"
 
 #include <algorithm>
 
 #ifdef CONVOY_WITH_ONEDNN
-#include "common/deform_formulas.hpp"
 #include "cpu/team.hpp"
+#include "reference/deform/deform_formulas.hpp"
 
 #include <convoy/core/error.hpp>
 

@@ -1,12 +1,12 @@
 #include "cpu/picture_conv_plan.hpp"
 
-#include "common/packed_rows.hpp"
-#include "common/picture_conv_recipe.hpp"
 #include "cpu/batch_plan.hpp"
 #include "cpu/general_plans.hpp"
 #include "cpu/packed_conv.hpp"
 #include "cpu/picture_rows.hpp"
 #include "cpu/pixel_lists.hpp"
+#include "reference/pictures/picture_conv_recipe.hpp"
+#include "reference/views/packed_rows.hpp"
 
 #include <convoy/ops/picture_conv2d.hpp>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/preprocess_task.hpp"
+#include "reference/pictures/preprocess_task.hpp"
 
 namespace convoy::cpu {
 

@@ -1,9 +1,9 @@
 #include "cpu/preprocess_plan.hpp"
 
-#include "common/packed_rows.hpp"
-#include "common/picture_recipes.hpp"
 #include "cpu/picture_rows.hpp"
 #include "cpu/widest_vectors.hpp"
+#include "reference/pictures/picture_recipes.hpp"
+#include "reference/views/packed_rows.hpp"
 
 #include <convoy/ops/preprocess.hpp>
 

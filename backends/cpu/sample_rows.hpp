@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/sample_differences.hpp"
+#include "reference/changes/sample_differences.hpp"
 
 /// Compares rows of 8-bit samples with the published ones, in vectors.
 namespace convoy::cpu {

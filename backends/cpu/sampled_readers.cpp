@@ -1,6 +1,6 @@
 #include "cpu/sampled_readers.hpp"
 
-#include "common/sampled_changes.hpp"
+#include "reference/deform/sampled_changes.hpp"
 
 #include <algorithm>
 #include <array>

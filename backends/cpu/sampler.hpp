@@ -1,8 +1,8 @@
 #pragma once
 
-#include "common/deform_recipes.hpp"
 #include "cpu/float_image.hpp"
 #include "cpu/simd/deform_work.hpp"
+#include "reference/deform/deform_recipes.hpp"
 
 namespace convoy::cpu {
 

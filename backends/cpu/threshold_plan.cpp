@@ -1,7 +1,7 @@
 #include "cpu/threshold_plan.hpp"
 
-#include "common/threshold_recipe.hpp"
 #include "cpu/team.hpp"
+#include "reference/changes/threshold_recipe.hpp"
 
 #include <array>
 

@@ -40,4 +40,4 @@ endif()
 set_target_properties(convoy_cuda PROPERTIES CUDA_ARCHITECTURES OFF CUDA_STANDARD 17 CUDA_RUNTIME_LIBRARY None)
 target_compile_options(convoy_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:-fmad=false;--expt-relaxed-constexpr>")
 # The static runtime opens the driver when it is first used, so one build runs with and without a GPU.
-target_link_libraries(convoy_cuda PUBLIC Convoy::backend_common PRIVATE CUDA::cudart_static)
+target_link_libraries(convoy_cuda PUBLIC Convoy::reference PRIVATE CUDA::cudart_static)

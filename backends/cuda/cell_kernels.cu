@@ -1,6 +1,6 @@
 #include "cuda/general_kernels.cuh"
 
-#include "common/cell_tasks.hpp"
+#include "reference/detection/cell_tasks.hpp"
 
 namespace convoy::cuda {
 

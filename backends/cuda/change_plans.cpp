@@ -1,12 +1,12 @@
 #include "cuda/change_plans.hpp"
 
-#include "common/mark_changes_recipe.hpp"
-#include "common/packed_rows.hpp"
-#include "common/recipes.hpp"
 #include "cuda/general_plans.hpp"
 #include "cuda/pictures/sample_changes.hpp"
 #include "cuda/pixels/detect_changes.hpp"
 #include "cuda/pixels/mark_changes.hpp"
+#include "reference/changes/mark_changes_recipe.hpp"
+#include "reference/images/recipes.hpp"
+#include "reference/views/packed_rows.hpp"
 
 #include <convoy/ops/detect_changes.hpp>
 

@@ -1,9 +1,9 @@
 #include "cuda/conv_plans.hpp"
 
-#include "common/involution_formulas.hpp"
 #include "cuda/gemm/conv_gemm.hpp"
 #include "cuda/gemm/gemm.hpp"
 #include "cuda/gemm/gradients.hpp"
+#include "reference/involution/involution_formulas.hpp"
 
 #include <convoy/ops/conv2d_backward.hpp>
 

@@ -1,8 +1,8 @@
 #include "cuda/conv_plans.hpp"
 
-#include "common/recipes.hpp"
 #include "cuda/gemm/conv_gemm.hpp"
 #include "cuda/gemm/gemm.hpp"
+#include "reference/images/recipes.hpp"
 
 namespace convoy::cuda {
 namespace {

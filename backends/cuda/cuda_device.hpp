@@ -1,8 +1,8 @@
 #pragma once
 
-#include "common/views.hpp"
 #include "cuda/pinned_uploads.hpp"
 #include "cuda/runtime.hpp"
+#include "reference/views/views.hpp"
 
 #include <convoy/core/device.hpp>
 

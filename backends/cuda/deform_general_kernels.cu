@@ -1,6 +1,6 @@
 #include "cuda/general_kernels.cuh"
 
-#include "common/gradient_tasks.hpp"
+#include "reference/gradients/gradient_tasks.hpp"
 
 namespace convoy::cuda {
 

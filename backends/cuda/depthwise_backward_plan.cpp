@@ -1,8 +1,8 @@
-#include "common/gradient_recipes.hpp"
 #include "cuda/conv_plans.hpp"
 #include "cuda/depthwise_gradients.hpp"
 #include "cuda/gemm/gradients.hpp"
 #include "cuda/general_kernels.hpp"
+#include "reference/gradients/gradient_recipes.hpp"
 
 namespace convoy::cuda {
 namespace {

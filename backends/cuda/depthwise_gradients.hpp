@@ -2,9 +2,9 @@
 
 // The gradients of a convolution with one filter for each channel, as tasks.
 
-#include "common/deform_formulas.hpp"
-#include "common/involution_formulas.hpp"
 #include "cuda/pixel_target.hpp"
+#include "reference/deform/deform_formulas.hpp"
+#include "reference/involution/involution_formulas.hpp"
 
 namespace convoy::cuda {
 

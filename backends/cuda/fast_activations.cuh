@@ -3,7 +3,7 @@
 // Fast mode's activations for sums that stay in registers. They are inline and have no branches, and the special
 // function unit's results are within two units of the last place.
 
-#include "common/activate.hpp"
+#include "reference/math/activate.hpp"
 
 namespace convoy::cuda {
 

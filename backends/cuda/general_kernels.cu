@@ -1,8 +1,8 @@
 #include "cuda/general_kernels.cuh"
 
-#include "common/elementwise_formulas.hpp"
-#include "common/pixel_formulas.hpp"
-#include "common/softmax_task.hpp"
+#include "reference/elementwise/elementwise_formulas.hpp"
+#include "reference/images/pixel_formulas.hpp"
+#include "reference/softmax/softmax_task.hpp"
 
 namespace convoy::cuda {
 

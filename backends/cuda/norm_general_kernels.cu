@@ -1,5 +1,5 @@
-#include "common/norm_tasks.hpp"
 #include "cuda/general_kernels.cuh"
+#include "reference/norms/norm_tasks.hpp"
 
 namespace convoy::cuda {
 

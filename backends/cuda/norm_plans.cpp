@@ -1,10 +1,10 @@
 #include "cuda/norm_plans.hpp"
 
-#include "common/norm_recipes.hpp"
 #include "cuda/aligned_image.hpp"
 #include "cuda/general_plans.hpp"
 #include "cuda/pixels/layer_norm.hpp"
 #include "cuda/warp_tasks.hpp"
+#include "reference/norms/norm_recipes.hpp"
 
 #include <bit>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/scalar.hpp"
+#include "reference/math/scalar.hpp"
 
 namespace convoy::cuda {
 

@@ -1,9 +1,9 @@
 #include "cuda/general_kernels.cuh"
 
-#include "common/decode_boxes_tasks.hpp"
-#include "common/mask_logits_task.hpp"
-#include "common/preprocess_task.hpp"
 #include "cuda/packed_copy_task.hpp"
+#include "reference/detection/decode_boxes_tasks.hpp"
+#include "reference/detection/mask_logits_task.hpp"
+#include "reference/pictures/preprocess_task.hpp"
 
 namespace convoy::cuda {
 

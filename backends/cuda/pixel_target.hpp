@@ -1,7 +1,7 @@
 #pragma once
 
-#include "common/image_view.hpp"
 #include "cuda/runtime.hpp"
+#include "reference/views/image_view.hpp"
 
 namespace convoy::cuda {
 

@@ -2,7 +2,7 @@
 
 // What kernel files may know of the host: plain structs, so that they compile quickly and as C++17.
 
-#include "common/scalar.hpp"
+#include "reference/math/scalar.hpp"
 
 #include <cuda_runtime_api.h>
 

@@ -1,7 +1,7 @@
 #include "cuda/general_kernels.cuh"
 
-#include "common/pointwise_formulas.hpp"
-#include "common/reduce_task.hpp"
+#include "reference/elementwise/pointwise_formulas.hpp"
+#include "reference/reduce/reduce_task.hpp"
 
 namespace convoy::cuda {
 

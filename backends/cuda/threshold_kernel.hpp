@@ -1,7 +1,7 @@
 #pragma once
 
-#include "common/threshold_formula.hpp"
 #include "cuda/runtime.hpp"
+#include "reference/changes/threshold_formula.hpp"
 
 namespace convoy::cuda {
 

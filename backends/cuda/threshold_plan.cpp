@@ -1,8 +1,8 @@
 #include "cuda/threshold_plan.hpp"
 
-#include "common/threshold_recipe.hpp"
 #include "cuda/cuda_device.hpp"
 #include "cuda/threshold_kernel.hpp"
+#include "reference/changes/threshold_recipe.hpp"
 
 #include <algorithm>
 

@@ -1,5 +1,5 @@
-#include "common/upsampled_formula.hpp"
 #include "cuda/general_kernels.cuh"
+#include "reference/conv/upsampled_formula.hpp"
 
 namespace convoy::cuda {
 

@@ -1,11 +1,11 @@
 #include "cuda/warp_tasks.hpp"
 
-#include "common/cell_tasks.hpp"
-#include "common/elementwise_formulas.hpp"
-#include "common/norm_tasks.hpp"
-#include "common/reduce_task.hpp"
-#include "common/softmax_task.hpp"
 #include "cuda/launch.cuh"
+#include "reference/detection/cell_tasks.hpp"
+#include "reference/elementwise/elementwise_formulas.hpp"
+#include "reference/norms/norm_tasks.hpp"
+#include "reference/reduce/reduce_task.hpp"
+#include "reference/softmax/softmax_task.hpp"
 
 namespace convoy::cuda {
 namespace {

@@ -57,4 +57,4 @@ target_include_directories(convoy_vulkan SYSTEM PUBLIC ${CONVOY_VULKAN_INCLUDE_D
 target_compile_definitions(convoy_vulkan PUBLIC VK_NO_PROTOTYPES PRIVATE CONVOY_${matrices}_MATRICES)
 # The host only fills command buffers, so quick compiling matters more than its speed.
 target_compile_options(convoy_vulkan PRIVATE $<$<CONFIG:Release>:-O1>)
-target_link_libraries(convoy_vulkan PUBLIC Convoy::backend_common PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(convoy_vulkan PUBLIC Convoy::reference PRIVATE ${CMAKE_DL_LIBS})

@@ -1,4 +1,4 @@
-#include "common/attention_recipe.hpp"
+#include "reference/attention/attention_recipe.hpp"
 #include "vulkan/plans.hpp"
 #include "vulkan/vulkan_device.hpp"
 

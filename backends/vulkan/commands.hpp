@@ -1,7 +1,7 @@
 #pragma once
 
-#include "common/image_view.hpp"
-#include "common/strided_index.hpp"
+#include "reference/views/image_view.hpp"
+#include "reference/views/strided_index.hpp"
 #include "vulkan/memory.hpp"
 
 #include <convoy/ops/activation.hpp>

@@ -1,13 +1,13 @@
-// The pixel formulas of backends/common. Each has a shader that runs on shaders/pixel_driver.glsl, and an operator that
+// The pixel formulas of backends/reference. Each has a shader that runs on shaders/pixel_driver.glsl, and an operator that
 // gives it its parameters.
 
-#include "common/involution_recipes.hpp"
-#include "common/norm_recipes.hpp"
-#include "common/picture_conv_recipe.hpp"
-#include "common/pointwise_recipes.hpp"
-#include "common/recipes.hpp"
-#include "common/separable_recipe.hpp"
-#include "common/upsampled_recipe.hpp"
+#include "reference/conv/separable_recipe.hpp"
+#include "reference/conv/upsampled_recipe.hpp"
+#include "reference/elementwise/pointwise_recipes.hpp"
+#include "reference/images/recipes.hpp"
+#include "reference/involution/involution_recipes.hpp"
+#include "reference/norms/norm_recipes.hpp"
+#include "reference/pictures/picture_conv_recipe.hpp"
 #include "vulkan/pixel_work.hpp"
 #include "vulkan/plans.hpp"
 

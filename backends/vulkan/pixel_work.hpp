@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/deform_recipes.hpp"
+#include "reference/deform/deform_recipes.hpp"
 #include "vulkan/vulkan_device.hpp"
 
 namespace convoy::vulkan {

@@ -1,15 +1,15 @@
-// The tasks of backends/common, which have no sparse form. Each has a shader, and an operator that gives it its
+// The tasks of backends/reference, which have no sparse form. Each has a shader, and an operator that gives it its
 // parameters.
 
-#include "common/cell_recipes.hpp"
-#include "common/mark_changes_recipe.hpp"
-#include "common/mask_logits_recipe.hpp"
-#include "common/picture_recipes.hpp"
-#include "common/pointwise_recipes.hpp"
-#include "common/recipes.hpp"
-#include "common/reduce_recipe.hpp"
-#include "common/softmax_recipe.hpp"
-#include "common/threshold_recipe.hpp"
+#include "reference/changes/mark_changes_recipe.hpp"
+#include "reference/changes/threshold_recipe.hpp"
+#include "reference/detection/cell_recipes.hpp"
+#include "reference/detection/mask_logits_recipe.hpp"
+#include "reference/elementwise/pointwise_recipes.hpp"
+#include "reference/images/recipes.hpp"
+#include "reference/pictures/picture_recipes.hpp"
+#include "reference/reduce/reduce_recipe.hpp"
+#include "reference/softmax/softmax_recipe.hpp"
 #include "vulkan/plans.hpp"
 #include "vulkan/vulkan_device.hpp"
 

@@ -1,6 +1,6 @@
 // Plans for shaders/tiles.comp.
 
-#include "common/recipes.hpp"
+#include "reference/images/recipes.hpp"
 #include "vulkan/pixel_work.hpp"
 #include "vulkan/plans.hpp"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/views.hpp"
+#include "reference/views/views.hpp"
 #include "vulkan/queue.hpp"
 
 namespace convoy::vulkan {

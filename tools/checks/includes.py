@@ -40,7 +40,7 @@ def include_fault(file: PurePosixPath, name: str) -> str | None:
     if layer != "backends":
         return "only backends/ may use this library" if VENDOR_HEADER.match(name) else None
     own = file.parts[1]
-    if parts[0] in BACKENDS and parts[0] != own and (own in BACKENDS or own == "common"):
+    if parts[0] in BACKENDS and parts[0] != own and (own in BACKENDS or own == "reference"):
         return f"backends/{own} may not depend on backends/{parts[0]}"
     return None
 

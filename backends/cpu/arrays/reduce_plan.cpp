@@ -1,6 +1,6 @@
-#include "common/reduce_recipe.hpp"
 #include "cpu/arrays/plans.hpp"
 #include "cpu/arrays/tiles.hpp"
+#include "reference/reduce/reduce_recipe.hpp"
 
 namespace convoy::cpu {
 namespace {

@@ -1,8 +1,8 @@
 // Resampling and pooling by rows. Each input row is sampled along its length once, and kept while output rows mix it.
 
-#include "common/recipes.hpp"
 #include "cpu/arrays/plans.hpp"
 #include "cpu/arrays/tiles.hpp"
+#include "reference/images/recipes.hpp"
 
 #include <convoy/ops/pool2d.hpp>
 #include <convoy/ops/resample2d.hpp>

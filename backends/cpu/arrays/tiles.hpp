@@ -1,8 +1,8 @@
 #pragma once
 
-#include "common/views.hpp"
 #include "cpu/float_image.hpp"
 #include "cpu/simd/array_work.hpp"
+#include "reference/views/views.hpp"
 
 #include <numeric>
 

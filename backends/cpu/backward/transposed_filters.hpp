@@ -1,8 +1,8 @@
 #pragma once
 
-#include "common/deform_formulas.hpp"
 #include "cpu/simd/kernels.hpp"
 #include "cpu/team.hpp"
+#include "reference/deform/deform_formulas.hpp"
 
 #include <list>
 #include <vector>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/attention_task.hpp"
+#include "reference/attention/attention_task.hpp"
 
 namespace convoy::cpu::simd {
 

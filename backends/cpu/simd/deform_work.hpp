@@ -2,8 +2,8 @@
 
 // What the inner loops of the deformable ops and of the convolutions' gradients take.
 
-#include "common/deform_formulas.hpp"
 #include "cpu/simd/kernels.hpp"
+#include "reference/deform/deform_formulas.hpp"
 
 namespace convoy::cpu::simd {
 

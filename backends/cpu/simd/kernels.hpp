@@ -4,7 +4,7 @@
 // operations of the formulas in common/, and touch no memory but the elements that they are given. Strides count
 // elements.
 
-#include "common/image_view.hpp"
+#include "reference/views/image_view.hpp"
 
 #include <convoy/core/changes.hpp>
 #include <convoy/ops/activation.hpp>

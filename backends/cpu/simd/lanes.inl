@@ -44,10 +44,10 @@ HWY_INLINE Lanes greater_of(Lanes a, Lanes b) {
 #undef CONVOY_UNROLL
 #define CONVOY_UNROLL CONVOY_IN_REGISTERS
 #define CONVOY_LANES_FUNCTION HWY_INLINE
-#include "common/float_functions.inl"
+#include "reference/math/float_functions.inl"
 #pragma pop_macro("CONVOY_UNROLL")
 
-#include "common/activations.inl"
+#include "reference/math/activations.inl"
 #undef CONVOY_LANES_FUNCTION
 
 /// Fewer values than fill `d`. They are joined in registers, since loading a vector that was stored in pieces stalls.

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "common/norm_tasks.hpp"
 #include "cpu/simd/kernels.hpp"
+#include "reference/norms/norm_tasks.hpp"
 
 namespace convoy::cpu::simd {
 

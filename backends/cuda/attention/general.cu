@@ -1,6 +1,6 @@
 #include "cuda/general_kernels.cuh"
 
-#include "common/attention_task.hpp"
+#include "reference/attention/attention_task.hpp"
 
 namespace convoy::cuda {
 

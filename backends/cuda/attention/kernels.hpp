@@ -1,7 +1,7 @@
 #pragma once
 
-#include "common/attention_task.hpp"
 #include "cuda/runtime.hpp"
+#include "reference/attention/attention_task.hpp"
 
 namespace convoy::cuda {
 

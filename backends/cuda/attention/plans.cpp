@@ -1,8 +1,8 @@
 #include "cuda/attention/plans.hpp"
 
-#include "common/attention_recipe.hpp"
 #include "cuda/attention/kernels.hpp"
 #include "cuda/general_plans.hpp"
+#include "reference/attention/attention_recipe.hpp"
 
 #include <algorithm>
 

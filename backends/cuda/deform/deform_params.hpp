@@ -1,7 +1,7 @@
 #pragma once
 
-#include "common/sampled_changes.hpp"
 #include "cuda/gemm/gemm_params.hpp"
+#include "reference/deform/sampled_changes.hpp"
 
 namespace convoy::cuda {
 

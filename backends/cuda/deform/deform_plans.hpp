@@ -1,8 +1,8 @@
 #pragma once
 
-#include "common/deform_recipes.hpp"
 #include "cuda/deform/deform_params.hpp"
 #include "cuda/gemm/depth.hpp"
+#include "reference/deform/deform_recipes.hpp"
 
 namespace convoy::cuda {
 

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "common/deform_recipes.hpp"
 #include "cuda/deform/patch_gradients.hpp"
 #include "cuda/gemm/gradients.hpp"
 #include "cuda/gemm/tiled_weights.hpp"
+#include "reference/deform/deform_recipes.hpp"
 
 /// The parts of a deformable convolution's backward plan that work in patches.
 namespace convoy::cuda {

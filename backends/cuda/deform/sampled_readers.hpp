@@ -1,7 +1,7 @@
 #pragma once
 
-#include "common/deform_recipes.hpp"
 #include "cuda/cuda_device.hpp"
+#include "reference/deform/deform_recipes.hpp"
 
 namespace convoy::cuda {
 

@@ -4,9 +4,9 @@
 // A block multiplies a tile of `tile_pixels` by up to 128 filters in steps of 128 bytes of depth. A loader fills the
 // pixels' side of each step, an engine multiplies, and one epilogue stores or publishes.
 
-#include "common/pixel_formulas.hpp"
-#include "common/strided_index.hpp"
 #include "cuda/pixel_target.hpp"
+#include "reference/images/pixel_formulas.hpp"
+#include "reference/views/strided_index.hpp"
 
 namespace convoy::cuda {
 

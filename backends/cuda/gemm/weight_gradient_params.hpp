@@ -1,7 +1,7 @@
 #pragma once
 
-#include "common/gradient_tasks.hpp"
 #include "cuda/gemm/gemm_params.hpp"
+#include "reference/gradients/gradient_tasks.hpp"
 
 namespace convoy::cuda {
 

@@ -1,11 +1,11 @@
 #include "cuda/involution/plans.hpp"
 
-#include "common/involution_recipes.hpp"
 #include "cuda/aligned_image.hpp"
 #include "cuda/gemm/gradients.hpp"
 #include "cuda/general_plans.hpp"
 #include "cuda/involution/tiling.hpp"
 #include "cuda/packed_weights.hpp"
+#include "reference/involution/involution_recipes.hpp"
 
 namespace convoy::cuda {
 namespace {

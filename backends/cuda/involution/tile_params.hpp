@@ -4,8 +4,8 @@
 // that the tile reads to shared memory, computes there, and copies the results out. The forward pass and the input's
 // gradient are one gather, which differs only in where a tap finds its source and its weight.
 
-#include "common/involution_formulas.hpp"
 #include "cuda/gemm/gemm_params.hpp"
+#include "reference/involution/involution_formulas.hpp"
 
 namespace convoy::cuda {
 

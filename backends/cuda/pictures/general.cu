@@ -1,5 +1,5 @@
-#include "common/picture_conv_formula.hpp"
 #include "cuda/general_kernels.cuh"
+#include "reference/pictures/picture_conv_formula.hpp"
 
 namespace convoy::cuda {
 

@@ -1,9 +1,9 @@
-#include "common/packed_rows.hpp"
-#include "common/picture_conv_recipe.hpp"
 #include "cuda/aligned_image.hpp"
 #include "cuda/general_plans.hpp"
 #include "cuda/pictures/picture_tiles.hpp"
 #include "cuda/pictures/plans.hpp"
+#include "reference/pictures/picture_conv_recipe.hpp"
+#include "reference/views/packed_rows.hpp"
 
 #include <algorithm>
 #include <array>

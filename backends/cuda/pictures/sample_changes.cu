@@ -2,9 +2,9 @@
 
 #include "cuda/pictures/sample_changes.hpp"
 
-#include "common/sample_differences.hpp"
 #include "cuda/pieces.cuh"
 #include "cuda/pixels/reach.cuh"
+#include "reference/changes/sample_differences.hpp"
 
 namespace convoy::cuda {
 namespace {

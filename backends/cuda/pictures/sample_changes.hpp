@@ -1,7 +1,7 @@
 #pragma once
 
-#include "common/mark_changes_task.hpp"
 #include "cuda/pixels/shares.hpp"
+#include "reference/changes/mark_changes_task.hpp"
 
 /// `MarkChanges` and `DetectChanges` on 8-bit samples, in rows without gaps.
 namespace convoy::cuda {

@@ -1,7 +1,7 @@
 #include "cuda/pixels/layer_norm.hpp"
 
-#include "common/norm_tasks.hpp"
 #include "cuda/pixels/outputs.cuh"
+#include "reference/norms/norm_tasks.hpp"
 
 namespace convoy::cuda {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "common/mark_changes_task.hpp"
 #include "cuda/runtime.hpp"
+#include "reference/changes/mark_changes_task.hpp"
 
 namespace convoy::cuda {
 

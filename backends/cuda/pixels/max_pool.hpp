@@ -1,7 +1,7 @@
 #pragma once
 
-#include "common/pixel_formulas.hpp"
 #include "cuda/pixels/shares.hpp"
+#include "reference/images/pixel_formulas.hpp"
 
 namespace convoy::cuda {
 

@@ -2,9 +2,9 @@
 
 // The two ways in which a kernel reads and writes the chunks of its output.
 
-#include "common/pixel_formulas.hpp"
 #include "cuda/gemm/epilogue.cuh"
 #include "cuda/pixels/block_pixels.cuh"
+#include "reference/images/pixel_formulas.hpp"
 
 namespace convoy::cuda {
 

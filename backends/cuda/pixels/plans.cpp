@@ -1,6 +1,5 @@
 #include "cuda/pixels/plans.hpp"
 
-#include "common/recipes.hpp"
 #include "cuda/aligned_image.hpp"
 #include "cuda/conv_plans.hpp"
 #include "cuda/gemm/conv_gemm.hpp"
@@ -10,6 +9,7 @@
 #include "cuda/pixels/conv_1x1.hpp"
 #include "cuda/pixels/depthwise.hpp"
 #include "cuda/pixels/max_pool.hpp"
+#include "reference/images/recipes.hpp"
 
 #include <convoy/ops/pool2d.hpp>
 

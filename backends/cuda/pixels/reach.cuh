@@ -2,9 +2,9 @@
 
 // Growing a change mask: which of up to 32 adjacent output pixels a changed input reaches.
 
-#include "common/image_view.hpp"
 #include "cuda/launch.cuh"
 #include "cuda/pixels/mask_changes.hpp"
+#include "reference/views/image_view.hpp"
 
 namespace convoy::cuda {
 

@@ -1,5 +1,5 @@
-#include "common/separable_formula.hpp"
 #include "cuda/general_kernels.cuh"
+#include "reference/conv/separable_formula.hpp"
 
 namespace convoy::cuda {
 

@@ -3,8 +3,8 @@
 // The convolution for thin layers, whose weights stay in shared memory. A warpgroup takes a tile at a time: it copies
 // the patch of input pixels under the tile's windows once, and each tap is then another start address for wgmma.
 
-#include "common/pixel_formulas.hpp"
 #include "cuda/tiles/tile_target.hpp"
+#include "reference/images/pixel_formulas.hpp"
 
 namespace convoy::cuda {
 

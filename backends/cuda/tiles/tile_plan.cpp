@@ -1,10 +1,10 @@
 #include "cuda/tiles/tile_plan.hpp"
 
-#include "common/recipes.hpp"
 #include "cuda/aligned_image.hpp"
 #include "cuda/packed_weights.hpp"
 #include "cuda/tiles/patch_layout.hpp"
 #include "cuda/tiles/tile_listing.hpp"
+#include "reference/images/recipes.hpp"
 
 #include <convoy/core/error.hpp>
 

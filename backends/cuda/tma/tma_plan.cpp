@@ -1,10 +1,10 @@
 #include "cuda/tma/tma_plan.hpp"
 
-#include "common/upsampled_recipe.hpp"
 #include "cuda/gemm/conv_gemm.hpp"
 #include "cuda/gemm/gemm.hpp"
 #include "cuda/tma/tma_tiling.hpp"
 #include "cuda/tma/window_map.hpp"
+#include "reference/conv/upsampled_recipe.hpp"
 
 #include <convoy/core/error.hpp>
 

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "reference/pictures/picture_conv_formula.hpp"
+#include "reference/views/views.hpp"
+
+namespace convoy::portable {
+
+class PictureConvRecipe {
+public:
+    PictureConvRecipe(Device& device, const Problem& problem);
+
+    /// Without the tensors.
+    const PictureConvFormula& formula() const { return formula_; }
+    PictureConvFormula bind(const Inputs& inputs) const;
+
+private:
+    PictureConvFormula formula_{};
+    bool has_bias_;
+};
+
+} // namespace convoy::portable
