@@ -1,6 +1,6 @@
 #include <convoy/backends/backends.hpp>
 
-#include "cpu/cpu_device.hpp"
+#include "cpu/runtime/cpu_device.hpp"
 
 #include <convoy/core/error.hpp>
 

@@ -1,6 +1,6 @@
 // The governor, on simulated machines.
 
-#include "cpu/governor.hpp"
+#include "cpu/runtime/governor.hpp"
 
 #include <doctest/doctest.h>
 

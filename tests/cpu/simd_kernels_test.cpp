@@ -1,6 +1,6 @@
 // The vectorised kernels must give the bits of the general ones, for any shape, layout, mask and number of threads.
 
-#include "cpu/dirty_pixels.hpp"
+#include "cpu/sparse/dirty_pixels.hpp"
 #include "trial.hpp"
 
 #include <convoy/core/error.hpp>

@@ -1,7 +1,7 @@
 // How many threads a device takes.
 
-#include "cpu/team.hpp"
-#include "cpu/usable_cpus.hpp"
+#include "cpu/runtime/team.hpp"
+#include "cpu/runtime/usable_cpus.hpp"
 #include "support/testing.hpp"
 
 #include <convoy/backends/threads.hpp>

@@ -1,6 +1,6 @@
 // How steps are run on threads. .ci/threads runs these under ThreadSanitizer.
 
-#include "cpu/team.hpp"
+#include "cpu/runtime/team.hpp"
 #include "support/testing.hpp"
 
 #include <convoy/core/error.hpp>

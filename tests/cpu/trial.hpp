@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cpu/cpu_device.hpp"
+#include "cpu/runtime/cpu_device.hpp"
 #include "cpu/simd/kernels.hpp"
 
 #include <convoy/core/error.hpp>
