@@ -5,7 +5,7 @@
 #include <convoy/core/error.hpp>
 
 #ifdef CONVOY_WITH_CUDA
-#include "cuda/cuda_backend.hpp"
+#include "cuda/runtime/cuda_backend.hpp"
 #endif
 #ifdef CONVOY_WITH_VULKAN
 #include "vulkan/vulkan_backend.hpp"

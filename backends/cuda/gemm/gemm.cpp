@@ -1,7 +1,7 @@
 #include "cuda/gemm/gemm.hpp"
 
 #include "cuda/gemm/tiling.hpp"
-#include "cuda/general_kernels.hpp"
+#include "cuda/general/general_kernels.hpp"
 
 #include <convoy/core/error.hpp>
 

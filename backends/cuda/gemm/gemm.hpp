@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cuda/gemm/tiled_weights.hpp"
-#include "cuda/pixel_work.hpp"
+#include "cuda/sparse/pixel_work.hpp"
 
 namespace convoy::cuda {
 

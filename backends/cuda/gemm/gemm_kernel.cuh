@@ -11,8 +11,8 @@
 //   load(stage)                        fills the pixels' side of the next step
 // A pipeline takes an engine through a tile's steps: `Staged<Loader>`, or the one in conv_patch_hopper.cu.
 
-#include "cuda/gemm/epilogue.cuh"
-#include "cuda/gemm/shared_memory.cuh"
+#include "cuda/arch/shared_memory.cuh"
+#include "cuda/epilogue/epilogue.cuh"
 
 namespace convoy::cuda {
 

@@ -4,7 +4,7 @@
 // A block multiplies a tile of `tile_pixels` by up to 128 filters in steps of 128 bytes of depth. A loader fills the
 // pixels' side of each step, an engine multiplies, and one epilogue stores or publishes.
 
-#include "cuda/pixel_target.hpp"
+#include "cuda/sparse/pixel_target.hpp"
 #include "reference/images/pixel_formulas.hpp"
 #include "reference/views/strided_index.hpp"
 

@@ -1,7 +1,7 @@
 // The kernels that run before and after the GEMM.
 
-#include "cuda/gemm/fragments.cuh"
-#include "cuda/general_kernels.cuh"
+#include "cuda/arch/fragments.cuh"
+#include "cuda/general/general_kernels.cuh"
 
 namespace convoy::cuda {
 namespace {

@@ -1,7 +1,7 @@
 #include "cuda/gemm/gradients.hpp"
 
 #include "cuda/gemm/gemm.hpp"
-#include "cuda/general_kernels.hpp"
+#include "cuda/general/general_kernels.hpp"
 
 #include <algorithm>
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "cuda/aligned_image.hpp"
 #include "cuda/gemm/depth.hpp"
 #include "cuda/gemm/weight_gradient_params.hpp"
+#include "cuda/runtime/aligned_image.hpp"
 
 #include <convoy/ops/backward.hpp>
 

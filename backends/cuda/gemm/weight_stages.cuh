@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cuda/gemm/barriers.cuh"
+#include "cuda/arch/barriers.cuh"
 #include "cuda/gemm/gemm_params.hpp"
 
 namespace convoy::cuda {

@@ -1,0 +1,110 @@
+#pragma once
+
+#include "cuda/runtime/launch.cuh"
+#include "cuda/sparse/pixel_target.hpp"
+
+namespace convoy::cuda {
+
+template <class T> inline constexpr int piece_values = piece_bytes / sizeof(T);
+
+template <class T> struct alignas(piece_bytes) Piece { T values[piece_values<T>]; };
+
+/// Zeroes all but the first `bytes`, an even number.
+__device__ __forceinline__ uint4 first_bytes(uint4 piece, int bytes) {
+    const auto kept = [&](int word) { return __funnelshift_lc(~0U, 0U, max(bytes - word * 4, 0) * 8); };
+    return {piece.x & kept(0), piece.y & kept(1), piece.z & kept(2), piece.w & kept(3)};
+}
+
+/// The first `bytes` of a piece, followed by zeros, from an address that need only be even. Slow, and small.
+__device__ __forceinline__ uint4 load_unaligned(const char* source, int bytes) {
+    uint4 piece{};
+#pragma unroll 1
+    for (int offset = bytes - 2; offset >= 0; offset -= 2) {
+        const std::uint32_t half = *reinterpret_cast<const std::uint16_t*>(source + offset);
+        piece = {piece.x << 16 | half, __funnelshift_l(piece.x, piece.y, 16), __funnelshift_l(piece.y, piece.z, 16),
+                 __funnelshift_l(piece.z, piece.w, 16)};
+    }
+    return piece;
+}
+
+/// A whole aligned piece, or zeros when `sign` is negative.
+__device__ __forceinline__ uint4 load_piece_unless_negative(std::int32_t sign, const char* source) {
+    uint4 piece{};
+    asm volatile("{ .reg .pred p; setp.ge.s32 p, %5, 0; @p ld.global.v4.b32 {%0, %1, %2, %3}, [%4]; }"
+                 : "+r"(piece.x), "+r"(piece.y), "+r"(piece.z), "+r"(piece.w)
+                 : "l"(source), "r"(sign));
+    return piece;
+}
+
+__device__ __forceinline__ uint4 load_piece_if(bool wanted, const char* source) {
+    return load_piece_unless_negative(wanted ? 0 : -1, source);
+}
+
+/// `first + count * stride` as one instruction: unsigned, and with `first` hidden so that its own sum is not taken
+/// apart.
+__device__ __forceinline__ const char* advanced(const char* first, std::uint32_t count, std::uint32_t stride) {
+    asm("" : "+l"(first));
+    return first + std::uint64_t{count} * stride;
+}
+
+__device__ __forceinline__ bool is_aligned(const void* address) {
+    return reinterpret_cast<std::uintptr_t>(address) % piece_bytes == 0;
+}
+
+/// A piece's values in float32.
+template <class T> struct Widened {
+    float values[piece_values<T>];
+
+    __device__ __forceinline__ static Widened of(uint4 piece) {
+        Widened result;
+        const std::uint32_t words[] = {piece.x, piece.y, piece.z, piece.w};
+#pragma unroll
+        for (int word = 0; word < 4; ++word) {
+            if constexpr (std::is_same_v<T, float>) {
+                result.values[word] = __uint_as_float(words[word]);
+            } else {
+                const float2 pair = std::is_same_v<T, Float16> ? __half22float2(bit_cast<__half2>(words[word]))
+                                                               : float2{__uint_as_float(words[word] << 16),
+                                                                        __uint_as_float(words[word] & 0xffff0000U)};
+                result.values[word * 2] = pair.x;
+                result.values[word * 2 + 1] = pair.y;
+            }
+        }
+        return result;
+    }
+
+    __device__ __forceinline__ void add(uint4 piece, float weight) {
+        const Widened other = of(piece);
+#pragma unroll
+        for (int i = 0; i < piece_values<T>; ++i) {
+            values[i] = fused(other.values[i], weight, values[i]);
+        }
+    }
+
+    __device__ __forceinline__ uint4 rounded() const { return {word(0), word(1), word(2), word(3)}; }
+
+private:
+    __device__ __forceinline__ std::uint32_t word(int index) const {
+        if constexpr (std::is_same_v<T, float>) {
+            return __float_as_uint(values[index]);
+        } else if constexpr (std::is_same_v<T, Float16>) {
+            return bit_cast<std::uint32_t>(__floats2half2_rn(values[index * 2], values[index * 2 + 1]));
+        } else {
+            return narrow<T>(values[index * 2]).bits | std::uint32_t{narrow<T>(values[index * 2 + 1]).bits} << 16;
+        }
+    }
+};
+
+/// Calls `action` with a value of the storage type of float16, bfloat16 or float32.
+template <class Action> decltype(auto) with_kernel_type(DType dtype, Action action) {
+    return dtype == DType::float16    ? action(Float16{})
+           : dtype == DType::bfloat16 ? action(BFloat16{})
+                                      : action(float{});
+}
+
+/// The same for float16 or bfloat16.
+template <class Action> decltype(auto) with_16_bit_type(DType dtype, Action action) {
+    return dtype == DType::float16 ? action(Float16{}) : action(BFloat16{});
+}
+
+} // namespace convoy::cuda

@@ -1,0 +1,127 @@
+#pragma once
+
+#include "cuda/arch/pieces.cuh"
+#include "cuda/gemm/gemm_params.hpp"
+
+namespace convoy::cuda {
+
+/// A chunk of channels in their storage type.
+template <class T> struct PackedChunk {
+    static constexpr int count = chunk_channels / piece_values<T>;
+    uint4 pieces[count];
+
+    __device__ __forceinline__ static PackedChunk of(const Chunk<float>& values) {
+        PackedChunk packed;
+        for (int i = 0; i < count; ++i) {
+            packed.pieces[i] = reinterpret_cast<const Widened<T>*>(values.values)[i].rounded();
+        }
+        return packed;
+    }
+
+    __device__ __forceinline__ Chunk<float> widened() const {
+        Widened<T> values[count];
+        for (int i = 0; i < count; ++i) {
+            values[i] = Widened<T>::of(pieces[i]);
+        }
+        return bit_cast<Chunk<float>>(values);
+    }
+
+    /// Values past `channels` may be anything.
+    __device__ __forceinline__ static PackedChunk load(const T* first, std::int64_t stride, int channels) {
+        if (stride == 1 && is_aligned(first) && channels > chunk_channels - piece_values<T>) {
+            return *reinterpret_cast<const PackedChunk*>(first);
+        }
+        T values[chunk_channels];
+        CONVOY_FOR_CHUNK (i) {
+            values[i] = i < channels ? first[i * stride] : T{};
+        }
+        return bit_cast<PackedChunk>(values);
+    }
+
+    __device__ __forceinline__ void store(T* first, std::int64_t stride, int channels) const {
+        if (stride == 1 && is_aligned(first) && channels == chunk_channels) {
+            *reinterpret_cast<PackedChunk*>(first) = *this;
+            return;
+        }
+        const auto stored = bit_cast<StoredChunk<T>>(*this);
+        CONVOY_FOR_CHUNK (i) {
+            if (i < channels) {
+                *first = stored.values[i];
+            }
+            first += stride;
+        }
+    }
+
+    __device__ __forceinline__ bool moved_from(const PackedChunk& published, int channels, float threshold) const {
+        const Chunk<float> fresh = widened(), old = published.widened();
+        // Most chunks that moved at all are settled by their largest difference.
+        float largest = 0;
+        CONVOY_FOR_CHUNK (i) {
+            largest = fmaxf(largest, i < channels ? fabsf(fresh[i] - old[i]) : 0);
+        }
+        bool any = largest > threshold;
+        if (!any) {
+            CONVOY_FOR_CHUNK (i) {
+                any |= i < channels && moved(fresh[i], old[i], threshold);
+            }
+        }
+        return any;
+    }
+};
+
+/// Where a pixel's channel 0 lies in the output and in the residual.
+struct alignas(16) PixelAddresses {
+    char* output; ///< Null for no pixel.
+    const char* residual;
+
+    template <class T> __device__ __forceinline__ static PixelAddresses of(const GemmParams& p, Pixel pixel) {
+        const auto address = [&](const ImageView& view) {
+            return view.data != nullptr && pixel.image >= 0
+                       ? reinterpret_cast<char*>(static_cast<T*>(view.data) + view.offset(pixel))
+                       : nullptr;
+        };
+        return {address(p.tiles.target.view), address(p.epilogue.residual)};
+    }
+};
+
+/// One chunk of one output pixel.
+template <class T> class OutputChunk {
+public:
+    __device__ __forceinline__ OutputChunk(const GemmParams& p, const PixelAddresses& pixel, std::int32_t first,
+                                           int channels)
+        : p_(p), output_(reinterpret_cast<T*>(pixel.output) + first * stride()),
+          residual_(reinterpret_cast<const T*>(pixel.residual) + first * p.epilogue.residual.channel_stride),
+          channels_(channels) {}
+
+    /// `ConvEpilogue::apply`, and the rounding.
+    __device__ __forceinline__ PackedChunk<T> finish(Chunk<float> sums) const {
+        const ConvEpilogue& epilogue = p_.epilogue;
+        activate(sums.values, epilogue.activation);
+        if (epilogue.residual.data != nullptr) {
+            const Chunk<float> added =
+                PackedChunk<T>::load(residual_, epilogue.residual.channel_stride, channels_).widened();
+            CONVOY_FOR_CHUNK (i) {
+                sums[i] += added[i];
+            }
+            activate(sums.values, epilogue.residual_activation);
+        }
+        return PackedChunk<T>::of(sums);
+    }
+
+    __device__ __forceinline__ PackedChunk<T> published() const {
+        return PackedChunk<T>::load(output_, stride(), channels_);
+    }
+    __device__ __forceinline__ void store(const PackedChunk<T>& values) const {
+        values.store(output_, stride(), channels_);
+    }
+
+private:
+    __device__ __forceinline__ std::int64_t stride() const { return p_.tiles.target.view.channel_stride; }
+
+    const GemmParams& p_;
+    T* output_;
+    const T* residual_;
+    int channels_;
+};
+
+} // namespace convoy::cuda

@@ -1,0 +1,195 @@
+#pragma once
+
+// The two ways in which a kernel reads and writes the chunks of its output.
+
+#include "cuda/epilogue/epilogue.cuh"
+#include "cuda/sparse/block_pixels.cuh"
+#include "reference/images/pixel_formulas.hpp"
+
+namespace convoy::cuda {
+
+/// Any type and layout.
+template <class Real> struct AnyOutput {
+    using Values = Chunk<Real>;
+
+    __device__ __forceinline__ static Values published(const ImageView& view, const BlockPixel& at,
+                                                       ChannelRange range) {
+        return load_chunk<Real>(view, at.pixel, range);
+    }
+
+    __device__ __forceinline__ static bool has_moved(const ImageView& view, Values fresh, const Values& published,
+                                                     int channels, float threshold) {
+        with_storage_type(view.dtype, [&](auto type) {
+            CONVOY_FOR_CHUNK (i) {
+                fresh[i] = static_cast<Real>(widen(narrow<decltype(type)>(fresh[i])));
+            }
+        });
+        bool any = false;
+        CONVOY_FOR_CHUNK (i) {
+            any |= i < channels && moved(fresh[i], published[i], threshold);
+        }
+        return any;
+    }
+
+    __device__ __forceinline__ static void store(const ImageView& view, const BlockPixel& at, ChannelRange range,
+                                                 const Values& values) {
+        store_chunk(view, at.pixel, range, values);
+    }
+};
+
+/// The larger, or NaN when either is.
+__device__ __forceinline__ float larger_or_nan(float a, float b) {
+#if __CUDA_ARCH__ >= 800
+    asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    return a;
+#else
+    return b > a || isnan(b) ? b : a;
+#endif
+}
+
+__device__ __forceinline__ float smaller_or_nan(float a, float b) {
+#if __CUDA_ARCH__ >= 800
+    asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    return a;
+#else
+    return b < a || isnan(b) ? b : a;
+#endif
+}
+
+/// Channels-last, of a known type, in views from `numbered_view`.
+template <class T> struct PackedOutput {
+    using Values = PackedChunk<T>;
+
+    __device__ __forceinline__ static T* address(const ImageView& view, std::int32_t number, std::int32_t channel) {
+        const char* first = static_cast<const char*>(view.data) + static_cast<std::uint32_t>(channel * sizeof(T));
+        return reinterpret_cast<T*>(
+            const_cast<char*>(advanced(first, number, static_cast<std::uint32_t>(view.column_stride) * sizeof(T))));
+    }
+
+    __device__ __forceinline__ static Values published(const ImageView& view, const BlockPixel& at,
+                                                       ChannelRange range) {
+        return Values::load(address(view, at.number, range.first), 1, range.count);
+    }
+
+    __device__ __forceinline__ static bool has_moved(const ImageView& /*view*/, const Values& fresh,
+                                                     const Values& published, int channels, float threshold) {
+        if (channels == chunk_channels && threshold > 0) {
+            const Chunk<float> a = fresh.widened(), b = published.widened();
+            float largest = 0;
+            CONVOY_FOR_CHUNK (i) {
+                largest = larger_or_nan(largest, fabsf(a[i] - b[i]));
+            }
+            if (!isnan(largest)) {
+                return largest > threshold;
+            }
+        }
+        return fresh.moved_from(published, channels, threshold);
+    }
+
+    __device__ __forceinline__ static void store(const ImageView& view, const BlockPixel& at, ChannelRange range,
+                                                 const Values& values) {
+        values.store(address(view, at.number, range.first), 1, range.count);
+    }
+
+    /// `ConvEpilogue::apply`, and the rounding.
+    __device__ __forceinline__ static Values finished(const ConvEpilogue& epilogue, Chunk<float> sums,
+                                                      const BlockPixel& at, ChannelRange range) {
+        activate(sums.values, epilogue.activation);
+        if (epilogue.residual.data != nullptr) {
+            const Chunk<float> added = published(epilogue.residual, at, range).widened();
+            CONVOY_FOR_CHUNK (i) {
+                sums[i] += added[i];
+            }
+            activate(sums.values, epilogue.residual_activation);
+        }
+        return Values::of(sums);
+    }
+};
+
+/// One chunk of one of a batch's pixels. Neighbouring items are `1 << plane_shift` pixels, and then the next chunk.
+struct BatchItem {
+    std::int32_t position, chunk;
+
+    __device__ __forceinline__ static BatchItem of(const PixelShares& p, int plane_shift, std::int32_t item) {
+        std::int32_t run = item >> plane_shift;
+        const std::int32_t within = item - (run << plane_shift), chunk = p.chunks.split(run);
+        return {(run << plane_shift) + within, chunk};
+    }
+
+    __device__ __forceinline__ static std::int32_t count(const PixelShares& p, int plane_shift, std::int32_t pixels) {
+        return ((pixels + (1 << plane_shift) - 1) >> plane_shift << plane_shift) * p.chunks.value();
+    }
+};
+
+template <class Output> __device__ __forceinline__ typename Output::Values* held_values(const PixelShares& p) {
+    return BlockPixels::shared<typename Output::Values>(p.values_at);
+}
+
+/// Stores the held values of a batch's marked pixels.
+template <class Output>
+__device__ __forceinline__ void publish_held(const PixelShares& p, int plane_shift, std::int32_t first,
+                                             std::int32_t count) {
+    const BlockPixels pixels(p);
+#pragma unroll 1
+    for (int item = threadIdx.x; item < BatchItem::count(p, plane_shift, count); item += blockDim.x) {
+        const auto [position, chunk] = BatchItem::of(p, plane_shift, item);
+        const BlockPixel pixel = pixels.at(first + min(position, count - 1));
+        if (position < count && pixels.is_marked(pixel)) {
+            Output::store(p.target.view, pixel, chunk_range(chunk, p.target.size.channels),
+                          held_values<Output>(p)[item]);
+        }
+    }
+}
+
+/// The body of a kernel whose threads each compute whole chunks: `Values compute(BlockPixel, ChannelRange)`. A sparse
+/// run compares all of a pixel's channels before it stores any.
+template <class Output, class Compute>
+__device__ __forceinline__ void compute_chunks(const PixelShares& p, int plane_shift, Compute compute) {
+    const BlockPixels pixels(p);
+    const ImageView& view = p.target.view;
+    const int lane = threadIdx.x % 32;
+    pixels.run([&](std::int32_t first, std::int32_t count) {
+        const std::int32_t items = BatchItem::count(p, plane_shift, count);
+#pragma unroll 1
+        for (bool compares = p.target.is_sparse();; compares = false) {
+#pragma unroll 1
+            for (int item = threadIdx.x; item - lane < items; item += blockDim.x) {
+                const auto [position, chunk] = BatchItem::of(p, plane_shift, item);
+                const ChannelRange range = chunk_range(chunk, p.target.size.channels);
+                const BlockPixel pixel = pixels.at(first + min(position, count - 1));
+                bool has_moved = false;
+                if (position < count && (compares || !p.target.is_sparse() || pixels.is_marked(pixel))) {
+                    typename Output::Values published{};
+                    if (compares && pixel.threshold >= 0) {
+                        published = Output::published(view, pixel, range);
+                    }
+                    const typename Output::Values values = compute(pixel, range);
+                    if (!compares) {
+                        Output::store(view, pixel, range, values);
+                    } else {
+                        has_moved = pixel.threshold < 0 ||
+                                    Output::has_moved(view, values, published, range.count, pixel.threshold);
+                        if (p.holds_values) {
+                            held_values<Output>(p)[item] = values;
+                        }
+                    }
+                }
+                if (compares) {
+                    const bool lane_before_marks = (__ballot_sync(all_lanes, has_moved) << 1 >> lane & 1U) != 0;
+                    if (has_moved && (plane_shift > 0 || chunk == 0 || !lane_before_marks)) {
+                        pixels.mark(pixel);
+                    }
+                }
+            }
+            if (!compares) {
+                return;
+            }
+            pixels.settle_marks();
+            if (p.holds_values) {
+                return publish_held<Output>(p, plane_shift, first, count);
+            }
+        }
+    });
+}
+
+} // namespace convoy::cuda

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "cuda/sparse/shares.hpp"
+#include "reference/views/image_view.hpp"
+
+namespace convoy::cuda {
+
+// To add a formula or a task, include general_kernels.cuh in a .cu file and instantiate it with the macro there.
+
+/// With `planar`, neighbouring threads take neighbouring pixels, which suits NCHW.
+template <class Real, class Formula>
+void launch_pixels(const Launch& launch, const Formula& formula, const MaskedTarget& target, bool planar);
+
+template <class Real, class Task> void launch_tasks(const Launch& launch, const Task& task, std::int64_t count);
+
+/// An image with zeros past its last channel.
+struct PaddedCopy {
+    ImageView source;
+    std::int32_t channels;
+
+    template <class Real> CONVOY_PORTABLE Chunk<Real> at(Pixel pixel, ChannelRange range) const {
+        return load_chunk<Real>(source, pixel, chunk_range(range.first / chunk_channels, channels));
+    }
+};
+
+} // namespace convoy::cuda

@@ -1,0 +1,56 @@
+#include "cuda/general/warp_tasks.hpp"
+
+#include "cuda/runtime/launch.cuh"
+#include "reference/detection/cell_tasks.hpp"
+#include "reference/elementwise/elementwise_formulas.hpp"
+#include "reference/norms/norm_tasks.hpp"
+#include "reference/reduce/reduce_task.hpp"
+#include "reference/softmax/softmax_task.hpp"
+
+namespace convoy::cuda {
+namespace {
+
+constexpr int warps = 8;
+
+/// A team, as `Alone` is.
+struct Warp {
+    static constexpr int size = 32;
+    int member;
+
+    __device__ float joined(BinaryKind kind, float value) const {
+#pragma unroll
+        for (int distance = size / 2; distance > 0; distance /= 2) {
+            value = combined(kind, value, __shfl_xor_sync(all_lanes, value, distance));
+        }
+        return value;
+    }
+};
+
+template <class Task> struct WarpParams {
+    Task task;
+    std::int64_t count;
+};
+
+template <class Task>
+__global__ void __launch_bounds__(warps* Warp::size) warp_task_kernel(const __grid_constant__ WarpParams<Task> p) {
+    await_earlier_kernels();
+    for (std::int64_t index = std::int64_t{blockIdx.x} * warps + threadIdx.y; index < p.count;
+         index += std::int64_t{gridDim.x} * warps) {
+        p.task.template run<float>(index, Warp{static_cast<int>(threadIdx.x)});
+    }
+}
+
+} // namespace
+
+template <class Task> void launch_warp_tasks(const Launch& launch, const Task& task, std::int64_t count) {
+    start(launch, warp_task_kernel<Task>, {blocks_for(count, warps), {Warp::size, warps}}, {task, count});
+}
+
+template void launch_warp_tasks(const Launch&, const SelectCellsTask&, std::int64_t);
+template void launch_warp_tasks(const Launch&, const DecodeCellsTask&, std::int64_t);
+template void launch_warp_tasks(const Launch&, const BlockMomentsTask&, std::int64_t);
+template void launch_warp_tasks(const Launch&, const MergeMomentsTask&, std::int64_t);
+template void launch_warp_tasks(const Launch&, const ReduceTask&, std::int64_t);
+template void launch_warp_tasks(const Launch&, const SoftmaxTask&, std::int64_t);
+
+} // namespace convoy::cuda

@@ -1,0 +1,139 @@
+#pragma once
+
+// What both attention kernels do alike: finding a block's work, bringing rows to shared memory, and adding biases.
+
+#include "cuda/arch/shared_memory.cuh"
+#include "cuda/ops/attention/kernels.hpp"
+
+namespace convoy::cuda {
+
+struct AttentionTile {
+    HeadIndex head;
+    int first_query, first_channel;
+
+    __device__ AttentionTile(const AttentionTask& task, int tile_queries, int tile_channels) {
+        const unsigned parts = divide_up(task.value_channels, tile_channels);
+        const unsigned tiles = divide_up(task.queries, tile_queries), tile = blockIdx.x / parts;
+        head = task.head_at(tile / tiles);
+        first_query = tile % tiles * tile_queries;
+        first_channel = blockIdx.x % parts * tile_channels;
+    }
+};
+
+/// One head's matrix, whose values are held as T in shared memory.
+template <class T> class HeadMatrix {
+public:
+    __device__ HeadMatrix(const HeadMatrices& all, const HeadIndex& head, int rows, int columns)
+        : all_(all), start_(all.start(head)), rows_(rows), columns_(columns) {
+        const bool has_type = sizeof(T) == 2 || all.values.dtype == DType::float32;
+        in_pieces_ =
+            has_type && all.column_stride == 1 && all.row_stride % piece_values<T> == 0 && is_aligned(at(0, 0));
+    }
+
+    /// Whether its rows are aligned pieces of T.
+    __device__ bool in_pieces() const { return in_pieces_; }
+    __device__ T* at(int row, int column) const {
+        return static_cast<T*>(all_.values.data) + start_ + row * all_.row_stride + column;
+    }
+
+    /// The block starts to copy a tile, with zeros for what lies outside the matrix.
+    template <int Rows, int Columns, int Pitch>
+    __device__ __forceinline__ void copy(std::uint32_t target, int first_row, int first_column = 0) const {
+        if (!in_pieces_) {
+            gather(*this, target, first_row, first_column, Rows, Columns / piece_values<T>, Pitch);
+            return;
+        }
+        for_own_pieces<Rows, Columns, Pitch>([&](int row, int column, int offset) {
+            const int left = first_row + row < rows_ ? columns_ - first_column - column : 0;
+            const T* source = left > 0 ? at(first_row + row, first_column + column) : at(0, 0);
+            copy_once(target + offset, reinterpret_cast<const char*>(source),
+                      min(max(left, 0), piece_values<T>) * int{sizeof(T)});
+        });
+    }
+
+    /// Calls `action(row, column, byte offset)` for the pieces of a tile that this thread copies.
+    template <int Rows, int Columns, int Pitch, class Action>
+    __device__ __forceinline__ static void for_own_pieces(const Action& action) {
+        constexpr int across = Columns / piece_values<T>, down = attention_threads / across;
+        static_assert(attention_threads % across == 0 && Rows % down == 0);
+        const int piece = threadIdx.x % across;
+#pragma unroll
+        for (int turn = 0; turn < Rows / down; ++turn) {
+            const int row = threadIdx.x / across + turn * down;
+            action(row, piece * piece_values<T>, row * Pitch + piece * piece_bytes);
+        }
+    }
+
+    __device__ void set(int row, int column, float value) const {
+        if (row < rows_ && column < columns_) {
+            all_.values.set(offset_of(row, column), value);
+        }
+    }
+
+private:
+    __device__ std::int64_t offset_of(int row, int column) const {
+        return start_ + row * all_.row_stride + column * all_.column_stride;
+    }
+
+    /// The same pieces as `for_own_pieces`, a value at a time.
+    __device__ __noinline__ static void gather(HeadMatrix from, std::uint32_t target, int first_row, int first_column,
+                                               int rows, int across, int pitch) {
+        for (int index = threadIdx.x; index < rows * across; index += attention_threads) {
+            const int row = first_row + index / across, first = first_column + index % across * piece_values<T>;
+            Widened<T> piece;
+#pragma unroll
+            for (int i = 0; i < piece_values<T>; ++i) {
+                const bool inside = row < from.rows_ && first + i < from.columns_;
+                piece.values[i] = inside ? from.all_.values.template at<float>(from.offset_of(row, first + i)) : 0;
+            }
+            store_shared(target + index / across * pitch + index % across * piece_bytes, piece.rounded());
+        }
+    }
+
+    const HeadMatrices& all_;
+    std::int64_t start_;
+    int rows_, columns_;
+    bool in_pieces_;
+};
+
+/// Scales a thread's products and adds the biases. `row_of` and `key_of` place each of them. Keys past the last get
+/// minus infinity.
+template <int Count, class RowOf, class KeyOf>
+__device__ __forceinline__ void finish_scores(float (&scores)[Count], const AttentionTask& task, const HeadIndex& head,
+                                              bool is_last_block, const RowOf& row_of, const KeyOf& key_of) {
+#pragma unroll
+    for (float& score : scores) {
+        score *= task.scale;
+    }
+#pragma unroll 1
+    for (int index = 0; index < task.bias_count; ++index) {
+        const HeadMatrices& bias = task.biases[index];
+        const auto add = [&](auto type) {
+            const auto* values = static_cast<const decltype(type)*>(bias.values.data) + bias.start(head);
+#pragma unroll
+            for (int i = 0; i < Count; ++i) {
+                scores[i] += widen(values[min(row_of(i), task.queries - 1) * bias.row_stride +
+                                          min(key_of(i), task.keys - 1) * bias.column_stride]);
+            }
+        };
+        const DType dtype = bias.values.dtype;
+        dtype == DType::float32 ? add(float{}) : dtype == DType::float16 ? add(Float16{}) : add(BFloat16{});
+    }
+    if (is_last_block) {
+#pragma unroll
+        for (int i = 0; i < Count; ++i) {
+            scores[i] = key_of(i) < task.keys ? scores[i] : -INFINITY;
+        }
+    }
+}
+
+/// The highest of `Lanes` neighbouring lanes' values.
+template <int Lanes> __device__ __forceinline__ float highest_of_lanes(float value) {
+#pragma unroll
+    for (int distance = 1; distance < Lanes; distance *= 2) {
+        value = fmaxf(value, __shfl_xor_sync(all_lanes, value, distance));
+    }
+    return value;
+}
+
+} // namespace convoy::cuda

@@ -1,0 +1,270 @@
+// Two kernels: a pixel may be published only once all its neighbours have been compared.
+
+#include "cuda/ops/changes/detect_changes.hpp"
+
+#include "cuda/arch/piece_parts.cuh"
+#include "cuda/ops/changes/frame_loads.cuh"
+
+namespace convoy::cuda {
+namespace {
+
+constexpr int frame_threads = 256;
+/// A block that publishes grows a word with each of its first threads, and copies with all.
+constexpr int published_words = 128;
+constexpr int compared_words = 4;
+
+struct CompareParams {
+    ImageView frame, published;
+    ImageSize size;
+    Divisor row_runs, height;
+    std::int32_t runs;
+    const float* thresholds;
+    const std::uint32_t* marks; ///< May be null.
+    std::uint32_t* differing;
+};
+
+/// A warp takes a run of a few words of one row of the mask, and a lane takes a pixel of each.
+class ComparedRun {
+public:
+    __device__ __forceinline__ explicit ComparedRun(const CompareParams& p) : p_(p) {
+        const std::int32_t number = blockIdx.x * (frame_threads / 32) + threadIdx.x / 32;
+        std::int32_t row = min(number, p.runs - 1);
+        first_word_ = p.row_runs.split(row) * compared_words;
+        words_ = number < p.runs ? p.size.mask_words() - first_word_ : 0;
+        bits_ = p.differing + row * p.size.mask_words() + first_word_;
+        start.image = row;
+        start.row = p.height.split(start.image);
+    }
+
+    /// Past the row's end it repeats the last.
+    __device__ __forceinline__ std::int32_t column(int word) const { return min(own_column(word), p_.size.width - 1); }
+
+    __device__ __forceinline__ void write(int word, bool differs) const {
+        const std::uint32_t bits = __ballot_sync(all_lanes, differs && own_column(word) < p_.size.width);
+        if (threadIdx.x % 32 == 0 && word < words_) {
+            bits_[word] = bits | (p_.marks != nullptr ? marked(word) : 0);
+        }
+    }
+
+    /// Writes the whole run, if nothing is to be compared.
+    __device__ __forceinline__ bool takes_marks_alone(float threshold) const {
+        const bool takes = p_.marks != nullptr && threshold == INFINITY;
+        if (const int word = threadIdx.x % 32; takes && word < min(words_, compared_words)) {
+            bits_[word] = marked(word);
+        }
+        return takes;
+    }
+
+    Pixel start{}; ///< Of the row.
+
+private:
+    __device__ __forceinline__ std::uint32_t marked(int word) const { return p_.marks[bits_ - p_.differing + word]; }
+    __device__ __forceinline__ std::int32_t own_column(int word) const {
+        return (first_word_ + word) * 32 + threadIdx.x % 32;
+    }
+
+    const CompareParams& p_;
+    std::int32_t first_word_, words_;
+    std::uint32_t* bits_;
+};
+
+template <class Real>
+__global__ void __launch_bounds__(frame_threads) compare_any(const __grid_constant__ CompareParams p) {
+    const ComparedRun run(p);
+    await_earlier_kernels();
+    const float threshold = p.thresholds[run.start.image];
+    if (run.takes_marks_alone(threshold)) {
+        return;
+    }
+#pragma unroll 1
+    for (int word = 0; word < compared_words; ++word) {
+        const Pixel pixel{run.start.image, run.start.row, run.column(word)};
+        bool differs = threshold < 0;
+        for (int chunk = 0; !differs && chunk * chunk_channels < p.size.channels; ++chunk) {
+            const ChannelRange range = chunk_range(chunk, p.size.channels);
+            differs = chunk_moved(p.published, pixel, range, load_chunk<Real>(p.frame, pixel, range), threshold);
+        }
+        run.write(word, differs);
+    }
+}
+
+template <class T>
+__device__ __forceinline__ bool same_bits(const PackedChunk<T>& a, const PackedChunk<T>& b, int channels) {
+    std::uint32_t any = 0;
+#pragma unroll
+    for (int i = 0; i < PackedChunk<T>::count; ++i) {
+        const uint4 x = a.pieces[i], y = b.pieces[i];
+        const uint4 bits = first_bytes({x.x ^ y.x, x.y ^ y.y, x.z ^ y.z, x.w ^ y.w},
+                                       channels * static_cast<int>(sizeof(T)) - i * piece_bytes);
+        any |= bits.x | bits.y | bits.z | bits.w;
+    }
+    return any == 0;
+}
+
+/// `compare_any` with all of a lane's loads in flight at once.
+template <class Loads>
+__global__ void __launch_bounds__(frame_threads) compare_few(const __grid_constant__ CompareParams p) {
+    using Frame = typename Loads::Frame;
+    using T = typename Loads::Published;
+    constexpr int Channels = Loads::most_channels;
+    const ComparedRun run(p);
+    PackedChunk<Frame> frames[compared_words];
+    PackedChunk<T> published[compared_words];
+    await_earlier_kernels();
+    const float threshold = p.thresholds[run.start.image];
+    if (run.takes_marks_alone(threshold)) {
+        return;
+    }
+#pragma unroll
+    for (int index = 0; index < compared_words; ++index) {
+        const Pixel pixel{run.start.image, run.start.row, run.column(index)};
+        frames[index] = Loads::template load<Frame, true>(p.frame, pixel, p.size.channels);
+        published[index] = Loads::template load<T, false>(p.published, pixel, p.size.channels);
+    }
+#pragma unroll
+    for (int index = 0; index < compared_words; ++index) {
+        if constexpr (std::is_same_v<Frame, T>) { // Most of a still scene ends here.
+            if (__all_sync(all_lanes, same_bits(frames[index], published[index], p.size.channels))) {
+                run.write(index, threshold < 0);
+                continue;
+            }
+        }
+        const Chunk<float> fresh = Loads::rounded(frames[index]);
+        const Chunk<float> old = published[index].widened();
+        float largest = 0;
+#pragma unroll
+        for (int i = 0; i < Channels; ++i) {
+            largest = i < p.size.channels ? larger_or_nan(largest, fabsf(fresh[i] - old[i])) : largest;
+        }
+        bool differs = largest > threshold || threshold < 0;
+        if (!differs && !(largest <= threshold && threshold > 0)) {
+#pragma unroll
+            for (int i = 0; i < Channels; ++i) {
+                differs |= i < p.size.channels && moved(fresh[i], old[i], threshold);
+            }
+        }
+        run.write(index, differs);
+    }
+}
+
+using CompareKernel = void (*)(CompareParams);
+
+CompareKernel compare_kernel(const CompareParams& p, bool in_double) {
+    if (in_double || !has_frame_loads(p.frame, p.published, p.size.channels)) {
+        return in_double ? compare_any<double> : compare_any<float>;
+    }
+    return with_frame_loads(p.frame, p.published, p.size.channels,
+                            [](auto loads) { return &compare_few<decltype(loads)>; });
+}
+
+struct PublishParams {
+    ImageView frame, published;
+    ImageSize size;
+    Divisor row_words, height;
+    std::int32_t words;
+    std::uint32_t* output_mask;
+    std::int64_t* recomputed;
+    MaskSource differing;
+};
+
+/// `store_chunk`, in fewer stores when a 16-bit pixel ends inside its piece.
+template <class Real>
+__device__ __forceinline__ void publish_chunk(const ImageView& view, Pixel pixel, ChannelRange range,
+                                              const Chunk<Real>& values) {
+    if constexpr (std::is_same_v<Real, float>) {
+        if (view.aligned && view.dtype != DType::float32 && range.count < chunk_channels) {
+            const uint4 piece = view.dtype == DType::float16 ? PackedChunk<Float16>::of(values).pieces[0]
+                                                             : PackedChunk<BFloat16>::of(values).pieces[0];
+            store_part(static_cast<char*>(view.data) + view.offset(pixel, range.first) * 2, piece, range.count);
+            return;
+        }
+    }
+    store_chunk(view, pixel, range, values);
+}
+
+/// A thread grows a word of the mask. Then the warps share the words that are not empty, a lane for each pixel.
+template <class Real>
+__global__ void __launch_bounds__(frame_threads) publish_frame(const __grid_constant__ PublishParams p) {
+    constexpr int warps = frame_threads / 32;
+    struct alignas(16) Word {
+        Pixel origin;
+        std::uint32_t bits;
+    };
+    __shared__ Word listed[published_words];
+    __shared__ int count;
+    const std::int32_t word = blockIdx.x * published_words + threadIdx.x;
+    const Pixel origin = word_origin(min(word, p.words - 1), p.row_words, p.height);
+    if (threadIdx.x == 0) {
+        count = 0;
+    }
+    __syncthreads();
+    await_earlier_kernels();
+    std::uint32_t bits = 0;
+    if (threadIdx.x < published_words && word < p.words) {
+        bits = reached_bits(p.differing, origin, min(p.size.width - origin.column, 32));
+        p.output_mask[word] = bits;
+    }
+    if (bits != 0) {
+        listed[atomicAdd(&count, 1)] = {origin, bits};
+    }
+    if (__syncthreads_or(bits != 0) == 0) {
+        return;
+    }
+    count_recomputed(p.recomputed, origin.image, bits);
+
+    const int lane = threadIdx.x % 32;
+    const auto has = [&](int index) { return (listed[index].bits >> lane & 1U) != 0; };
+    const auto pixel = [&](int index) {
+        const Pixel first = listed[index].origin;
+        return Pixel{first.image, first.row, first.column + lane};
+    };
+    // The comparison's loads did not stay in the caches. Fetching all at once leaves the copies short waits.
+#pragma unroll 1
+    for (int index = threadIdx.x / 32 + warps; index < count; index += warps) {
+        if (has(index)) {
+            const std::int64_t offset = p.frame.offset(pixel(index)) * size_of(p.frame.dtype);
+            asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const char*>(p.frame.data) + offset));
+        }
+    }
+#pragma unroll 1
+    for (int index = threadIdx.x / 32; index < count; index += warps) {
+        for (int chunk = 0; has(index) && chunk * chunk_channels < p.size.channels; ++chunk) {
+            const ChannelRange range = chunk_range(chunk, p.size.channels);
+            publish_chunk(p.published, pixel(index), range, load_chunk<Real>(p.frame, pixel(index), range));
+        }
+    }
+}
+
+} // namespace
+
+void launch_detect_changes(const Launch& launch, const ImageView& frame, const std::uint32_t* marks,
+                           const MaskedTarget& target, std::uint32_t* differing, const DeviceReach& growth,
+                           bool in_double) {
+    const ImageSize& size = target.size;
+    const std::int32_t row_runs = divide_up(size.mask_words(), compared_words);
+    const CompareParams compare{frame,
+                                target.view,
+                                size,
+                                Divisor(row_runs),
+                                Divisor(size.height),
+                                size.images * size.height * row_runs,
+                                target.changes.thresholds,
+                                marks,
+                                differing};
+    start(launch, compare_kernel(compare, in_double),
+          {divide_up<unsigned>(compare.runs, frame_threads / 32), frame_threads}, compare);
+
+    const PublishParams publish{frame,
+                                target.view,
+                                size,
+                                Divisor(size.mask_words()),
+                                compare.height,
+                                size.images * size.height * size.mask_words(),
+                                target.changes.output,
+                                target.changes.recomputed,
+                                {differing, growth}};
+    start(launch, in_double ? publish_frame<double> : publish_frame<float>,
+          {divide_up<unsigned>(publish.words, published_words), frame_threads}, publish);
+}
+
+} // namespace convoy::cuda

@@ -1,0 +1,180 @@
+// The 1x1 convolution whose weights fit in shared memory. Pixels go from global memory straight into mma's registers.
+
+#include "cuda/ops/conv/one_by_one/conv_1x1.hpp"
+
+#include "cuda/arch/warp_engine.cuh"
+#include "cuda/general/general_kernels.cuh"
+
+namespace convoy::cuda {
+namespace {
+
+constexpr int unit_pixels = Conv1x1Shape::unit_pixels, unit_filters = Conv1x1Shape::unit_filters;
+constexpr int round_bytes = Conv1x1Shape::round_bytes;
+constexpr int octets = unit_filters / 8;
+
+/// Writes the weights as pieces [filter group][round][octet][lane], with the filters dealt so that a lane ends with 8
+/// adjacent ones.
+struct Conv1x1Packing {
+    Conv1x1Shape shape;
+    ImageView weight, bias;
+    void* packed;
+
+    template <class Real> __device__ void run(std::int64_t element) const {
+        const auto index = static_cast<std::int32_t>(element);
+        if (index < shape.filter_groups() * unit_filters) {
+            reinterpret_cast<float*>(static_cast<char*>(packed) + shape.weight_bytes())[index] =
+                index < shape.filters && bias.data != nullptr ? bias.at<float>({0, 0, 0}, index) : 0;
+        }
+        const int values = piece_bytes / static_cast<int>(size_of(shape.dtype)), piece = index / values;
+        const int lane = piece % 32, octet = piece / 32 % octets, round = piece / (32 * octets);
+        const int filter = round / shape.rounds() * unit_filters + lane / 8 * 8 + octet * 2 + lane / 4 % 2;
+        const int channel = (round % shape.rounds() * 4 + lane % 4) * values + index % values;
+        const float value =
+            filter < shape.filters && channel < shape.channels ? weight.at<float>({filter, 0, 0}, channel) : 0;
+        store(packed, shape.dtype, index,
+              shape.dtype == DType::float32 ? __uint_as_float(rounded_to_tf32(__float_as_uint(value))) : value);
+    }
+};
+
+/// mma sums over the depth in any order, so a lane's piece stands for its share of two instructions.
+template <class T>
+__device__ __forceinline__ void multiply_round(float (&sums)[octets][4], uint4 upper, uint4 lower,
+                                               const uint4* weights) {
+    const auto operand = [](std::uint32_t bits) { return std::is_same_v<T, float> ? rounded_to_tf32(bits) : bits; };
+    const std::uint32_t front[] = {operand(upper.x), operand(lower.x), operand(upper.y), operand(lower.y)};
+    const std::uint32_t back[] = {operand(upper.z), operand(lower.z), operand(upper.w), operand(lower.w)};
+#pragma unroll
+    for (int octet = 0; octet < octets; ++octet) {
+        const uint4 b = weights[octet * 32];
+        mma<T>(sums[octet], front, b.x, b.y);
+        mma<T>(sums[octet], back, b.z, b.w);
+    }
+}
+
+/// `upper` and `lower` are the lane's first pieces of its two pixels, from which `bytes` remain.
+template <class T>
+__device__ __forceinline__ void multiply_unit(const Conv1x1Params& p, float (&sums)[octets][4], const char* upper,
+                                              const char* lower, int bytes, const uint4* weights) {
+    constexpr int rounds_at_once = 3;
+    int round = 0;
+    if (is_aligned(p.input.data) && p.channel_bytes % piece_bytes == 0) {
+#pragma unroll 1
+        for (; round < p.rounds; round += rounds_at_once) {
+            uint4 pieces[rounds_at_once][2];
+#pragma unroll
+            for (int i = 0; i < rounds_at_once; ++i) {
+                pieces[i][0] = load_piece_if(bytes > i * round_bytes, upper + i * round_bytes);
+                pieces[i][1] = load_piece_if(bytes > i * round_bytes, lower + i * round_bytes);
+            }
+#pragma unroll
+            for (int i = 0; i < rounds_at_once; ++i) {
+                if (i == 0 || round + i < p.rounds) {
+                    multiply_round<T>(sums, pieces[i][0], pieces[i][1], weights + i * octets * 32);
+                }
+            }
+            upper += rounds_at_once * round_bytes;
+            lower += rounds_at_once * round_bytes;
+            bytes -= rounds_at_once * round_bytes;
+            weights += rounds_at_once * octets * 32;
+        }
+    }
+#pragma unroll 1
+    for (; round < p.rounds; ++round, upper += round_bytes, lower += round_bytes, bytes -= round_bytes) {
+        const auto load = [&](const char* source) {
+            return is_aligned(source) ? first_bytes(load_piece_if(bytes > 0, source), bytes)
+                                      : load_unaligned(source, min(bytes, piece_bytes));
+        };
+        const uint4 first = load(upper), second = load(lower);
+        __syncwarp();
+        multiply_round<T>(sums, first, second, weights + round * octets * 32);
+    }
+}
+
+/// One unit of a batch: stores it, or compares it and holds it.
+template <class T>
+__device__ __forceinline__ void compute_unit(const Conv1x1Params& p, std::int32_t first, std::int32_t count, int unit) {
+    using Output = PackedOutput<T>;
+    const BlockPixels pixels(p.shares);
+    const MaskedTarget& target = p.shares.target;
+    const int lane = threadIdx.x % 32;
+    const int group = p.filter_groups.split(unit);
+    const int chunk = group * octets + lane % 4;
+    const ChannelRange range = chunk_range(chunk, target.size.channels);
+    const auto position = [&](int half) { return unit * unit_pixels + half * 8 + lane / 4; };
+    const auto pixel = [&](int half) { return pixels.at(first + min(position(half), count - 1)); };
+    const auto source = [&](int half) {
+        return advanced(p.input.data + lane % 4 * piece_bytes, pixel(half).number, p.input.pixel_bytes);
+    };
+
+    const auto biases = BlockPixels::shared<const StoredChunk<float>>(p.biases_at)[chunk];
+    float sums[octets][4];
+#pragma unroll
+    for (int i = 0; i < octets * 4; ++i) {
+        sums[i / 4][i % 4] = biases.values[i / 4 * 2 + i % 2];
+    }
+    multiply_unit<T>(p, sums, source(0), source(1), p.channel_bytes - lane % 4 * piece_bytes,
+                     BlockPixels::shared<const uint4>() + group * p.rounds * octets * 32 + lane);
+
+    const BlockPixel own[] = {pixel(0), pixel(1)};
+    const auto stores = [&](int half) { return range.count > 0 && position(half) < count; };
+    PackedChunk<T> published[2] = {};
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+        if (target.is_sparse() && stores(half) && own[half].threshold >= 0) {
+            published[half] = Output::published(target.view, own[half], range);
+        }
+    }
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+        bool has_moved = false;
+        if (stores(half)) {
+            Chunk<float> row;
+            CONVOY_FOR_CHUNK (i) {
+                row[i] = sums[i / 2][half * 2 + i % 2];
+            }
+            const PackedChunk<T> values = Output::finished(p.epilogue, row, own[half], range);
+            if (target.is_sparse()) {
+                const float threshold = own[half].threshold;
+                has_moved =
+                    threshold < 0 || Output::has_moved(target.view, values, published[half], range.count, threshold);
+                held_values<Output>(p.shares)[position(half) * p.shares.chunks.value() + chunk] = values;
+            } else {
+                Output::store(target.view, own[half], range, values);
+            }
+        }
+        const std::uint32_t moved_lanes = __ballot_sync(all_lanes, has_moved);
+        if (lane % 4 == 0 && (moved_lanes >> lane & 0xf) != 0) {
+            pixels.mark(own[half]);
+        }
+    }
+}
+
+template <class T>
+__global__ void __launch_bounds__(packed_threads, 2) conv_1x1(const __grid_constant__ Conv1x1Params p) {
+    BlockPixels::stage(p.packed);
+    BlockPixels(p.shares).run([&](std::int32_t first, std::int32_t count) {
+        const int units = divide_up(count, unit_pixels) * p.filter_groups.value();
+#pragma unroll 1
+        for (int unit = threadIdx.x / 32; unit < units; unit += packed_threads / 32) {
+            compute_unit<T>(p, first, count, unit);
+        }
+        if (p.shares.target.is_sparse()) {
+            BlockPixels::settle_marks();
+            publish_held<PackedOutput<T>>(p.shares, 0, first, count);
+        }
+    });
+}
+
+} // namespace
+
+void pack_conv_1x1(const Launch& launch, const Conv1x1Shape& shape, const ImageView& weight, const ImageView& bias,
+                   void* packed) {
+    launch_tasks<float>(launch, Conv1x1Packing{shape, weight, bias, packed},
+                        shape.weight_bytes() / size_of(shape.dtype));
+}
+
+const void* conv_1x1_kernel(DType dtype) {
+    return with_kernel_type(dtype, [](auto type) { return reinterpret_cast<const void*>(conv_1x1<decltype(type)>); });
+}
+
+} // namespace convoy::cuda

@@ -1,0 +1,170 @@
+// Dense convolution at stride 1. A patch of pixels and its halo enter shared memory once for each step's worth of
+// channels, and each tap is then just another start address for wgmma. A warp of its own has the copy engine bring the
+// weights.
+
+#include "cuda/arch/barriers.cuh"
+#include "cuda/arch/warpgroup_engine.cuh"
+#include "cuda/gemm/conv_params.hpp"
+#include "cuda/gemm/gemm_kernel.cuh"
+
+namespace convoy::cuda {
+namespace {
+
+static_assert(PixelTiles::patch_width == 8, "wgmma reads rows in eights, which must be adjacent pixels");
+
+/// A place in a ring of stages for the weights. A stage has a barrier that says when it is filled, and one that says
+/// when every warp has finished with it.
+template <int Filters> struct WeightRing {
+    static constexpr int stages = patch_weight_stages(Filters);
+    static constexpr int bytes = Filters * step_bytes;
+
+    __device__ static std::uint32_t barriers() {
+        __shared__ std::uint64_t pairs[stages][2];
+        return shared_address(pairs);
+    }
+    __device__ std::uint32_t filled() const { return barriers() + stage * 16; }
+    __device__ std::uint32_t emptied() const { return filled() + 8; }
+
+    __device__ void advance() {
+        if (++stage == stages) {
+            stage = 0;
+            parity ^= 1;
+        }
+    }
+
+    std::uint32_t stage = 0, parity = 0;
+};
+
+struct PatchPipeline {
+    using Sources = ConvSources;
+    static constexpr int stages = 2;
+    static constexpr int threads = gemm_threads + 32;
+    static constexpr int resident_blocks = 2;
+
+    /// Sets up the ring. In the last warp it then requests each step's weights as a stage falls free, and returns true.
+    template <int Filters> __device__ __forceinline__ static bool feeds(char* shared, const TileSteps& steps) {
+        using Ring = WeightRing<Filters>;
+        if (threadIdx.x < Ring::stages) {
+            const Ring place{threadIdx.x};
+            asm volatile("mbarrier.init.shared.b64 [%0], 1;\n"
+                         "mbarrier.init.shared.b64 [%1], %2;\n"
+                         "fence.proxy.async.shared::cta;" ::"r"(place.filled()),
+                         "r"(place.emptied()), "n"(gemm_threads / 32)
+                         : "memory");
+        }
+        __syncthreads();
+        Ring ring;
+#pragma unroll 1
+        for (int step = 0; threadIdx.x == gemm_threads && step < steps.count; ++step, ring.advance()) {
+            if (step >= Ring::stages) {
+                await_phase(ring.emptied(), ring.parity ^ 1);
+            }
+            asm volatile(
+                "mbarrier.arrive.expect_tx.shared.b64 _, [%0], %3;\n"
+                "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%1], [%2], %3, [%0];" ::"r"(
+                    ring.filled()),
+                "r"(shared_address(shared) + ring.stage * Ring::bytes), "l"(advanced(steps.weights, step, Ring::bytes)),
+                "n"(Ring::bytes)
+                : "memory");
+        }
+        return threadIdx.x >= gemm_threads;
+    }
+
+    __device__ __forceinline__ static void load_halo(const ConvSources& sources, int pixels,
+                                                     const std::int32_t* numbers, const DepthPiece* pieces,
+                                                     std::uint32_t halo) {
+        const DepthPiece piece = pieces[threadIdx.x % step_pieces];
+        const PixelRows image = sources.images[piece.source];
+        const char* first = image.data + piece.channel_bytes;
+        const auto for_each_pixel = [&](auto copy) {
+            std::uint32_t target = halo + piece_offset(threadIdx.x / step_pieces, threadIdx.x % step_pieces);
+#pragma unroll 1
+            for (int pixel = threadIdx.x / step_pieces; pixel < pixels;
+                 pixel += rows_per_pass, target += rows_per_pass * step_bytes) {
+                copy(target, advanced(first, numbers[pixel], image.pixel_bytes), numbers[pixel] >= 0 ? piece.bytes : 0);
+            }
+        };
+        if (is_aligned(first)) {
+            for_each_pixel([](std::uint32_t to, const char* from, int bytes) { copy_once(to, from, bytes); });
+        } else {
+            for_each_pixel([](std::uint32_t to, const char* from, int bytes) { copy_unaligned(to, from, bytes); });
+        }
+        end_copy_group();
+    }
+
+    template <class Engine>
+    __device__ __forceinline__ static void run(Engine& engine, const ConvSources& sources, const TileRow* rows,
+                                               char* shared, const TileSteps& steps) {
+        using Ring = WeightRing<Engine::filters>;
+        __shared__ std::int32_t numbers[Halo::max_pixels];
+        const WindowAxis& down = sources.window.rows;
+        const WindowAxis& across = sources.window.columns;
+        const Halo halo = Halo::of(sources.window);
+        const Pixel corner = rows[0].pixel;
+        const std::int32_t row = tap_position(down, corner.row, 0) + threadIdx.x / halo.width;
+        const std::int32_t column = tap_position(across, corner.column, 0) + threadIdx.x % halo.width;
+        numbers[threadIdx.x] = is_inside(down, row) && is_inside(across, column)
+                                   ? (corner.image * down.input + row) * across.input + column
+                                   : -1;
+        sync_workers();
+
+        const std::uint32_t halos = shared_address(shared) + Ring::stages * Ring::bytes;
+        const int taps = down.taps * across.taps;
+        Ring ring;
+        const auto multiply_taps = [&](auto pieces, std::uint32_t pixels) {
+            std::uint32_t last_stage = 0;
+            const auto release_last = [&] {
+                if (last_stage != 0 && threadIdx.x % 32 == 0) {
+                    asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(last_stage) : "memory");
+                }
+            };
+#pragma unroll 1
+            for (int tap_row = 0; tap_row < down.taps; ++tap_row, pixels += down.dilation * halo.width * step_pieces) {
+#pragma unroll 1
+                for (int tap = 0; tap < across.taps; ++tap, ring.advance()) {
+                    await_phase(ring.filled(), ring.parity);
+                    engine.template multiply_rows<pieces>(pixels + tap * across.dilation * step_pieces, halo.width,
+                                                          (shared_address(shared) + ring.stage * Ring::bytes) /
+                                                              piece_bytes);
+                    Engine::template await_all_but<1>();
+                    release_last();
+                    last_stage = ring.emptied();
+                }
+            }
+            Engine::template await_all_but<0>();
+            release_last();
+        };
+
+        load_halo(sources, halo.pixels(), numbers, steps.pieces, halos);
+        engine.pin_sums();
+        for (int next = taps, current = 0; next <= steps.count; next += taps, current = halo.bytes() - current) {
+            await_copy_groups<0>();
+            Engine::publish_stage(halos + current, halo.pixels());
+            sync_workers();
+            if (next < steps.count) {
+                load_halo(sources, halo.pixels(), numbers, steps.pieces + next * step_pieces,
+                          halos + halo.bytes() - current);
+            }
+            const std::uint32_t pixels = engine.first_piece(halos + current, halo.width);
+            if (next < steps.count || steps.last_step_pieces > step_pieces / 2) {
+                multiply_taps(Constant<step_pieces>(), pixels);
+            } else {
+                multiply_taps(Constant<step_pieces / 2>(), pixels);
+            }
+        }
+        engine.await();
+    }
+};
+
+} // namespace
+
+GemmKernels patch_conv_kernels(DType dtype) {
+    switch (dtype) {
+    case DType::float16:
+        return gemm_kernels<WarpgroupEngine, Float16, PatchPipeline, 16, 32, 48, 64, 80, 96, 112, 128>();
+    case DType::bfloat16: return gemm_kernels<WarpgroupEngine, BFloat16, PatchPipeline, 32, 64, 96, 128>();
+    default: return gemm_kernels<WarpgroupEngine, float, PatchPipeline, 32, 48, 64, 96, 128>();
+    }
+}
+
+} // namespace convoy::cuda

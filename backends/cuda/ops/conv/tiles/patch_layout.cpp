@@ -1,0 +1,110 @@
+#include "cuda/ops/conv/tiles/patch_layout.hpp"
+
+#include <algorithm>
+
+namespace convoy::cuda {
+namespace {
+
+std::int64_t patch_extent(const WindowAxis& axis) {
+    return std::int64_t{tile_side - 1} * axis.stride + std::int64_t{axis.taps - 1} * axis.dilation + 1;
+}
+
+/// The order of a patch's pixels within a plane.
+struct Slots {
+    explicit Slots(const Window& window)
+        : height(static_cast<std::int32_t>(patch_extent(window.rows))),
+          width(static_cast<std::int32_t>(patch_extent(window.columns))), stride(window.columns.stride) {}
+
+    std::int32_t count() const { return height * width; }
+    std::int32_t of(std::int32_t row, std::int32_t column) const {
+        const std::int32_t remainder = column % stride;
+        return row * width + remainder * (width / stride) + std::min(remainder, width % stride) + column / stride;
+    }
+
+    std::int32_t height, width, stride;
+};
+
+std::vector<std::int32_t> slot_tables(const Slots& slots, const PatchParams& patch, std::int32_t image_width) {
+    std::vector<std::int32_t> tables(patch.table_bytes / 4, -1);
+    for (std::int32_t row = 0; row < slots.height; ++row) {
+        for (std::int32_t column = 0; column < slots.width; ++column) {
+            const std::int32_t slot = slots.of(row, column), pass = slot / patch.pass_pixels;
+            tables[(pass / 4 * patch.pass_pixels + slot % patch.pass_pixels) * 4 + pass % 4] =
+                row * image_width + column;
+            tables[patch.places_offset / 4 + slot] = row << 16 | column;
+        }
+    }
+    return tables;
+}
+
+/// The longest that wastes little.
+std::int32_t slot_pieces_for(std::int32_t pieces) { return pieces <= 2 ? pieces : (pieces - 1) % 8 < 4 ? 4 : 8; }
+
+} // namespace
+
+std::vector<ChannelPiece> channel_pieces(std::span<const std::int32_t> image_channels, DType dtype) {
+    const auto longest = static_cast<std::int32_t>(piece_bytes / size_of(dtype));
+    std::vector<ChannelPiece> pieces;
+    std::int32_t before = 0;
+    for (std::int32_t image = 0; image < std::ssize(image_channels); before += image_channels[image++]) {
+        for (std::int32_t channel = 0; channel < image_channels[image]; channel += longest) {
+            pieces.push_back({image, channel, before + channel, std::min(longest, image_channels[image] - channel)});
+        }
+    }
+    return pieces;
+}
+
+bool has_compact_patch(const Window& window) {
+    constexpr std::int64_t longest = 64;
+    const std::int64_t height = patch_extent(window.rows), width = patch_extent(window.columns);
+    return height <= longest && width <= longest && height * window.columns.input < max_pixels &&
+           height * width <= std::int64_t{tile_side} * tile_side * window.rows.taps * window.columns.taps;
+}
+
+PatchLayout::PatchLayout(const Window& window, std::span<const ChannelPiece> pieces) {
+    const Slots slots(window);
+    const auto count = static_cast<std::int32_t>(pieces.size());
+    const std::int32_t slot_pieces = slot_pieces_for(count);
+    params.piece_count = Divisor(count);
+    params.height = slots.height;
+    params.width = slots.width;
+    params.slot_pieces = slot_pieces;
+    // The swizzle repeats after 8 slots.
+    params.plane_bytes = round_up(slots.count(), 8) * slot_pieces * piece_bytes;
+    params.bytes = divide_up(count, slot_pieces) * params.plane_bytes;
+    params.pass_pixels = warpgroup_threads / count / 8 * 8;
+    params.pass_bytes = params.pass_pixels * slot_pieces * piece_bytes;
+    params.rounds = divide_up(slots.count(), 4 * params.pass_pixels);
+    params.places_offset = params.rounds * params.pass_pixels * 16;
+    params.table_bytes = params.places_offset + round_up((slots.count() + params.pass_pixels) * 4, piece_bytes);
+    tables = slot_tables(slots, params, window.columns.input);
+
+    // Addresses count pieces, and leave the swizzle to the hardware.
+    std::vector<std::pair<std::int32_t, FilterPiece>> starts;
+    for (std::int32_t index = 0; index < (count == 1 ? 1 : round_up(count, 2)); ++index) {
+        const ChannelPiece piece = index < count ? pieces[index] : ChannelPiece{};
+        for (std::int32_t row = 0; row < window.rows.taps; ++row) {
+            for (std::int32_t column = 0; column < window.columns.taps; ++column) {
+                const std::int32_t slot = slots.of(row * window.rows.dilation, column * window.columns.dilation);
+                starts.emplace_back(params.offset(0, index) / piece_bytes + slot * slot_pieces,
+                                    FilterPiece{row, column, piece.weight_channel, piece.count});
+            }
+        }
+    }
+    // Without a swizzle, a step's second piece may lie anywhere after its first. So single pieces pair up across taps,
+    // and an odd one out with a plane of zeros.
+    std::ranges::sort(starts, {}, [](const auto& start) { return start.first; });
+    if (starts.size() % 2 != 0) {
+        starts.emplace_back(params.bytes / piece_bytes, FilterPiece{});
+        params.bytes += params.plane_bytes;
+    }
+    params.needs_zeros = count % 2 != 0;
+    const std::uint32_t swizzle = slot_pieces == 8 ? 1 : slot_pieces == 4 ? 2 : slot_pieces == 2 ? 3 : 0;
+    high_descriptor = window.rows.stride * slots.width * slot_pieces | swizzle << 30;
+    for (std::size_t index = 0; index < starts.size(); index += 2) {
+        low_descriptors.push_back(starts[index].first | (starts[index + 1].first - starts[index].first) << 16);
+        depth.insert(depth.end(), {starts[index].second, starts[index + 1].second});
+    }
+}
+
+} // namespace convoy::cuda

@@ -1,0 +1,98 @@
+#pragma once
+
+// The convolution for thin layers, whose weights stay in shared memory. A warpgroup takes a tile at a time: it copies
+// the patch of input pixels under the tile's windows once, and each tap is then another start address for wgmma.
+
+#include "cuda/ops/conv/tiles/tile_target.hpp"
+#include "reference/images/pixel_formulas.hpp"
+
+namespace convoy::cuda {
+
+inline constexpr int warpgroup_threads = 128;
+
+/// Up to 16 bytes of each pixel of a patch: adjacent channels of one image. The rest of it is zero.
+struct PatchPiece {
+    const char* first; ///< In pixel 0.
+    std::int32_t pixel_bytes, bytes;
+};
+
+struct PatchParams {
+    static constexpr int max_pieces = 16;
+
+    PatchPiece pieces[max_pieces];
+    Divisor piece_count;
+    std::int32_t height, width;
+    std::int32_t pass_pixels; ///< A warpgroup copies this many at once, with a thread for each piece.
+    std::int32_t rounds;      ///< Of four passes.
+    std::int32_t pass_bytes;
+    /// Two tables of the slots' pixels, in which unused entries are negative. The first has their distances from the
+    /// patch's first pixel, as [round][slot of the pass][pass]. The second has their row times 65536 plus their column.
+    const std::int32_t* tables;
+    std::int32_t places_offset, table_bytes;
+    std::int32_t slot_pieces, plane_bytes, bytes;
+    bool needs_zeros; ///< wgmma reads pieces that no thread copies.
+
+    /// Where a piece lies in the patch. The rotation by slot is wgmma's swizzle for rows of that length.
+    CONVOY_PORTABLE std::int32_t offset(std::int32_t slot, std::int32_t piece) const {
+        const std::int32_t rotated = (piece ^ (slot * slot_pieces / 8)) & (slot_pieces - 1);
+        return piece / slot_pieces * plane_bytes + (slot * slot_pieces + rotated) * piece_bytes;
+    }
+};
+
+struct TileConvParams {
+    static constexpr int max_steps = 256;
+    /// A block works out the addresses of this many tiles at once.
+    static constexpr int queue_capacity = 2 * warpgroup_threads;
+
+    TileTarget target;
+    Window window;
+    ConvEpilogue epilogue;
+    PatchParams patch;
+    bool has_whole_pixels; ///< The output is aligned, and has as many channels as the kernel has filters.
+    std::int32_t stages;   ///< Patches for each warpgroup.
+
+    Divisor blocks;
+    const char* weights; ///< With the biases, as they lie in shared memory.
+    std::int32_t weight_bytes;
+    bool weights_are_constant;
+
+    /// A step is one wgmma, over two pieces. The low word of its descriptor, for a patch at address 0, is listed here.
+    std::int32_t steps;
+    std::uint32_t high_descriptor;
+    std::uint32_t low_descriptors[max_steps];
+};
+
+/// Whether a block leaves the registers for one that lists the next layer's tiles, which can then start early.
+CONVOY_PORTABLE constexpr bool leaves_room(int filters, int element_bytes) {
+    return filters <= 32 && element_bytes == 2;
+}
+
+CONVOY_PORTABLE constexpr int max_warpgroups(int filters, int element_bytes) {
+    return leaves_room(filters, element_bytes) ? 5 : filters <= 32 ? 6 : 4;
+}
+
+/// How many adjacent filters a lane ends with, so that it stores them at once.
+CONVOY_PORTABLE constexpr int run_filters(int filters, int element_bytes) {
+    return filters / 4 < piece_bytes / element_bytes ? filters / 4 : piece_bytes / element_bytes;
+}
+
+/// Where a piece of the depth lies in a filter.
+struct alignas(16) FilterPiece {
+    std::int32_t row, column, channel, count;
+};
+
+/// Writes the weights as [piece of the depth][column of the product], and after them the biases as float32.
+struct TileWeightPacking {
+    ImageView weight, bias;
+    DType dtype;
+    const FilterPiece* pieces;
+    std::int32_t piece_count, filters, padded_filters;
+    char* packed;
+};
+
+void launch_tile_weight_packing(const Launch& launch, const TileWeightPacking& packing);
+
+/// For 16, 32 or 64 filters. A float32 stands for TF32.
+const void* tile_conv_kernel(DType dtype, int filters);
+
+} // namespace convoy::cuda

@@ -1,0 +1,172 @@
+#include "cuda/ops/conv/tiles/tile_plan.hpp"
+
+#include "cuda/ops/conv/tiles/patch_layout.hpp"
+#include "cuda/ops/conv/tiles/tile_listing.hpp"
+#include "cuda/runtime/aligned_image.hpp"
+#include "cuda/runtime/packed_weights.hpp"
+#include "reference/images/recipes.hpp"
+
+#include <convoy/core/error.hpp>
+
+#include <algorithm>
+#include <bit>
+
+namespace convoy::cuda {
+namespace {
+
+constexpr std::int32_t max_filters = 64;
+
+/// A kernel, and how its block shares out the shared memory.
+struct Block {
+    const void* kernel;
+    std::int32_t filters, warpgroups, stages, shared_bytes;
+};
+
+std::int32_t weight_bytes(const PatchLayout& patch, std::int32_t filters) {
+    return static_cast<std::int32_t>(patch.depth.size()) * filters * piece_bytes + filters * int{sizeof(float)};
+}
+
+std::optional<Block> fit_block([[maybe_unused]] const Hardware& hardware, [[maybe_unused]] DType dtype,
+                               [[maybe_unused]] std::int32_t channels, [[maybe_unused]] const PatchLayout& patch) {
+#ifdef CONVOY_WITH_HOPPER
+    const auto filters = static_cast<std::int32_t>(std::bit_ceil(std::max<std::uint32_t>(channels, 16)));
+    const void* kernel = tile_conv_kernel(dtype, filters);
+    const auto fixed_bytes = weight_bytes(patch, filters) + patch.params.table_bytes;
+    for (std::int32_t warpgroups = max_warpgroups(filters, static_cast<int>(size_of(dtype))); warpgroups >= 2;
+         --warpgroups) {
+        for (std::int32_t stages = 2; stages >= 1; --stages) {
+            const std::int32_t bytes = fixed_bytes + warpgroups * stages * patch.params.bytes;
+            if (prepare_kernel(hardware, kernel, warpgroups * warpgroup_threads, bytes) > 0) {
+                return Block{kernel, filters, warpgroups, stages, bytes};
+            }
+        }
+    }
+#endif
+    return std::nullopt;
+}
+
+class TileConvPlan final : public CudaPlan {
+public:
+    TileConvPlan(Device& device, const Problem& problem, std::vector<ChannelPiece> pieces, const PatchLayout& patch,
+                 const Block& block)
+        : CudaPlan(device, problem), layout_(problem), work_(*this, problem), pieces_(std::move(pieces)),
+          tables_(upload_table(device, patch.tables)), block_(block) {
+        const Conv2dOperands& operands = layout_.operands;
+        for (std::size_t image = 0; image < operands.images; ++image) {
+            keep_constant(problem, image);
+            images_.emplace_back(*this, problem.inputs[image]);
+        }
+        if (operands.residual) {
+            keep_constant(problem, operands.residual_index());
+        }
+        params_.weight_bytes = weight_bytes(patch, block.filters);
+        plan_weights(problem, patch);
+
+        params_.window = layout_.window;
+        params_.patch = patch.params;
+        params_.patch.tables = tables_.data<std::int32_t>();
+        params_.blocks = Divisor(std::min(work_.tile_count(), hardware_of(device).multiprocessors));
+        params_.stages = block.stages;
+        params_.weights_are_constant = weights_.are_constant();
+        params_.steps = static_cast<std::int32_t>(patch.low_descriptors.size());
+        params_.high_descriptor = patch.high_descriptor;
+        std::ranges::copy(patch.low_descriptors, params_.low_descriptors);
+    }
+
+private:
+    void plan_weights(const Problem& problem, const PatchLayout& patch) {
+        const TileWeightPacking shape{.dtype = problem.inputs[0].dtype,
+                                      .piece_count = static_cast<std::int32_t>(patch.depth.size()),
+                                      .filters = layout_.group_filters,
+                                      .padded_filters = block_.filters};
+        const auto pack = [shape, depth = upload_table(device(), patch.depth)](
+                              const Launch& launch, const Tensor& weight, const Tensor& bias, void* packed) {
+            TileWeightPacking packing = shape;
+            packing.weight = view_of(weight);
+            packing.bias = bias ? channel_view_of(bias) : ImageView();
+            packing.pieces = depth.data<FilterPiece>();
+            packing.packed = static_cast<char*>(packed);
+            launch_tile_weight_packing(launch, packing);
+        };
+        weights_ = {
+            *this, problem, layout_.operands.weight_index(), bias_index_of(layout_.operands), params_.weight_bytes,
+            pack};
+    }
+
+    void run(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const override {
+        TileConvParams params = params_;
+        const auto element_bytes = static_cast<std::int32_t>(size_of(inputs[0].dtype()));
+        PixelRows rows{};
+        for (std::size_t index = 0; index < pieces_.size(); ++index) {
+            const ChannelPiece& piece = pieces_[index];
+            if (piece.image_channel == 0) {
+                rows = images_[piece.image].get(launch, inputs[piece.image], arguments).rows;
+            }
+            PatchPiece& bound = params.patch.pieces[index];
+            bound.first = rows.data + std::ptrdiff_t{piece.image_channel} * element_bytes;
+            bound.pixel_bytes = rows.pixel_bytes;
+            bound.bytes = piece.count * element_bytes;
+        }
+        params.weights = reinterpret_cast<const char*>(weights_.get(launch, inputs, arguments));
+        params.epilogue = layout_.epilogue(inputs);
+        params.target = work_.begin(launch, arguments);
+        params.has_whole_pixels = params.target.view.aligned && layout_.group_filters == block_.filters;
+        start_kernel(launch, block_.kernel, params.blocks.value(), block_.warpgroups * warpgroup_threads,
+                     block_.shared_bytes, &params);
+    }
+
+    ConvLayout layout_;
+    TileListing work_;
+    std::vector<ChannelPiece> pieces_;
+    std::vector<AlignedImage> images_;
+    Tensor tables_;
+    Block block_;
+    PackedWeights weights_;
+    TileConvParams params_{};
+};
+
+std::optional<std::string> why_no_tiles(const Hardware& hardware, const Problem& problem, const ConvLayout& layout) {
+    const DType dtype = problem.inputs[0].dtype;
+    if (!hardware.hopper || problem.options.mode == Mode::exact || dtype == DType::float64 ||
+        (dtype == DType::float32 && !problem.options.allow_tf32)) {
+        return "needs Hopper, fast mode, and a 16-bit type or TF32";
+    }
+    if (layout.groups > 1 || layout.group_filters > max_filters) {
+        return text("has groups, or more than ", max_filters, " filters");
+    }
+    if (layout.window.rows.taps * std::int64_t{layout.window.columns.taps} == 1 || !has_compact_patch(layout.window)) {
+        return "its windows share no pixels, or are too large";
+    }
+    if (problem.outputs[0].elements() == 0 || problem.inputs[0].elements() == 0) {
+        return "an image is empty";
+    }
+    const auto reason = too_many_pixels(problem.inputs[0]);
+    return reason ? reason : too_many_pixels(problem.outputs[0]);
+}
+
+} // namespace
+
+Offer offer_tile_conv(Device& device, const Problem& problem) {
+    const ConvLayout layout(problem);
+    const DType dtype = problem.inputs[0].dtype;
+    if (const auto reason = why_no_tiles(hardware_of(device), problem, layout)) {
+        return Offer::decline(*reason);
+    }
+    std::vector<std::int32_t> image_channels;
+    for (std::size_t image = 0; image < layout.operands.images; ++image) {
+        image_channels.push_back(size_of_image(problem.inputs[image].shape).channels);
+    }
+    std::vector<ChannelPiece> pieces = channel_pieces(image_channels, dtype);
+    if (std::ssize(pieces) > PatchParams::max_pieces ||
+        std::ssize(pieces) * layout.window.rows.taps * layout.window.columns.taps > 2 * TileConvParams::max_steps) {
+        return Offer::decline("too many taps and channels");
+    }
+    const PatchLayout patch(layout.window, pieces);
+    const std::optional<Block> block = fit_block(hardware_of(device), dtype, layout.group_filters, patch);
+    if (!block) {
+        return Offer::decline("its weights and patches do not fit in shared memory");
+    }
+    return std::make_shared<TileConvPlan>(device, problem, std::move(pieces), patch, *block);
+}
+
+} // namespace convoy::cuda

@@ -1,0 +1,140 @@
+#pragma once
+
+#include "cuda/ops/conv/tiles/tile_params.hpp"
+#include "cuda/sparse/reach.cuh"
+
+namespace convoy::cuda {
+
+template <class Value> __device__ __forceinline__ Value in_shared(std::uint32_t address) {
+    if constexpr (sizeof(Value) == 16) {
+        return bit_cast<Value>(load_shared(address));
+    } else {
+        static_assert(sizeof(Value) == 4);
+        std::uint32_t bits;
+        asm volatile("ld.shared.b32 %0, [%1];" : "=r"(bits) : "r"(address) : "memory");
+        return bit_cast<Value>(bits);
+    }
+}
+
+/// Makes the compiler keep a value in a register, and not work it out again for each tile.
+template <class Value> __device__ __forceinline__ Value kept(Value value) {
+    return __shfl_xor_sync(all_lanes, value, 0);
+}
+
+/// A patch's rows from the first to the last that a dirty pixel reads. The others may hold anything.
+struct alignas(16) PatchRows {
+    std::uint32_t origin;          ///< The number of the patch's first pixel. It wraps around in the padding.
+    std::uint32_t skipped, length; ///< In the image's pixels.
+    std::int32_t is_inside;        ///< The whole patch is.
+};
+
+struct alignas(16) TileOutput {
+    char* first;
+    float threshold;
+    std::uint32_t mask_byte;
+};
+
+/// What only some tiles need.
+struct alignas(16) TileExtras {
+    const char* residual;
+    std::int32_t patch_row, patch_column;
+};
+
+struct QueuedTile {
+    PatchRows patch;
+    TileOutput output;
+    std::uint32_t pixels[4]; ///< Two rows for each warp.
+    TileExtras extras;
+};
+
+/// Finds the tiles of a target by their position among all that are to be computed.
+class TileFinder {
+public:
+    /// The whole block calls it.
+    __device__ __forceinline__ explicit TileFinder(const TileTarget& target) : target_(target) {
+        if (!target.is_sparse()) {
+            return;
+        }
+        if (threadIdx.x < 32) {
+            constexpr int lane_segments = TileList::max_segments / 32;
+            std::int32_t lengths[lane_segments], sum = 0;
+#pragma unroll
+            for (int i = 0; i < lane_segments; ++i) {
+                const int segment = threadIdx.x * lane_segments + i;
+                lengths[i] = segment < target.list.segments ? target.list.lengths[segment] : 0;
+                sum += lengths[i];
+            }
+            std::int32_t start = warp_scan(sum) - sum;
+#pragma unroll
+            for (int i = 0; i < lane_segments; ++i) {
+                starts()[threadIdx.x * lane_segments + i] = start;
+                start += lengths[i];
+            }
+            if (threadIdx.x == 31) {
+                starts()[TileList::max_segments] = start;
+            }
+        }
+        __syncthreads();
+    }
+
+    __device__ __forceinline__ std::int32_t count() const {
+        return target_.is_sparse() ? starts()[TileList::max_segments] : target_.count;
+    }
+
+    template <class T>
+    __device__ __forceinline__ QueuedTile find(const TileConvParams& p, std::int32_t position) const {
+        DirtyTile tile = target_.is_sparse() ? listed(position) : DirtyTile{0, position, refresh};
+        const Pixel cell = target_.numbering.pixel(tile.number);
+        const Pixel corner{cell.image, cell.row * tile_side, cell.column * tile_side};
+        const ImageSize& size = target_.size;
+        if (!target_.is_sparse()) {
+            tile.pixels = low_bits(min(size.width - corner.column, tile_side)) * 0x0101010101010101U >>
+                          max(corner.row + tile_side - size.height, 0) * 8;
+        }
+        const auto address = [&](const ImageView& view) {
+            return reinterpret_cast<char*>(static_cast<T*>(view.data) + view.offset(corner));
+        };
+        const std::uint32_t mask_byte =
+            (corner.image * size.height + corner.row) * 4U * size.mask_words() + cell.column;
+        const auto rows = [&](int warp) { return static_cast<std::uint32_t>(tile.pixels >> warp * 16 & 0xffff); };
+        const Pixel origin{corner.image, tap_position(p.window.rows, corner.row, 0),
+                           tap_position(p.window.columns, corner.column, 0)};
+        return {patch_rows(p, origin, tile.pixels),
+                {address(target_.view), tile.threshold, mask_byte},
+                {rows(0), rows(1), rows(2), rows(3)},
+                {address(p.epilogue.residual), origin.row, origin.column}};
+    }
+
+private:
+    static constexpr float refresh = -1;
+
+    __device__ __forceinline__ static std::int32_t* starts() {
+        __shared__ std::int32_t positions[TileList::max_segments + 1];
+        return positions;
+    }
+
+    __device__ __forceinline__ DirtyTile listed(std::int32_t position) const {
+        int segment = 0;
+#pragma unroll
+        for (int step = TileList::max_segments / 2; step > 0; step /= 2) {
+            segment += starts()[segment + step] <= position ? step : 0;
+        }
+        return target_.list.tiles[std::int64_t{segment} * target_.list.segment_capacity + position - starts()[segment]];
+    }
+
+    __device__ __forceinline__ static PatchRows patch_rows(const TileConvParams& p, Pixel origin,
+                                                           std::uint64_t pixels) {
+        const WindowAxis& rows = p.window.rows;
+        const std::uint32_t width = p.window.columns.input;
+        const int above = (__ffsll(pixels) - 1) / tile_side * rows.stride,
+                  below = __clzll(pixels) / tile_side * rows.stride;
+        return {(static_cast<std::uint32_t>(origin.image) * rows.input + origin.row) * width + origin.column,
+                above * width, (p.patch.height - above - below) * width,
+                origin.row >= 0 && origin.row <= rows.input - p.patch.height && origin.column >= 0 &&
+                    origin.column <= p.window.columns.input - p.patch.width};
+    }
+
+    const TileTarget& target_;
+};
+
+} // namespace convoy::cuda

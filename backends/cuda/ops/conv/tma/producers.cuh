@@ -1,0 +1,237 @@
+#pragma once
+
+#include "cuda/ops/conv/tma/ring.cuh"
+
+namespace convoy::cuda {
+
+inline constexpr int gather_threads = 128;
+
+/// For one thread.
+__device__ __forceinline__ void request_step(const RingPlace& place, const char* weights, std::uint32_t bytes) {
+    arrive_expecting(place.filled(), bytes);
+    asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(
+                     place.address()),
+                 "l"(weights), "r"(bytes), "r"(place.filled())
+                 : "memory");
+}
+
+__device__ __forceinline__ const char* weights_of(const TmaConvParams& p, const TileWork::Tile& tile) {
+    return p.weights + std::int64_t{tile.filter_tile} * p.tiling.steps * (p.tiling.weights.stage_pieces * piece_bytes);
+}
+
+/// For one warp.
+__device__ __forceinline__ void request_weights(const TmaConvParams& p, const TileWork& work, RingPlace place) {
+    const TmaTiling& tiling = p.tiling;
+    const std::int32_t bytes = tiling.weights.stage_pieces * piece_bytes;
+    if (!is_elected()) {
+        return;
+    }
+    for (std::int32_t index = blockIdx.x; index < work.tiles; index += gridDim.x) {
+        const char* weights = weights_of(p, work.tile(tiling, index));
+        repeat(tiling.steps, [&] {
+            place.await_emptied();
+            request_step(place, weights, bytes);
+            weights += bytes;
+            place.advance();
+        });
+        if (tiling.keeps_weights) {
+            return;
+        }
+    }
+}
+
+/// Goes through one source in the order of the depth: a window's columns, then its rows, then the channels.
+struct DepthWalk {
+    std::int32_t column = 0, row = 0, channel = 0;
+
+    /// Taps count in `column_step` and `row_step`, and end at `columns` and `rows`.
+    __device__ __forceinline__ void advance(int column_step, int columns, int row_step, int rows) {
+        column += column_step;
+        row += column == columns ? row_step : 0;
+        column = column == columns ? 0 : column;
+        channel += row == rows ? step_channels : 0;
+        row = row == rows ? 0 : row;
+    }
+};
+
+/// For one warp. The maps take care of the stride, the padding and the channels that a source lacks.
+__device__ __forceinline__ void request_pixels(const TmaConvParams& p, const TileWork& work, RingPlace place) {
+    const TmaTiling& tiling = p.tiling;
+    const WindowAxis& down = p.window.rows;
+    const WindowAxis& across = p.window.columns;
+    const int column_step = held(tiling.walk.shared_taps * across.dilation),
+              columns = held(across.taps * across.dilation);
+    const int rows = held(down.taps * down.dilation), bytes = held(tiling.walk.load_positions * tiling.pixel_bytes);
+    const int step_loads = held(tiling.walk.step_loads);
+    if (!is_elected()) {
+        return;
+    }
+    await_earlier_kernels();
+    for (std::int32_t index = blockIdx.x; index < work.tiles; index += gridDim.x) {
+        std::int32_t image = work.tile(tiling, index).first_position;
+        const std::int32_t x = tap_position(across, tiling.walk.row_positions.split(image), 0);
+        const std::int32_t y = tap_position(down, p.target.numbering.height.split(image), 0);
+#pragma unroll 1
+        for (int source = 0; source < p.source_count; ++source) {
+            DepthWalk at;
+            repeat(divide_up(p.sources[source].channels, step_channels) * step_loads, [&] {
+                place.await_emptied();
+                arrive_expecting(place.filled(), bytes);
+                asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
+                             " [%0], [%1, {%3, %4, %5, %6}], [%2], {%7, %8};" ::"r"(place.address()),
+                             "l"(&p.maps[source]), "r"(place.filled()), "r"(at.channel), "r"(x), "r"(y), "r"(image),
+                             "h"(static_cast<std::uint16_t>(at.column)), "h"(static_cast<std::uint16_t>(at.row))
+                             : "memory");
+                place.advance();
+                at.advance(column_step, columns, down.dilation, rows);
+            });
+        }
+    }
+}
+
+/// The window of an output pixel.
+struct alignas(8) GatheredWindow {
+    std::uint32_t origin; ///< The number of its first pixel. It may wrap when that lies in the padding.
+    std::uint32_t inside; ///< A bit for each row of taps, and from bit `tma_max_taps` on for each column.
+
+    __device__ __forceinline__ static GatheredWindow of(const Window& window, const TmaSource& source, Pixel pixel) {
+        const auto taps_inside = [](const WindowAxis& axis, std::int32_t output) {
+            std::uint32_t bits = 0;
+#pragma unroll 1
+            for (int tap = 0; tap < axis.taps; ++tap) {
+                bits |= std::uint32_t{is_inside(axis, tap_position(axis, output, tap))} << tap;
+            }
+            return bits;
+        };
+        // A factor of 1 keeps a negative position as it is.
+        const std::int32_t row = source.row_repeats.quotient(tap_position(window.rows, pixel.row, 0));
+        const std::int32_t column = source.column_repeats.quotient(tap_position(window.columns, pixel.column, 0));
+        return {(std::uint32_t(pixel.image) * source.height + row) * source.width + column,
+                taps_inside(window.rows, pixel.row) | taps_inside(window.columns, pixel.column) << tma_max_taps};
+    }
+};
+
+/// A thread's share of each stage: the same piece of every few rows, laid out as the copy engine would.
+class GatheredRows {
+public:
+    __device__ __forceinline__ GatheredRows(const TmaTiling& tiling, const GatheredWindow* windows, int thread) {
+        const int pieces = tiling.pixel_bytes / piece_bytes;
+        piece_ = thread & (pieces - 1);
+        pass_rows_ = held(gather_threads / pieces);
+        windows_ = windows + thread / pieces;
+        offset_ = (thread ^ (thread / 8 & (pieces - 1))) * piece_bytes;
+    }
+
+    __device__ __forceinline__ int piece() const { return piece_; }
+    /// The passes that cover a tile's first rows.
+    __device__ __forceinline__ int passes(int rows) const { return divide_up(rows, pass_rows_); }
+
+    /// Calls `copy(target, the window)` for each pass.
+    template <int Together, class Copy>
+    __device__ __forceinline__ void for_each(std::uint32_t stage, int passes, Copy copy) const {
+        constexpr int pass_bytes = gather_threads * piece_bytes;
+        const GatheredWindow* next = windows_;
+        std::uint32_t target = stage + offset_;
+        repeat(passes / Together, [&] {
+            GatheredWindow ahead[Together];
+#pragma unroll
+            for (int i = 0; i < Together; ++i, next += pass_rows_) {
+                ahead[i] = *next;
+            }
+#pragma unroll
+            for (int i = 0; i < Together; ++i, target += pass_bytes) {
+                copy(target, ahead[i]);
+            }
+        });
+    }
+
+private:
+    const GatheredWindow* windows_;
+    int piece_, pass_rows_, offset_;
+};
+
+/// For a warpgroup, whose first warp also requests the weights.
+__device__ __forceinline__ void gather_pixels(const TmaConvParams& p, const TileWork& work, RingPlace place,
+                                              RingPlace weights_place, bool is_first_warp) {
+    __shared__ GatheredWindow windows[tma_max_tile_pixels];
+    const auto sync_gatherers = [] { asm volatile("bar.sync 1, %0;" ::"n"(gather_threads) : "memory"); };
+    const TmaTiling& tiling = p.tiling;
+    const WindowAxis& down = p.window.rows;
+    const WindowAxis& across = p.window.columns;
+    const int thread = threadIdx.x % gather_threads;
+    const GatheredRows share(tiling, windows, thread);
+    const int passes = share.passes(tiling.tile_pixels);
+    const std::int32_t weight_bytes = tiling.weights.stage_pieces * piece_bytes;
+    await_earlier_kernels();
+    for (std::int32_t index = blockIdx.x; index < work.tiles; index += gridDim.x) {
+        const TileWork::Tile tile = work.tile(tiling, index);
+        const char* weights = weights_of(p, tile);
+        const bool requests_weights = is_first_warp && (!tiling.keeps_weights || index == blockIdx.x);
+#pragma unroll 1
+        for (int source = 0; source < p.source_count; ++source) {
+            if (p.sources[source].changes_size) {
+                sync_gatherers();
+#pragma unroll 1
+                for (int row = thread; row < tiling.tile_pixels; row += gather_threads) {
+                    const std::int32_t position = tile.first_position + row;
+                    windows[row] = position < work.positions
+                                       ? GatheredWindow::of(p.window, p.sources[source], p.target.pixel(position))
+                                       : GatheredWindow{};
+                }
+                sync_gatherers();
+            }
+            const char* data = p.sources[source].rows.data + share.piece() * piece_bytes;
+            const std::int32_t pixel_bytes = held(p.sources[source].rows.pixel_bytes);
+            const std::int32_t all_channels = held(p.sources[source].channels),
+                               channels = all_channels - share.piece() * 8;
+            const bool is_plain = held(is_aligned(data) && passes % 4 == 0);
+            DepthWalk at;
+            repeat(divide_up(p.sources[source].channels, step_channels) * down.taps * across.taps, [&] {
+                if (requests_weights) {
+                    weights_place.await_emptied();
+                    if (is_elected()) {
+                        request_step(weights_place, weights, weight_bytes);
+                    }
+                    weights += weight_bytes;
+                    weights_place.advance();
+                }
+                const std::uint32_t shift =
+                    std::uint32_t(at.row * down.dilation) * across.input + at.column * across.dilation;
+                const std::uint32_t tap = 1U << at.row | 1U << tma_max_taps << at.column;
+                const int bytes = min(channels - at.channel, 8) * 2;
+                const auto has = [&](GatheredWindow window) { return (~window.inside & tap) == 0 && bytes > 0; };
+                const auto address = [&](GatheredWindow window) {
+                    return advanced(data + at.channel * 2, window.origin + shift, pixel_bytes);
+                };
+                place.await_emptied();
+                if (is_plain && (at.channel + step_channels <= all_channels || all_channels % 8 == 0)) {
+                    share.for_each<4>(place.address(), passes, [&](std::uint32_t target, GatheredWindow window) {
+                        asm volatile(
+                            "{ .reg .pred p; setp.eq.u32 p, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, p; }" ::
+                                "r"(target),
+                            "l"(address(window)), "r"(std::uint32_t{has(window)})
+                            : "memory");
+                    });
+                    arrive_after_copies(place.filled());
+                } else if (is_aligned(data)) {
+                    const auto copy = [&](std::uint32_t target, GatheredWindow window) {
+                        copy_once(target, address(window), has(window) ? bytes : 0);
+                    };
+                    is_plain ? share.for_each<4>(place.address(), passes, copy)
+                             : share.for_each<1>(place.address(), passes, copy);
+                    arrive_after_copies(place.filled());
+                } else {
+                    share.for_each<1>(place.address(), passes, [&](std::uint32_t target, GatheredWindow window) {
+                        copy_unaligned(target, address(window), has(window) ? bytes : 0);
+                    });
+                    arrive_if(1, place.filled());
+                }
+                place.advance();
+                at.advance(1, across.taps, 1, down.taps);
+            });
+        }
+    }
+    asm volatile("cp.async.wait_all;" ::: "memory");
+}
+
+} // namespace convoy::cuda

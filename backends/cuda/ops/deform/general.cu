@@ -1,0 +1,18 @@
+#include "cuda/general/general_kernels.cuh"
+
+#include "reference/gradients/gradient_tasks.hpp"
+
+namespace convoy::cuda {
+
+CONVOY_INSTANTIATE_FORMULA(DeformConvFormula);
+CONVOY_INSTANTIATE_FORMULA(AggregateFormula);
+CONVOY_INSTANTIATE_TASK(ChunkTask<ConvImageGradientFormula>);
+CONVOY_INSTANTIATE_TASK(BlockSumTask<ConvPatches>);
+CONVOY_INSTANTIATE_TASK(BlockSumTask<DeformPatches>);
+CONVOY_INSTANTIATE_TASK(BlockTotalTask);
+CONVOY_INSTANTIATE_TASK(ClearTask);
+CONVOY_INSTANTIATE_TASK(MagnitudeTask);
+CONVOY_INSTANTIATE_TASK(SampleGradientTask);
+CONVOY_INSTANTIATE_TASK(ScatterResultTask);
+
+} // namespace convoy::cuda

@@ -1,0 +1,190 @@
+#include "cuda/general/general_plans.hpp"
+#include "cuda/ops/pictures/picture_tiles.hpp"
+#include "cuda/ops/pictures/plans.hpp"
+#include "cuda/runtime/aligned_image.hpp"
+#include "reference/pictures/picture_conv_recipe.hpp"
+#include "reference/views/packed_rows.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+namespace convoy::cuda {
+namespace {
+
+using Tiling = PictureConvShape;
+
+Tiling tiling_for(const Problem& problem, const PictureConvFormula& conv) {
+    const auto filters = static_cast<std::int32_t>(problem.outputs[0].shape[1]);
+    const std::int32_t taps = conv.window.rows.taps * conv.window.columns.taps;
+    const std::int32_t groups = filters > Tiling::group_filters ? 2 : 1;
+    // A single tap has too few terms for the rounding of its weights to average out.
+    const bool is_precise = (conv.dtype == DType::float32 && !problem.options.allow_tf32) || taps == 1;
+    return {.sets = filters <= Tiling::group_filters / 2 ? 2 : 1,
+            .groups = groups,
+            .slices = divide_up(filters, groups * Tiling::group_filters),
+            .steps = divide_up(taps, +Tiling::step_taps),
+            .parts = is_precise ? 2 : 1};
+}
+
+/// The sample that is nearest to zero once normalised. With little left of the offsets, little cancels.
+double centre_of(const PictureConvFormula& conv, int channel) {
+    const bool counts = channel < conv.channels && conv.gains[channel] != 0;
+    return counts ? std::clamp(std::round(-double(conv.offsets[channel]) / conv.gains[channel]), 0.0, 255.0) : 0;
+}
+
+/// One filter's weights for the four terms of each tap.
+std::vector<double> folded_filter(const PictureConvFormula& conv, const HostTensor& weight, std::int64_t filter) {
+    const std::int64_t taps = weight.shape()[2] * weight.shape()[3];
+    std::vector<double> terms(4 * round_up<std::int64_t>(taps, Tiling::step_taps));
+    for (int channel = 0; channel < conv.channels; ++channel) {
+        const double rest = conv.offsets[channel] + centre_of(conv, channel) * conv.gains[channel];
+        for (std::int64_t tap = 0; tap < taps; ++tap) {
+            const double value = weight.get((filter * conv.channels + channel) * taps + tap);
+            terms[4 * tap + channel] = value * conv.gains[channel] * 256;
+            terms[4 * tap + 3] += value * rest;
+        }
+    }
+    return terms;
+}
+
+/// Empty if a weight is not finite.
+std::vector<std::byte> packed_constants(const Problem& problem, const PictureConvFormula& conv, const Tiling& tiling) {
+    std::vector<std::byte> bytes(tiling.bytes());
+    const auto put = [&](std::int64_t offset, auto value) { std::memcpy(bytes.data() + offset, &value, sizeof value); };
+    const std::int64_t filters = problem.outputs[0].shape[1];
+    for (std::int64_t filter = 0; filter < filters; ++filter) {
+        std::vector<double> terms = folded_filter(conv, problem.constants[1], filter);
+        if (!std::ranges::all_of(terms, [](double term) { return std::abs(term) < 0x1p100; })) {
+            return {};
+        }
+        const double largest = std::abs(std::ranges::max(terms, {}, [](double term) { return std::abs(term); }));
+        const double scale = std::ldexp(1.0, std::ilogb(std::max(largest, 0x1p-100)) - 14);
+        const std::int64_t finish = tiling.finishes_at() +
+                                    filter / chunk_channels * std::int64_t{sizeof(Tiling::Finish)} +
+                                    filter % chunk_channels * 4;
+        put(finish, static_cast<float>(scale));
+        put(finish + std::int64_t{offsetof(Tiling::Finish, biases)},
+            static_cast<float>(problem.constants.size() == 3 ? problem.constants[2].get(filter) : 0));
+
+        // Filters are dealt to mma's columns so that a lane ends with eight adjacent ones.
+        const std::int64_t slice = filter / Tiling::group_filters / tiling.groups;
+        const std::int64_t group = filter / Tiling::group_filters % tiling.groups, octet = filter % 8 / 2;
+        for (std::int64_t term = 0; term < std::ssize(terms); ++term) {
+            double rest = terms[term] / scale;
+            for (std::int64_t part = 0; part < tiling.parts; ++part) {
+                const Float16 rounded = to_float16(static_cast<float>(rest));
+                rest -= to_float(rounded);
+                for (std::int64_t set = 0; set < tiling.sets; ++set) {
+                    const std::int64_t column = (filter % Tiling::group_filters / 8 + 2 * set) * 2 + filter % 2;
+                    const std::int64_t step = (slice * tiling.sets + set) * tiling.steps + term / 16;
+                    const std::int64_t fragment = (step * tiling.parts + part) * tiling.groups + group;
+                    const std::int64_t piece = octet / 2 * 32 + column * 4 + term / 4 % 4;
+                    put(fragment * Tiling::fragment_bytes + piece * piece_bytes + octet % 2 * 8 + term % 4 * 2,
+                        rounded);
+                }
+            }
+        }
+    }
+    const auto& [rows, columns] = conv.window;
+    const std::int64_t row_bytes = problem.inputs[0].strides[2];
+    for (std::int32_t tap = 0; tap < tiling.steps * Tiling::step_taps; ++tap) {
+        const std::int32_t y = tap / columns.taps * rows.dilation, x = tap % columns.taps * columns.dilation;
+        put(tiling.taps_at() + tap * std::int64_t{sizeof(Tiling::Tap)},
+            tap < rows.taps * columns.taps
+                ? Tiling::Tap{static_cast<std::int32_t>(y * row_bytes) + x * conv.channels, 1U << y | 1U << (16 + x)}
+                : Tiling::Tap{0, ~0U});
+    }
+    return bytes;
+}
+
+class PictureConvPlan final : public CudaPlan {
+public:
+    PictureConvPlan(Device& device, const Problem& problem, const PictureConvFormula& conv, const Tiling& tiling,
+                    const std::vector<std::byte>& constants)
+        : CudaPlan(device, problem), conv_(conv), tiling_(tiling), work_(*this, problem),
+          constants_(upload_table(device, constants)) {
+        keep_constant(problem, 0);
+    }
+
+private:
+    std::uint32_t shift(int channel) const {
+        return to_float16(static_cast<float>(-(1024 + centre_of(conv_, channel)) / 256)).bits;
+    }
+
+    void run(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const override {
+        const ImageView picture = view_of(inputs[0]);
+        const auto misalignment = static_cast<std::int32_t>(reinterpret_cast<std::uintptr_t>(picture.data) % 4);
+        MaskedTarget target = work_.begin(launch, arguments);
+        target.view = numbered_view(arguments.outputs[0]);
+        const ShareRequest request{packed_threads, chunk_channels * static_cast<int>(size_of(conv_.dtype)),
+                                   tiling_.bytes(), tiling_.sets * Tiling::set_pixels};
+        PictureConvParams params{.shares = share_pixels(launch.hardware, target, request),
+                                 .packed = {constants_.data(), tiling_.bytes(), false},
+                                 .shape = tiling_,
+                                 .slices = Divisor(tiling_.slices),
+                                 .finishes_at = tiling_.finishes_at(),
+                                 .taps_at = tiling_.taps_at(),
+                                 .samples = static_cast<const std::uint8_t*>(picture.data) - misalignment,
+                                 .first_byte = misalignment,
+                                 .image_bytes = static_cast<std::int32_t>(picture.image_stride),
+                                 .row_bytes = static_cast<std::int32_t>(inputs[0].strides()[2]),
+                                 .channels = conv_.channels,
+                                 .window = conv_.window,
+                                 .first_shifts = shift(0) | shift(1) << 16,
+                                 .last_shifts = shift(2) | std::uint32_t{to_float16(1.0F).bits} << 16,
+                                 .activation = conv_.activation};
+        if (const std::optional<PictureTileParams> tiles = picture_tiles_for(params)) {
+            launch_picture_tiles(launch, *tiles);
+            return;
+        }
+        fetch_ahead(params.shares);
+        start_kernel(launch, picture_conv_kernel(conv_.dtype, tiling_), params.shares.blocks.value(), packed_threads,
+                     params.shares.shared_bytes, &params);
+    }
+
+    PictureConvFormula conv_;
+    Tiling tiling_;
+    MaskWork work_;
+    Tensor constants_;
+};
+
+bool is_fast(ActivationKind kind) {
+    using enum ActivationKind;
+    return std::ranges::count(std::array{identity, relu, leaky_relu, clip, hard_swish, swish, mish}, kind) > 0;
+}
+
+} // namespace
+
+Offer offer_mma_picture_conv(Device& device, const Problem& problem) {
+    const PictureConvFormula conv = PictureConvRecipe(device, problem).formula();
+    if (problem.options.mode == Mode::exact || !is_fast(conv.activation.kind) ||
+        !std::all_of(problem.constants.begin() + 1, problem.constants.end(),
+                     [](const HostTensor& given) { return bool(given); })) {
+        return Offer::decline("needs fast mode, a common activation and constant weights");
+    }
+    if (!has_packed_rows(problem.inputs[0]) || problem.inputs[0].span_bytes() > INT32_MAX ||
+        !has_numbered_pixels(problem.outputs[0]) || too_many_pixels(problem.outputs[0])) {
+        return Offer::decline("needs rows of adjacent samples, under 2 GiB of them, and a channels-last output");
+    }
+    constexpr std::int64_t most_filters = 256;
+    const auto is_short = [](const WindowAxis& axis) { return (axis.taps - 1) * axis.dilation < Tiling::longest_side; };
+    if (!is_short(conv.window.rows) || !is_short(conv.window.columns) || problem.outputs[0].shape[1] > most_filters) {
+        return Offer::decline("takes windows of up to 15x15, and up to 256 filters");
+    }
+    const Tiling tiling = tiling_for(problem, conv);
+    if (!prepare_packed_kernel(hardware_of(device), picture_conv_kernel(conv.dtype, tiling), tiling.bytes())) {
+        return Offer::decline("the weights do not fit in shared memory");
+    }
+    const std::vector<std::byte> constants = packed_constants(problem, conv, tiling);
+    if (constants.empty()) {
+        return Offer::decline("a weight is not finite");
+    }
+    return std::make_shared<PictureConvPlan>(device, problem, conv, tiling, constants);
+}
+
+Offer offer_general_picture_conv(Device& device, const Problem& problem) {
+    return PixelPlan<PictureConvRecipe>::offer(device, problem);
+}
+
+} // namespace convoy::cuda

@@ -1,0 +1,82 @@
+#include "cuda/ops/pool/max_pool.hpp"
+
+#include "cuda/epilogue/outputs.cuh"
+
+namespace convoy::cuda {
+namespace {
+
+template <class T> __device__ __forceinline__ uint4 larger_values(uint4 a, uint4 b) {
+#if __CUDA_ARCH__ >= 800
+    if constexpr (sizeof(T) == 2) {
+        const auto larger = [](std::uint32_t x, std::uint32_t y) {
+            if constexpr (std::is_same_v<T, Float16>) {
+                asm("max.NaN.f16x2 %0, %0, %1;" : "+r"(x) : "r"(y));
+            } else {
+                asm("max.NaN.bf16x2 %0, %0, %1;" : "+r"(x) : "r"(y));
+            }
+            return x;
+        };
+        return {larger(a.x, b.x), larger(a.y, b.y), larger(a.z, b.z), larger(a.w, b.w)};
+    }
+#endif
+    Widened<T> result = Widened<T>::of(a);
+    const Widened<T> other = Widened<T>::of(b);
+#pragma unroll
+    for (int i = 0; i < piece_values<T>; ++i) {
+        result.values[i] = larger_or_nan(result.values[i], other.values[i]);
+    }
+    return result.rounded();
+}
+
+/// Takes the window in blocks whose loads are in flight at once. Taps past its end repeat the last, which does no harm.
+template <class T>
+__device__ __forceinline__ PackedChunk<T> window_maximum(const PoolFormula& pool, Pixel pixel, ChannelRange range) {
+    constexpr int block_rows = sizeof(T) == 2 ? 3 : 1, block_columns = 3;
+    const auto& [rows, columns] = pool.window;
+    const PoolFormula::Taps down = PoolFormula::taps_within(rows, pixel.row, 0, rows.input);
+    const PoolFormula::Taps across = PoolFormula::taps_within(columns, pixel.column, 0, columns.input);
+    const int last_piece = range.count > piece_values<T> ? 1 : 0;
+    auto result = PackedChunk<T>::of(Chunk<float>::filled(-INFINITY));
+#pragma unroll 1
+    for (int top = down.first; top < down.last; top += block_rows) {
+#pragma unroll 1
+        for (int left = across.first; left < across.last; left += block_columns) {
+            PackedChunk<T> cells[block_rows * block_columns];
+#pragma unroll
+            for (int tap = 0; tap < block_rows * block_columns; ++tap) {
+                const int ky = top + tap / block_columns, kx = left + tap % block_columns;
+                const std::int32_t row = tap_position(rows, pixel.row, min(ky, down.last - 1));
+                const std::int32_t column = tap_position(columns, pixel.column, min(kx, across.last - 1));
+                const auto* first = reinterpret_cast<const char*>(PackedOutput<T>::address(
+                    pool.input, (pixel.image * rows.input + row) * columns.input + column, range.first));
+#pragma unroll
+                for (int i = 0; i < PackedChunk<T>::count; ++i) {
+                    cells[tap].pieces[i] = load_piece_if(true, first + min(i, last_piece) * piece_bytes);
+                }
+            }
+#pragma unroll
+            for (int tap = block_rows * block_columns - 1; tap >= 0; --tap) { // Backwards, so that no load is put off.
+#pragma unroll
+                for (int i = 0; i < PackedChunk<T>::count; ++i) {
+                    result.pieces[i] = larger_values<T>(result.pieces[i], cells[tap].pieces[i]);
+                }
+            }
+        }
+    }
+    return result;
+}
+
+template <class T>
+__global__ void __launch_bounds__(packed_threads, 2) max_pool(const __grid_constant__ MaxPoolParams p) {
+    compute_chunks<PackedOutput<T>>(p.shares, 0, [&](const BlockPixel& at, ChannelRange range) {
+        return window_maximum<T>(p.pool, at.pixel, range);
+    });
+}
+
+} // namespace
+
+const void* max_pool_kernel(DType dtype) {
+    return with_kernel_type(dtype, [](auto type) { return reinterpret_cast<const void*>(max_pool<decltype(type)>); });
+}
+
+} // namespace convoy::cuda

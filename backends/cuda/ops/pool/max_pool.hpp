@@ -1,0 +1,17 @@
+#pragma once
+
+#include "cuda/sparse/shares.hpp"
+#include "reference/images/pixel_formulas.hpp"
+
+namespace convoy::cuda {
+
+/// For an aligned input, and numbered views.
+struct MaxPoolParams {
+    PixelShares shares;
+    PoolFormula pool;
+};
+
+/// Of two zeros it takes the positive one, which exact mode does not.
+const void* max_pool_kernel(DType dtype);
+
+} // namespace convoy::cuda

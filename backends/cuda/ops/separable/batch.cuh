@@ -1,0 +1,203 @@
+#pragma once
+
+// A block's batch of patches: finding them, loading their halos, and marking what they publish.
+
+#include "cuda/arch/fast_activations.cuh"
+#include "cuda/arch/warp_engine.cuh"
+#include "cuda/epilogue/outputs.cuh"
+#include "cuda/ops/separable/separable_params.hpp"
+
+namespace convoy::cuda {
+
+struct alignas(16) PatchInput {
+    std::uint32_t number;        ///< Of the halo's first pixel. It wraps around where that does not exist.
+    std::uint32_t rows, columns; ///< A bit for each of the halo's that lies in the image.
+};
+
+struct alignas(16) PatchOutput {
+    std::int32_t number; ///< Of its first pixel.
+    std::uint32_t pixels;
+    float threshold;
+    std::uint32_t mask_nibble;
+};
+
+struct PatchBatch {
+    static constexpr int capacity = SeparableParams::max_quads * quad_patches;
+
+    PatchInput inputs[capacity];
+    PatchOutput outputs[capacity];
+    std::uint32_t marks[capacity / 2];
+    std::int32_t segment_starts[PatchList::max_segments];
+    std::int32_t count; ///< Of all the listed patches.
+
+    /// For the first warp.
+    __device__ __forceinline__ void count_patches(const PatchList& list) {
+        constexpr int lane_segments = PatchList::max_segments / 32;
+        std::int32_t lengths[lane_segments], sum = 0;
+#pragma unroll
+        for (int i = 0; i < lane_segments; ++i) {
+            const int segment = threadIdx.x * lane_segments + i;
+            lengths[i] = segment < list.segments ? list.lengths[segment] : 0;
+            sum += lengths[i];
+        }
+        std::int32_t start = warp_scan(sum) - sum;
+#pragma unroll
+        for (int i = 0; i < lane_segments; ++i) {
+            segment_starts[threadIdx.x * lane_segments + i] = start;
+            start += lengths[i];
+        }
+        if (threadIdx.x == 31) {
+            count = start;
+        }
+    }
+
+    /// For whole warps: a thread finds a patch, and says whether it has work. Those from `end` on are empty.
+    __device__ __forceinline__ bool find(const SeparableParams& p, PatchHalo halo, std::int32_t first,
+                                         std::int32_t end) {
+        const ImageSize& size = p.list.size;
+        const std::int32_t position = min(first + static_cast<int>(threadIdx.x), end - 1);
+        const DirtyPatch patch = p.list.patches != nullptr ? listed(p.list, position)
+                                 : p.is_sparse()           ? grown(p, first, end)
+                                                           : whole(p.list, position);
+        const Pixel cell = p.list.numbering.pixel(patch.number);
+        const std::int32_t row = cell.row * patch_side, column = cell.column * patch_side;
+        const bool exists = first + static_cast<int>(threadIdx.x) < end;
+        const auto inside = [&](std::int32_t from, std::int32_t inputs) {
+            return exists ? low_bits(max(min(inputs - from, halo.side()), 0)) & ~low_bits(max(-from, 0)) : 0;
+        };
+        const auto& [rows, columns] = p.window;
+        const std::int32_t top = tap_position(rows, row, 0), left = tap_position(columns, column, 0);
+        inputs[threadIdx.x] = {(static_cast<std::uint32_t>(cell.image) * rows.input + top) * columns.input + left,
+                               inside(top, rows.input), inside(left, columns.input)};
+        const std::int32_t image_row = cell.image * size.height + row;
+        outputs[threadIdx.x] = {image_row * size.width + column, exists ? patch.pixels : 0, patch.threshold,
+                                static_cast<std::uint32_t>(image_row) * size.mask_words() * 8 + cell.column};
+        if (threadIdx.x % 2 == 0) {
+            marks[threadIdx.x / 2] = 0;
+        }
+        return exists && patch.pixels != 0;
+    }
+
+    /// Halos lie as [quad][step][pair][8 channels of the 16][patch][pixel of the pair], which ldmatrix reads in order.
+    template <int Taps, int Stride>
+    __device__ __forceinline__ void load_halos(const SeparableParams& p, int quads) const {
+        constexpr PatchHalo halo{Taps, Stride};
+        const int slot = threadIdx.x % 16, first_channel = slot / 8 * 8;
+#pragma unroll 1
+        for (unsigned index = threadIdx.x / 16; index < quads * halo.pairs(); index += blockDim.x / 16) {
+            const unsigned quad = index / halo.pairs(), pair = index % halo.pairs();
+            const unsigned row = pair / halo.row_pairs(), column = pair % halo.row_pairs() * 2 + slot % 2;
+            const PatchInput patch = inputs[quad * quad_patches + slot / 2 % 4];
+            const bool inside = (patch.rows >> row & patch.columns >> column & 1U) != 0;
+            const std::uint32_t number = inside ? patch.number + row * p.window.columns.input + column : 0;
+            const char* source = advanced(p.input.data + first_channel * 2, number, p.input.pixel_bytes);
+            std::uint32_t target = shared_address(BlockPixels::shared<char>()) + quad * p.steps * halo.step_bytes() +
+                                   pair * 256 + slot * piece_bytes;
+#pragma unroll 1
+            for (int channel = first_channel; channel < p.steps * 16; channel += 16, source += 32) {
+                const bool exists = channel < p.shape.channels;
+                copy_reused(target, exists ? source : p.input.data, inside && exists ? piece_bytes : 0);
+                target += halo.step_bytes();
+            }
+        }
+        end_copy_group();
+    }
+
+    /// Brings the published values into the L2 cache, ahead of their comparison.
+    __device__ __forceinline__ void fetch_published(const SeparableParams& p, int quads) const {
+#pragma unroll 1
+        for (unsigned index = threadIdx.x; index < quads * quad_patches * 16; index += blockDim.x) {
+            const PatchOutput patch = outputs[index / 16];
+            if ((patch.pixels >> index % 16 & 1U) != 0 && patch.threshold >= 0) {
+                const std::int32_t number = patch.number + index / 4 % 4 * p.list.size.width + index % 4;
+                const char* first = advanced(p.output.data, number, p.output.pixel_bytes);
+#pragma unroll 1
+                for (int offset = 0; offset < p.shape.filters * 2; offset += 32) {
+                    asm volatile("prefetch.global.L2 [%0];" ::"l"(first + offset));
+                }
+            }
+        }
+    }
+
+    __device__ __forceinline__ void write_marks(const SeparableParams& p, int quads) const {
+        if (threadIdx.x < quads * quad_patches * patch_side) {
+            const std::uint32_t bits = marks[threadIdx.x / 8] >> threadIdx.x % 8 * 4 & 0xf;
+            const std::uint32_t nibble = outputs[threadIdx.x / 4].mask_nibble;
+            if (bits != 0) {
+                atomicOr(p.changes.output + nibble / 8 + threadIdx.x % 4 * p.list.size.mask_words(),
+                         bits << nibble % 8 * 4);
+            }
+        }
+    }
+
+private:
+    __device__ __forceinline__ static DirtyPatch whole(const PatchList& list, std::int32_t number) {
+        const Pixel cell = list.numbering.pixel(number);
+        const std::uint32_t columns = low_bits(min(list.size.width - cell.column * patch_side, patch_side));
+        const std::uint32_t rows = low_bits(min(list.size.height - cell.row * patch_side, patch_side) * patch_side);
+        return {number, columns * 0x1111 & rows, -1};
+    }
+
+    /// A lane grows the masks for one row of one of a quad's patches, and clears that part of the output's mask.
+    __device__ __forceinline__ static DirtyPatch grown(const SeparableParams& p, std::int32_t first, std::int32_t end) {
+        const ImageSize& size = p.list.size;
+        const std::int32_t own = first + threadIdx.x / patch_side, number = min(own, end - 1);
+        const Pixel cell = p.list.numbering.pixel(number);
+        const Pixel origin{cell.image, cell.row * patch_side + static_cast<int>(threadIdx.x % patch_side),
+                           cell.column * patch_side};
+        const float threshold = p.changes.thresholds[cell.image];
+        std::uint32_t bits = 0;
+        if (own < end && origin.row < size.height) {
+            const std::int32_t columns = min(size.width - origin.column, patch_side);
+            bits = reached_bits(p.changes, origin, columns);
+            bits = threshold < 0 ? low_bits(columns) : bits;
+            const std::uint32_t owned = origin.column + patch_side < size.width ? 0xf : ~0U;
+            atomicAnd(p.changes.output + (origin.image * size.height + origin.row) * size.mask_words() +
+                          origin.column / 32,
+                      ~(owned << origin.column % 32));
+        }
+        count_recomputed(p.changes.recomputed, origin.image, bits);
+        bits <<= threadIdx.x % patch_side * patch_side;
+        bits |= __shfl_xor_sync(all_lanes, bits, 1);
+        bits |= __shfl_xor_sync(all_lanes, bits, 2);
+        const int owner = threadIdx.x % quad_patches * patch_side;
+        return {__shfl_sync(all_lanes, number, owner), __shfl_sync(all_lanes, bits, owner),
+                __shfl_sync(all_lanes, threshold, owner)};
+    }
+
+    __device__ __forceinline__ DirtyPatch listed(const PatchList& list, std::int32_t position) const {
+        int segment = 0;
+#pragma unroll
+        for (int step = PatchList::max_segments / 2; step > 0; step /= 2) {
+            segment += segment_starts[segment + step] <= position ? step : 0;
+        }
+        return list.patches[std::int64_t{segment} * list.segment_stacks * PatchList::stack_patches + position -
+                            segment_starts[segment]];
+    }
+};
+
+__device__ __forceinline__ void load_transposed(std::uint32_t (&fragment)[4], std::uint32_t row_address) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(fragment[0]), "=r"(fragment[1]), "=r"(fragment[2]), "=r"(fragment[3])
+                 : "r"(row_address)
+                 : "memory");
+}
+
+/// The activations for which `is_quick_activation` holds, in few instructions and few branches.
+template <int Count>
+__device__ __forceinline__ void activate_quickly(float (&values)[Count], const Activation& activation) {
+    if (activation.kind == ActivationKind::leaky_relu) {
+        transform(values, [alpha = activation.alpha](float x) { return fmaxf(x, x * alpha); });
+    } else if (activation.kind == ActivationKind::relu || activation.kind == ActivationKind::clip) {
+        const bool clips = activation.kind == ActivationKind::clip;
+        transform(values, [low = clips ? activation.alpha : 0, high = clips ? activation.beta : INFINITY](float x) {
+            return smaller_or_nan(larger_or_nan(x, low), high);
+        });
+    } else if (activation.kind == ActivationKind::swish) {
+        transform(values, [](float x) { return fast_swish(x); });
+    } else if (activation.kind == ActivationKind::hard_swish) {
+        transform(values, [](float x) { return __saturatef(fmaf(x, 1.0F / 6, 0.5F)) * x; });
+    }
+}
+
+} // namespace convoy::cuda

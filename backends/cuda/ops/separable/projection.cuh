@@ -1,0 +1,213 @@
+#pragma once
+
+// The projection of two patches to 16 filters. A lane ends with 4 adjacent filters of 4 pixels, two of each patch.
+
+#include "cuda/ops/separable/hidden_slab.cuh"
+
+namespace convoy::cuda {
+
+template <class T> class Projection {
+public:
+    __device__ __forceinline__ Projection(const SeparableParams& p, PatchBatch& batch, int unit)
+        : p_(p), batch_(batch), pair_(unit), group_(p.filter_groups.split(pair_)),
+          held_(BlockPixels::shared<uint2>(unit * SeparableParams::quad_bytes / 2) + lane()) {}
+
+    /// Starts the loads that need not wait for the hidden values.
+    __device__ __forceinline__ void fetch() {
+#pragma unroll
+        for (int i = 0; i < slabs_at_once; ++i) {
+            weights_[i] = load_weights(i);
+        }
+        biases_ = reinterpret_cast<const float4*>(p_.packed + p_.biases_at)[first_filter() / 4];
+        if (p_.residual.data != nullptr) {
+            load(residuals_, p_.residual, false);
+        }
+        if (p_.is_sparse()) {
+            load(published_, p_.output, true);
+        }
+    }
+
+    /// Holds the values in shared memory, and in a sparse run marks the pixels that moved.
+    __device__ __forceinline__ void compute() {
+        float sums[rows * 4];
+        multiply(sums);
+        activate_quickly(sums, p_.activation);
+        if (p_.residual.data != nullptr) {
+#pragma unroll
+            for (int patch = 0; patch < patches; ++patch) {
+                const Widened<T> added = widened(residuals_, patch);
+#pragma unroll
+                for (int i = 0; i < 8; ++i) {
+                    sums[patch * 8 + i] += added.values[i];
+                }
+            }
+            activate_quickly(sums, p_.residual_activation);
+        }
+        uint2 values[rows];
+#pragma unroll
+        for (int patch = 0; patch < patches; ++patch) {
+            const uint4 piece = reinterpret_cast<const Widened<T>*>(sums)[patch].rounded();
+            values[patch * 2] = {piece.x, piece.y};
+            values[patch * 2 + 1] = {piece.z, piece.w};
+        }
+#pragma unroll
+        for (int row = 0; row < rows; ++row) {
+            held_[row * 32] = values[row];
+        }
+        if (p_.is_sparse()) {
+            mark(values, published_);
+        }
+    }
+
+    /// Once every filter has been compared.
+    __device__ __forceinline__ void store() const {
+#pragma unroll
+        for (int row = 0; row < rows; ++row) {
+            const std::uint32_t pixels = p_.is_sparse() ? batch_.marks[pair_] >> row / 2 * 16 : patch_of(row).pixels;
+            if (has(pixels, row)) {
+                const uint2 values = held_[row * 32];
+                char* target = const_cast<char*>(address(p_.output, row));
+                if (p_.is_aligned) {
+                    *reinterpret_cast<uint2*>(target) = values;
+                } else {
+                    auto bits = bit_cast<std::uint64_t>(values);
+#pragma unroll 1
+                    for (int i = 0; i < 4; ++i, bits >>= 16) {
+                        reinterpret_cast<std::uint16_t*>(target)[i] = static_cast<std::uint16_t>(bits);
+                    }
+                }
+            }
+        }
+    }
+
+private:
+    static constexpr int patches = 2, rows = patches * 2, slabs_at_once = 6;
+
+    __device__ __forceinline__ static int lane() { return threadIdx.x % 32; }
+    __device__ __forceinline__ int first_filter() const { return group_ * 16 + lane() % 4 * 4; }
+    __device__ __forceinline__ const PatchOutput& patch_of(int row) const {
+        return batch_.outputs[pair_ * patches + row / 2];
+    }
+    __device__ __forceinline__ bool has(std::uint32_t pixels, int row) const {
+        return (pixels >> (row % 2 * 8 + lane() / 4) & 1U) != 0 && first_filter() < p_.shape.filters;
+    }
+    __device__ __forceinline__ const char* address(PixelRows image, int row) const {
+        const std::int32_t within = (row % 2 * 2 + lane() / 16) * p_.list.size.width + lane() / 4 % 4;
+        return advanced(image.data + first_filter() * 2, patch_of(row).number + within, image.pixel_bytes);
+    }
+    __device__ __forceinline__ static Widened<T> widened(const uint2 (&values)[rows], int patch) {
+        return Widened<T>::of(
+            {values[patch * 2].x, values[patch * 2].y, values[patch * 2 + 1].x, values[patch * 2 + 1].y});
+    }
+
+    __device__ __forceinline__ void load(uint2 (&values)[rows], PixelRows image, bool to_compare) const {
+        const auto wanted = [&](int row) {
+            return has(patch_of(row).pixels, row) && (!to_compare || patch_of(row).threshold >= 0);
+        };
+        if (p_.is_aligned) {
+#pragma unroll
+            for (int row = 0; row < rows; ++row) {
+                asm volatile("{ .reg .pred p; setp.ne.s32 p, %3, 0; @p ld.global.v2.b32 {%0, %1}, [%2]; }"
+                             : "+r"(values[row].x), "+r"(values[row].y)
+                             : "l"(address(image, row)), "r"(wanted(row) ? 1 : 0));
+            }
+            return;
+        }
+#pragma unroll
+        for (int row = 0; row < rows; ++row) {
+            const uint4 piece = load_unaligned(address(image, row), wanted(row) ? 8 : 0);
+            values[row] = {piece.x, piece.y};
+        }
+        __syncwarp();
+    }
+
+    __device__ __forceinline__ uint4 load_weights(int slab) const {
+        const int piece = (group_ * p_.slabs.value() + slab) * 32 + lane();
+        return load_piece_if(slab < p_.slabs.value(), p_.packed + (p_.projection_at + piece * piece_bytes));
+    }
+
+    /// Each slab's hidden values are loaded while the one before is multiplied.
+    __device__ __forceinline__ void multiply(float (&sums)[rows * 4]) {
+        const int slabs = p_.slabs.value();
+        float products[patches][2][4];
+#pragma unroll
+        for (auto& [front, back] : products) {
+            front[0] = front[2] = biases_.x, front[1] = front[3] = biases_.y;
+            back[0] = back[2] = biases_.z, back[1] = back[3] = biases_.w;
+        }
+        const std::uint32_t hidden =
+            shared_address(BlockPixels::shared<char>(p_.hidden_at)) + pair_ / 2 * slabs * SeparableParams::quad_bytes;
+        std::uint32_t a[2][patches][4];
+        const auto load_hidden = [&](int turn, int slab) {
+#pragma unroll
+            for (int patch = 0; patch < patches; ++patch) {
+                load_transposed(a[turn][patch], hidden + min(slab, slabs - 1) * SeparableParams::quad_bytes +
+                                                    hidden_offset(pair_ % 2 * patches + patch, lane() / 8, lane() % 8));
+            }
+        };
+        load_hidden(0, 0);
+#pragma unroll 1
+        for (int done = 0; done < slabs; done += slabs_at_once) {
+#pragma unroll
+            for (int i = 0; i < slabs_at_once; ++i) {
+                if (i > 0 && done + i >= slabs) {
+                    break;
+                }
+                load_hidden((i + 1) % 2, done + i + 1);
+#pragma unroll
+                for (int patch = 0; patch < patches; ++patch) {
+                    mma<T>(products[patch][0], a[i % 2][patch], weights_[i].x, weights_[i].y);
+                    mma<T>(products[patch][1], a[i % 2][patch], weights_[i].z, weights_[i].w);
+                }
+                weights_[i] = load_weights(done + slabs_at_once + i);
+            }
+        }
+#pragma unroll
+        for (int i = 0; i < rows * 4; ++i) {
+            sums[i] = products[i / 8][i / 2 % 2][i / 4 % 2 * 2 + i % 2];
+        }
+    }
+
+    __device__ __forceinline__ void mark(const uint2 (&values)[rows], const uint2 (&published)[rows]) const {
+        std::uint32_t marks = 0;
+#pragma unroll
+        for (int row = 0; row < rows; ++row) {
+            const Widened<T> fresh = widened(values, row / 2), old = widened(published, row / 2);
+            const float threshold = patch_of(row).threshold;
+            float largest = 0;
+#pragma unroll
+            for (int i = row % 2 * 4; i < row % 2 * 4 + 4; ++i) {
+                largest = larger_or_nan(largest, fabsf(fresh.values[i] - old.values[i]));
+            }
+            const bool differs = (values[row].x ^ published[row].x | values[row].y ^ published[row].y) != 0;
+            bool has_moved = threshold < 0 || largest > threshold || (threshold == 0 && differs);
+            if (isnan(largest) && threshold >= 0) {
+                has_moved = any_moved(values[row], published[row], threshold);
+            }
+            marks |= (has_moved && has(patch_of(row).pixels, row) ? 1U : 0U) << row * 8;
+        }
+        if (marks != 0) {
+            atomicOr(batch_.marks + pair_, marks << lane() / 4);
+        }
+    }
+
+    __device__ __forceinline__ static bool any_moved(uint2 fresh, uint2 published, float threshold) {
+        auto a = bit_cast<std::uint64_t>(fresh), b = bit_cast<std::uint64_t>(published);
+        bool any = false;
+#pragma unroll 1
+        for (int i = 0; i < 4; ++i, a >>= 16, b >>= 16) {
+            any |= moved(widen(T{static_cast<std::uint16_t>(a)}), widen(T{static_cast<std::uint16_t>(b)}), threshold);
+        }
+        return any;
+    }
+
+    const SeparableParams& p_;
+    PatchBatch& batch_;
+    int pair_, group_;
+    uint2* held_;
+    uint4 weights_[slabs_at_once];
+    float4 biases_;
+    uint2 published_[rows] = {}, residuals_[rows] = {};
+};
+
+} // namespace convoy::cuda

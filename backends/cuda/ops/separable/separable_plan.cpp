@@ -1,0 +1,235 @@
+#include "cuda/ops/separable/separable_plan.hpp"
+
+#include "cuda/ops/separable/separable_params.hpp"
+#include "cuda/runtime/aligned_image.hpp"
+#include "cuda/sparse/pixel_work.hpp"
+
+#include <convoy/core/error.hpp>
+#include <convoy/ops/separable_conv2d.hpp>
+
+#include <algorithm>
+
+namespace convoy::cuda {
+namespace {
+
+/// More would overflow the offsets in the packed constants, long after the shared memory is full.
+constexpr std::int64_t most_channels = 4096;
+
+/// A block's threads and shared memory.
+struct BlockLayout {
+    BlockLayout(const SeparableShape& shape, PatchHalo halo, int block_threads, int batch_quads)
+        : threads(block_threads), quads(batch_quads),
+          hidden_at(quads *
+                    std::max(shape.steps() * halo.step_bytes(), shape.filter_groups() * SeparableParams::quad_bytes)),
+          constants_at(hidden_at + quads * shape.slabs() * SeparableParams::quad_bytes),
+          bytes(constants_at + threads / 32 * shape.slab_bytes()) {}
+
+    int threads, quads, hidden_at, constants_at, bytes;
+    int resident = 0; ///< Blocks on a multiprocessor.
+};
+
+/// Two blocks on a multiprocessor hide each other's waits. Each takes as many quads at once as fit.
+BlockLayout choose_layout(const Hardware& hardware, const SeparableShape& shape, PatchHalo halo, std::int64_t patches) {
+    const void* kernel = separable_kernel(shape.dtype, halo);
+    const std::int64_t each = divide_up<std::int64_t>(patches, quad_patches * std::int64_t{hardware.multiprocessors});
+    const auto largest = [&](int threads, int blocks) {
+        const auto most = std::min<std::int64_t>(divide_up<std::int64_t>(each, blocks), SeparableParams::max_quads);
+        for (auto quads = static_cast<int>(most); quads > 0; --quads) {
+            BlockLayout layout(shape, halo, threads, quads);
+            layout.resident = prepare_kernel(hardware, kernel, threads, layout.bytes);
+            if (layout.resident >= blocks) {
+                return layout;
+            }
+        }
+        return BlockLayout(shape, halo, 0, 0);
+    };
+    const BlockLayout two = largest(256, 2), one = largest(SeparableParams::max_threads, 1);
+    // With a quad or so for each block, one large block spreads the quads evenly and finishes each sooner.
+    if (one.resident > 0 &&
+        (two.resident == 0 || (two.quads == 1 && shape.slabs() > 4 && (shape.expands || each == 1)))) {
+        return one;
+    }
+    return two.resident > 0 ? two : largest(256, 1);
+}
+
+ImageSize patches_of(const ImageSize& size) {
+    return {size.images, 1, divide_up(size.height, patch_side), divide_up(size.width, patch_side)};
+}
+
+PixelRows rows_of(const Tensor& image) {
+    return {image.data<const char>(), static_cast<std::int32_t>(image.desc().pixel_stride() * size_of(image.dtype()))};
+}
+
+class SeparablePlan final : public CudaPlan {
+public:
+    SeparablePlan(Device& device, const Problem& problem, const SeparableShape& shape, PatchHalo halo,
+                  const BlockLayout& layout)
+        : CudaPlan(device, problem), operands_(problem.as<SeparableConv2d>().operands()),
+          input_(*this, problem.inputs[0], AlignedImage::Address::aligned), masks_(*this, problem),
+          kernel_(separable_kernel(shape.dtype, halo)), layout_(layout) {
+        const auto& op = problem.as<SeparableConv2d>();
+        const ImageSize size = size_of_image(problem.outputs[0].shape), patches = patches_of(size);
+        const auto count = static_cast<std::int32_t>(patches.pixels());
+        params_ = {.list = {size, PixelNumbering(patches), count},
+                   .window = op.window(problem.inputs),
+                   .expansion_activation = op.options().expansion_activation,
+                   .depthwise_activation = op.options().depthwise_activation,
+                   .activation = op.options().activation,
+                   .residual_activation = op.options().residual_activation,
+                   .shape = shape,
+                   .steps = shape.steps(),
+                   .slab_bytes = shape.slab_bytes(),
+                   .pairs_at = shape.pairs_at(),
+                   .projection_at = shape.projection_at(),
+                   .biases_at = shape.biases_at(),
+                   .slabs = Divisor(shape.slabs()),
+                   .filter_groups = Divisor(shape.filter_groups()),
+                   .blocks = Divisor(
+                       std::min(divide_up(count, quad_patches), hardware_of(device).multiprocessors * layout.resident)),
+                   .batch_patches = layout.quads * quad_patches,
+                   .hidden_at = layout.hidden_at,
+                   .constants_at = layout.constants_at};
+        place_weights(problem);
+        if (problem.options.sparse && divide_up(count, quad_patches) > params_.blocks.value()) {
+            place_list({size.images, 1, patches.height, size.mask_words()});
+        }
+    }
+
+private:
+    template <class Tensors> void pack(const Launch& launch, const Tensors& inputs, void* packed) const {
+        const std::size_t depthwise = operands_.depthwise_index(), projection = operands_.projection_index();
+        pack_separable(launch, params_.shape,
+                       {view_of(inputs[1]), channel_view_of(inputs[2]), view_of(inputs[depthwise]),
+                        channel_view_of(inputs[depthwise + 1]), view_of(inputs[projection]),
+                        channel_view_of(inputs[projection + 1])},
+                       packed);
+    }
+
+    void place_weights(const Problem& problem) {
+        const auto weights = std::span(problem.constants).subspan(1, operands_.residual_index() - 1);
+        if (!std::ranges::all_of(weights, [](const HostTensor& constant) { return bool(constant); })) {
+            keep_constants(problem);
+            packed_at_ = reserve_scratch(params_.shape.bytes());
+            return;
+        }
+        keep_constant(problem, 0);
+        if (operands_.residual) {
+            keep_constant(problem, operands_.residual_index());
+        }
+        std::vector<Tensor> uploaded(1);
+        for (const HostTensor& constant : weights) {
+            uploaded.push_back(device().upload(constant));
+        }
+        packed_ = device().allocate(params_.shape.bytes());
+        CudaDevice::of(device()).run_now([&](const Launch& launch) { pack(launch, uploaded, packed_->handle()); });
+    }
+
+    void place_list(const ImageSize& stacks) {
+        PatchList& list = params_.list;
+        stacks_ = stacks;
+        const auto count = static_cast<std::int32_t>(stacks.pixels());
+        list.segment_stacks = round_up(divide_up(count, PatchList::max_segments), PatchList::round_stacks);
+        list.segments = divide_up(count, list.segment_stacks);
+        patches_at_ = reserve_scratch(std::int64_t{sizeof(DirtyPatch)} * list.segments * list.segment_stacks *
+                                      PatchList::stack_patches);
+        lengths_at_ = reserve_scratch(std::int64_t{sizeof(std::int32_t)} * list.segments);
+    }
+
+    void run(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const override {
+        SeparableParams params = params_;
+        params.packed_by_this_run = packed_ == nullptr;
+        void* packed = packed_ ? packed_->handle() : scratch_at<void>(arguments, packed_at_);
+        if (params.packed_by_this_run) {
+            pack(launch, inputs, packed);
+        }
+        params.packed = static_cast<const char*>(packed);
+        params.input = input_.get(launch, inputs[0], arguments).rows;
+        params.output = rows_of(arguments.outputs[0]);
+        params.is_aligned = view_of(arguments.outputs[0]).aligned;
+        if (operands_.residual) {
+            params.residual = rows_of(inputs[operands_.residual_index()]);
+            params.is_aligned &= view_of(inputs[operands_.residual_index()]).aligned;
+        }
+        params.changes = masks_.begin(launch, arguments).changes;
+        if (params.list.segments > 0) {
+            params.list.patches = scratch_at<DirtyPatch>(arguments, patches_at_);
+            params.list.lengths = scratch_at<std::int32_t>(arguments, lengths_at_);
+            launch_patch_list(launch, {params.list, params.changes, PixelNumbering(stacks_),
+                                       static_cast<std::int32_t>(stacks_.pixels())});
+        }
+        start_kernel(launch, kernel_, params.blocks.value(), layout_.threads, layout_.bytes, &params);
+    }
+
+    SeparableConv2dOperands operands_;
+    AlignedImage input_;
+    MaskWork masks_;
+    const void* kernel_;
+    BlockLayout layout_;
+    SeparableParams params_{};
+    ImageSize stacks_{};
+    std::shared_ptr<Buffer> packed_;
+    std::int64_t packed_at_ = 0, patches_at_ = 0, lengths_at_ = 0; ///< Offsets in the scratch.
+};
+
+std::optional<std::string> why_not(const Hardware& hardware, const Problem& problem, const SeparableShape& shape,
+                                   const Window& window) {
+    const auto& op = problem.as<SeparableConv2d>();
+    const auto& [rows, columns] = window;
+    if (problem.options.mode == Mode::exact || size_of(shape.dtype) != 2 ||
+        (shape.dtype == DType::bfloat16 && hardware.architecture < 80)) {
+        return "needs fast mode, and a 16-bit type that the card's tensor cores take";
+    }
+    if (rows.taps != columns.taps || rows.stride != columns.stride || rows.dilation > 1 || columns.dilation > 1 ||
+        separable_kernel(shape.dtype, {rows.taps, rows.stride}) == nullptr) {
+        return "needs a 3x3 window at stride 1 or 2, or a 5x5 one at stride 1";
+    }
+    if ((shape.channels | shape.hidden | shape.filters) % 8 != 0 ||
+        std::max({shape.channels, shape.hidden, shape.filters}) > most_channels) {
+        return text("needs multiples of 8 channels, up to ", most_channels);
+    }
+    if (shape.hidden * shape.filters > 64 << 10) {
+        return "every four patches read the projection anew, and this one is quicker as a tiled product";
+    }
+    const SeparableConv2dOptions& options = op.options();
+    if (!std::ranges::all_of(std::array{options.expansion_activation, options.depthwise_activation, options.activation,
+                                        options.residual_activation},
+                             is_quick_activation)) {
+        return "has no such activation";
+    }
+    if (!has_numbered_pixels(problem.outputs[0]) ||
+        (op.operands().residual && !has_numbered_pixels(problem.inputs[op.operands().residual_index()]))) {
+        return "needs a channels-last output and residual";
+    }
+    // A patch's place in the mask is counted in 32 bits.
+    if (too_many_pixels(problem.inputs[0]) || too_many_pixels(problem.outputs[0]) ||
+        mask_desc(problem.outputs[0].shape).elements() > max_pixels / 8) {
+        return "too many pixels";
+    }
+    return std::nullopt;
+}
+
+} // namespace
+
+Offer offer_separable_conv(Device& device, const Problem& problem) {
+    const auto& op = problem.as<SeparableConv2d>();
+    const Window window = op.window(problem.inputs);
+    const ImageSize output = size_of_image(problem.outputs[0].shape);
+    const SeparableShape shape{.dtype = problem.inputs[0].dtype,
+                               .channels = size_of_image(problem.inputs[0].shape).channels,
+                               .hidden =
+                                   static_cast<std::int32_t>(problem.inputs[op.operands().depthwise_index()].shape[0]),
+                               .filters = output.channels,
+                               .taps = window.rows.taps,
+                               .expands = op.operands().expansion};
+    if (const auto reason = why_not(hardware_of(device), problem, shape, window)) {
+        return Offer::decline(*reason);
+    }
+    const PatchHalo halo{window.rows.taps, window.rows.stride};
+    const BlockLayout layout = choose_layout(hardware_of(device), shape, halo, patches_of(output).pixels());
+    if (layout.resident == 0) {
+        return Offer::decline("four patches do not fit in shared memory");
+    }
+    return std::make_shared<SeparablePlan>(device, problem, shape, halo, layout);
+}
+
+} // namespace convoy::cuda

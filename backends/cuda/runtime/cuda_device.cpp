@@ -1,0 +1,227 @@
+#include "cuda/runtime/cuda_device.hpp"
+
+#include "cuda/runtime/cuda_backend.hpp"
+#include "cuda/runtime/cuda_readback.hpp"
+
+#include <convoy/core/backend.hpp>
+#include <convoy/core/error.hpp>
+
+namespace convoy::cuda {
+namespace {
+
+cudaStream_t native(const Stream& stream) { return static_cast<cudaStream_t>(stream.native_handle()); }
+
+class CudaStream final : public Stream {
+public:
+    CudaStream(CudaDevice& device, std::shared_ptr<void> handle)
+        : Stream(device.shared_from_this()), index_(device.index()), handle_(std::move(handle)) {}
+
+    void* native_handle() const override { return handle_.get(); }
+
+    void synchronize() override {
+        const DeviceScope scope(index_);
+        check(cudaStreamSynchronize(native(*this)), "finish a stream's work");
+    }
+
+    std::unique_ptr<Readback> make_readback(const Tensor& source) override {
+        return make_pinned_readback(*this, source);
+    }
+
+private:
+    static void* address(const Buffer& buffer, std::int64_t offset) {
+        return static_cast<std::byte*>(buffer.handle()) + offset;
+    }
+
+    void upload(const Buffer& target, std::int64_t offset, const void* source, std::int64_t bytes) override {
+        const DeviceScope scope(index_);
+        cudaPointerAttributes attributes{};
+        check(cudaPointerGetAttributes(&attributes, source), "upload");
+        const bool pageable = attributes.type == cudaMemoryTypeUnregistered;
+        if (pageable && bytes > PinnedUploads::inline_bytes) {
+            CudaDevice::of(device()).uploads().upload(native(*this), address(target, offset), source, bytes);
+            return;
+        }
+        check(cudaMemcpyAsync(address(target, offset), source, bytes, cudaMemcpyHostToDevice, native(*this)), "upload");
+        // Pageable memory has been staged by now. Pinned memory is read later, so the caller could not yet reuse it.
+        if (!pageable) {
+            synchronize();
+        }
+    }
+
+    void download(const Buffer& source, std::int64_t offset, void* target, std::int64_t bytes) override {
+        const DeviceScope scope(index_);
+        check(cudaMemcpyAsync(target, address(source, offset), bytes, cudaMemcpyDeviceToHost, native(*this)),
+              "download");
+        synchronize();
+    }
+
+    void fill(const Buffer& target, std::int64_t offset, std::uint8_t byte, std::int64_t bytes) override {
+        const DeviceScope scope(index_);
+        check(cudaMemsetAsync(address(target, offset), byte, bytes, native(*this)), "fill a buffer");
+    }
+
+    int index_;
+    std::shared_ptr<void> handle_;
+};
+
+class CudaGraph final : public Recording {
+public:
+    CudaGraph(CudaDevice& device, std::vector<Call> calls)
+        : Recording(device.shared_from_this(), std::move(calls)), index_(device.index()) {
+        const DeviceScope scope(index_);
+        const auto stream = device.create_stream();
+        cudaGraph_t graph = nullptr;
+        check(cudaStreamBeginCapture(native(*stream), cudaStreamCaptureModeRelaxed), "begin a graph");
+        try {
+            Recording::execute(*stream);
+        } catch (...) {
+            if (cudaStreamEndCapture(native(*stream), &graph) == cudaSuccess) {
+                cudaGraphDestroy(graph);
+            }
+            throw;
+        }
+        check(cudaStreamEndCapture(native(*stream), &graph), "end a graph");
+        const cudaError_t status = cudaGraphInstantiateWithFlags(&executable_, graph, 0);
+        cudaGraphDestroy(graph);
+        check(status, "instantiate a graph");
+    }
+
+    ~CudaGraph() override { cudaGraphExecDestroy(executable_); }
+    CudaGraph(const CudaGraph&) = delete;
+    CudaGraph& operator=(const CudaGraph&) = delete;
+
+    void execute(Stream& stream) const override {
+        const DeviceScope scope(index_);
+        cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+        check(cudaStreamIsCapturing(native(stream), &capture), "query a stream");
+        if (capture == cudaStreamCaptureStatusNone) {
+            check(cudaGraphLaunch(executable_, native(stream)), "replay a graph");
+        } else {
+            Recording::execute(stream); // The host program's own capture takes kernels, and no graph.
+        }
+    }
+
+private:
+    int index_;
+    cudaGraphExec_t executable_ = nullptr;
+};
+
+/// Lets this thread allocate and upload while the host program captures a graph on a stream of its own.
+class BesideCapture {
+public:
+    BesideCapture() { check(cudaThreadExchangeStreamCaptureMode(&mode_), "work beside a graph's capture"); }
+    ~BesideCapture() { cudaThreadExchangeStreamCaptureMode(&mode_); }
+    BesideCapture(const BesideCapture&) = delete;
+    BesideCapture& operator=(const BesideCapture&) = delete;
+
+private:
+    cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
+};
+
+std::vector<Kernel> kernels_on(int index) {
+    std::vector<Kernel> kernels = kernel_table();
+    for (Kernel& kernel : kernels) {
+        kernel.offer = [index, offer = std::move(kernel.offer)](Device& device, const Problem& problem) {
+            const DeviceScope scope(index);
+            const BesideCapture beside_capture;
+            return offer(device, problem);
+        };
+    }
+    return kernels;
+}
+
+[[noreturn]] void fail_to_count_devices(cudaError_t status) {
+    int driver = 0;
+    cudaDriverGetVersion(&driver);
+    cudaGetLastError();
+    if (status == cudaErrorStubLibrary || (status == cudaErrorInsufficientDriver && driver == 0)) {
+        fail(ErrorKind::unavailable, "no NVIDIA driver is installed");
+    }
+    if (status == cudaErrorNoDevice) {
+        fail(ErrorKind::unavailable, cudaGetErrorString(status));
+    }
+    throw BrokenDevice(status == cudaErrorInsufficientDriver ? text("the NVIDIA driver is for CUDA ", driver / 1000,
+                                                                    " and this build needs ", CUDART_VERSION / 1000)
+                                                             : cudaGetErrorString(status));
+}
+
+} // namespace
+
+DeviceScope::DeviceScope(int index) : index_(index) {
+    check(cudaGetDevice(&previous_), "find the current GPU");
+    if (previous_ != index_) {
+        check(cudaSetDevice(index_), "select a GPU");
+    }
+}
+
+DeviceScope::~DeviceScope() {
+    if (previous_ != index_) {
+        cudaSetDevice(previous_);
+    }
+}
+
+CudaDevice::CudaDevice(int index, const cudaDeviceProp& properties)
+    : Device(text("cuda:", index), kernels_on(index)), index_(index),
+      description_(text(&properties.name[0], ", sm_", properties.major, properties.minor, ", ",
+                        properties.totalGlobalMem >> 20, " MiB")) {
+    const DeviceScope scope(index);
+    hardware_ = {.multiprocessors = properties.multiProcessorCount,
+                 .shared_bytes_per_block = static_cast<int>(properties.sharedMemPerBlockOptin),
+                 .architecture = code_architecture()};
+    hardware_.hopper = hopper_is_built && properties.major == 9 && hardware_.architecture == 90;
+}
+
+void CudaDevice::run_now(const std::function<void(const Launch&)>& work) {
+    const auto stream = create_stream();
+    work({native(*stream), hardware_});
+    stream->synchronize();
+}
+
+std::unique_ptr<Stream> CudaDevice::create_stream() {
+    const DeviceScope scope(index_);
+    cudaStream_t stream = nullptr;
+    check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream");
+    return std::make_unique<CudaStream>(*this, std::shared_ptr<void>(stream, cudaStreamDestroy));
+}
+
+std::unique_ptr<Stream> CudaDevice::borrow_stream(void* native_handle) {
+    return std::make_unique<CudaStream>(*this, std::shared_ptr<void>(std::shared_ptr<void>(), native_handle));
+}
+
+std::shared_ptr<void> CudaDevice::allocate_memory(std::int64_t bytes) {
+    const DeviceScope scope(index_);
+    void* memory = nullptr;
+    check(cudaMalloc(&memory, round_up(bytes, pixel_alignment())), text("allocate ", bytes, " bytes").c_str());
+    return {memory, cudaFree};
+}
+
+std::shared_ptr<const Recording> CudaDevice::make_recording(std::vector<Call> checked_calls) {
+    return std::make_shared<CudaGraph>(*this, std::move(checked_calls));
+}
+
+void CudaPlan::execute(Stream& stream, const Arguments& arguments) const {
+    const auto& gpu = static_cast<const CudaDevice&>(device());
+    require(scratch_bytes() == 0 || reinterpret_cast<std::uintptr_t>(arguments.scratch.data()) % scratch_alignment == 0,
+            op_name(), ": the scratch's address is no multiple of ", scratch_alignment);
+    const DeviceScope scope(gpu.index());
+    run({native(stream), gpu.hardware()}, {*this, arguments}, arguments);
+}
+
+std::shared_ptr<Device> open_device(int index) {
+    int count = 0;
+    if (const cudaError_t status = cudaGetDeviceCount(&count); status != cudaSuccess) {
+        fail_to_count_devices(status);
+    }
+    if (index >= count) {
+        fail(ErrorKind::unavailable, "there is no GPU ", index, " among the ", count, " here");
+    }
+    try {
+        cudaDeviceProp properties{};
+        check(cudaGetDeviceProperties(&properties, index), "query the GPU");
+        return std::make_shared<CudaDevice>(index, properties);
+    } catch (const Error& error) {
+        throw BrokenDevice(error.what());
+    }
+}
+
+} // namespace convoy::cuda

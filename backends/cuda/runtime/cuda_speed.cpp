@@ -1,0 +1,54 @@
+#include "cuda/runtime/cuda_device.hpp"
+
+#include <convoy/ops/conv2d.hpp>
+#include <convoy/ops/separable_conv2d.hpp>
+#include <convoy/ops/upsampled_conv2d.hpp>
+
+namespace convoy::cuda {
+
+// Fitted on Hopper with convoy-bench-back-off, and scaled by the multiprocessors and the memory for other cards.
+Speed CudaDevice::usual_speed(DType dtype, bool allow_tf32) const {
+    const auto attribute = [&](cudaDeviceAttr which) {
+        int value = 0;
+        check(cudaDeviceGetAttribute(&value, which, index_), "query the GPU");
+        return static_cast<double>(value);
+    };
+    const double peak_bytes =
+        attribute(cudaDevAttrMemoryClockRate) * 2e3 * attribute(cudaDevAttrGlobalMemoryBusWidth) / 8;
+    const double half_flops = hardware_.hopper ? 3.5e12 : 1e12;
+    const double flops = dtype != DType::float32 ? half_flops : allow_tf32 ? 0.6e12 : 0.2e12;
+    return {.flops_per_second = flops * hardware_.multiprocessors,
+            .bytes_per_second = peak_bytes > 0 ? 0.3 * peak_bytes : 100e9,
+            .call_seconds = 4e-6,
+            .sparse_call_seconds = 10.5e-6,
+            .sparse_flops_slowdown = dtype != DType::float32 ? 3.0 : 2.0,
+            .sparse_bytes_slowdown = 1.35};
+}
+
+Speed CudaDevice::speed(const Op& op, Descs inputs, DType dtype, bool allow_tf32) const {
+    if (const auto* upsampled = dynamic_cast<const UpsampledConv2d*>(&op)) {
+        return speed(upsampled->convolution(), inputs, dtype, allow_tf32);
+    }
+    Speed speed = usual_speed(dtype, allow_tf32);
+    const auto* conv = dynamic_cast<const Conv2d*>(&op);
+    if (dynamic_cast<const SeparableConv2d*>(&op) != nullptr) {
+        speed.flops_per_second *= 0.13; // Its products are narrow.
+        speed.call_seconds = 5.5e-6;
+        speed.sparse_call_seconds = 12e-6;
+        speed.sparse_flops_slowdown = speed.sparse_bytes_slowdown;
+    } else if (conv != nullptr && conv->options().groups == 1 && hardware_.hopper && size_of(inputs[0].dtype) == 2) {
+        // Few filters go to `tiles`, which runs sparse as it does dense. The rest go to `tma`, which has to gather.
+        const Shape& weight = inputs[conv->operands().weight_index()].shape;
+        const bool in_tiles = weight[0] <= 64 && weight[2] * weight[3] > 1;
+        speed.flops_per_second *= 2.1;
+        speed.bytes_per_second *= 2.1;
+        speed.call_seconds = 3.6e-6;
+        speed.sparse_flops_slowdown = in_tiles ? 1.8 : 4;
+        speed.sparse_bytes_slowdown = in_tiles ? 1.8 : 2;
+    } else if (conv != nullptr) {
+        speed.call_seconds = 7e-6;
+    }
+    return speed;
+}
+
+} // namespace convoy::cuda

@@ -1,0 +1,103 @@
+#include "cuda/sparse/shares.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace convoy::cuda {
+namespace {
+
+/// Larger cells read their masks and their halos in fewer pieces, and smaller ones divide the work more evenly.
+void choose_cells(PixelShares& p, int threads, std::int64_t most_blocks) {
+    const std::int64_t fewest_cells = most_blocks * 64;
+    const ImageSize& size = p.target.size;
+    for (const auto& [segment_shift, cell_shift] : {std::pair{5, 2}, {4, 2}, {3, 2}, {3, 1}, {3, 0}}) {
+        p.segment_shift = segment_shift;
+        p.cell_shift = cell_shift;
+        p.row_segments = Divisor(size.mask_words() * 32 >> segment_shift);
+        p.bands = Divisor(divide_up(size.height, 1 << cell_shift));
+        p.cells = static_cast<std::uint32_t>(size.images) * p.bands.value() * p.row_segments.value();
+        // Narrower segments would need another pass.
+        if (p.cells >= fewest_cells ||
+            (segment_shift > 3 && (std::int64_t{p.cells} << cell_shift) * 2 > most_blocks * threads)) {
+            break;
+        }
+    }
+    const std::int64_t blocks = std::min<std::int64_t>(p.cells, most_blocks);
+    const std::int64_t segments = divide_up<std::int64_t>(p.cells, blocks) << p.cell_shift;
+    p.blocks = Divisor(static_cast<std::uint32_t>(blocks));
+    p.owners = static_cast<std::int32_t>(std::min<std::int64_t>(segments, threads));
+    p.passes = static_cast<std::int32_t>(divide_up<std::int64_t>(segments, threads));
+}
+
+void share_sparse(PixelShares& p, const Hardware& hardware, const ShareRequest& request) {
+    choose_cells(p, request.threads, hardware.multiprocessors * 1024 / request.threads);
+    const auto reserve = [&](std::int32_t bytes) {
+        return std::exchange(p.shared_bytes, p.shared_bytes + round_up(bytes, piece_bytes));
+    };
+    const std::int32_t listed = p.owners << p.segment_shift;
+    p.segments_at = reserve(p.owners * 16);
+    p.marks_at = reserve(p.owners * 4);
+    p.list_at = reserve(listed * 2);
+
+    const std::int64_t pixel_bytes = std::int64_t{p.chunks.value()} * request.value_bytes;
+    const std::int32_t multiple = request.pixel_multiple;
+    p.holds_values =
+        p.shared_bytes + pixel_bytes * multiple <= request.constant_bytes + most_share_bytes(request.threads);
+    p.batch_pixels = std::clamp(static_cast<std::int32_t>(held_value_bytes / pixel_bytes) / multiple * multiple,
+                                multiple, round_up(listed, multiple));
+    p.values_at = reserve(p.holds_values ? static_cast<std::int32_t>(p.batch_pixels * pixel_bytes) : 0);
+}
+
+void share_dense(PixelShares& p, const Hardware& hardware, const ShareRequest& request) {
+    const std::int64_t pixels = std::min(p.target.size.pixels(), max_pixels);
+    const std::int32_t multiple = request.pixel_multiple;
+    // Few enough blocks that the stride over the pixels cannot overflow.
+    std::int64_t most_blocks = (1 << 24) / request.threads;
+    p.batch_pixels = std::max(request.threads / p.chunks.value() / multiple, 1) * multiple;
+    if (request.constant_bytes > 0) { // Staging them pays only in blocks that stay.
+        most_blocks = std::int64_t{hardware.multiprocessors} * 2;
+        const std::int64_t longest = std::int64_t{p.batch_pixels} * 8;
+        const std::int64_t turns = divide_up(pixels, most_blocks * longest);
+        p.batch_pixels = round_up(static_cast<std::int32_t>(divide_up(pixels, most_blocks * turns)), multiple);
+    }
+    p.blocks = Divisor(static_cast<std::uint32_t>(
+        std::clamp<std::int64_t>(divide_up<std::int64_t>(pixels, p.batch_pixels), 1, most_blocks)));
+}
+
+} // namespace
+
+MaskedTarget::MaskedTarget(const PixelTarget& listed) : view(listed.view), size(listed.size) {
+    if (listed.is_sparse()) {
+        changes = {.output = listed.mask, .thresholds = listed.thresholds, .source_count = 1};
+        changes.sources[0] = same_pixels(listed.dirty, size);
+    }
+}
+
+PixelShares share_pixels(const Hardware& hardware, const MaskedTarget& target, const ShareRequest& request) {
+    PixelShares shares{.target = target,
+                       .numbering = PixelNumbering(target.size),
+                       .chunks = Divisor(divide_up(target.size.channels, chunk_channels)),
+                       .shared_bytes = request.constant_bytes};
+    target.is_sparse() ? share_sparse(shares, hardware, request) : share_dense(shares, hardware, request);
+    return shares;
+}
+
+bool prepare_packed_kernel(const Hardware& hardware, const void* kernel, std::int64_t constant_bytes) {
+    const std::int64_t bytes = constant_bytes + most_share_bytes(packed_threads);
+    return bytes <= hardware.shared_bytes_per_block &&
+           prepare_kernel(hardware, kernel, packed_threads, static_cast<int>(bytes)) > 0;
+}
+
+void fetch_ahead(PixelShares& shares) {
+    const ImageView& view = shares.target.view;
+    const std::int32_t channels = shares.target.size.channels;
+    const auto element_bytes = static_cast<std::int32_t>(size_of(view.dtype));
+    const auto pixel_bytes = static_cast<std::int32_t>(view.column_stride * element_bytes);
+    // A narrow slice of wide pixels would fetch mostly other channels.
+    if (view.aligned && pixel_bytes <= 4 * channels * element_bytes) {
+        shares.fetched = {static_cast<const char*>(view.data), pixel_bytes};
+        shares.fetched_bytes = round_up(channels * element_bytes, piece_bytes);
+    }
+}
+
+} // namespace convoy::cuda
