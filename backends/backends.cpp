@@ -8,7 +8,7 @@
 #include "cuda/runtime/cuda_backend.hpp"
 #endif
 #ifdef CONVOY_WITH_VULKAN
-#include "vulkan/vulkan_backend.hpp"
+#include "vulkan/runtime/vulkan_backend.hpp"
 #endif
 
 #include <array>

@@ -49,7 +49,7 @@ foreach(shader IN LISTS shaders)
 endforeach()
 embed_shader(exact_preprocess ${shader_folder}/preprocess.comp -DEXACT)
 embed_shader(matrix_tiles ${shader_folder}/tiles.comp -DMATRICES=${matrices})
-configure_file(shader_code.cpp.in shader_code.cpp @ONLY)
+configure_file(runtime/shader_code.cpp.in shader_code.cpp @ONLY)
 
 convoy_sources(sources *.cpp)
 convoy_library(vulkan ${sources} ${CMAKE_CURRENT_BINARY_DIR}/shader_code.cpp ${embedded})

@@ -1,6 +1,6 @@
-#include "vulkan/plans.hpp"
-#include "vulkan/vulkan_backend.hpp"
-#include "vulkan/vulkan_device.hpp"
+#include "vulkan/ops/plans.hpp"
+#include "vulkan/runtime/vulkan_backend.hpp"
+#include "vulkan/runtime/vulkan_device.hpp"
 
 #include <convoy/core/error.hpp>
 #include <convoy/ops/preprocess.hpp>

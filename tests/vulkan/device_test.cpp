@@ -1,5 +1,5 @@
 #include "support/testing.hpp"
-#include "vulkan/memory.hpp"
+#include "vulkan/runtime/memory.hpp"
 
 #include <convoy/backends/backends.hpp>
 #include <convoy/core/error.hpp>

@@ -1,8 +1,8 @@
 // Devices that offer less than the one at hand.
 
 #include "support/testing.hpp"
-#include "vulkan/memory.hpp"
-#include "vulkan/plans.hpp"
+#include "vulkan/ops/plans.hpp"
+#include "vulkan/runtime/memory.hpp"
 
 #include <convoy/core/error.hpp>
 #include <convoy/ops/preprocess.hpp>

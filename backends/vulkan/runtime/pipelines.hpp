@@ -1,6 +1,6 @@
 #pragma once
 
-#include "vulkan/memory.hpp"
+#include "vulkan/runtime/memory.hpp"
 
 #include <span>
 #include <string_view>

@@ -1,6 +1,6 @@
-#include "vulkan/pipelines.hpp"
+#include "vulkan/runtime/pipelines.hpp"
 
-#include "vulkan/commands.hpp"
+#include "vulkan/runtime/commands.hpp"
 
 #include <convoy/core/error.hpp>
 

@@ -1,4 +1,4 @@
-#include "vulkan/queue.hpp"
+#include "vulkan/runtime/queue.hpp"
 
 #include <array>
 #include <bit>

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "reference/deform/deform_recipes.hpp"
-#include "vulkan/vulkan_device.hpp"
+#include "vulkan/runtime/vulkan_device.hpp"
 
 namespace convoy::vulkan {
 

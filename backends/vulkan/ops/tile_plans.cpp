@@ -1,8 +1,8 @@
 // Plans for shaders/tiles.comp.
 
 #include "reference/images/recipes.hpp"
-#include "vulkan/pixel_work.hpp"
-#include "vulkan/plans.hpp"
+#include "vulkan/ops/pixel_work.hpp"
+#include "vulkan/ops/plans.hpp"
 
 namespace convoy::vulkan {
 namespace {

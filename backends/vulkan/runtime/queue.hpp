@@ -1,7 +1,7 @@
 #pragma once
 
-#include "vulkan/commands.hpp"
-#include "vulkan/pipelines.hpp"
+#include "vulkan/runtime/commands.hpp"
+#include "vulkan/runtime/pipelines.hpp"
 
 #include <atomic>
 

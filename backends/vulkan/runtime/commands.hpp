@@ -2,7 +2,7 @@
 
 #include "reference/views/image_view.hpp"
 #include "reference/views/strided_index.hpp"
-#include "vulkan/memory.hpp"
+#include "vulkan/runtime/memory.hpp"
 
 #include <convoy/ops/activation.hpp>
 #include <convoy/ops/window.hpp>

@@ -1,6 +1,6 @@
 #include "reference/attention/attention_recipe.hpp"
-#include "vulkan/plans.hpp"
-#include "vulkan/vulkan_device.hpp"
+#include "vulkan/ops/plans.hpp"
+#include "vulkan/runtime/vulkan_device.hpp"
 
 namespace convoy::vulkan {
 namespace {

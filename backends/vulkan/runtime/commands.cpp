@@ -1,4 +1,4 @@
-#include "vulkan/commands.hpp"
+#include "vulkan/runtime/commands.hpp"
 
 namespace convoy::vulkan {
 namespace {

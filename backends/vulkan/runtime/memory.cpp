@@ -1,4 +1,4 @@
-#include "vulkan/memory.hpp"
+#include "vulkan/runtime/memory.hpp"
 
 #include <convoy/core/error.hpp>
 #include <convoy/core/plan.hpp>

@@ -10,8 +10,8 @@
 #include "reference/pictures/picture_recipes.hpp"
 #include "reference/reduce/reduce_recipe.hpp"
 #include "reference/softmax/softmax_recipe.hpp"
-#include "vulkan/plans.hpp"
-#include "vulkan/vulkan_device.hpp"
+#include "vulkan/ops/plans.hpp"
+#include "vulkan/runtime/vulkan_device.hpp"
 
 #include <convoy/ops/preprocess.hpp>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "vulkan/hardware.hpp"
+#include "vulkan/runtime/hardware.hpp"
 
 #include <convoy/core/device.hpp>
 

@@ -1,4 +1,4 @@
-#include "vulkan/pixel_work.hpp"
+#include "vulkan/ops/pixel_work.hpp"
 
 #include <convoy/ops/detect_changes.hpp>
 

@@ -1,6 +1,6 @@
-#include "vulkan/hardware.hpp"
+#include "vulkan/runtime/hardware.hpp"
 
-#include "vulkan/commands.hpp"
+#include "vulkan/runtime/commands.hpp"
 
 #include <convoy/core/error.hpp>
 

@@ -1,6 +1,6 @@
-#include "vulkan/vulkan_device.hpp"
+#include "vulkan/runtime/vulkan_device.hpp"
 
-#include "vulkan/vulkan_backend.hpp"
+#include "vulkan/runtime/vulkan_backend.hpp"
 
 #include <convoy/core/error.hpp>
 #include <convoy/core/readback.hpp>

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "reference/views/views.hpp"
-#include "vulkan/queue.hpp"
+#include "vulkan/runtime/queue.hpp"
 
 namespace convoy::vulkan {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "vulkan/hardware.hpp"
+#include "vulkan/runtime/hardware.hpp"
 
 #include <map>
 #include <mutex>

@@ -1,5 +1,5 @@
-// The pixel formulas of backends/reference. Each has a shader that runs on shaders/pixel_driver.glsl, and an operator that
-// gives it its parameters.
+// The pixel formulas of backends/reference. Each has a shader that runs on shaders/pixel_driver.glsl, and an operator
+// that gives it its parameters.
 
 #include "reference/conv/separable_recipe.hpp"
 #include "reference/conv/upsampled_recipe.hpp"
@@ -8,8 +8,8 @@
 #include "reference/involution/involution_recipes.hpp"
 #include "reference/norms/norm_recipes.hpp"
 #include "reference/pictures/picture_conv_recipe.hpp"
-#include "vulkan/pixel_work.hpp"
-#include "vulkan/plans.hpp"
+#include "vulkan/ops/pixel_work.hpp"
+#include "vulkan/ops/plans.hpp"
 
 #include <convoy/core/error.hpp>
 #include <convoy/ops/resample2d.hpp>
