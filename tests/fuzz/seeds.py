@@ -12,10 +12,10 @@ import onnx_seeds
 
 DATA = Path("tests/data")
 SOURCES = {
-    "cfg": "net/src/darknet/*.cpp",
-    "weights": "net/src/darknet/*.cpp",
-    "onnx": "net/src/onnx/*.cpp",
-    "npy": "net/src/npy.cpp",
+    "cfg": "net/src/import/darknet/*.cpp",
+    "weights": "net/src/import/darknet/*.cpp",
+    "onnx": "net/src/import/onnx/*.cpp",
+    "npy": "net/src/io/npy.cpp",
     "y4m": "tools/media/y4m.cpp",
     "profile": "net/src/tuning/profile.cpp",
 }

@@ -1,7 +1,7 @@
 #include "scenes.hpp"
 
-#include "tuning/band.hpp"
-#include "tuning/governor.hpp"
+#include "control/band.hpp"
+#include "control/governor.hpp"
 
 #include <convoy/ops/resample2d.hpp>
 

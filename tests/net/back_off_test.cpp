@@ -1,4 +1,4 @@
-#include "runner/back_off.hpp"
+#include "control/back_off.hpp"
 
 #include <doctest/doctest.h>
 

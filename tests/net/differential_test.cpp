@@ -1,12 +1,12 @@
 // Random graphs on random clips, run in ways that must agree.
 
+#include "graph/program.hpp"
 #include "net/aligned_device.hpp"
 #include "net/nodes.hpp"
 #include "net/random_clip.hpp"
 #include "net/random_graph.hpp"
-#include "program.hpp"
-#include "separable_blocks.hpp"
-#include "upsampled_reads.hpp"
+#include "passes/separable_blocks.hpp"
+#include "passes/upsampled_reads.hpp"
 
 #include <convoy/backends/backends.hpp>
 #include <convoy/core/error.hpp>

@@ -1,6 +1,6 @@
 #include "scenes.hpp"
 
-#include "tuning/governor.hpp"
+#include "control/governor.hpp"
 
 #include <convoy/net/profile.hpp>
 #include <convoy/net/rule_choice.hpp>

@@ -1,6 +1,6 @@
-#include "batching.hpp"
+#include "graph/network_impl.hpp"
 #include "net/frames.hpp"
-#include "network_impl.hpp"
+#include "passes/batching.hpp"
 
 #include <convoy/backends/backends.hpp>
 #include <convoy/core/error.hpp>

@@ -1,9 +1,9 @@
 #include <convoy/net/agreement.hpp>
 
-#include "file.hpp"
-#include "results/classes.hpp"
-#include "results/overlaps.hpp"
+#include "io/file.hpp"
 #include "tuning/standouts.hpp"
+#include "vision/results/classes.hpp"
+#include "vision/results/overlaps.hpp"
 
 #include <algorithm>
 #include <array>

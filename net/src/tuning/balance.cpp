@@ -1,6 +1,6 @@
 #include "tuning/balance.hpp"
 
-#include "tuning/rule_scale.hpp"
+#include "control/rule_scale.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,6 @@
 #include <convoy/net/profile.hpp>
 
-#include "weights_hash.hpp"
+#include "import/weights_hash.hpp"
 
 #include <convoy/core/error.hpp>
 

@@ -1,6 +1,6 @@
 #include "tuning/json_fields.hpp"
 
-#include "file.hpp"
+#include "io/file.hpp"
 
 #include <nlohmann/json.hpp>
 

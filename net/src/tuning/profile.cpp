@@ -1,9 +1,9 @@
 #include <convoy/net/profile.hpp>
 
-#include "file.hpp"
-#include "runner/sweep.hpp"
+#include "control/rule_scale.hpp"
+#include "control/sweep.hpp"
+#include "io/file.hpp"
 #include "tuning/json_fields.hpp"
-#include "tuning/rule_scale.hpp"
 
 #include <convoy/net/replace_file.hpp>
 

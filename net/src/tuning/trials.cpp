@@ -1,7 +1,7 @@
 #include "tuning/trials.hpp"
 
-#include "runner/costs.hpp"
-#include "tuning/rule_scale.hpp"
+#include "control/rule_scale.hpp"
+#include "runtime/costs.hpp"
 
 #include <convoy/core/error.hpp>
 

@@ -1,5 +1,5 @@
+#include "control/rule_scale.hpp"
 #include "tuning/balance.hpp"
-#include "tuning/rule_scale.hpp"
 
 #include <convoy/core/error.hpp>
 

@@ -17,7 +17,7 @@ add_compile_options(-gline-tables-only -ffp-contract=off)
 
 function(fuzzer_sources target)
   list(TRANSFORM ARGN PREPEND ${root}/)
-  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${ARGN})
   target_sources(${target} PRIVATE ${sources})
   target_precompile_headers(${target} PRIVATE <algorithm> <cmath> <functional> <map> <memory> <optional> <ostream>
                                               <span> <unordered_set> <variant> <vector>)
@@ -28,15 +28,14 @@ set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
 add_executable(convoy-fuzz)
 fuzzer_sources(convoy-fuzz
   core/src/dtype.cpp core/src/*tensor*.cpp ops/src/*.cpp
-  net/src/darknet/*.cpp net/src/onnx/*.cpp net/src/box_lists.cpp net/src/file.cpp net/src/graph.cpp net/src/model.cpp
-  net/src/npy.cpp net/src/program.cpp net/src/tuning/agreement.cpp net/src/tuning/json_fields.cpp
-  net/src/tuning/profile.cpp tools/media/io.cpp tools/media/picture.cpp tools/media/y4m.cpp tests/fuzz/targets.cpp)
+  net/src/import/*.cpp net/src/io/file.cpp net/src/io/npy.cpp net/src/graph/graph.cpp net/src/graph/program.cpp
+  net/src/vision/box_lists.cpp net/src/tuning/agreement.cpp net/src/tuning/json_fields.cpp net/src/tuning/profile.cpp
+  tools/media/io.cpp tools/media/picture.cpp tools/media/y4m.cpp tests/fuzz/targets.cpp)
 target_compile_options(convoy-fuzz PRIVATE -O1 ${sanitizers})
 target_link_options(convoy-fuzz PRIVATE ${sanitizers})
 
 # The rest, which compiles far quicker as it is: the mutator, and the network that a profile is read for.
 add_library(support STATIC)
 # The linker takes from it only what the files above lack.
-fuzzer_sources(support tests/fuzz/fuzzer/*.cpp core/src/*.cpp net/src/*.cpp net/src/head/*.cpp net/src/results/*.cpp
-  net/src/runner/*.cpp net/src/tuning/*.cpp)
+fuzzer_sources(support tests/fuzz/fuzzer/*.cpp core/src/*.cpp net/src/*.cpp)
 target_link_libraries(convoy-fuzz PRIVATE support)

@@ -1,0 +1,248 @@
+#include "control/auditor.hpp"
+
+#include "control/rule_scale.hpp"
+#include "vision/results/finder.hpp"
+
+#include <convoy/core/error.hpp>
+#include <convoy/ops/functions.hpp>
+
+#include <algorithm>
+#include <numeric>
+
+namespace convoy::net {
+namespace {
+
+/// One stream's dense run leaves most of a GPU idle, so a few run at once.
+constexpr std::size_t most_at_once = 4;
+/// Under this risk between two dense results, a classifier saw the same thing in both.
+constexpr double still_classes_risk = 1e-3;
+
+std::optional<Band> band_for(const Network& network, Measure measure) {
+    return counts_disagreements(measure) ? std::nullopt : band_of(network.model());
+}
+
+/// `count` rows from `first` on, where the whole image has `all`.
+Tensor rows_of(const Tensor& image, std::int64_t first, std::int64_t count, std::int64_t all) {
+    return image.slice(2, first * image.shape()[2] / all, count * image.shape()[2] / all);
+}
+
+/// A copy that is planned once, and then serves any tensors with the same layouts.
+class Copier {
+public:
+    void enqueue(Stream& queue, const Tensor& source, const Tensor& target) {
+        if (!call_.plan) {
+            call_ = prepare(Copy(), {source}, {target});
+        }
+        call_.arguments.inputs[0] = source;
+        call_.arguments.outputs[0] = target;
+        queue.enqueue(call_);
+    }
+
+private:
+    Call call_;
+};
+
+} // namespace
+
+/// A frame's inputs and then what it is judged by, kept while the stream goes on.
+struct Auditor::Sample {
+    std::vector<Tensor> tensors;
+    std::vector<Copier> copiers;
+    Band::Place place;
+    bool is_baseline = false;
+    std::optional<Agreement> result;
+    /// The dense results at the stream's last audit: each image's boxes, or a classifier's outputs.
+    std::vector<std::vector<Detection>> earlier_boxes;
+    std::vector<HostTensor> earlier_outputs;
+};
+
+struct Auditor::Worker {
+    explicit Worker(const Network& network) : runner(network), copiers(network.model().graph.inputs().size()) {}
+
+    Runner runner;
+    std::vector<Copier> copiers;
+    std::optional<Finder> finder;
+    /// The finder's tensors, and the copies that bring a sample's there once the dense run's are read.
+    std::vector<std::pair<Tensor, Copier>> searched;
+    std::optional<std::size_t> stream;
+};
+
+Auditor::Auditor(Runner& runner, Measure measure)
+    : queue_(runner.queue()), readout_(runner), measure_(measure), band_(band_for(runner.network(), measure)),
+      network_(band_ ? Network(queue_.device().shared_from_this(), band_->model, runner.network().options())
+                     : runner.network()),
+      samples_(runner.stream_count()) {
+    while (streams_.size() < runner.stream_count()) {
+        streams_.push_back(runner.stream(streams_.size()));
+    }
+    while (workers_.size() < std::min(streams_.size(), 2 * most_at_once)) {
+        Worker& worker = *workers_.emplace_back(std::make_unique<Worker>(network_));
+        if (measure == Measure::boxes) {
+            const Readout readout(worker.runner);
+            worker.finder.emplace(network_.model(), readout, detail::boxes_to_compare);
+            readout.rest_tail();
+            for (const Tensor& tensor : readout.tensors(0)) {
+                worker.searched.emplace_back(tensor, Copier());
+            }
+        }
+    }
+}
+
+Auditor::~Auditor() = default;
+
+double Auditor::cost() const { return band_ ? double(band_->model.input.height) / double(band_->image_rows) : 1; }
+
+std::optional<double> Auditor::dense_seconds() {
+    const std::optional<double> seconds = workers_[0]->runner.statistics().dense_seconds;
+    return seconds ? std::optional(*seconds / cost()) : std::nullopt;
+}
+
+double Auditor::coverage() const { return band_ ? double(band_->rows) / double(band_->image_rows) : 1; }
+
+void Auditor::start(std::size_t stream, std::int64_t turn) {
+    const Band::Place place = band_ ? band_->place(turn) : Band::Place();
+    std::vector<Tensor> sources;
+    for (std::size_t input = 0; input < network_.model().graph.inputs().size(); ++input) {
+        const Tensor whole = streams_[stream].input_values(input);
+        sources.push_back(band_ ? rows_of(whole, place.top, band_->model.input.height, band_->image_rows) : whole);
+    }
+    const std::ptrdiff_t inputs = std::ssize(sources);
+    const bool judges_boxes = measure_ == Measure::boxes;
+    for (const Tensor& whole :
+         judges_boxes ? readout_.tensors(std::int64_t(stream)) : streams_[stream].output_tensors()) {
+        sources.push_back(band_ ? rows_of(whole, place.first, band_->rows, band_->image_rows) : whole);
+    }
+    if (!samples_[stream]) {
+        Sample sample{.copiers = std::vector<Copier>(sources.size())};
+        for (const Tensor& source : sources) {
+            const std::ptrdiff_t index = std::ssize(sample.tensors);
+            sample.tensors.push_back(
+                network_.device().empty(index < inputs ? workers_[0]->runner.input_tensor(index).desc()
+                                        : judges_boxes ? workers_[0]->searched[index - inputs].first.desc()
+                                                       : TensorDesc::contiguous(DType::float32, source.shape())));
+        }
+        samples_[stream] = std::make_unique<Sample>(std::move(sample));
+    }
+    Sample& sample = *samples_[stream];
+    for (std::size_t index = 0; index < sources.size(); ++index) {
+        sample.copiers[index].enqueue(queue_, sources[index], sample.tensors[index]);
+    }
+    sample.place = place;
+    sample.is_baseline = false;
+    sample.result.reset();
+    waiting_.push_back(stream);
+}
+
+void Auditor::start_baseline(std::size_t stream) {
+    start(stream, 0);
+    samples_[stream]->is_baseline = true;
+}
+
+void Auditor::launch(Worker& worker, std::size_t stream) {
+    std::erase(waiting_, stream);
+    if (samples_[stream]->is_baseline) {
+        worker.stream = stream;
+        return;
+    }
+    for (std::size_t input = 0; input < worker.copiers.size(); ++input) {
+        worker.copiers[input].enqueue(worker.runner.queue(), samples_[stream]->tensors[input],
+                                      worker.runner.input_tensor(input));
+        worker.runner.stream(0).mark_written(input);
+    }
+    worker.runner.run();
+    worker.stream = stream;
+}
+
+void Auditor::collect(Worker& worker) {
+    const std::optional<std::size_t> stream = std::exchange(worker.stream, std::nullopt);
+    if (!stream) {
+        return;
+    }
+    Sample& sample = *samples_[*stream];
+    sample.result = measure_ == Measure::boxes ? collect_boxes(worker, sample) : collect_outputs(worker, sample);
+}
+
+Agreement Auditor::collect_boxes(Worker& worker, Sample& sample) {
+    Stream& queue = worker.runner.queue();
+    Agreement agreement{.measure = measure_};
+    Finder& finder = worker.finder.value();
+    std::vector<std::int64_t> images(finder.images());
+    std::iota(images.begin(), images.end(), 0);
+    std::vector<std::vector<Detection>> dense;
+    if (!sample.is_baseline) {
+        dense = finder.find(queue, images);
+    }
+    std::size_t kept = worker.copiers.size();
+    for (auto& [tensor, copier] : worker.searched) {
+        copier.enqueue(queue, sample.tensors[kept++], tensor);
+    }
+    std::vector<std::vector<Detection>> found = finder.find(queue, images);
+    sample.earlier_boxes.resize(images.size());
+    for (std::size_t image = 0; image < dense.size(); ++image) {
+        agreement += compare_changed_boxes(sample.earlier_boxes[image], dense[image], found[image]);
+    }
+    sample.earlier_boxes = std::move(sample.is_baseline ? found : dense);
+    return agreement;
+}
+
+Agreement Auditor::collect_outputs(Worker& worker, Sample& sample) {
+    Stream& queue = worker.runner.queue();
+    std::vector<HostTensor> dense, sparse;
+    for (const Tensor& kept : std::span(sample.tensors).subspan(worker.copiers.size())) {
+        sparse.push_back(queue.read(kept));
+    }
+    if (sample.is_baseline) {
+        sample.earlier_outputs = std::move(sparse);
+        return {.measure = measure_};
+    }
+    for (const Tensor& output : worker.runner.output_tensors()) {
+        const std::int64_t first = sample.place.first - sample.place.top;
+        dense.push_back(queue.read(band_ ? rows_of(output, first, band_->rows, band_->model.input.height) : output)
+                            .converted(DType::float32));
+    }
+    const Agreement found = compare_outputs(network_.model(), measure_, dense, sparse);
+    if (measure_ != Measure::classes) {
+        return found;
+    }
+    const std::vector<HostTensor> earlier = std::exchange(sample.earlier_outputs, dense);
+    const bool sat_still = !earlier.empty() &&
+                           compare_outputs(network_.model(), measure_, earlier, dense).risk.mean() < still_classes_risk;
+    return sat_still && found.loss.error == 0 ? Agreement{.measure = measure_, .frames = 1} : found;
+}
+
+void Auditor::advance() {
+    // Launching comes first, so that the device works while the host compares.
+    std::vector<Worker*> earlier;
+    std::size_t launched = 0;
+    for (const std::unique_ptr<Worker>& worker : workers_) {
+        if (worker->stream) {
+            earlier.push_back(worker.get());
+        } else if (!waiting_.empty() && launched++ < most_at_once) {
+            launch(*worker, waiting_.front());
+        }
+    }
+    for (Worker* worker : earlier) {
+        collect(*worker);
+    }
+}
+
+void Auditor::synchronize() {
+    for (const std::unique_ptr<Worker>& worker : workers_) {
+        if (worker->stream) {
+            worker->runner.synchronize();
+        }
+    }
+}
+
+Agreement Auditor::finish(std::size_t stream) {
+    const std::optional<Agreement>& result = samples_[stream]->result;
+    while (!result) {
+        require(!waiting_.empty() ||
+                    std::ranges::any_of(workers_, [](const auto& worker) { return bool(worker->stream); }),
+                "the audit failed earlier");
+        advance();
+    }
+    return *result;
+}
+
+} // namespace convoy::net

@@ -1,0 +1,78 @@
+#include "runtime/costs.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+namespace convoy::net {
+namespace {
+
+/// About so many of a watched stream's sparse frames are audited.
+constexpr double audited_share = 0.035;
+
+double seconds_of(const Step& step, const Speed& speed) {
+    std::int64_t bytes = 0;
+    for (const Source& input : step.inputs) {
+        bytes += input.constant ? 0 : input.view.value_bytes();
+    }
+    for (const View& output : step.outputs) {
+        bytes += output.value_bytes();
+    }
+    const double computing = static_cast<double>(step.op->flops(step.input_descs())) / speed.flops_per_second;
+    const double moving = static_cast<double>(bytes) / speed.bytes_per_second;
+    return std::sqrt(computing * computing + moving * moving); // They overlap in part.
+}
+
+/// The device as the pixels of a sparse call find it.
+Speed slowed(Speed speed) {
+    speed.flops_per_second /= speed.sparse_flops_slowdown;
+    speed.bytes_per_second /= speed.sparse_bytes_slowdown;
+    return speed;
+}
+
+} // namespace
+
+double cost_of(const Layer& layer) {
+    constexpr double flops_per_value = 32;
+    return double(layer.flops) + flops_per_value * double(element_count(layer.shape));
+}
+
+Costs::Costs(const Blueprint& blueprint, On device, std::int64_t streams, bool is_audited) : streams_(streams) {
+    const auto speed_of = [&](const Step& step) { return device == On::own_device ? blueprint.speed(step) : Speed(); };
+    for (const Step& step : blueprint.schedule(false).steps) {
+        if (step.in_tail) {
+            continue;
+        }
+        const Speed speed = speed_of(step);
+        dense_calls_ += speed.call_seconds;
+        dense_work_ += seconds_of(step, speed);
+    }
+    const auto sharers = static_cast<double>(streams);
+    const double dense = std::max(dense_calls_ / sharers + dense_work_, 1e-12);
+    // An audit runs alone, and so pays for every call.
+    idle_ = is_audited ? audited_share * (dense_calls_ + dense_work_) / dense : 0;
+    for (const Step& step : blueprint.schedule(true).steps) {
+        if (step.in_tail) {
+            steps_.push_back(0);
+            continue;
+        }
+        const Speed speed = speed_of(step);
+        const double work = seconds_of(step, speed) / dense;
+        idle_ += (step.sparsity ? speed.sparse_call_seconds : speed.call_seconds) / sharers / dense;
+        idle_ += step.visits_every_pixel() ? work : 0;
+        steps_.push_back(step.sparsity ? seconds_of(step, slowed(speed)) / dense : 0);
+        if (step.finds_input_changes()) {
+            probe_ += speed.sparse_call_seconds / dense + 2 * work;
+        }
+    }
+}
+
+Outlook Costs::outlook() const {
+    return {idle_, std::accumulate(steps_.begin(), steps_.end(), idle_), probe_, !prefers_turns(streams_)};
+}
+
+bool Costs::prefers_turns(std::int64_t active) const {
+    return static_cast<double>(active - 1) * dense_calls_ <= static_cast<double>(streams_ - active) * dense_work_;
+}
+
+} // namespace convoy::net

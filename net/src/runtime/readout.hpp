@@ -1,0 +1,32 @@
+#pragma once
+
+#include "runtime/frame_clock.hpp"
+#include "vision/head/grid_head.hpp"
+
+#include <convoy/net/runner.hpp>
+
+namespace convoy::net {
+
+/// What the library's own readers of a runner's results see of it. It lasts as long as the runner, moved or not.
+class Readout {
+public:
+    explicit Readout(Runner& runner) : runner_(runner.impl_.get()) {}
+
+    /// Null unless the model has one.
+    const GridHead* grid_head() const;
+    PlanOptions plan_options() const;
+    /// What boxes are found in: the taps if there is a grid head, and otherwise the outputs.
+    std::vector<Tensor> tensors(std::int64_t stream) const;
+    /// The layers that only the model's list of boxes needs rest from now on, unless the outputs are asked for.
+    void rest_tail() const;
+
+    FrameClock& clock() const;
+    std::int64_t streams() const;
+    /// It stays the same for as long as the stream's tensors do.
+    std::int64_t version(std::int64_t stream) const;
+
+private:
+    Runner::Impl* runner_;
+};
+
+} // namespace convoy::net

@@ -1,0 +1,251 @@
+#include "runtime/sparse_pass.hpp"
+
+#include "runtime/costs.hpp"
+#include "runtime/sample_input.hpp"
+
+#include <convoy/core/error.hpp>
+#include <convoy/ops/functions.hpp>
+#include <convoy/ops/update_thresholds.hpp>
+
+#include <algorithm>
+#include <cmath>
+
+namespace convoy::net {
+namespace {
+
+constexpr std::int64_t max_radius = 4096;
+constexpr std::int64_t max_period = 1'000'000'000;
+constexpr float max_share = 100;
+
+void check_rule(const ChangeRule& rule, const std::vector<Layer>& layers, const Graph& graph) {
+    require(rule.level >= 0 && rule.level <= 255, "the level is ", rule.level, " but must be from 0 to 255");
+    require(rule.radius >= 0 && rule.radius <= max_radius, "the radius is ", rule.radius, " but must be from 0 to ",
+            max_radius);
+    require(rule.layer_threshold >= 0 && rule.layer_threshold <= max_share, "the layer threshold is ",
+            rule.layer_threshold, " but must be from 0 to ", max_share);
+    require(rule.taper >= 0 && rule.taper <= 1, "the taper is ", rule.taper, " but must be from 0 to 1");
+    require(rule.refresh_period >= 0, "the refresh period is ", rule.refresh_period, " but must not be negative");
+    require(rule.sweep_period == 0 || (rule.sweep_period >= Sweep::shortest_period && rule.sweep_period <= max_period),
+            "the sweep period is ", rule.sweep_period, " but must be 0, or from ", Sweep::shortest_period, " to ",
+            max_period);
+    for (const auto& [name, share] : rule.layer_thresholds) {
+        require(share >= 0 && share <= max_share, "the threshold of the layer '", name, "' is ", share,
+                " but must be from 0 to ", max_share);
+        // Which copies there are, and which nodes are joined, depends on the device.
+        require(std::ranges::count(layers, name, &Layer::name) > 0 || name.find("/copy") != std::string::npos ||
+                    std::ranges::count(graph.nodes(), name, &Node::name) > 0,
+                "there is a threshold for '", name, "', which is no layer of the network");
+    }
+}
+
+float tapered(float share, const ChangeRule& rule, double depth) {
+    constexpr double full_depth = 0.4;
+    return share * static_cast<float>(std::lerp(rule.taper, 1.0, std::min(depth / full_depth, 1.0)));
+}
+
+} // namespace
+
+SparsePass::SparsePass(Pass pass, const ChangeRule& rule, Habits habits)
+    : pass_(std::move(pass)), streams_(pass_.options().streams), takes_turns_(habits.takes_turns),
+      rows_(pass_.schedule(), streams_), rules_(streams_), sweeps_(streams_),
+      control_(*pass_.blueprint().device, streams_ + rows_.size() - rows_.of_inputs()),
+      counters_(
+          pass_.blueprint().device->zeros(TensorDesc::contiguous(DType::int64, {rows_.size() + rows_.of_inputs()}))),
+      inputs_(pass_, rows_, counters_), left_alone_(streams_) {
+    const Schedule& schedule = pass_.schedule();
+    std::vector<double> cost_before = {0};
+    for (const Layer& layer : schedule.layers) {
+        cost_before.push_back(cost_before.back() + cost_of(layer));
+    }
+    for (std::size_t step = 0; step < schedule.steps.size(); ++step) {
+        if (schedule.steps[step].has_threshold(ThresholdKind::share_of_rms)) {
+            const double depth = cost_before[schedule.steps[step].layer] / (cost_before.back() + 1);
+            thresholded_.push_back({step, depth, std::vector<float>(streams_)});
+        }
+    }
+    for (std::int64_t stream = 0; stream < streams_; ++stream) {
+        set_rule(stream, rule);
+    }
+    plan_thresholds();
+    if (habits.skips_still_frames && inputs_.compares_every_input()) {
+        stillness_.emplace(schedule, rows_, counters_.slice(0, 0, rows_.of_inputs()), thresholds_);
+    }
+    choose_steps(Steps::all);
+}
+
+void SparsePass::plan_thresholds() {
+    Device& device = *pass_.blueprint().device;
+    const std::vector<Step>& steps = pass_.schedule().steps;
+    const std::int64_t size = rows_.size() - rows_.of_inputs();
+    const TensorDesc state_desc = TensorDesc::contiguous(DType::float32, {detail::UpdateThresholds::fields, size});
+    const Tensor last_state = device.zeros(state_desc);
+    const Tensor state = device.zeros(state_desc);
+    thresholds_ = state.reshaped({state_desc.elements()}).slice(0, 0, size);
+
+    std::vector<Input> subjects = {control_.tensor.slice(0, 0, streams_), control_.tensor.slice(0, streams_, size),
+                                   last_state};
+    for (const Step& step : steps) {
+        if (step.sparsity && !step.finds_input_changes()) {
+            subjects.emplace_back(pass_.bind(step.outputs[0], all_streams));
+        }
+    }
+    if (size > 0) {
+        const PlanOptions options{.mode = pass_.blueprint().options.mode};
+        threshold_calls_ = {prepare(detail::UpdateThresholds(), subjects, {state}, std::nullopt, options),
+                            prepare(Copy(), {state}, {last_state}, std::nullopt, options)};
+    }
+}
+
+void SparsePass::read_samples(const SampleInput* samples) {
+    pass_.read_samples(samples);
+    inputs_.forget_calls();
+    for (std::int64_t stream = 0; stream < streams_; ++stream) {
+        inputs_.set_radius(stream, rules_[stream].radius);
+    }
+}
+
+void SparsePass::choose_steps(Steps which) {
+    const std::vector<Step>& steps = pass_.schedule().steps;
+    std::vector<Call> calls = stillness_ ? std::vector<Call>() : threshold_calls_;
+    if (const SampleInput* samples = pass_.samples()) {
+        if (std::optional<Call> conversion = samples->conversion(pass_, all_streams)) {
+            calls.push_back(std::move(*conversion));
+        }
+    }
+    std::vector<std::size_t> layers(calls.size(), 0);
+    std::vector<std::int64_t> streams(calls.size(), all_streams);
+    for (std::size_t step = 0; step < steps.size(); ++step) {
+        if (steps[step].finds_input_changes() || !includes(which, steps[step])) {
+            continue;
+        }
+        for (auto& [call, stream] : pass_.calls_for_all(step, takes_turns_ && steps[step].visits_every_pixel())) {
+            if (std::optional<Changes>& changes = call.arguments.changes) {
+                const std::int64_t first = rows_.first(step, stream);
+                changes->threshold = thresholds_.slice(0, first - rows_.of_inputs(), rows_.count(step, stream));
+                changes->recomputed = counters_.slice(0, first, rows_.count(step, stream));
+            }
+            calls.push_back(std::move(call));
+            layers.push_back(steps[step].layer);
+            streams.push_back(stream);
+        }
+    }
+    Tensor scratch;
+    sequence_ = Sequence(*pass_.blueprint().device, std::move(calls), std::move(layers), scratch);
+    call_streams_ = std::move(streams);
+}
+
+void SparsePass::set_rule(std::int64_t stream, const ChangeRule& rule) {
+    const Schedule& schedule = pass_.schedule();
+    check_rule(rule, schedule.layers, pass_.blueprint().model.graph);
+    inputs_.set_radius(stream, rule.radius);
+    rules_[stream] = rule;
+    for (Thresholded& layer : thresholded_) {
+        const auto own = rule.layer_thresholds.find(schedule.layers[schedule.steps[layer.step].layer].name);
+        const float share = own == rule.layer_thresholds.end() ? rule.layer_threshold : own->second;
+        layer.shares[stream] = tapered(share, rule, layer.depth);
+    }
+}
+
+void SparsePass::note(std::int64_t stream, const Count& count) {
+    if (count.changed_share > 0 || !inputs_.compares_every_input()) {
+        sweeps_[stream].note_change();
+    }
+}
+
+void SparsePass::prepare_frame(std::int64_t stream, Move move) {
+    using detail::UpdateThresholds;
+    Sweep& sweep = sweeps_[stream];
+    if (move == Move::sparse) {
+        const ChangeRule& rule = rules_[stream];
+        const bool refreshes_sooner = rule.refresh_period > 0 && rule.refresh_period <= rule.sweep_period;
+        sweep.advance(refreshes_sooner ? 0 : rule.sweep_period);
+    } else if (move != Move::hold) {
+        sweep.restart();
+    }
+    inputs_.prepare_frame(stream, move, rules_[stream], sweep);
+    control_.set(stream, 1,
+                 move == Move::hold     ? UpdateThresholds::hold
+                 : move == Move::sparse ? UpdateThresholds::run
+                                        : UpdateThresholds::refresh);
+    for (const auto& [step, depth, shares] : thresholded_) {
+        const bool is_swept = shares[stream] > 0 && sweep.covers_layer(depth);
+        control_.set(streams_ + rows_.first(step, stream) - rows_.of_inputs(), rows_.count(step, stream),
+                     is_swept ? refresh_threshold : shares[stream]);
+    }
+}
+
+void SparsePass::run(const Launcher& launcher, std::span<const Move> moves, std::span<const Tensor> frames) {
+    for (std::int64_t stream = 0; stream < streams_; ++stream) {
+        prepare_frame(stream, moves[stream]);
+    }
+    inputs_.send(launcher.queue);
+    control_.send(launcher.queue);
+    for (std::int64_t stream = 0; stream < streams_; ++stream) {
+        if (moves[stream] == Move::probe) {
+            inputs_.probe(launcher, stream);
+        }
+    }
+    if (stillness_) {
+        stillness_->before_input_test(launcher.queue);
+    }
+    if (frames.empty()) {
+        inputs_.publish(launcher, moves, takes_turns_);
+    } else {
+        inputs_.publish(launcher, frames);
+    }
+    find_streams_to_leave(launcher, moves);
+    run_layers(launcher);
+}
+
+void SparsePass::find_streams_to_leave(const Launcher& launcher, std::span<const Move> moves) {
+    if (stillness_) {
+        for (const Call& call : threshold_calls_) {
+            launcher.enqueue(call, 0);
+        }
+        stillness_->after_input_test(launcher.queue);
+    }
+    for (std::int64_t stream = 0; stream < streams_; ++stream) {
+        const bool is_still = stillness_ && moves[stream] == Move::sparse && stillness_->is_still(stream);
+        left_alone_[stream] = moves[stream] == Move::hold || is_still;
+        if (stillness_ && !left_alone_[stream]) {
+            stillness_->note_run(stream);
+        }
+    }
+}
+
+void SparsePass::run_layers(const Launcher& launcher) {
+    const std::int64_t left = std::ranges::count(left_alone_, true);
+    if (stillness_ && left == streams_) {
+        return;
+    }
+    if (!takes_turns_ || left == 0) {
+        launcher.replay(sequence());
+        return;
+    }
+    for (std::size_t index = 0; index < call_streams_.size(); ++index) {
+        const Call& call = sequence().recording->calls()[index];
+        if (const std::int64_t stream = call_streams_[index]; stream == all_streams || !left_alone_[stream]) {
+            launcher.enqueue(call, sequence().layers[index]);
+        } else if (call.arguments.changes) {
+            launcher.queue.fill_span(call.arguments.changes->output, 0);
+        }
+    }
+}
+
+void SparsePass::watch_inputs(const Launcher& launcher, std::span<const Move> moves) {
+    for (std::int64_t stream = 0; stream < streams_; ++stream) {
+        if (moves[stream] == Move::probe || moves[stream] == Move::prime) {
+            inputs_.prepare_frame(stream, moves[stream], rules_[stream], {});
+        }
+    }
+    inputs_.send(launcher.queue);
+    for (std::int64_t stream = 0; stream < streams_; ++stream) {
+        if (moves[stream] == Move::probe) {
+            inputs_.probe(launcher, stream);
+        } else if (moves[stream] == Move::prime) {
+            inputs_.publish(launcher, stream);
+        }
+    }
+}
+
+} // namespace convoy::net

@@ -1,0 +1,78 @@
+#pragma once
+
+#include "runtime/input_changes.hpp"
+#include "runtime/stillness.hpp"
+
+namespace convoy::net {
+
+/// The sparse calls of all streams, with their rules. Thresholds are kept up on the device, so the host never waits.
+class SparsePass {
+public:
+    struct Habits {
+        /// The steps that visit every pixel have a call for each stream, which a held stream skips.
+        bool takes_turns = false;
+        /// The host looks at each frame's input test, and skips the layers where they would change nothing.
+        bool skips_still_frames = false;
+    };
+
+    SparsePass(Pass pass, const ChangeRule& rule, Habits habits);
+    SparsePass(const SparsePass&) = delete;
+    SparsePass& operator=(const SparsePass&) = delete;
+
+    const Pass& pass() const { return pass_; }
+    const Rows& rows() const { return rows_; }
+    const InputChanges& inputs() const { return inputs_; }
+    const Sequence& sequence() const { return sequence_.value(); }
+    /// Pixels recomputed so far: the rows, and then the inputs' rows again for probes.
+    const Tensor& counters() const { return counters_; }
+
+    const ChangeRule& rule(std::int64_t stream) const { return rules_[stream]; }
+    void set_rule(std::int64_t stream, const ChangeRule& rule);
+    /// What an earlier frame of the stream counted.
+    void note(std::int64_t stream, const Count& count);
+
+    /// See `Pass`. It holds for the layers from the next `choose_steps` on.
+    void read_samples(const SampleInput* samples);
+    /// Records the calls of those steps, which run from now on.
+    void choose_steps(Steps which);
+    /// Runs every layer, given a move for each stream. Those that are not `hold` or `sparse` refresh.
+    /// `frames`, if there are any, stand in for the input tensors of the only stream.
+    void run(const Launcher& launcher, std::span<const Move> moves, std::span<const Tensor> frames = {});
+    /// Whether the last `run` left the stream's layers as they were.
+    bool left_alone(std::int64_t stream) const { return left_alone_[stream]; }
+    /// Only primes and probes, for a frame that the dense calls compute.
+    void watch_inputs(const Launcher& launcher, std::span<const Move> moves);
+
+private:
+    /// A step whose threshold is a share of its output's RMS.
+    struct Thresholded {
+        std::size_t step = 0;
+        double depth = 0;          ///< As `Sweep` takes it.
+        std::vector<float> shares; ///< For each stream.
+    };
+
+    void plan_thresholds();
+    void prepare_frame(std::int64_t stream, Move move);
+    void find_streams_to_leave(const Launcher& launcher, std::span<const Move> moves);
+    void run_layers(const Launcher& launcher);
+
+    Pass pass_;
+    std::int64_t streams_;
+    bool takes_turns_;
+    Rows rows_;
+    std::vector<ChangeRule> rules_;
+    std::vector<Sweep> sweeps_;
+    std::vector<Thresholded> thresholded_;
+    Table control_; ///< Each stream's command, and then the shares of the rows that are not inputs.
+    Tensor counters_;
+    InputChanges inputs_;
+    Tensor thresholds_; ///< Of the rows that are not inputs.
+    /// They start the sequence, unless the host looks at the thresholds first.
+    std::vector<Call> threshold_calls_;
+    std::optional<Stillness> stillness_;
+    std::vector<bool> left_alone_;
+    std::vector<std::int64_t> call_streams_; ///< Which stream each call of the sequence is for.
+    std::optional<Sequence> sequence_;
+};
+
+} // namespace convoy::net
