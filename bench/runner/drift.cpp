@@ -1,6 +1,6 @@
 // Loops a clip through a sparse float16 runner, and prints the error of some loops against dense runs.
 
-#include "media/video.hpp"
+#include "video/video.hpp"
 
 #include <convoy/backends/backends.hpp>
 #include <convoy/core/error.hpp>
@@ -20,7 +20,7 @@ constexpr std::size_t loop_frames = 100;
 
 /// For each of the clip's first frames, a call that makes it the runner's input.
 std::vector<Call> load_clip(const std::string& path, Runner& runner) {
-    const auto source = media::open_source(path);
+    const auto source = video::open_source(path);
     Preprocessor preprocessor(runner.network().model().input);
     std::vector<Call> feeds;
     for (auto picture = source->next(); picture && feeds.size() < loop_frames; picture = source->next()) {

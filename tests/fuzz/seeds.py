@@ -14,9 +14,9 @@ DATA = Path("tests/data")
 SOURCES = {
     "cfg": "net/src/import/darknet/*.cpp",
     "weights": "net/src/import/darknet/*.cpp",
-    "onnx": "net/src/import/onnx/*.cpp",
+    "onnx": "net/src/import/onnx/**/*.cpp",
     "npy": "net/src/io/npy.cpp",
-    "y4m": "tools/media/y4m.cpp",
+    "y4m": "video/y4m.cpp",
     "profile": "net/src/tuning/profile.cpp",
 }
 NUMBERS = "0 -1 1023 1024 16384 32768 65536 1048576 16777216 2147483648 281474976710656 9223372036854775807 1e29 1e-300"

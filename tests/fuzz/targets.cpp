@@ -1,7 +1,7 @@
 #include "fuzz/targets.hpp"
 
 #include "core/mock_device.hpp"
-#include "media/formats.hpp"
+#include "video/formats.hpp"
 
 #include <convoy/net/npy.hpp>
 #include <convoy/net/profile.hpp>
@@ -85,8 +85,8 @@ void parse_npy(std::string_view bytes) {
 }
 
 void parse_y4m(std::string_view bytes) {
-    const std::unique_ptr<media::Source> source = media::open_y4m(file_of("a.y4m", bytes));
-    while (const std::optional<media::RawPicture> frame = source->next()) {
+    const std::unique_ptr<video::Source> source = video::open_y4m(file_of("a.y4m", bytes));
+    while (const std::optional<video::RawPicture> frame = source->next()) {
         expect(frame->to_rgb().rgb.size() <= 3 * bytes.size(), "a frame has more pixels than the file has bytes");
     }
 }

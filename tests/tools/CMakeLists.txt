@@ -1,6 +1,6 @@
-convoy_test_program(media media_test.cpp)
-target_link_libraries(convoy-test-media PRIVATE Convoy::media)
-convoy_add_test(tools.media media)
+convoy_test_program(video video_formats_test.cpp)
+target_link_libraries(convoy-test-video PRIVATE Convoy::video)
+convoy_add_test(tools.formats video)
 
 find_package(Python3 3.10 COMPONENTS Interpreter)
 if(NOT Python3_FOUND)

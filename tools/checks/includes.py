@@ -16,7 +16,8 @@ MAY_USE = {
     "net": {"core", "ops", "net"},
     "capi": {"core", "ops", "net", "backends", "convoy.h"},
     "python": {"core", "ops", "net", "backends"},
-    "tools": {"core", "ops", "net", "backends"},
+    "video": {"core", "ops", "net"},
+    "cli": {"core", "ops", "net", "backends"},
 }
 BACKENDS = {"cpu", "cuda", "vulkan"}
 INCLUDE = re.compile(r'\s*#\s*include\s*([<"])([^>"]+)')

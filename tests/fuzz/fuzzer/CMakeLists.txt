@@ -9,7 +9,7 @@ include(${root}/cmake/ConvoyDependencies.cmake)
 convoy_dependency(nlohmann_json)
 convoy_dependency(protozero)
 link_libraries(nlohmann_json::nlohmann_json protozero::protozero)
-foreach(folder core/include ops/include net/include net/src tools tests)
+foreach(folder core/include ops/include net/include net/src . tests)
   include_directories(${root}/${folder})
 endforeach()
 add_compile_definitions(FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION _GLIBCXX_ASSERTIONS)
@@ -30,7 +30,7 @@ fuzzer_sources(convoy-fuzz
   core/src/dtype.cpp core/src/*tensor*.cpp ops/src/*.cpp
   net/src/import/*.cpp net/src/io/file.cpp net/src/io/npy.cpp net/src/graph/graph.cpp net/src/graph/program.cpp
   net/src/vision/box_lists.cpp net/src/tuning/agreement.cpp net/src/tuning/json_fields.cpp net/src/tuning/profile.cpp
-  tools/media/io.cpp tools/media/picture.cpp tools/media/y4m.cpp tests/fuzz/targets.cpp)
+  video/io.cpp video/picture.cpp video/y4m.cpp tests/fuzz/targets.cpp)
 target_compile_options(convoy-fuzz PRIVATE -O1 ${sanitizers})
 target_link_options(convoy-fuzz PRIVATE ${sanitizers})
 

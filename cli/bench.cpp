@@ -1,0 +1,308 @@
+#include "cli/bench_clip.hpp"
+#include "cli/model.hpp"
+#include "cli/output_guard.hpp"
+#include "cli/pipeline.hpp"
+#include "video/io.hpp"
+
+#include <convoy/core/error.hpp>
+
+#include <algorithm>
+#include <numeric>
+
+namespace convoy::cli {
+namespace {
+
+constexpr std::int64_t usual_frames = 30;
+constexpr std::size_t slowest_layers = 10;
+
+/// What one stream's frame is judged by: a detector's boxes, or else the outputs.
+struct Answer {
+    std::vector<Detection> boxes;
+    std::vector<HostTensor> outputs;
+};
+
+RunnerOptions with_streams(RunnerOptions options, std::size_t streams) {
+    options.streams = streams;
+    return options;
+}
+
+/// Plays a clip on all streams of one runner.
+class Player {
+public:
+    Player(const Network& network, RunnerOptions options, std::size_t streams, const BenchClip& clip)
+        : runner(network, with_streams(std::move(options), streams)), clip_(clip), loader_(network.model()),
+          images_(streams) {
+        std::iota(images_.begin(), images_.end(), 0);
+        if (!network.model().heads.empty()) {
+            detector_.emplace(runner);
+        }
+    }
+
+    /// A few frames, fewer of a slow network, so that nothing is timed cold. `forgets` makes the next a first frame.
+    void warm_up(bool forgets) {
+        constexpr std::int64_t most_frames = 3;
+        const Stopwatch clock;
+        for (step_ = 0; step_ < most_frames && (clock.seconds() < 1 || !forgets);) {
+            load();
+            runner.run();
+            find_boxes();
+            runner.synchronize();
+        }
+        if (forgets) {
+            runner.reset();
+            step_ = 0;
+        }
+        runner.clear_statistics();
+    }
+
+    void play() {
+        const Stopwatch loading;
+        load();
+        runner.synchronize();
+        measurement.loading_seconds = measurement.loading_seconds.value_or(0) + loading.seconds();
+        times_.push_back(measurement.run(runner, std::ssize(images_), detector_ ? &*detector_ : nullptr));
+        if (detector_) {
+            const Stopwatch suppressing;
+            find_boxes();
+            measurement.suppression_seconds = measurement.suppression_seconds.value_or(0) + suppressing.seconds();
+        }
+    }
+
+    /// Of the last run, for each stream.
+    std::vector<Answer> answers(Measure measure) {
+        std::vector<Answer> all;
+        if (measure != Measure::boxes) {
+            for (const std::int64_t stream : images_) {
+                all.push_back({.outputs = runner.stream(stream).outputs()});
+            }
+            return all;
+        }
+        for (std::vector<Detection>& boxes : boxes_) {
+            all.push_back({std::move(boxes)});
+        }
+        return all;
+    }
+
+    /// Plays on for a short while, waiting for each layer, and adds only those times to the statistics.
+    void time_layers() {
+        runner.clear_statistics();
+        const Stopwatch clock;
+        for (std::int64_t count = 0; count < usual_frames && clock.seconds() < 1; ++count) {
+            load();
+            runner.run_timed();
+        }
+        const Statistics timed = runner.statistics();
+        for (std::size_t index = 0; index < timed.layers.size(); ++index) {
+            measurement.statistics.layers[index].seconds = timed.layers[index].seconds;
+        }
+        measurement.has_layer_times = true;
+    }
+
+    double median_seconds() const {
+        std::vector<double> sorted = times_;
+        std::ranges::sort(sorted);
+        return sorted[sorted.size() / 2];
+    }
+
+    Runner runner;
+    Measurement measurement;
+
+private:
+    void find_boxes() {
+        if (detector_) {
+            boxes_ = detector_->detect(runner.queue(), images_);
+        }
+    }
+
+    void load() {
+        video::stop_if_asked();
+        for (const std::int64_t stream : images_) {
+            loader_.load(clip_.at(clip_.start_of(stream, std::ssize(images_)) + step_), runner, stream);
+        }
+        ++step_;
+    }
+
+    const BenchClip& clip_;
+    FrameLoader loader_;
+    std::vector<std::int64_t> images_;
+    std::optional<Detector> detector_;
+    std::vector<std::vector<Detection>> boxes_; ///< Of the last run, for each stream.
+    std::int64_t step_ = 0;
+    std::vector<double> times_;
+};
+
+/// The two take turns, each for as long as the sparse answers can be held, so that neither empties the other's caches.
+Agreement play_both(Player& sparse, Player& dense, std::int64_t steps, const Options& options) {
+    constexpr std::int64_t most_bytes = std::int64_t{256} << 20;
+    const Model& model = dense.runner.network().model();
+    Agreement agreement{.measure = measure_for(model, sparse.runner.options().keep.value_or(default_keep(model)))};
+    ProgressBar progress(2 * steps, !options.quiet);
+    for (std::int64_t done = 0; done < steps;) {
+        std::vector<std::vector<Answer>> held;
+        for (std::int64_t bytes = 0; done < steps && bytes < most_bytes; ++done, progress.advance()) {
+            sparse.play();
+            for (const Answer& answer : held.emplace_back(sparse.answers(agreement.measure))) {
+                bytes += static_cast<std::int64_t>(sizeof answer + answer.boxes.size() * sizeof(Detection));
+                for (const HostTensor& output : answer.outputs) {
+                    bytes += output.desc().span_bytes();
+                }
+            }
+        }
+        for (const std::vector<Answer>& found : held) {
+            dense.play();
+            const std::vector<Answer> wanted = dense.answers(agreement.measure);
+            for (std::size_t stream = 0; stream < wanted.size(); ++stream) {
+                agreement +=
+                    agreement.measure == Measure::boxes
+                        ? compare_boxes(wanted[stream].boxes, found[stream].boxes)
+                        : compare_outputs(model, agreement.measure, wanted[stream].outputs, found[stream].outputs);
+            }
+            progress.advance();
+        }
+    }
+    return agreement;
+}
+
+/// Does all that `convoy run --json` does but write.
+class Discarding final : public Sink {
+    void take(const Outcome& outcome) override { json_line(outcome.result); }
+    void end(std::size_t /*stream*/, const std::exception_ptr& failure) override {
+        if (failure) {
+            std::rethrow_exception(failure);
+        }
+    }
+};
+
+/// Frames a second, with each stream decoding the file for itself.
+std::optional<double> time_pipeline(Runner& runner, const BenchClip& clip, std::int64_t steps, const Options& options) {
+    const Model& model = runner.network().model();
+    const auto streams = static_cast<std::int64_t>(runner.stream_count());
+    std::vector<Input> inputs;
+    for (std::int64_t stream = 0; stream < streams; ++stream) {
+        Input& input = inputs.emplace_back(options.inputs[0], options);
+        input.connect(model);
+        input.loop(clip.start_of(stream, streams), steps);
+    }
+    runner.reset();
+    Discarding sink;
+    ProgressBar progress(streams * steps, !options.quiet);
+    Pipeline pipeline(runner, inputs, options, {.outputs = model.heads.empty()});
+    pipeline.run(sink, progress);
+    return pipeline.measurement().pipeline_frames_per_second;
+}
+
+std::string list_layers(std::vector<LayerStatistics> layers, bool all) {
+    std::vector<Row> rows = {{"layer", "path", "kernel", "output", "recomputed", "ms"}};
+    if (!all && layers.size() > slowest_layers) {
+        std::ranges::stable_sort(layers, std::greater(), &LayerStatistics::seconds);
+        layers.resize(slowest_layers);
+        rows[0][0] = "slowest layers";
+    }
+    for (const LayerStatistics& entry : layers) {
+        rows.push_back({entry.layer.name, name_of(entry.path), entry.kernel, to_string(entry.layer.shape),
+                        percent(entry.work_share), decimal(1000 * entry.seconds, 3)});
+    }
+    return table("llllrr", rows);
+}
+
+Row timing_row(const char* name, const Player& player, const Player& dense) {
+    const Measurement& measured = player.measurement;
+    return {name,
+            decimal(measured.milliseconds_per_run(), 3),
+            decimal(1000 * player.median_seconds(), 3),
+            decimal(1000 / measured.milliseconds_per_frame(), 1),
+            percent(measured.statistics.work_share),
+            percent(measured.seconds / dense.measurement.seconds),
+            decimal(dense.measurement.seconds / measured.seconds, 2)};
+}
+
+std::string describe_frames(const Options& options, const BenchClip& clip, std::int64_t steps) {
+    const auto streams = static_cast<std::int64_t>(options.streams.value_or(1));
+    return text(streams > 1 ? text(streams, " streams, each ") : "", counted(steps, "frame"), " of ",
+                options.inputs.empty() ? "noise, " + percent(options.changed_share) + " of which changes"
+                                       : printable(options.inputs[0]),
+                clip.is_cut() ? text(", of which the first ", clip.size(), " fit in memory") : "",
+                clip.size() == 1 ? ", which never changes" : "");
+}
+
+} // namespace
+
+void bench_command(const Options& options) {
+    require(options.inputs.size() <= 1, "bench takes at most one INPUT, not ", options.inputs.size());
+    const std::shared_ptr<Device> device = open_backend(options.backend);
+    const std::size_t streams = options.streams.value_or(1);
+    std::vector<Input> inputs = open_inputs(options);
+    const bool is_file = !inputs.empty() && !inputs[0].info().live;
+    const Network network = load_network_for(device, options, inputs, MissingWeights::draw_at_random);
+    const RunnerOptions sparse_options = options.rule.runner_options(network);
+    StreamRoom(network, sparse_options).require_for(streams);
+    OutputGuard guard(options, network.model(), inputs);
+    guard.claim("--stats", options.stats);
+    // Several streams start all over the clip, however few frames each plays.
+    if (is_file && streams > 1) {
+        inputs[0].limit(std::nullopt);
+    } else if (!inputs.empty() && !is_file) {
+        inputs[0].limit(options.frames.value_or(usual_frames));
+    }
+    const BenchClip clip =
+        inputs.empty() ? BenchClip::of_noise(network.model(), options.changed_share) : BenchClip::read(inputs[0]);
+    const bool is_clip = !inputs.empty() && clip.size() > 1;
+    const std::int64_t steps = options.frames.value_or(is_clip ? clip.size() : usual_frames);
+    inputs.clear();
+
+    Player dense(network, {}, streams, clip);
+    dense.warm_up(is_clip);
+    std::optional<Player> sparse;
+    std::optional<Baseline> baseline;
+    if (sparse_options.rule) {
+        sparse.emplace(network, sparse_options, streams, clip).warm_up(is_clip);
+        const Agreement agreement = play_both(*sparse, dense, steps, options);
+        baseline = {dense.measurement, agreement};
+        sparse->measurement.statistics = sparse->runner.statistics();
+        sparse->measurement.statistics.time_share = sparse->measurement.seconds / dense.measurement.seconds;
+    } else {
+        for (ProgressBar progress(steps, !options.quiet); dense.measurement.runs < steps; progress.advance()) {
+            dense.play();
+        }
+    }
+    dense.measurement.statistics = dense.runner.statistics();
+    Player& chosen = sparse ? *sparse : dense;
+    chosen.measurement.median_seconds = chosen.median_seconds();
+    chosen.time_layers();
+    if (is_file && options.inputs[0] != "-" && options.inputs[0] != "/dev/stdin" && !options.network_only) {
+        chosen.measurement.pipeline_frames_per_second = time_pipeline(chosen.runner, clip, steps, options);
+    }
+
+    std::vector<Row> rows = {{"", "mean ms", "median ms", "frames/s", "work", "time", "speed-up"},
+                             timing_row("dense", dense, dense)};
+    std::string notes = streams > 1 ? "Times are for a frame of every stream.\n" : "";
+    if (const std::optional<double> seconds = chosen.measurement.suppression_seconds) {
+        notes += text("Times run to the decoded boxes. Reading those back and suppressing takes ",
+                      decimal(1000 * *seconds / static_cast<double>(steps), 3), " ms more.\n");
+    }
+    if (sparse && baseline) {
+        rows.push_back(timing_row("sparse", *sparse, dense));
+        notes += text("Against dense: ", to_string(baseline->agreement), ".\n");
+        if (const std::optional<Audits>& audits = sparse->measurement.statistics.audits) {
+            notes += text("Its own checks: ", describe(*audits), ".\n");
+        }
+        if (const std::string note = describe_back_off(sparse->measurement.statistics); !note.empty()) {
+            notes += text("It ", note, ".\n");
+        }
+    }
+    if (const std::optional<double> rate = chosen.measurement.pipeline_frames_per_second) {
+        notes += text("The whole pipeline, from the file to the results: ", decimal(*rate, 1), " frames/s ",
+                      rows.back()[0], ".\n");
+    }
+    if (options.stats != "-") {
+        print(text(printable(options.model), has_weights(options) ? "" : " with random weights", ", ",
+                   describe(network), " (", device->description(), ")\n", describe_frames(options, clip, steps), "\n\n",
+                   list_layers(chosen.measurement.statistics.layers, options.all_layers), '\n', table("lrrrrrr", rows),
+                   notes.empty() ? "" : "\n", notes));
+    }
+    if (!options.stats.empty()) {
+        write_stats(options, chosen.runner, chosen.measurement, baseline);
+    }
+}
+
+} // namespace convoy::cli

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "video/picture.hpp"
+
+#include <convoy/net/preprocess.hpp>
+#include <convoy/net/runner.hpp>
+
+namespace convoy::cli {
+
+/// What feeds one of a model's inputs: a picture, or else a tensor of the input's own shape.
+struct Content {
+    std::shared_ptr<const video::RawPicture> picture;
+    HostTensor tensor;
+
+    explicit operator bool() const { return picture || tensor; }
+    std::int64_t bytes() const { return picture ? std::ssize(picture->samples) : tensor.desc().span_bytes(); }
+};
+
+/// A frame as it was decoded. Copies share their samples.
+struct Frame {
+    /// One for each of the model's inputs.
+    std::vector<Content> inputs;
+    /// Its place in its stream.
+    std::int64_t number = 0;
+    double frame_rate = 0;
+};
+
+/// Brings frames to a device, and preprocesses their pictures there. Use it with one queue.
+class FrameLoader {
+public:
+    explicit FrameLoader(const Model& model);
+
+    /// Into a tensor for each input. It does not wait.
+    void load(const Frame& frame, Stream& queue, std::span<const Tensor> targets);
+    /// For that stream's next run.
+    void load(const Frame& frame, Runner& runner, std::size_t stream = 0);
+
+private:
+    void load_picture(std::size_t input, const video::RawPicture& picture, Stream& queue, const Tensor& target);
+
+    std::vector<Preprocessor> preprocessors_;
+};
+
+} // namespace convoy::cli

@@ -1,0 +1,210 @@
+#include "cli/pipeline.hpp"
+
+#include "video/io.hpp"
+
+#include <convoy/core/error.hpp>
+
+#include <algorithm>
+#include <numeric>
+
+namespace convoy::cli {
+namespace {
+
+/// Files that are decoded before their turn, which pays when each is one picture.
+constexpr std::size_t files_ahead = 4;
+/// Of so many turns, one is timed layer by layer. A prime keeps out of step with audits.
+constexpr std::int64_t layer_timing_period = 17;
+constexpr std::size_t usual_most_files = 64;
+
+bool is_live(const Input& input) { return input.info().live; }
+
+} // namespace
+
+std::size_t most_open_files(const Options& options) { return options.streams.value_or(usual_most_files) + files_ahead; }
+
+std::size_t streams_for(std::span<const Input> inputs, const Options& options, const StreamRoom& room) {
+    const std::size_t live = std::ranges::count_if(inputs, is_live);
+    const std::size_t clips =
+        std::ranges::count_if(inputs, [](const Input& input) { return !is_live(input) && !input.has_one_frame(); });
+    const std::size_t spare = std::max(room.comfortable(), live + 1) - live;
+    const std::size_t most_files = options.streams.value_or(std::min(usual_most_files, spare));
+    const std::size_t streams = live + (live == inputs.size() ? 0 : std::clamp<std::size_t>(clips, 1, most_files));
+    room.require_for(streams);
+    return streams;
+}
+
+Pipeline::Pipeline(Runner& runner, std::span<Input> inputs, const Options& options, Needs needs)
+    : runner_(runner), options_(options), needs_(needs), free_slots_(runner.stream_count()),
+      feeds_(runner.network(), inputs, {.keeps_inputs = needs.inputs, .latest = options.latest}),
+      readbacks_(runner.stream_count()) {
+    const Model& model = runner.network().model();
+    names_ = options.names.empty() ? model.class_names : read_class_names(options.names, model.classes());
+    classes_ = find_classes(options.classes, names_, model.classes());
+    waiting_.resize(inputs.size());
+    std::iota(waiting_.begin(), waiting_.end(), 0);
+    std::stable_partition(waiting_.begin(), waiting_.end(), [&](std::size_t input) { return is_live(inputs[input]); });
+    if (!model.heads.empty()) {
+        DetectionOptions detection = options.detection;
+        detection.classes = classes_;
+        detector_.emplace(runner, detection);
+    }
+    if (needs.outputs || model.is_classifier()) {
+        for (const Tensor& output : runner.stream(0).output_tensors()) {
+            outputs_.emplace_back(DType::float32, output.shape());
+        }
+    }
+    std::iota(free_slots_.rbegin(), free_slots_.rend(), 0);
+}
+
+void Pipeline::run(Sink& sink, ProgressBar& progress) {
+    const Stopwatch clock;
+    std::exception_ptr failure;
+    try {
+        take_turns(sink, progress);
+    } catch (...) {
+        failure = std::current_exception();
+    }
+    writer_.drain();
+    measurement_.pipeline_frames_per_second = static_cast<double>(frames_) / clock.seconds();
+    if (failure) {
+        std::rethrow_exception(failure);
+    }
+    writer_.check();
+}
+
+void Pipeline::take_turns(Sink& sink, ProgressBar& progress) {
+    for (admit(); !running_.empty(); admit()) {
+        video::stop_if_asked();
+        writer_.check();
+        std::vector<std::size_t> running;
+        for (const auto& [input, slot] : running_) {
+            running.push_back(input);
+        }
+        Feeds::Turn turn = feeds_.next_turn(running);
+        for (const Feeds::Turn::Ending& ending : turn.endings) {
+            if (ending.failure && !is_input_failure(ending.failure)) {
+                std::rethrow_exception(ending.failure);
+            }
+            const std::size_t slot = running_.extract(ending.input).mapped();
+            runner_.stream(slot).reset();
+            free_slots_.push_back(slot);
+            writer_.add([&sink, ending] { sink.end(ending.input, ending.failure); });
+        }
+        if (!turn.frames.empty()) {
+            run_network(turn.frames);
+            writer_.add([this, &sink, &progress, parcels = collect(turn.frames)] {
+                for (const Parcel& parcel : parcels) {
+                    sink.take(unpack(parcel));
+                    progress.advance();
+                }
+            });
+        }
+    }
+}
+
+void Pipeline::admit() {
+    for (; !waiting_.empty() && !free_slots_.empty(); waiting_.pop_front(), free_slots_.pop_back()) {
+        running_[waiting_.front()] = free_slots_.back();
+        feeds_.start(waiting_.front());
+    }
+    for (std::size_t place = 0; place < std::min(files_ahead, waiting_.size()); ++place) {
+        feeds_.start(waiting_[place]);
+    }
+}
+
+void Pipeline::run_network(Frames& frames) {
+    for (const auto& [input, staged] : frames) {
+        for (std::size_t index = 0; index < staged.tensors.size(); ++index) {
+            runner_.stream(running_.at(input)).write(staged.tensors[index], index);
+        }
+    }
+    if (needs_.layer_times && turns_ % layer_timing_period == 1) {
+        runner_.run_timed();
+        runner_.synchronize();
+        measurement_.has_layer_times = true;
+    } else {
+        measurement_.run(runner_, std::ssize(frames), detector_ ? &*detector_ : nullptr);
+    }
+    for (const auto& [input, staged] : frames) {
+        if (runner_.stream(running_.at(input)).misses_keep() && warned_.insert(input).second) {
+            tell(text("warning: stream ", input, ", frame ", staged.frame.number,
+                      ": an audit missed the accuracy to keep (", to_string(runner_.options().keep.value()),
+                      "); the rule tightens until audits hold it"));
+        }
+    }
+    ++turns_;
+    frames_ += std::ssize(frames);
+    for (auto& [input, staged] : frames) {
+        feeds_.recycle(std::move(staged.tensors));
+    }
+}
+
+std::string Pipeline::label(std::int64_t class_index) const {
+    return class_index < std::ssize(names_) ? names_[class_index] : std::to_string(class_index);
+}
+
+std::vector<Finding> Pipeline::best_classes() const {
+    const Model& model = runner_.network().model();
+    std::vector<Finding> findings;
+    for (const auto& [class_index, score] :
+         top_classes(class_probabilities(model, outputs_.front()), model.classes())) {
+        if (findings.size() < options_.top && (classes_.empty() || std::ranges::count(classes_, class_index) > 0)) {
+            findings.push_back({class_index, label(class_index), score});
+        }
+    }
+    return findings;
+}
+
+const Pipeline::Readbacks& Pipeline::start_readbacks(std::size_t slot) {
+    Readbacks& readbacks = readbacks_[slot][turns_ % readbacks_[slot].size()];
+    if (readbacks.size() < outputs_.size()) {
+        for (const Tensor& output : runner_.stream(slot).output_tensors()) {
+            readbacks.push_back(Readback::create(runner_.queue(), output));
+        }
+    }
+    std::ranges::for_each(readbacks, &Readback::start);
+    return readbacks;
+}
+
+std::vector<Pipeline::Parcel> Pipeline::collect(Frames& frames) {
+    std::vector<std::int64_t> slots;
+    for (const auto& [input, staged] : frames) {
+        slots.push_back(static_cast<std::int64_t>(running_.at(input)));
+    }
+    std::vector<std::vector<Detection>> detections(frames.size());
+    if (detector_) {
+        detections = detector_->detect(runner_.queue(), slots);
+    }
+    std::vector<Parcel> parcels;
+    for (auto& [input, staged] : frames) {
+        const std::size_t index = parcels.size();
+        parcels.push_back({input, std::move(staged), std::move(detections[index]), &start_readbacks(slots[index]),
+                           needs_.changed ? runner_.stream(slots[index]).changed_pixels() : HostTensor()});
+    }
+    return parcels;
+}
+
+Outcome Pipeline::unpack(const Parcel& parcel) const {
+    const Model& model = runner_.network().model();
+    const StagedFrame& staged = parcel.staged;
+    for (std::size_t index = 0; index < outputs_.size(); ++index) {
+        const std::span<float> values = outputs_[index].floats();
+        std::copy_n(static_cast<const float*>((*parcel.outputs)[index]->wait()), values.size(), values.begin());
+    }
+    Outcome outcome{{parcel.input, staged.frame.number}, model.input, staged.frame, outputs_, parcel.changed};
+    outcome.result.width = staged.width == 0 ? model.input.width : staged.width;
+    outcome.result.height = staged.width == 0 ? model.input.height : staged.height;
+    if (staged.width == 0) {
+        outcome.format.fit = Fit::stretch; // It is its own source, padding and all.
+    }
+    for (const Detection& found : parcel.detections) {
+        outcome.result.findings.push_back({found.class_index, label(found.class_index), found.score,
+                                           in_source(found, model.input, staged.width, staged.height)});
+    }
+    if (model.is_classifier()) {
+        outcome.result.findings = best_classes();
+    }
+    return outcome;
+}
+
+} // namespace convoy::cli
