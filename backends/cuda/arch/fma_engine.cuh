@@ -25,21 +25,21 @@ public:
     }
     __device__ static void publish_stage(std::uint32_t /*pixels*/, int /*rows*/) {}
 
-    __device__ void multiply(const char* pixels, const char* weights, int pieces) {
+    __device__ void multiply(const char* pixels, const char* weights, int vectors) {
 #pragma unroll 2
-        for (int piece = 0; piece < pieces; ++piece) {
-            const char* pixel_pieces = pixels + piece_offset(first_row(), piece);
-            const char* weight_pieces = weights + piece_offset(first_filter(), piece);
-            Piece a[rows];
+        for (int vector = 0; vector < vectors; ++vector) {
+            const char* pixel_vectors = pixels + vector_offset(first_row(), vector);
+            const char* weight_vectors = weights + vector_offset(first_filter(), vector);
+            Vector a[rows];
 #pragma unroll
             for (int i = 0; i < rows; ++i) {
-                a[i] = *reinterpret_cast<const Piece*>(pixel_pieces + i * 32 * step_bytes);
+                a[i] = *reinterpret_cast<const Vector*>(pixel_vectors + i * 32 * step_bytes);
             }
 #pragma unroll
             for (int j = 0; j < columns; ++j) {
-                const Piece b = *reinterpret_cast<const Piece*>(weight_pieces + j * 8 * step_bytes);
+                const Vector b = *reinterpret_cast<const Vector*>(weight_vectors + j * 8 * step_bytes);
 #pragma unroll
-                for (int k = 0; k < piece_values<T>; ++k) {
+                for (int k = 0; k < vector_values<T>; ++k) {
 #pragma unroll
                     for (int i = 0; i < rows; ++i) {
                         sums_[i][j] = fused(widen(a[i].values[k]), widen(b.values[k ^ swap]), sums_[i][j]);
@@ -63,8 +63,8 @@ private:
     static constexpr int rows = 4, columns = Filters / 8;
     /// Float32 weights are packed with each pair swapped, which puts the two factors in different register banks.
     static constexpr int swap = sizeof(T) == 4 ? 1 : 0;
-    struct alignas(piece_bytes) Piece {
-        T values[piece_values<T>];
+    struct alignas(vector_bytes) Vector {
+        T values[vector_values<T>];
     };
 
     // The lanes of a warp interleave rows and filters, so that near lanes share their loads from shared memory.

@@ -35,7 +35,7 @@ __device__ __forceinline__ std::uint32_t rounded_to_tf32(std::uint32_t bits) {
     return (bits & 0x7fffffffU) < 0x7f800000U ? bits + 0x1000U : bits | (isnan(__uint_as_float(bits)) ? 0x400000U : 0U);
 }
 
-__device__ __forceinline__ void round_piece_to_tf32(std::uint32_t address) {
+__device__ __forceinline__ void round_vector_to_tf32(std::uint32_t address) {
     const uint4 bits = load_shared(address);
     store_shared(address,
                  {rounded_to_tf32(bits.x), rounded_to_tf32(bits.y), rounded_to_tf32(bits.z), rounded_to_tf32(bits.w)});

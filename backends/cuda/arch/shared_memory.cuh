@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cuda/arch/pieces.cuh"
+#include "cuda/arch/vectors.cuh"
 
 namespace convoy::cuda {
 
@@ -39,7 +39,7 @@ __device__ __forceinline__ void copy_reused(std::uint32_t target, const char* so
 #if __CUDA_ARCH__ >= 800
     asm volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(source), "r"(bytes) : "memory");
 #else
-    store_shared(target, first_bytes(load_piece_if(bytes > 0, source), bytes));
+    store_shared(target, first_bytes(load_vector_if(bytes > 0, source), bytes));
 #endif
 }
 

@@ -55,18 +55,18 @@ public:
     }
     __device__ static void publish_stage(std::uint32_t /*pixels*/, int /*rows*/) {}
 
-    __device__ void multiply(const char* pixels, const char* weights, int pieces) {
+    __device__ void multiply(const char* pixels, const char* weights, int vectors) {
         const int lane = threadIdx.x % 32;
 #pragma unroll
-        for (int piece = 0; piece < step_pieces; piece += 2) {
-            if (piece >= pieces) {
+        for (int vector = 0; vector < step_vectors; vector += 2) {
+            if (vector >= vectors) {
                 break;
             }
             std::uint32_t a[2][4];
 #pragma unroll
             for (int half = 0; half < 2; ++half) {
                 load_matrices(a[half], shared_address(pixels) +
-                                           piece_offset(first_row() + half * 16 + lane % 16, piece + lane / 16));
+                                           vector_offset(first_row() + half * 16 + lane % 16, vector + lane / 16));
 #pragma unroll
                 for (std::uint32_t& bits : a[half]) {
                     bits = std::is_same_v<T, float> ? rounded_to_tf32(bits) : bits;
@@ -75,9 +75,9 @@ public:
 #pragma unroll
             for (int filter = 0; filter < warp_filters; filter += 16) {
                 std::uint32_t b[4];
-                load_matrices(b,
-                              shared_address(weights) + piece_offset(first_filter() + filter + lane / 16 * 8 + lane % 8,
-                                                                     piece + lane / 8 % 2));
+                load_matrices(
+                    b, shared_address(weights) +
+                           vector_offset(first_filter() + filter + lane / 16 * 8 + lane % 8, vector + lane / 8 % 2));
 #pragma unroll
                 for (int half = 0; half < 2; ++half) {
                     mma<T>(sums_[half].values + filter / 2, a[half], b[0], b[1]);

@@ -49,7 +49,7 @@ CONVOY_WGMMA_OF_WIDTH(128)
 
 template <class T> __device__ __forceinline__ void wgmma(float (&d)[128], std::uint64_t a, std::uint64_t b) {
     wgmma<T>(*reinterpret_cast<float(*)[64]>(d), a, b);
-    wgmma<T>(*reinterpret_cast<float(*)[64]>(d + 64), a, b + 128 * step_pieces);
+    wgmma<T>(*reinterpret_cast<float(*)[64]>(d + 64), a, b + 128 * step_vectors);
 }
 
 /// Each of the block's two warpgroups multiplies 64 pixels by all the filters, straight from shared memory.
@@ -62,33 +62,33 @@ public:
 
     __device__ __forceinline__ void start(const float* biases) { sums_.start(biases); }
 
-    /// Loaders give a thread one piece of every 32nd row, and it rounds those.
+    /// Loaders give a thread one vector of every 32nd row, and it rounds those.
     __device__ __forceinline__ static void publish_stage(std::uint32_t pixels, int rows) {
         if constexpr (std::is_same_v<T, float>) {
-            for (int row = threadIdx.x / step_pieces; row < rows; row += gemm_threads / step_pieces) {
-                round_piece_to_tf32(pixels + piece_offset(row, threadIdx.x % step_pieces));
+            for (int row = threadIdx.x / step_vectors; row < rows; row += gemm_threads / step_vectors) {
+                round_vector_to_tf32(pixels + vector_offset(row, threadIdx.x % step_vectors));
             }
         }
         show_to_wgmma();
     }
 
-    __device__ __forceinline__ void multiply(const char* pixels, const char* weights, int /*pieces*/) {
+    __device__ __forceinline__ void multiply(const char* pixels, const char* weights, int /*vectors*/) {
         pin_sums();
-        multiply_rows<step_pieces>(first_piece(shared_address(pixels), 8), 8, shared_address(weights) / piece_bytes);
+        multiply_rows<step_vectors>(first_vector(shared_address(pixels), 8), 8, shared_address(weights) / vector_bytes);
     }
 
     /// Where this warpgroup's pixels start, in a tile whose each eight pixels lie `pitch` rows after the last.
-    __device__ __forceinline__ std::uint32_t first_piece(std::uint32_t tile, int pitch) const {
-        return tile / piece_bytes + warpgroup_ * 8 * pitch * step_pieces;
+    __device__ __forceinline__ std::uint32_t first_vector(std::uint32_t tile, int pitch) const {
+        return tile / vector_bytes + warpgroup_ * 8 * pitch * step_vectors;
     }
 
-    /// Addresses count pieces. The swizzle follows the address, so the pixels may start at any row.
-    template <int Pieces>
+    /// Addresses count vectors. The swizzle follows the address, so the pixels may start at any row.
+    template <int Vectors>
     __device__ __forceinline__ void multiply_rows(std::uint32_t pixels, int pitch, std::uint32_t weights) {
         asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 #pragma unroll
-        for (int piece = 0; piece < Pieces; piece += 2) {
-            wgmma<T>(sums_.values, descriptor(pixels + piece, pitch), descriptor(weights + piece, 8));
+        for (int vector = 0; vector < Vectors; vector += 2) {
+            wgmma<T>(sums_.values, descriptor(pixels + vector, pitch), descriptor(weights + vector, 8));
         }
         asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
     }
@@ -117,7 +117,7 @@ public:
 private:
     /// Rows of 128 bytes with the 128-byte swizzle, in groups of eight.
     __device__ __forceinline__ static std::uint64_t descriptor(std::uint32_t first, std::uint32_t pitch) {
-        return std::uint64_t{1U << 30 | pitch * step_pieces} << 32 | first;
+        return std::uint64_t{1U << 30 | pitch * step_vectors} << 32 | first;
     }
 
     SumFragments<Filters> sums_;

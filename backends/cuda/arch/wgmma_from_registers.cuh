@@ -30,12 +30,12 @@ CONVOY_FROM_REGISTERS_OF_WIDTH(128, "%66, %67, %68, %69")
 template <class T>
 __device__ __forceinline__ void wgmma(float (&d)[128], const std::uint32_t (&a)[4], std::uint64_t b) {
     wgmma<T>(*reinterpret_cast<float(*)[64]>(d), a, b);
-    wgmma<T>(*reinterpret_cast<float(*)[64]>(d + 64), a, b + 128 * step_pieces);
+    wgmma<T>(*reinterpret_cast<float(*)[64]>(d + 64), a, b + 128 * step_vectors);
 }
 
-/// Of a step's weights in shared memory. Adding to it moves on by pieces.
+/// Of a step's weights in shared memory. Adding to it moves on by vectors.
 __device__ __forceinline__ std::uint64_t weights_descriptor(std::uint32_t address) {
-    return std::uint64_t{1U << 30 | 8 * step_pieces} << 32 | address / piece_bytes;
+    return std::uint64_t{1U << 30 | 8 * step_vectors} << 32 | address / vector_bytes;
 }
 
 /// Keeps the compiler from moving uses of these registers across the asynchronous part.

@@ -1,19 +1,19 @@
 #pragma once
 
-#include "cuda/arch/pieces.cuh"
+#include "cuda/arch/vectors.cuh"
 #include "cuda/gemm/gemm_params.hpp"
 
 namespace convoy::cuda {
 
 /// A chunk of channels in their storage type.
 template <class T> struct PackedChunk {
-    static constexpr int count = chunk_channels / piece_values<T>;
-    uint4 pieces[count];
+    static constexpr int count = chunk_channels / vector_values<T>;
+    uint4 vectors[count];
 
     __device__ __forceinline__ static PackedChunk of(const Chunk<float>& values) {
         PackedChunk packed;
         for (int i = 0; i < count; ++i) {
-            packed.pieces[i] = reinterpret_cast<const Widened<T>*>(values.values)[i].rounded();
+            packed.vectors[i] = reinterpret_cast<const Widened<T>*>(values.values)[i].rounded();
         }
         return packed;
     }
@@ -21,14 +21,14 @@ template <class T> struct PackedChunk {
     __device__ __forceinline__ Chunk<float> widened() const {
         Widened<T> values[count];
         for (int i = 0; i < count; ++i) {
-            values[i] = Widened<T>::of(pieces[i]);
+            values[i] = Widened<T>::of(vectors[i]);
         }
         return bit_cast<Chunk<float>>(values);
     }
 
     /// Values past `channels` may be anything.
     __device__ __forceinline__ static PackedChunk load(const T* first, std::int64_t stride, int channels) {
-        if (stride == 1 && is_aligned(first) && channels > chunk_channels - piece_values<T>) {
+        if (stride == 1 && is_aligned(first) && channels > chunk_channels - vector_values<T>) {
             return *reinterpret_cast<const PackedChunk*>(first);
         }
         T values[chunk_channels];

@@ -10,7 +10,7 @@ namespace convoy::cuda {
 struct GemmShape {
     Window window;
     std::int32_t images = 1, groups = 1, group_filters = 1;
-    /// The input's channels, as runs that no piece of the depth crosses. A piece's `source` indexes this.
+    /// The input's channels, as runs that no vector of the depth crosses. A vector's `source` indexes this.
     std::vector<std::int32_t> source_channels;
     /// Where the weight and the bias stand among the op's inputs.
     std::size_t weight = 0;
@@ -28,16 +28,16 @@ WeightOrder filters_as_given(const TensorDesc& weight);
 
 /// The depth of every group, padded to the same number of steps.
 struct Depth {
-    std::vector<DepthPiece> inputs;
-    std::vector<WeightPiece> weights;
-    std::int32_t pieces = 0, steps = 0;
+    std::vector<DepthVector> inputs;
+    std::vector<WeightVector> weights;
+    std::int32_t vectors = 0, steps = 0;
 };
 
 enum class DepthOrder {
     exact, ///< Taps outermost.
     /// A step's worth of one source's channels goes through all the taps, while the L1 cache still holds it.
     cached,
-    /// Each step is one tap of eight pieces, from any sources, and those go through all the taps.
+    /// Each step is one tap of eight vectors, from any sources, and those go through all the taps.
     whole_steps,
     /// As `cached`, with each tap padded to a step of its own.
     source_steps,

@@ -90,7 +90,7 @@ std::optional<std::string> why_no_gemm(GemmEngine engine, const Hardware& hardwa
             return "needs sm_80 for this type";
         }
     }
-    // These bound the table of pieces and the count of blocks.
+    // These bound the table of vectors and the count of blocks.
     const auto& [rows, columns] = shape.window;
     const double channels = std::reduce(shape.source_channels.begin(), shape.source_channels.end(), 0.0);
     const double input_pixels = static_cast<double>(shape.images) * rows.input * columns.input;
@@ -156,14 +156,14 @@ Gemm::Gemm(CudaPlan& plan, const Problem& problem, const GemmShape& shape, GemmE
     blocks_ = static_cast<int>(
         std::min(tiling.blocks, problem.options.sparse || engine == GemmEngine::direct ? resident : tiling.blocks));
 
-    depth_pieces_ = upload_table(device, depth.inputs);
-    params_.pieces = depth_pieces_.data<DepthPiece>();
+    depth_vectors_ = upload_table(device, depth.inputs);
+    params_.vectors = depth_vectors_.data<DepthVector>();
     params_.padded_channels = round_up(size.channels, chunk_channels);
     params_.group_filters = shape.group_filters;
     params_.steps = depth.steps;
 
     params_.split_steps = tiling.split_steps;
-    params_.last_step_pieces = depth.pieces - (depth.steps - 1) * step_pieces;
+    params_.last_step_vectors = depth.vectors - (depth.steps - 1) * step_vectors;
     params_.filter_tiles = Divisor(tiling.filter_tiles);
     params_.groups = Divisor(shape.groups);
     params_.splits = Divisor(tiling.splits);

@@ -36,7 +36,7 @@ private:
     void multiply(const Launch& launch, const GemmParams& gemm, const void* params) const;
 
     GemmParams params_{};
-    Tensor depth_pieces_;
+    Tensor depth_vectors_;
     TiledWeights weights_;
     std::optional<std::int64_t> sums_;
     const void* kernel_ = nullptr;

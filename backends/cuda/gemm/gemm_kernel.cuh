@@ -3,11 +3,11 @@
 // An engine has `Storage`, `filters`, `resident_blocks`, `is_asynchronous` and
 //   start(biases)                      sets the sums from a tile's biases, or to zero for null
 //   publish_stage(pixels, rows)        called by each thread between its writes to a stage and the barrier
-//   multiply(pixels, weights, pieces)  adds a stage, of which only the first `pieces` are not zero
+//   multiply(pixels, weights, vectors)  adds a stage, of which only the first `vectors` are not zero
 //   await()                            waits for that, if it is asynchronous
 //   store(sums)                        writes the tile to shared memory
 // A loader has `Sources`, `stages`, `resident_blocks` and
-//   a constructor from the sources, the tile's rows, its first piece and its count of steps
+//   a constructor from the sources, the tile's rows, its first vector and its count of steps
 //   load(stage)                        fills the pixels' side of the next step
 // A pipeline takes an engine through a tile's steps: `Staged<Loader>`, or the one in conv_patch_hopper.cu.
 
@@ -24,16 +24,16 @@ struct alignas(16) TileRow {
 
 /// A block's share of the depth.
 struct TileSteps {
-    const DepthPiece* pieces;
+    const DepthVector* vectors;
     const char* weights;
-    int count, last_step_pieces;
+    int count, last_step_vectors;
 };
 
 /// A barrier for the `gemm_threads` that compute. A pipeline may have a warp beyond them.
 __device__ __forceinline__ void sync_workers() { asm volatile("bar.sync 1, %0;" ::"n"(gemm_threads) : "memory"); }
 
-/// A thread loads one piece of every 32nd row.
-inline constexpr int rows_per_pass = gemm_threads / step_pieces;
+/// A thread loads one vector of every 32nd row.
+inline constexpr int rows_per_pass = gemm_threads / step_vectors;
 inline constexpr int rows_per_thread = tile_pixels / rows_per_pass;
 
 /// Each step's pixels and weights pass through a ring of stages in shared memory.
@@ -49,16 +49,16 @@ template <class Loader> struct Staged {
         constexpr int stage_count = copies_are_asynchronous ? stages : 2;
         constexpr int pixels_bytes = tile_pixels * step_bytes;
         constexpr int weights_bytes = Engine::filters * step_bytes;
-        Loader loader(sources, rows, steps.pieces, steps.count);
-        const char* weights = steps.weights + threadIdx.x * piece_bytes;
+        Loader loader(sources, rows, steps.vectors, steps.count);
+        const char* weights = steps.weights + threadIdx.x * vector_bytes;
         const auto load = [&](int step, int stage) {
             if (step < steps.count) {
                 const std::uint32_t target = shared_address(shared) + stage * stage_bytes(Engine::filters);
 #pragma unroll
-                for (int offset = 0; offset < weights_bytes; offset += gemm_threads * piece_bytes) {
-                    if (offset + (gemm_threads - 1) * piece_bytes < weights_bytes ||
-                        offset + threadIdx.x * piece_bytes < weights_bytes) {
-                        copy_once(target + pixels_bytes + offset + threadIdx.x * piece_bytes, weights + offset);
+                for (int offset = 0; offset < weights_bytes; offset += gemm_threads * vector_bytes) {
+                    if (offset + (gemm_threads - 1) * vector_bytes < weights_bytes ||
+                        offset + threadIdx.x * vector_bytes < weights_bytes) {
+                        copy_once(target + pixels_bytes + offset + threadIdx.x * vector_bytes, weights + offset);
                     }
                 }
                 weights += weights_bytes;
@@ -81,7 +81,7 @@ template <class Loader> struct Staged {
                 load(step + stage_count - 1, free_stage);
             }
             engine.multiply(pixels, pixels + pixels_bytes,
-                            step + 1 < steps.count ? step_pieces : steps.last_step_pieces);
+                            step + 1 < steps.count ? step_vectors : steps.last_step_vectors);
             if constexpr (Engine::is_asynchronous) {
                 load(step + stage_count - 1, free_stage);
                 engine.await();
@@ -183,10 +183,10 @@ __global__ void __launch_bounds__(Pipeline::threads, smaller(Engine::resident_bl
         }
         const std::int64_t filter_block = group * p.filter_tiles.value() + filter_tile;
         const int first_step = split * p.split_steps;
-        const TileSteps steps{p.pieces + (std::int64_t{group} * p.steps + first_step) * step_pieces,
+        const TileSteps steps{p.vectors + (std::int64_t{group} * p.steps + first_step) * step_vectors,
                               p.weights + (filter_block * p.steps + first_step) * (tile_filters * step_bytes),
                               min(p.split_steps, p.steps - first_step),
-                              first_step + p.split_steps >= p.steps ? p.last_step_pieces : step_pieces};
+                              first_step + p.split_steps >= p.steps ? p.last_step_vectors : step_vectors};
         if constexpr (Pipeline::threads > gemm_threads) {
             if (Pipeline::template feeds<tile_filters>(stages, steps)) {
                 return;

@@ -23,29 +23,29 @@ enum class GemmEngine {
 inline constexpr int gemm_threads = 256;
 inline constexpr int tile_pixels = 128;
 
-inline constexpr int step_pieces = 8;
-inline constexpr int step_bytes = piece_bytes * step_pieces;
+inline constexpr int step_vectors = 8;
+inline constexpr int step_bytes = vector_bytes * step_vectors;
 inline constexpr int step_channels = step_bytes / 2; ///< In a 16-bit type.
 
 /// The direct engine's tile of filters, and the shared memory that it needs for a step beside the weights.
 inline constexpr int direct_filters = 32;
-inline constexpr int direct_table_bytes = 32 * step_pieces;
+inline constexpr int direct_table_bytes = 32 * step_vectors;
 
-/// Where a piece of a tile's row lies. Rotating the pieces by row spreads a column over the banks of shared memory, in
-/// the pattern that wgmma calls the 128-byte swizzle.
-CONVOY_PORTABLE constexpr int piece_offset(int row, int piece) {
-    return row * step_bytes + (piece ^ (row % 8)) * piece_bytes;
+/// Where a vector of a tile's row lies. Rotating the vectors by row spreads a column over the banks of shared memory,
+/// in the pattern that wgmma calls the 128-byte swizzle.
+CONVOY_PORTABLE constexpr int vector_offset(int row, int vector) {
+    return row * step_bytes + (vector ^ (row % 8)) * vector_bytes;
 }
 
 /// Up to 16 bytes of the depth: adjacent channels of one source at one tap. The rest of it is zero.
-struct alignas(16) DepthPiece {
+struct alignas(16) DepthVector {
     std::int32_t row_offset, column_offset; ///< From the window's first tap, in input pixels.
     std::int32_t channel_bytes;             ///< From the source's first channel.
     std::int16_t source, bytes;
 };
 
-/// The same piece in a filter.
-struct alignas(16) WeightPiece {
+/// The same vector in a filter.
+struct alignas(16) WeightVector {
     std::int32_t row, column, channel, count;
 };
 
@@ -100,14 +100,14 @@ CONVOY_PORTABLE constexpr int patch_weight_stages(int filters) {
 struct GemmParams {
     PixelTiles tiles;
     ConvEpilogue epilogue;
-    const DepthPiece* pieces; ///< [group][step][piece]
-    const char* weights;      ///< [group][filter tile][step], each as it lies in shared memory
-    const float* biases;      ///< [group][filter tile][filter]
+    const DepthVector* vectors; ///< [group][step][vector]
+    const char* weights;        ///< [group][filter tile][step], each as it lies in shared memory
+    const float* biases;        ///< [group][filter tile][filter]
     /// When set, takes the plain sums instead of the output, as [split][pixel][`padded_channels`].
     float* sums;
     std::int32_t padded_channels;
     std::int32_t group_filters, steps, split_steps;
-    std::int32_t last_step_pieces;
+    std::int32_t last_step_vectors;
     /// A block's number counts filter tiles, then groups, then splits of the depth, then tiles of pixels.
     Divisor filter_tiles, groups, splits;
 };
@@ -140,9 +140,9 @@ struct WeightOrder {
     StridedIndex<1> filters;
     std::int64_t row_stride = 0, column_stride = 0, channel_stride = 0;
 
-    CONVOY_PORTABLE std::int64_t offset(std::int32_t filter, const WeightPiece& piece) const {
-        return origin + filters.offsets(filter).of[0] + piece.row * row_stride + piece.column * column_stride +
-               piece.channel * channel_stride;
+    CONVOY_PORTABLE std::int64_t offset(std::int32_t filter, const WeightVector& vector) const {
+        return origin + filters.offsets(filter).of[0] + vector.row * row_stride + vector.column * column_stride +
+               vector.channel * channel_stride;
     }
 };
 
@@ -157,7 +157,7 @@ struct WeightPacking {
     /// it 4.
     bool deals_filters;
 
-    const WeightPiece* pieces;
+    const WeightVector* vectors;
     std::int32_t groups, group_filters, filter_tiles, tile_filters, steps;
     char* weights;
     float* biases;

@@ -40,8 +40,8 @@ WeightGradient::WeightGradient(CudaPlan& plan, DType dtype, const GemmShape& for
     const Hardware& hardware = hardware_of(plan.device());
     const auto element_bytes = static_cast<std::int32_t>(size_of(dtype));
     const Depth depth = order_depth(forward, dtype, DepthOrder::cached);
-    depth_pieces_ = upload_table(plan.device(), depth.inputs);
-    weight_pieces_ = upload_table(plan.device(), depth.weights);
+    depth_vectors_ = upload_table(plan.device(), depth.inputs);
+    weight_vectors_ = upload_table(plan.device(), depth.weights);
 
     params_.tiles = pixel_tiles(forward, false);
     params_.tiles.in_patches |= kernel.needs_patches;
@@ -51,20 +51,20 @@ WeightGradient::WeightGradient(CudaPlan& plan, DType dtype, const GemmShape& for
     const std::int32_t resident =
         prepare_kernel(hardware, kernel.function, kernel.threads, kernel.shared_bytes) * hardware.multiprocessors;
     params_.split_tiles = divide_up(tiles, std::max(resident / split_blocks, 1));
-    params_.pieces = depth_pieces_.data<DepthPiece>();
+    params_.vectors = depth_vectors_.data<DepthVector>();
     params_.group_filters = forward.group_filters;
     params_.steps = Divisor(depth.steps);
     params_.filter_tiles = Divisor(filter_tiles);
     params_.groups = Divisor(forward.groups);
 
-    total_ = {.pieces = weight_pieces_.data<WeightPiece>(),
+    total_ = {.vectors = weight_vectors_.data<WeightVector>(),
               .splits = divide_up(tiles, params_.split_tiles),
               .halves = gradient_halves(element_bytes),
               .groups = forward.groups,
               .filter_tiles = filter_tiles,
               .steps = depth.steps,
               .group_filters = forward.group_filters,
-              .piece_values = piece_bytes / element_bytes};
+              .vector_values = vector_bytes / element_bytes};
     blocks_ = split_blocks * total_.splits;
     sums_ = plan.reserve_scratch(total_.count() * total_.splits * total_.halves * std::int64_t{sizeof(float)});
 }

@@ -49,7 +49,7 @@ private:
     void multiply(const Launch& launch, const void* params, const float* sums, const Tensor& output) const;
 
     WeightGradientKernel kernel_;
-    Tensor depth_pieces_, weight_pieces_;
+    Tensor depth_vectors_, weight_vectors_;
     WeightGradientParams params_{};
     WeightGradientTotal total_{};
     std::int32_t blocks_ = 0;

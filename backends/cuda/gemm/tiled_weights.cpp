@@ -12,12 +12,12 @@ TiledWeights::TiledWeights(CudaPlan& plan, const Problem& problem, const GemmSha
     layout.steps = depth.steps;
     const std::int64_t padded_filters = std::int64_t{shape.groups} * layout.filter_tiles * layout.tile_filters;
     biases_offset_ = padded_filters * depth.steps * step_bytes;
-    const auto pack = [layout, pieces = upload_table(plan.device(), depth.weights), biases = biases_offset_](
+    const auto pack = [layout, vectors = upload_table(plan.device(), depth.weights), biases = biases_offset_](
                           const Launch& launch, const Tensor& weight, const Tensor& bias, void* packed) {
         WeightPacking packing = layout;
         packing.weight = data_of(weight);
         packing.bias = bias ? channel_view_of(bias) : ImageView();
-        packing.pieces = pieces.data<WeightPiece>();
+        packing.vectors = vectors.data<WeightVector>();
         packing.weights = static_cast<char*>(packed);
         packing.biases = reinterpret_cast<float*>(packing.weights + biases);
         launch_weight_packing(launch, packing);

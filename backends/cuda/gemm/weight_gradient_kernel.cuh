@@ -29,10 +29,11 @@ public:
 #pragma unroll
             for (int half = 0; half < 2; ++half) {
                 load_transposed(a[half],
-                                gradient_tile + piece_offset(pixel + lane / 16 * 8 + lane % 8,
-                                                             first_filter() % 64 / 8 + half * 2 + lane / 8 % 2));
-                load_transposed(b[half], shared_address(pixels) +
-                                             piece_offset(pixel + lane % 16, first_value() / 8 + half * 2 + lane / 16));
+                                gradient_tile + vector_offset(pixel + lane / 16 * 8 + lane % 8,
+                                                              first_filter() % 64 / 8 + half * 2 + lane / 8 % 2));
+                load_transposed(b[half],
+                                shared_address(pixels) +
+                                    vector_offset(pixel + lane % 16, first_value() / 8 + half * 2 + lane / 16));
             }
 #pragma unroll
             for (int i = 0; i < 8; ++i) {
@@ -54,17 +55,17 @@ private:
     SumFragments<32> sums_[2] = {};
 };
 
-/// A thread sums a piece of filters by a piece of the step, over half of the pixels.
+/// A thread sums a vector of filters by a vector of the step, over half of the pixels.
 template <> class GradientSums<float> {
 public:
     __device__ void add(const char* pixels, const char* gradients, int /*filters*/) {
-        gradients += filter_piece() / step_pieces * pixel_tile_bytes;
+        gradients += filter_vector() / step_vectors * pixel_tile_bytes;
 #pragma unroll 8
         for (int index = 0; index < tile_pixels / 2; ++index) {
             const int pixel = half() * (tile_pixels / 2) + index;
             const auto a = Widened<float>::of(
-                *reinterpret_cast<const uint4*>(gradients + piece_offset(pixel, filter_piece() % step_pieces)));
-            const uint4 b = *reinterpret_cast<const uint4*>(pixels + piece_offset(pixel, value_piece()));
+                *reinterpret_cast<const uint4*>(gradients + vector_offset(pixel, filter_vector() % step_vectors)));
+            const uint4 b = *reinterpret_cast<const uint4*>(pixels + vector_offset(pixel, value_vector()));
 #pragma unroll
             for (int filter = 0; filter < 4; ++filter) {
                 sums_[filter].add(b, a.values[filter]);
@@ -73,7 +74,7 @@ public:
     }
 
     __device__ void store(float* sums) const {
-        sums += ((std::int64_t{blockIdx.x} * 2 + half()) * 64 + filter_piece() * 4) * 32 + value_piece() * 4;
+        sums += ((std::int64_t{blockIdx.x} * 2 + half()) * 64 + filter_vector() * 4) * 32 + value_vector() * 4;
 #pragma unroll
         for (int filter = 0; filter < 4; ++filter) {
             *reinterpret_cast<uint4*>(sums + filter * 32) = sums_[filter].rounded();
@@ -82,8 +83,8 @@ public:
 
 private:
     __device__ static int half() { return threadIdx.x / 128; }
-    __device__ static int filter_piece() { return threadIdx.x / step_pieces % 16; }
-    __device__ static int value_piece() { return threadIdx.x % step_pieces; }
+    __device__ static int filter_vector() { return threadIdx.x / step_vectors % 16; }
+    __device__ static int value_vector() { return threadIdx.x % step_vectors; }
 
     Widened<float> sums_[4] = {};
 };
@@ -113,21 +114,21 @@ __global__ void __launch_bounds__(gemm_threads, smaller(Loader::resident_blocks,
         }
         __syncthreads();
 #pragma unroll 1
-        for (int row = threadIdx.x / step_pieces; row < tile_pixels; row += rows_per_pass) {
+        for (int row = threadIdx.x / step_vectors; row < tile_pixels; row += rows_per_pass) {
             const Pixel pixel = rows[row].pixel;
             const char* source =
                 gradient + std::int64_t{p.tiles.target.numbering.number(pixel)} * p.gradient.pixel_bytes;
 #pragma unroll
             for (int part = 0; part < 2; ++part) {
-                const int offset = part * step_bytes + threadIdx.x % step_pieces * piece_bytes;
-                const int bytes = pixel.image < 0 ? 0 : max(min(filters * int{sizeof(T)} - offset, piece_bytes), 0);
+                const int offset = part * step_bytes + threadIdx.x % step_vectors * vector_bytes;
+                const int bytes = pixel.image < 0 ? 0 : max(min(filters * int{sizeof(T)} - offset, vector_bytes), 0);
                 const std::uint32_t target = shared_address(stages) + (part + 1) * pixel_tile_bytes +
-                                             piece_offset(row, threadIdx.x % step_pieces);
+                                             vector_offset(row, threadIdx.x % step_vectors);
                 is_aligned(gradient) ? copy_reused(target, source + offset, bytes)
                                      : copy_unaligned(target, source + offset, bytes);
             }
         }
-        Loader(params.sources, rows, p.pieces + (std::int64_t{group} * p.steps.value() + step) * step_pieces, 1)
+        Loader(params.sources, rows, p.vectors + (std::int64_t{group} * p.steps.value() + step) * step_vectors, 1)
             .load(shared_address(stages));
         end_copy_group();
         await_copy_groups<0>();

@@ -15,7 +15,7 @@ CONVOY_PORTABLE constexpr int gradient_halves(int element_bytes) { return elemen
 struct WeightGradientParams {
     PixelTiles tiles;
     PixelRows gradient; ///< Of the output.
-    const DepthPiece* pieces;
+    const DepthVector* vectors;
     std::int32_t group_filters, split_tiles;
     /// A block's number counts steps, then filter tiles, then groups, then splits of the pixels.
     Divisor steps, filter_tiles, groups;
@@ -30,11 +30,11 @@ template <class Sources> struct WeightGradientParamsWith {
 /// A task for each value of one split: adds the splits in turn, and stores the result at its place in the weight.
 struct WeightGradientTotal {
     const float* sums;
-    const WeightPiece* pieces;
-    std::int32_t splits, halves, groups, filter_tiles, steps, group_filters, piece_values;
+    const WeightVector* vectors;
+    std::int32_t splits, halves, groups, filter_tiles, steps, group_filters, vector_values;
     ImageView output;
 
-    CONVOY_PORTABLE std::int32_t step_values() const { return piece_values * step_pieces; }
+    CONVOY_PORTABLE std::int32_t step_values() const { return vector_values * step_vectors; }
     CONVOY_PORTABLE std::int32_t block_values() const { return 2 * step_values() * step_values(); }
     CONVOY_PORTABLE std::int64_t count() const { return std::int64_t{groups} * filter_tiles * steps * block_values(); }
 
@@ -44,9 +44,9 @@ struct WeightGradientTotal {
         const std::int32_t group = block / steps / filter_tiles;
         const std::int32_t filter = block / steps % filter_tiles * 2 * step_values() + within / step_values();
         const std::int32_t value = within % step_values();
-        const WeightPiece piece =
-            pieces[(std::int64_t{group} * steps + block % steps) * step_pieces + value / piece_values];
-        if (filter >= group_filters || value % piece_values >= piece.count) {
+        const WeightVector vector =
+            vectors[(std::int64_t{group} * steps + block % steps) * step_vectors + value / vector_values];
+        if (filter >= group_filters || value % vector_values >= vector.count) {
             return;
         }
         const float* first = sums + std::int64_t{block} * halves * block_values() + within;
@@ -55,8 +55,8 @@ struct WeightGradientTotal {
             total += halves == 2 ? first[0] + first[block_values()] : first[0];
         }
         store(output.data, output.dtype,
-              output.offset({group * group_filters + filter, piece.row, piece.column},
-                            piece.channel + value % piece_values),
+              output.offset({group * group_filters + filter, vector.row, vector.column},
+                            vector.channel + value % vector_values),
               total);
     }
 };

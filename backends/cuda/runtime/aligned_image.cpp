@@ -10,7 +10,7 @@ namespace convoy::cuda {
 namespace {
 
 std::int64_t pixel_bytes(DType dtype, const ImageSize& size) {
-    return round_up<std::int64_t>(size.channels * size_of(dtype), piece_bytes);
+    return round_up<std::int64_t>(size.channels * size_of(dtype), vector_bytes);
 }
 
 } // namespace
@@ -20,7 +20,7 @@ bool has_numbered_pixels(const TensorDesc& image) {
 }
 
 bool has_aligned_pixels(const TensorDesc& image) {
-    return has_numbered_pixels(image) && image.pixel_stride() * size_of(image.dtype) % piece_bytes == 0;
+    return has_numbered_pixels(image) && image.pixel_stride() * size_of(image.dtype) % vector_bytes == 0;
 }
 
 ImageView numbered_view(const Tensor& image) {

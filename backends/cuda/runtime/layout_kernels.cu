@@ -1,13 +1,13 @@
 #include "cuda/runtime/layout_kernels.hpp"
 
-#include "cuda/arch/pieces.cuh"
+#include "cuda/arch/vectors.cuh"
 
 namespace convoy::cuda {
 namespace {
 
 constexpr int threads = 256;
 /// A thread that turns planes takes a whole sector of a pixel.
-constexpr int sector_pieces = 2;
+constexpr int sector_vectors = 2;
 constexpr int packed_values = 16;
 
 template <class To, class From> __device__ __forceinline__ To converted(From value) {
@@ -28,32 +28,33 @@ struct LayoutParams {
 template <class T, class Plane> struct Sector {
     __device__ __forceinline__ explicit Sector(const LayoutParams& p) {
         std::int32_t run = blockIdx.x * (threads / 32) + threadIdx.x / 32;
-        const std::int32_t first = p.sectors.split(run) * sector_pieces * piece_values<T>;
+        const std::int32_t first = p.sectors.split(run) * sector_vectors * vector_values<T>;
         std::int32_t number = run * 32 + threadIdx.x % 32;
         channels = number < p.pixel_count ? p.channels.value() - first : 0;
-        pieces = reinterpret_cast<Piece<T>*>(static_cast<T*>(p.pixels.data) + number * p.pixels.column_stride + first);
+        vectors =
+            reinterpret_cast<Vector<T>*>(static_cast<T*>(p.pixels.data) + number * p.pixels.column_stride + first);
         const std::int32_t within = p.image_pixels.split(number);
         plane = static_cast<Plane*>(p.other.data) + p.other.offset({number, 0, 0}, first) + within;
     }
 
     std::int32_t channels; ///< From its first to the pixel's last.
-    Piece<T>* pieces;
+    Vector<T>* vectors;
     Plane* plane;
 };
 
 template <class T> __global__ void __launch_bounds__(threads) planes_to_pixels(const __grid_constant__ LayoutParams p) {
     const Sector<T, const T> sector(p);
     await_earlier_kernels();
-    Piece<T> pieces[sector_pieces];
+    Vector<T> vectors[sector_vectors];
 #pragma unroll
-    for (int i = 0; i < sector_pieces * piece_values<T>; ++i) {
-        pieces[i / piece_values<T>].values[i % piece_values<T>] =
+    for (int i = 0; i < sector_vectors * vector_values<T>; ++i) {
+        vectors[i / vector_values<T>].values[i % vector_values<T>] =
             i < sector.channels ? sector.plane[i * p.other.channel_stride] : T{};
     }
 #pragma unroll
-    for (int i = 0; i < sector_pieces; ++i) {
-        if (i * piece_values<T> < sector.channels) {
-            *reinterpret_cast<uint4*>(sector.pieces + i) = bit_cast<uint4>(pieces[i]);
+    for (int i = 0; i < sector_vectors; ++i) {
+        if (i * vector_values<T> < sector.channels) {
+            *reinterpret_cast<uint4*>(sector.vectors + i) = bit_cast<uint4>(vectors[i]);
         }
     }
 }
@@ -62,17 +63,17 @@ template <class T, class To>
 __global__ void __launch_bounds__(threads) pixels_to_planes(const __grid_constant__ LayoutParams p) {
     const Sector<T, To> sector(p);
     await_earlier_kernels();
-    Piece<T> pieces[sector_pieces];
+    Vector<T> vectors[sector_vectors];
 #pragma unroll
-    for (int i = 0; i < sector_pieces; ++i) {
-        pieces[i] = bit_cast<Piece<T>>(
-            i * piece_values<T> < sector.channels ? *reinterpret_cast<const uint4*>(sector.pieces + i) : uint4{});
+    for (int i = 0; i < sector_vectors; ++i) {
+        vectors[i] = bit_cast<Vector<T>>(
+            i * vector_values<T> < sector.channels ? *reinterpret_cast<const uint4*>(sector.vectors + i) : uint4{});
     }
 #pragma unroll
-    for (int i = 0; i < sector_pieces * piece_values<T>; ++i) {
+    for (int i = 0; i < sector_vectors * vector_values<T>; ++i) {
         if (i < sector.channels) {
             sector.plane[i * p.other.channel_stride] =
-                converted<To>(pieces[i / piece_values<T>].values[i % piece_values<T>]);
+                converted<To>(vectors[i / vector_values<T>].values[i % vector_values<T>]);
         }
     }
 }
@@ -121,7 +122,7 @@ LayoutParams params_of(const ImageView& pixels, const ImageView& other, const Im
             static_cast<std::int32_t>(size.pixels()),
             Divisor(size.channels),
             Divisor(size.height * size.width),
-            Divisor(divide_up(bytes, sector_pieces * piece_bytes))};
+            Divisor(divide_up(bytes, sector_vectors * vector_bytes))};
 }
 
 Grid sector_grid(const LayoutParams& p) {

@@ -34,7 +34,7 @@ public:
             await_earlier_kernels();
         }
 #pragma unroll 1
-        for (int offset = threadIdx.x * piece_bytes; offset < constants.bytes; offset += blockDim.x * piece_bytes) {
+        for (int offset = threadIdx.x * vector_bytes; offset < constants.bytes; offset += blockDim.x * vector_bytes) {
             copy_once(shared_address(shared<char>(offset)), static_cast<const char*>(constants.data) + offset);
         }
         end_copy_group();

@@ -1,6 +1,6 @@
 #include "cuda/sparse/mask_kernels.hpp"
 
-#include "cuda/arch/pieces.cuh"
+#include "cuda/arch/vectors.cuh"
 #include "cuda/sparse/reach.cuh"
 
 namespace convoy::cuda {

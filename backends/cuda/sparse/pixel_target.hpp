@@ -25,9 +25,9 @@ struct PixelNumbering {
     Divisor width, height;
 };
 
-/// Kernels move channels in aligned pieces of this size. They may read all of a piece that holds a tensor's element,
+/// Kernels move channels in aligned vectors of this size. They may read all of a vector that holds a tensor's element,
 /// and use the element alone.
-inline constexpr int piece_bytes = 16;
+inline constexpr int vector_bytes = 16;
 
 /// Channels-last memory whose pixels are a multiple of 16 bytes apart.
 struct PixelRows {

@@ -6,7 +6,7 @@
 namespace convoy::cuda {
 namespace {
 
-/// Larger cells read their masks and their halos in fewer pieces, and smaller ones divide the work more evenly.
+/// Larger cells read their masks and their halos in fewer vectors, and smaller ones divide the work more evenly.
 void choose_cells(PixelShares& p, int threads, std::int64_t most_blocks) {
     const std::int64_t fewest_cells = most_blocks * 64;
     const ImageSize& size = p.target.size;
@@ -32,7 +32,7 @@ void choose_cells(PixelShares& p, int threads, std::int64_t most_blocks) {
 void share_sparse(PixelShares& p, const Hardware& hardware, const ShareRequest& request) {
     choose_cells(p, request.threads, hardware.multiprocessors * 1024 / request.threads);
     const auto reserve = [&](std::int32_t bytes) {
-        return std::exchange(p.shared_bytes, p.shared_bytes + round_up(bytes, piece_bytes));
+        return std::exchange(p.shared_bytes, p.shared_bytes + round_up(bytes, vector_bytes));
     };
     const std::int32_t listed = p.owners << p.segment_shift;
     p.segments_at = reserve(p.owners * 16);
@@ -96,7 +96,7 @@ void fetch_ahead(PixelShares& shares) {
     // A narrow slice of wide pixels would fetch mostly other channels.
     if (view.aligned && pixel_bytes <= 4 * channels * element_bytes) {
         shares.fetched = {static_cast<const char*>(view.data), pixel_bytes};
-        shares.fetched_bytes = round_up(channels * element_bytes, piece_bytes);
+        shares.fetched_bytes = round_up(channels * element_bytes, vector_bytes);
     }
 }
 

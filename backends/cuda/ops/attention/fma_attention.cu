@@ -143,7 +143,7 @@ __global__ void __launch_bounds__(attention_threads) fma_attention(const __grid_
         for (int at = 0; at < run; ++at) {
             results.at[at] = sums[i / runs][i % runs * run + at] / task.divisor_for(totals[i / runs]);
         }
-        if (output.in_pieces() && row < task.queries && column + run <= task.value_channels) {
+        if (output.in_vectors() && row < task.queries && column + run <= task.value_channels) {
             *reinterpret_cast<Run<run>*>(output.at(row, column)) = results;
         } else {
 #pragma unroll

@@ -10,10 +10,10 @@ namespace {
 constexpr int warp_queries = 16, tile_queries = attention_threads / 32 * warp_queries;
 
 /// For heads of up to `Depth` key channels and `Width` value channels. A stage holds keys and then values. Rows are a
-/// piece longer than their values, so that eight of them lie in different banks.
+/// vector longer than their values, so that eight of them lie in different banks.
 template <class T, int Depth, int Width> struct Stages {
     static constexpr int keys = (Depth + Width) * sizeof(T) >= 512 ? 32 : 64;
-    static constexpr int key_pitch = Depth * sizeof(T) + piece_bytes, value_pitch = Width * sizeof(T) + piece_bytes;
+    static constexpr int key_pitch = Depth * sizeof(T) + vector_bytes, value_pitch = Width * sizeof(T) + vector_bytes;
     static constexpr int values_offset = keys * key_pitch, bytes = values_offset + keys * value_pitch;
     static_assert(tile_queries * key_pitch <= bytes, "the queries pass through the second stage");
 };
@@ -67,7 +67,7 @@ public:
         keys += (lane() / 16 * 8 + lane() % 8) * Layout::key_pitch + lane() / 8 % 2 * 16;
 #pragma unroll
         for (int step = 0; step < steps; ++step) {
-            if (is_padding(step * 2 * piece_values<T>, task_.key_channels)) {
+            if (is_padding(step * 2 * vector_values<T>, task_.key_channels)) {
                 break;
             }
 #pragma unroll
@@ -109,7 +109,7 @@ public:
 
     __device__ __forceinline__ void add_values(const float (&weights)[own_scores], const char* values) {
 #pragma unroll
-        for (int key = 0; key < Layout::keys; key += 2 * piece_values<T>) {
+        for (int key = 0; key < Layout::keys; key += 2 * vector_values<T>) {
             const float* w = weights + key / 2;
             if constexpr (in_tf32) {
                 // A lane has weights for two neighbouring keys where mma expects two that are four apart, so it reads
@@ -146,7 +146,7 @@ public:
             total += __shfl_xor_sync(all_lanes, total, 2);
             total = 1 / task_.divisor_for(total);
         }
-        const bool in_pairs = output.in_pieces() && task_.value_channels % 2 == 0;
+        const bool in_pairs = output.in_vectors() && task_.value_channels % 2 == 0;
 #pragma unroll
         for (int i = 0; i < Width / 2; i += 2) {
             const int row = first_row + row_of(i), column = column_of(i);
@@ -165,7 +165,7 @@ public:
 
 private:
     static constexpr bool in_tf32 = std::is_same_v<T, float>;
-    static constexpr int steps = Depth / (2 * piece_values<T>);
+    static constexpr int steps = Depth / (2 * vector_values<T>);
 
     __device__ static int lane() { return threadIdx.x % 32; }
     /// Only the widest kernel looks, since heads of 72, 80 or 96 channels are common.
@@ -209,10 +209,10 @@ template <class T, int Depth, int Width> __device__ __forceinline__ void attend(
     for (int first_key = 0, offset = 0; first_key < task.keys; first_key += Layout::keys, offset ^= Layout::bytes) {
         await_copy_groups<0>();
         if constexpr (std::is_same_v<T, float>) {
-            HeadMatrix<T>::template for_own_pieces<Layout::keys, Depth, Layout::key_pitch>(
-                [&](int, int, int piece) { round_piece_to_tf32(stages + offset + piece); });
-            HeadMatrix<T>::template for_own_pieces<Layout::keys, Width, Layout::value_pitch>(
-                [&](int, int, int piece) { round_piece_to_tf32(stages + offset + Layout::values_offset + piece); });
+            HeadMatrix<T>::template for_own_vectors<Layout::keys, Depth, Layout::key_pitch>(
+                [&](int, int, int vector) { round_vector_to_tf32(stages + offset + vector); });
+            HeadMatrix<T>::template for_own_vectors<Layout::keys, Width, Layout::value_pitch>(
+                [&](int, int, int vector) { round_vector_to_tf32(stages + offset + Layout::values_offset + vector); });
         }
         __syncthreads();
         if (first_key + Layout::keys < task.keys) {

@@ -26,12 +26,12 @@ public:
     __device__ HeadMatrix(const HeadMatrices& all, const HeadIndex& head, int rows, int columns)
         : all_(all), start_(all.start(head)), rows_(rows), columns_(columns) {
         const bool has_type = sizeof(T) == 2 || all.values.dtype == DType::float32;
-        in_pieces_ =
-            has_type && all.column_stride == 1 && all.row_stride % piece_values<T> == 0 && is_aligned(at(0, 0));
+        in_vectors_ =
+            has_type && all.column_stride == 1 && all.row_stride % vector_values<T> == 0 && is_aligned(at(0, 0));
     }
 
-    /// Whether its rows are aligned pieces of T.
-    __device__ bool in_pieces() const { return in_pieces_; }
+    /// Whether its rows are aligned vectors of T.
+    __device__ bool in_vectors() const { return in_vectors_; }
     __device__ T* at(int row, int column) const {
         return static_cast<T*>(all_.values.data) + start_ + row * all_.row_stride + column;
     }
@@ -39,28 +39,28 @@ public:
     /// The block starts to copy a tile, with zeros for what lies outside the matrix.
     template <int Rows, int Columns, int Pitch>
     __device__ __forceinline__ void copy(std::uint32_t target, int first_row, int first_column = 0) const {
-        if (!in_pieces_) {
-            gather(*this, target, first_row, first_column, Rows, Columns / piece_values<T>, Pitch);
+        if (!in_vectors_) {
+            gather(*this, target, first_row, first_column, Rows, Columns / vector_values<T>, Pitch);
             return;
         }
-        for_own_pieces<Rows, Columns, Pitch>([&](int row, int column, int offset) {
+        for_own_vectors<Rows, Columns, Pitch>([&](int row, int column, int offset) {
             const int left = first_row + row < rows_ ? columns_ - first_column - column : 0;
             const T* source = left > 0 ? at(first_row + row, first_column + column) : at(0, 0);
             copy_once(target + offset, reinterpret_cast<const char*>(source),
-                      min(max(left, 0), piece_values<T>) * int{sizeof(T)});
+                      min(max(left, 0), vector_values<T>) * int{sizeof(T)});
         });
     }
 
-    /// Calls `action(row, column, byte offset)` for the pieces of a tile that this thread copies.
+    /// Calls `action(row, column, byte offset)` for the vectors of a tile that this thread copies.
     template <int Rows, int Columns, int Pitch, class Action>
-    __device__ __forceinline__ static void for_own_pieces(const Action& action) {
-        constexpr int across = Columns / piece_values<T>, down = attention_threads / across;
+    __device__ __forceinline__ static void for_own_vectors(const Action& action) {
+        constexpr int across = Columns / vector_values<T>, down = attention_threads / across;
         static_assert(attention_threads % across == 0 && Rows % down == 0);
-        const int piece = threadIdx.x % across;
+        const int vector = threadIdx.x % across;
 #pragma unroll
         for (int turn = 0; turn < Rows / down; ++turn) {
             const int row = threadIdx.x / across + turn * down;
-            action(row, piece * piece_values<T>, row * Pitch + piece * piece_bytes);
+            action(row, vector * vector_values<T>, row * Pitch + vector * vector_bytes);
         }
     }
 
@@ -75,25 +75,25 @@ private:
         return start_ + row * all_.row_stride + column * all_.column_stride;
     }
 
-    /// The same pieces as `for_own_pieces`, a value at a time.
+    /// The same vectors as `for_own_vectors`, a value at a time.
     __device__ __noinline__ static void gather(HeadMatrix from, std::uint32_t target, int first_row, int first_column,
                                                int rows, int across, int pitch) {
         for (int index = threadIdx.x; index < rows * across; index += attention_threads) {
-            const int row = first_row + index / across, first = first_column + index % across * piece_values<T>;
-            Widened<T> piece;
+            const int row = first_row + index / across, first = first_column + index % across * vector_values<T>;
+            Widened<T> vector;
 #pragma unroll
-            for (int i = 0; i < piece_values<T>; ++i) {
+            for (int i = 0; i < vector_values<T>; ++i) {
                 const bool inside = row < from.rows_ && first + i < from.columns_;
-                piece.values[i] = inside ? from.all_.values.template at<float>(from.offset_of(row, first + i)) : 0;
+                vector.values[i] = inside ? from.all_.values.template at<float>(from.offset_of(row, first + i)) : 0;
             }
-            store_shared(target + index / across * pitch + index % across * piece_bytes, piece.rounded());
+            store_shared(target + index / across * pitch + index % across * vector_bytes, vector.rounded());
         }
     }
 
     const HeadMatrices& all_;
     std::int64_t start_;
     int rows_, columns_;
-    bool in_pieces_;
+    bool in_vectors_;
 };
 
 /// Scales a thread's products and adds the biases. `row_of` and `key_of` place each of them. Keys past the last get

@@ -2,7 +2,7 @@
 
 #include "cuda/ops/changes/detect_changes.hpp"
 
-#include "cuda/arch/piece_parts.cuh"
+#include "cuda/arch/vector_parts.cuh"
 #include "cuda/ops/changes/frame_loads.cuh"
 
 namespace convoy::cuda {
@@ -93,9 +93,9 @@ __device__ __forceinline__ bool same_bits(const PackedChunk<T>& a, const PackedC
     std::uint32_t any = 0;
 #pragma unroll
     for (int i = 0; i < PackedChunk<T>::count; ++i) {
-        const uint4 x = a.pieces[i], y = b.pieces[i];
+        const uint4 x = a.vectors[i], y = b.vectors[i];
         const uint4 bits = first_bytes({x.x ^ y.x, x.y ^ y.y, x.z ^ y.z, x.w ^ y.w},
-                                       channels * static_cast<int>(sizeof(T)) - i * piece_bytes);
+                                       channels * static_cast<int>(sizeof(T)) - i * vector_bytes);
         any |= bits.x | bits.y | bits.z | bits.w;
     }
     return any == 0;
@@ -167,15 +167,15 @@ struct PublishParams {
     MaskSource differing;
 };
 
-/// `store_chunk`, in fewer stores when a 16-bit pixel ends inside its piece.
+/// `store_chunk`, in fewer stores when a 16-bit pixel ends inside its vector.
 template <class Real>
 __device__ __forceinline__ void publish_chunk(const ImageView& view, Pixel pixel, ChannelRange range,
                                               const Chunk<Real>& values) {
     if constexpr (std::is_same_v<Real, float>) {
         if (view.aligned && view.dtype != DType::float32 && range.count < chunk_channels) {
-            const uint4 piece = view.dtype == DType::float16 ? PackedChunk<Float16>::of(values).pieces[0]
-                                                             : PackedChunk<BFloat16>::of(values).pieces[0];
-            store_part(static_cast<char*>(view.data) + view.offset(pixel, range.first) * 2, piece, range.count);
+            const uint4 vector = view.dtype == DType::float16 ? PackedChunk<Float16>::of(values).vectors[0]
+                                                              : PackedChunk<BFloat16>::of(values).vectors[0];
+            store_part(static_cast<char*>(view.data) + view.offset(pixel, range.first) * 2, vector, range.count);
             return;
         }
     }

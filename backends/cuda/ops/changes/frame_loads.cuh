@@ -19,10 +19,10 @@ template <class FrameType, class T, int MostChannels, bool AnyLayout = false> st
         const Value* first = static_cast<const Value*>(view.data) + view.offset(pixel);
         PackedChunk<Value> chunk{};
         if constexpr (std::is_same_v<Value, float>) {
-            if (view.aligned && channels > MostChannels - piece_values<float>) {
+            if (view.aligned && channels > MostChannels - vector_values<float>) {
 #pragma unroll
-                for (int i = 0; i < MostChannels / piece_values<float>; ++i) {
-                    chunk.pieces[i] = read(reinterpret_cast<const uint4*>(first) + i);
+                for (int i = 0; i < MostChannels / vector_values<float>; ++i) {
+                    chunk.vectors[i] = read(reinterpret_cast<const uint4*>(first) + i);
                 }
                 return chunk;
             }
@@ -41,7 +41,7 @@ template <class FrameType, class T, int MostChannels, bool AnyLayout = false> st
         } else if constexpr (MostChannels == 4) {
             *reinterpret_cast<uint2*>(&chunk) = read(reinterpret_cast<const uint2*>(first));
         } else {
-            chunk.pieces[0] = read(reinterpret_cast<const uint4*>(first));
+            chunk.vectors[0] = read(reinterpret_cast<const uint4*>(first));
         }
         return chunk;
     }

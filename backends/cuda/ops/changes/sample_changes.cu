@@ -2,7 +2,7 @@
 
 #include "cuda/ops/changes/sample_changes.hpp"
 
-#include "cuda/arch/pieces.cuh"
+#include "cuda/arch/vectors.cuh"
 #include "cuda/sparse/reach.cuh"
 #include "reference/changes/sample_differences.hpp"
 
@@ -12,7 +12,7 @@ namespace {
 using Task = MarkChangesTask;
 
 constexpr int sample_threads = 256;
-constexpr int word_pieces = 32 * 3 / piece_bytes;
+constexpr int word_vectors = 32 * 3 / vector_bytes;
 
 bool has_aligned_rows(const ImageView& image, int bytes) {
     return (reinterpret_cast<std::uintptr_t>(image.data) | std::uintptr_t(image.row_stride | image.image_stride)) %
@@ -89,15 +89,15 @@ struct WordParams {
 };
 
 __device__ __forceinline__ std::uint32_t moved_colours(const uint4* fresh, const uint4* old, int limit) {
-    std::uint32_t apart[word_pieces * 4], any = 0;
+    std::uint32_t apart[word_vectors * 4], any = 0;
 #pragma unroll
-    for (int piece = 0; piece < word_pieces; ++piece) {
-        const uint4 a = fresh[piece], b = old[piece];
+    for (int vector = 0; vector < word_vectors; ++vector) {
+        const uint4 a = fresh[vector], b = old[vector];
         const std::uint32_t distances[] = {__vabsdiffu4(a.x, b.x), __vabsdiffu4(a.y, b.y), __vabsdiffu4(a.z, b.z),
                                            __vabsdiffu4(a.w, b.w)};
 #pragma unroll
         for (int word = 0; word < 4; ++word) {
-            any |= apart[piece * 4 + word] = distances[word];
+            any |= apart[vector * 4 + word] = distances[word];
         }
     }
     std::uint32_t bits = 0;
@@ -138,24 +138,24 @@ __global__ void __launch_bounds__(sample_threads) compare_words(const __grid_con
 
 /// Copies the pixels of one word that have their bits set.
 __device__ __forceinline__ void publish_colours(const uint4* fresh, uint4* published, std::uint32_t bits) {
-    uint4 wanted[word_pieces], old[word_pieces];
+    uint4 wanted[word_vectors], old[word_vectors];
 #pragma unroll
-    for (int piece = 0; piece < word_pieces; ++piece) {
-        wanted[piece] = fresh[piece];
-        old[piece] = bits == ~0U ? uint4{} : published[piece];
+    for (int vector = 0; vector < word_vectors; ++vector) {
+        wanted[vector] = fresh[vector];
+        old[vector] = bits == ~0U ? uint4{} : published[vector];
     }
 #pragma unroll
-    for (int piece = 0; piece < word_pieces; ++piece) {
+    for (int vector = 0; vector < word_vectors; ++vector) {
         const auto merged = [&](int word, std::uint32_t yes, std::uint32_t no) {
             // A word holds the end of one pixel and the start of the next.
-            const int byte = piece * piece_bytes + word * 4, pixel = byte / 3;
+            const int byte = vector * vector_bytes + word * 4, pixel = byte / 3;
             const std::uint32_t first = (1U << 8 * (3 - byte % 3)) - 1;
             const std::uint32_t taken =
                 ((bits >> pixel & 1U) != 0 ? first : 0) | ((bits >> pixel & 2U) != 0 ? ~first : 0);
             return (yes & taken) | (no & ~taken);
         };
-        const uint4 a = wanted[piece], b = old[piece];
-        published[piece] = {merged(0, a.x, b.x), merged(1, a.y, b.y), merged(2, a.z, b.z), merged(3, a.w, b.w)};
+        const uint4 a = wanted[vector], b = old[vector];
+        published[vector] = {merged(0, a.x, b.x), merged(1, a.y, b.y), merged(2, a.z, b.z), merged(3, a.w, b.w)};
     }
 }
 
@@ -200,7 +200,7 @@ void launch_detect_sample_changes(const Launch& launch, const ImageView& frame, 
                       Divisor(size.mask_words()),
                       Divisor(size.height),
                       size.images * size.height * size.mask_words(),
-                      are_aligned_colours(frame, target.view, size, piece_bytes),
+                      are_aligned_colours(frame, target.view, size, vector_bytes),
                       target.changes,
                       marks,
                       differing};

@@ -21,8 +21,8 @@ private:
         PackedCopyTask task{inputs[0].data<std::uint8_t>(), arguments.outputs[0].data<std::uint8_t>(), bytes_};
         const auto addresses =
             reinterpret_cast<std::uintptr_t>(task.source) | reinterpret_cast<std::uintptr_t>(task.target);
-        task.aligned = addresses % PackedCopyTask::piece_bytes == 0;
-        launch_tasks<float>(launch, task, divide_up(bytes_, PackedCopyTask::piece_bytes));
+        task.aligned = addresses % PackedCopyTask::vector_bytes == 0;
+        launch_tasks<float>(launch, task, divide_up(bytes_, PackedCopyTask::vector_bytes));
     }
 
     std::int64_t bytes_;

@@ -5,12 +5,12 @@
 namespace convoy::cuda {
 namespace {
 
-constexpr int slab_pieces = AggregatePatches::slab_pieces, slab_bytes = AggregatePatches::slab_bytes;
+constexpr int slab_vectors = AggregatePatches::slab_vectors, slab_bytes = AggregatePatches::slab_bytes;
 constexpr int round_taps = AggregatePatches::round_taps;
 
 extern __shared__ __align__(128) char patch_memory[];
 
-__device__ __forceinline__ uint4& shared_piece(std::uint32_t offset) {
+__device__ __forceinline__ uint4& shared_vector(std::uint32_t offset) {
     return *reinterpret_cast<uint4*>(patch_memory + offset);
 }
 
@@ -52,21 +52,21 @@ struct Patch {
     const char* source; ///< The slab of the image's first pixel.
 };
 
-/// A thread keeps to one piece of one column, so that it only adds to its addresses.
+/// A thread keeps to one vector of one column, so that it only adds to its addresses.
 __device__ __forceinline__ void start_loading_box(const AggregatePatchParams& p, const Patch& patch) {
     const Window& window = p.sampled.field.layout.window;
     const Divisor& width = p.patches.columns.box_extent;
-    const int slots = blockDim.x / slab_pieces, step = max(width.quotient(slots), 1);
-    const int piece = threadIdx.x % slab_pieces * piece_bytes;
+    const int slots = blockDim.x / slab_vectors, step = max(width.quotient(slots), 1);
+    const int vector = threadIdx.x % slab_vectors * vector_bytes;
     const std::int64_t pitch = std::int64_t{p.sampled.image.pixel_bytes} * window.columns.input;
 #pragma unroll 1
-    for (int slot = threadIdx.x / slab_pieces; slot < step * width.value(); slot += slots) {
+    for (int slot = threadIdx.x / slab_vectors; slot < step * width.value(); slot += slots) {
         std::int32_t row = slot;
         const std::int32_t column = width.split(row) + patch.box_column;
         const std::uint32_t height = is_inside(window.columns, column) ? window.rows.input : 0;
-        std::uint32_t target = shared_address(patch_memory) + slot * slab_bytes + piece;
+        std::uint32_t target = shared_address(patch_memory) + slot * slab_bytes + vector;
         row += patch.box_row;
-        const char* source = patch.source + piece + row * pitch + std::int64_t{column} * p.sampled.image.pixel_bytes;
+        const char* source = patch.source + vector + row * pitch + std::int64_t{column} * p.sampled.image.pixel_bytes;
 #pragma unroll 1
         for (const int end = patch.box_row + p.patches.rows.box_extent.value(); row < end; row += step) {
             static_cast<std::uint32_t>(row) < height ? copy_once(target, source) : store_shared(target, {});
@@ -141,7 +141,7 @@ static_assert(sizeof(TapRound) <= AggregatePatches::warp_bytes);
 __device__ __forceinline__ std::uint32_t kept(std::uint32_t value) { return __shfl_xor_sync(all_lanes, value, 0); }
 
 /// One pixel's slab. Eight neighbouring lanes never meet in a bank, wherever their samples lie: four start with a
-/// sample's even column and four with its odd one, and each of those goes through the pieces in an order of its own.
+/// sample's even column and four with its odd one, and each of those goes through the vectors in an order of its own.
 template <class T> class SlabSums {
 public:
     /// `place` is the tap's in the box: small whole numbers, which floats hold exactly. Returns whether the sample is
@@ -155,7 +155,7 @@ public:
         const float whole_dy = floorf(by.dy), whole_dx = floorf(by.dx);
         const float down = __saturatef(by.dy - whole_dy), right = __saturatef(by.dx - whole_dx);
         const float number = fused(place.x + whole_dy, columns.box_last + 1, place.y + whole_dx);
-        const std::uint32_t left = first_piece_ + (near ? static_cast<std::uint32_t>(number) : 0) * slab_bytes;
+        const std::uint32_t left = first_vector_ + (near ? static_cast<std::uint32_t>(number) : 0) * slab_bytes;
         const std::uint32_t first = left + (left & slab_bytes ^ odd_), second = left + (~left & slab_bytes ^ odd_);
         const float mask = near ? by.mask : 0;
         const float side_weights[] = {first == left ? 1 - right : right, first == left ? right : 1 - right};
@@ -167,9 +167,9 @@ public:
             for (int side = 0; side < 2; ++side) {
                 const float weight = row_weight * side_weights[side];
 #pragma unroll
-                for (int piece = 0; piece < slab_pieces; ++piece) {
-                    sums_[piece].add(
-                        load_shared(((side == 0 ? first : second) ^ piece * piece_bytes) + row * patches.box_pitch),
+                for (int vector = 0; vector < slab_vectors; ++vector) {
+                    sums_[vector].add(
+                        load_shared(((side == 0 ? first : second) ^ vector * vector_bytes) + row * patches.box_pitch),
                         weight);
                 }
             }
@@ -186,7 +186,7 @@ public:
         const Bilinear<float> at = place_sample(sampled, pixel, tap, by);
 #pragma unroll 1
         for (int left = 0; left < bilinear_corners && at.inside(); left += 2) {
-            uint4 values[2][slab_pieces];
+            uint4 values[2][slab_vectors];
 #pragma unroll
             for (int side = 0; side < 2; ++side) {
                 const int corner = left + side;
@@ -194,14 +194,14 @@ public:
                     patch.source, at.row_of(corner) * sampled.field.layout.window.columns.input + at.column_of(corner),
                     sampled.image.pixel_bytes);
 #pragma unroll
-                for (int i = 0; i < slab_pieces; ++i) {
-                    values[side][i] = load_piece_if(at.has(corner), source + (turn() ^ i * piece_bytes));
+                for (int i = 0; i < slab_vectors; ++i) {
+                    values[side][i] = load_vector_if(at.has(corner), source + (turn() ^ i * vector_bytes));
                 }
             }
 #pragma unroll
             for (int side = 0; side < 2; ++side) {
 #pragma unroll
-                for (int i = 0; i < slab_pieces; ++i) {
+                for (int i = 0; i < slab_vectors; ++i) {
                     sums_[i].add(values[side][i], at.weight(left + side, by.mask));
                 }
             }
@@ -211,10 +211,10 @@ public:
     __device__ __forceinline__ bool are_finite() const {
         float products = 0;
 #pragma unroll
-        for (const Widened<T>& piece : sums_) {
+        for (const Widened<T>& vector : sums_) {
 #pragma unroll
-            for (int i = 0; i < piece_values<T>; i += 2) {
-                products = fused(piece.values[i], piece.values[i + 1], products);
+            for (int i = 0; i < vector_values<T>; i += 2) {
+                products = fused(vector.values[i], vector.values[i + 1], products);
             }
         }
         return fabsf(products) < INFINITY;
@@ -222,32 +222,33 @@ public:
 
     __device__ __forceinline__ void clear() {
 #pragma unroll
-        for (Widened<T>& piece : sums_) {
-            piece = {};
+        for (Widened<T>& vector : sums_) {
+            vector = {};
         }
     }
 
     /// Lays the slab down in order, at `lane * slab_bytes` from `place`.
     __device__ __forceinline__ void put(std::uint32_t place) const {
 #pragma unroll
-        for (int i = 0; i < slab_pieces; ++i) {
-            shared_piece(place + threadIdx.x % 32 * slab_bytes + (turn() ^ i * piece_bytes)) = sums_[i].rounded();
+        for (int i = 0; i < slab_vectors; ++i) {
+            shared_vector(place + threadIdx.x % 32 * slab_bytes + (turn() ^ i * vector_bytes)) = sums_[i].rounded();
         }
     }
 
 private:
-    __device__ __forceinline__ static std::uint32_t turn() { return threadIdx.x / 2 % slab_pieces * piece_bytes; }
+    __device__ __forceinline__ static std::uint32_t turn() { return threadIdx.x / 2 % slab_vectors * vector_bytes; }
 
     __device__ __forceinline__ static uint4 load_shared(std::uint32_t address) {
-        uint4 piece;
+        uint4 vector;
         asm volatile("ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];"
-                     : "=r"(piece.x), "=r"(piece.y), "=r"(piece.z), "=r"(piece.w)
+                     : "=r"(vector.x), "=r"(vector.y), "=r"(vector.z), "=r"(vector.w)
                      : "r"(address));
-        return piece;
+        return vector;
     }
 
-    Widened<T> sums_[slab_pieces] = {};
-    std::uint32_t first_piece_ = kept(shared_address(patch_memory) + turn()), odd_ = kept(threadIdx.x % 2 * slab_bytes);
+    Widened<T> sums_[slab_vectors] = {};
+    std::uint32_t first_vector_ = kept(shared_address(patch_memory) + turn()),
+                  odd_ = kept(threadIdx.x % 2 * slab_bytes);
 };
 
 /// Stores the slabs that the warp's lanes put at `place`.
@@ -255,23 +256,23 @@ template <class T>
 __device__ __forceinline__ void store_slabs(const AggregatePatchParams& p, const Patch& patch, std::uint32_t place) {
     const ImageView& view = p.output;
     const int lane = threadIdx.x % 32;
-    const int first_channel = patch.slab * slab_pieces * piece_values<T>;
+    const int first_channel = patch.slab * slab_vectors * vector_values<T>;
     Pixel pixel;
     const bool exists = patch.find(p.patches, threadIdx.x, pixel);
     if (!view.aligned) {
 #pragma unroll 1
-        for (int piece = 0; exists && piece < slab_pieces; ++piece) {
-            store_piece<T>(view, pixel, first_channel + piece * piece_values<T>,
-                           shared_piece(place + lane * slab_bytes + piece * piece_bytes));
+        for (int vector = 0; exists && vector < slab_vectors; ++vector) {
+            store_vector<T>(view, pixel, first_channel + vector * vector_values<T>,
+                            shared_vector(place + lane * slab_bytes + vector * vector_bytes));
         }
         return;
     }
     const std::int64_t own = exists ? view.offset(pixel) : -1;
-    T* const first = static_cast<T*>(view.data) + first_channel + lane % slab_pieces * piece_values<T>;
+    T* const first = static_cast<T*>(view.data) + first_channel + lane % slab_vectors * vector_values<T>;
 #pragma unroll
-    for (int i = 0; i < slab_pieces; ++i) {
-        if (const std::int64_t offset = __shfl_sync(all_lanes, own, (i * 32 + lane) / slab_pieces); offset >= 0) {
-            *reinterpret_cast<uint4*>(first + offset) = shared_piece(place + (i * 32 + lane) * piece_bytes);
+    for (int i = 0; i < slab_vectors; ++i) {
+        if (const std::int64_t offset = __shfl_sync(all_lanes, own, (i * 32 + lane) / slab_vectors); offset >= 0) {
+            *reinterpret_cast<uint4*>(first + offset) = shared_vector(place + (i * 32 + lane) * vector_bytes);
         }
     }
 }

@@ -22,7 +22,7 @@ struct PatchAxis {
 };
 
 struct AggregatePatches {
-    static constexpr int max_threads = 256, slab_pieces = 4, slab_bytes = slab_pieces * piece_bytes;
+    static constexpr int max_threads = 256, slab_vectors = 4, slab_bytes = slab_vectors * vector_bytes;
     /// A warp brings the displacements of this many taps at a time to shared memory, as three words each.
     static constexpr int round_taps = 9, warp_bytes = 32 * round_taps * 12 + 128;
 

@@ -50,7 +50,7 @@ struct alignas(8) HalfBlend {
 
 /// Samples the image straight into the GEMM's tile, so there is no column buffer.
 ///
-/// With `SharesSamples`, all of a step's pieces have one sample for each pixel, which is placed once and passed on
+/// With `SharesSamples`, all of a step's vectors have one sample for each pixel, which is placed once and passed on
 /// through shared memory. The block's halves take turns: one reads a later step's offsets while the other places the
 /// next step's. Otherwise each thread places its own.
 /// `RowsAhead` is how many samples a thread has in flight beside the one that it blends, as its registers allow.
@@ -60,8 +60,8 @@ public:
     static constexpr int stages = 2; ///< Its loads pass through registers, and the L1 cache needs the room.
     static constexpr int resident_blocks = 2;
 
-    __device__ DeformLoader(const DeformSources& sources, const TileRow* rows, const DepthPiece* pieces, int steps)
-        : sources_(sources), rows_(rows), pieces_(pieces), steps_(steps) {
+    __device__ DeformLoader(const DeformSources& sources, const TileRow* rows, const DepthVector* vectors, int steps)
+        : sources_(sources), rows_(rows), vectors_(vectors), steps_(steps) {
         if constexpr (SharesSamples) {
             read_ahead(half());
             if (half() == 0) {
@@ -72,11 +72,11 @@ public:
     }
 
     __device__ void load(std::uint32_t stage) {
-        const DepthPiece piece = pieces_[step_ * step_pieces + threadIdx.x % step_pieces];
-        const char* first = sources_.sampled.image.data + piece.source * sources_.group_bytes + piece.channel_bytes;
-        const int first_row = threadIdx.x / step_pieces;
-        const std::uint32_t target = stage + piece_offset(first_row, threadIdx.x % step_pieces);
-        if (SharesSamples && __all_sync(all_lanes, piece.bytes == piece_bytes && is_aligned(first))) {
+        const DepthVector vector = vectors_[step_ * step_vectors + threadIdx.x % step_vectors];
+        const char* first = sources_.sampled.image.data + vector.source * sources_.group_bytes + vector.channel_bytes;
+        const int first_row = threadIdx.x / step_vectors;
+        const std::uint32_t target = stage + vector_offset(first_row, threadIdx.x % step_vectors);
+        if (SharesSamples && __all_sync(all_lanes, vector.bytes == vector_bytes && is_aligned(first))) {
             uint4 values[rows_per_thread][bilinear_corners];
             const auto fetch = [&](int i) {
                 Corners(shared().corners[step_ % 2][first_row + i * rows_per_pass])
@@ -98,7 +98,7 @@ public:
         } else {
 #pragma unroll 1
             for (int row = first_row; row < tile_pixels; row += rows_per_pass) {
-                store_shared(target + (row - first_row) * step_bytes, any_piece(row, piece, first));
+                store_shared(target + (row - first_row) * step_bytes, any_vector(row, vector, first));
             }
             work_ahead();
         }
@@ -118,33 +118,33 @@ private:
     __device__ static unsigned half() { return threadIdx.x / tile_pixels; }
 
     /// Also one that is short, or misaligned.
-    __device__ uint4 any_piece(int row, const DepthPiece& piece, const char* first) const {
+    __device__ uint4 any_vector(int row, const DepthVector& vector, const char* first) const {
         Corners corners;
         Blend blend;
         if constexpr (SharesSamples) {
             corners = shared().corners[step_ % 2][row];
             blend = shared().blends[step_ % 2][row];
         } else {
-            const PlacedSample sample = place(row, piece, read(row, piece));
+            const PlacedSample sample = place(row, vector, read(row, vector));
             corners = sample.corners;
             blend = Blend::of(sample.weights);
         }
         uint4 values[bilinear_corners];
-        corners.load_any(first, sources_.sampled.image.pixel_bytes, piece.bytes, values);
-        return first_bytes(blend(values), piece.bytes);
+        corners.load_any(first, sources_.sampled.image.pixel_bytes, vector.bytes, values);
+        return first_bytes(blend(values), vector.bytes);
     }
 
-    __device__ RawDisplacement<T> read(int row, const DepthPiece& piece) const {
+    __device__ RawDisplacement<T> read(int row, const DepthVector& vector) const {
         Pixel pixel = rows_[row].pixel;
         pixel.image = max(pixel.image, 0);
-        return GroupDisplacements<T>(sources_.sampled, pixel, piece.source).read(sources_.tap_of(piece));
+        return GroupDisplacements<T>(sources_.sampled, pixel, vector.source).read(sources_.tap_of(vector));
     }
 
-    __device__ PlacedSample place(int row, const DepthPiece& piece, RawDisplacement<T> raw) const {
+    __device__ PlacedSample place(int row, const DepthVector& vector, RawDisplacement<T> raw) const {
         const Pixel pixel = rows_[row].pixel;
         Displacement by = raw.decoded(sources_.sampled.field);
         by.dy = pixel.image < 0 ? NAN : by.dy; // An unused row samples nothing.
-        return PlacedSample::of(sources_.sampled, pixel, sources_.tap_of(piece), by);
+        return PlacedSample::of(sources_.sampled, pixel, sources_.tap_of(vector), by);
     }
 
     __device__ void work_ahead() {
@@ -155,14 +155,14 @@ private:
 
     __device__ void read_ahead(unsigned step) {
         if (step < steps_) {
-            raw_ = read(threadIdx.x % tile_pixels, pieces_[step * step_pieces]);
+            raw_ = read(threadIdx.x % tile_pixels, vectors_[step * step_vectors]);
         }
     }
 
     __device__ void place_ahead(unsigned step) const {
         if (step < steps_) {
             const int row = threadIdx.x % tile_pixels;
-            const PlacedSample sample = place(row, pieces_[step * step_pieces], raw_);
+            const PlacedSample sample = place(row, vectors_[step * step_vectors], raw_);
             shared().corners[step % 2][row] = sample.corners;
             shared().blends[step % 2][row] = Blend::of(sample.weights);
         }
@@ -170,7 +170,7 @@ private:
 
     const DeformSources& sources_;
     const TileRow* rows_;
-    const DepthPiece* pieces_;
+    const DepthVector* vectors_;
     unsigned steps_, step_ = 0;
     RawDisplacement<T> raw_{};
 };

@@ -39,13 +39,13 @@ struct DeformSources {
     SampledImage sampled;
     Divisor row_dilation, column_dilation;
     std::int32_t group_bytes; ///< Of an offset group's channels.
-    /// All the pieces of each step have one tap and one offset group, so that they share a sample.
+    /// All the vectors of each step have one tap and one offset group, so that they share a sample.
     bool steps_share_samples;
     SampleBox box; ///< For the kernels that work in patches.
 
-    CONVOY_PORTABLE int tap_of(const DepthPiece& piece) const {
-        return row_dilation.quotient(piece.row_offset) * sampled.inner_taps.value() +
-               column_dilation.quotient(piece.column_offset);
+    CONVOY_PORTABLE int tap_of(const DepthVector& vector) const {
+        return row_dilation.quotient(vector.row_offset) * sampled.inner_taps.value() +
+               column_dilation.quotient(vector.column_offset);
     }
 };
 
@@ -70,7 +70,7 @@ struct ReaderSearch {
 void launch_reader_search(const Launch& launch, const ReaderSearch& search, bool in_double);
 
 /// How threads share the samples of an op with no weights, or of a gradient. A team of neighbouring lanes takes one
-/// group of a few pixels, with a piece of the channels for each lane. A block's pixels lie close together, so that
+/// group of a few pixels, with a vector of the channels for each lane. A block's pixels lie close together, so that
 /// their samples meet in the L1 cache: it goes down the columns of strips of eight rows, over the whole batch.
 struct SampleTeams {
     static constexpr int threads = 128, block_lanes = 8, block_slots = threads / block_lanes, strip_rows = 8;
@@ -102,13 +102,13 @@ void launch_aggregate(const Launch& launch, const AggregateParams& params);
 /// aggregation all taps share the output's gradient.
 struct SampleGradients {
     PixelRows rows;
-    Divisor group_pieces;
-    std::int32_t group_stride, tap_stride; ///< In pieces.
+    Divisor group_vectors;
+    std::int32_t group_stride, tap_stride; ///< In vectors.
 
-    /// In pieces, from a pixel's first.
-    CONVOY_PORTABLE std::int32_t position(std::int32_t piece) const {
-        const std::int32_t within = group_pieces.split(piece);
-        return piece * group_stride + within;
+    /// In vectors, from a pixel's first.
+    CONVOY_PORTABLE std::int32_t position(std::int32_t vector) const {
+        const std::int32_t within = group_vectors.split(vector);
+        return vector * group_stride + within;
     }
 };
 

@@ -11,12 +11,12 @@
 namespace convoy::cuda {
 namespace {
 
-/// A warp's samples for one step: of each piece a lane holds two channels, for the rows `lane / 4` and 8 below.
+/// A warp's samples for one step: of each vector a lane holds two channels, for the rows `lane / 4` and 8 below.
 struct StepSamples {
-    std::uint32_t fragments[step_pieces / 2][4];
+    std::uint32_t fragments[step_vectors / 2][4];
 
-    __device__ __forceinline__ std::uint32_t& at(int piece, int half) {
-        return fragments[piece / 2][piece % 2 * 2 + half];
+    __device__ __forceinline__ std::uint32_t& at(int vector, int half) {
+        return fragments[vector / 2][vector % 2 * 2 + half];
     }
 };
 
@@ -33,8 +33,8 @@ public:
         pin(samples.fragments);
         asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 #pragma unroll
-        for (int piece = 0; piece < step_pieces; piece += 2) {
-            wgmma<T>(sums_.values, samples.fragments[piece / 2], weights_descriptor(weights) + piece);
+        for (int vector = 0; vector < step_vectors; vector += 2) {
+            wgmma<T>(sums_.values, samples.fragments[vector / 2], weights_descriptor(weights) + vector);
         }
         asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
     }
@@ -59,17 +59,17 @@ struct BoxSample {
     HalfBlend blend;
 };
 
-/// For a step's worth of channels, from `piece` on.
+/// For a step's worth of channels, from `vector` on.
 class BoxSampler {
 public:
     __device__ __forceinline__ BoxSampler(const DeformSources& sources, const TileRow* rows, std::uint32_t box,
-                                          const DepthPiece& piece)
-        : sources_(sources), rows_(rows), box_(box), group_(held(std::int32_t{piece.source})),
-          channel_bytes_(held(piece.channel_bytes)),
+                                          const DepthVector& vector)
+        : sources_(sources), rows_(rows), box_(box), group_(held(std::int32_t{vector.source})),
+          channel_bytes_(held(vector.channel_bytes)),
           displacements_(sources.sampled, own_pixel().image >= 0 ? own_pixel() : rows[0].pixel, group_) {}
 
     __device__ __forceinline__ static uint4* zeros() {
-        __shared__ __align__(step_bytes) uint4 pixel[step_pieces];
+        __shared__ __align__(step_bytes) uint4 pixel[step_vectors];
         return pixel;
     }
 
@@ -88,20 +88,20 @@ public:
                 HalfBlend::of(CornerWeights::with_mask(at, by.mask))};
     }
 
-    /// Row r reads piece `i ^ r` in turn i, so that eight rows never meet in a bank, wherever their samples lie.
+    /// Row r reads vector `i ^ r` in turn i, so that eight rows never meet in a bank, wherever their samples lie.
     __device__ __forceinline__ void gather(const BoxSample& sample, int first_lane, StepSamples& samples) const {
         const int lane = threadIdx.x % 32;
-        const std::uint32_t turn = lane % 8 * piece_bytes, nowhere = shared_address(zeros()) + turn;
+        const std::uint32_t turn = lane % 8 * vector_bytes, nowhere = shared_address(zeros()) + turn;
         const std::int32_t place = __shfl_sync(all_lanes, sample.place, first_lane + lane % 16);
         const std::uint32_t top = place >= 0 ? box_ + place + lane / 16 * step_bytes + turn : nowhere;
         const std::uint32_t bottom = place >= 0 ? top + sources_.box.pitch : nowhere;
         const HalfBlend blends[] = {from_lane(sample.blend, first_lane + lane / 4),
                                     from_lane(sample.blend, first_lane + lane / 4 + 8)};
 #pragma unroll
-        for (int i = 0; i < step_pieces; ++i) {
+        for (int i = 0; i < step_vectors; ++i) {
             std::uint32_t upper[4], lower[4];
-            load_matrices(upper, top ^ i * piece_bytes);
-            load_matrices(lower, bottom ^ i * piece_bytes);
+            load_matrices(upper, top ^ i * vector_bytes);
+            load_matrices(lower, bottom ^ i * vector_bytes);
 #pragma unroll
             for (int half = 0; half < 2; ++half) {
                 samples.at(i, half) =
@@ -109,14 +109,14 @@ public:
             }
         }
 #pragma unroll
-        for (int bit = 1; bit < step_pieces; bit *= 2) {
+        for (int bit = 1; bit < step_vectors; bit *= 2) {
             const bool swaps = (lane / 4 & bit) != 0;
 #pragma unroll
-            for (int i = 0; i < 2 * step_pieces; ++i) {
-                if (const int piece = i / 2; (piece & bit) == 0) {
-                    const std::uint32_t first = samples.at(piece, i % 2), second = samples.at(piece | bit, i % 2);
-                    samples.at(piece, i % 2) = swaps ? second : first;
-                    samples.at(piece | bit, i % 2) = swaps ? first : second;
+            for (int i = 0; i < 2 * step_vectors; ++i) {
+                if (const int vector = i / 2; (vector & bit) == 0) {
+                    const std::uint32_t first = samples.at(vector, i % 2), second = samples.at(vector | bit, i % 2);
+                    samples.at(vector, i % 2) = swaps ? second : first;
+                    samples.at(vector | bit, i % 2) = swaps ? first : second;
                 }
             }
         }
@@ -138,7 +138,7 @@ public:
                 const Displacement by = GroupDisplacements<Float16>(sampled, pixel, group_)[tap];
                 uint4 values[bilinear_corners];
                 Corners::of(sampled, pixel.image, place_if_used(sources_.sampled, pixel, tap, by))
-                    .load_any(channels() + lane % 8 * piece_bytes, sampled.image.pixel_bytes, piece_bytes, values);
+                    .load_any(channels() + lane % 8 * vector_bytes, sampled.image.pixel_bytes, vector_bytes, values);
                 blended[threadIdx.x] = blend(values);
             }
             __syncwarp();
@@ -149,7 +149,7 @@ public:
                 if ((far_rows >> own & 1) != 0 && slot < 4) {
                     const auto* words = reinterpret_cast<const std::uint32_t*>(blended + threadIdx.x - lane + slot * 8);
 #pragma unroll
-                    for (int i = 0; i < step_pieces; ++i) {
+                    for (int i = 0; i < step_vectors; ++i) {
                         samples.at(i, half) = words[i * 4 + lane % 4];
                     }
                 }
@@ -184,15 +184,15 @@ struct BoxPipeline {
                                                char* shared, const TileSteps& steps) {
         constexpr int weights_bytes = Engine::filters * step_bytes;
         const WeightStages<weights_bytes> weights(shared, steps.weights, steps.count);
-        if (threadIdx.x < step_pieces) {
+        if (threadIdx.x < step_vectors) {
             BoxSampler::zeros()[threadIdx.x] = {};
         }
         const int odd = threadIdx.x / 16 % 2;
 #pragma unroll 1
         for (int step = 0; step < steps.count;) {
-            const DepthPiece piece = steps.pieces[step * step_pieces];
-            const BoxSampler sampler(sources, rows, shared_address(shared) + stages * weights_bytes, piece);
-            int tap = held(sources.tap_of(piece));
+            const DepthVector vector = steps.vectors[step * step_vectors];
+            const BoxSampler sampler(sources, rows, shared_address(shared) + stages * weights_bytes, vector);
+            int tap = held(sources.tap_of(vector));
             const int end = held(min(sources.sampled.field.layout.taps, tap + steps.count - step));
             RawDisplacement<Float16> raw = sampler.read(tap + odd);
             sync_workers();

@@ -142,13 +142,13 @@ GemmShape deform_shape(const DeformLayout& layout, const Problem& problem) {
 }
 
 DeformSources deform_sources(const DeformLayout& layout, const GemmShape& shape, DType dtype, Mode mode) {
-    const std::vector<DepthPiece> pieces = order_depth(shape, dtype, depth_order(mode)).inputs;
+    const std::vector<DepthVector> vectors = order_depth(shape, dtype, depth_order(mode)).inputs;
     bool shared = true;
-    for (std::size_t index = 0; index < pieces.size(); ++index) {
-        const DepthPiece& piece = pieces[index];
-        const DepthPiece& first = pieces[index - index % step_pieces];
-        shared &= piece.bytes == 0 || (piece.source == first.source && piece.row_offset == first.row_offset &&
-                                       piece.column_offset == first.column_offset);
+    for (std::size_t index = 0; index < vectors.size(); ++index) {
+        const DepthVector& vector = vectors[index];
+        const DepthVector& first = vectors[index - index % step_vectors];
+        shared &= vector.bytes == 0 || (vector.source == first.source && vector.row_offset == first.row_offset &&
+                                        vector.column_offset == first.column_offset);
     }
     return {.row_dilation = Divisor(shape.window.rows.dilation),
             .column_dilation = Divisor(shape.window.columns.dilation),
@@ -163,7 +163,7 @@ SampleBox sample_box(const Window& window, std::int64_t most_pixels) {
     for (const std::int32_t margin : {5, 4}) {
         const std::int64_t height = extent(window.rows, PixelTiles::patch_height, margin);
         const std::int64_t width = extent(window.columns, PixelTiles::patch_width, margin);
-        if (width <= gemm_threads / step_pieces && height * width <= most_pixels) {
+        if (width <= gemm_threads / step_vectors && height * width <= most_pixels) {
             return {static_cast<std::int32_t>(height), static_cast<std::int32_t>(width), margin,
                     static_cast<std::int32_t>(width * step_bytes)};
         }
@@ -189,9 +189,9 @@ std::optional<std::string> why_no_box(const DeformLayout& layout) {
 }
 
 SampleTeams sample_teams(const DeformLayout& layout, DType dtype, bool whole_groups) {
-    const auto group_pieces = static_cast<std::int32_t>(layout.samples.group_channels * size_of(dtype) / piece_bytes);
-    const std::int32_t lanes = std::gcd(group_pieces, SampleTeams::block_lanes);
-    const std::int32_t group_teams = whole_groups ? 1 : group_pieces / lanes;
+    const auto group_vectors = static_cast<std::int32_t>(layout.samples.group_channels * size_of(dtype) / vector_bytes);
+    const std::int32_t lanes = std::gcd(group_vectors, SampleTeams::block_lanes);
+    const std::int32_t group_teams = whole_groups ? 1 : group_vectors / lanes;
     const std::int32_t teams = layout.samples.groups * group_teams;
     return {lanes,
             whole_groups ? 1 : std::min(lanes, SampleTeams::max_team_pixels),
@@ -207,7 +207,7 @@ std::optional<std::string> why_no_teams(const DeformLayout& layout, const Proble
     if (dtype == DType::float64) {
         return "no float64";
     }
-    if (layout.samples.group_channels * size_of(dtype) % piece_bytes != 0) {
+    if (layout.samples.group_channels * size_of(dtype) % vector_bytes != 0) {
         return "a group's channels are no multiple of 16 bytes";
     }
     const std::int64_t blocks = sample_teams(layout, dtype, false).blocks();

@@ -27,7 +27,7 @@ __device__ __forceinline__ std::int32_t place_in_box(const SampleBox& box, Pixel
                         : beyond_box;
 }
 
-/// A thread keeps to one piece of one column. `Crews` equal parts of the block take the rows in turn.
+/// A thread keeps to one vector of one column. `Crews` equal parts of the block take the rows in turn.
 template <int Threads, int Crews>
 __device__ __forceinline__ void start_loading_box(const DeformSources& sources, Pixel corner, const char* channels,
                                                   std::uint32_t first) {
@@ -36,13 +36,13 @@ __device__ __forceinline__ void start_loading_box(const DeformSources& sources, 
     const SampleBox& box = sources.box;
     const unsigned thread = Crews > 1 ? threadIdx.x % (Threads / Crews) : threadIdx.x;
     const int crew = Crews > 1 ? threadIdx.x / (Threads / Crews) : 0;
-    const int piece = thread % step_pieces * piece_bytes;
-    const std::int32_t column = corner.column + thread / step_pieces;
+    const int vector = thread % step_vectors * vector_bytes;
+    const std::int32_t column = corner.column + thread / step_vectors;
     const std::uint32_t height = is_inside(window.columns, column) ? window.rows.input : 0;
     const std::int64_t pitch = std::int64_t{sampled.image.pixel_bytes} * window.columns.input;
-    const char* source = channels + piece + (corner.image * window.rows.input + corner.row + crew) * pitch +
+    const char* source = channels + vector + (corner.image * window.rows.input + corner.row + crew) * pitch +
                          std::int64_t{column} * sampled.image.pixel_bytes;
-    std::uint32_t target = first + crew * box.pitch + thread * piece_bytes;
+    std::uint32_t target = first + crew * box.pitch + thread * vector_bytes;
     const auto for_each_row = [&](auto copy) {
 #pragma unroll 1
         for (int row = corner.row + crew; row < corner.row + box.height;
@@ -50,9 +50,9 @@ __device__ __forceinline__ void start_loading_box(const DeformSources& sources, 
             static_cast<std::uint32_t>(row) < height ? copy() : store_shared(target, {});
         }
     };
-    if (thread < box.width * step_pieces) {
+    if (thread < box.width * step_vectors) {
         is_aligned(source) ? for_each_row([&] { copy_once(target, source); })
-                           : for_each_row([&] { copy_unaligned(target, source, piece_bytes); });
+                           : for_each_row([&] { copy_unaligned(target, source, vector_bytes); });
     }
 }
 
@@ -69,7 +69,7 @@ template <class Value> __device__ __forceinline__ Value from_lane(const Value& v
     return bit_cast<Value>(words);
 }
 
-/// A sample that one lane of a warp has placed, and that other lanes read pieces of.
+/// A sample that one lane of a warp has placed, and that other lanes read vectors of.
 class SharedSample {
 public:
     SharedSample() = default;
@@ -80,36 +80,36 @@ public:
 
     /// Call it once, before a barrier.
     __device__ __forceinline__ static void prepare() {
-        if (threadIdx.x < 2 * step_pieces) {
+        if (threadIdx.x < 2 * step_vectors) {
             zeros()[threadIdx.x] = {};
         }
     }
 
     __device__ __forceinline__ bool is_beyond_box() const { return place_ < outside_image; }
 
-    /// The whole warp calls this. Each lane gets the pieces at `offsets` in the step, of the sample of lane `owner`.
+    /// The whole warp calls this. Each lane gets the vectors at `offsets` in the step, of the sample of lane `owner`.
     /// `any_beyond` says whether some lane's may be beyond the box.
-    template <int Pieces>
+    template <int Vectors>
     __device__ __forceinline__ void load(const DeformSources& sources, const char* channels, std::uint32_t box,
-                                         int owner, bool any_beyond, const int (&offsets)[Pieces],
-                                         uint4 (&values)[Pieces][bilinear_corners]) const {
+                                         int owner, bool any_beyond, const int (&offsets)[Vectors],
+                                         uint4 (&values)[Vectors][bilinear_corners]) const {
         const std::int32_t place = __shfl_sync(all_lanes, place_, owner);
         const std::uint32_t top = place >= 0 ? box + place : shared_address(zeros());
         const std::uint32_t bottom = place >= 0 ? top + sources.box.pitch : top;
 #pragma unroll
-        for (int piece = 0; piece < Pieces; ++piece) {
+        for (int vector = 0; vector < Vectors; ++vector) {
 #pragma unroll
             for (int corner = 0; corner < bilinear_corners; ++corner) {
-                values[piece][corner] =
-                    load_shared((corner < 2 ? top : bottom) + offsets[piece] + corner % 2 * step_bytes);
+                values[vector][corner] =
+                    load_shared((corner < 2 ? top : bottom) + offsets[vector] + corner % 2 * step_bytes);
             }
         }
         if (any_beyond && __any_sync(all_lanes, place < outside_image)) {
             const Corners corners = Corners::from(sources.sampled, __shfl_sync(all_lanes, top_, owner), ~place);
 #pragma unroll
-            for (int piece = 0; piece < Pieces; ++piece) {
+            for (int vector = 0; vector < Vectors; ++vector) {
                 if (place < outside_image) {
-                    corners.load(channels + offsets[piece], sources.sampled.image.pixel_bytes, values[piece]);
+                    corners.load(channels + offsets[vector], sources.sampled.image.pixel_bytes, values[vector]);
                 }
             }
         }
@@ -117,7 +117,7 @@ public:
 
 private:
     __device__ __forceinline__ static uint4* zeros() {
-        __shared__ __align__(step_bytes) uint4 pixels[2 * step_pieces];
+        __shared__ __align__(step_bytes) uint4 pixels[2 * step_vectors];
         return pixels;
     }
 

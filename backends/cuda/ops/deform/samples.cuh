@@ -2,7 +2,7 @@
 
 // `SampleField::at`, cut where a kernel can hide the loads, and without its divisions.
 
-#include "cuda/arch/pieces.cuh"
+#include "cuda/arch/vectors.cuh"
 #include "cuda/ops/deform/deform_params.hpp"
 
 namespace convoy::cuda {
@@ -100,26 +100,27 @@ struct alignas(16) Corners {
         return from(sampled, top_left(sampled, image, at), at.present);
     }
 
-    /// An aligned piece of each, zero where it is missing. `piece` points into pixel 0.
-    __device__ __forceinline__ void load(const char* piece, std::int32_t pixel_bytes,
+    /// An aligned vector of each, zero where it is missing. `vector` points into pixel 0.
+    __device__ __forceinline__ void load(const char* vector, std::int32_t pixel_bytes,
                                          uint4 (&values)[bilinear_corners]) const {
 #pragma unroll
         for (int corner = 0; corner < bilinear_corners; ++corner) {
-            values[corner] = load_piece_unless_negative(numbers[corner], advanced(piece, numbers[corner], pixel_bytes));
+            values[corner] =
+                load_vector_unless_negative(numbers[corner], advanced(vector, numbers[corner], pixel_bytes));
         }
     }
 
-    /// Also of a piece that is short, or misaligned. What lies past its `bytes` may be anything.
-    __device__ __forceinline__ void load_any(const char* piece, std::int32_t pixel_bytes, int bytes,
+    /// Also of a vector that is short, or misaligned. What lies past its `bytes` may be anything.
+    __device__ __forceinline__ void load_any(const char* vector, std::int32_t pixel_bytes, int bytes,
                                              uint4 (&values)[bilinear_corners]) const {
-        if (bytes > 0 && is_aligned(piece)) {
-            load(piece, pixel_bytes, values);
+        if (bytes > 0 && is_aligned(vector)) {
+            load(vector, pixel_bytes, values);
             return;
         }
 #pragma unroll
         for (int corner = 0; corner < bilinear_corners; ++corner) {
             const std::int64_t number = numbers[corner];
-            values[corner] = load_unaligned(piece + number * pixel_bytes, number >= 0 ? bytes : 0);
+            values[corner] = load_unaligned(vector + number * pixel_bytes, number >= 0 ? bytes : 0);
         }
     }
 };
@@ -157,15 +158,15 @@ __device__ __forceinline__ void store_field_gradients(const FieldGradients& fiel
 }
 
 template <class T>
-__device__ __forceinline__ void store_piece(const ImageView& view, Pixel pixel, int channel, uint4 piece) {
+__device__ __forceinline__ void store_vector(const ImageView& view, Pixel pixel, int channel, uint4 vector) {
     T* first = static_cast<T*>(view.data) + view.offset(pixel, channel);
     if (view.aligned) {
-        *reinterpret_cast<uint4*>(first) = piece;
+        *reinterpret_cast<uint4*>(first) = vector;
         return;
     }
-    const auto whole = bit_cast<Piece<T>>(piece);
+    const auto whole = bit_cast<Vector<T>>(vector);
 #pragma unroll
-    for (int i = 0; i < piece_values<T>; ++i) {
+    for (int i = 0; i < vector_values<T>; ++i) {
         first[i * view.channel_stride] = whole.values[i];
     }
 }

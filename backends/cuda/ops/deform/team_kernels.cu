@@ -1,6 +1,6 @@
 // Aggregation, and the gradients of offsets and masks. See `SampleTeams`.
 
-#include "cuda/epilogue/publish_piece.cuh"
+#include "cuda/epilogue/publish_vector.cuh"
 #include "cuda/ops/deform/samples.cuh"
 
 namespace convoy::cuda {
@@ -37,7 +37,7 @@ __device__ __forceinline__ TeamPlace place_in_strips(const SampleTeams& teams, i
     });
 }
 
-/// For each tap, a team's lanes place the sample of one pixel each, and then add their own piece of all those samples.
+/// For each tap, a team's lanes place the sample of one pixel each, and then add their own vector of all those samples.
 template <class T, class Place, class Store>
 __device__ __forceinline__ void aggregate_block(const AggregateParams& p, Place place_at, Store store) {
     __shared__ Corners corners[SampleTeams::threads];
@@ -45,8 +45,8 @@ __device__ __forceinline__ void aggregate_block(const AggregateParams& p, Place 
     const int pixels = p.teams.team_pixels, taps = p.sampled.field.layout.taps;
     const TeamPlace place = place_at(threadIdx.x & (pixels - 1));
     const int first_lane = threadIdx.x - place.lane;
-    const int piece = place.team * p.teams.team_lanes + place.lane;
-    const char* source = advanced(p.sampled.image.data, piece, piece_bytes);
+    const int vector = place.team * p.teams.team_lanes + place.lane;
+    const char* source = advanced(p.sampled.image.data, vector, vector_bytes);
     const GroupDisplacements<T> displacements(p.sampled, place.pixel, p.teams.group_teams.quotient(place.team));
 
     Widened<T> sums[SampleTeams::max_team_pixels] = {};
@@ -82,7 +82,7 @@ __device__ __forceinline__ void aggregate_block(const AggregateParams& p, Place 
 #pragma unroll
     for (int i = 0; i < SampleTeams::max_team_pixels; ++i) {
         if (const TeamPlace output = place_at(i); i < pixels && output.stores) {
-            store(output.pixel, piece * piece_values<T>, sums[i].rounded());
+            store(output.pixel, vector * vector_values<T>, sums[i].rounded());
         }
     }
 }
@@ -92,7 +92,7 @@ __global__ void __launch_bounds__(SampleTeams::threads, 5) aggregate(const __gri
     await_earlier_kernels();
     aggregate_block<T>(
         p, [&](int team_pixel) { return place_in_strips(p.teams, team_pixel); },
-        [&](Pixel pixel, int channel, uint4 piece) { store_piece<T>(p.target.view, pixel, channel, piece); });
+        [&](Pixel pixel, int channel, uint4 vector) { store_vector<T>(p.target.view, pixel, channel, vector); });
 }
 
 template <class T>
@@ -108,14 +108,14 @@ __global__ void __launch_bounds__(SampleTeams::threads, 4) aggregate_list(const 
     for (unsigned block = blockIdx.x; block < blocks; block += gridDim.x) {
         aggregate_block<T>(
             p, [&](int team_pixel) { return place_in(p.teams, block, team_pixel, find); },
-            [&](Pixel pixel, int channel, uint4 piece) { publish_piece<T>(p.target, pixel, channel, piece); });
+            [&](Pixel pixel, int channel, uint4 vector) { publish_vector<T>(p.target, pixel, channel, vector); });
     }
 }
 
 template <class T> __device__ __forceinline__ float add_products(float sum, const Widened<T>& a, uint4 b) {
     const auto other = Widened<T>::of(b);
 #pragma unroll
-    for (int i = 0; i < piece_values<T>; ++i) {
+    for (int i = 0; i < vector_values<T>; ++i) {
         sum = fused(a.values[i], other.values[i], sum);
     }
     return sum;
@@ -128,7 +128,7 @@ __global__ void __launch_bounds__(SampleTeams::threads, 6)
     const TeamPlace place = place_in_strips(p.teams, 0);
     const SampleLayout& layout = p.sampled.field.layout;
     const int lanes = p.teams.team_lanes, group = place.team;
-    const int group_pieces = layout.group_channels / piece_values<T>;
+    const int group_vectors = layout.group_channels / vector_values<T>;
     const std::int64_t pixel_number =
         (place.pixel.image * p.teams.size.height + place.pixel.row) * p.teams.size.width + place.pixel.column;
     const auto* gradients =
@@ -151,11 +151,12 @@ __global__ void __launch_bounds__(SampleTeams::threads, 6)
             }
             float sums[bilinear_corners] = {};
 #pragma unroll 2
-            for (int piece = group * group_pieces + place.lane; piece < (group + 1) * group_pieces; piece += lanes) {
+            for (int vector = group * group_vectors + place.lane; vector < (group + 1) * group_vectors;
+                 vector += lanes) {
                 const uint4 gradient =
-                    gradients[(first_tap + lane) * p.gradients.tap_stride + p.gradients.position(piece)];
+                    gradients[(first_tap + lane) * p.gradients.tap_stride + p.gradients.position(vector)];
                 uint4 values[bilinear_corners];
-                corners.load(p.sampled.image.data + piece * piece_bytes, p.sampled.image.pixel_bytes, values);
+                corners.load(p.sampled.image.data + vector * vector_bytes, p.sampled.image.pixel_bytes, values);
 #pragma unroll
                 for (int corner = 0; corner < bilinear_corners; ++corner) {
                     sums[corner] = add_products(sums[corner], Widened<T>::of(gradient), values[corner]);

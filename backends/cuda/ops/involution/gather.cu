@@ -59,9 +59,9 @@ __device__ __forceinline__ void multiply_pass(float (&sums)[strip_rows][4], cons
                                               std::uint32_t plane, std::int32_t source_column) {
     const Interval source_rows{0, tile.sources.columns.holds_offset(source_column) ? tile.sources.rows.count : 0};
     std::int32_t source_row = rows.source + pass.source;
-    const std::uint32_t zeros = plane + piece_or_zeros(p.sources, 0, 0, false);
-    const std::uint32_t source_pitch = piece_or_zeros(p.sources, p.rows.source_step, 0, true);
-    std::uint32_t address = plane + piece_or_zeros(p.sources, source_row, source_column, true);
+    const std::uint32_t zeros = plane + vector_or_zeros(p.sources, 0, 0, false);
+    const std::uint32_t source_pitch = vector_or_zeros(p.sources, p.rows.source_step, 0, true);
+    std::uint32_t address = plane + vector_or_zeros(p.sources, source_row, source_column, true);
     const std::int32_t tap_row_pitch = p.columns.window.taps * p.weights.channel_pitch;
     std::int32_t places[2] = {band.places[0] + pass.tap * tap_row_pitch, band.places[1] + pass.tap * tap_row_pitch};
 
@@ -143,7 +143,7 @@ __device__ __forceinline__ bool gather_by_mma(const TileParams& p, const Tile& t
         const int column = columns.result + lane / 4 * p.columns.period.value();
         const int rows_left = column < tile.results.columns.count ? tile.results.rows.count - rows.result : 0;
         const int place = p.results.offset + slab * 2 * p.results.plane_bytes +
-                          piece_or_zeros(p.results, rows.result, column, true) + lane % 4 * 4;
+                          vector_or_zeros(p.results, rows.result, column, true) + lane % 4 * 4;
 #pragma unroll
         for (int i = 0; i < strip_rows * 2; ++i) {
             const float* pair = sums[i / 2] + i % 2 * 2;
@@ -151,7 +151,7 @@ __device__ __forceinline__ bool gather_by_mma(const TileParams& p, const Tile& t
             const std::uint32_t channels = transposed(packed_pair<T>(pair[0], pair[1]));
             if (const int row = i / 2 * p.rows.period.value(); row < rows_left) {
                 shared_at<std::uint32_t>(place + i % 2 * p.results.plane_bytes +
-                                         piece_or_zeros(p.results, row, 0, true)) = channels;
+                                         vector_or_zeros(p.results, row, 0, true)) = channels;
             }
         }
     }
@@ -200,7 +200,7 @@ __device__ __forceinline__ void gather_by_fma(const TileParams& p, const Tile& t
                 const float weight = widen(shared_at<T>(weight_row + x.tap * p.weights.channel_pitch +
                                                         (backward ? x.source : column) * p.weights.column_pitch));
                 float values[slab_channels];
-                read_slab<T>(p.sources, plane + piece_or_zeros(p.sources, y.source, x.source, inside), values);
+                read_slab<T>(p.sources, plane + vector_or_zeros(p.sources, y.source, x.source, inside), values);
 #pragma unroll
                 for (int i = 0; i < slab_channels; ++i) {
                     sums[i] = fused(values[i], weight, sums[i]);
@@ -209,13 +209,13 @@ __device__ __forceinline__ void gather_by_fma(const TileParams& p, const Tile& t
         }
 #pragma unroll
         for (int part = 0; part < slab_planes<T>; ++part) {
-            Piece<T> piece;
+            Vector<T> vector;
 #pragma unroll
-            for (int i = 0; i < piece_values<T>; ++i) {
-                piece.values[i] = narrow<T>(sums[part * piece_values<T> + i]);
+            for (int i = 0; i < vector_values<T>; ++i) {
+                vector.values[i] = narrow<T>(sums[part * vector_values<T> + i]);
             }
             shared_at<uint4>(p.results.offset + (slab * slab_planes<T> + part) * p.results.plane_bytes +
-                             pixel * piece_bytes) = bit_cast<uint4>(piece);
+                             pixel * vector_bytes) = bit_cast<uint4>(vector);
         }
     }
 }

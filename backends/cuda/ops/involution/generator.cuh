@@ -35,7 +35,7 @@ template <class T> __device__ __forceinline__ void generate_by_mma(const TilePar
             for (int half = 0; half < 2; ++half) {
                 const int pixel = smaller(first_pixel + half * 16 + lane / 16 * 8 + lane % 8, p.hidden.pixels - 1);
                 std::uint32_t b[4];
-                load_matrices(b, plane + pixel * piece_bytes);
+                load_matrices(b, plane + pixel * vector_bytes);
 #pragma unroll
                 for (int i = 0; i < 4; ++i) {
                     mma<T>(sums[i / 2][half * 2 + i % 2], a[i / 2], b[i % 2 * 2], b[i % 2 * 2 + 1]);
@@ -75,16 +75,16 @@ template <class T> __device__ __forceinline__ void generate_by_fma(const TilePar
         }
 #pragma unroll 1
         for (int plane = 0; plane < p.hidden.planes.value(); ++plane) {
-            const auto piece =
-                piece_at<T>(tile_memory + p.hidden.offset + plane * p.hidden.plane_bytes + pixel * piece_bytes);
+            const auto vector =
+                vector_at<T>(tile_memory + p.hidden.offset + plane * p.hidden.plane_bytes + pixel * vector_bytes);
 #pragma unroll
-            for (int channel = 0; channel < piece_values<T>; ++channel, weights += generator_block) {
+            for (int channel = 0; channel < vector_values<T>; ++channel, weights += generator_block) {
 #pragma unroll
                 for (int i = 0; i < filters; i += 4) {
-                    const auto four = piece_at<float>(weights + i);
+                    const auto four = vector_at<float>(weights + i);
 #pragma unroll
                     for (int j = 0; j < 4; ++j) {
-                        sums[i + j] = fused(widen(piece.values[channel]), four.values[j], sums[i + j]);
+                        sums[i + j] = fused(widen(vector.values[channel]), four.values[j], sums[i + j]);
                     }
                 }
             }

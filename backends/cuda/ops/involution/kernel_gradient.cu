@@ -40,7 +40,7 @@ __device__ __forceinline__ void multiply_pass(const TileParams& p, const Tile& t
             const int row = smaller(rows.result + (pair * 2 + lane / 16) * row_period, tile.results.rows.count - 1);
             load_matrices(gradients[pair], shared_address(tile_memory) + p.results.offset +
                                                (slab * 2 + lane / 8 % 2) * p.results.plane_bytes +
-                                               piece_or_zeros(p.results, row, column, true));
+                                               vector_or_zeros(p.results, row, column, true));
         }
     };
     load_gradients(group * group_slabs);
@@ -52,8 +52,8 @@ __device__ __forceinline__ void multiply_pass(const TileParams& p, const Tile& t
     for (int step = 0; step < row_pass.count + strip_rows - 1; ++step) {
         const int source_row = rows.source + row_pass.source + step * p.rows.source_step;
         const std::uint32_t address =
-            plane + piece_or_zeros(p.sources, source_row, source_column,
-                                   column_inside && tile.sources.rows.holds_offset(source_row));
+            plane + vector_or_zeros(p.sources, source_row, source_column,
+                                    column_inside && tile.sources.rows.holds_offset(source_row));
         float sums[strip_rows][4] = {};
         const auto add_slab = [&](int slab) {
             std::uint32_t sources[4];
@@ -120,7 +120,7 @@ __device__ __forceinline__ void multiply_by_fma(const TileParams& p, const Tile&
         float gradient[slab_channels];
         const auto read_gradient = [&](int slab) {
             const std::int32_t plane = first_plane + slab * slab_planes<T>;
-            read_slab<T>(p.results, p.results.offset + plane * p.results.plane_bytes + pixel * piece_bytes, gradient);
+            read_slab<T>(p.results, p.results.offset + plane * p.results.plane_bytes + pixel * vector_bytes, gradient);
             // Channels that the slab lacks then add -0, which changes no sum.
 #pragma unroll
             for (int i = 0; i < slab_channels; ++i) {
@@ -135,10 +135,10 @@ __device__ __forceinline__ void multiply_by_fma(const TileParams& p, const Tile&
         for (TapWalk y = forward_walk(rows, tile.results.rows.first + row); y.tap < rows.taps; y.advance()) {
             for (TapWalk x = forward_walk(columns, tile.results.columns.first + column); x.tap < columns.taps;
                  x.advance(), place += p.weights.channel_pitch) {
-                const std::int32_t source =
-                    p.sources.offset + first_plane * p.sources.plane_bytes +
-                    piece_or_zeros(p.sources, y.source - tile.sources.rows.first, x.source - tile.sources.columns.first,
-                                   is_inside(rows, y.source) && is_inside(columns, x.source));
+                const std::int32_t source = p.sources.offset + first_plane * p.sources.plane_bytes +
+                                            vector_or_zeros(p.sources, y.source - tile.sources.rows.first,
+                                                            x.source - tile.sources.columns.first,
+                                                            is_inside(rows, y.source) && is_inside(columns, x.source));
                 float sum = 0;
 #pragma unroll 1
                 for (int slab = 0; slab < group_slabs; ++slab) {

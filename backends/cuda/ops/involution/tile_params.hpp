@@ -62,7 +62,7 @@ struct TileAxis {
     }
 };
 
-/// Pixels in shared memory, as a plane for each 16 bytes of their channels. A piece of zeros follows each plane of
+/// Pixels in shared memory, as a plane for each 16 bytes of their channels. A vector of zeros follows each plane of
 /// sources, and stands for all that is outside the image.
 struct PixelBox {
     ImageView view;
@@ -71,11 +71,11 @@ struct PixelBox {
     Divisor columns, planes, slab_pixels;
     Divisor group_slabs;
     std::int32_t group_channels;
-    bool in_pieces; ///< Whether the tensor's slabs are made of aligned pieces.
+    bool in_vectors; ///< Whether the tensor's slabs are made of aligned vectors.
 };
 
 /// Weights in shared memory, in the tensor's own order. They move as runs of adjacent elements, each of which lies at
-/// the same offset from 16 bytes in both memories, so that any shape moves in aligned pieces.
+/// the same offset from 16 bytes in both memories, so that any shape moves in aligned vectors.
 struct WeightBox {
     enum class Run { channels, columns, pixels };
 
@@ -84,9 +84,9 @@ struct WeightBox {
     std::int32_t offset;
     std::int32_t channel_pitch, row_pitch, column_pitch;
     Run run;
-    Divisor pieces;       ///< The most that a run touches.
+    Divisor vectors;      ///< The most that a run touches.
     Divisor inner_runs;   ///< Runs lie along two axes.
-    Divisor end_elements; ///< Of the two pieces at a run's ends.
+    Divisor end_elements; ///< Of the two vectors at a run's ends.
 };
 
 /// The packed weights of a fused generator. Each block of groups has its filters, padded to `filters`.

@@ -3,12 +3,12 @@
 // Moves a tile between the tensors and shared memory.
 
 #include "cuda/arch/shared_memory.cuh"
-#include "cuda/epilogue/publish_piece.cuh"
+#include "cuda/epilogue/publish_vector.cuh"
 #include "cuda/ops/involution/tile_params.hpp"
 
 namespace convoy::cuda {
 
-template <class T> inline constexpr int slab_planes = slab_channels / piece_values<T>;
+template <class T> inline constexpr int slab_planes = slab_channels / vector_values<T>;
 
 extern __shared__ __align__(128) char tile_memory[];
 
@@ -17,9 +17,9 @@ template <class T> __device__ __forceinline__ T& shared_at(std::int32_t offset) 
 }
 
 /// One load. Casting the memory itself would copy it byte by byte.
-template <class T> __device__ __forceinline__ Piece<T> piece_at(const void* address) {
+template <class T> __device__ __forceinline__ Vector<T> vector_at(const void* address) {
     const uint4 bits = *static_cast<const uint4*>(address);
-    return bit_cast<Piece<T>>(bits);
+    return bit_cast<Vector<T>>(bits);
 }
 
 struct Area {
@@ -49,15 +49,15 @@ __device__ __forceinline__ ChannelRange channels_from(const PixelBox& box, std::
 }
 
 /// The offset in a plane of a pixel of the area, or of the zeros.
-__device__ __forceinline__ std::int32_t piece_or_zeros(const PixelBox& box, std::int32_t row, std::int32_t column,
-                                                       bool inside) {
+__device__ __forceinline__ std::int32_t vector_or_zeros(const PixelBox& box, std::int32_t row, std::int32_t column,
+                                                        bool inside) {
     const std::uint32_t pixel = static_cast<std::uint32_t>(row) * box.columns.value() + column;
-    return (inside ? pixel : box.pixels) * piece_bytes;
+    return (inside ? pixel : box.pixels) * vector_bytes;
 }
 
 __device__ __forceinline__ void clear_padding(const PixelBox& box) {
     if (threadIdx.x < box.planes.value()) {
-        shared_at<uint4>(box.offset + threadIdx.x * box.plane_bytes + box.pixels * piece_bytes) = {};
+        shared_at<uint4>(box.offset + threadIdx.x * box.plane_bytes + box.pixels * vector_bytes) = {};
     }
 }
 
@@ -67,24 +67,24 @@ __device__ __forceinline__ void move_pixels(const PixelBox& box, std::int32_t im
                                             std::int32_t first_slab) {
     const ImageView& view = box.view;
     T* const corner = static_cast<T*>(view.data) + view.offset({image, area.rows.first, area.columns.first});
-    if (box.in_pieces) {
-        // Neighbouring threads take neighbouring pieces of a pixel, and each keeps to one plane.
+    if (box.in_vectors) {
+        // Neighbouring threads take neighbouring vectors of a pixel, and each keeps to one plane.
         std::int32_t pixel = threadIdx.x;
         const std::int32_t plane = box.planes.split(pixel);
         const std::int32_t step = box.planes.quotient(blockDim.x);
         const ChannelRange slab = channels_from(box, first_slab + plane / slab_planes<T>);
-        const std::int32_t within = plane % slab_planes<T> * piece_values<T>;
+        const std::int32_t within = plane % slab_planes<T> * vector_values<T>;
         const std::int32_t end = pixel < step ? area.rows.count * box.columns.value() : 0;
         for (; pixel < end; pixel += step) {
             std::int32_t row = pixel;
             const std::int32_t column = box.columns.split(row);
-            T* const piece = corner + slab.first + within + row * view.row_stride + column * view.column_stride;
-            const std::int32_t place = box.offset + plane * box.plane_bytes + pixel * piece_bytes;
+            T* const vector = corner + slab.first + within + row * view.row_stride + column * view.column_stride;
+            const std::int32_t place = box.offset + plane * box.plane_bytes + pixel * vector_bytes;
             if (column < area.columns.count && within < slab.count) {
                 if constexpr (Loads) {
-                    copy_once(shared_address(tile_memory) + place, reinterpret_cast<const char*>(piece));
+                    copy_once(shared_address(tile_memory) + place, reinterpret_cast<const char*>(vector));
                 } else {
-                    *reinterpret_cast<uint4*>(piece) = shared_at<uint4>(place);
+                    *reinterpret_cast<uint4*>(vector) = shared_at<uint4>(place);
                 }
             } else if (Loads) {
                 shared_at<uint4>(place) = {};
@@ -103,15 +103,15 @@ __device__ __forceinline__ void move_pixels(const PixelBox& box, std::int32_t im
         }
         const ChannelRange range = channels_from(box, first_slab + slab);
         T* element = corner + view.offset({0, row, column}, range.first);
-        const std::int32_t place = box.offset + slab * slab_planes<T> * box.plane_bytes + pixel * piece_bytes;
-        Piece<T> pieces[slab_planes<T>];
+        const std::int32_t place = box.offset + slab * slab_planes<T> * box.plane_bytes + pixel * vector_bytes;
+        Vector<T> vectors[slab_planes<T>];
 #pragma unroll
         for (int plane = 0; !Loads && plane < slab_planes<T>; ++plane) {
-            pieces[plane] = piece_at<T>(tile_memory + place + plane * box.plane_bytes);
+            vectors[plane] = vector_at<T>(tile_memory + place + plane * box.plane_bytes);
         }
 #pragma unroll
         for (int channel = 0; channel < slab_channels; ++channel, element += view.channel_stride) {
-            T& value = pieces[channel / piece_values<T>].values[channel % piece_values<T>];
+            T& value = vectors[channel / vector_values<T>].values[channel % vector_values<T>];
             if (Loads) {
                 value = channel < range.count ? *element : T{};
             } else if (channel < range.count) {
@@ -120,7 +120,7 @@ __device__ __forceinline__ void move_pixels(const PixelBox& box, std::int32_t im
         }
 #pragma unroll
         for (int plane = 0; Loads && plane < slab_planes<T>; ++plane) {
-            shared_at<uint4>(place + plane * box.plane_bytes) = bit_cast<uint4>(pieces[plane]);
+            shared_at<uint4>(place + plane * box.plane_bytes) = bit_cast<uint4>(vectors[plane]);
         }
     }
 }
@@ -150,25 +150,25 @@ template <class T> __device__ __forceinline__ void publish_pixels(const TilePara
         std::int32_t row = pixel;
         const std::int32_t offset = box.columns.split(row), column = tile.results.columns.first + offset;
         const ChannelRange slab = channels_from(box, tile.first_slab + plane / slab_planes<T>);
-        const std::int32_t within = plane % slab_planes<T> * piece_values<T>;
+        const std::int32_t within = plane % slab_planes<T> * vector_values<T>;
         if (row < tile.results.rows.count && offset < tile.results.columns.count && within < slab.count &&
             (dirty_row(p, tile, row)[column / 32] >> column % 32 & 1) != 0) {
-            publish_piece<T>(p.sparse, {tile.image, tile.results.rows.first + row, column}, slab.first + within,
-                             shared_at<uint4>(box.offset + plane * box.plane_bytes + pixel * piece_bytes),
-                             slab.count - within);
+            publish_vector<T>(p.sparse, {tile.image, tile.results.rows.first + row, column}, slab.first + within,
+                              shared_at<uint4>(box.offset + plane * box.plane_bytes + pixel * vector_bytes),
+                              slab.count - within);
         }
     }
 }
 
-/// A slab of one pixel, from the offset of its first piece.
+/// A slab of one pixel, from the offset of its first vector.
 template <class T>
 __device__ __forceinline__ void read_slab(const PixelBox& box, std::int32_t place, float (&values)[slab_channels]) {
 #pragma unroll
     for (int plane = 0; plane < slab_planes<T>; ++plane) {
-        const auto piece = piece_at<T>(tile_memory + place + plane * box.plane_bytes);
+        const auto vector = vector_at<T>(tile_memory + place + plane * box.plane_bytes);
 #pragma unroll
-        for (int i = 0; i < piece_values<T>; ++i) {
-            values[plane * piece_values<T> + i] = widen(piece.values[i]);
+        for (int i = 0; i < vector_values<T>; ++i) {
+            values[plane * vector_values<T> + i] = widen(vector.values[i]);
         }
     }
 }
@@ -197,32 +197,32 @@ public:
     /// Where the first weight lies in shared memory.
     __device__ std::int32_t origin() const { return box_.offset + misalignment(corner_); }
 
-    /// A run's first piece begins before it, though within the allocation, which is aligned. An asynchronous copy reads
-    /// whole pieces, so the tensor's last one goes another way.
+    /// A run's first vector begins before it, though within the allocation, which is aligned. An asynchronous copy
+    /// reads whole vectors, so the tensor's last one goes another way.
     __device__ void start_loading() const {
-        for_each_piece([&](char* piece, std::int32_t place, std::int32_t offset) {
-            if (piece + piece_bytes <= box_.end) {
-                copy_once(shared_address(tile_memory) + place, piece, smaller(bytes_ - offset, +piece_bytes));
+        for_each_vector([&](char* vector, std::int32_t place, std::int32_t offset) {
+            if (vector + vector_bytes <= box_.end) {
+                copy_once(shared_address(tile_memory) + place, vector, smaller(bytes_ - offset, +vector_bytes));
             } else {
-                copy_unaligned(shared_address(tile_memory) + place, piece, smaller(bytes_ - offset, +piece_bytes));
+                copy_unaligned(shared_address(tile_memory) + place, vector, smaller(bytes_ - offset, +vector_bytes));
             }
         });
     }
 
     __device__ void store() const {
-        for_each_piece([&](char* piece, std::int32_t place, std::int32_t offset) {
-            if (offset >= 0 && offset + piece_bytes <= bytes_) {
-                *reinterpret_cast<uint4*>(piece) = shared_at<uint4>(place);
+        for_each_vector([&](char* vector, std::int32_t place, std::int32_t offset) {
+            if (offset >= 0 && offset + vector_bytes <= bytes_) {
+                *reinterpret_cast<uint4*>(vector) = shared_at<uint4>(place);
             }
         });
-        if ((misalignment(corner_) | bytes_ | inner_.pitch | outer_.pitch) % piece_bytes == 0) {
+        if ((misalignment(corner_) | bytes_ | inner_.pitch | outer_.pitch) % vector_bytes == 0) {
             return;
         }
-        // The pieces at both ends, with a thread for each element.
-        constexpr unsigned elements = piece_values<T>;
+        // The vectors at both ends, with a thread for each element.
+        constexpr unsigned elements = vector_values<T>;
         for_each_part(box_.end_elements, [&](unsigned part, char* first, std::int32_t place) {
             const std::int32_t edge = part < elements ? 0 : bytes_;
-            const std::int32_t past = (place + edge) & (piece_bytes - 1);
+            const std::int32_t past = (place + edge) & (vector_bytes - 1);
             const std::int32_t offset = edge - past + static_cast<std::int32_t>(part % elements) * size;
             if (past != 0 && offset >= 0 && offset < bytes_) {
                 *reinterpret_cast<T*>(first + offset) = shared_at<T>(place + offset);
@@ -238,7 +238,7 @@ private:
     };
 
     __device__ static std::int32_t misalignment(const char* address) {
-        return reinterpret_cast<std::uintptr_t>(address) % piece_bytes;
+        return reinterpret_cast<std::uintptr_t>(address) % vector_bytes;
     }
 
     /// The action gets the number of a part, and its run's places in both memories. A thread keeps to one part and one
@@ -261,10 +261,10 @@ private:
         }
     }
 
-    /// The action gets a piece's places in both memories, and its offset in its run.
-    template <class Action> __device__ void for_each_piece(const Action& action) const {
-        for_each_part(box_.pieces, [&](std::int32_t piece, char* first, std::int32_t place) {
-            const std::int32_t offset = piece * piece_bytes - (place & (piece_bytes - 1));
+    /// The action gets a vector's places in both memories, and its offset in its run.
+    template <class Action> __device__ void for_each_vector(const Action& action) const {
+        for_each_part(box_.vectors, [&](std::int32_t vector, char* first, std::int32_t place) {
+            const std::int32_t offset = vector * vector_bytes - (place & (vector_bytes - 1));
             if (offset < bytes_) {
                 action(first + offset, place + offset, offset);
             }

@@ -138,13 +138,13 @@ private:
                        std::int32_t image_width) {
         const std::int32_t planes = slabs * size_;
         const std::int64_t pixels = rows * columns;
-        if (planes > most_tile_threads / 2 || pixels * planes * piece_bytes > capacity_) {
+        if (planes > most_tile_threads / 2 || pixels * planes * vector_bytes > capacity_) {
             bytes_ = capacity_ + 1;
             return {};
         }
         PixelBox box{.offset = static_cast<std::int32_t>(bytes_), .pixels = static_cast<std::int32_t>(pixels)};
-        // Eight threads that copy neighbouring pieces meet different banks.
-        box.plane_bytes = (round_up(box.pixels, 8) + std::max(8 / planes, 1)) * piece_bytes;
+        // Eight threads that copy neighbouring vectors meet different banks.
+        box.plane_bytes = (round_up(box.pixels, 8) + std::max(8 / planes, 1)) * vector_bytes;
         box.columns = Divisor(columns);
         box.planes = Divisor(planes);
         box.slab_pixels = Divisor(box.pixels);
@@ -153,7 +153,7 @@ private:
         bytes_ += std::int64_t{planes} * box.plane_bytes;
         const std::int64_t planar_runs = (columns >= image_width ? 1 : rows) * slabs * slab_channels;
         cost_ +=
-            static_cast<double>(pixels * planes * piece_bytes + (problem_.planar ? planar_runs : pixels) * run_waste);
+            static_cast<double>(pixels * planes * vector_bytes + (problem_.planar ? planar_runs : pixels) * run_waste);
         return box;
     }
 
@@ -173,19 +173,19 @@ private:
         return std::ranges::max(uses);
     }
 
-    /// Widens a pitch by whole pieces where that spares conflicts.
+    /// Widens a pitch by whole vectors where that spares conflicts.
     void spread(std::int32_t& pitch) {
         std::pair best{bank_conflicts(), pitch};
         for (int extra = 0; p_.on_tensor_cores && extra < 2; ++extra) {
-            pitch += piece_bytes;
+            pitch += vector_bytes;
             best = std::min(best, {bank_conflicts(), pitch});
         }
         pitch = best.second;
     }
 
-    /// The least pitch from `least` on that is a whole number of pieces from the stride.
+    /// The least pitch from `least` on that is a whole number of vectors from the stride.
     std::int32_t pitch_for(std::int32_t least, std::int64_t stride) const {
-        return least + static_cast<std::int32_t>((stride * size_ - least) & (piece_bytes - 1));
+        return least + static_cast<std::int32_t>((stride * size_ - least) & (vector_bytes - 1));
     }
 
     void lay_out_stored_weights() {
@@ -196,8 +196,8 @@ private:
         const std::int32_t columns = across.backward ? across.sourcing : across.extent;
         const std::int32_t channels = p_.groups * p_.taps;
         const std::int32_t width = across.window.output;
-        // No piece belongs to two runs.
-        const std::int32_t gap = piece_bytes - size_;
+        // No vector belongs to two runs.
+        const std::int32_t gap = vector_bytes - size_;
         std::int32_t run_bytes = 0;
         std::int32_t runs = 0;
         if (runs_along_channels(view, problem_.shape)) {
@@ -224,9 +224,9 @@ private:
             runs = channels * box.inner_runs.value();
             bytes_ += std::int64_t{channels} * box.channel_pitch;
         }
-        bytes_ += std::int64_t{2} * piece_bytes;
-        box.end_elements = Divisor(2 * piece_bytes / size_);
-        box.pieces = Divisor(divide_up(run_bytes + gap, piece_bytes));
+        bytes_ += std::int64_t{2} * vector_bytes;
+        box.end_elements = Divisor(2 * vector_bytes / size_);
+        box.vectors = Divisor(divide_up(run_bytes + gap, vector_bytes));
         const double waste = problem_.job == TileJob::kernel_gradient ? 2 * run_waste : run_waste;
         cost_ += runs * (run_bytes + waste);
     }
@@ -239,7 +239,7 @@ private:
         WeightBox& box = p_.weights;
         box.column_pitch = size_;
         box.row_pitch = p_.columns.extent * size_;
-        box.channel_pitch = pixel_blocks * generator_block * size_ + piece_bytes;
+        box.channel_pitch = pixel_blocks * generator_block * size_ + vector_bytes;
         bytes_ += std::int64_t{p_.groups} * p_.taps * box.channel_pitch;
         cost_ += (p_.on_tensor_cores ? 4.0 : 64.0) * p_.generator.filters * (p_.generator.slabs + 2) * pixel_blocks;
     }
@@ -351,7 +351,7 @@ void Tiling::start(const Launch& launch, const TileParams& params) const {
 
 void bind(PixelBox& box, const ImageView& view) {
     box.view = view;
-    box.in_pieces = view.aligned && box.group_channels * size_of(view.dtype) % piece_bytes == 0;
+    box.in_vectors = view.aligned && box.group_channels * size_of(view.dtype) % vector_bytes == 0;
 }
 
 } // namespace convoy::cuda

@@ -11,7 +11,7 @@ namespace {
 using Shape = PictureConvShape;
 
 constexpr int octets = Shape::group_filters / 8;
-constexpr int fragment_pieces = Shape::fragment_bytes / piece_bytes;
+constexpr int fragment_vectors = Shape::fragment_bytes / vector_bytes;
 
 /// An output pixel's window: its first byte, which may lie outside the picture, and the bits of the taps inside.
 struct SampleWindow {
@@ -66,7 +66,7 @@ __device__ __forceinline__ void multiply_set(const PictureConvParams& p, float (
         for (int i = 0; i < steps_at_once; ++i) {
             const int parts = first + i < p.shape.steps ? p.shape.parts : 0;
 #pragma unroll 1
-            for (int part = 0; part < parts; ++part, weights += Groups * fragment_pieces) {
+            for (int part = 0; part < parts; ++part, weights += Groups * fragment_vectors) {
 #pragma unroll
                 for (int pair = 0; pair < Groups * octets / 2; ++pair) {
                     const uint4 b = weights[pair * 32];
@@ -115,12 +115,12 @@ __device__ __forceinline__ void compute_unit(const PictureConvParams& p, std::in
                             __shfl_sync(all_lanes, own.inside, set * 2 + half, 4)};
     };
     float sums[Groups][octets][4] = {};
-    const int set_pieces = p.shape.steps * p.shape.parts * Groups * fragment_pieces;
+    const int set_vectors = p.shape.steps * p.shape.parts * Groups * fragment_vectors;
 #pragma unroll
     for (int set = 0; set < Sets; ++set) {
         const SampleWindow windows[] = {window(set, 0), window(set, 1)};
         multiply_set<Groups>(p, sums, windows,
-                             BlockPixels::shared<const uint4>() + (slice * Sets + set) * set_pieces + lane);
+                             BlockPixels::shared<const uint4>() + (slice * Sets + set) * set_vectors + lane);
     }
 
     const int own_set = lane / 2 % Sets;

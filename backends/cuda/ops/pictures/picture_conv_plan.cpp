@@ -79,8 +79,8 @@ std::vector<std::byte> packed_constants(const Problem& problem, const PictureCon
                     const std::int64_t column = (filter % Tiling::group_filters / 8 + 2 * set) * 2 + filter % 2;
                     const std::int64_t step = (slice * tiling.sets + set) * tiling.steps + term / 16;
                     const std::int64_t fragment = (step * tiling.parts + part) * tiling.groups + group;
-                    const std::int64_t piece = octet / 2 * 32 + column * 4 + term / 4 % 4;
-                    put(fragment * Tiling::fragment_bytes + piece * piece_bytes + octet % 2 * 8 + term % 4 * 2,
+                    const std::int64_t vector = octet / 2 * 32 + column * 4 + term / 4 % 4;
+                    put(fragment * Tiling::fragment_bytes + vector * vector_bytes + octet % 2 * 8 + term % 4 * 2,
                         rounded);
                 }
             }

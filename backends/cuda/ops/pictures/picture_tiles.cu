@@ -11,7 +11,7 @@ using Params = PictureTileParams;
 
 constexpr int tile_threads = 32 * Params::tile_rows;
 constexpr int octets = Shape::group_filters / 8;
-constexpr int fragment_pieces = Shape::fragment_bytes / piece_bytes;
+constexpr int fragment_vectors = Shape::fragment_bytes / vector_bytes;
 /// A warp takes so many units at once, which share each load of the weights.
 constexpr int units = 2;
 
@@ -59,7 +59,7 @@ __device__ __forceinline__ void multiply(const Params& p, float (&sums)[units][G
     const auto* taps =
         reinterpret_cast<const Shape::Tap*>(static_cast<const char*>(p.conv.packed.data) + p.conv.taps_at);
     const int pitch = 4 * p.row_quads.value(), half_set = Shape::set_pixels / 2 * p.conv.window.columns.stride;
-    const int set_pieces = shape.steps * shape.parts * Groups * fragment_pieces;
+    const int set_vectors = shape.steps * shape.parts * Groups * fragment_vectors;
 #pragma unroll 1
     for (int step = 0; step < shape.steps; ++step) {
         // A tap past the last has every bit, which names the first, and weights of zero.
@@ -73,12 +73,12 @@ __device__ __forceinline__ void multiply(const Params& p, float (&sums)[units][G
             a[half / 2][2 + half % 2] = terms.y;
         }
 #pragma unroll 1
-        for (int part = 0; part < shape.parts; ++part, weights += Groups * fragment_pieces) {
+        for (int part = 0; part < shape.parts; ++part, weights += Groups * fragment_vectors) {
 #pragma unroll
             for (int set = 0; set < Sets; ++set) {
 #pragma unroll
                 for (int pair = 0; pair < Groups * octets / 2; ++pair) {
-                    const uint4 b = __ldg(weights + set * set_pieces + pair * 32);
+                    const uint4 b = __ldg(weights + set * set_vectors + pair * 32);
 #pragma unroll
                     for (int unit = 0; unit < units; ++unit) {
                         mma<Float16>(sums[unit][pair / 2][pair % 2 * 2], a[unit * Sets + set], b.x, b.y);
@@ -109,7 +109,7 @@ __global__ void __launch_bounds__(tile_threads, Groups == 1 ? 3 : 2) picture_til
         return;
     }
     const auto* constants = static_cast<const char*>(p.conv.packed.data);
-    const int slice_pieces = Sets * p.conv.shape.steps * p.conv.shape.parts * Groups * fragment_pieces;
+    const int slice_vectors = Sets * p.conv.shape.steps * p.conv.shape.parts * Groups * fragment_vectors;
     const std::int32_t row_start = (image * target.size.height + top + warp) * target.size.width;
     const int end = min(+Params::tile_columns, target.size.width - left);
 #pragma unroll 1
@@ -121,7 +121,7 @@ __global__ void __launch_bounds__(tile_threads, Groups == 1 ? 3 : 2) picture_til
                                    reinterpret_cast<const uint2*>(terms) +
                                        warp * rows.stride * 4 * p.row_quads.value() + (first_column & 3) +
                                        (first + lane / 4) * columns.stride,
-                                   reinterpret_cast<const uint4*>(constants) + slice * slice_pieces + lane);
+                                   reinterpret_cast<const uint4*>(constants) + slice * slice_vectors + lane);
 #pragma unroll
             for (int group = 0; group < Groups; ++group) {
                 const int chunk = (slice * Groups + group) * octets + lane % (octets / Sets);

@@ -22,7 +22,7 @@ template <class T> __device__ __forceinline__ uint4 larger_values(uint4 a, uint4
     Widened<T> result = Widened<T>::of(a);
     const Widened<T> other = Widened<T>::of(b);
 #pragma unroll
-    for (int i = 0; i < piece_values<T>; ++i) {
+    for (int i = 0; i < vector_values<T>; ++i) {
         result.values[i] = larger_or_nan(result.values[i], other.values[i]);
     }
     return result.rounded();
@@ -35,7 +35,7 @@ __device__ __forceinline__ PackedChunk<T> window_maximum(const PoolFormula& pool
     const auto& [rows, columns] = pool.window;
     const PoolFormula::Taps down = PoolFormula::taps_within(rows, pixel.row, 0, rows.input);
     const PoolFormula::Taps across = PoolFormula::taps_within(columns, pixel.column, 0, columns.input);
-    const int last_piece = range.count > piece_values<T> ? 1 : 0;
+    const int last_vector = range.count > vector_values<T> ? 1 : 0;
     auto result = PackedChunk<T>::of(Chunk<float>::filled(-INFINITY));
 #pragma unroll 1
     for (int top = down.first; top < down.last; top += block_rows) {
@@ -51,14 +51,14 @@ __device__ __forceinline__ PackedChunk<T> window_maximum(const PoolFormula& pool
                     pool.input, (pixel.image * rows.input + row) * columns.input + column, range.first));
 #pragma unroll
                 for (int i = 0; i < PackedChunk<T>::count; ++i) {
-                    cells[tap].pieces[i] = load_piece_if(true, first + min(i, last_piece) * piece_bytes);
+                    cells[tap].vectors[i] = load_vector_if(true, first + min(i, last_vector) * vector_bytes);
                 }
             }
 #pragma unroll
             for (int tap = block_rows * block_columns - 1; tap >= 0; --tap) { // Backwards, so that no load is put off.
 #pragma unroll
                 for (int i = 0; i < PackedChunk<T>::count; ++i) {
-                    result.pieces[i] = larger_values<T>(result.pieces[i], cells[tap].pieces[i]);
+                    result.vectors[i] = larger_values<T>(result.vectors[i], cells[tap].vectors[i]);
                 }
             }
         }

@@ -92,11 +92,11 @@ struct PatchBatch {
             const std::uint32_t number = inside ? patch.number + row * p.window.columns.input + column : 0;
             const char* source = advanced(p.input.data + first_channel * 2, number, p.input.pixel_bytes);
             std::uint32_t target = shared_address(BlockPixels::shared<char>()) + quad * p.steps * halo.step_bytes() +
-                                   pair * 256 + slot * piece_bytes;
+                                   pair * 256 + slot * vector_bytes;
 #pragma unroll 1
             for (int channel = first_channel; channel < p.steps * 16; channel += 16, source += 32) {
                 const bool exists = channel < p.shape.channels;
-                copy_reused(target, exists ? source : p.input.data, inside && exists ? piece_bytes : 0);
+                copy_reused(target, exists ? source : p.input.data, inside && exists ? vector_bytes : 0);
                 target += halo.step_bytes();
             }
         }

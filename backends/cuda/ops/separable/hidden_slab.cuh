@@ -22,9 +22,9 @@ public:
         slab_ = slab;
         __syncwarp();
 #pragma unroll 1
-        for (int offset = threadIdx.x % 32 * piece_bytes; offset < p.slab_bytes; offset += 32 * piece_bytes) {
+        for (int offset = threadIdx.x % 32 * vector_bytes; offset < p.slab_bytes; offset += 32 * vector_bytes) {
             // By way of the L1 cache: all warps of the GPU may want the same few lines.
-            copy_reused(shared_address(data_ + offset), p.packed + (slab * p.slab_bytes + offset), piece_bytes);
+            copy_reused(shared_address(data_ + offset), p.packed + (slab * p.slab_bytes + offset), vector_bytes);
         }
         end_copy_group();
     }
@@ -58,7 +58,7 @@ template <class T, int Taps, int Stride, int Rows> struct HaloBand {
 
     /// A lane's row of the matrices of two pairs. An odd last pair is read twice.
     __device__ __forceinline__ static std::uint32_t rows_of(std::uint32_t first, int pair) {
-        return first + pair * 256 + threadIdx.x % (pair + 1 < pairs ? 32 : 16) * piece_bytes;
+        return first + pair * 256 + threadIdx.x % (pair + 1 < pairs ? 32 : 16) * vector_bytes;
     }
 
     __device__ __forceinline__ void add_step(const uint4 weights, std::uint32_t first) {
@@ -117,7 +117,7 @@ template <class T, int Taps, int Stride, int Rows> struct HaloBand {
 
 /// Where a row of 8 pixels of one channel lies in a patch's four matrices. The turn keeps a warp's stores apart.
 __device__ __forceinline__ int hidden_offset(int patch, int matrix, int channel) {
-    return patch * 512 + matrix * 128 + (channel + patch * 2) % 8 * piece_bytes;
+    return patch * 512 + matrix * 128 + (channel + patch * 2) % 8 * vector_bytes;
 }
 
 template <class T, int Taps, int Stride>
@@ -195,9 +195,9 @@ __device__ __forceinline__ void compute_slab(const SeparableParams& p, const Pat
         BlockPixels::shared<char>(p.hidden_at + (quad * p.slabs.value() + slab) * SeparableParams::quad_bytes);
 #pragma unroll
     for (int matrix = 0; matrix < 4; ++matrix) {
-        const uint4 piece = reinterpret_cast<const Widened<T>*>(sums)[matrix].rounded();
+        const uint4 vector = reinterpret_cast<const Widened<T>*>(sums)[matrix].rounded();
         *reinterpret_cast<uint4*>(hidden + hidden_offset(lane % 4, matrix, lane / 4)) =
-            matrix < 2 || has_second ? piece : uint4{};
+            matrix < 2 || has_second ? vector : uint4{};
     }
 }
 

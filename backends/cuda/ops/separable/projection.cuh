@@ -46,9 +46,9 @@ public:
         uint2 values[rows];
 #pragma unroll
         for (int patch = 0; patch < patches; ++patch) {
-            const uint4 piece = reinterpret_cast<const Widened<T>*>(sums)[patch].rounded();
-            values[patch * 2] = {piece.x, piece.y};
-            values[patch * 2 + 1] = {piece.z, piece.w};
+            const uint4 vector = reinterpret_cast<const Widened<T>*>(sums)[patch].rounded();
+            values[patch * 2] = {vector.x, vector.y};
+            values[patch * 2 + 1] = {vector.z, vector.w};
         }
 #pragma unroll
         for (int row = 0; row < rows; ++row) {
@@ -115,15 +115,15 @@ private:
         }
 #pragma unroll
         for (int row = 0; row < rows; ++row) {
-            const uint4 piece = load_unaligned(address(image, row), wanted(row) ? 8 : 0);
-            values[row] = {piece.x, piece.y};
+            const uint4 vector = load_unaligned(address(image, row), wanted(row) ? 8 : 0);
+            values[row] = {vector.x, vector.y};
         }
         __syncwarp();
     }
 
     __device__ __forceinline__ uint4 load_weights(int slab) const {
-        const int piece = (group_ * p_.slabs.value() + slab) * 32 + lane();
-        return load_piece_if(slab < p_.slabs.value(), p_.packed + (p_.projection_at + piece * piece_bytes));
+        const int vector = (group_ * p_.slabs.value() + slab) * 32 + lane();
+        return load_vector_if(slab < p_.slabs.value(), p_.packed + (p_.projection_at + vector * vector_bytes));
     }
 
     /// Each slab's hidden values are loaded while the one before is multiplied.

@@ -1,6 +1,6 @@
 #include "cuda/ops/conv/depthwise/depthwise.hpp"
 
-#include "cuda/arch/pieces.cuh"
+#include "cuda/arch/vectors.cuh"
 #include "cuda/general/general_kernels.cuh"
 
 namespace convoy::cuda {
@@ -47,8 +47,8 @@ __device__ __forceinline__ Chunk<float> window_sums(const DepthwiseParams& p, Pi
     const char* channels = static_cast<const char*>(p.input.data) + static_cast<std::uint32_t>(range.first * sizeof(T));
     const std::uint32_t pixel_bytes = static_cast<std::uint32_t>(p.input.column_stride) * sizeof(T);
     const std::int32_t left = tap_position(columns, pixel.column, 0);
-    // The last piece of a float32 chunk may lie wholly past the channels.
-    const bool has_last_piece = range.count > chunk_channels - piece_values<T>;
+    // The last vector of a float32 chunk may lie wholly past the channels.
+    const bool has_last_vector = range.count > chunk_channels - vector_values<T>;
 #pragma unroll 1
     for (int done = 0; done < rows.taps; done += Rows) {
         PackedChunk<T> x[Rows][Columns];
@@ -62,7 +62,8 @@ __device__ __forceinline__ Chunk<float> window_sums(const DepthwiseParams& p, Pi
                 const char* source = advanced(channels, first + kx * columns.dilation, pixel_bytes);
 #pragma unroll
                 for (int i = 0; i < PackedChunk<T>::count; ++i) {
-                    x[ky][kx].pieces[i] = load_piece_if(inside & (i == 0 || has_last_piece), source + i * piece_bytes);
+                    x[ky][kx].vectors[i] =
+                        load_vector_if(inside & (i == 0 || has_last_vector), source + i * vector_bytes);
                 }
             }
         }

@@ -1,7 +1,7 @@
 // The convolution for layers with few filters, whose weights all fit in shared memory. Each warp takes 32 pixels on its
 // own and loads them from global memory straight into mma's registers, so nothing waits on a barrier.
 
-#include "cuda/arch/pieces.cuh"
+#include "cuda/arch/vectors.cuh"
 #include "cuda/arch/warp_engine.cuh"
 #include "cuda/gemm/conv_params.hpp"
 #include "cuda/gemm/gemm_kernel.cuh"
@@ -10,17 +10,17 @@ namespace convoy::cuda {
 namespace {
 
 constexpr int warp_pixels = 32;
-constexpr int lane_rows = 4;    ///< Rows `lane / 4 + 8 * i` of the warp's pixels.
-constexpr int round_pieces = 4; ///< Of each round of the depth, a lane loads piece `lane % 4`.
+constexpr int lane_rows = 4;     ///< Rows `lane / 4 + 8 * i` of the warp's pixels.
+constexpr int round_vectors = 4; ///< Of each round of the depth, a lane loads vector `lane % 4`.
 constexpr int filter_octets = direct_filters / 8;
 
-/// A `DepthPiece` with its source looked up.
-struct alignas(16) BoundPiece {
+/// A `DepthVector` with its source looked up.
+struct alignas(16) BoundVector {
     const char* first; ///< For a window whose first tap is pixel 0.
     std::int32_t pixel_bytes, bytes;
     std::int32_t row_offset, column_offset;
 };
-static_assert(sizeof(BoundPiece) * step_pieces == direct_table_bytes);
+static_assert(sizeof(BoundVector) * step_vectors == direct_table_bytes);
 
 struct LaneWindows {
     std::int32_t row[lane_rows], column[lane_rows], origin[lane_rows];
@@ -31,31 +31,33 @@ struct Round {
     std::int32_t bytes;
 };
 
-__device__ __forceinline__ Round load_round(const Window& window, const LaneWindows& windows, const BoundPiece piece) {
-    Round round{{}, piece.bytes};
+__device__ __forceinline__ Round load_round(const Window& window, const LaneWindows& windows,
+                                            const BoundVector vector) {
+    Round round{{}, vector.bytes};
     const auto for_each_row = [&](auto load) {
 #pragma unroll
         for (int i = 0; i < lane_rows; ++i) {
-            const bool inside = is_inside(window.rows, windows.row[i] + piece.row_offset) &
-                                is_inside(window.columns, windows.column[i] + piece.column_offset);
-            round.rows[i] = load(inside, piece.first + std::int64_t{windows.origin[i]} * piece.pixel_bytes);
+            const bool inside = is_inside(window.rows, windows.row[i] + vector.row_offset) &
+                                is_inside(window.columns, windows.column[i] + vector.column_offset);
+            round.rows[i] = load(inside, vector.first + std::int64_t{windows.origin[i]} * vector.pixel_bytes);
         }
     };
-    if (is_aligned(piece.first)) {
-        for_each_row([](bool inside, const char* source) { return load_piece_if(inside, source); });
+    if (is_aligned(vector.first)) {
+        for_each_row([](bool inside, const char* source) { return load_vector_if(inside, source); });
     } else {
-        for_each_row([&](bool inside, const char* source) { return load_unaligned(source, inside ? piece.bytes : 0); });
+        for_each_row(
+            [&](bool inside, const char* source) { return load_unaligned(source, inside ? vector.bytes : 0); });
     }
     return round;
 }
 
-/// mma sums over the depth in any order, so a lane's piece stands for its share of two instructions.
+/// mma sums over the depth in any order, so a lane's vector stands for its share of two instructions.
 template <class T>
 __device__ __forceinline__ void multiply_round(float (&sums)[2][filter_octets][4], Round round, const uint4* weights) {
-    if (round.bytes % piece_bytes != 0) {
+    if (round.bytes % vector_bytes != 0) {
 #pragma unroll
-        for (uint4& piece : round.rows) {
-            piece = first_bytes(piece, round.bytes);
+        for (uint4& vector : round.rows) {
+            vector = first_bytes(vector, round.bytes);
         }
     }
     __syncwarp();
@@ -80,23 +82,23 @@ __device__ __forceinline__ void multiply_round(float (&sums)[2][filter_octets][4
 
 /// Puts the weights in the order that lanes read them, with the filters dealt so that a lane ends with 8 adjacent ones.
 __device__ __forceinline__ void stage_constants(const GemmParamsWith<ConvSources>& params, uint4* weights,
-                                                BoundPiece* pieces) {
+                                                BoundVector* vectors) {
     const GemmParams& p = params.gemm;
-    for (int index = threadIdx.x; index < p.steps * direct_filters * step_pieces; index += gemm_threads) {
+    for (int index = threadIdx.x; index < p.steps * direct_filters * step_vectors; index += gemm_threads) {
         const int lane = index % 32, octet = index / 32 % filter_octets, round = index / (32 * filter_octets);
         const int filter = lane / 8 * 8 + octet * 2 + lane / 4 % 2;
         copy_once(shared_address(weights + index), p.weights + round / 2 * (direct_filters * step_bytes) +
-                                                       piece_offset(filter, round % 2 * round_pieces + lane % 4));
+                                                       vector_offset(filter, round % 2 * round_vectors + lane % 4));
     }
     end_copy_group();
     const Window& window = params.sources.window;
-    for (int index = threadIdx.x; index < p.steps * step_pieces; index += gemm_threads) {
-        const DepthPiece piece = p.pieces[index];
-        const PixelRows image = params.sources.images[piece.source];
-        const std::int64_t shift = std::int64_t{piece.row_offset} * window.columns.input + piece.column_offset;
-        // A piece of padding reads a row that no image has.
-        pieces[index] = {image.data + piece.channel_bytes + shift * image.pixel_bytes, image.pixel_bytes, piece.bytes,
-                         piece.bytes > 0 ? piece.row_offset : 1 << 30, piece.column_offset};
+    for (int index = threadIdx.x; index < p.steps * step_vectors; index += gemm_threads) {
+        const DepthVector vector = p.vectors[index];
+        const PixelRows image = params.sources.images[vector.source];
+        const std::int64_t shift = std::int64_t{vector.row_offset} * window.columns.input + vector.column_offset;
+        // A vector of padding reads a row that no image has.
+        vectors[index] = {image.data + vector.channel_bytes + shift * image.pixel_bytes, image.pixel_bytes,
+                          vector.bytes, vector.bytes > 0 ? vector.row_offset : 1 << 30, vector.column_offset};
     }
 }
 
@@ -170,14 +172,14 @@ __global__ void __launch_bounds__(gemm_threads, 2)
     const Window& window = params.sources.window;
     const int lane = threadIdx.x % 32;
     const int padded_rounds = p.steps * 2;
-    const int rounds = padded_rounds - (p.last_step_pieces <= round_pieces ? 1 : 0);
-    auto* pieces = reinterpret_cast<BoundPiece*>(staged_weights + padded_rounds * filter_octets * 32);
+    const int rounds = padded_rounds - (p.last_step_vectors <= round_vectors ? 1 : 0);
+    auto* vectors = reinterpret_cast<BoundVector*>(staged_weights + padded_rounds * filter_octets * 32);
     await_earlier_kernels();
     const std::int32_t count = p.tiles.target.count();
     if (std::int64_t{blockIdx.x} * gemm_threads >= count) {
         return;
     }
-    stage_constants(params, staged_weights, pieces);
+    stage_constants(params, staged_weights, vectors);
     await_copy_groups<0>();
     __syncthreads();
 
@@ -215,7 +217,7 @@ __global__ void __launch_bounds__(gemm_threads, 2)
         }
         const uint4* weights = staged_weights + lane;
         const auto load = [&](int round) {
-            return load_round(window, windows, pieces[round * round_pieces + lane % 4]);
+            return load_round(window, windows, vectors[round * round_vectors + lane % 4]);
         };
         // Two rounds take turns, so that one is in flight while the other is multiplied.
         Round even = load(0);

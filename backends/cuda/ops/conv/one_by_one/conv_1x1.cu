@@ -12,7 +12,7 @@ constexpr int unit_pixels = Conv1x1Shape::unit_pixels, unit_filters = Conv1x1Sha
 constexpr int round_bytes = Conv1x1Shape::round_bytes;
 constexpr int octets = unit_filters / 8;
 
-/// Writes the weights as pieces [filter group][round][octet][lane], with the filters dealt so that a lane ends with 8
+/// Writes the weights as vectors [filter group][round][octet][lane], with the filters dealt so that a lane ends with 8
 /// adjacent ones.
 struct Conv1x1Packing {
     Conv1x1Shape shape;
@@ -25,8 +25,8 @@ struct Conv1x1Packing {
             reinterpret_cast<float*>(static_cast<char*>(packed) + shape.weight_bytes())[index] =
                 index < shape.filters && bias.data != nullptr ? bias.at<float>({0, 0, 0}, index) : 0;
         }
-        const int values = piece_bytes / static_cast<int>(size_of(shape.dtype)), piece = index / values;
-        const int lane = piece % 32, octet = piece / 32 % octets, round = piece / (32 * octets);
+        const int values = vector_bytes / static_cast<int>(size_of(shape.dtype)), vector = index / values;
+        const int lane = vector % 32, octet = vector / 32 % octets, round = vector / (32 * octets);
         const int filter = round / shape.rounds() * unit_filters + lane / 8 * 8 + octet * 2 + lane / 4 % 2;
         const int channel = (round % shape.rounds() * 4 + lane % 4) * values + index % values;
         const float value =
@@ -36,7 +36,7 @@ struct Conv1x1Packing {
     }
 };
 
-/// mma sums over the depth in any order, so a lane's piece stands for its share of two instructions.
+/// mma sums over the depth in any order, so a lane's vector stands for its share of two instructions.
 template <class T>
 __device__ __forceinline__ void multiply_round(float (&sums)[octets][4], uint4 upper, uint4 lower,
                                                const uint4* weights) {
@@ -51,25 +51,25 @@ __device__ __forceinline__ void multiply_round(float (&sums)[octets][4], uint4 u
     }
 }
 
-/// `upper` and `lower` are the lane's first pieces of its two pixels, from which `bytes` remain.
+/// `upper` and `lower` are the lane's first vectors of its two pixels, from which `bytes` remain.
 template <class T>
 __device__ __forceinline__ void multiply_unit(const Conv1x1Params& p, float (&sums)[octets][4], const char* upper,
                                               const char* lower, int bytes, const uint4* weights) {
     constexpr int rounds_at_once = 3;
     int round = 0;
-    if (is_aligned(p.input.data) && p.channel_bytes % piece_bytes == 0) {
+    if (is_aligned(p.input.data) && p.channel_bytes % vector_bytes == 0) {
 #pragma unroll 1
         for (; round < p.rounds; round += rounds_at_once) {
-            uint4 pieces[rounds_at_once][2];
+            uint4 vectors[rounds_at_once][2];
 #pragma unroll
             for (int i = 0; i < rounds_at_once; ++i) {
-                pieces[i][0] = load_piece_if(bytes > i * round_bytes, upper + i * round_bytes);
-                pieces[i][1] = load_piece_if(bytes > i * round_bytes, lower + i * round_bytes);
+                vectors[i][0] = load_vector_if(bytes > i * round_bytes, upper + i * round_bytes);
+                vectors[i][1] = load_vector_if(bytes > i * round_bytes, lower + i * round_bytes);
             }
 #pragma unroll
             for (int i = 0; i < rounds_at_once; ++i) {
                 if (i == 0 || round + i < p.rounds) {
-                    multiply_round<T>(sums, pieces[i][0], pieces[i][1], weights + i * octets * 32);
+                    multiply_round<T>(sums, vectors[i][0], vectors[i][1], weights + i * octets * 32);
                 }
             }
             upper += rounds_at_once * round_bytes;
@@ -81,8 +81,8 @@ __device__ __forceinline__ void multiply_unit(const Conv1x1Params& p, float (&su
 #pragma unroll 1
     for (; round < p.rounds; ++round, upper += round_bytes, lower += round_bytes, bytes -= round_bytes) {
         const auto load = [&](const char* source) {
-            return is_aligned(source) ? first_bytes(load_piece_if(bytes > 0, source), bytes)
-                                      : load_unaligned(source, min(bytes, piece_bytes));
+            return is_aligned(source) ? first_bytes(load_vector_if(bytes > 0, source), bytes)
+                                      : load_unaligned(source, min(bytes, vector_bytes));
         };
         const uint4 first = load(upper), second = load(lower);
         __syncwarp();
@@ -103,7 +103,7 @@ __device__ __forceinline__ void compute_unit(const Conv1x1Params& p, std::int32_
     const auto position = [&](int half) { return unit * unit_pixels + half * 8 + lane / 4; };
     const auto pixel = [&](int half) { return pixels.at(first + min(position(half), count - 1)); };
     const auto source = [&](int half) {
-        return advanced(p.input.data + lane % 4 * piece_bytes, pixel(half).number, p.input.pixel_bytes);
+        return advanced(p.input.data + lane % 4 * vector_bytes, pixel(half).number, p.input.pixel_bytes);
     };
 
     const auto biases = BlockPixels::shared<const StoredChunk<float>>(p.biases_at)[chunk];
@@ -112,7 +112,7 @@ __device__ __forceinline__ void compute_unit(const Conv1x1Params& p, std::int32_
     for (int i = 0; i < octets * 4; ++i) {
         sums[i / 4][i % 4] = biases.values[i / 4 * 2 + i % 2];
     }
-    multiply_unit<T>(p, sums, source(0), source(1), p.channel_bytes - lane % 4 * piece_bytes,
+    multiply_unit<T>(p, sums, source(0), source(1), p.channel_bytes - lane % 4 * vector_bytes,
                      BlockPixels::shared<const uint4>() + group * p.rounds * octets * 32 + lane);
 
     const BlockPixel own[] = {pixel(0), pixel(1)};

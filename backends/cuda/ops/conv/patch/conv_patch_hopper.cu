@@ -71,17 +71,18 @@ struct PatchPipeline {
     }
 
     __device__ __forceinline__ static void load_halo(const ConvSources& sources, int pixels,
-                                                     const std::int32_t* numbers, const DepthPiece* pieces,
+                                                     const std::int32_t* numbers, const DepthVector* vectors,
                                                      std::uint32_t halo) {
-        const DepthPiece piece = pieces[threadIdx.x % step_pieces];
-        const PixelRows image = sources.images[piece.source];
-        const char* first = image.data + piece.channel_bytes;
+        const DepthVector vector = vectors[threadIdx.x % step_vectors];
+        const PixelRows image = sources.images[vector.source];
+        const char* first = image.data + vector.channel_bytes;
         const auto for_each_pixel = [&](auto copy) {
-            std::uint32_t target = halo + piece_offset(threadIdx.x / step_pieces, threadIdx.x % step_pieces);
+            std::uint32_t target = halo + vector_offset(threadIdx.x / step_vectors, threadIdx.x % step_vectors);
 #pragma unroll 1
-            for (int pixel = threadIdx.x / step_pieces; pixel < pixels;
+            for (int pixel = threadIdx.x / step_vectors; pixel < pixels;
                  pixel += rows_per_pass, target += rows_per_pass * step_bytes) {
-                copy(target, advanced(first, numbers[pixel], image.pixel_bytes), numbers[pixel] >= 0 ? piece.bytes : 0);
+                copy(target, advanced(first, numbers[pixel], image.pixel_bytes),
+                     numbers[pixel] >= 0 ? vector.bytes : 0);
             }
         };
         if (is_aligned(first)) {
@@ -111,7 +112,7 @@ struct PatchPipeline {
         const std::uint32_t halos = shared_address(shared) + Ring::stages * Ring::bytes;
         const int taps = down.taps * across.taps;
         Ring ring;
-        const auto multiply_taps = [&](auto pieces, std::uint32_t pixels) {
+        const auto multiply_taps = [&](auto vectors, std::uint32_t pixels) {
             std::uint32_t last_stage = 0;
             const auto release_last = [&] {
                 if (last_stage != 0 && threadIdx.x % 32 == 0) {
@@ -119,13 +120,13 @@ struct PatchPipeline {
                 }
             };
 #pragma unroll 1
-            for (int tap_row = 0; tap_row < down.taps; ++tap_row, pixels += down.dilation * halo.width * step_pieces) {
+            for (int tap_row = 0; tap_row < down.taps; ++tap_row, pixels += down.dilation * halo.width * step_vectors) {
 #pragma unroll 1
                 for (int tap = 0; tap < across.taps; ++tap, ring.advance()) {
                     await_phase(ring.filled(), ring.parity);
-                    engine.template multiply_rows<pieces>(pixels + tap * across.dilation * step_pieces, halo.width,
-                                                          (shared_address(shared) + ring.stage * Ring::bytes) /
-                                                              piece_bytes);
+                    engine.template multiply_rows<vectors>(pixels + tap * across.dilation * step_vectors, halo.width,
+                                                           (shared_address(shared) + ring.stage * Ring::bytes) /
+                                                               vector_bytes);
                     Engine::template await_all_but<1>();
                     release_last();
                     last_stage = ring.emptied();
@@ -135,21 +136,21 @@ struct PatchPipeline {
             release_last();
         };
 
-        load_halo(sources, halo.pixels(), numbers, steps.pieces, halos);
+        load_halo(sources, halo.pixels(), numbers, steps.vectors, halos);
         engine.pin_sums();
         for (int next = taps, current = 0; next <= steps.count; next += taps, current = halo.bytes() - current) {
             await_copy_groups<0>();
             Engine::publish_stage(halos + current, halo.pixels());
             sync_workers();
             if (next < steps.count) {
-                load_halo(sources, halo.pixels(), numbers, steps.pieces + next * step_pieces,
+                load_halo(sources, halo.pixels(), numbers, steps.vectors + next * step_vectors,
                           halos + halo.bytes() - current);
             }
-            const std::uint32_t pixels = engine.first_piece(halos + current, halo.width);
-            if (next < steps.count || steps.last_step_pieces > step_pieces / 2) {
-                multiply_taps(Constant<step_pieces>(), pixels);
+            const std::uint32_t pixels = engine.first_vector(halos + current, halo.width);
+            if (next < steps.count || steps.last_step_vectors > step_vectors / 2) {
+                multiply_taps(Constant<step_vectors>(), pixels);
             } else {
-                multiply_taps(Constant<step_pieces / 2>(), pixels);
+                multiply_taps(Constant<step_vectors / 2>(), pixels);
             }
         }
         engine.await();

@@ -33,21 +33,21 @@ public:
     }
     __device__ __forceinline__ static void publish_stage(std::uint32_t /*pixels*/, int /*rows*/) {}
 
-    __device__ __forceinline__ void multiply(const char* pixels, const char* weights, int /*pieces*/) {
-        __shared__ __align__(1024) uint4 weight_pairs[Filters * step_pieces];
+    __device__ __forceinline__ void multiply(const char* pixels, const char* weights, int /*vectors*/) {
+        __shared__ __align__(1024) uint4 weight_pairs[Filters * step_vectors];
 #pragma unroll
-        for (int first = 0; first < Filters * step_pieces; first += gemm_threads) {
-            if (first + gemm_threads <= Filters * step_pieces || first + threadIdx.x < Filters * step_pieces) {
-                const uint4 piece = reinterpret_cast<const uint4*>(weights)[first + threadIdx.x];
-                weight_pairs[first + threadIdx.x] = {pair_of<false>(piece.x), pair_of<false>(piece.y),
-                                                     pair_of<false>(piece.z), pair_of<false>(piece.w)};
+        for (int first = 0; first < Filters * step_vectors; first += gemm_threads) {
+            if (first + gemm_threads <= Filters * step_vectors || first + threadIdx.x < Filters * step_vectors) {
+                const uint4 vector = reinterpret_cast<const uint4*>(weights)[first + threadIdx.x];
+                weight_pairs[first + threadIdx.x] = {pair_of<false>(vector.x), pair_of<false>(vector.y),
+                                                     pair_of<false>(vector.z), pair_of<false>(vector.w)};
             }
         }
         show_to_wgmma();
         const int row = threadIdx.x / 32 * 16 + threadIdx.x % 16;
 #pragma unroll
         for (int part = 0; part < parts; ++part) {
-            load_matrices(pixels_[part], shared_address(pixels) + piece_offset(row, part * 2 + threadIdx.x / 16 % 2));
+            load_matrices(pixels_[part], shared_address(pixels) + vector_offset(row, part * 2 + threadIdx.x / 16 % 2));
 #pragma unroll
             for (int i = 0; i < 4; ++i) {
                 pixel_pairs_[part][i] = pair_of<true>(pixels_[part][i]);
@@ -79,7 +79,7 @@ public:
     }
 
 private:
-    static constexpr int parts = step_pieces / 2;
+    static constexpr int parts = step_vectors / 2;
     /// Tensor cores round sums towards zero, which would shrink a long one, so they get only this many steps at a time.
     static constexpr unsigned recent_steps = 4;
 

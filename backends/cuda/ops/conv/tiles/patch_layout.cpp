@@ -38,20 +38,20 @@ std::vector<std::int32_t> slot_tables(const Slots& slots, const PatchParams& pat
 }
 
 /// The longest that wastes little.
-std::int32_t slot_pieces_for(std::int32_t pieces) { return pieces <= 2 ? pieces : (pieces - 1) % 8 < 4 ? 4 : 8; }
+std::int32_t slot_vectors_for(std::int32_t vectors) { return vectors <= 2 ? vectors : (vectors - 1) % 8 < 4 ? 4 : 8; }
 
 } // namespace
 
-std::vector<ChannelPiece> channel_pieces(std::span<const std::int32_t> image_channels, DType dtype) {
-    const auto longest = static_cast<std::int32_t>(piece_bytes / size_of(dtype));
-    std::vector<ChannelPiece> pieces;
+std::vector<ChannelVector> channel_vectors(std::span<const std::int32_t> image_channels, DType dtype) {
+    const auto longest = static_cast<std::int32_t>(vector_bytes / size_of(dtype));
+    std::vector<ChannelVector> vectors;
     std::int32_t before = 0;
     for (std::int32_t image = 0; image < std::ssize(image_channels); before += image_channels[image++]) {
         for (std::int32_t channel = 0; channel < image_channels[image]; channel += longest) {
-            pieces.push_back({image, channel, before + channel, std::min(longest, image_channels[image] - channel)});
+            vectors.push_back({image, channel, before + channel, std::min(longest, image_channels[image] - channel)});
         }
     }
-    return pieces;
+    return vectors;
 }
 
 bool has_compact_patch(const Window& window) {
@@ -61,46 +61,46 @@ bool has_compact_patch(const Window& window) {
            height * width <= std::int64_t{tile_side} * tile_side * window.rows.taps * window.columns.taps;
 }
 
-PatchLayout::PatchLayout(const Window& window, std::span<const ChannelPiece> pieces) {
+PatchLayout::PatchLayout(const Window& window, std::span<const ChannelVector> vectors) {
     const Slots slots(window);
-    const auto count = static_cast<std::int32_t>(pieces.size());
-    const std::int32_t slot_pieces = slot_pieces_for(count);
-    params.piece_count = Divisor(count);
+    const auto count = static_cast<std::int32_t>(vectors.size());
+    const std::int32_t slot_vectors = slot_vectors_for(count);
+    params.vector_count = Divisor(count);
     params.height = slots.height;
     params.width = slots.width;
-    params.slot_pieces = slot_pieces;
+    params.slot_vectors = slot_vectors;
     // The swizzle repeats after 8 slots.
-    params.plane_bytes = round_up(slots.count(), 8) * slot_pieces * piece_bytes;
-    params.bytes = divide_up(count, slot_pieces) * params.plane_bytes;
+    params.plane_bytes = round_up(slots.count(), 8) * slot_vectors * vector_bytes;
+    params.bytes = divide_up(count, slot_vectors) * params.plane_bytes;
     params.pass_pixels = warpgroup_threads / count / 8 * 8;
-    params.pass_bytes = params.pass_pixels * slot_pieces * piece_bytes;
+    params.pass_bytes = params.pass_pixels * slot_vectors * vector_bytes;
     params.rounds = divide_up(slots.count(), 4 * params.pass_pixels);
     params.places_offset = params.rounds * params.pass_pixels * 16;
-    params.table_bytes = params.places_offset + round_up((slots.count() + params.pass_pixels) * 4, piece_bytes);
+    params.table_bytes = params.places_offset + round_up((slots.count() + params.pass_pixels) * 4, vector_bytes);
     tables = slot_tables(slots, params, window.columns.input);
 
-    // Addresses count pieces, and leave the swizzle to the hardware.
-    std::vector<std::pair<std::int32_t, FilterPiece>> starts;
+    // Addresses count vectors, and leave the swizzle to the hardware.
+    std::vector<std::pair<std::int32_t, FilterVector>> starts;
     for (std::int32_t index = 0; index < (count == 1 ? 1 : round_up(count, 2)); ++index) {
-        const ChannelPiece piece = index < count ? pieces[index] : ChannelPiece{};
+        const ChannelVector vector = index < count ? vectors[index] : ChannelVector{};
         for (std::int32_t row = 0; row < window.rows.taps; ++row) {
             for (std::int32_t column = 0; column < window.columns.taps; ++column) {
                 const std::int32_t slot = slots.of(row * window.rows.dilation, column * window.columns.dilation);
-                starts.emplace_back(params.offset(0, index) / piece_bytes + slot * slot_pieces,
-                                    FilterPiece{row, column, piece.weight_channel, piece.count});
+                starts.emplace_back(params.offset(0, index) / vector_bytes + slot * slot_vectors,
+                                    FilterVector{row, column, vector.weight_channel, vector.count});
             }
         }
     }
-    // Without a swizzle, a step's second piece may lie anywhere after its first. So single pieces pair up across taps,
-    // and an odd one out with a plane of zeros.
+    // Without a swizzle, a step's second vector may lie anywhere after its first. So single vectors pair up across
+    // taps, and an odd one out with a plane of zeros.
     std::ranges::sort(starts, {}, [](const auto& start) { return start.first; });
     if (starts.size() % 2 != 0) {
-        starts.emplace_back(params.bytes / piece_bytes, FilterPiece{});
+        starts.emplace_back(params.bytes / vector_bytes, FilterVector{});
         params.bytes += params.plane_bytes;
     }
     params.needs_zeros = count % 2 != 0;
-    const std::uint32_t swizzle = slot_pieces == 8 ? 1 : slot_pieces == 4 ? 2 : slot_pieces == 2 ? 3 : 0;
-    high_descriptor = window.rows.stride * slots.width * slot_pieces | swizzle << 30;
+    const std::uint32_t swizzle = slot_vectors == 8 ? 1 : slot_vectors == 4 ? 2 : slot_vectors == 2 ? 3 : 0;
+    high_descriptor = window.rows.stride * slots.width * slot_vectors | swizzle << 30;
     for (std::size_t index = 0; index < starts.size(); index += 2) {
         low_descriptors.push_back(starts[index].first | (starts[index + 1].first - starts[index].first) << 16);
         depth.insert(depth.end(), {starts[index].second, starts[index + 1].second});

@@ -7,28 +7,28 @@
 
 namespace convoy::cuda {
 
-/// Which channels a `PatchPiece` holds.
-struct ChannelPiece {
+/// Which channels a `PatchVector` holds.
+struct ChannelVector {
     std::int32_t image, image_channel, weight_channel, count;
 };
 
-std::vector<ChannelPiece> channel_pieces(std::span<const std::int32_t> image_channels, DType dtype);
+std::vector<ChannelVector> channel_vectors(std::span<const std::int32_t> image_channels, DType dtype);
 
 /// Whether the patch under a tile is small, and no larger than the windows themselves would be.
 bool has_compact_patch(const Window& window);
 
-/// How a patch lies in shared memory, and how wgmma goes through it. A plane has a slot of up to 8 pieces for each
+/// How a patch lies in shared memory, and how wgmma goes through it. A plane has a slot of up to 8 vectors for each
 /// pixel, so that any 8 adjacent slots are a matrix. With a stride, a row's pixels are sorted by their column's
 /// remainder.
 struct PatchLayout {
-    PatchLayout(const Window& window, std::span<const ChannelPiece> pieces);
+    PatchLayout(const Window& window, std::span<const ChannelVector> vectors);
 
     PatchParams params{}; ///< Without addresses.
     std::vector<std::int32_t> tables;
 
     std::uint32_t high_descriptor = 0;
     std::vector<std::uint32_t> low_descriptors;
-    std::vector<FilterPiece> depth; ///< Two pieces for each descriptor.
+    std::vector<FilterVector> depth; ///< Two vectors for each descriptor.
 };
 
 } // namespace convoy::cuda

@@ -5,20 +5,20 @@
 
 namespace convoy::cuda {
 
-/// A thread's share of copying patches to shared memory: one piece, of every `pass_pixels`th slot.
+/// A thread's share of copying patches to shared memory: one vector, of every `pass_pixels`th slot.
 class PatchLoader {
 public:
     /// `tables` is where the patch's tables lie in shared memory.
     __device__ __forceinline__ PatchLoader(const TileConvParams& p, std::uint32_t tables) : p_(p) {
         std::int32_t slot = threadIdx.x % warpgroup_threads;
-        const int index = p.patch.piece_count.split(slot);
-        const PatchPiece& piece = p.patch.pieces[index];
-        first_ = piece.first;
-        pixel_bytes_ = piece.pixel_bytes;
-        bytes_ = piece.bytes;
+        const int index = p.patch.vector_count.split(slot);
+        const PatchVector& vector = p.patch.vectors[index];
+        first_ = vector.first;
+        pixel_bytes_ = vector.pixel_bytes;
+        bytes_ = vector.bytes;
         offset_ = kept(p.patch.offset(slot, index));
         const bool works = slot < p.patch.pass_pixels;
-        distances_ = kept(works && bytes_ == piece_bytes && is_aligned(first_) ? tables + slot * 16 : 0);
+        distances_ = kept(works && bytes_ == vector_bytes && is_aligned(first_) ? tables + slot * 16 : 0);
         places_ = kept(tables + p.patch.places_offset + (works ? slot : p.patch.height * p.patch.width) * 4);
     }
 
@@ -26,7 +26,7 @@ public:
     __device__ __forceinline__ void start(std::uint32_t tile, std::uint32_t patch) const {
         const auto rows = in_shared<PatchRows>(tile + offsetof(QueuedTile, patch));
         if (rows.is_inside != 0 && distances_ != 0) {
-            start_whole_pieces(rows, patch + offset_);
+            start_whole_vectors(rows, patch + offset_);
             return;
         }
         const auto extras = in_shared<TileExtras>(tile + offsetof(QueuedTile, extras));
@@ -46,11 +46,11 @@ public:
 
     /// Rounds what this thread copied, once it has arrived.
     __device__ __forceinline__ void round_to_tf32(std::uint32_t patch) const {
-        for_each_slot(patch, [](std::int32_t /*place*/, std::uint32_t target) { round_piece_to_tf32(target); });
+        for_each_slot(patch, [](std::int32_t /*place*/, std::uint32_t target) { round_vector_to_tf32(target); });
     }
 
 private:
-    __device__ __forceinline__ void start_whole_pieces(const PatchRows& rows, std::uint32_t target) const {
+    __device__ __forceinline__ void start_whole_vectors(const PatchRows& rows, std::uint32_t target) const {
         const char* first = advanced(first_, rows.origin, pixel_bytes_);
         std::uint32_t entry = distances_;
         int rounds = p_.patch.rounds;
@@ -86,7 +86,7 @@ private:
     const char* first_;
     std::uint32_t pixel_bytes_, offset_;
     int bytes_;
-    std::uint32_t distances_; ///< Zero unless this thread copies whole, aligned pieces.
+    std::uint32_t distances_; ///< Zero unless this thread copies whole, aligned vectors.
     std::uint32_t places_;
 };
 

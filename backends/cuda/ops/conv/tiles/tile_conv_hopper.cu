@@ -11,7 +11,7 @@ __device__ __forceinline__ std::int32_t uniform(std::int32_t value) { return __s
 /// The whole block copies.
 __device__ __forceinline__ void start_copy(void* target, const void* source, int bytes) {
 #pragma unroll 1
-    for (int offset = threadIdx.x * piece_bytes; offset < bytes; offset += blockDim.x * piece_bytes) {
+    for (int offset = threadIdx.x * vector_bytes; offset < bytes; offset += blockDim.x * vector_bytes) {
         copy_once(shared_address(target) + offset, static_cast<const char*>(source) + offset);
     }
 }
@@ -26,9 +26,9 @@ template <int Count> __device__ __forceinline__ void pin(float (&sums)[Count]) {
 template <class T, int Filters>
 __device__ __forceinline__ void multiply(float (&sums)[Filters / 2], const TileConvParams& p, std::uint32_t patch,
                                          std::uint32_t weights) {
-    // Without a swizzle, 8 columns of a piece are adjacent. The next 8 follow, and the next piece follows them all.
-    std::uint32_t low_weights = uniform(weights / piece_bytes | Filters << 16);
-    const std::uint32_t low_patch = uniform(patch / piece_bytes);
+    // Without a swizzle, 8 columns of a vector are adjacent. The next 8 follow, and the next vector follows them all.
+    std::uint32_t low_weights = uniform(weights / vector_bytes | Filters << 16);
+    const std::uint32_t low_patch = uniform(patch / vector_bytes);
     pin(sums);
     const auto step = [&](int index) {
         const std::uint64_t a = std::uint64_t{p.high_descriptor} << 32 | (p.low_descriptors[index] + low_patch);
@@ -124,7 +124,7 @@ private:
     }
 
     __device__ __forceinline__ void load_biases(float (&sums)[Filters / 2]) const {
-        const std::uint32_t biases = weights_ + p_.steps * 2 * Filters * piece_bytes + threadIdx.x % 4 * 16;
+        const std::uint32_t biases = weights_ + p_.steps * 2 * Filters * vector_bytes + threadIdx.x % 4 * 16;
 #pragma unroll
         for (int index = 0; index < Filters / 2; index += 8) {
             const auto four = in_shared<float4>(biases + index * 8);
@@ -165,7 +165,7 @@ __global__ void __launch_bounds__(bounding_threads(Filters, sizeof(T)), 1)
     }
     if (p.patch.needs_zeros) {
 #pragma unroll 1
-        for (int offset = threadIdx.x * piece_bytes; offset < patch_bytes; offset += blockDim.x * piece_bytes) {
+        for (int offset = threadIdx.x * vector_bytes; offset < patch_bytes; offset += blockDim.x * vector_bytes) {
             store_shared(shared_address(patches) + offset, {});
         }
     }

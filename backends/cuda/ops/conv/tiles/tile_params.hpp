@@ -11,31 +11,31 @@ namespace convoy::cuda {
 inline constexpr int warpgroup_threads = 128;
 
 /// Up to 16 bytes of each pixel of a patch: adjacent channels of one image. The rest of it is zero.
-struct PatchPiece {
+struct PatchVector {
     const char* first; ///< In pixel 0.
     std::int32_t pixel_bytes, bytes;
 };
 
 struct PatchParams {
-    static constexpr int max_pieces = 16;
+    static constexpr int max_vectors = 16;
 
-    PatchPiece pieces[max_pieces];
-    Divisor piece_count;
+    PatchVector vectors[max_vectors];
+    Divisor vector_count;
     std::int32_t height, width;
-    std::int32_t pass_pixels; ///< A warpgroup copies this many at once, with a thread for each piece.
+    std::int32_t pass_pixels; ///< A warpgroup copies this many at once, with a thread for each vector.
     std::int32_t rounds;      ///< Of four passes.
     std::int32_t pass_bytes;
     /// Two tables of the slots' pixels, in which unused entries are negative. The first has their distances from the
     /// patch's first pixel, as [round][slot of the pass][pass]. The second has their row times 65536 plus their column.
     const std::int32_t* tables;
     std::int32_t places_offset, table_bytes;
-    std::int32_t slot_pieces, plane_bytes, bytes;
-    bool needs_zeros; ///< wgmma reads pieces that no thread copies.
+    std::int32_t slot_vectors, plane_bytes, bytes;
+    bool needs_zeros; ///< wgmma reads vectors that no thread copies.
 
-    /// Where a piece lies in the patch. The rotation by slot is wgmma's swizzle for rows of that length.
-    CONVOY_PORTABLE std::int32_t offset(std::int32_t slot, std::int32_t piece) const {
-        const std::int32_t rotated = (piece ^ (slot * slot_pieces / 8)) & (slot_pieces - 1);
-        return piece / slot_pieces * plane_bytes + (slot * slot_pieces + rotated) * piece_bytes;
+    /// Where a vector lies in the patch. The rotation by slot is wgmma's swizzle for rows of that length.
+    CONVOY_PORTABLE std::int32_t offset(std::int32_t slot, std::int32_t vector) const {
+        const std::int32_t rotated = (vector ^ (slot * slot_vectors / 8)) & (slot_vectors - 1);
+        return vector / slot_vectors * plane_bytes + (slot * slot_vectors + rotated) * vector_bytes;
     }
 };
 
@@ -56,7 +56,7 @@ struct TileConvParams {
     std::int32_t weight_bytes;
     bool weights_are_constant;
 
-    /// A step is one wgmma, over two pieces. The low word of its descriptor, for a patch at address 0, is listed here.
+    /// A step is one wgmma, over two vectors. The low word of its descriptor, for a patch at address 0, is listed here.
     std::int32_t steps;
     std::uint32_t high_descriptor;
     std::uint32_t low_descriptors[max_steps];
@@ -73,20 +73,20 @@ CONVOY_PORTABLE constexpr int max_warpgroups(int filters, int element_bytes) {
 
 /// How many adjacent filters a lane ends with, so that it stores them at once.
 CONVOY_PORTABLE constexpr int run_filters(int filters, int element_bytes) {
-    return filters / 4 < piece_bytes / element_bytes ? filters / 4 : piece_bytes / element_bytes;
+    return filters / 4 < vector_bytes / element_bytes ? filters / 4 : vector_bytes / element_bytes;
 }
 
-/// Where a piece of the depth lies in a filter.
-struct alignas(16) FilterPiece {
+/// Where a vector of the depth lies in a filter.
+struct alignas(16) FilterVector {
     std::int32_t row, column, channel, count;
 };
 
-/// Writes the weights as [piece of the depth][column of the product], and after them the biases as float32.
+/// Writes the weights as [vector of the depth][column of the product], and after them the biases as float32.
 struct TileWeightPacking {
     ImageView weight, bias;
     DType dtype;
-    const FilterPiece* pieces;
-    std::int32_t piece_count, filters, padded_filters;
+    const FilterVector* vectors;
+    std::int32_t vector_count, filters, padded_filters;
     char* packed;
 };
 

@@ -23,7 +23,7 @@ struct Block {
 };
 
 std::int32_t weight_bytes(const PatchLayout& patch, std::int32_t filters) {
-    return static_cast<std::int32_t>(patch.depth.size()) * filters * piece_bytes + filters * int{sizeof(float)};
+    return static_cast<std::int32_t>(patch.depth.size()) * filters * vector_bytes + filters * int{sizeof(float)};
 }
 
 std::optional<Block> fit_block([[maybe_unused]] const Hardware& hardware, [[maybe_unused]] DType dtype,
@@ -47,9 +47,9 @@ std::optional<Block> fit_block([[maybe_unused]] const Hardware& hardware, [[mayb
 
 class TileConvPlan final : public CudaPlan {
 public:
-    TileConvPlan(Device& device, const Problem& problem, std::vector<ChannelPiece> pieces, const PatchLayout& patch,
+    TileConvPlan(Device& device, const Problem& problem, std::vector<ChannelVector> vectors, const PatchLayout& patch,
                  const Block& block)
-        : CudaPlan(device, problem), layout_(problem), work_(*this, problem), pieces_(std::move(pieces)),
+        : CudaPlan(device, problem), layout_(problem), work_(*this, problem), vectors_(std::move(vectors)),
           tables_(upload_table(device, patch.tables)), block_(block) {
         const Conv2dOperands& operands = layout_.operands;
         for (std::size_t image = 0; image < operands.images; ++image) {
@@ -76,7 +76,7 @@ public:
 private:
     void plan_weights(const Problem& problem, const PatchLayout& patch) {
         const TileWeightPacking shape{.dtype = problem.inputs[0].dtype,
-                                      .piece_count = static_cast<std::int32_t>(patch.depth.size()),
+                                      .vector_count = static_cast<std::int32_t>(patch.depth.size()),
                                       .filters = layout_.group_filters,
                                       .padded_filters = block_.filters};
         const auto pack = [shape, depth = upload_table(device(), patch.depth)](
@@ -84,7 +84,7 @@ private:
             TileWeightPacking packing = shape;
             packing.weight = view_of(weight);
             packing.bias = bias ? channel_view_of(bias) : ImageView();
-            packing.pieces = depth.data<FilterPiece>();
+            packing.vectors = depth.data<FilterVector>();
             packing.packed = static_cast<char*>(packed);
             launch_tile_weight_packing(launch, packing);
         };
@@ -97,15 +97,15 @@ private:
         TileConvParams params = params_;
         const auto element_bytes = static_cast<std::int32_t>(size_of(inputs[0].dtype()));
         PixelRows rows{};
-        for (std::size_t index = 0; index < pieces_.size(); ++index) {
-            const ChannelPiece& piece = pieces_[index];
-            if (piece.image_channel == 0) {
-                rows = images_[piece.image].get(launch, inputs[piece.image], arguments).rows;
+        for (std::size_t index = 0; index < vectors_.size(); ++index) {
+            const ChannelVector& vector = vectors_[index];
+            if (vector.image_channel == 0) {
+                rows = images_[vector.image].get(launch, inputs[vector.image], arguments).rows;
             }
-            PatchPiece& bound = params.patch.pieces[index];
-            bound.first = rows.data + std::ptrdiff_t{piece.image_channel} * element_bytes;
+            PatchVector& bound = params.patch.vectors[index];
+            bound.first = rows.data + std::ptrdiff_t{vector.image_channel} * element_bytes;
             bound.pixel_bytes = rows.pixel_bytes;
-            bound.bytes = piece.count * element_bytes;
+            bound.bytes = vector.count * element_bytes;
         }
         params.weights = reinterpret_cast<const char*>(weights_.get(launch, inputs, arguments));
         params.epilogue = layout_.epilogue(inputs);
@@ -117,7 +117,7 @@ private:
 
     ConvLayout layout_;
     TileListing work_;
-    std::vector<ChannelPiece> pieces_;
+    std::vector<ChannelVector> vectors_;
     std::vector<AlignedImage> images_;
     Tensor tables_;
     Block block_;
@@ -156,17 +156,17 @@ Offer offer_tile_conv(Device& device, const Problem& problem) {
     for (std::size_t image = 0; image < layout.operands.images; ++image) {
         image_channels.push_back(size_of_image(problem.inputs[image].shape).channels);
     }
-    std::vector<ChannelPiece> pieces = channel_pieces(image_channels, dtype);
-    if (std::ssize(pieces) > PatchParams::max_pieces ||
-        std::ssize(pieces) * layout.window.rows.taps * layout.window.columns.taps > 2 * TileConvParams::max_steps) {
+    std::vector<ChannelVector> vectors = channel_vectors(image_channels, dtype);
+    if (std::ssize(vectors) > PatchParams::max_vectors ||
+        std::ssize(vectors) * layout.window.rows.taps * layout.window.columns.taps > 2 * TileConvParams::max_steps) {
         return Offer::decline("too many taps and channels");
     }
-    const PatchLayout patch(layout.window, pieces);
+    const PatchLayout patch(layout.window, vectors);
     const std::optional<Block> block = fit_block(hardware_of(device), dtype, layout.group_filters, patch);
     if (!block) {
         return Offer::decline("its weights and patches do not fit in shared memory");
     }
-    return std::make_shared<TileConvPlan>(device, problem, std::move(pieces), patch, *block);
+    return std::make_shared<TileConvPlan>(device, problem, std::move(vectors), patch, *block);
 }
 
 } // namespace convoy::cuda

@@ -15,22 +15,22 @@ __device__ int bias_position(int column) {
     return column / 16 * 16 + column / 2 % 4 * 4 + column / 8 % 2 * 2 + column % 2;
 }
 
-/// A block packs one piece of the depth, and a thread one column of it.
+/// A block packs one vector of the depth, and a thread one column of it.
 template <class T> __global__ void pack_tile_weights(const __grid_constant__ TileWeightPacking p) {
     const int filter = filter_in_column(threadIdx.x, run_filters(p.padded_filters, sizeof(T)));
     await_earlier_kernels();
-    const FilterPiece piece = p.pieces[blockIdx.x];
-    T values[piece_values<T>];
+    const FilterVector vector = p.vectors[blockIdx.x];
+    T values[vector_values<T>];
 #pragma unroll
-    for (int i = 0; i < piece_values<T>; ++i) {
-        const bool exists = filter < p.filters && i < piece.count;
-        const float value = exists ? p.weight.at<float>({filter, piece.row, piece.column}, piece.channel + i) : 0;
+    for (int i = 0; i < vector_values<T>; ++i) {
+        const bool exists = filter < p.filters && i < vector.count;
+        const float value = exists ? p.weight.at<float>({filter, vector.row, vector.column}, vector.channel + i) : 0;
         values[i] = narrow<T>(sizeof(T) == 4 ? __uint_as_float(rounded_to_tf32(__float_as_uint(value))) : value);
     }
     auto* weights = reinterpret_cast<uint4*>(p.packed);
     weights[blockIdx.x * p.padded_filters + threadIdx.x] = bit_cast<uint4>(values);
     if (blockIdx.x == 0) {
-        reinterpret_cast<float*>(weights + p.piece_count * p.padded_filters)[bias_position(threadIdx.x)] =
+        reinterpret_cast<float*>(weights + p.vector_count * p.padded_filters)[bias_position(threadIdx.x)] =
             filter < p.filters && p.bias.data != nullptr ? p.bias.at<float>({0, 0, 0}, filter) : 0;
     }
 }
@@ -39,7 +39,7 @@ template <class T> __global__ void pack_tile_weights(const __grid_constant__ Til
 
 void launch_tile_weight_packing(const Launch& launch, const TileWeightPacking& packing) {
     const auto kernel = with_kernel_type(packing.dtype, [](auto type) { return pack_tile_weights<decltype(type)>; });
-    start(launch, kernel, {packing.piece_count, packing.padded_filters}, packing);
+    start(launch, kernel, {packing.vector_count, packing.padded_filters}, packing);
 }
 
 } // namespace convoy::cuda

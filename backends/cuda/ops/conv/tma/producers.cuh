@@ -16,13 +16,14 @@ __device__ __forceinline__ void request_step(const RingPlace& place, const char*
 }
 
 __device__ __forceinline__ const char* weights_of(const TmaConvParams& p, const TileWork::Tile& tile) {
-    return p.weights + std::int64_t{tile.filter_tile} * p.tiling.steps * (p.tiling.weights.stage_pieces * piece_bytes);
+    return p.weights +
+           std::int64_t{tile.filter_tile} * p.tiling.steps * (p.tiling.weights.stage_vectors * vector_bytes);
 }
 
 /// For one warp.
 __device__ __forceinline__ void request_weights(const TmaConvParams& p, const TileWork& work, RingPlace place) {
     const TmaTiling& tiling = p.tiling;
-    const std::int32_t bytes = tiling.weights.stage_pieces * piece_bytes;
+    const std::int32_t bytes = tiling.weights.stage_vectors * vector_bytes;
     if (!is_elected()) {
         return;
     }
@@ -111,25 +112,25 @@ struct alignas(8) GatheredWindow {
     }
 };
 
-/// A thread's share of each stage: the same piece of every few rows, laid out as the copy engine would.
+/// A thread's share of each stage: the same vector of every few rows, laid out as the copy engine would.
 class GatheredRows {
 public:
     __device__ __forceinline__ GatheredRows(const TmaTiling& tiling, const GatheredWindow* windows, int thread) {
-        const int pieces = tiling.pixel_bytes / piece_bytes;
-        piece_ = thread & (pieces - 1);
-        pass_rows_ = held(gather_threads / pieces);
-        windows_ = windows + thread / pieces;
-        offset_ = (thread ^ (thread / 8 & (pieces - 1))) * piece_bytes;
+        const int vectors = tiling.pixel_bytes / vector_bytes;
+        vector_ = thread & (vectors - 1);
+        pass_rows_ = held(gather_threads / vectors);
+        windows_ = windows + thread / vectors;
+        offset_ = (thread ^ (thread / 8 & (vectors - 1))) * vector_bytes;
     }
 
-    __device__ __forceinline__ int piece() const { return piece_; }
+    __device__ __forceinline__ int vector() const { return vector_; }
     /// The passes that cover a tile's first rows.
     __device__ __forceinline__ int passes(int rows) const { return divide_up(rows, pass_rows_); }
 
     /// Calls `copy(target, the window)` for each pass.
     template <int Together, class Copy>
     __device__ __forceinline__ void for_each(std::uint32_t stage, int passes, Copy copy) const {
-        constexpr int pass_bytes = gather_threads * piece_bytes;
+        constexpr int pass_bytes = gather_threads * vector_bytes;
         const GatheredWindow* next = windows_;
         std::uint32_t target = stage + offset_;
         repeat(passes / Together, [&] {
@@ -147,7 +148,7 @@ public:
 
 private:
     const GatheredWindow* windows_;
-    int piece_, pass_rows_, offset_;
+    int vector_, pass_rows_, offset_;
 };
 
 /// For a warpgroup, whose first warp also requests the weights.
@@ -161,7 +162,7 @@ __device__ __forceinline__ void gather_pixels(const TmaConvParams& p, const Tile
     const int thread = threadIdx.x % gather_threads;
     const GatheredRows share(tiling, windows, thread);
     const int passes = share.passes(tiling.tile_pixels);
-    const std::int32_t weight_bytes = tiling.weights.stage_pieces * piece_bytes;
+    const std::int32_t weight_bytes = tiling.weights.stage_vectors * vector_bytes;
     await_earlier_kernels();
     for (std::int32_t index = blockIdx.x; index < work.tiles; index += gridDim.x) {
         const TileWork::Tile tile = work.tile(tiling, index);
@@ -180,10 +181,10 @@ __device__ __forceinline__ void gather_pixels(const TmaConvParams& p, const Tile
                 }
                 sync_gatherers();
             }
-            const char* data = p.sources[source].rows.data + share.piece() * piece_bytes;
+            const char* data = p.sources[source].rows.data + share.vector() * vector_bytes;
             const std::int32_t pixel_bytes = held(p.sources[source].rows.pixel_bytes);
             const std::int32_t all_channels = held(p.sources[source].channels),
-                               channels = all_channels - share.piece() * 8;
+                               channels = all_channels - share.vector() * 8;
             const bool is_plain = held(is_aligned(data) && passes % 4 == 0);
             DepthWalk at;
             repeat(divide_up(p.sources[source].channels, step_channels) * down.taps * across.taps, [&] {

@@ -1,13 +1,13 @@
 #pragma once
 
 #include "cuda/arch/fast_activations.cuh"
-#include "cuda/ops/conv/tma/lane_pieces.cuh"
+#include "cuda/ops/conv/tma/lane_fragments.cuh"
 #include "cuda/ops/conv/tma/tma_params.hpp"
 
 namespace convoy::cuda {
 
 /// Finishes a warp's share of a tile. A lane has two pixels of each block, and the weights' packing gives it whole
-/// pieces of them.
+/// vectors of them.
 template <class T, int Blocks, int Filters> class RegisterEpilogue {
 public:
     static constexpr int rows = 2 * Blocks;
@@ -29,25 +29,25 @@ public:
     }
 
     __device__ __forceinline__ void finish(Sums& sums) {
-        Pieces pieces;
+        Vectors vectors;
         if (p_.residual.data != nullptr) {
-            pieces.load(p_.residual, place_);
+            vectors.load(p_.residual, place_);
         }
         activate_in_registers(sums, p_.activation);
         if (p_.residual.data != nullptr) {
-            Pieces::for_each([&](int row, int i) { add(sums, row, i, pieces.pieces[row][i]); });
+            Vectors::for_each([&](int row, int i) { add(sums, row, i, vectors.vectors[row][i]); });
             rectify(sums, p_.residual_activation);
         }
-        Pieces::for_each([&](int row, int i) { pieces.pieces[row][i] = rounded(sums, row, i); });
+        Vectors::for_each([&](int row, int i) { vectors.vectors[row][i] = rounded(sums, row, i); });
         if (p_.target.is_sparse()) {
-            keep_moved(pieces);
+            keep_moved(vectors);
         }
-        pieces.store(p_.output, place_);
+        vectors.store(p_.output, place_);
     }
 
 private:
-    static constexpr int row_pieces = (Filters + 31) / 32;
-    using Pieces = LanePieces<rows, row_pieces>;
+    static constexpr int row_vectors = (Filters + 31) / 32;
+    using Vectors = LaneFragments<rows, row_vectors>;
 
     template <class Action> __device__ __forceinline__ static void for_each_row(Action action) {
 #pragma unroll
@@ -86,29 +86,29 @@ private:
         }
     }
 
-    /// Into the L2 cache, while the tile is multiplied. Each of a pixel's four lanes takes another piece.
+    /// Into the L2 cache, while the tile is multiplied. Each of a pixel's four lanes takes another vector.
     __device__ __forceinline__ void prefetch(PixelRows image) const {
-        const int piece = threadIdx.x % 4;
+        const int vector = threadIdx.x % 4;
         for_each_row([&](int row) {
-            if (place_.pixels[row] >= 0 && place_.values(piece) > 0) {
-                asm volatile("prefetch.global.L2 [%0];" ::"l"(place_.address(image, row, piece)));
+            if (place_.pixels[row] >= 0 && place_.values(vector) > 0) {
+                asm volatile("prefetch.global.L2 [%0];" ::"l"(place_.address(image, row, vector)));
             }
         });
     }
 
-    __device__ __forceinline__ static int sum_index(int row, int piece, int value) {
-        return row / 2 * (Filters / 2) + piece * 16 + value / 2 * 4 + row % 2 * 2 + value % 2;
+    __device__ __forceinline__ static int sum_index(int row, int vector, int value) {
+        return row / 2 * (Filters / 2) + vector * 16 + value / 2 * 4 + row % 2 * 2 + value % 2;
     }
 
-    /// A last 16 filters make two pieces, of lanes 0 and 1. Lanes 2 and 3 have the sums of their second halves.
-    __device__ __forceinline__ static bool is_halved(int piece) { return piece * 32 + 16 == Filters; }
+    /// A last 16 filters make two vectors, of lanes 0 and 1. Lanes 2 and 3 have the sums of their second halves.
+    __device__ __forceinline__ static bool is_halved(int vector) { return vector * 32 + 16 == Filters; }
 
-    __device__ __forceinline__ static void add(Sums& sums, int row, int index, uint4 piece) {
+    __device__ __forceinline__ static void add(Sums& sums, int row, int index, uint4 vector) {
         if (is_halved(index)) {
-            const uint4 second{__shfl_up_sync(all_lanes, piece.z, 2), __shfl_up_sync(all_lanes, piece.w, 2)};
-            piece = threadIdx.x % 4 < 2 ? piece : second;
+            const uint4 second{__shfl_up_sync(all_lanes, vector.z, 2), __shfl_up_sync(all_lanes, vector.w, 2)};
+            vector = threadIdx.x % 4 < 2 ? vector : second;
         }
-        const auto added = Widened<T>::of(piece);
+        const auto added = Widened<T>::of(vector);
 #pragma unroll
         for (int j = 0; j < (is_halved(index) ? 4 : 8); ++j) {
             sums[sum_index(row, index, j)] += added.values[j];
@@ -121,23 +121,23 @@ private:
         for (int j = 0; j < (is_halved(index) ? 4 : 8); ++j) {
             values.values[j] = sums[sum_index(row, index, j)];
         }
-        uint4 piece = values.rounded();
+        uint4 vector = values.rounded();
         if (is_halved(index)) {
-            piece.z = __shfl_down_sync(all_lanes, piece.x, 2);
-            piece.w = __shfl_down_sync(all_lanes, piece.y, 2);
+            vector.z = __shfl_down_sync(all_lanes, vector.x, 2);
+            vector.w = __shfl_down_sync(all_lanes, vector.y, 2);
         }
-        return piece;
+        return vector;
     }
 
     /// A pixel is published with all of the tile's filters, or with none.
-    __device__ __forceinline__ void keep_moved(Pieces& fresh) {
+    __device__ __forceinline__ void keep_moved(Vectors& fresh) {
         const PixelTarget& target = p_.target;
         const auto pixel = [&](int row) { return target.numbering.pixel(max(place_.pixels[row], 0)); };
-        Pieces published;
+        Vectors published;
         published.load(p_.output, place_);
         float thresholds[rows];
         for_each_row([&](int row) { thresholds[row] = target.thresholds[pixel(row).image]; });
-        if (place_.values(row_pieces - 1) < 8) {
+        if (place_.values(row_vectors - 1) < 8) {
             fresh.trim(place_);
             published.trim(place_);
         }

@@ -28,12 +28,12 @@ __device__ __forceinline__ bool is_elected() {
 /// A warp's place in a `StageRing`.
 class RingPlace {
 public:
-    /// `memory` counts pieces, as wgmma does.
+    /// `memory` counts vectors, as wgmma does.
     __device__ __forceinline__ RingPlace(const StageRing& ring, std::uint32_t memory, const StageBarriers* barriers)
         : ring_(ring), memory_(held(memory)), barriers_(held(shared_address(barriers))) {}
 
-    __device__ __forceinline__ std::uint32_t first_piece() const { return memory_ + stage_ * ring_.stage_pieces; }
-    __device__ __forceinline__ std::uint32_t address() const { return first_piece() * piece_bytes; }
+    __device__ __forceinline__ std::uint32_t first_vector() const { return memory_ + stage_ * ring_.stage_vectors; }
+    __device__ __forceinline__ std::uint32_t address() const { return first_vector() * vector_bytes; }
     __device__ __forceinline__ std::uint32_t filled() const { return barriers_ + stage_ * sizeof(StageBarriers); }
     __device__ __forceinline__ std::uint32_t emptied() const { return filled() + 8; }
     __device__ __forceinline__ void await_filled() const { await_phase(filled(), parity_); }

@@ -15,8 +15,8 @@ public:
           first_row_(p.tiling.shares_tiles ? warpgroup * Blocks * block_pixels : 0),
           shared_taps_(held(work.gathers ? 1 : p.tiling.walk.shared_taps)),
           step_loads_(work.gathers ? p.window.rows.taps * p.window.columns.taps : p.tiling.walk.step_loads),
-          pixel_pieces_(held(p.tiling.pixel_bytes / piece_bytes)),
-          tap_pieces_(held(p.window.columns.dilation * pixel_pieces_)),
+          pixel_vectors_(held(p.tiling.pixel_bytes / vector_bytes)),
+          tap_vectors_(held(p.window.columns.dilation * pixel_vectors_)),
           pixel_format_(held(format_of(p.tiling.pixel_bytes))) {}
 
     __device__ __forceinline__ void run() {
@@ -72,12 +72,12 @@ private:
                 if (work_.gathers) {
                     show_to_wgmma();
                 }
-                std::uint32_t first = pixels_.first_piece() + first_row_ * pixel_pieces_;
+                std::uint32_t first = pixels_.first_vector() + first_row_ * pixel_vectors_;
                 repeat(shared_taps_, [&] {
                     weights_.await_filled();
                     // nvcc 12.0 crashes on `slices` itself as the argument.
-                    start_products<decltype(slices)::value>(sums, first, weights_.first_piece());
-                    first += tap_pieces_;
+                    start_products<decltype(slices)::value>(sums, first, weights_.first_vector());
+                    first += tap_vectors_;
                     await_products<1>();
                     release();
                     used_weights = weights_.emptied();
@@ -123,7 +123,7 @@ private:
 #pragma unroll
             for (int block = 0; block < Blocks; ++block) {
                 wgmma<T>(sums[block].values,
-                         descriptor(pixel_format_, pixels + block * block_pixels * pixel_pieces_ + slice * 2),
+                         descriptor(pixel_format_, pixels + block * block_pixels * pixel_vectors_ + slice * 2),
                          descriptor(format_of(step_bytes), weights + slice * 2));
             }
         }
@@ -134,8 +134,8 @@ private:
     __device__ __forceinline__ static std::uint32_t format_of(std::uint32_t row_bytes) {
         return (3 - row_bytes / 64) << 30 | row_bytes / 2;
     }
-    __device__ __forceinline__ static std::uint64_t descriptor(std::uint32_t format, std::uint32_t first_piece) {
-        return std::uint64_t{format} << 32 | first_piece;
+    __device__ __forceinline__ static std::uint64_t descriptor(std::uint32_t format, std::uint32_t first_vector) {
+        return std::uint64_t{format} << 32 | first_vector;
     }
 
     template <int Pending> __device__ __forceinline__ static void await_products() {
@@ -153,7 +153,7 @@ private:
     const TmaConvParams& p_;
     const TileWork& work_;
     RingPlace pixels_, weights_;
-    int warpgroup_, first_row_, shared_taps_, step_loads_, pixel_pieces_, tap_pieces_;
+    int warpgroup_, first_row_, shared_taps_, step_loads_, pixel_vectors_, tap_vectors_;
     std::uint32_t pixel_format_;
 };
 
@@ -185,9 +185,9 @@ __global__ void __launch_bounds__(tma_threads, is_light(Blocks* block_pixels, Fi
     }
     __syncthreads();
 
-    const std::uint32_t first_piece = shared_address(stages) / piece_bytes;
-    const RingPlace weights(tiling.weights, first_piece, barriers[1]);
-    const RingPlace pixels(tiling.pixels, first_piece + tiling.weights.stages.value() * tiling.weights.stage_pieces,
+    const std::uint32_t first_vector = shared_address(stages) / vector_bytes;
+    const RingPlace weights(tiling.weights, first_vector, barriers[1]);
+    const RingPlace pixels(tiling.pixels, first_vector + tiling.weights.stages.value() * tiling.weights.stage_vectors,
                            barriers[0]);
     if (warp < 8) {
         asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(light ? 96 : 224));

@@ -20,7 +20,7 @@ inline constexpr int block_pixels = 64;
 /// Stages in shared memory that are filled and used in turn.
 struct StageRing {
     Divisor stages;
-    std::int32_t stage_pieces;
+    std::int32_t stage_vectors;
 };
 
 /// The order in which the copy engine goes through the output's pixels.

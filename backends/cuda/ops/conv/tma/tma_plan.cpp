@@ -81,7 +81,7 @@ private:
         for (int index = 0; index < params.source_count; ++index) {
             TmaSource& source = params.sources[index] = sources_[index];
             source.rows = sources.images[index];
-            if (always_gathers_ || reinterpret_cast<std::uintptr_t>(source.rows.data) % piece_bytes != 0) {
+            if (always_gathers_ || reinterpret_cast<std::uintptr_t>(source.rows.data) % vector_bytes != 0) {
                 params.gathers_below = always;
             } else {
                 params.maps[index] = window_map(source, shape_.images, layout_.window, launch_.tiling);

@@ -66,8 +66,8 @@ bool size_rings(TmaLaunch& launch, int room) {
         // Memory bounds such a layer, and requests far ahead would only hold up its stores.
         pixel_stages = std::min(pixel_stages, std::max(3, bytes_ahead * tiling.walk.step_loads / pixel_bytes));
     }
-    tiling.weights = {Divisor(weight_stages), weight_bytes / piece_bytes};
-    tiling.pixels = {Divisor(pixel_stages), pixel_bytes / piece_bytes};
+    tiling.weights = {Divisor(weight_stages), weight_bytes / vector_bytes};
+    tiling.pixels = {Divisor(pixel_stages), pixel_bytes / vector_bytes};
     launch.shared_bytes = weight_stages * weight_bytes + pixel_stages * pixel_bytes;
     return true;
 }

@@ -165,14 +165,14 @@ private:
     }
 
     SampleGradients sample_gradients(PixelRows gradient, PixelRows columns) const {
-        const auto pieces = [&](std::int32_t channels) {
-            return static_cast<std::int32_t>(channels * size_of(dtype_) / piece_bytes);
+        const auto vectors = [&](std::int32_t channels) {
+            return static_cast<std::int32_t>(channels * size_of(dtype_) / vector_bytes);
         };
         if (layout_.samples.aggregates) {
-            return {gradient, Divisor(pieces(layout_.input.channels)), 0, 0};
+            return {gradient, Divisor(vectors(layout_.input.channels)), 0, 0};
         }
-        const std::int32_t group_pieces = pieces(layout_.group_inputs);
-        return {columns, Divisor(group_pieces), group_pieces * layout_.samples.taps, group_pieces};
+        const std::int32_t group_vectors = vectors(layout_.group_inputs);
+        return {columns, Divisor(group_vectors), group_vectors * layout_.samples.taps, group_vectors};
     }
 
     DeformLayout layout_;
@@ -202,15 +202,15 @@ std::optional<std::string> why_not(Device& device, const Problem& problem, const
     if (layout.samples.group_channels % chunk_channels != 0 || layout.group_inputs % chunk_channels != 0) {
         return "a group's channels are no multiple of 8";
     }
-    // Samples, cells and pieces of gradient are numbered in 32 bits. A gradient that is a slice has a longer stride.
+    // Samples, cells and vectors of gradient are numbered in 32 bits. A gradient that is a slice has a longer stride.
     const std::int64_t stride = std::max(gradient_channels(layout),
                                          has_aligned_pixels(problem.inputs[0]) ? problem.inputs[0].pixel_stride() : 0);
     if (gradient_channels(layout) > max_extent || image_samples(layout) > max_pixels ||
         cell_count(layout.samples, 1) > max_pixels ||
         slab_images(layout, dtype) * image_pixels(layout.input) >
-            max_pixels / (layout.input.channels * size_of(dtype) / piece_bytes) ||
+            max_pixels / (layout.input.channels * size_of(dtype) / vector_bytes) ||
         slab_images(layout, dtype) * image_pixels(layout.output) >
-            (std::int64_t{1} << 32) / (stride * size_of(dtype) / piece_bytes)) {
+            (std::int64_t{1} << 32) / (stride * size_of(dtype) / vector_bytes)) {
         return "too many samples in one image";
     }
     if (layout.samples.aggregates) {

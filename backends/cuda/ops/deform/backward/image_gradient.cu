@@ -9,7 +9,7 @@ namespace convoy::cuda {
 namespace {
 
 struct alignas(16) SampleRecord {
-    std::uint32_t gradient; ///< Where its gradient starts, in pieces.
+    std::uint32_t gradient; ///< Where its gradient starts, in vectors.
     float down, right, mask;
 };
 
@@ -76,7 +76,7 @@ template <class T> struct RecordSample {
         space.cells_of[0][index] =
             at.inside() ? cell_at(sampled.field.layout, group, {pixel.image, at.row, at.column}) : outside;
         space.numbers[0][index] = static_cast<std::uint32_t>(index);
-        space.records[0][index] = {std::uint32_t(number) * (gradients.rows.pixel_bytes / piece_bytes) +
+        space.records[0][index] = {std::uint32_t(number) * (gradients.rows.pixel_bytes / vector_bytes) +
                                        tap * gradients.tap_stride,
                                    at.down, at.right, by.mask};
     }
@@ -102,12 +102,12 @@ struct IndexCells {
     }
 };
 
-/// A task goes down a few pixels of a column, with a piece of the channels. Each row of cells adds to two of them.
+/// A task goes down a few pixels of a column, with a vector of the channels. Each row of cells adds to two of them.
 template <class T> struct GatherColumn {
     static constexpr int batch_samples = 4;
 
     SampleLayout layout;
-    Divisor pieces, group_pieces, width, runs;
+    Divisor vectors, group_vectors, width, runs;
     std::int32_t run_rows;
     SampleGradients gradients;
     const SampleRecord* records;
@@ -121,14 +121,14 @@ template <class T> struct GatherColumn {
 
     template <class Real> __device__ void run(std::int64_t index) const {
         auto number = static_cast<std::int32_t>(index);
-        const int piece = pieces.split(number);
+        const int vector = vectors.split(number);
         const std::int32_t column = width.split(number);
         const std::int32_t first_row = runs.split(number) * run_rows;
         const std::int32_t last_row = min(first_row + run_rows, layout.window.rows.input) - 1;
-        const uint4* source = reinterpret_cast<const uint4*>(gradients.rows.data) + gradients.position(piece);
+        const uint4* source = reinterpret_cast<const uint4*>(gradients.rows.data) + gradients.position(vector);
         const auto cells_of = [&](std::int32_t row) {
             const std::int32_t* starts =
-                cell_starts + cell_at(layout, group_pieces.quotient(piece), {number, row, column - 1});
+                cell_starts + cell_at(layout, group_vectors.quotient(vector), {number, row, column - 1});
             return CellPair{starts[0], starts[1], starts[2]};
         };
         Widened<T> upper{};
@@ -143,7 +143,7 @@ template <class T> struct GatherColumn {
                 add_batch(cells, sample, source, upper, lower);
             }
             if (row >= first_row) {
-                store_piece<T>(output, {number, row, column}, piece * piece_values<T>, upper.rounded());
+                store_vector<T>(output, {number, row, column}, vector * vector_values<T>, upper.rounded());
             }
             upper = lower;
         }
@@ -160,7 +160,7 @@ template <class T> struct GatherColumn {
 #pragma unroll
         for (int i = 0; i < batch_samples; ++i) {
             values[i] =
-                load_piece_if(first + i < cells.last, reinterpret_cast<const char*>(source + batch[i].gradient));
+                load_vector_if(first + i < cells.last, reinterpret_cast<const char*>(source + batch[i].gradient));
         }
 #pragma unroll
         for (int i = 0; i < batch_samples; ++i) {
@@ -174,8 +174,8 @@ template <class T> struct GatherColumn {
 };
 
 /// Longer runs read fewer cells twice, and pay as long as their tasks fill the GPU.
-std::int32_t rows_of_a_run(const Hardware& hardware, std::int64_t pieces) {
-    return static_cast<std::int32_t>(std::clamp<std::int64_t>(pieces / (hardware.multiprocessors * 2048), 1, 8));
+std::int32_t rows_of_a_run(const Hardware& hardware, std::int64_t vectors) {
+    return static_cast<std::int32_t>(std::clamp<std::int64_t>(vectors / (hardware.multiprocessors * 2048), 1, 8));
 }
 
 } // namespace
@@ -202,12 +202,12 @@ void launch_image_gradient(const Launch& launch, const ImageGradientParams& p) {
         check(space.sort(samples, launch.stream), "sort the samples");
         launch_tasks<float>(launch, IndexCells{space, samples, cells}, larger(samples, cells + 1));
         const ImageSize& size = p.target.size;
-        const int pieces = size.channels / piece_values<T>;
-        const std::int32_t run_rows = rows_of_a_run(launch.hardware, size.pixels() * pieces);
+        const int vectors = size.channels / vector_values<T>;
+        const std::int32_t run_rows = rows_of_a_run(launch.hardware, size.pixels() * vectors);
         const std::int32_t runs = divide_up(size.height, run_rows);
         const GatherColumn<T> gather{layout,
-                                     Divisor(pieces),
-                                     Divisor(layout.group_channels / piece_values<T>),
+                                     Divisor(vectors),
+                                     Divisor(layout.group_channels / vector_values<T>),
                                      Divisor(size.width),
                                      Divisor(runs),
                                      run_rows,
@@ -215,7 +215,7 @@ void launch_image_gradient(const Launch& launch, const ImageGradientParams& p) {
                                      space.records[1],
                                      space.cell_starts,
                                      p.target.view};
-        launch_tasks<float>(launch, gather, std::int64_t{size.images} * runs * size.width * pieces);
+        launch_tasks<float>(launch, gather, std::int64_t{size.images} * runs * size.width * vectors);
     });
 }
 

@@ -23,9 +23,9 @@ public:
                 advanced(p.gradient.data, numbers[half], p.gradient.pixel_bytes));
             const int count = numbers[half] >= 0 ? p.filters / 2 : 0;
 #pragma unroll
-            for (int piece = 0; piece < Steps * step_pieces; ++piece) {
-                const int pair = piece * 4 + threadIdx.x % 4;
-                fragments_[piece / 2][piece % 2 * 2 + half] = pair < count ? pairs[pair] : 0;
+            for (int vector = 0; vector < Steps * step_vectors; ++vector) {
+                const int pair = vector * 4 + threadIdx.x % 4;
+                fragments_[vector / 2][vector % 2 * 2 + half] = pair < count ? pairs[pair] : 0;
             }
         }
     }
@@ -36,10 +36,10 @@ public:
         pin(fragments_);
         asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 #pragma unroll
-        for (int piece = 0; piece < Steps * step_pieces; piece += 2) {
-            wgmma<T>(sums.values, fragments_[piece / 2],
-                     weights_descriptor(weights) + piece / step_pieces * step_channels * step_pieces +
-                         piece % step_pieces);
+        for (int vector = 0; vector < Steps * step_vectors; vector += 2) {
+            wgmma<T>(sums.values, fragments_[vector / 2],
+                     weights_descriptor(weights) + vector / step_vectors * step_channels * step_vectors +
+                         vector % step_vectors);
         }
         asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
     }
@@ -51,18 +51,18 @@ public:
     }
 
 private:
-    std::uint32_t fragments_[Steps * step_pieces / 2][4];
+    std::uint32_t fragments_[Steps * step_vectors / 2][4];
 };
 
-/// Piece `lane % 4` of one half of a pixel's step. The weights were dealt so that the lane has it whole.
+/// Vector `lane % 4` of one half of a pixel's step. The weights were dealt so that the lane has it whole.
 template <class T>
-__device__ __forceinline__ uint4 piece_of(const SumFragments<step_channels>& sums, int pixel_half, int step_half) {
-    Widened<T> piece;
+__device__ __forceinline__ uint4 vector_of(const SumFragments<step_channels>& sums, int pixel_half, int step_half) {
+    Widened<T> vector;
 #pragma unroll
-    for (int i = 0; i < piece_values<T>; ++i) {
-        piece.values[i] = sums.values[(step_half * 4 + i / 2) * 4 + pixel_half * 2 + i % 2];
+    for (int i = 0; i < vector_values<T>; ++i) {
+        vector.values[i] = sums.values[(step_half * 4 + i / 2) * 4 + pixel_half * 2 + i % 2];
     }
-    return piece.rounded();
+    return vector.rounded();
 }
 
 /// Each four lanes hold a pixel's step. Tensor cores multiply every pixel's corners by every pixel's gradient, and the
@@ -75,10 +75,10 @@ __device__ __forceinline__ CornerSums corner_sums(const uint4 (&gradients)[2],
     for (int left = 0; left < bilinear_corners; left += 2) {
         float products[4] = {};
 #pragma unroll
-        for (int piece = 0; piece < 2; ++piece) {
-            const uint4 a = values[piece][left], b = values[piece][left + 1];
-            mma<T>(products, {a.x, b.x, a.y, b.y}, gradients[piece].x, gradients[piece].y);
-            mma<T>(products, {a.z, b.z, a.w, b.w}, gradients[piece].z, gradients[piece].w);
+        for (int vector = 0; vector < 2; ++vector) {
+            const uint4 a = values[vector][left], b = values[vector][left + 1];
+            mma<T>(products, {a.x, b.x, a.y, b.y}, gradients[vector].x, gradients[vector].y);
+            mma<T>(products, {a.z, b.z, a.w, b.w}, gradients[vector].z, gradients[vector].w);
         }
         const bool odd = threadIdx.x / 4 % 2 != 0;
         result.of[left] = odd ? products[1] : products[0];
@@ -117,7 +117,7 @@ __global__ void __launch_bounds__(gemm_threads, Steps <= 2 ? 2 : 1)
     OutputGradients<T, Steps> output_gradients(p, numbers);
     // Neighbouring pixels start with different halves of the step, so that they do not meet in a bank.
     const bool odd = lane / 4 % 2 != 0;
-    const int offsets[] = {lane % 8 * piece_bytes, (lane % 8 ^ 4) * piece_bytes};
+    const int offsets[] = {lane % 8 * vector_bytes, (lane % 8 ^ 4) * vector_bytes};
     await_copy_groups<0>();
     __syncthreads();
 
@@ -139,7 +139,7 @@ __global__ void __launch_bounds__(gemm_threads, Steps <= 2 ? 2 : 1)
         uint4 gradients[2][2];
 #pragma unroll
         for (int half = 0; half < 2; ++half) {
-            const uint4 low = piece_of<T>(sums, half, 0), high = piece_of<T>(sums, half, 1);
+            const uint4 low = vector_of<T>(sums, half, 0), high = vector_of<T>(sums, half, 1);
             gradients[half][0] = odd ? high : low;
             gradients[half][1] = odd ? low : high;
             if (p.columns.data != nullptr && numbers[half] >= 0) {

@@ -53,7 +53,7 @@ public:
 private:
     /// The leading offset leads from each 64 filters to the next.
     __device__ __forceinline__ static std::uint64_t descriptor(std::uint32_t address) {
-        return weights_descriptor(address) | half_tile_bytes / piece_bytes << 16;
+        return weights_descriptor(address) | half_tile_bytes / vector_bytes << 16;
     }
 
     SumFragments<Block::filters> sums_ = {};
@@ -63,17 +63,17 @@ private:
 template <class T>
 __device__ __forceinline__ void start_loading_gradients(const WeightGradientParams& p, Pixel first, int first_filter,
                                                         std::uint32_t tile) {
-    constexpr int row_pieces = 2 * step_pieces, width = PixelTiles::patch_width;
-    constexpr int lines = Block::threads / row_pieces / width;
+    constexpr int row_vectors = 2 * step_vectors, width = PixelTiles::patch_width;
+    constexpr int lines = Block::threads / row_vectors / width;
     const ImageSize& size = p.tiles.target.size;
-    const int piece = threadIdx.x % row_pieces, column = threadIdx.x / row_pieces % width;
-    const int offset = first_filter * sizeof(T) + piece * piece_bytes;
+    const int vector = threadIdx.x % row_vectors, column = threadIdx.x / row_vectors % width;
+    const int offset = first_filter * sizeof(T) + vector * vector_bytes;
     const int bytes =
-        first.column + column < size.width ? max(min(p.group_filters * int{sizeof(T)} - offset, piece_bytes), 0) : 0;
+        first.column + column < size.width ? max(min(p.group_filters * int{sizeof(T)} - offset, vector_bytes), 0) : 0;
     const std::int32_t number = p.tiles.target.numbering.number(first) + column;
-    tile += piece / step_pieces * half_tile_bytes + piece_offset(column, piece % step_pieces);
+    tile += vector / step_vectors * half_tile_bytes + vector_offset(column, vector % step_vectors);
 #pragma unroll 1
-    for (int line = threadIdx.x / row_pieces / width; line < PixelTiles::patch_height; line += lines) {
+    for (int line = threadIdx.x / row_vectors / width; line < PixelTiles::patch_height; line += lines) {
         copy_once(tile + line * width * step_bytes,
                   advanced(p.gradient.data + offset, number + line * size.width, p.gradient.pixel_bytes),
                   first.row + line < size.height ? bytes : 0);
@@ -97,9 +97,9 @@ __global__ void __launch_bounds__(Block::threads, 1) patch_weight_gradient(const
                        last_tile = min(first_tile + p.split_tiles, p.tiles.count(0));
     await_earlier_kernels();
 
-    const DepthPiece piece = p.pieces[step * step_pieces];
-    const int tap = sources.tap_of(piece);
-    const char* channels = sources.sampled.image.data + piece.source * sources.group_bytes + piece.channel_bytes;
+    const DepthVector vector = p.vectors[step * step_vectors];
+    const int tap = sources.tap_of(vector);
+    const char* channels = sources.sampled.image.data + vector.source * sources.group_bytes + vector.channel_bytes;
     // A warp blends eight pixels of each round, and its lanes place all of those.
     const int own_row = lane / 8 * Block::round_pixels + warp * 8 + lane % 8;
     Pixel own, corner;
@@ -108,7 +108,7 @@ __global__ void __launch_bounds__(Block::threads, 1) patch_weight_gradient(const
         const Pixel first = p.tiles.pixel(tile, 0, 0);
         own = p.tiles.pixel(tile, own_row, 0);
         corner = box_corner(sources, first);
-        raw = GroupDisplacements<T>(sources.sampled, own.image >= 0 ? own : first, piece.source).read(tap);
+        raw = GroupDisplacements<T>(sources.sampled, own.image >= 0 ? own : first, vector.source).read(tap);
         start_loading_box<Block::threads, 2>(sources, corner, channels, boxes + tile % 2 * box_bytes);
         start_loading_gradients<T>(p, first, first_filter, gradients + tile % 2 * Block::gradient_bytes);
         end_copy_group();
@@ -136,7 +136,7 @@ __global__ void __launch_bounds__(Block::threads, 1) patch_weight_gradient(const
             for (int pass = 0; pass < 2; ++pass) {
                 const int owner = round * 8 + pass * 4 + lane / 8;
                 sample.load(sources, channels, boxes + tile % 2 * box_bytes, owner, any_beyond,
-                            {lane % 8 * piece_bytes}, values[pass]);
+                            {lane % 8 * vector_bytes}, values[pass]);
                 blends[pass] = from_lane(blend, owner);
             }
         };
@@ -149,7 +149,7 @@ __global__ void __launch_bounds__(Block::threads, 1) patch_weight_gradient(const
             const std::uint32_t samples = rounds + round % 2 * round_bytes;
 #pragma unroll
             for (int pass = 0; pass < 2; ++pass) {
-                store_shared(samples + piece_offset(warp * 8 + pass * 4 + lane / 8, lane % 8),
+                store_shared(samples + vector_offset(warp * 8 + pass * 4 + lane / 8, lane % 8),
                              blends[pass](values[pass][0]));
             }
             show_to_wgmma();

@@ -5,39 +5,39 @@
 
 namespace convoy::cuda {
 
-template <class T> inline constexpr int piece_values = piece_bytes / sizeof(T);
+template <class T> inline constexpr int vector_values = vector_bytes / sizeof(T);
 
-template <class T> struct alignas(piece_bytes) Piece { T values[piece_values<T>]; };
+template <class T> struct alignas(vector_bytes) Vector { T values[vector_values<T>]; };
 
 /// Zeroes all but the first `bytes`, an even number.
-__device__ __forceinline__ uint4 first_bytes(uint4 piece, int bytes) {
+__device__ __forceinline__ uint4 first_bytes(uint4 vector, int bytes) {
     const auto kept = [&](int word) { return __funnelshift_lc(~0U, 0U, max(bytes - word * 4, 0) * 8); };
-    return {piece.x & kept(0), piece.y & kept(1), piece.z & kept(2), piece.w & kept(3)};
+    return {vector.x & kept(0), vector.y & kept(1), vector.z & kept(2), vector.w & kept(3)};
 }
 
-/// The first `bytes` of a piece, followed by zeros, from an address that need only be even. Slow, and small.
+/// The first `bytes` of a vector, followed by zeros, from an address that need only be even. Slow, and small.
 __device__ __forceinline__ uint4 load_unaligned(const char* source, int bytes) {
-    uint4 piece{};
+    uint4 vector{};
 #pragma unroll 1
     for (int offset = bytes - 2; offset >= 0; offset -= 2) {
         const std::uint32_t half = *reinterpret_cast<const std::uint16_t*>(source + offset);
-        piece = {piece.x << 16 | half, __funnelshift_l(piece.x, piece.y, 16), __funnelshift_l(piece.y, piece.z, 16),
-                 __funnelshift_l(piece.z, piece.w, 16)};
+        vector = {vector.x << 16 | half, __funnelshift_l(vector.x, vector.y, 16),
+                  __funnelshift_l(vector.y, vector.z, 16), __funnelshift_l(vector.z, vector.w, 16)};
     }
-    return piece;
+    return vector;
 }
 
-/// A whole aligned piece, or zeros when `sign` is negative.
-__device__ __forceinline__ uint4 load_piece_unless_negative(std::int32_t sign, const char* source) {
-    uint4 piece{};
+/// A whole aligned vector, or zeros when `sign` is negative.
+__device__ __forceinline__ uint4 load_vector_unless_negative(std::int32_t sign, const char* source) {
+    uint4 vector{};
     asm volatile("{ .reg .pred p; setp.ge.s32 p, %5, 0; @p ld.global.v4.b32 {%0, %1, %2, %3}, [%4]; }"
-                 : "+r"(piece.x), "+r"(piece.y), "+r"(piece.z), "+r"(piece.w)
+                 : "+r"(vector.x), "+r"(vector.y), "+r"(vector.z), "+r"(vector.w)
                  : "l"(source), "r"(sign));
-    return piece;
+    return vector;
 }
 
-__device__ __forceinline__ uint4 load_piece_if(bool wanted, const char* source) {
-    return load_piece_unless_negative(wanted ? 0 : -1, source);
+__device__ __forceinline__ uint4 load_vector_if(bool wanted, const char* source) {
+    return load_vector_unless_negative(wanted ? 0 : -1, source);
 }
 
 /// `first + count * stride` as one instruction: unsigned, and with `first` hidden so that its own sum is not taken
@@ -48,16 +48,16 @@ __device__ __forceinline__ const char* advanced(const char* first, std::uint32_t
 }
 
 __device__ __forceinline__ bool is_aligned(const void* address) {
-    return reinterpret_cast<std::uintptr_t>(address) % piece_bytes == 0;
+    return reinterpret_cast<std::uintptr_t>(address) % vector_bytes == 0;
 }
 
-/// A piece's values in float32.
+/// A vector's values in float32.
 template <class T> struct Widened {
-    float values[piece_values<T>];
+    float values[vector_values<T>];
 
-    __device__ __forceinline__ static Widened of(uint4 piece) {
+    __device__ __forceinline__ static Widened of(uint4 vector) {
         Widened result;
-        const std::uint32_t words[] = {piece.x, piece.y, piece.z, piece.w};
+        const std::uint32_t words[] = {vector.x, vector.y, vector.z, vector.w};
 #pragma unroll
         for (int word = 0; word < 4; ++word) {
             if constexpr (std::is_same_v<T, float>) {
@@ -73,10 +73,10 @@ template <class T> struct Widened {
         return result;
     }
 
-    __device__ __forceinline__ void add(uint4 piece, float weight) {
-        const Widened other = of(piece);
+    __device__ __forceinline__ void add(uint4 vector, float weight) {
+        const Widened other = of(vector);
 #pragma unroll
-        for (int i = 0; i < piece_values<T>; ++i) {
+        for (int i = 0; i < vector_values<T>; ++i) {
             values[i] = fused(other.values[i], weight, values[i]);
         }
     }
