@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cpu/runtime/float_image.hpp"
-#include "reference/images/recipes.hpp"
+#include "reference/images/builders.hpp"
 
 namespace convoy::cpu {
 

@@ -2,7 +2,7 @@
 
 #include "cpu/runtime/float_image.hpp"
 #include "cpu/simd/deform_work.hpp"
-#include "reference/gradients/gradient_recipes.hpp"
+#include "reference/gradients/gradient_builders.hpp"
 
 namespace convoy::cpu {
 

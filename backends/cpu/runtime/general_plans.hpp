@@ -42,8 +42,8 @@ template <class Task> void run_tasks(const Crew& crew, const Task& task, std::in
     });
 }
 
-/// Runs a pixel formula, dense or sparse. A recipe with scratch first fills that by tasks.
-template <class Recipe> class PixelPlan final : public Plan {
+/// Runs a pixel formula, dense or sparse. A builder with scratch first fills that by tasks.
+template <class Builder> class PixelPlan final : public Plan {
 public:
     static Offer offer(Device& device, const Problem& problem) {
         if (!problem.op.runs_sparse(problem.inputs)) {
@@ -53,9 +53,9 @@ public:
     }
 
     PixelPlan(Device& device, const Problem& problem)
-        : Plan(device, problem), recipe_(device, problem), dirty_(problem), in_double_(portable::needs_double(problem)),
-          operations_(general_operations(problem)) {
-        reserve_scratch(portable::scratch_bytes_of(recipe_));
+        : Plan(device, problem), builder_(device, problem), dirty_(problem),
+          in_double_(portable::needs_double(problem)), operations_(general_operations(problem)) {
+        reserve_scratch(portable::scratch_bytes_of(builder_));
         keep_constants(problem);
     }
 
@@ -65,13 +65,13 @@ public:
 
 private:
     auto bound_formula(const Arguments& arguments) const {
-        if constexpr (requires { recipe_.scratch_bytes(); }) {
-            recipe_.run({*this, arguments}, arguments, [&](const auto& task, std::int64_t count) {
+        if constexpr (requires { builder_.scratch_bytes(); }) {
+            builder_.run({*this, arguments}, arguments, [&](const auto& task, std::int64_t count) {
                 run_tasks(team_.at_most(count).crew(operations_), task, count, in_double_);
             });
-            return recipe_.bind({*this, arguments}, arguments);
+            return builder_.bind({*this, arguments}, arguments);
         } else {
-            return recipe_.bind({*this, arguments});
+            return builder_.bind({*this, arguments});
         }
     }
 
@@ -101,15 +101,15 @@ private:
         team_.crew(operations_).share_out(std::int64_t{size.images} * size.height, run_line);
     }
 
-    Recipe recipe_;
+    Builder builder_;
     DirtyPixels dirty_;
     bool in_double_;
     double operations_;
     Team team_{device()};
 };
 
-/// Runs a task for each of a recipe's indices.
-template <class Recipe> class TaskPlan final : public Plan {
+/// Runs a task for each of a builder's indices.
+template <class Builder> class TaskPlan final : public Plan {
 public:
     static Offer offer(Device& device, const Problem& problem) {
         if (problem.options.sparse) {
@@ -119,20 +119,20 @@ public:
     }
 
     TaskPlan(Device& device, const Problem& problem)
-        : Plan(device, problem), recipe_(device, problem), in_double_(portable::needs_double(problem)),
+        : Plan(device, problem), builder_(device, problem), in_double_(portable::needs_double(problem)),
           operations_(general_operations(problem)) {
-        reserve_scratch(portable::scratch_bytes_of(recipe_));
+        reserve_scratch(portable::scratch_bytes_of(builder_));
         keep_constants(problem);
     }
 
     void execute(Stream& /*stream*/, const Arguments& arguments) const override {
-        portable::start_tasks(recipe_, {*this, arguments}, arguments, [&](const auto& task, std::int64_t count) {
+        portable::start_tasks(builder_, {*this, arguments}, arguments, [&](const auto& task, std::int64_t count) {
             run_tasks(team_.at_most(count).crew(operations_), task, count, in_double_);
         });
     }
 
 private:
-    Recipe recipe_;
+    Builder builder_;
     bool in_double_;
     double operations_;
     Team team_{device()};

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "reference/deform/deform_recipes.hpp"
+#include "reference/deform/deform_builders.hpp"
 
 namespace convoy::cpu {
 

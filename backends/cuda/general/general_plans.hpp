@@ -10,7 +10,7 @@ inline bool is_planar(const TensorDesc& tensor) {
 }
 
 /// Runs a pixel formula, dense or sparse.
-template <class Recipe> class PixelPlan final : public CudaPlan {
+template <class Builder> class PixelPlan final : public CudaPlan {
 public:
     static Offer offer(Device& device, const Problem& problem) {
         if (!problem.op.runs_sparse(problem.inputs)) {
@@ -25,20 +25,20 @@ public:
     }
 
     PixelPlan(Device& device, const Problem& problem)
-        : CudaPlan(device, problem), recipe_(device, problem), work_(*this, problem), in_double_(needs_double(problem)),
-          planar_(is_planar(problem.inputs[0]) || is_planar(problem.outputs[0])) {
+        : CudaPlan(device, problem), builder_(device, problem), work_(*this, problem),
+          in_double_(needs_double(problem)), planar_(is_planar(problem.inputs[0]) || is_planar(problem.outputs[0])) {
         keep_constants(problem);
     }
 
 private:
     void run(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const override {
-        const auto formula = recipe_.bind(inputs);
+        const auto formula = builder_.bind(inputs);
         const MaskedTarget target = work_.begin(launch, arguments);
         in_double_ ? launch_pixels<double>(launch, formula, target, planar_)
                    : launch_pixels<float>(launch, formula, target, planar_);
     }
 
-    Recipe recipe_;
+    Builder builder_;
     MaskWork work_;
     bool in_double_;
     bool planar_;
@@ -48,8 +48,8 @@ template <class Task> void run_tasks(const Launch& launch, const Task& task, std
     in_double ? launch_tasks<double>(launch, task, count) : launch_tasks<float>(launch, task, count);
 }
 
-/// Runs a task for each of a recipe's indices.
-template <class Recipe> class TaskPlan final : public CudaPlan {
+/// Runs a task for each of a builder's indices.
+template <class Builder> class TaskPlan final : public CudaPlan {
 public:
     static Offer offer(Device& device, const Problem& problem) {
         if (problem.options.sparse) {
@@ -59,18 +59,18 @@ public:
     }
 
     TaskPlan(Device& device, const Problem& problem)
-        : CudaPlan(device, problem), recipe_(device, problem), in_double_(needs_double(problem)) {
-        reserve_scratch(scratch_bytes_of(recipe_));
+        : CudaPlan(device, problem), builder_(device, problem), in_double_(needs_double(problem)) {
+        reserve_scratch(scratch_bytes_of(builder_));
         keep_constants(problem);
     }
 
 private:
     void run(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const override {
-        start_tasks(recipe_, inputs, arguments,
+        start_tasks(builder_, inputs, arguments,
                     [&](const auto& task, std::int64_t count) { run_tasks(launch, task, count, in_double_); });
     }
 
-    Recipe recipe_;
+    Builder builder_;
     bool in_double_;
 };
 

@@ -7,8 +7,8 @@
 
 namespace convoy::cuda {
 
-/// Runs a recipe whose tasks each walk a line, where one thread would wait for every load in turn.
-template <class Recipe> class WarpPlan final : public CudaPlan {
+/// Runs a builder whose tasks each walk a line, where one thread would wait for every load in turn.
+template <class Builder> class WarpPlan final : public CudaPlan {
 public:
     static Offer offer(Device& device, const Problem& problem) {
         constexpr std::int64_t shortest_line = 32;
@@ -21,7 +21,7 @@ public:
         return std::make_shared<WarpPlan>(device, problem);
     }
 
-    /// For a recipe whose tasks give the same bits with any team.
+    /// For a builder whose tasks give the same bits with any team.
     static Offer offer_in_any_mode(Device& device, const Problem& problem) {
         if (problem.options.sparse || needs_double(problem)) {
             return Offer::decline("dense and up to float32 only");
@@ -29,8 +29,8 @@ public:
         return std::make_shared<WarpPlan>(device, problem);
     }
 
-    WarpPlan(Device& device, const Problem& problem) : CudaPlan(device, problem), recipe_(device, problem) {
-        reserve_scratch(scratch_bytes_of(recipe_));
+    WarpPlan(Device& device, const Problem& problem) : CudaPlan(device, problem), builder_(device, problem) {
+        reserve_scratch(scratch_bytes_of(builder_));
         keep_constants(problem);
     }
 
@@ -43,11 +43,11 @@ private:
     }
 
     void run(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const override {
-        start_tasks(recipe_, inputs, arguments,
+        start_tasks(builder_, inputs, arguments,
                     [&](const auto& task, std::int64_t count) { launch_warp_tasks(launch, task, count); });
     }
 
-    Recipe recipe_;
+    Builder builder_;
 };
 
 } // namespace convoy::cuda

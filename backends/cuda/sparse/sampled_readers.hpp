@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cuda/runtime/cuda_device.hpp"
-#include "reference/deform/deform_recipes.hpp"
+#include "reference/deform/deform_builders.hpp"
 
 namespace convoy::cuda {
 

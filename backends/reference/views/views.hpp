@@ -34,21 +34,21 @@ template <class T> T* scratch_at(const Arguments& arguments, std::int64_t offset
     return reinterpret_cast<T*>(arguments.scratch.data<std::byte>() + offset);
 }
 
-/// Calls `start(task, count)` for each of a recipe's tasks, each of which finishes before the next begins. A recipe has
-/// either `bind` and `count` for one task, or a `run(inputs, arguments, start)` of its own.
-template <class Recipe, class Start>
-void start_tasks(const Recipe& recipe, const Inputs& inputs, const Arguments& arguments, const Start& start) {
-    if constexpr (requires { recipe.count(); }) {
-        start(recipe.bind(inputs, arguments), recipe.count());
+/// Calls `start(task, count)` for each of a builder's tasks, each of which finishes before the next begins. A builder
+/// has either `bind` and `count` for one task, or a `run(inputs, arguments, start)` of its own.
+template <class Builder, class Start>
+void start_tasks(const Builder& builder, const Inputs& inputs, const Arguments& arguments, const Start& start) {
+    if constexpr (requires { builder.count(); }) {
+        start(builder.bind(inputs, arguments), builder.count());
     } else {
-        recipe.run(inputs, arguments, start);
+        builder.run(inputs, arguments, start);
     }
 }
 
-/// The scratch that a recipe's tasks use, from offset zero.
-template <class Recipe> std::int64_t scratch_bytes_of(const Recipe& recipe) {
-    if constexpr (requires { recipe.scratch_bytes(); }) {
-        return recipe.scratch_bytes();
+/// The scratch that a builder's tasks use, from offset zero.
+template <class Builder> std::int64_t scratch_bytes_of(const Builder& builder) {
+    if constexpr (requires { builder.scratch_bytes(); }) {
+        return builder.scratch_bytes();
     } else {
         return 0;
     }

@@ -1,4 +1,4 @@
-#include "reference/attention/attention_recipe.hpp"
+#include "reference/attention/attention_builder.hpp"
 #include "vulkan/ops/plans.hpp"
 #include "vulkan/runtime/vulkan_device.hpp"
 
@@ -11,14 +11,14 @@ std::int32_t quads_for(std::int32_t channels) { return channels <= 32 ? 8 : 16; 
 class AttentionPlan final : public VulkanPlan {
 public:
     AttentionPlan(Device& device, const Problem& problem)
-        : VulkanPlan(device, problem), recipe_(device, problem), width_(quads_for(recipe_.geometry().value_channels)),
-          pipeline_(pipeline({"attention", {quads_for(recipe_.geometry().key_channels), width_}})) {
+        : VulkanPlan(device, problem), builder_(device, problem), width_(quads_for(builder_.geometry().value_channels)),
+          pipeline_(pipeline({"attention", {quads_for(builder_.geometry().key_channels), width_}})) {
         keep_constants(problem);
     }
 
 private:
     void write(Commands& commands, const Inputs& inputs, const Arguments& arguments) const override {
-        const AttentionTask task = recipe_.bind(inputs, arguments);
+        const AttentionTask task = builder_.bind(inputs, arguments);
         const std::int64_t tiles =
             task.all_heads() * divide_up(task.queries, group_threads) * divide_up(task.value_channels, 4 * width_);
         commands.dispatch(pipeline_, {tiles}) << tiles;
@@ -31,7 +31,7 @@ private:
                  << task.bias_count << task.scale << task.zeroes_masked_rows;
     }
 
-    AttentionRecipe recipe_;
+    AttentionBuilder builder_;
     std::int32_t width_;
     VkPipeline pipeline_;
 };

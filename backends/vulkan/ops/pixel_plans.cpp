@@ -1,13 +1,13 @@
 // The pixel formulas of backends/reference. Each has a shader that runs on shaders/pixel_driver.glsl, and an operator
 // that gives it its parameters.
 
-#include "reference/conv/separable_recipe.hpp"
-#include "reference/conv/upsampled_recipe.hpp"
-#include "reference/elementwise/pointwise_recipes.hpp"
-#include "reference/images/recipes.hpp"
-#include "reference/involution/involution_recipes.hpp"
-#include "reference/norms/norm_recipes.hpp"
-#include "reference/pictures/picture_conv_recipe.hpp"
+#include "reference/conv/separable_builder.hpp"
+#include "reference/conv/upsampled_builder.hpp"
+#include "reference/elementwise/pointwise_builders.hpp"
+#include "reference/images/builders.hpp"
+#include "reference/involution/involution_builders.hpp"
+#include "reference/norms/norm_builders.hpp"
+#include "reference/pictures/picture_conv_builder.hpp"
 #include "vulkan/ops/pixel_work.hpp"
 #include "vulkan/ops/plans.hpp"
 
@@ -103,20 +103,20 @@ void dispatch(Commands& commands, VkPipeline pipeline, const Target& target, con
     commands.dispatch(pipeline, target.grid) << target << Lanes(target.size.channels).count << formula;
 }
 
-template <class Recipe> class PixelPlan final : public VulkanPlan {
+template <class Builder> class PixelPlan final : public VulkanPlan {
 public:
     PixelPlan(Device& device, const Problem& problem, const Shader& shader)
-        : VulkanPlan(device, problem), recipe_(device, problem), work_(*this, problem), pipeline_(pipeline(shader)) {
+        : VulkanPlan(device, problem), builder_(device, problem), work_(*this, problem), pipeline_(pipeline(shader)) {
         keep_constants(problem);
     }
 
 private:
     void write(Commands& commands, const Inputs& inputs, const Arguments& arguments) const override {
         const Target target = work_.begin(commands, inputs, arguments, Lanes(arguments.outputs[0].shape()[1]));
-        dispatch(commands, pipeline_, target, recipe_.bind(inputs));
+        dispatch(commands, pipeline_, target, builder_.bind(inputs));
     }
 
-    Recipe recipe_;
+    Builder builder_;
     PixelWork work_;
     VkPipeline pipeline_;
 };
@@ -132,11 +132,11 @@ public:
     }
 
     NormPlan(Device& device, const Problem& problem)
-        : VulkanPlan(device, problem), recipe_(device, problem), formula_(pipeline({"norm"})) {
+        : VulkanPlan(device, problem), builder_(device, problem), formula_(pipeline({"norm"})) {
         const bool by_pixel = problem.op.name() == LayerNorm::op_name;
         moments_ = pipeline({"moments", {by_pixel ? 0 : 1}});
         merge_ = by_pixel ? nullptr : pipeline({"moments", {2}});
-        reserve_scratch(recipe_.scratch_bytes());
+        reserve_scratch(builder_.scratch_bytes());
         work_.emplace(*this, problem);
         keep_constants(problem);
     }
@@ -164,13 +164,13 @@ private:
     }
 
     void write(Commands& commands, const Inputs& inputs, const Arguments& arguments) const override {
-        recipe_.run(inputs, arguments, [&](const auto& task, std::int64_t count) { start(commands, task, count); });
+        builder_.run(inputs, arguments, [&](const auto& task, std::int64_t count) { start(commands, task, count); });
         const Target target = work_.value().begin(commands, inputs, arguments, Lanes(arguments.outputs[0].shape()[1]));
-        dispatch(commands, formula_, target, recipe_.bind(inputs, arguments));
+        dispatch(commands, formula_, target, builder_.bind(inputs, arguments));
     }
 
-    NormRecipe recipe_;
-    std::optional<PixelWork> work_; ///< Its scratch follows the recipe's.
+    NormBuilder builder_;
+    std::optional<PixelWork> work_; ///< Its scratch follows the builder's.
     VkPipeline formula_, moments_ = nullptr, merge_ = nullptr;
 };
 
@@ -216,7 +216,7 @@ public:
     }
 
     SeparablePlan(Device& device, const Problem& problem)
-        : VulkanPlan(device, problem), recipe_(device, problem), work_(*this, problem),
+        : VulkanPlan(device, problem), builder_(device, problem), work_(*this, problem),
           general_(pipeline({"windows", {0}})), depthwise_(pipeline({"windows", {1}})),
           filtered_(reserve(hidden_desc(problem, problem.outputs[0].shape))) {
         if (problem.as<SeparableConv2d>().operands().expansion) {
@@ -229,7 +229,7 @@ private:
     ScratchImage reserve(const TensorDesc& desc) { return {desc, reserve_scratch(desc.span_bytes())}; }
 
     void write(Commands& commands, const Inputs& inputs, const Arguments& arguments) const override {
-        const SeparableFormula block = recipe_.bind(inputs);
+        const SeparableFormula block = builder_.bind(inputs);
         ConvFormula stage{};
         stage.input.append(block.input, block.channels);
         const auto run = [&](const SeparableFormula::Stage& weights, const Target& target, const ConvEpilogue& end) {
@@ -252,7 +252,7 @@ private:
             block.epilogue);
     }
 
-    SeparableRecipe recipe_;
+    SeparableBuilder builder_;
     PixelWork work_;
     VkPipeline general_, depthwise_;
     ScratchImage filtered_;
@@ -280,22 +280,22 @@ public:
     }
 
     UpsampledConvPlan(Device& device, const Problem& problem)
-        : VulkanPlan(device, problem), recipe_(device, as_convolution(problem)), work_(*this, problem),
+        : VulkanPlan(device, problem), builder_(device, as_convolution(problem)), work_(*this, problem),
           resample_(pipeline({"spatial", {1}})), convolve_(pipeline({"windows", {0}})) {
         for (const TensorDesc& desc : upsampled_descs(problem)) {
             const Shape& shape = problem.inputs[images_.size()].shape;
             const auto op = Resample2d::upsample(shape, {desc.shape[2] / shape[2], desc.shape[3] / shape[3]});
-            images_.emplace_back(ResampleRecipe(device, {op}), ScratchImage(desc, reserve_scratch(desc.span_bytes())));
+            images_.emplace_back(ResampleBuilder(device, {op}), ScratchImage(desc, reserve_scratch(desc.span_bytes())));
         }
         keep_constants(problem);
     }
 
 private:
     void write(Commands& commands, const Inputs& inputs, const Arguments& arguments) const override {
-        ConvFormula conv = recipe_.bind(inputs);
+        ConvFormula conv = builder_.bind(inputs);
         conv.input = {};
-        for (const auto& [recipe, image] : images_) {
-            ResampleFormula upsampling = recipe.bind(inputs);
+        for (const auto& [builder, image] : images_) {
+            ResampleFormula upsampling = builder.bind(inputs);
             upsampling.input = view_of(inputs[conv.input.count]);
             const Target upsampled = image.target(arguments);
             dispatch(commands, resample_, upsampled, upsampling);
@@ -305,13 +305,13 @@ private:
         dispatch(commands, convolve_, target, conv);
     }
 
-    ConvRecipe recipe_;
+    ConvBuilder builder_;
     PixelWork work_;
     VkPipeline resample_, convolve_;
-    std::vector<std::pair<ResampleRecipe, ScratchImage>> images_;
+    std::vector<std::pair<ResampleBuilder, ScratchImage>> images_;
 };
 
-template <class Recipe> Kernel row(const char* op, const char* name, const Shader& shader) {
+template <class Builder> Kernel row(const char* op, const char* name, const Shader& shader) {
     return {op, name, [shader](Device& device, const Problem& problem) -> Offer {
                 if (!problem.op.runs_sparse(problem.inputs)) {
                     return Offer::decline("the output is not an image");
@@ -319,12 +319,12 @@ template <class Recipe> Kernel row(const char* op, const char* name, const Shade
                 if (Lanes(problem.outputs[0].shape[1]).blocks > most_groups) {
                     return Offer::decline("too many channels");
                 }
-                return std::make_shared<PixelPlan<Recipe>>(device, problem, shader);
+                return std::make_shared<PixelPlan<Builder>>(device, problem, shader);
             }};
 }
 
 Kernel depthwise_row() {
-    Kernel kernel = row<ConvRecipe>("conv2d", "depthwise", {"windows", {1}});
+    Kernel kernel = row<ConvBuilder>("conv2d", "depthwise", {"windows", {1}});
     kernel.offer = [offer = std::move(kernel.offer)](Device& device, const Problem& problem) {
         const ConvLayout layout(problem);
         return layout.group_inputs == 1 && layout.group_filters == 1 && layout.operands.images == 1
@@ -339,25 +339,25 @@ Kernel depthwise_row() {
 std::vector<Kernel> pixel_kernels() {
     return {
         depthwise_row(),
-        row<ConvRecipe>("conv2d", "general", {"windows", {0}}),
+        row<ConvBuilder>("conv2d", "general", {"windows", {0}}),
         {"separable_conv2d", "general", SeparablePlan::offer},
         {"upsampled_conv2d", "general", UpsampledConvPlan::offer},
-        row<DeformConvRecipe>("deform_conv2d", "general", {"deformable", {0}}),
-        row<AggregateRecipe>("deform_aggregate", "general", {"deformable", {1}}),
-        row<InvolutionRecipe>("involution2d", "general", {"involution", {0}}),
-        row<FusedInvolutionRecipe>("fused_involution2d", "general", {"involution", {1}}),
-        row<PictureConvRecipe>("picture_conv2d", "general", {"picture_conv"}),
+        row<DeformConvBuilder>("deform_conv2d", "general", {"deformable", {0}}),
+        row<AggregateBuilder>("deform_aggregate", "general", {"deformable", {1}}),
+        row<InvolutionBuilder>("involution2d", "general", {"involution", {0}}),
+        row<FusedInvolutionBuilder>("fused_involution2d", "general", {"involution", {1}}),
+        row<PictureConvBuilder>("picture_conv2d", "general", {"picture_conv"}),
         {"layer_norm", "general", NormPlan::offer},
         {"group_norm", "general", NormPlan::offer},
-        row<PoolRecipe>("pool2d", "general", {"spatial", {0}}),
-        row<ResampleRecipe>("resample2d", "general", {"spatial", {1}}),
-        row<ShuffleRecipe>("shuffle2d", "general", {"spatial", {2}}),
-        row<ConcatRecipe>("concat", "general", {"spatial", {3}}),
-        row<ElementwiseRecipe>("binary", "image", {"elementwise", {0}}),
-        row<ElementwiseRecipe>("activate", "image", {"elementwise", {0}}),
-        row<ElementwiseRecipe>("copy", "image", {"elementwise", {0}}),
-        row<ElementwiseRecipe>("detect_changes", "general", {"elementwise", {0}}),
-        row<PointwiseRecipe>("pointwise", "image", {"elementwise", {1}}),
+        row<PoolBuilder>("pool2d", "general", {"spatial", {0}}),
+        row<ResampleBuilder>("resample2d", "general", {"spatial", {1}}),
+        row<ShuffleBuilder>("shuffle2d", "general", {"spatial", {2}}),
+        row<ConcatBuilder>("concat", "general", {"spatial", {3}}),
+        row<ElementwiseBuilder>("binary", "image", {"elementwise", {0}}),
+        row<ElementwiseBuilder>("activate", "image", {"elementwise", {0}}),
+        row<ElementwiseBuilder>("copy", "image", {"elementwise", {0}}),
+        row<ElementwiseBuilder>("detect_changes", "general", {"elementwise", {0}}),
+        row<PointwiseBuilder>("pointwise", "image", {"elementwise", {1}}),
     };
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "reference/deform/deform_recipes.hpp"
+#include "reference/deform/deform_builders.hpp"
 #include "vulkan/runtime/vulkan_device.hpp"
 
 namespace convoy::vulkan {

@@ -1,15 +1,15 @@
 // The tasks of backends/reference, which have no sparse form. Each has a shader, and an operator that gives it its
 // parameters.
 
-#include "reference/changes/mark_changes_recipe.hpp"
-#include "reference/changes/threshold_recipe.hpp"
-#include "reference/detection/cell_recipes.hpp"
-#include "reference/detection/mask_logits_recipe.hpp"
-#include "reference/elementwise/pointwise_recipes.hpp"
-#include "reference/images/recipes.hpp"
-#include "reference/pictures/picture_recipes.hpp"
-#include "reference/reduce/reduce_recipe.hpp"
-#include "reference/softmax/softmax_recipe.hpp"
+#include "reference/changes/mark_changes_builder.hpp"
+#include "reference/changes/threshold_builder.hpp"
+#include "reference/detection/cell_builders.hpp"
+#include "reference/detection/mask_logits_builder.hpp"
+#include "reference/elementwise/pointwise_builders.hpp"
+#include "reference/images/builders.hpp"
+#include "reference/pictures/picture_builders.hpp"
+#include "reference/reduce/reduce_builder.hpp"
+#include "reference/softmax/softmax_builder.hpp"
 #include "vulkan/ops/plans.hpp"
 #include "vulkan/runtime/vulkan_device.hpp"
 
@@ -101,9 +101,9 @@ void operator<<(Commands& commands, const DecodeCellsTask& task) {
 }
 
 /// The shader has a thread for each cell of a word.
-struct SelectCellsByThread : SelectCellsRecipe {
-    using SelectCellsRecipe::SelectCellsRecipe;
-    std::int64_t count() const { return 32 * SelectCellsRecipe::count(); }
+struct SelectCellsByThread : SelectCellsBuilder {
+    using SelectCellsBuilder::SelectCellsBuilder;
+    std::int64_t count() const { return 32 * SelectCellsBuilder::count(); }
 };
 
 void operator<<(Commands& commands, const MarkChangesTask& task) {
@@ -115,22 +115,22 @@ void operator<<(Commands& commands, const MarkChangesTask& task) {
     }
 }
 
-template <class Recipe> class TaskPlan final : public VulkanPlan {
+template <class Builder> class TaskPlan final : public VulkanPlan {
 public:
     TaskPlan(Device& device, const Problem& problem, const Shader& shader)
-        : VulkanPlan(device, problem), recipe_(device, problem), pipeline_(pipeline(shader)) {
-        reserve_scratch(scratch_bytes_of(recipe_));
+        : VulkanPlan(device, problem), builder_(device, problem), pipeline_(pipeline(shader)) {
+        reserve_scratch(scratch_bytes_of(builder_));
         keep_constants(problem);
     }
 
 private:
     void write(Commands& commands, const Inputs& inputs, const Arguments& arguments) const override {
-        start_tasks(recipe_, inputs, arguments, [&](const auto& task, std::int64_t count) {
+        start_tasks(builder_, inputs, arguments, [&](const auto& task, std::int64_t count) {
             commands.dispatch(pipeline_, grid_of(count)) << count << task;
         });
     }
 
-    Recipe recipe_;
+    Builder builder_;
     VkPipeline pipeline_;
 };
 
@@ -141,7 +141,7 @@ public:
     }
 
     ThresholdPlan(Device& device, const Problem& problem)
-        : VulkanPlan(device, problem), recipe_(problem), pipeline_(pipeline({"thresholds"})) {
+        : VulkanPlan(device, problem), builder_(problem), pipeline_(pipeline({"thresholds"})) {
         keep_constants(problem);
     }
 
@@ -149,34 +149,34 @@ private:
     static constexpr std::size_t most_layers = 64; // As in shaders/thresholds.comp.
 
     void write(Commands& commands, const Inputs& inputs, const Arguments& arguments) const override {
-        const ThresholdFormula formula = ThresholdRecipe::bind(inputs, arguments);
-        for (std::size_t first = 0; first < recipe_.layer_count(); first += most_layers) {
-            const std::size_t end = std::min(first + most_layers, recipe_.layer_count());
+        const ThresholdFormula formula = ThresholdBuilder::bind(inputs, arguments);
+        for (std::size_t first = 0; first < builder_.layer_count(); first += most_layers) {
+            const std::size_t end = std::min(first + most_layers, builder_.layer_count());
             Grid grid{1, static_cast<std::int32_t>(end - first)};
             for (std::size_t index = first; index < end; ++index) {
-                grid.width = std::max<std::int64_t>(grid.width, recipe_.layer(inputs, index).size.images);
+                grid.width = std::max<std::int64_t>(grid.width, builder_.layer(inputs, index).size.images);
             }
             commands.dispatch(pipeline_, grid);
             for (const auto& table : {formula.commands, formula.shares, formula.before, formula.after}) {
                 commands << table.data << table.field_stride << table.row_stride;
             }
             for (std::size_t index = first; index < end; ++index) {
-                const ThresholdLayer layer = recipe_.layer(inputs, index);
+                const ThresholdLayer layer = builder_.layer(inputs, index);
                 commands << layer.view << layer.size << layer.sample_step << layer.first_row << layer.stream_images;
             }
         }
     }
 
-    ThresholdRecipe recipe_;
+    ThresholdBuilder builder_;
     VkPipeline pipeline_;
 };
 
-template <class Recipe> Kernel row(const char* op, const Shader& shader) {
+template <class Builder> Kernel row(const char* op, const Shader& shader) {
     return {op, "general", [shader](Device& device, const Problem& problem) -> Offer {
                 if (problem.options.sparse) {
                     return Offer::decline("dense only");
                 }
-                return std::make_shared<TaskPlan<Recipe>>(device, problem, shader);
+                return std::make_shared<TaskPlan<Builder>>(device, problem, shader);
             }};
 }
 
@@ -185,7 +185,7 @@ Offer offer_preprocess(Device& device, const Problem& problem) {
         return Offer::decline("the Vulkan backend stores no single bytes");
     }
     const bool exact = problem.options.mode == Mode::exact;
-    return row<PreprocessRecipe>(Preprocess::op_name, {exact ? "exact_preprocess" : "preprocess"})
+    return row<PreprocessBuilder>(Preprocess::op_name, {exact ? "exact_preprocess" : "preprocess"})
         .offer(device, problem);
 }
 
@@ -194,18 +194,18 @@ Offer offer_preprocess(Device& device, const Problem& problem) {
 std::vector<Kernel> task_kernels() {
     return {
         {"attention", "general", offer_attention},
-        row<ElementwiseTaskRecipe>("binary", {"strided", {0}}),
-        row<ElementwiseTaskRecipe>("activate", {"strided", {0}}),
-        row<ElementwiseTaskRecipe>("copy", {"strided", {0}}),
-        row<PointwiseTaskRecipe>("pointwise", {"strided", {1}}),
-        row<ReduceRecipe>("reduce", {"strided", {2}}),
-        row<SoftmaxRecipe>("softmax", {"strided", {3}}),
+        row<ElementwiseTaskBuilder>("binary", {"strided", {0}}),
+        row<ElementwiseTaskBuilder>("activate", {"strided", {0}}),
+        row<ElementwiseTaskBuilder>("copy", {"strided", {0}}),
+        row<PointwiseTaskBuilder>("pointwise", {"strided", {1}}),
+        row<ReduceBuilder>("reduce", {"strided", {2}}),
+        row<SoftmaxBuilder>("softmax", {"strided", {3}}),
         {"preprocess", "general", offer_preprocess},
-        row<DecodeBoxesRecipe>("decode_boxes", {"boxes"}),
+        row<DecodeBoxesBuilder>("decode_boxes", {"boxes"}),
         row<SelectCellsByThread>("select_cells", {"cells", {0}}),
-        row<DecodeCellsRecipe>("decode_cells", {"cells", {1}}),
-        row<MaskLogitsRecipe>("mask_logits", {"mask_logits"}),
-        row<MarkChangesRecipe>("mark_changes", {"mark_changes"}),
+        row<DecodeCellsBuilder>("decode_cells", {"cells", {1}}),
+        row<MaskLogitsBuilder>("mask_logits", {"mask_logits"}),
+        row<MarkChangesBuilder>("mark_changes", {"mark_changes"}),
         {"update_thresholds", "general", ThresholdPlan::offer},
     };
 }

@@ -1,6 +1,6 @@
 // Plans for shaders/tiles.comp.
 
-#include "reference/images/recipes.hpp"
+#include "reference/images/builders.hpp"
 #include "vulkan/ops/pixel_work.hpp"
 #include "vulkan/ops/plans.hpp"
 

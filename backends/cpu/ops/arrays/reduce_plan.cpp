@@ -1,6 +1,6 @@
 #include "cpu/ops/arrays/plans.hpp"
 #include "cpu/ops/arrays/tiles.hpp"
-#include "reference/reduce/reduce_recipe.hpp"
+#include "reference/reduce/reduce_builder.hpp"
 
 namespace convoy::cpu {
 namespace {
@@ -10,14 +10,14 @@ using namespace portable;
 /// Does the general kernel's rounds, each on one block of many lines at a time.
 class ReducePlan final : public ArrayPlan {
 public:
-    ReducePlan(Device& device, const Problem& problem) : ArrayPlan(device, problem), recipe_(device, problem) {
-        reserve_scratch(recipe_.scratch_bytes());
+    ReducePlan(Device& device, const Problem& problem) : ArrayPlan(device, problem), builder_(device, problem) {
+        reserve_scratch(builder_.scratch_bytes());
         const std::int64_t elements = problem.inputs[0].elements();
         reserve_room(divide_up(elements, ReduceTask::block), std::min(most_lines * ReduceTask::block, elements));
     }
 
     void execute(Stream& /*stream*/, const Arguments& arguments) const override {
-        recipe_.run({*this, arguments}, arguments, [&](const ReduceTask& task, std::int64_t count) {
+        builder_.run({*this, arguments}, arguments, [&](const ReduceTask& task, std::int64_t count) {
             TileGrid<2> grid{.planes = task.lines, .tile_columns = most_lines};
             grid.columns = take_axis(grid.planes, innermost_axis(task.lines, 1));
             const std::int64_t tiles = grid.count();
@@ -67,7 +67,7 @@ private:
             .write(kernels, results);
     }
 
-    ReduceRecipe recipe_;
+    ReduceBuilder builder_;
 };
 
 } // namespace

@@ -2,7 +2,7 @@
 
 #include "cpu/ops/arrays/plans.hpp"
 #include "cpu/ops/arrays/tiles.hpp"
-#include "reference/images/recipes.hpp"
+#include "reference/images/builders.hpp"
 
 #include <convoy/ops/pool2d.hpp>
 #include <convoy/ops/resample2d.hpp>

@@ -3,7 +3,7 @@
 #include "cpu/runtime/float_image.hpp"
 #include "cpu/runtime/general_plans.hpp"
 #include "cpu/simd/attention_work.hpp"
-#include "reference/attention/attention_recipe.hpp"
+#include "reference/attention/attention_builder.hpp"
 
 #include <convoy/ops/attention.hpp>
 
@@ -129,9 +129,9 @@ private:
 class AttentionPlan final : public Plan {
 public:
     AttentionPlan(Device& device, const Problem& problem)
-        : Plan(device, problem), recipe_(device, problem),
+        : Plan(device, problem), builder_(device, problem),
           operations_(static_cast<double>(problem.op.flops(problem.inputs))) {
-        const AttentionTask& task = recipe_.geometry();
+        const AttentionTask& task = builder_.geometry();
         keep_constants(problem);
         for (int index = 0; index < task.bias_count; ++index) {
             BiasPanels& panels = biases_.emplace_back(task, task.biases[index], kernels_);
@@ -155,7 +155,7 @@ public:
     }
 
     void execute(Stream& /*stream*/, const Arguments& arguments) const override {
-        const AttentionTask task = recipe_.bind({*this, arguments}, arguments);
+        const AttentionTask task = builder_.bind({*this, arguments}, arguments);
         const Crew crew = team_.crew(operations_);
         const float* panels[AttentionTask::max_biases] = {};
         for (int index = 0; index < task.bias_count; ++index) {
@@ -201,12 +201,12 @@ private:
     }
 
     const simd::AttentionKernels& kernels_ = *simd::kernels()->attention;
-    portable::AttentionRecipe recipe_;
+    portable::AttentionBuilder builder_;
     double operations_;
-    std::int64_t tiles_ = divide_up(recipe_.geometry().queries, kernels_.tile_queries); ///< Of each head.
-    std::int64_t key_rows_ = round_up(recipe_.geometry().keys, kernels_.row_multiple);
-    std::int64_t value_pitch_ = round_up(recipe_.geometry().value_channels, kernels_.row_multiple);
-    Team team_ = Team(device()).at_most(recipe_.geometry().all_heads() * tiles_);
+    std::int64_t tiles_ = divide_up(builder_.geometry().queries, kernels_.tile_queries); ///< Of each head.
+    std::int64_t key_rows_ = round_up(builder_.geometry().keys, kernels_.row_multiple);
+    std::int64_t value_pitch_ = round_up(builder_.geometry().value_channels, kernels_.row_multiple);
+    Team team_ = Team(device()).at_most(builder_.geometry().all_heads() * tiles_);
     std::vector<BiasPanels> biases_;
     // Of a worker's scratch, in floats.
     std::int64_t worker_floats_ = 0, query_at_ = 0, output_at_ = 0, keys_at_ = 0, values_at_ = 0;
@@ -223,7 +223,7 @@ Offer offer_simd_attention(Device& device, const Problem& problem) {
 }
 
 Offer offer_general_attention(Device& device, const Problem& problem) {
-    return TaskPlan<portable::AttentionRecipe>::offer(device, problem);
+    return TaskPlan<portable::AttentionBuilder>::offer(device, problem);
 }
 
 } // namespace convoy::cpu

@@ -1,7 +1,7 @@
 #include "cpu/ops/changes/change_kernels.hpp"
 
 #include "cpu/runtime/general_plans.hpp"
-#include "reference/images/recipes.hpp"
+#include "reference/images/builders.hpp"
 
 #include <convoy/ops/detect_changes.hpp>
 
@@ -73,7 +73,7 @@ private:
 
 Offer offer_detect_changes(Device& device, const Problem& problem) {
     if (!problem.options.sparse) {
-        return PixelPlan<ElementwiseRecipe>::offer(device, problem);
+        return PixelPlan<ElementwiseBuilder>::offer(device, problem);
     }
     return std::make_shared<DetectChangesPlan>(device, problem);
 }

@@ -2,7 +2,7 @@
 #include "cpu/ops/simd_plans.hpp"
 #include "cpu/runtime/float_image.hpp"
 #include "cpu/runtime/team.hpp"
-#include "reference/changes/mark_changes_recipe.hpp"
+#include "reference/changes/mark_changes_builder.hpp"
 #include "reference/views/packed_rows.hpp"
 
 #include <array>
@@ -17,17 +17,17 @@ using Task = MarkChangesTask;
 class MarkPlan final : public Plan {
 public:
     MarkPlan(Device& device, const Problem& problem)
-        : Plan(device, problem), kernels_(*simd::kernels()), recipe_(device, problem),
+        : Plan(device, problem), kernels_(*simd::kernels()), builder_(device, problem),
           size_(size_of_image(problem.inputs[0].shape)),
           piece_(32 * std::clamp(piece_floats / 32 / size_.channels, 1, size_.mask_words())),
           line_floats_(round_up<std::int64_t>(std::int64_t{piece_ + Task::block_side} * size_.channels + 16, 64)) {
-        reserve_scratch(recipe_.scratch_bytes());
+        reserve_scratch(builder_.scratch_bytes());
         lines_ = reserve_scratch(team_.size() * lines_per_thread * line_floats_ * size_of(DType::float32));
         keep_constants(problem);
     }
 
     void execute(Stream& /*stream*/, const Arguments& arguments) const override {
-        const Task task = recipe_.bind({*this, arguments}, arguments);
+        const Task task = builder_.bind({*this, arguments}, arguments);
         const std::int32_t cell_rows = task.cell_rows();
         const auto for_cell_rows = [&](double operations, const auto& action) {
             run_on_team(team_, operations, [&](const Worker& worker) {
@@ -120,7 +120,7 @@ private:
 
     const simd::Kernels& kernels_;
     Team team_{device()};
-    MarkChangesRecipe recipe_;
+    MarkChangesBuilder builder_;
     ImageSize size_;
     std::int32_t piece_; ///< The columns that are compared at once: whole cells.
     std::int64_t line_floats_;

@@ -1,7 +1,7 @@
 #include "cpu/ops/changes/threshold_plan.hpp"
 
 #include "cpu/runtime/team.hpp"
-#include "reference/changes/threshold_recipe.hpp"
+#include "reference/changes/threshold_builder.hpp"
 
 #include <array>
 
@@ -48,18 +48,18 @@ Partials add_samples(const ThresholdLayer& layer, std::int32_t image) {
 
 class ThresholdPlan final : public Plan {
 public:
-    ThresholdPlan(Device& device, const Problem& problem) : Plan(device, problem), recipe_(problem) {
+    ThresholdPlan(Device& device, const Problem& problem) : Plan(device, problem), builder_(problem) {
         keep_constants(problem);
         reserve_scratch(problem.inputs[1].elements() * std::int64_t{sizeof(Due)});
     }
 
     void execute(Stream& /*stream*/, const Arguments& arguments) const override {
         const Inputs inputs(*this, arguments);
-        const ThresholdFormula formula = ThresholdRecipe::bind(inputs, arguments);
+        const ThresholdFormula formula = ThresholdBuilder::bind(inputs, arguments);
         Due* due = scratch_at<Due>(arguments, 0);
         int due_count = 0;
-        for (std::size_t index = 0; index < recipe_.layer_count(); ++index) {
-            const ThresholdLayer layer = recipe_.layer(inputs, index);
+        for (std::size_t index = 0; index < builder_.layer_count(); ++index) {
+            const ThresholdLayer layer = builder_.layer(inputs, index);
             for (std::int32_t image = 0; image < layer.size.images; ++image) {
                 if (formula.measures(layer, image)) {
                     due[due_count++] = {index, image};
@@ -72,7 +72,7 @@ public:
         run_on_team(team_.at_most(due_count), operations, [&](const Worker& worker) {
             // In turns, since the early layers are the large ones.
             for (int index = worker.index; index < due_count; index += worker.count) {
-                const ThresholdLayer layer = recipe_.layer(inputs, due[index].layer);
+                const ThresholdLayer layer = builder_.layer(inputs, due[index].layer);
                 formula.finish(layer, due[index].image, add_samples(layer, due[index].image).data());
             }
         });
@@ -87,7 +87,7 @@ private:
         std::int32_t image;
     };
 
-    ThresholdRecipe recipe_;
+    ThresholdBuilder builder_;
     Team team_{device()};
 };
 

@@ -4,7 +4,7 @@
 #include "cpu/sparse/batch_plan.hpp"
 #include "cpu/sparse/line_list.hpp"
 #include "cpu/sparse/pixel_lists.hpp"
-#include "reference/conv/upsampled_recipe.hpp"
+#include "reference/conv/upsampled_builder.hpp"
 
 #include <array>
 

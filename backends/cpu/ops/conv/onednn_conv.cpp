@@ -1,7 +1,7 @@
 #include "cpu/ops/conv/onednn_conv.hpp"
 
 #include "cpu/simd/kernels.hpp"
-#include "reference/images/recipes.hpp"
+#include "reference/images/builders.hpp"
 
 #include <algorithm>
 

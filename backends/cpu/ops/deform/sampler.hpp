@@ -2,7 +2,7 @@
 
 #include "cpu/runtime/float_image.hpp"
 #include "cpu/simd/deform_work.hpp"
-#include "reference/deform/deform_recipes.hpp"
+#include "reference/deform/deform_builders.hpp"
 
 namespace convoy::cpu {
 

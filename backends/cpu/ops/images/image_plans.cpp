@@ -1,7 +1,7 @@
 #include "cpu/ops/simd_plans.hpp"
 #include "cpu/simd/value_function.hpp"
 #include "cpu/sparse/batch_plan.hpp"
-#include "reference/images/recipes.hpp"
+#include "reference/images/builders.hpp"
 
 #include <convoy/ops/resample2d.hpp>
 #include <convoy/ops/shuffle2d.hpp>
@@ -23,14 +23,14 @@ template <class Action> void for_each_pixel(const Batch& batch, std::int32_t cha
 
 class PoolPlan final : public BatchPlan {
 public:
-    PoolPlan(Device& device, const Problem& problem) : BatchPlan(device, problem), recipe_(device, problem) {
+    PoolPlan(Device& device, const Problem& problem) : BatchPlan(device, problem), builder_(device, problem) {
         read_as_floats(problem, 0);
         reserve_thread_scratch(0);
     }
 
 private:
     void compute(const Batch& batch) const override {
-        const PoolFormula formula = recipe_.bind({*this, batch.arguments});
+        const PoolFormula formula = builder_.bind({*this, batch.arguments});
         const WindowAxis& rows = formula.window.rows;
         const WindowAxis& columns = formula.window.columns;
         const FloatImage& input = batch.inputs[0];
@@ -56,7 +56,7 @@ private:
         });
     }
 
-    PoolRecipe recipe_;
+    PoolBuilder builder_;
 };
 
 class ResamplePlan final : public BatchPlan {

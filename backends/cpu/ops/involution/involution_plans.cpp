@@ -2,7 +2,7 @@
 #include "cpu/ops/simd_plans.hpp"
 #include "cpu/runtime/general_plans.hpp"
 #include "cpu/sparse/batch_plan.hpp"
-#include "reference/involution/involution_recipes.hpp"
+#include "reference/involution/involution_builders.hpp"
 
 namespace convoy::cpu {
 namespace {
@@ -45,11 +45,11 @@ InvolutionGather gather_of(const Problem& problem, std::size_t kernel, bool back
     return {shape, problem.inputs[0].dtype, backward, kernel_layout(problem.inputs[kernel], shape)};
 }
 
-InvolutionGather gather_of(const Problem& problem, const InvolutionRecipe& /*recipe*/) {
+InvolutionGather gather_of(const Problem& problem, const InvolutionBuilder& /*builder*/) {
     return gather_of(problem, Involution2d::kernel_index, false);
 }
 
-InvolutionGather gather_of(const Problem& problem, const FusedInvolutionRecipe& /*recipe*/) {
+InvolutionGather gather_of(const Problem& problem, const FusedInvolutionBuilder& /*builder*/) {
     return {involution_shape(problem),
             problem.inputs[0].dtype,
             false,
@@ -65,29 +65,29 @@ InvolutionGather::Views views_of(const FusedInvolutionFormula& formula) {
     return {formula.input, {}, {}, {}, formula.kernel};
 }
 
-template <class Recipe> class ForwardPlan final : public TiledPlan {
+template <class Builder> class ForwardPlan final : public TiledPlan {
 public:
     ForwardPlan(Device& device, const Problem& problem)
-        : TiledPlan(device, problem), recipe_(device, problem), gather_(gather_of(problem, recipe_)) {
+        : TiledPlan(device, problem), builder_(device, problem), gather_(gather_of(problem, builder_)) {
         reserve_for_threads(gather_.scratch_floats());
     }
 
     void execute(Stream& /*stream*/, const Arguments& arguments) const override {
-        InvolutionGather::Views views = views_of(recipe_.bind({*this, arguments}));
+        InvolutionGather::Views views = views_of(builder_.bind({*this, arguments}));
         views.results = view_of(arguments.outputs[0]);
         run(gather_, views, arguments);
     }
 
 private:
-    Recipe recipe_;
+    Builder builder_;
     InvolutionGather gather_;
 };
 
 /// Each run of dirty pixels is a tile of one row.
-template <class Recipe> class SparsePlan final : public BatchPlan {
+template <class Builder> class SparsePlan final : public BatchPlan {
 public:
     SparsePlan(Device& device, const Problem& problem)
-        : BatchPlan(device, problem), recipe_(device, problem), gather_(gather_of(problem, recipe_)),
+        : BatchPlan(device, problem), builder_(device, problem), gather_(gather_of(problem, builder_)),
           groups_(involution_shape(problem).groups) {
         keep_constants(problem);
         reserve_thread_scratch(gather_.scratch_floats() * size_of(DType::float32));
@@ -97,7 +97,7 @@ public:
 
 private:
     void compute(const Batch& batch) const override {
-        const InvolutionGather::Views views = views_of(recipe_.bind({*this, batch.arguments}));
+        const InvolutionGather::Views views = views_of(builder_.bind({*this, batch.arguments}));
         auto* scratch = reinterpret_cast<float*>(batch.scratch);
         for (std::int32_t group = 0; group < groups_; ++group) {
             gather_.begin_group(views, group, scratch);
@@ -107,7 +107,7 @@ private:
         }
     }
 
-    Recipe recipe_;
+    Builder builder_;
     InvolutionGather gather_;
     std::int32_t groups_;
 };
@@ -115,28 +115,28 @@ private:
 class BackwardPlan final : public TiledPlan {
 public:
     BackwardPlan(Device& device, const Problem& problem)
-        : TiledPlan(device, problem), recipe_(device, problem),
-          gather_(gather_of(problem, InvolutionBackwardRecipe::kernel_input, true)),
+        : TiledPlan(device, problem), builder_(device, problem),
+          gather_(gather_of(problem, InvolutionBackwardBuilder::kernel_input, true)),
           kernel_gradient_(involution_shape(problem)) {
-        reserve_scratch(recipe_.scratch_bytes());
+        reserve_scratch(builder_.scratch_bytes());
         reserve_for_threads(std::max(gather_.scratch_floats(), kernel_gradient_.scratch_floats()));
     }
 
     void execute(Stream& /*stream*/, const Arguments& arguments) const override {
         const Inputs inputs(*this, arguments);
-        if (const auto output = recipe_.image_output()) {
-            const auto views = recipe_.image_task(inputs, arguments.outputs[*output]);
+        if (const auto output = builder_.image_output()) {
+            const auto views = builder_.image_task(inputs, arguments.outputs[*output]);
             run(gather_, InvolutionGather::Views{views.gradient, views.result, {}, views.kernel}, arguments);
         }
-        if (const auto output = recipe_.kernel_output()) {
-            run(kernel_gradient_, recipe_.kernel_task(inputs, arguments.outputs[*output]), arguments);
+        if (const auto output = builder_.kernel_output()) {
+            run(kernel_gradient_, builder_.kernel_task(inputs, arguments.outputs[*output]), arguments);
         }
-        recipe_.run_bias(inputs, arguments,
-                         [&](const auto& task, std::int64_t count) { run_tasks(crew(), task, count, false); });
+        builder_.run_bias(inputs, arguments,
+                          [&](const auto& task, std::int64_t count) { run_tasks(crew(), task, count, false); });
     }
 
 private:
-    InvolutionBackwardRecipe recipe_;
+    InvolutionBackwardBuilder builder_;
     InvolutionGather gather_;
     InvolutionKernelGradient kernel_gradient_;
 };
@@ -146,9 +146,9 @@ template <class PlanType> Offer offer_if_it_fits(Device& device, const Problem& 
     return plan->fits() ? Offer(std::move(plan)) : Offer::decline("a tile reads too much");
 }
 
-template <class Recipe> Offer offer_forward(Device& device, const Problem& problem) {
-    return problem.options.sparse ? offer_if_it_fits<SparsePlan<Recipe>>(device, problem)
-                                  : offer_if_it_fits<ForwardPlan<Recipe>>(device, problem);
+template <class Builder> Offer offer_forward(Device& device, const Problem& problem) {
+    return problem.options.sparse ? offer_if_it_fits<SparsePlan<Builder>>(device, problem)
+                                  : offer_if_it_fits<ForwardPlan<Builder>>(device, problem);
 }
 
 } // namespace
@@ -163,8 +163,8 @@ Offer offer_simd_involution(Device& device, const Problem& problem) {
     if (problem.op.name() == Involution2dBackward::op_name) {
         return offer_if_it_fits<BackwardPlan>(device, problem);
     }
-    return problem.op.name() == FusedInvolution2d::op_name ? offer_forward<FusedInvolutionRecipe>(device, problem)
-                                                           : offer_forward<InvolutionRecipe>(device, problem);
+    return problem.op.name() == FusedInvolution2d::op_name ? offer_forward<FusedInvolutionBuilder>(device, problem)
+                                                           : offer_forward<InvolutionBuilder>(device, problem);
 }
 
 } // namespace convoy::cpu

@@ -3,7 +3,7 @@
 #include "cpu/runtime/general_plans.hpp"
 #include "cpu/simd/norms.hpp"
 #include "cpu/sparse/batch_plan.hpp"
-#include "reference/norms/norm_recipes.hpp"
+#include "reference/norms/norm_builders.hpp"
 
 namespace convoy::cpu {
 namespace {
@@ -64,12 +64,12 @@ private:
 class GroupNormPlan final : public Plan {
 public:
     GroupNormPlan(Device& device, const Problem& problem)
-        : Plan(device, problem), recipe_(device, problem), input_(problem, 0),
+        : Plan(device, problem), builder_(device, problem), input_(problem, 0),
           size_(size_of_image(problem.inputs[0].shape)), stores_in_place_(is_float_image(problem.outputs[0])),
           strip_pixels_(std::max(strip_floats / size_.channels, 1)),
           operations_(2 * static_cast<double>(problem.inputs[0].elements())) {
         keep_constants(problem);
-        reserve_scratch(recipe_.scratch_bytes());
+        reserve_scratch(builder_.scratch_bytes());
         input_.place_in_scratch(reserve_scratch(input_.scratch_bytes()));
         lists_ = reserve_scratch(list_bytes(size_.channels));
         strip_bytes_ = round_up(std::int64_t{strip_pixels_} * size_.channels * 4, scratch_alignment);
@@ -83,13 +83,13 @@ public:
             crew.run([&](const Worker& worker) { input_.stage(kernels_, inputs[0], arguments, nullptr, worker); });
         }
         const FloatImage image = input_.image(inputs[0], arguments);
-        crew.run([&](const Worker& worker) { find_block_moments(image, recipe_.block_moments(arguments), worker); });
-        recipe_.merge_blocks(arguments, [&](const MergeMomentsTask& task, std::int64_t count) {
+        crew.run([&](const Worker& worker) { find_block_moments(image, builder_.block_moments(arguments), worker); });
+        builder_.merge_blocks(arguments, [&](const MergeMomentsTask& task, std::int64_t count) {
             run_tasks(team_.at_most(count).crew(general_cost * static_cast<double>(count * task.parts)), task, count,
                       false);
         });
         const simd::NormWork lists = work_with_lists(inputs, size_.channels, scratch_at<float>(arguments, lists_));
-        const NormFormula formula = recipe_.bind(inputs, arguments);
+        const NormFormula formula = builder_.bind(inputs, arguments);
         crew.run([&](const Worker& worker) { normalise(image, lists, formula, arguments, worker); });
     }
 
@@ -98,7 +98,7 @@ private:
     static constexpr std::int32_t strip_floats = 2048;
 
     void find_block_moments(const FloatImage& image, const Moments& moments, const Worker& worker) const {
-        const std::int64_t plane = std::int64_t{size_.height} * size_.width, blocks = recipe_.blocks();
+        const std::int64_t plane = std::int64_t{size_.height} * size_.width, blocks = builder_.blocks();
         const std::int64_t stride = size_.width > 1 ? image.column_stride : image.row_stride;
         for (auto [line, end] = worker.share_of(size_.images * blocks); line < end; ++line) {
             const std::int64_t first = line % blocks * GroupNorm::block;
@@ -136,7 +136,7 @@ private:
 
     const simd::Kernels& kernels_ = *simd::kernels();
     const simd::NormKernels& norms_ = *simd::kernels()->norms;
-    NormRecipe recipe_;
+    NormBuilder builder_;
     StagedInput input_;
     ImageSize size_;
     bool stores_in_place_;
@@ -168,7 +168,7 @@ Offer offer_simd_group_norm(Device& device, const Problem& problem) {
 }
 
 Offer offer_general_norm(Device& device, const Problem& problem) {
-    return std::make_shared<PixelPlan<NormRecipe>>(device, problem);
+    return std::make_shared<PixelPlan<NormBuilder>>(device, problem);
 }
 
 } // namespace convoy::cpu

@@ -1,7 +1,7 @@
 #include "cpu/ops/pictures/picture_rows.hpp"
 #include "cpu/ops/pictures/preprocess_plan.hpp"
 #include "cpu/simd/widest_vectors.hpp"
-#include "reference/pictures/picture_recipes.hpp"
+#include "reference/pictures/picture_builders.hpp"
 #include "reference/views/packed_rows.hpp"
 
 #include <convoy/ops/preprocess.hpp>
@@ -72,9 +72,9 @@ CONVOY_WIDEST_VECTORS void add_row(const Short* row, std::int32_t weight, std::i
 class IntegerResizePlan final : public Plan {
 public:
     IntegerResizePlan(Device& device, const Problem& problem)
-        : Plan(device, problem), recipe_(device, problem), source_width_(problem.inputs[0].shape[3]),
-          count_(3 * std::int64_t{recipe_.task().width}), kept_rows_(recipe_.task().row_span) {
-        const PreprocessTask& task = recipe_.task();
+        : Plan(device, problem), builder_(device, problem), source_width_(problem.inputs[0].shape[3]),
+          count_(3 * std::int64_t{builder_.task().width}), kept_rows_(builder_.task().row_span) {
+        const PreprocessTask& task = builder_.task();
         const Placement& place = problem.as<Preprocess>().options().place;
         keeps_size_ = place.width == source_width_ && place.height == problem.inputs[0].shape[2] &&
                       place.width == task.width && place.height == task.height;
@@ -100,7 +100,7 @@ public:
     }
 
     void execute(Stream& /*stream*/, const Arguments& arguments) const override {
-        const PreprocessTask task = recipe_.bind({*this, arguments}, arguments);
+        const PreprocessTask task = builder_.bind({*this, arguments}, arguments);
         const bool is_direct = task.output.dtype == DType::uint8 && task.size.channels == 3;
         for (std::int32_t image = 0; image < task.size.images; ++image) {
             const PictureRows source(task, image, source_width_, scratch_at<Byte>(arguments, scratch_.source));
@@ -213,7 +213,7 @@ private:
         }
     }
 
-    PreprocessRecipe recipe_;
+    PreprocessBuilder builder_;
     std::int64_t source_width_;
     std::int64_t count_; ///< Of the samples in a resized row.
     std::int32_t kept_rows_;

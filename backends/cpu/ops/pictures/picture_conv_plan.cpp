@@ -5,7 +5,7 @@
 #include "cpu/runtime/general_plans.hpp"
 #include "cpu/sparse/batch_plan.hpp"
 #include "cpu/sparse/pixel_lists.hpp"
-#include "reference/pictures/picture_conv_recipe.hpp"
+#include "reference/pictures/picture_conv_builder.hpp"
 #include "reference/views/packed_rows.hpp"
 
 #include <convoy/ops/picture_conv2d.hpp>
@@ -26,7 +26,7 @@ class PictureConvPlan final : public BatchPlan {
 public:
     /// `plain` is the same convolution of floats.
     PictureConvPlan(Device& device, const Problem& problem, const Problem& plain)
-        : BatchPlan(device, problem), shape_(PictureConvRecipe(device, problem).formula()),
+        : BatchPlan(device, problem), shape_(PictureConvBuilder(device, problem).formula()),
           conv_(device, plain, ConvLayout(plain), 1, {{{nullptr, 0, 0, shape_.channels}, shape_.channels, true}},
                 batch_pixels(), [this](std::int64_t bytes) { return reserve_scratch(bytes); }),
           table_bytes_((std::int64_t{shape_.window.rows.taps} * batch_pixels() + list_slack) *
@@ -123,7 +123,7 @@ Offer offer_simd_picture_conv(Device& device, const Problem& problem) {
 }
 
 Offer offer_general_picture_conv(Device& device, const Problem& problem) {
-    return PixelPlan<PictureConvRecipe>::offer(device, problem);
+    return PixelPlan<PictureConvBuilder>::offer(device, problem);
 }
 
 } // namespace convoy::cpu

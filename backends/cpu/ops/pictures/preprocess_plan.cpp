@@ -2,7 +2,7 @@
 
 #include "cpu/ops/pictures/picture_rows.hpp"
 #include "cpu/simd/widest_vectors.hpp"
-#include "reference/pictures/picture_recipes.hpp"
+#include "reference/pictures/picture_builders.hpp"
 #include "reference/views/packed_rows.hpp"
 
 #include <convoy/ops/preprocess.hpp>
@@ -98,7 +98,7 @@ private:
 class PreprocessPlan final : public Plan {
 public:
     PreprocessPlan(Device& device, const Problem& problem)
-        : Plan(device, problem), recipe_(device, problem), source_width_(problem.inputs[0].shape[3]),
+        : Plan(device, problem), builder_(device, problem), source_width_(problem.inputs[0].shape[3]),
           row_length_(problem.outputs[0].shape[1] * problem.outputs[0].shape[3]) {
         reserve_scratch(3 * row_length_ * size_of(DType::float32) +
                         RowResizer::scratch_bytes(source_width_, problem.outputs[0].shape[3]));
@@ -106,7 +106,7 @@ public:
     }
 
     void execute(Stream& /*stream*/, const Arguments& arguments) const override {
-        const PreprocessTask task = recipe_.bind({*this, arguments}, arguments);
+        const PreprocessTask task = builder_.bind({*this, arguments}, arguments);
         const std::int64_t channels = task.size.channels;
         float* const gains = scratch_at<float>(arguments, 0);
         float* const offsets = gains + row_length_;
@@ -135,7 +135,7 @@ public:
     }
 
 private:
-    PreprocessRecipe recipe_;
+    PreprocessBuilder builder_;
     std::int64_t source_width_;
     std::int64_t row_length_;
 };

@@ -2,7 +2,7 @@
 
 #include "cuda/general/general_plans.hpp"
 #include "cuda/ops/attention/kernels.hpp"
-#include "reference/attention/attention_recipe.hpp"
+#include "reference/attention/attention_builder.hpp"
 
 #include <algorithm>
 
@@ -15,8 +15,8 @@ public:
         if (std::ranges::count(problem.inputs, DType::float64, &TensorDesc::dtype) > 0) {
             return Offer::decline("float64");
         }
-        const AttentionRecipe recipe(device, problem);
-        const AttentionTask& task = recipe.geometry();
+        const AttentionBuilder builder(device, problem);
+        const AttentionTask& task = builder.geometry();
         const AttentionKernel kernel = choose(task);
         if (kernel.function == nullptr) {
             return Offer::decline("a head has too many channels");
@@ -33,17 +33,17 @@ public:
     }
 
     AttentionPlan(Device& device, const Problem& problem, const AttentionKernel& kernel, unsigned blocks)
-        : CudaPlan(device, problem), recipe_(device, problem), kernel_(kernel), blocks_(blocks) {
+        : CudaPlan(device, problem), builder_(device, problem), kernel_(kernel), blocks_(blocks) {
         keep_constants(problem);
     }
 
 private:
     void run(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const override {
-        const AttentionTask task = recipe_.bind(inputs, arguments);
+        const AttentionTask task = builder_.bind(inputs, arguments);
         start_kernel(launch, kernel_.function, blocks_, attention_threads, kernel_.shared_bytes, &task);
     }
 
-    AttentionRecipe recipe_;
+    AttentionBuilder builder_;
     AttentionKernel kernel_;
     unsigned blocks_;
 };
@@ -66,7 +66,7 @@ Offer offer_fma_attention(Device& device, const Problem& problem) {
 }
 
 Offer offer_general_attention(Device& device, const Problem& problem) {
-    return TaskPlan<AttentionRecipe>::offer(device, problem);
+    return TaskPlan<AttentionBuilder>::offer(device, problem);
 }
 
 } // namespace convoy::cuda

@@ -4,8 +4,8 @@
 #include "cuda/ops/changes/detect_changes.hpp"
 #include "cuda/ops/changes/mark_changes.hpp"
 #include "cuda/ops/changes/sample_changes.hpp"
-#include "reference/changes/mark_changes_recipe.hpp"
-#include "reference/images/recipes.hpp"
+#include "reference/changes/mark_changes_builder.hpp"
+#include "reference/images/builders.hpp"
 #include "reference/views/packed_rows.hpp"
 
 #include <convoy/ops/detect_changes.hpp>
@@ -46,20 +46,20 @@ private:
 
 class MarkChangesPlan final : public CudaPlan {
 public:
-    MarkChangesPlan(Device& device, const Problem& problem) : CudaPlan(device, problem), recipe_(device, problem) {
-        reserve_scratch(recipe_.scratch_bytes());
+    MarkChangesPlan(Device& device, const Problem& problem) : CudaPlan(device, problem), builder_(device, problem) {
+        reserve_scratch(builder_.scratch_bytes());
         keep_constants(problem);
     }
 
 private:
     void run(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const override {
-        recipe_.run(inputs, arguments, [&](const MarkChangesTask& task, std::int64_t count) {
+        builder_.run(inputs, arguments, [&](const MarkChangesTask& task, std::int64_t count) {
             const bool reads_samples = task.pass == MarkChangesTask::Pass::blocks && task.frame.dtype == DType::uint8;
             (reads_samples ? launch_sample_blocks : launch_mark_changes)(launch, task, count);
         });
     }
 
-    MarkChangesRecipe recipe_;
+    MarkChangesBuilder builder_;
 };
 
 } // namespace
@@ -76,7 +76,7 @@ Offer offer_mark_changes(Device& device, const Problem& problem) {
 
 Offer offer_detect_changes(Device& device, const Problem& problem) {
     if (!problem.options.sparse) {
-        return PixelPlan<ElementwiseRecipe>::offer(device, problem);
+        return PixelPlan<ElementwiseBuilder>::offer(device, problem);
     }
     if (const auto reason = too_many_pixels(problem.outputs[0])) {
         return Offer::decline(*reason);

@@ -2,7 +2,7 @@
 
 #include "cuda/gemm/conv_gemm.hpp"
 #include "cuda/gemm/gemm.hpp"
-#include "reference/images/recipes.hpp"
+#include "reference/images/builders.hpp"
 
 namespace convoy::cuda {
 namespace {

@@ -9,7 +9,7 @@
 #include "cuda/ops/pool/max_pool.hpp"
 #include "cuda/runtime/aligned_image.hpp"
 #include "cuda/runtime/packed_weights.hpp"
-#include "reference/images/recipes.hpp"
+#include "reference/images/builders.hpp"
 
 #include <convoy/ops/pool2d.hpp>
 
@@ -143,13 +143,13 @@ private:
 class MaxPoolPlan final : public CudaPlan {
 public:
     MaxPoolPlan(Device& device, const Problem& problem)
-        : CudaPlan(device, problem), recipe_(device, problem), work_(*this, problem) {
+        : CudaPlan(device, problem), builder_(device, problem), work_(*this, problem) {
         keep_constants(problem);
     }
 
 private:
     void run(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const override {
-        PoolFormula pool = recipe_.bind(inputs);
+        PoolFormula pool = builder_.bind(inputs);
         const MaskedTarget target = work_.begin(launch, arguments);
         if (!pool.input.aligned) {
             launch_pixels<float>(launch, pool, target, false);
@@ -160,7 +160,7 @@ private:
                      MaxPoolParams{packed_shares(launch, target, arguments, 0), pool});
     }
 
-    PoolRecipe recipe_;
+    PoolBuilder builder_;
     MaskWork work_;
 };
 

@@ -2,7 +2,7 @@
 
 #include "cuda/gemm/depth.hpp"
 #include "cuda/ops/deform/deform_params.hpp"
-#include "reference/deform/deform_recipes.hpp"
+#include "reference/deform/deform_builders.hpp"
 
 namespace convoy::cuda {
 

@@ -5,7 +5,7 @@
 #include "cuda/ops/involution/tiling.hpp"
 #include "cuda/runtime/aligned_image.hpp"
 #include "cuda/runtime/packed_weights.hpp"
-#include "reference/involution/involution_recipes.hpp"
+#include "reference/involution/involution_builders.hpp"
 
 namespace convoy::cuda {
 namespace {
@@ -70,19 +70,19 @@ private:
 class ForwardPlan final : public CudaPlan {
 public:
     ForwardPlan(Device& device, const Problem& problem, const StoredKernelTiles& tiles)
-        : CudaPlan(device, problem), recipe_(device, problem), work_(*this, problem), tiles_(tiles) {
+        : CudaPlan(device, problem), builder_(device, problem), work_(*this, problem), tiles_(tiles) {
         keep_constants(problem);
         tiles_.reserve(*this);
     }
 
 private:
     void run(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const override {
-        const InvolutionFormula views = recipe_.bind(inputs);
+        const InvolutionFormula views = builder_.bind(inputs);
         tiles_.run(launch, arguments, views.input, view_of(arguments.outputs[0]), views.kernel, views.bias,
                    work_.begin(launch, arguments));
     }
 
-    InvolutionRecipe recipe_;
+    InvolutionBuilder builder_;
     PixelWork work_;
     StoredKernelTiles tiles_;
 };
@@ -142,9 +142,9 @@ private:
 class BackwardPlan final : public CudaPlan {
 public:
     BackwardPlan(Device& device, const Problem& problem, TileProblem tiled)
-        : CudaPlan(device, problem), recipe_(device, problem) {
+        : CudaPlan(device, problem), builder_(device, problem) {
         keep_constants(problem);
-        reserve_scratch(recipe_.scratch_bytes());
+        reserve_scratch(builder_.scratch_bytes());
         const auto choose = [&](TileJob job, const TensorDesc& kernel) {
             tiled.job = job;
             auto tiles = StoredKernelTiles::choose(hardware_of(device), tiled, kernel);
@@ -153,10 +153,10 @@ public:
             }
             return tiles;
         };
-        if (recipe_.image_output()) {
-            image_tiles_ = choose(TileJob::input_gradient, problem.inputs[InvolutionBackwardRecipe::kernel_input]);
+        if (builder_.image_output()) {
+            image_tiles_ = choose(TileJob::input_gradient, problem.inputs[InvolutionBackwardBuilder::kernel_input]);
         }
-        if (const auto output = recipe_.kernel_output()) {
+        if (const auto output = builder_.kernel_output()) {
             kernel_tiles_ = choose(TileJob::kernel_gradient, problem.outputs[*output]);
         }
         const auto bias = problem.as<Backward>().gradient_index(Involution2d::bias_index);
@@ -171,13 +171,13 @@ public:
 private:
     void run(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const override {
         const auto start = [&](const auto& task, std::int64_t count) { launch_tasks<float>(launch, task, count); };
-        if (const auto output = recipe_.image_output()) {
-            const auto task = recipe_.image_task(inputs, arguments.outputs[*output]);
+        if (const auto output = builder_.image_output()) {
+            const auto task = builder_.image_task(inputs, arguments.outputs[*output]);
             image_tiles_ ? image_tiles_->run(launch, arguments, task.gradient, task.result, task.kernel)
                          : start(task, task.count());
         }
-        if (const auto output = recipe_.kernel_output()) {
-            const auto task = recipe_.kernel_task(inputs, arguments.outputs[*output]);
+        if (const auto output = builder_.kernel_output()) {
+            const auto task = builder_.kernel_task(inputs, arguments.outputs[*output]);
             kernel_tiles_ ? kernel_tiles_->run(launch, arguments, task.input, task.gradient, task.result)
                           : start(task, task.count());
         }
@@ -185,7 +185,7 @@ private:
             fast_bias_->sums.run(launch, arguments, fast_bias_->gradient.get(launch, inputs, arguments).rows,
                                  arguments.outputs[fast_bias_->output]);
         } else {
-            recipe_.run_bias(inputs, arguments, start);
+            builder_.run_bias(inputs, arguments, start);
         }
     }
 
@@ -195,7 +195,7 @@ private:
         BiasGradient sums;
     };
 
-    InvolutionBackwardRecipe recipe_;
+    InvolutionBackwardBuilder builder_;
     std::optional<StoredKernelTiles> image_tiles_, kernel_tiles_;
     std::optional<FastBias> fast_bias_;
 };

@@ -4,7 +4,7 @@
 #include "cuda/general/warp_tasks.hpp"
 #include "cuda/ops/norms/layer_norm.hpp"
 #include "cuda/runtime/aligned_image.hpp"
-#include "reference/norms/norm_recipes.hpp"
+#include "reference/norms/norm_builders.hpp"
 
 #include <bit>
 
@@ -26,16 +26,16 @@ public:
     }
 
     NormPlan(Device& device, const Problem& problem, bool by_warps)
-        : CudaPlan(device, problem), recipe_(device, problem), by_warps_(by_warps), in_double_(needs_double(problem)),
+        : CudaPlan(device, problem), builder_(device, problem), by_warps_(by_warps), in_double_(needs_double(problem)),
           planar_(is_planar(problem.inputs[0]) || is_planar(problem.outputs[0])) {
-        reserve_scratch(recipe_.scratch_bytes());
+        reserve_scratch(builder_.scratch_bytes());
         work_.emplace(*this, problem);
         keep_constants(problem);
     }
 
 private:
     void run(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const override {
-        recipe_.run(inputs, arguments, [&]<class Task>(const Task& task, std::int64_t count) {
+        builder_.run(inputs, arguments, [&]<class Task>(const Task& task, std::int64_t count) {
             if constexpr (!std::is_same_v<Task, PixelMomentsTask>) {
                 if (by_warps_) {
                     launch_warp_tasks(launch, task, count);
@@ -44,14 +44,14 @@ private:
             }
             run_tasks(launch, task, count, in_double_);
         });
-        const NormFormula formula = recipe_.bind(inputs, arguments);
+        const NormFormula formula = builder_.bind(inputs, arguments);
         const MaskedTarget target = work_.value().begin(launch, arguments);
         in_double_ ? launch_pixels<double>(launch, formula, target, planar_)
                    : launch_pixels<float>(launch, formula, target, planar_);
     }
 
-    NormRecipe recipe_;
-    std::optional<MaskWork> work_; ///< Its scratch follows the recipe's.
+    NormBuilder builder_;
+    std::optional<MaskWork> work_; ///< Its scratch follows the builder's.
     bool by_warps_, in_double_, planar_;
 };
 

@@ -2,7 +2,7 @@
 #include "cuda/ops/pictures/picture_tiles.hpp"
 #include "cuda/ops/pictures/plans.hpp"
 #include "cuda/runtime/aligned_image.hpp"
-#include "reference/pictures/picture_conv_recipe.hpp"
+#include "reference/pictures/picture_conv_builder.hpp"
 #include "reference/views/packed_rows.hpp"
 
 #include <algorithm>
@@ -157,7 +157,7 @@ bool is_fast(ActivationKind kind) {
 } // namespace
 
 Offer offer_mma_picture_conv(Device& device, const Problem& problem) {
-    const PictureConvFormula conv = PictureConvRecipe(device, problem).formula();
+    const PictureConvFormula conv = PictureConvBuilder(device, problem).formula();
     if (problem.options.mode == Mode::exact || !is_fast(conv.activation.kind) ||
         !std::all_of(problem.constants.begin() + 1, problem.constants.end(),
                      [](const HostTensor& given) { return bool(given); })) {
@@ -184,7 +184,7 @@ Offer offer_mma_picture_conv(Device& device, const Problem& problem) {
 }
 
 Offer offer_general_picture_conv(Device& device, const Problem& problem) {
-    return PixelPlan<PictureConvRecipe>::offer(device, problem);
+    return PixelPlan<PictureConvBuilder>::offer(device, problem);
 }
 
 } // namespace convoy::cuda

@@ -2,7 +2,7 @@
 #include "cuda/general/general_kernels.hpp"
 #include "cuda/ops/conv/backward/depthwise_gradients.hpp"
 #include "cuda/ops/conv/conv_plans.hpp"
-#include "reference/gradients/gradient_recipes.hpp"
+#include "reference/gradients/gradient_builders.hpp"
 
 namespace convoy::cuda {
 namespace {

@@ -4,7 +4,7 @@
 #include "cuda/ops/conv/tiles/tile_listing.hpp"
 #include "cuda/runtime/aligned_image.hpp"
 #include "cuda/runtime/packed_weights.hpp"
-#include "reference/images/recipes.hpp"
+#include "reference/images/builders.hpp"
 
 #include <convoy/core/error.hpp>
 

@@ -4,7 +4,7 @@
 #include "cuda/gemm/gemm.hpp"
 #include "cuda/ops/conv/tma/tma_tiling.hpp"
 #include "cuda/ops/conv/tma/window_map.hpp"
-#include "reference/conv/upsampled_recipe.hpp"
+#include "reference/conv/upsampled_builder.hpp"
 
 #include <convoy/core/error.hpp>
 

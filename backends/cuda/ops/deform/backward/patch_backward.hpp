@@ -3,7 +3,7 @@
 #include "cuda/gemm/gradients.hpp"
 #include "cuda/gemm/tiled_weights.hpp"
 #include "cuda/ops/deform/backward/patch_gradients.hpp"
-#include "reference/deform/deform_recipes.hpp"
+#include "reference/deform/deform_builders.hpp"
 
 /// The parts of a deformable convolution's backward plan that work in patches.
 namespace convoy::cuda {

@@ -1,4 +1,4 @@
-#include "reference/involution/involution_recipes.hpp"
+#include "reference/involution/involution_builders.hpp"
 
 namespace convoy::portable {
 namespace {
@@ -60,18 +60,18 @@ KernelGenerator generator_of(const Tensor& weight, const Tensor& bias, DType dty
             .column_taps = shape.window.columns.taps};
 }
 
-InvolutionRecipe::InvolutionRecipe(Device& /*device*/, const Problem& problem)
+InvolutionBuilder::InvolutionBuilder(Device& /*device*/, const Problem& problem)
     : shape_(involution_shape(problem)), has_bias_(problem.as<Involution2d>().has_bias()) {}
 
-InvolutionFormula InvolutionRecipe::bind(const Inputs& inputs) const {
+InvolutionFormula InvolutionBuilder::bind(const Inputs& inputs) const {
     return {shape_, view_of(inputs[0]), kernel_view_of(inputs[Involution2d::kernel_index], shape_),
             has_bias_ ? channel_view_of(inputs[Involution2d::bias_index]) : ImageView()};
 }
 
-FusedInvolutionRecipe::FusedInvolutionRecipe(Device& /*device*/, const Problem& problem)
+FusedInvolutionBuilder::FusedInvolutionBuilder(Device& /*device*/, const Problem& problem)
     : shape_(involution_shape(problem)), has_bias_(problem.as<FusedInvolution2d>().has_bias()) {}
 
-FusedInvolutionFormula FusedInvolutionRecipe::bind(const Inputs& inputs) const {
+FusedInvolutionFormula FusedInvolutionBuilder::bind(const Inputs& inputs) const {
     static const Tensor no_bias;
     KernelGenerator generator =
         generator_of(inputs[FusedInvolution2d::weight_index],
@@ -80,7 +80,7 @@ FusedInvolutionFormula FusedInvolutionRecipe::bind(const Inputs& inputs) const {
     return {shape_, view_of(inputs[0]), generator, {}};
 }
 
-InvolutionBackwardRecipe::InvolutionBackwardRecipe(Device& /*device*/, const Problem& problem)
+InvolutionBackwardBuilder::InvolutionBackwardBuilder(Device& /*device*/, const Problem& problem)
     : shape_(involution_shape(problem)), bias_(problem, std::nullopt, bias_input(problem), 1) {
     const auto& op = problem.as<Involution2dBackward>();
     if (shape_.images > 0) {
@@ -89,11 +89,11 @@ InvolutionBackwardRecipe::InvolutionBackwardRecipe(Device& /*device*/, const Pro
     }
 }
 
-InvolutionInputGradientTask InvolutionBackwardRecipe::image_task(const Inputs& inputs, const Tensor& result) const {
+InvolutionInputGradientTask InvolutionBackwardBuilder::image_task(const Inputs& inputs, const Tensor& result) const {
     return {shape_, view_of(inputs[0]), kernel_view_of(inputs[kernel_input], shape_), view_of(result)};
 }
 
-InvolutionKernelGradientTask InvolutionBackwardRecipe::kernel_task(const Inputs& inputs, const Tensor& result) const {
+InvolutionKernelGradientTask InvolutionBackwardBuilder::kernel_task(const Inputs& inputs, const Tensor& result) const {
     return {shape_, view_of(inputs[0]), view_of(inputs[image_input]), kernel_view_of(result, shape_)};
 }
 

@@ -5,9 +5,9 @@
 
 namespace convoy::portable {
 
-class MarkChangesRecipe {
+class MarkChangesBuilder {
 public:
-    MarkChangesRecipe(Device& device, const Problem& problem);
+    MarkChangesBuilder(Device& device, const Problem& problem);
 
     std::int64_t scratch_bytes() const { return scratch_bytes_; }
     MarkChangesTask bind(const Inputs& inputs, const Arguments& arguments) const;

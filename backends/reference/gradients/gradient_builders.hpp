@@ -1,6 +1,6 @@
 #pragma once
 
-#include "reference/deform/deform_recipes.hpp"
+#include "reference/deform/deform_builders.hpp"
 #include "reference/gradients/gradient_tasks.hpp"
 
 #include <convoy/ops/conv2d_backward.hpp>
@@ -84,9 +84,9 @@ private:
     std::int64_t scratch_bytes_ = 0;
 };
 
-class ConvBackwardRecipe {
+class ConvBackwardBuilder {
 public:
-    ConvBackwardRecipe(Device& device, const Problem& problem);
+    ConvBackwardBuilder(Device& device, const Problem& problem);
 
     std::int64_t scratch_bytes() const { return parameters_.scratch_bytes(); }
 
@@ -112,9 +112,9 @@ private:
 };
 
 /// For `DeformConv2dBackward` and `DeformAggregateBackward`.
-class DeformBackwardRecipe {
+class DeformBackwardBuilder {
 public:
-    DeformBackwardRecipe(Device& device, const Problem& problem);
+    DeformBackwardBuilder(Device& device, const Problem& problem);
 
     std::int64_t scratch_bytes() const { return std::max(parameters_.scratch_bytes(), 8 * scatter_words_); }
 

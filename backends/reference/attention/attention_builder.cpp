@@ -1,4 +1,4 @@
-#include "reference/attention/attention_recipe.hpp"
+#include "reference/attention/attention_builder.hpp"
 
 #include <convoy/ops/attention.hpp>
 
@@ -29,7 +29,7 @@ HeadMatrices matrices_of(const TensorDesc& desc, std::size_t head_axis, std::siz
 
 } // namespace
 
-AttentionRecipe::AttentionRecipe(Device& /*device*/, const Problem& problem) {
+AttentionBuilder::AttentionBuilder(Device& /*device*/, const Problem& problem) {
     const TensorDesc &output = problem.outputs[0], &key = problem.inputs[1];
     task_.outer = size_from_end(output, 5);
     task_.inner = size_from_end(output, 4);
@@ -53,7 +53,7 @@ AttentionRecipe::AttentionRecipe(Device& /*device*/, const Problem& problem) {
     task_.zeroes_masked_rows = options.zeroes_masked_rows;
 }
 
-AttentionTask AttentionRecipe::bind(const Inputs& inputs, const Arguments& arguments) const {
+AttentionTask AttentionBuilder::bind(const Inputs& inputs, const Arguments& arguments) const {
     AttentionTask task = task_;
     task.output.values = data_of(arguments.outputs[0]);
     task.query.values = data_of(inputs[0]);

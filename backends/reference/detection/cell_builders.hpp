@@ -5,9 +5,9 @@
 
 namespace convoy::portable {
 
-class SelectCellsRecipe {
+class SelectCellsBuilder {
 public:
-    SelectCellsRecipe(Device& device, const Problem& problem);
+    SelectCellsBuilder(Device& device, const Problem& problem);
 
     std::int64_t count() const { return images_ * pyramid_.words; }
     SelectCellsTask bind(const Inputs& inputs, const Arguments& arguments) const;
@@ -17,9 +17,9 @@ private:
     CellPyramid pyramid_;
 };
 
-class DecodeCellsRecipe {
+class DecodeCellsBuilder {
 public:
-    DecodeCellsRecipe(Device& device, const Problem& problem);
+    DecodeCellsBuilder(Device& device, const Problem& problem);
 
     std::int64_t scratch_bytes() const { return images_ * task_.pyramid.words * size_of(DType::uint32); }
 

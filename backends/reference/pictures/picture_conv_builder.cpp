@@ -1,4 +1,4 @@
-#include "reference/pictures/picture_conv_recipe.hpp"
+#include "reference/pictures/picture_conv_builder.hpp"
 
 #include <convoy/core/error.hpp>
 #include <convoy/ops/picture_conv2d.hpp>
@@ -9,7 +9,7 @@ namespace convoy::portable {
 
 using detail::PictureConv2d;
 
-PictureConvRecipe::PictureConvRecipe(Device& /*device*/, const Problem& problem)
+PictureConvBuilder::PictureConvBuilder(Device& /*device*/, const Problem& problem)
     : has_bias_(problem.inputs.size() == 3) {
     const auto& op = problem.as<PictureConv2d>();
     formula_.window = op.conv(problem.inputs).window(PictureConv2d::normalised(problem.inputs));
@@ -21,7 +21,7 @@ PictureConvRecipe::PictureConvRecipe(Device& /*device*/, const Problem& problem)
     require(formula_.dtype != DType::float64, op.name(), ": the output cannot be float64");
 }
 
-PictureConvFormula PictureConvRecipe::bind(const Inputs& inputs) const {
+PictureConvFormula PictureConvBuilder::bind(const Inputs& inputs) const {
     PictureConvFormula formula = formula_;
     formula.picture = view_of(inputs[0]);
     formula.weight = view_of(inputs[1]);

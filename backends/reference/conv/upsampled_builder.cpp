@@ -1,4 +1,4 @@
-#include "reference/conv/upsampled_recipe.hpp"
+#include "reference/conv/upsampled_builder.hpp"
 
 #include <convoy/ops/upsampled_conv2d.hpp>
 

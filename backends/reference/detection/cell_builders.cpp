@@ -1,4 +1,4 @@
-#include "reference/detection/cell_recipes.hpp"
+#include "reference/detection/cell_builders.hpp"
 
 #include <convoy/ops/decode_cells.hpp>
 
@@ -29,11 +29,11 @@ void bind_level(CellLevel& level, const Tensor& mask, const Tensor& classes) {
 
 } // namespace
 
-SelectCellsRecipe::SelectCellsRecipe(Device& /*device*/, const Problem& problem)
+SelectCellsBuilder::SelectCellsBuilder(Device& /*device*/, const Problem& problem)
     : images_(problem.inputs[0].shape[0]),
       pyramid_(pyramid_of(problem, 0, 1, problem.as<detail::SelectCells>().options().logits)) {}
 
-SelectCellsTask SelectCellsRecipe::bind(const Inputs& inputs, const Arguments& arguments) const {
+SelectCellsTask SelectCellsBuilder::bind(const Inputs& inputs, const Arguments& arguments) const {
     SelectCellsTask task{pyramid_};
     task.pyramid.thresholds = inputs[arguments.inputs.size() - 1].data<float>();
     for (std::int32_t level = 0; level < pyramid_.level_count; ++level) {
@@ -42,7 +42,7 @@ SelectCellsTask SelectCellsRecipe::bind(const Inputs& inputs, const Arguments& a
     return task;
 }
 
-DecodeCellsRecipe::DecodeCellsRecipe(Device& device, const Problem& problem)
+DecodeCellsBuilder::DecodeCellsBuilder(Device& device, const Problem& problem)
     : images_(problem.inputs[0].shape[0]), inputs_per_level_(problem.as<detail::DecodeCells>().inputs_per_level()) {
     const auto& op = problem.as<detail::DecodeCells>();
     const detail::DecodeCellsOptions& options = op.options();
@@ -68,7 +68,7 @@ DecodeCellsRecipe::DecodeCellsRecipe(Device& device, const Problem& problem)
     }
 }
 
-DecodeCellsTask DecodeCellsRecipe::bind(const Inputs& inputs, const Arguments& arguments) const {
+DecodeCellsTask DecodeCellsBuilder::bind(const Inputs& inputs, const Arguments& arguments) const {
     DecodeCellsTask task = task_;
     task.pyramid.thresholds = inputs[arguments.inputs.size() - 1].data<float>();
     for (std::int32_t index = 0; index < task.pyramid.level_count; ++index) {

@@ -1,4 +1,4 @@
-#include "reference/images/recipes.hpp"
+#include "reference/images/builders.hpp"
 
 #include <convoy/ops/elementwise.hpp>
 #include <convoy/ops/pool2d.hpp>
@@ -32,7 +32,7 @@ ConvEpilogue ConvLayout::epilogue(const Inputs& inputs) const {
             options.residual_activation};
 }
 
-ConvFormula ConvRecipe::bind(const Inputs& inputs) const {
+ConvFormula ConvBuilder::bind(const Inputs& inputs) const {
     const Conv2dOperands& operands = layout_.operands;
     return {.input = joined_view_of(inputs, operands.images),
             .weight = view_of(inputs[operands.weight_index()]),
@@ -43,20 +43,20 @@ ConvFormula ConvRecipe::bind(const Inputs& inputs) const {
             .epilogue = layout_.epilogue(inputs)};
 }
 
-PoolRecipe::PoolRecipe(Device& /*device*/, const Problem& problem) {
+PoolBuilder::PoolBuilder(Device& /*device*/, const Problem& problem) {
     const auto& op = problem.as<Pool2d>();
     formula_.window = op.window(problem.inputs);
     formula_.takes_maximum = op.options().kind == PoolKind::max;
     formula_.counts_padding = op.options().kind == PoolKind::average_with_padding;
 }
 
-PoolFormula PoolRecipe::bind(const Inputs& inputs) const {
+PoolFormula PoolBuilder::bind(const Inputs& inputs) const {
     PoolFormula formula = formula_;
     formula.input = view_of(inputs[0]);
     return formula;
 }
 
-ResampleRecipe::ResampleRecipe(Device& device, const Problem& problem) {
+ResampleBuilder::ResampleBuilder(Device& device, const Problem& problem) {
     const auto upload = [&](const AxisSampling& axis) {
         const auto* indices = tables_.emplace_back(upload_table(device, axis.indices)).data<std::int32_t>();
         const auto* weights = tables_.emplace_back(upload_table(device, axis.weights)).data<float>();
@@ -66,13 +66,13 @@ ResampleRecipe::ResampleRecipe(Device& device, const Problem& problem) {
     formula_ = {.rows = upload(options.rows), .columns = upload(options.columns), .fill = options.fill};
 }
 
-ResampleFormula ResampleRecipe::bind(const Inputs& inputs) const {
+ResampleFormula ResampleBuilder::bind(const Inputs& inputs) const {
     ResampleFormula formula = formula_;
     formula.input = view_of(inputs[0]);
     return formula;
 }
 
-ShuffleRecipe::ShuffleRecipe(Device& device, const Problem& problem) {
+ShuffleBuilder::ShuffleBuilder(Device& device, const Problem& problem) {
     const Shuffle2dOptions& options = problem.as<Shuffle2d>().options();
     const Shape& strides = problem.inputs[0].strides;
     std::vector<std::int64_t> offsets;
@@ -87,20 +87,20 @@ ShuffleRecipe::ShuffleRecipe(Device& device, const Problem& problem) {
                 .channels = size_of_image(problem.outputs[0].shape).channels};
 }
 
-ShuffleFormula ShuffleRecipe::bind(const Inputs& inputs) const {
+ShuffleFormula ShuffleBuilder::bind(const Inputs& inputs) const {
     ShuffleFormula formula = formula_;
     formula.input = view_of(inputs[0]);
     return formula;
 }
 
-ElementwiseRecipe::ElementwiseRecipe(Device& /*device*/, const Problem& problem)
+ElementwiseBuilder::ElementwiseBuilder(Device& /*device*/, const Problem& problem)
     : is_binary_(problem.op.name() == Binary::op_name), formula_(elementwise_function(problem.op)) {}
 
-ElementwiseFormula ElementwiseRecipe::bind(const Inputs& inputs) const {
+ElementwiseFormula ElementwiseBuilder::bind(const Inputs& inputs) const {
     return {view_of(inputs[0]), is_binary_ ? view_of(inputs[1]) : ImageView(), formula_.kind, formula_.activation};
 }
 
-ElementwiseTaskRecipe::ElementwiseTaskRecipe(Device& /*device*/, const Problem& problem)
+ElementwiseTaskBuilder::ElementwiseTaskBuilder(Device& /*device*/, const Problem& problem)
     : is_binary_(problem.inputs.size() == 2) {
     const ElementwiseFormula function = elementwise_function(problem.op);
     task_.kind = function.kind;
@@ -117,7 +117,7 @@ ElementwiseTaskRecipe::ElementwiseTaskRecipe(Device& /*device*/, const Problem& 
     }
 }
 
-ElementwiseTask ElementwiseTaskRecipe::bind(const Inputs& inputs, const Arguments& arguments) const {
+ElementwiseTask ElementwiseTaskBuilder::bind(const Inputs& inputs, const Arguments& arguments) const {
     ElementwiseTask task = task_;
     task.output = data_of(arguments.outputs[0]);
     task.a = data_of(inputs[0]);

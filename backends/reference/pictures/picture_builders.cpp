@@ -1,4 +1,4 @@
-#include "reference/pictures/picture_recipes.hpp"
+#include "reference/pictures/picture_builders.hpp"
 
 #include "reference/pictures/resize_taps.hpp"
 
@@ -47,7 +47,7 @@ HeadView head_view(const DecodeBoxes& op, const TensorDesc& desc) {
 
 } // namespace
 
-PreprocessRecipe::PreprocessRecipe(Device& device, const Problem& problem)
+PreprocessBuilder::PreprocessBuilder(Device& device, const Problem& problem)
     : reads_bgr_(problem.as<Preprocess>().options().reads_bgr) {
     const PreprocessOptions& options = problem.as<Preprocess>().options();
     const YuvCoding coding = options.yuv.value_or(YuvCoding());
@@ -89,7 +89,7 @@ PreprocessRecipe::PreprocessRecipe(Device& device, const Problem& problem)
     task_.row_weights = row_weights_.data<std::int32_t>();
 }
 
-PreprocessTask PreprocessRecipe::bind(const Inputs& inputs, const Arguments& arguments) const {
+PreprocessTask PreprocessBuilder::bind(const Inputs& inputs, const Arguments& arguments) const {
     PreprocessTask task = task_;
     for (int plane = 0; plane < (task.is_yuv ? std::ssize(arguments.inputs) : 3); ++plane) {
         task.planes[plane] =
@@ -99,7 +99,7 @@ PreprocessTask PreprocessRecipe::bind(const Inputs& inputs, const Arguments& arg
     return task;
 }
 
-DecodeBoxesRecipe::DecodeBoxesRecipe(Device& device, const Problem& problem) : images_(problem.inputs[0].shape[0]) {
+DecodeBoxesBuilder::DecodeBoxesBuilder(Device& device, const Problem& problem) : images_(problem.inputs[0].shape[0]) {
     const auto& op = problem.as<DecodeBoxes>();
     anchors_ = upload_table(device, op.options().anchors);
     strides_ = upload_table(device, op.options().strides);
@@ -115,11 +115,11 @@ DecodeBoxesRecipe::DecodeBoxesRecipe(Device& device, const Problem& problem) : i
     task_.total_stride = problem.outputs[1].strides[0];
 }
 
-std::int64_t DecodeBoxesRecipe::scratch_bytes() const {
+std::int64_t DecodeBoxesBuilder::scratch_bytes() const {
     return images_ * ((2 * task_.groups + 1) * size_of(DType::int64) + task_.head.boxes * size_of(DType::uint32));
 }
 
-DecodeBoxesTask DecodeBoxesRecipe::bind(const Inputs& inputs, const Arguments& arguments) const {
+DecodeBoxesTask DecodeBoxesBuilder::bind(const Inputs& inputs, const Arguments& arguments) const {
     DecodeBoxesTask task = task_;
     task.head.values = data_of(inputs[0]);
     task.thresholds = inputs[1].data<float>();

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "reference/conv/upsampled_formula.hpp"
-#include "reference/images/recipes.hpp"
+#include "reference/images/builders.hpp"
 
 namespace convoy::portable {
 
@@ -12,15 +12,15 @@ Problem as_convolution(const Problem& problem);
 /// For each image.
 std::vector<Upsampling> upsampling_of(const Problem& problem);
 
-class UpsampledConvRecipe {
+class UpsampledConvBuilder {
 public:
-    UpsampledConvRecipe(Device& device, const Problem& problem)
+    UpsampledConvBuilder(Device& device, const Problem& problem)
         : conv_(device, as_convolution(problem)), factors_(upload_table(device, upsampling_of(problem))) {}
 
     UpsampledConvFormula bind(const Inputs& inputs) const { return {conv_.bind(inputs), factors_.data<Upsampling>()}; }
 
 private:
-    ConvRecipe conv_;
+    ConvBuilder conv_;
     Tensor factors_;
 };
 

@@ -7,9 +7,9 @@
 
 namespace convoy::portable {
 
-class SoftmaxRecipe {
+class SoftmaxBuilder {
 public:
-    SoftmaxRecipe(Device& /*device*/, const Problem& problem) {
+    SoftmaxBuilder(Device& /*device*/, const Problem& problem) {
         const TensorDesc& input = problem.inputs[0];
         const TensorDesc& output = problem.outputs[0];
         const std::size_t along = problem.as<Softmax>().options().axis;

@@ -7,11 +7,11 @@
 
 namespace convoy::portable {
 
-class MaskLogitsRecipe {
+class MaskLogitsBuilder {
 public:
     static_assert(MaskLogitsTask::side == MaskLogits::tile_side);
 
-    MaskLogitsRecipe(Device& /*device*/, const Problem& problem) : count_(problem.outputs[0].elements()) {}
+    MaskLogitsBuilder(Device& /*device*/, const Problem& problem) : count_(problem.outputs[0].elements()) {}
 
     std::int64_t count() const { return count_; }
 

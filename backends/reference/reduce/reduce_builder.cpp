@@ -1,4 +1,4 @@
-#include "reference/reduce/reduce_recipe.hpp"
+#include "reference/reduce/reduce_builder.hpp"
 
 #include <convoy/ops/reduce.hpp>
 
@@ -20,7 +20,7 @@ ReduceTask task_of_kind(ReduceKind kind) {
 
 } // namespace
 
-ReduceRecipe::ReduceRecipe(Device& /*device*/, const Problem& problem)
+ReduceBuilder::ReduceBuilder(Device& /*device*/, const Problem& problem)
     : partial_type_(needs_double(problem) ? DType::float64 : DType::float32) {
     const ReduceOptions& options = problem.as<Reduce>().options();
     const TensorDesc& input = problem.inputs[0];

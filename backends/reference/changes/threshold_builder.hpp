@@ -11,9 +11,9 @@ static_assert(ThresholdFormula::samples == detail::UpdateThresholds::samples &&
               ThresholdFormula::partial_sums == detail::UpdateThresholds::partial_sums &&
               ThresholdFormula::fields == detail::UpdateThresholds::fields);
 
-class ThresholdRecipe {
+class ThresholdBuilder {
 public:
-    explicit ThresholdRecipe(const Problem& problem) {
+    explicit ThresholdBuilder(const Problem& problem) {
         const auto streams = static_cast<std::int32_t>(problem.inputs[0].shape[0]);
         std::int32_t rows = 0;
         for (const TensorDesc& image : Descs(problem.inputs).subspan(detail::UpdateThresholds::first_image)) {

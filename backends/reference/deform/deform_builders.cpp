@@ -1,4 +1,4 @@
-#include "reference/deform/deform_recipes.hpp"
+#include "reference/deform/deform_builders.hpp"
 
 namespace convoy::portable {
 
@@ -58,12 +58,12 @@ bool samples_changes(const Problem& problem) {
     return problem.options.sparse && (op == DeformConv2d::op_name || op == DeformAggregate::op_name);
 }
 
-DeformConvFormula DeformConvRecipe::bind(const Inputs& inputs) const {
+DeformConvFormula DeformConvBuilder::bind(const Inputs& inputs) const {
     const ImageView bias = layout_.bias_index ? channel_view_of(inputs[*layout_.bias_index]) : ImageView();
     return {view_of(inputs[0]), layout_.field(inputs), layout_.filters(inputs), bias, layout_.activation};
 }
 
-AggregateFormula AggregateRecipe::bind(const Inputs& inputs) const {
+AggregateFormula AggregateBuilder::bind(const Inputs& inputs) const {
     return {view_of(inputs[0]), layout_.field(inputs)};
 }
 

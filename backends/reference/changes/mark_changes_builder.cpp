@@ -1,4 +1,4 @@
-#include "reference/changes/mark_changes_recipe.hpp"
+#include "reference/changes/mark_changes_builder.hpp"
 
 #include <convoy/ops/mark_changes.hpp>
 
@@ -12,7 +12,7 @@ using Task = MarkChangesTask;
 static_assert(std::int64_t{Task::block_side} * Task::cell_blocks == MarkChanges::cell_side);
 static_assert(MarkChanges::level == 0 && MarkChanges::first_cell == 1 && MarkChanges::end_cell == 2);
 
-MarkChangesRecipe::MarkChangesRecipe(Device& /*device*/, const Problem& problem) {
+MarkChangesBuilder::MarkChangesBuilder(Device& /*device*/, const Problem& problem) {
     const detail::MarkChangesOptions& options = problem.as<MarkChanges>().options();
     task_.size = size_of_image(problem.inputs[0].shape);
     task_.settings_stride = problem.inputs[2].strides[0];
@@ -29,7 +29,7 @@ MarkChangesRecipe::MarkChangesRecipe(Device& /*device*/, const Problem& problem)
     scratch_bytes_ = pictures_offset_ + bytes(1, sizeof(Task::Picture));
 }
 
-Task MarkChangesRecipe::bind(const Inputs& inputs, const Arguments& arguments) const {
+Task MarkChangesBuilder::bind(const Inputs& inputs, const Arguments& arguments) const {
     Task task = task_;
     task.frame = view_of(inputs[0]);
     task.published = view_of(inputs[1]);

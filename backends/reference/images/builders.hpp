@@ -1,7 +1,7 @@
 #pragma once
 
-// A recipe is the host's side of a formula or a task: it keeps what planning worked out, and `bind` joins that with the
-// tensors of one run, without allocating.
+// A builder is the host's side of a formula or a task: it keeps what planning worked out, and `bind` joins that with
+// the tensors of one run, without allocating.
 
 #include "reference/elementwise/elementwise_formulas.hpp"
 #include "reference/images/pixel_formulas.hpp"
@@ -22,27 +22,27 @@ struct ConvLayout {
     std::int32_t groups, group_inputs, group_filters;
 };
 
-class ConvRecipe {
+class ConvBuilder {
 public:
-    ConvRecipe(Device& /*device*/, const Problem& problem) : layout_(problem) {}
+    ConvBuilder(Device& /*device*/, const Problem& problem) : layout_(problem) {}
     ConvFormula bind(const Inputs& inputs) const;
 
 private:
     ConvLayout layout_;
 };
 
-class PoolRecipe {
+class PoolBuilder {
 public:
-    PoolRecipe(Device& device, const Problem& problem);
+    PoolBuilder(Device& device, const Problem& problem);
     PoolFormula bind(const Inputs& inputs) const;
 
 private:
     PoolFormula formula_{};
 };
 
-class ResampleRecipe {
+class ResampleBuilder {
 public:
-    ResampleRecipe(Device& device, const Problem& problem);
+    ResampleBuilder(Device& device, const Problem& problem);
     ResampleFormula bind(const Inputs& inputs) const;
 
 private:
@@ -50,9 +50,9 @@ private:
     ResampleFormula formula_{};
 };
 
-class ShuffleRecipe {
+class ShuffleBuilder {
 public:
-    ShuffleRecipe(Device& device, const Problem& problem);
+    ShuffleBuilder(Device& device, const Problem& problem);
     ShuffleFormula bind(const Inputs& inputs) const;
 
 private:
@@ -60,9 +60,9 @@ private:
     ShuffleFormula formula_{};
 };
 
-class ConcatRecipe {
+class ConcatBuilder {
 public:
-    ConcatRecipe(Device& /*device*/, const Problem& problem) : count_(problem.inputs.size()) {}
+    ConcatBuilder(Device& /*device*/, const Problem& problem) : count_(problem.inputs.size()) {}
     ConcatFormula bind(const Inputs& inputs) const { return {joined_view_of(inputs, count_)}; }
 
 private:
@@ -70,9 +70,9 @@ private:
 };
 
 /// For `Binary`, `Activate` and `Copy` on images, and for the copy that `DetectChanges` makes.
-class ElementwiseRecipe {
+class ElementwiseBuilder {
 public:
-    ElementwiseRecipe(Device& device, const Problem& problem);
+    ElementwiseBuilder(Device& device, const Problem& problem);
     ElementwiseFormula bind(const Inputs& inputs) const;
 
 private:
@@ -81,9 +81,9 @@ private:
 };
 
 /// For `Binary`, `Activate` and `Copy` at any rank.
-class ElementwiseTaskRecipe {
+class ElementwiseTaskBuilder {
 public:
-    ElementwiseTaskRecipe(Device& device, const Problem& problem);
+    ElementwiseTaskBuilder(Device& device, const Problem& problem);
     std::int64_t count() const { return task_.index.count(); }
     const StridedIndex<3>& index() const { return task_.index; }
     ElementwiseTask bind(const Inputs& inputs, const Arguments& arguments) const;

@@ -1,4 +1,4 @@
-#include "reference/norms/norm_recipes.hpp"
+#include "reference/norms/norm_builders.hpp"
 
 namespace convoy::portable {
 
@@ -11,7 +11,7 @@ ImageView list_view_of(const Tensor& list) {
     return view;
 }
 
-NormRecipe::NormRecipe(Device& /*device*/, const Problem& problem)
+NormBuilder::NormBuilder(Device& /*device*/, const Problem& problem)
     : size_(size_of_image(problem.inputs[0].shape)), dtype_(needs_double(problem) ? DType::float64 : DType::float32) {
     if (const auto* layer = dynamic_cast<const LayerNorm*>(&problem.op)) {
         epsilon_ = layer->options().epsilon;
@@ -31,18 +31,18 @@ NormRecipe::NormRecipe(Device& /*device*/, const Problem& problem)
     last_ = reserve(channels);
 }
 
-NormRecipe::MomentOffsets NormRecipe::reserve(std::int64_t lines) {
+NormBuilder::MomentOffsets NormBuilder::reserve(std::int64_t lines) {
     const std::int64_t bytes = round_up(lines * size_of(dtype_), scratch_alignment), first = scratch_bytes_;
     scratch_bytes_ += 2 * bytes;
     return {first, first + bytes};
 }
 
-Moments NormRecipe::moments(const Arguments& arguments, MomentOffsets offsets) const {
+Moments NormBuilder::moments(const Arguments& arguments, MomentOffsets offsets) const {
     return {{scratch_at<std::byte>(arguments, offsets.means), dtype_},
             {scratch_at<std::byte>(arguments, offsets.spreads), dtype_}};
 }
 
-NormFormula NormRecipe::bind(const Inputs& inputs, const Arguments& arguments) const {
+NormFormula NormBuilder::bind(const Inputs& inputs, const Arguments& arguments) const {
     const auto view = [&](const TypedData& list) {
         return groups_ == 0 ? ImageView{list.data, std::int64_t{size_.height} * size_.width, 0, size_.width, 1, dtype_}
                             : ImageView{list.data, size_.channels, 1, 0, 0, dtype_, size_.channels % 4 == 0};

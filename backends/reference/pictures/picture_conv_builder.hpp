@@ -5,9 +5,9 @@
 
 namespace convoy::portable {
 
-class PictureConvRecipe {
+class PictureConvBuilder {
 public:
-    PictureConvRecipe(Device& device, const Problem& problem);
+    PictureConvBuilder(Device& device, const Problem& problem);
 
     /// Without the tensors.
     const PictureConvFormula& formula() const { return formula_; }

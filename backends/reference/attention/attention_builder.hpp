@@ -5,9 +5,9 @@
 
 namespace convoy::portable {
 
-class AttentionRecipe {
+class AttentionBuilder {
 public:
-    AttentionRecipe(Device& device, const Problem& problem);
+    AttentionBuilder(Device& device, const Problem& problem);
 
     /// The task without its addresses.
     const AttentionTask& geometry() const { return task_; }

@@ -7,9 +7,9 @@
 
 namespace convoy::portable {
 
-class SeparableRecipe {
+class SeparableBuilder {
 public:
-    SeparableRecipe(Device& /*device*/, const Problem& problem)
+    SeparableBuilder(Device& /*device*/, const Problem& problem)
         : options_(problem.as<SeparableConv2d>().options()), operands_(problem.as<SeparableConv2d>().operands()),
           window_(problem.as<SeparableConv2d>().window(problem.inputs)) {}
 

@@ -7,9 +7,9 @@
 /// The two ends of a detector: pictures in, and boxes out.
 namespace convoy::portable {
 
-class PreprocessRecipe {
+class PreprocessBuilder {
 public:
-    PreprocessRecipe(Device& device, const Problem& problem);
+    PreprocessBuilder(Device& device, const Problem& problem);
 
     std::int64_t count() const { return task_.size.pixels(); }
     /// Without the picture and the output.
@@ -22,9 +22,9 @@ private:
     Tensor column_taps_, row_taps_, column_weights_, row_weights_;
 };
 
-class DecodeBoxesRecipe {
+class DecodeBoxesBuilder {
 public:
-    DecodeBoxesRecipe(Device& device, const Problem& problem);
+    DecodeBoxesBuilder(Device& device, const Problem& problem);
 
     std::int64_t scratch_bytes() const;
 

@@ -11,9 +11,9 @@ namespace convoy::portable {
 ImageView list_view_of(const Tensor& list);
 
 /// For `LayerNorm` and `GroupNorm`. Its scratch starts at offset zero.
-class NormRecipe {
+class NormBuilder {
 public:
-    NormRecipe(Device& device, const Problem& problem);
+    NormBuilder(Device& device, const Problem& problem);
 
     std::int64_t scratch_bytes() const { return scratch_bytes_; }
 

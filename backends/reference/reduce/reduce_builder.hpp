@@ -6,9 +6,9 @@
 namespace convoy::portable {
 
 /// Rounds of tasks, each of which shortens the lines by a factor of `ReduceTask::block`, through the scratch.
-class ReduceRecipe {
+class ReduceBuilder {
 public:
-    ReduceRecipe(Device& device, const Problem& problem);
+    ReduceBuilder(Device& device, const Problem& problem);
 
     std::int64_t scratch_bytes() const { return scratch_bytes_; }
 

@@ -1,4 +1,4 @@
-#include "reference/gradients/gradient_recipes.hpp"
+#include "reference/gradients/gradient_builders.hpp"
 
 #include <bit>
 
@@ -85,11 +85,11 @@ ParameterGradients::ParameterGradients(const Problem& problem, std::optional<std
     scratch_bytes_ = (sums_.blocks + 1) * sums_.count() * (needs_double(problem) ? 8 : 4);
 }
 
-ConvBackwardRecipe::ConvBackwardRecipe(Device& /*device*/, const Problem& problem)
+ConvBackwardBuilder::ConvBackwardBuilder(Device& /*device*/, const Problem& problem)
     : layout_(problem), backward_(problem),
       parameters_(problem, layout_.weight_index, layout_.bias_index, layout_.groups) {}
 
-DeformBackwardRecipe::DeformBackwardRecipe(Device& /*device*/, const Problem& problem)
+DeformBackwardBuilder::DeformBackwardBuilder(Device& /*device*/, const Problem& problem)
     : layout_(problem), backward_(problem),
       parameters_(problem, layout_.weight_index, layout_.bias_index, layout_.groups) {
     const ImageSize& size = layout_.input;
@@ -102,7 +102,7 @@ DeformBackwardRecipe::DeformBackwardRecipe(Device& /*device*/, const Problem& pr
     }
 }
 
-SampleGradientTask DeformBackwardRecipe::sample_task(const Inputs& inputs, const Arguments& arguments) const {
+SampleGradientTask DeformBackwardBuilder::sample_task(const Inputs& inputs, const Arguments& arguments) const {
     ScatterTarget target{.size = layout_.input};
     if (scatter_words_ > 0) {
         auto* words = scratch_at<std::int64_t>(arguments, 0);
@@ -124,8 +124,8 @@ SampleGradientTask DeformBackwardRecipe::sample_task(const Inputs& inputs, const
             .offset_channels = layout_.offset_channels};
 }
 
-std::array<MagnitudeTask, 3> DeformBackwardRecipe::magnitude_tasks(const SampleGradientTask& task,
-                                                                   const Arguments& arguments) const {
+std::array<MagnitudeTask, 3> DeformBackwardBuilder::magnitude_tasks(const SampleGradientTask& task,
+                                                                    const Arguments& arguments) const {
     auto* words = scratch_at<std::int64_t>(arguments, 0);
     const SampleLayout& samples = layout_.samples;
     const ImageSize& output = layout_.output;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "reference/gradients/gradient_recipes.hpp"
+#include "reference/gradients/gradient_builders.hpp"
 #include "reference/involution/involution_formulas.hpp"
 
 #include <convoy/ops/involution2d.hpp>
@@ -18,9 +18,9 @@ bool is_image(const KernelView& kernel, const InvolutionShape& shape);
 /// Without hidden features. The bias may be unset.
 KernelGenerator generator_of(const Tensor& weight, const Tensor& bias, DType dtype, const InvolutionShape& shape);
 
-class InvolutionRecipe {
+class InvolutionBuilder {
 public:
-    InvolutionRecipe(Device& device, const Problem& problem);
+    InvolutionBuilder(Device& device, const Problem& problem);
     InvolutionFormula bind(const Inputs& inputs) const;
 
 private:
@@ -28,9 +28,9 @@ private:
     bool has_bias_;
 };
 
-class FusedInvolutionRecipe {
+class FusedInvolutionBuilder {
 public:
-    FusedInvolutionRecipe(Device& device, const Problem& problem);
+    FusedInvolutionBuilder(Device& device, const Problem& problem);
     FusedInvolutionFormula bind(const Inputs& inputs) const;
 
 private:
@@ -38,12 +38,12 @@ private:
     bool has_bias_;
 };
 
-class InvolutionBackwardRecipe {
+class InvolutionBackwardBuilder {
 public:
     static constexpr std::size_t image_input = Backward::input_index(0);
     static constexpr std::size_t kernel_input = Backward::input_index(Involution2d::kernel_index);
 
-    InvolutionBackwardRecipe(Device& device, const Problem& problem);
+    InvolutionBackwardBuilder(Device& device, const Problem& problem);
 
     /// Which output each gradient is. Nothing when it is not wanted, or is empty.
     std::optional<std::size_t> image_output() const { return image_output_; }

@@ -30,18 +30,18 @@ struct DeformLayout {
 /// Whether it is a sparse run of a deformable op. The offsets then say where a change of input 0 reaches.
 bool samples_changes(const Problem& problem);
 
-class DeformConvRecipe {
+class DeformConvBuilder {
 public:
-    DeformConvRecipe(Device& /*device*/, const Problem& problem) : layout_(problem) {}
+    DeformConvBuilder(Device& /*device*/, const Problem& problem) : layout_(problem) {}
     DeformConvFormula bind(const Inputs& inputs) const;
 
 private:
     DeformLayout layout_;
 };
 
-class AggregateRecipe {
+class AggregateBuilder {
 public:
-    AggregateRecipe(Device& /*device*/, const Problem& problem) : layout_(problem) {}
+    AggregateBuilder(Device& /*device*/, const Problem& problem) : layout_(problem) {}
     AggregateFormula bind(const Inputs& inputs) const;
 
 private:

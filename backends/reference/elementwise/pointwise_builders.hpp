@@ -7,9 +7,9 @@
 
 namespace convoy::portable {
 
-class PointwiseRecipe {
+class PointwiseBuilder {
 public:
-    PointwiseRecipe(Device& /*device*/, const Problem& problem)
+    PointwiseBuilder(Device& /*device*/, const Problem& problem)
         : kind_(problem.as<Pointwise>().kind()), last_(problem.inputs.size() - 1) {}
 
     PointwiseFormula bind(const Inputs& inputs) const {
@@ -21,9 +21,9 @@ private:
     std::size_t last_;
 };
 
-class PointwiseTaskRecipe {
+class PointwiseTaskBuilder {
 public:
-    PointwiseTaskRecipe(Device& /*device*/, const Problem& problem)
+    PointwiseTaskBuilder(Device& /*device*/, const Problem& problem)
         : kind_(problem.as<Pointwise>().kind()), last_(problem.inputs.size() - 1) {
         const TensorDesc& output = problem.outputs[0];
         for (std::size_t axis = output.rank(); axis-- > 0;) {
