@@ -62,7 +62,7 @@ std::vector<Kernel> kernel_table() {
         {"deform_conv2d_backward", "gather", offer_deform_backward},
         {"deform_conv2d_backward", "general", TaskPlan<DeformBackwardBuilder>::offer},
         {"deform_aggregate", "patch", offer_aggregate_patches},
-        {"deform_aggregate", "teams", offer_aggregate},
+        {"deform_aggregate", "subwarps", offer_aggregate},
         {"deform_aggregate", "general", PixelPlan<AggregateBuilder>::offer},
         {"deform_aggregate_backward", "gather", offer_deform_backward},
         {"deform_aggregate_backward", "general", TaskPlan<DeformBackwardBuilder>::offer},

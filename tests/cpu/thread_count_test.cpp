@@ -1,7 +1,7 @@
 // How many threads a device takes.
 
-#include "cpu/runtime/team.hpp"
 #include "cpu/runtime/usable_cpus.hpp"
+#include "cpu/runtime/workers.hpp"
 #include "support/testing.hpp"
 
 #include <convoy/backends/threads.hpp>
@@ -70,14 +70,14 @@ TEST_CASE("the default follows the affinity mask, and not OpenMP's setting") {
 
 TEST_CASE("a device's plans take the threads that it is given") {
     const std::shared_ptr<Device> device = open_device(0);
-    const auto workers = [&] { return Team(*device).steady_crew(1e9).count(); };
+    const auto workers = [&] { return ThreadBudget(*device).fixed_workers(1e9).count(); };
     const int usual = workers();
     std::thread([&] {
         omp_set_num_threads(1);
         CHECK(workers() == usual);
         convoy::set_threads(*device, 7);
         CHECK(workers() == 7);
-        CHECK(Team(*device).steady_crew(100).count() == 1);
+        CHECK(ThreadBudget(*device).fixed_workers(100).count() == 1);
         use_openmp_threads(*device);
         CHECK(workers() == 1);
         omp_set_num_threads(3);

@@ -1,6 +1,6 @@
 // How steps are run on threads. .ci/threads runs these under ThreadSanitizer.
 
-#include "cpu/runtime/team.hpp"
+#include "cpu/runtime/workers.hpp"
 #include "support/testing.hpp"
 
 #include <convoy/core/error.hpp>
@@ -24,10 +24,10 @@ template <class Action> void on_new_thread(const Action& action) { std::async(st
 
 /// Each step reads what another worker wrote in the one before.
 bool passes_values_on(Threads threads, int steps) {
-    const Crew crew(threads);
+    const WorkerGroup workers(threads);
     std::vector<int> values(threads.count), next(threads.count);
     for (int step = 0; step < steps; ++step) {
-        crew.run([&](const Worker& worker) { next[worker.index] = values[(worker.index + 1) % worker.count] + 1; });
+        workers.run([&](const Worker& worker) { next[worker.index] = values[(worker.index + 1) % worker.count] + 1; });
         values.swap(next);
         if (step % 100 == 0) {
             std::this_thread::sleep_for(std::chrono::microseconds(step / 4)); // Around when helpers go to sleep.
@@ -46,7 +46,7 @@ TEST_CASE("each step sees all of the one before") {
 TEST_CASE("indices that are shared out are each taken once") {
     for (const int total : {0, 1, 2, 1000}) {
         std::vector<int> calls(total);
-        Crew({3}).share_out(total, [&](int index, const Worker& /*worker*/) { ++calls[index]; });
+        WorkerGroup({3}).share_out(total, [&](int index, const Worker& /*worker*/) { ++calls[index]; });
         CHECK(std::ranges::count(calls, 1) == total);
     }
 }
@@ -55,7 +55,7 @@ TEST_CASE("indices that are shared out are each taken once") {
 pthread_t meet_helper() {
     std::latch both(2);
     std::array<pthread_t, 2> threads{};
-    Crew({2}).run([&](const Worker& worker) {
+    WorkerGroup({2}).run([&](const Worker& worker) {
         threads[worker.index] = pthread_self();
         both.arrive_and_wait();
     });
@@ -88,7 +88,7 @@ TEST_CASE("a helper's exception reaches the caller") {
             both.arrive_and_wait();
             require(worker.index == 0, "the helper failed");
         };
-        CHECK_ERROR(Crew({2}).run(step), "the helper failed");
+        CHECK_ERROR(WorkerGroup({2}).run(step), "the helper failed");
         CHECK(passes_values_on({2}, 10));
     });
 }

@@ -62,7 +62,7 @@ void GradientPlan::write_as_floats(const Problem& problem, std::size_t input) {
 
 void GradientPlan::reserve_thread_scratch(std::int64_t bytes) {
     thread_bytes_ = round_up(bytes + 1, scratch_alignment);
-    threads_offset_ = reserve_scratch(team_.size() * thread_bytes_);
+    threads_offset_ = reserve_scratch(thread_budget_.size() * thread_bytes_);
 }
 
 FloatImage GradientPlan::floats_of(std::optional<std::size_t> input, const Arguments& arguments) const {
@@ -126,8 +126,8 @@ void GradientPlan::store_gradients(const Arguments& arguments, const Worker& wor
 }
 
 void GradientPlan::execute(Stream& /*stream*/, const Arguments& arguments) const {
-    const Crew crew = team_.steady_crew(operations_);
-    crew.run([&](const Worker& worker) {
+    const WorkerGroup workers = thread_budget_.fixed_workers(operations_);
+    workers.run([&](const Worker& worker) {
         for (const std::optional<StagedInput>& staged : inputs_) {
             if (staged) {
                 staged->stage(kernels_, input(arguments, staged->index()), arguments, nullptr, worker);
@@ -136,8 +136,8 @@ void GradientPlan::execute(Stream& /*stream*/, const Arguments& arguments) const
         gate_gradient(arguments, worker);
         prepare(arguments, worker);
     });
-    compute({*this, arguments, crew});
-    crew.run([&](const Worker& worker) { store_gradients(arguments, worker); });
+    compute({*this, arguments, workers});
+    workers.run([&](const Worker& worker) { store_gradients(arguments, worker); });
 }
 
 } // namespace convoy::cpu

@@ -29,20 +29,20 @@ public:
         std::byte* scratch;  ///< The worker's own.
     };
 
-    /// One run. Its steps are those of a `Crew`, with a `Job` in place of the worker.
+    /// One run. Its steps are those of a `WorkerGroup`, with a `Job` in place of the worker.
     class Steps {
     public:
-        Steps(const GradientPlan& plan, const Arguments& arguments, const Crew& crew)
-            : plan_(plan), arguments_(arguments), crew_(crew), gradient_(plan.gated_gradient(arguments)) {}
+        Steps(const GradientPlan& plan, const Arguments& arguments, const WorkerGroup& workers)
+            : plan_(plan), arguments_(arguments), workers_(workers), gradient_(plan.gated_gradient(arguments)) {}
 
         const Arguments& arguments() const { return arguments_; }
-        int workers() const { return crew_.count(); }
+        int workers() const { return workers_.count(); }
 
         template <class Action> void run(const Action& action) const {
-            crew_.run([&](const Worker& worker) { action(job_of(worker)); });
+            workers_.run([&](const Worker& worker) { action(job_of(worker)); });
         }
         template <class Action> void share_out(std::int64_t total, const Action& action) const {
-            crew_.share_out(total, [&](std::int64_t index, const Worker& worker) { action(index, job_of(worker)); });
+            workers_.share_out(total, [&](std::int64_t index, const Worker& worker) { action(index, job_of(worker)); });
         }
 
     private:
@@ -52,7 +52,7 @@ public:
 
         const GradientPlan& plan_;
         const Arguments& arguments_;
-        Crew crew_;
+        WorkerGroup workers_;
         FloatImage gradient_;
     };
 
@@ -66,7 +66,7 @@ protected:
 
     const simd::Kernels& kernels() const { return kernels_; }
     const portable::BackwardLayout& backward() const { return backward_; }
-    const Team& team() const { return team_; }
+    const ThreadBudget& thread_budget() const { return thread_budget_; }
 
     // For the constructor, which ends with `reserve_thread_scratch`.
     void read_as_floats(const Problem& problem, std::size_t input);
@@ -104,7 +104,7 @@ private:
     std::optional<std::size_t> forward_output_;
     std::optional<Place> gated_; ///< Set when the gradient passes an activation and has no copy of its own.
     double operations_;
-    Team team_{device()};
+    ThreadBudget thread_budget_{device()};
     std::int64_t threads_offset_ = 0, thread_bytes_ = 0;
 };
 

@@ -5,7 +5,8 @@ namespace convoy::cpu {
 using namespace portable;
 
 WeightGradient::WeightGradient(const Problem& problem, std::size_t images, std::optional<std::size_t> weight_index,
-                               std::optional<std::size_t> bias_index, std::int32_t groups, const Team& team)
+                               std::optional<std::size_t> bias_index, std::int32_t groups,
+                               const ThreadBudget& thread_budget)
     : backward_(problem), weight_index_(weight_index), bias_index_(bias_index),
       output_(size_of_image(problem.inputs[0].shape)), sums_bias_(backward_.wants(bias_index)),
       ones_(sums_bias_ ? output_.channels : 0, 1.0F), block_pixels_(Conv2dBackward::gradient_block(output_.pixels())) {
@@ -31,7 +32,7 @@ WeightGradient::WeightGradient(const Problem& problem, std::size_t images, std::
     if (slot_floats() > 0) {
         // A round's sums should stay in the caches, and still give every thread several tasks.
         constexpr std::int64_t round_floats = 1 << 18;
-        const std::int64_t for_threads = divide_up<std::int64_t>(4 * team.size(), std::ssize(pieces_) + 1);
+        const std::int64_t for_threads = divide_up<std::int64_t>(4 * thread_budget.size(), std::ssize(pieces_) + 1);
         blocks_ = divide_up(output_.pixels(), block_pixels_);
         blocks_at_once_ = std::min(blocks_, std::max(round_floats / slot_floats(), for_threads));
     }

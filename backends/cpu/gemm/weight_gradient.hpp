@@ -29,7 +29,7 @@ public:
 
     /// The indices are among the problem's inputs, where the images follow the output's gradient.
     WeightGradient(const Problem& problem, std::size_t images, std::optional<std::size_t> weight_index,
-                   std::optional<std::size_t> bias_index, std::int32_t groups, const Team& team);
+                   std::optional<std::size_t> bias_index, std::int32_t groups, const ThreadBudget& thread_budget);
 
     /// None unless the weight's gradient is wanted.
     std::span<const Piece> pieces() const { return pieces_; }

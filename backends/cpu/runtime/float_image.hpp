@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cpu/runtime/team.hpp"
+#include "cpu/runtime/workers.hpp"
 #include "cpu/simd/kernels.hpp"
 #include "reference/views/views.hpp"
 

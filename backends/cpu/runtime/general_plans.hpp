@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cpu/runtime/team.hpp"
+#include "cpu/runtime/workers.hpp"
 #include "cpu/sparse/dirty_pixels.hpp"
 #include "reference/views/views.hpp"
 
@@ -34,8 +34,8 @@ bool pixel_moved(const Formula& formula, const portable::ImageView& output, port
     return moved;
 }
 
-template <class Task> void run_tasks(const Crew& crew, const Task& task, std::int64_t count, bool in_double) {
-    crew.run([&](const Worker& worker) {
+template <class Task> void run_tasks(const WorkerGroup& workers, const Task& task, std::int64_t count, bool in_double) {
+    workers.run([&](const Worker& worker) {
         for (auto [index, end] = worker.share_of(count); index < end; ++index) {
             in_double ? task.template run<double>(index) : task.template run<float>(index);
         }
@@ -67,7 +67,7 @@ private:
     auto bound_formula(const Arguments& arguments) const {
         if constexpr (requires { builder_.scratch_bytes(); }) {
             builder_.run({*this, arguments}, arguments, [&](const auto& task, std::int64_t count) {
-                run_tasks(team_.at_most(count).crew(operations_), task, count, in_double_);
+                run_tasks(thread_budget_.at_most(count).workers(operations_), task, count, in_double_);
             });
             return builder_.bind({*this, arguments}, arguments);
         } else {
@@ -98,14 +98,14 @@ private:
                 }
             });
         };
-        team_.crew(operations_).share_out(std::int64_t{size.images} * size.height, run_line);
+        thread_budget_.workers(operations_).share_out(std::int64_t{size.images} * size.height, run_line);
     }
 
     Builder builder_;
     DirtyPixels dirty_;
     bool in_double_;
     double operations_;
-    Team team_{device()};
+    ThreadBudget thread_budget_{device()};
 };
 
 /// Runs a task for each of a builder's indices.
@@ -127,7 +127,7 @@ public:
 
     void execute(Stream& /*stream*/, const Arguments& arguments) const override {
         portable::start_tasks(builder_, {*this, arguments}, arguments, [&](const auto& task, std::int64_t count) {
-            run_tasks(team_.at_most(count).crew(operations_), task, count, in_double_);
+            run_tasks(thread_budget_.at_most(count).workers(operations_), task, count, in_double_);
         });
     }
 
@@ -135,7 +135,7 @@ private:
     Builder builder_;
     bool in_double_;
     double operations_;
-    Team team_{device()};
+    ThreadBudget thread_budget_{device()};
 };
 
 } // namespace convoy::cpu

@@ -234,7 +234,7 @@ BatchPlan::BatchPlan(Device& device, const Problem& problem)
     : Plan(device, problem), kernels_(*simd::kernels()), size_(size_of_image(problem.outputs[0].shape)),
       dirty_(problem), operations_(static_cast<double>(problem.op.flops(problem.inputs)) / 4 +
                                    static_cast<double>(problem.outputs[0].elements())),
-      team_(Team(device).at_most(divide_up<std::int64_t>(size_.pixels(), simd::tile_pixels))) {
+      thread_budget_(ThreadBudget(device).at_most(divide_up<std::int64_t>(size_.pixels(), simd::tile_pixels))) {
     if (is_float_image(problem.outputs[0])) {
         output_strides_ = float_image(problem.outputs[0], nullptr);
     }
@@ -263,7 +263,7 @@ void BatchPlan::reserve_thread_scratch(std::int64_t bytes) {
     offsets_.published = offsets_.results + results;
     offsets_.derived = offsets_.published + (output_strides_ ? 0 : results);
     offsets_.per_thread = offsets_.derived + round_up(bytes, scratch_alignment);
-    offsets_.threads = reserve_scratch(team_.size() * offsets_.per_thread);
+    offsets_.threads = reserve_scratch(thread_budget_.size() * offsets_.per_thread);
 }
 
 /// The output's mask starts as a copy of the dirty pixels, and loses those that do not move.
@@ -293,10 +293,10 @@ void BatchPlan::prepare_inputs(const Arguments& arguments, const Worker& worker)
 }
 
 void BatchPlan::execute(Stream& /*stream*/, const Arguments& arguments) const {
-    const Crew crew = team_.crew(operations_);
+    const WorkerGroup workers = thread_budget_.workers(operations_);
     std::int64_t pixels = size_.pixels();
     if (const std::optional<Changes>& changes = arguments.changes) {
-        crew.run([&](const Worker& worker) { find_dirty_pixels(arguments, *changes, worker); });
+        workers.run([&](const Worker& worker) { find_dirty_pixels(arguments, *changes, worker); });
         const auto* row_counts = scratch_at<std::int32_t>(arguments, offsets_.row_counts);
         pixels = std::accumulate(row_counts, row_counts + lines(), std::int64_t{0});
     }
@@ -304,12 +304,12 @@ void BatchPlan::execute(Stream& /*stream*/, const Arguments& arguments) const {
         return;
     }
     if (prepares() || std::ranges::any_of(inputs_, &StagedInput::scratch_bytes)) {
-        crew.run([&](const Worker& worker) { prepare_inputs(arguments, worker); });
+        workers.run([&](const Worker& worker) { prepare_inputs(arguments, worker); });
     }
-    for (int thread = 0; thread < crew.count(); ++thread) {
+    for (int thread = 0; thread < workers.count(); ++thread) {
         Thread::queue(*this, arguments, thread) = 0;
     }
-    crew.run([&](const Worker& worker) { Thread(*this, arguments, worker).run(pixels); });
+    workers.run([&](const Worker& worker) { Thread(*this, arguments, worker).run(pixels); });
 }
 
 } // namespace convoy::cpu

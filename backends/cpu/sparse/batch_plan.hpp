@@ -74,7 +74,7 @@ private:
     std::optional<FloatImage> output_strides_; ///< Set when the output is a `FloatImage`.
     double operations_;
     std::int32_t batch_pixels_;
-    Team team_;
+    ThreadBudget thread_budget_;
 
     struct ScratchOffsets {
         std::int64_t dirty, row_counts, threads, per_thread;

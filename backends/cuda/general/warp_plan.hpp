@@ -21,7 +21,7 @@ public:
         return std::make_shared<WarpPlan>(device, problem);
     }
 
-    /// For a builder whose tasks give the same bits with any team.
+    /// For a builder whose tasks give the same bits with any thread group.
     static Offer offer_in_any_mode(Device& device, const Problem& problem) {
         if (problem.options.sparse || needs_double(problem)) {
             return Offer::decline("dense and up to float32 only");

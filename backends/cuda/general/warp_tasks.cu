@@ -12,12 +12,12 @@ namespace {
 
 constexpr int warps = 8;
 
-/// A team, as `Alone` is.
+/// A thread group, as `SingleThread` is.
 struct Warp {
     static constexpr int size = 32;
-    int member;
+    int rank;
 
-    __device__ float joined(BinaryKind kind, float value) const {
+    __device__ float reduce(BinaryKind kind, float value) const {
 #pragma unroll
         for (int distance = size / 2; distance > 0; distance /= 2) {
             value = combined(kind, value, __shfl_xor_sync(all_lanes, value, distance));

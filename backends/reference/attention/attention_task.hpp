@@ -37,8 +37,8 @@ struct AttentionTask {
     CONVOY_PORTABLE std::int64_t all_heads() const { return outer * inner * heads; }
     CONVOY_PORTABLE int tasks_of_query() const { return divide_up(value_channels, task_channels); }
     template <class Index> CONVOY_PORTABLE HeadIndex head_at(Index index) const {
-        const Index member = index / static_cast<Index>(heads), first = member / static_cast<Index>(inner);
-        return {first, member - first * inner, index - member * heads};
+        const Index rank = index / static_cast<Index>(heads), first = rank / static_cast<Index>(inner);
+        return {first, rank - first * inner, index - rank * heads};
     }
 
     /// What is taken from the scores before their exponentials, given the highest so far.

@@ -3,10 +3,10 @@
 #include "reference/math/activate.hpp"
 #include "reference/views/image_view.hpp"
 #include "reference/views/strided_index.hpp"
-#include "reference/views/team.hpp"
+#include "reference/views/thread_group.hpp"
 
-/// `SelectCells` and `DecodeCells`. A task takes the 32 cells of one word of a mask. Its team only ever joins values
-/// that need no rounding, so a team of any size gives the same bits.
+/// `SelectCells` and `DecodeCells`. A task takes the 32 cells of one word of a mask. Its thread group only ever joins
+/// values that need no rounding, so a thread group of any size gives the same bits.
 namespace convoy::portable {
 
 /// One level of a detector's pyramid.
@@ -66,30 +66,32 @@ struct CellPyramid {
 };
 
 /// A word whose bit i is `test(i)`, for i below `count`.
-template <class Team, class Test> CONVOY_PORTABLE std::uint32_t ballot(Team team, std::int32_t count, Test test) {
+template <class ThreadGroup, class Test>
+CONVOY_PORTABLE std::uint32_t ballot(ThreadGroup threads, std::int32_t count, Test test) {
     std::uint32_t bits = 0;
-    for (std::int32_t index = team.member; index < count; index += team.size) {
+    for (std::int32_t index = threads.rank; index < count; index += threads.size) {
         bits |= test(index) ? 1U << index : 0;
     }
-    const auto joined = [&](std::uint32_t half) {
-        return static_cast<std::uint32_t>(team.joined(BinaryKind::add, static_cast<float>(half)));
+    const auto reduce = [&](std::uint32_t half) {
+        return static_cast<std::uint32_t>(threads.reduce(BinaryKind::add, static_cast<float>(half)));
     };
-    return joined(bits & 0xffffU) | joined(bits >> 16) << 16;
+    return reduce(bits & 0xffffU) | reduce(bits >> 16) << 16;
 }
 
 struct SelectCellsTask {
     CellPyramid pyramid;
 
-    template <class Real, class Team = Alone> CONVOY_PORTABLE void run(std::int64_t index, Team team = {}) const {
+    template <class Real, class ThreadGroup = SingleThread>
+    CONVOY_PORTABLE void run(std::int64_t index, ThreadGroup threads = {}) const {
         const auto image = static_cast<std::int32_t>(index / pyramid.words);
         const CellPyramid::Word word = pyramid.word(image, static_cast<std::int32_t>(index % pyramid.words));
         const ImageView& classes = pyramid.levels[word.level].classes;
         // No score is above 1, and so an image that nobody asks for costs nothing.
         const bool can_pass = !pyramid.logits || pyramid.thresholds[image * pyramid.threshold_stride] < 1;
-        const std::uint32_t bits = ballot(team, can_pass ? word.cells : 0, [&](std::int32_t cell) {
+        const std::uint32_t bits = ballot(threads, can_pass ? word.cells : 0, [&](std::int32_t cell) {
             return pyramid.passes(highest<Real>(classes, {image, word.first.row, word.first.column + cell}), image);
         });
-        if (team.member == 0) {
+        if (threads.rank == 0) {
             *word.bits = bits;
         }
     }
@@ -140,16 +142,17 @@ struct DecodeCellsTask {
     std::int64_t* totals;
     std::int64_t total_stride;
 
-    template <class Real, class Team = Alone> CONVOY_PORTABLE void run(std::int64_t index, Team team = {}) const {
+    template <class Real, class ThreadGroup = SingleThread>
+    CONVOY_PORTABLE void run(std::int64_t index, ThreadGroup threads = {}) const {
         const auto image = static_cast<std::int32_t>(index / per_image);
         const auto item = static_cast<std::int32_t>(index % per_image);
         if (item >= pyramid.words) {
-            clear_rows<Real>(image, std::int64_t{item - pyramid.words} * rows_to_clear, team);
+            clear_rows<Real>(image, std::int64_t{item - pyramid.words} * rows_to_clear, threads);
             return;
         }
         const CellPyramid::Word word = pyramid.word(image, item);
         const std::uint32_t marks = *word.bits;
-        std::int64_t row = writes && marks != 0 ? rows_before(image, item, team) : 0;
+        std::int64_t row = writes && marks != 0 ? rows_before(image, item, threads) : 0;
         for (std::int32_t bit = 0; bit < word.cells && marks >> bit != 0; ++bit) {
             if ((marks >> bit & 1U) == 0) {
                 continue;
@@ -159,64 +162,65 @@ struct DecodeCellsTask {
                 ++row;
                 continue;
             }
-            for_each_class<Real>(pyramid.levels[word.level].classes, cell, team, [&](std::int32_t found, Real value) {
-                if (writes && row < capacity) {
-                    write_row(word.level, cell, row, found, pyramid.score(value), team);
-                }
-                ++row;
-            });
+            for_each_class<Real>(pyramid.levels[word.level].classes, cell, threads,
+                                 [&](std::int32_t found, Real value) {
+                                     if (writes && row < capacity) {
+                                         write_row(word.level, cell, row, found, pyramid.score(value), threads);
+                                     }
+                                     ++row;
+                                 });
         }
-        if (!writes && team.member == 0) {
+        if (!writes && threads.rank == 0) {
             word_counts[index] = static_cast<std::int32_t>(row);
         }
     }
 
 private:
-    template <class Team>
-    CONVOY_PORTABLE std::int64_t rows_before(std::int32_t image, std::int32_t word, Team team) const {
+    template <class ThreadGroup>
+    CONVOY_PORTABLE std::int64_t rows_before(std::int32_t image, std::int32_t word, ThreadGroup threads) const {
         std::int64_t own = 0;
-        for (std::int32_t index = team.member; index < word; index += team.size) {
+        for (std::int32_t index = threads.rank; index < word; index += threads.size) {
             own += word_counts[std::int64_t{image} * pyramid.words + index];
         }
         constexpr std::int64_t digit = 1 << 16;
-        const auto joined = [&](std::int64_t part) {
-            return static_cast<std::int64_t>(team.joined(BinaryKind::add, static_cast<float>(part)));
+        const auto reduce = [&](std::int64_t part) {
+            return static_cast<std::int64_t>(threads.reduce(BinaryKind::add, static_cast<float>(part)));
         };
-        return joined(own / digit) * digit + joined(own % digit);
+        return reduce(own / digit) * digit + reduce(own % digit);
     }
 
-    template <class Real, class Team>
-    CONVOY_PORTABLE void clear_rows(std::int32_t image, std::int64_t first, Team team) const {
-        const std::int64_t total = rows_before(image, pyramid.words, team);
-        if (first == 0 && team.member == 0) {
+    template <class Real, class ThreadGroup>
+    CONVOY_PORTABLE void clear_rows(std::int32_t image, std::int64_t first, ThreadGroup threads) const {
+        const std::int64_t total = rows_before(image, pyramid.words, threads);
+        if (first == 0 && threads.rank == 0) {
             totals[image * total_stride] = total;
         }
         for (std::int64_t row = larger(first, total); row < smaller(first + rows_to_clear, capacity); ++row) {
-            for (std::int32_t field = team.member; field < 6 + extra_fields; field += team.size) {
+            for (std::int32_t field = threads.rank; field < 6 + extra_fields; field += threads.size) {
                 rows.set(image * image_stride + row * row_stride + field * field_stride, Real{0});
             }
         }
     }
 
-    /// The whole team calls `found(class, channel's value)` for each class that gets a row.
-    template <class Real, class Team, class Found>
-    CONVOY_PORTABLE void for_each_class(const ImageView& classes, Pixel cell, Team team, Found found) const {
+    /// The whole thread group calls `found(class, channel's value)` for each class that gets a row.
+    template <class Real, class ThreadGroup, class Found>
+    CONVOY_PORTABLE void for_each_class(const ImageView& classes, Pixel cell, ThreadGroup threads, Found found) const {
         if (best_class_only) {
             Real own = -INFINITY;
             std::int32_t own_class = 0;
-            for (std::int32_t index = team.member; index < pyramid.classes; index += team.size) {
+            for (std::int32_t index = threads.rank; index < pyramid.classes; index += threads.size) {
                 if (const Real value = classes.at<Real>(cell, index); value > own) {
                     own = value;
                     own_class = index;
                 }
             }
-            const Real best = team.joined(BinaryKind::maximum, own);
+            const Real best = threads.reduce(BinaryKind::maximum, own);
             const auto first = static_cast<float>(own == best ? own_class : pyramid.classes);
-            found(static_cast<std::int32_t>(team.joined(BinaryKind::minimum, first)), best);
+            found(static_cast<std::int32_t>(threads.reduce(BinaryKind::minimum, first)), best);
             return;
         }
         for (std::int32_t first = 0; first < pyramid.classes; first += 32) {
-            std::uint32_t passing = ballot(team, smaller(pyramid.classes - first, 32), [&](std::int32_t index) {
+            std::uint32_t passing = ballot(threads, smaller(pyramid.classes - first, 32), [&](std::int32_t index) {
                 return pyramid.passes(classes.at<Real>(cell, first + index), cell.image);
             });
             for (std::int32_t index = first; passing != 0; passing >>= 1, ++index) {
@@ -279,11 +283,11 @@ private:
         }
     }
 
-    template <class Real, class Team>
+    template <class Real, class ThreadGroup>
     CONVOY_PORTABLE void write_row(std::int32_t level, Pixel cell, std::int64_t row, std::int32_t class_index,
-                                   Real score, Team team) const {
+                                   Real score, ThreadGroup threads) const {
         Real sides[4] = {};
-        for (std::int32_t side = team.member; side < 4; side += team.size) {
+        for (std::int32_t side = threads.rank; side < 4; side += threads.size) {
             const Real own = distance<Real>(pyramid.levels[level].distances, cell, side);
             CONVOY_UNROLL
             for (std::int32_t index = 0; index < 4; ++index) {
@@ -292,7 +296,7 @@ private:
         }
         CONVOY_UNROLL
         for (Real& side : sides) {
-            side = team.joined(BinaryKind::add, side);
+            side = threads.reduce(BinaryKind::add, side);
         }
         Real right = (sides[2] - sides[0]) / 2, down = (sides[3] - sides[1]) / 2;
         if (rotated) {
@@ -306,7 +310,7 @@ private:
         const Real half_width = (sides[0] + sides[2]) / 2, half_height = (sides[1] + sides[3]) / 2;
         const Real stride = pyramid.levels[level].stride;
         const std::int64_t start = cell.image * image_stride + row * row_stride;
-        if (team.member == 0) {
+        if (threads.rank == 0) {
             const Real fields[] = {Real(class_index),         score,
                                    (x - half_width) * stride, (y - half_height) * stride,
                                    (x + half_width) * stride, (y + half_height) * stride};
@@ -315,7 +319,7 @@ private:
                 rows.set(start + field * field_stride, fields[field]);
             }
         }
-        for (std::int32_t field = team.member; field < extra_fields; field += team.size) {
+        for (std::int32_t field = threads.rank; field < extra_fields; field += threads.size) {
             rows.set(start + (6 + field) * field_stride, extra<Real>(level, cell, field));
         }
     }

@@ -56,12 +56,12 @@ Filters ConvBackwardLayout::filters(const Inputs& inputs) const {
 }
 
 JoinedImages ConvBackwardLayout::joined_images(const Inputs& inputs) const {
-    JoinedImages joined;
+    JoinedImages reduce;
     for (std::size_t index = 0; index < images; ++index) {
         const Tensor& image = inputs[Backward::input_index(index)];
-        joined.append(view_of(image), size_of_image(image.shape()).channels);
+        reduce.append(view_of(image), size_of_image(image.shape()).channels);
     }
-    return joined;
+    return reduce;
 }
 
 ParameterGradients::ParameterGradients(const Problem& problem, std::optional<std::size_t> weight_index,

@@ -5,7 +5,7 @@
 #include "reference/math/activate.hpp"
 #include "reference/views/image_view.hpp"
 #include "reference/views/strided_index.hpp"
-#include "reference/views/team.hpp"
+#include "reference/views/thread_group.hpp"
 
 namespace convoy::portable {
 
@@ -71,7 +71,8 @@ struct BlockMomentsTask {
     Moments output;
     std::int64_t blocks; ///< Of one image.
 
-    template <class Real, class Team = Alone> CONVOY_PORTABLE void run(std::int64_t index, Team team = {}) const {
+    template <class Real, class ThreadGroup = SingleThread>
+    CONVOY_PORTABLE void run(std::int64_t index, ThreadGroup threads = {}) const {
         const std::int32_t chunks = divide_up(size.channels, chunk_channels);
         const ChannelRange range = chunk_range(static_cast<std::int32_t>(index % chunks), size.channels);
         const std::int64_t line = index / chunks, first = line % blocks * block;
@@ -80,7 +81,7 @@ struct BlockMomentsTask {
             static_cast<std::int32_t>(smaller<std::int64_t>(std::int64_t{size.height} * size.width - first, block));
         const auto total = [&](auto add) {
             Chunk<Real> sums{};
-            for (std::int32_t step = team.member; step < count; step += team.size) {
+            for (std::int32_t step = threads.rank; step < count; step += threads.size) {
                 const std::int32_t column = start.column + step;
                 const Pixel pixel{start.image, start.row + column / size.width, column % size.width};
                 const Chunk<Real> values = load_chunk<Real>(input, pixel, range);
@@ -89,7 +90,7 @@ struct BlockMomentsTask {
                 }
             }
             CONVOY_FOR_CHUNK (i) {
-                sums[i] = team.joined(BinaryKind::add, sums[i]);
+                sums[i] = threads.reduce(BinaryKind::add, sums[i]);
             }
             return sums;
         };
@@ -100,7 +101,7 @@ struct BlockMomentsTask {
         const Chunk<Real> squares =
             total([&](Real sum, Real x, int i) { return fused(x - means[i], x - means[i], sum); });
         CONVOY_FOR_CHUNK (i) {
-            if (team.member == 0 && i < range.count) {
+            if (threads.rank == 0 && i < range.count) {
                 output.means.set(line * size.channels + range.first + i, means[i]);
                 output.spreads.set(line * size.channels + range.first + i, squares[i]);
             }
@@ -118,25 +119,26 @@ struct MergeMomentsTask {
     std::int32_t copies;
     float epsilon;
 
-    template <class Real, class Team = Alone> CONVOY_PORTABLE void run(std::int64_t index, Team team = {}) const {
+    template <class Real, class ThreadGroup = SingleThread>
+    CONVOY_PORTABLE void run(std::int64_t index, ThreadGroup threads = {}) const {
         const std::int64_t first = index / inner * parts * inner + index % inner;
         const auto count = static_cast<Real>(values), usual = static_cast<Real>(part_values);
         const auto last = static_cast<Real>(values - (parts - 1) * part_values);
         // The means are summed as differences from the first, which are small.
         const Real origin = input.means.at<Real>(first);
         Real sum = 0, squares = 0;
-        for (std::int64_t part = team.member; part < parts; part += team.size) {
+        for (std::int64_t part = threads.rank; part < parts; part += threads.size) {
             sum = fused(input.means.at<Real>(first + part * inner) - origin, part + 1 < parts ? usual : last, sum);
         }
-        const Real mean = origin + team.joined(BinaryKind::add, sum) / count;
-        for (std::int64_t part = team.member; part < parts; part += team.size) {
+        const Real mean = origin + threads.reduce(BinaryKind::add, sum) / count;
+        for (std::int64_t part = threads.rank; part < parts; part += threads.size) {
             const Real shift = input.means.at<Real>(first + part * inner) - mean;
             squares +=
                 fused(shift * shift, part + 1 < parts ? usual : last, input.spreads.at<Real>(first + part * inner));
         }
-        squares = team.joined(BinaryKind::add, squares);
+        squares = threads.reduce(BinaryKind::add, squares);
         const Real spread = copies > 0 ? scale_of(squares, count, epsilon) : squares;
-        for (std::int32_t copy = team.member, all = larger(copies, 1); copy < all; copy += team.size) {
+        for (std::int32_t copy = threads.rank, all = larger(copies, 1); copy < all; copy += threads.size) {
             output.means.set(index * all + copy, mean);
             output.spreads.set(index * all + copy, spread);
         }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "reference/elementwise/elementwise_formulas.hpp"
-#include "reference/views/team.hpp"
+#include "reference/views/thread_group.hpp"
 
 namespace convoy::portable {
 
@@ -22,17 +22,18 @@ struct ReduceTask {
     float epsilon = 0;
 
     /// Block b of a line lands `b * line_count` elements after block 0.
-    template <class Real, class Team = Alone> CONVOY_PORTABLE void run(std::int64_t index, Team team = {}) const {
+    template <class Real, class ThreadGroup = SingleThread>
+    CONVOY_PORTABLE void run(std::int64_t index, ThreadGroup threads = {}) const {
         const std::int64_t part = index / line_count;
         const auto start = lines.offsets(index - part * line_count);
         Real total = neutral;
-        for (std::int64_t i = part * block + team.member, end = smaller((part + 1) * block, length); i < end;
-             i += team.size) {
+        for (std::int64_t i = part * block + threads.rank, end = smaller((part + 1) * block, length); i < end;
+             i += threads.size) {
             const Real value = input.at<Real>(start.of[1] + along.offsets(i).of[0]);
             total = combined(kind, total, squares ? value * value : value);
         }
-        total = team.joined(kind, total) / static_cast<Real>(divisor);
-        if (team.member == 0) {
+        total = threads.reduce(kind, total) / static_cast<Real>(divisor);
+        if (threads.rank == 0) {
             output.set(start.of[0] + part * line_count, takes_root ? std::sqrt(total + epsilon) : total);
         }
     }

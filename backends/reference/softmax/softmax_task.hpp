@@ -2,7 +2,7 @@
 
 #include "reference/math/activate.hpp"
 #include "reference/views/strided_index.hpp"
-#include "reference/views/team.hpp"
+#include "reference/views/thread_group.hpp"
 
 namespace convoy::portable {
 
@@ -12,19 +12,20 @@ struct SoftmaxTask {
     TypedData output, input;
     std::int64_t length, output_step, input_step;
 
-    template <class Real, class Team = Alone> CONVOY_PORTABLE void run(std::int64_t line, Team team = {}) const {
+    template <class Real, class ThreadGroup = SingleThread>
+    CONVOY_PORTABLE void run(std::int64_t line, ThreadGroup threads = {}) const {
         const auto start = lines.offsets(line);
         Real highest = input.at<Real>(start.of[1]);
-        for (std::int64_t i = 1 + team.member; i < length; i += team.size) {
+        for (std::int64_t i = 1 + threads.rank; i < length; i += threads.size) {
             highest = larger(highest, input.at<Real>(start.of[1] + i * input_step));
         }
-        highest = team.joined(BinaryKind::maximum, highest);
+        highest = threads.reduce(BinaryKind::maximum, highest);
         Real sum = 0;
-        for (std::int64_t i = team.member; i < length; i += team.size) {
+        for (std::int64_t i = threads.rank; i < length; i += threads.size) {
             sum += exponential(start.of[1] + i * input_step, highest);
         }
-        sum = team.joined(BinaryKind::add, sum);
-        for (std::int64_t i = team.member; i < length; i += team.size) {
+        sum = threads.reduce(BinaryKind::add, sum);
+        for (std::int64_t i = threads.rank; i < length; i += threads.size) {
             output.set(start.of[0] + i * output_step, exponential(start.of[1] + i * input_step, highest) / sum);
         }
     }

@@ -141,15 +141,15 @@ protected:
 
     /// For the constructor. No call of `share` has more than `parts` parts.
     void reserve_room(std::int64_t parts, std::int64_t floats) {
-        team_ = team_.at_most(parts);
+        thread_budget_ = thread_budget_.at_most(parts);
         room_bytes_ = portable::round_up(floats * size_of(DType::float32), scratch_alignment);
-        rooms_ = reserve_scratch(team_.size() * room_bytes_);
+        rooms_ = reserve_scratch(thread_budget_.size() * room_bytes_);
     }
 
     /// Calls `action(share of the parts, room)` on each thread.
     template <class Action>
     void share(const Arguments& arguments, std::int64_t parts, std::int64_t operations, const Action& action) const {
-        run_on_team(team_, static_cast<double>(operations), [&](const Worker& worker) {
+        run_in_parallel(thread_budget_, static_cast<double>(operations), [&](const Worker& worker) {
             action(worker.share_of(parts), portable::scratch_at<float>(arguments, rooms_ + worker.index * room_bytes_));
         });
     }
@@ -159,7 +159,7 @@ protected:
     const bool fast;
 
 private:
-    Team team_{device()};
+    ThreadBudget thread_budget_{device()};
     std::int64_t rooms_ = 0, room_bytes_ = 0;
 };
 

@@ -151,23 +151,23 @@ public:
         output_at_ = room_for(value_pitch_ * kernels_.tile_queries);
         keys_at_ = room_for(key_rows_ * task.key_channels);
         values_at_ = room_for(task.keys * value_pitch_);
-        workers_offset_ = reserve_scratch(team_.size() * worker_floats_ * std::int64_t{sizeof(float)});
+        workers_offset_ = reserve_scratch(thread_budget_.size() * worker_floats_ * std::int64_t{sizeof(float)});
     }
 
     void execute(Stream& /*stream*/, const Arguments& arguments) const override {
         const AttentionTask task = builder_.bind({*this, arguments}, arguments);
-        const Crew crew = team_.crew(operations_);
+        const WorkerGroup workers = thread_budget_.workers(operations_);
         const float* panels[AttentionTask::max_biases] = {};
         for (int index = 0; index < task.bias_count; ++index) {
             const BiasPanels& bias = biases_[index];
             panels[index] = bias.constant.data();
             if (bias.constant.empty()) {
                 auto* room = portable::scratch_at<float>(arguments, bias.scratch_offset);
-                crew.run([&](const Worker& worker) { bias.pack(task.biases[index], room, worker); });
+                workers.run([&](const Worker& worker) { bias.pack(task.biases[index], room, worker); });
                 panels[index] = room;
             }
         }
-        crew.run([&](const Worker& worker) {
+        workers.run([&](const Worker& worker) {
             attend(task, panels,
                    portable::scratch_at<float>(arguments, workers_offset_) + worker.index * worker_floats_,
                    worker.share_of(task.all_heads() * tiles_));
@@ -206,7 +206,7 @@ private:
     std::int64_t tiles_ = divide_up(builder_.geometry().queries, kernels_.tile_queries); ///< Of each head.
     std::int64_t key_rows_ = round_up(builder_.geometry().keys, kernels_.row_multiple);
     std::int64_t value_pitch_ = round_up(builder_.geometry().value_channels, kernels_.row_multiple);
-    Team team_ = Team(device()).at_most(builder_.geometry().all_heads() * tiles_);
+    ThreadBudget thread_budget_ = ThreadBudget(device()).at_most(builder_.geometry().all_heads() * tiles_);
     std::vector<BiasPanels> biases_;
     // Of a worker's scratch, in floats.
     std::int64_t worker_floats_ = 0, query_at_ = 0, output_at_ = 0, keys_at_ = 0, values_at_ = 0;

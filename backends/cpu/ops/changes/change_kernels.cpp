@@ -38,8 +38,9 @@ private:
              const std::uint32_t* given, std::uint32_t* differing, std::int32_t image) const {
         const float threshold = changes.threshold.data<float>()[image];
         const std::int32_t words = size_.mask_words();
-        const Crew crew = team_.crew(general_cost * static_cast<double>(size_.pixels()) * size_.channels);
-        crew.share_out(size_.height, [&](std::int32_t row, const Worker& /*worker*/) {
+        const WorkerGroup workers =
+            thread_budget_.workers(general_cost * static_cast<double>(size_.pixels()) * size_.channels);
+        workers.share_out(size_.height, [&](std::int32_t row, const Worker& /*worker*/) {
             std::uint32_t* bits = differing + std::int64_t{row} * words;
             for (std::int32_t word = 0; word < words; ++word) {
                 bits[word] = given != nullptr ? given[(std::int64_t{image} * size_.height + row) * words + word] : 0;
@@ -51,7 +52,7 @@ private:
                 }
             }
         });
-        crew.share_out(size_.height, [&](std::int32_t row, const Worker& /*worker*/) {
+        workers.share_out(size_.height, [&](std::int32_t row, const Worker& /*worker*/) {
             std::uint32_t* marks =
                 changes.output.data<std::uint32_t>() + (std::int64_t{image} * size_.height + row) * words;
             std::fill_n(marks, words, 0);
@@ -63,7 +64,7 @@ private:
         });
     }
 
-    Team team_{device()};
+    ThreadBudget thread_budget_{device()};
     MaskGrowth growth_;
     ImageSize size_;
     bool in_double_;

@@ -25,7 +25,7 @@ public:
           piece_(32 * std::clamp(piece_floats / 32 / size_.channels, 1, size_.mask_words())),
           piece_bytes_(round_up(std::int64_t{piece_} * size_.channels * size_of(DType::float32), scratch_alignment)),
           differing_(reserve_scratch(mask_desc(problem.outputs[0].shape).span_bytes())),
-          pieces_(reserve_scratch(2 * piece_bytes_ * team_.size())) {
+          pieces_(reserve_scratch(2 * piece_bytes_ * thread_budget_.size())) {
         keep_constants(problem);
     }
 
@@ -45,8 +45,8 @@ public:
                        .fresh = {scratch_at<float>(arguments, own), size_.channels},
                        .old = {scratch_at<float>(arguments, own + piece_bytes_), size_.channels}};
         };
-        run_on_team(
-            team_, static_cast<double>(size_.pixels()) * size_.channels,
+        run_in_parallel(
+            thread_budget_, static_cast<double>(size_.pixels()) * size_.channels,
             [&](const Worker& worker) {
                 const Job job = job_of(worker);
                 for (auto [line, end] = worker.share_of(lines); line < end; ++line) {
@@ -150,7 +150,7 @@ private:
     }
 
     const simd::Kernels& kernels_;
-    Team team_{device()};
+    ThreadBudget thread_budget_{device()};
     ImageSize size_;
     MaskGrowth growth_;
     std::int64_t radius_;

@@ -1,7 +1,7 @@
 #include "cpu/ops/changes/sample_rows.hpp"
 #include "cpu/ops/simd_plans.hpp"
 #include "cpu/runtime/float_image.hpp"
-#include "cpu/runtime/team.hpp"
+#include "cpu/runtime/workers.hpp"
 #include "reference/changes/mark_changes_builder.hpp"
 #include "reference/views/packed_rows.hpp"
 
@@ -22,7 +22,7 @@ public:
           piece_(32 * std::clamp(piece_floats / 32 / size_.channels, 1, size_.mask_words())),
           line_floats_(round_up<std::int64_t>(std::int64_t{piece_ + Task::block_side} * size_.channels + 16, 64)) {
         reserve_scratch(builder_.scratch_bytes());
-        lines_ = reserve_scratch(team_.size() * lines_per_thread * line_floats_ * size_of(DType::float32));
+        lines_ = reserve_scratch(thread_budget_.size() * lines_per_thread * line_floats_ * size_of(DType::float32));
         keep_constants(problem);
     }
 
@@ -30,7 +30,7 @@ public:
         const Task task = builder_.bind({*this, arguments}, arguments);
         const std::int32_t cell_rows = task.cell_rows();
         const auto for_cell_rows = [&](double operations, const auto& action) {
-            run_on_team(team_, operations, [&](const Worker& worker) {
+            run_in_parallel(thread_budget_, operations, [&](const Worker& worker) {
                 const auto [first, end] = worker.share_of(std::int64_t{size_.images} * cell_rows);
                 for (std::int64_t line = first; line < end; ++line) {
                     action(worker, static_cast<std::int32_t>(line / cell_rows),
@@ -119,7 +119,7 @@ private:
     }
 
     const simd::Kernels& kernels_;
-    Team team_{device()};
+    ThreadBudget thread_budget_{device()};
     MarkChangesBuilder builder_;
     ImageSize size_;
     std::int32_t piece_; ///< The columns that are compared at once: whole cells.

@@ -1,6 +1,6 @@
 #include "cpu/ops/changes/threshold_plan.hpp"
 
-#include "cpu/runtime/team.hpp"
+#include "cpu/runtime/workers.hpp"
 #include "reference/changes/threshold_builder.hpp"
 
 #include <array>
@@ -69,7 +69,7 @@ public:
             }
         }
         const double operations = (due_count - 1) * sample_cost * ThresholdFormula::samples;
-        run_on_team(team_.at_most(due_count), operations, [&](const Worker& worker) {
+        run_in_parallel(thread_budget_.at_most(due_count), operations, [&](const Worker& worker) {
             // In turns, since the early layers are the large ones.
             for (int index = worker.index; index < due_count; index += worker.count) {
                 const ThresholdLayer layer = builder_.layer(inputs, due[index].layer);
@@ -88,7 +88,7 @@ private:
     };
 
     ThresholdBuilder builder_;
-    Team team_{device()};
+    ThreadBudget thread_budget_{device()};
 };
 
 } // namespace

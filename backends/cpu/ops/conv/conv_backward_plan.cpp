@@ -16,7 +16,7 @@ class ConvBackwardPlan final : public GradientPlan, private WeightGradient::Patc
 public:
     ConvBackwardPlan(Device& device, const Problem& problem)
         : GradientPlan(device, problem), layout_(problem), transposed_(layout_.group_inputs, layout_.group_filters),
-          weights_(problem, layout_.images, layout_.weight_index, layout_.bias_index, layout_.groups, team()),
+          weights_(problem, layout_.images, layout_.weight_index, layout_.bias_index, layout_.groups, thread_budget()),
           zeros_(std::max(layout_.output.channels, WeightGradient::most_piece_channels)) {
         for (std::size_t image = 0; image < layout_.images; ++image) {
             write_as_floats(problem, Backward::input_index(image));

@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #ifdef CONVOY_WITH_ONEDNN
-#include "cpu/runtime/team.hpp"
+#include "cpu/runtime/workers.hpp"
 #include "reference/deform/deform_formulas.hpp"
 
 #include <convoy/core/error.hpp>
@@ -216,7 +216,7 @@ class OneDnnPlan final : public Plan {
 public:
     OneDnnPlan(Device& device, const Problem& problem, dnnl::engine engine, const std::vector<DescribedPiece>& pieces)
         : Plan(device, problem), layout_(problem), engine_(std::move(engine)),
-          team_(Team(device).at_most(std::ssize(pieces))),
+          thread_budget_(ThreadBudget(device).at_most(std::ssize(pieces))),
           operations_(static_cast<double>(problem.op.flops(problem.inputs))),
           by_filters_(pieces.back().first_filter > 0) {
         const Conv2dOperands& operands = layout_.operands;
@@ -237,12 +237,12 @@ public:
         }
         const std::int64_t results = by_filters_ ? pieces[0].size.pixels() * pieces[0].size.channels : 1;
         worker_bytes_ = results_offset_ + round_up(results * size_of(DType::float32), scratch_alignment);
-        reserve_scratch(team_.size() * worker_bytes_);
+        reserve_scratch(thread_budget_.size() * worker_bytes_);
     }
 
     void execute(Stream& /*stream*/, const Arguments& arguments) const override {
         try {
-            team_.crew(operations_).share_out(steps_.size(), [&](std::size_t index, const Worker& worker) {
+            thread_budget_.workers(operations_).share_out(steps_.size(), [&](std::size_t index, const Worker& worker) {
                 run(steps_[index], arguments, scratch_at<std::byte>(arguments, worker.index * worker_bytes_));
             });
         } catch (const dnnl::error& error) {
@@ -320,7 +320,7 @@ private:
 
     ConvLayout layout_;
     dnnl::engine engine_;
-    Team team_;
+    ThreadBudget thread_budget_;
     double operations_;
     bool by_filters_;
     std::vector<Step> steps_;

@@ -21,7 +21,7 @@ public:
     DeformBackwardPlan(Device& device, const Problem& problem)
         : GradientPlan(device, problem), layout_(problem), sampler_(layout_),
           transposed_(layout_.group_inputs, layout_.group_filters),
-          weights_(problem, 1, layout_.weight_index, layout_.bias_index, layout_.groups, team()),
+          weights_(problem, 1, layout_.weight_index, layout_.bias_index, layout_.groups, thread_budget()),
           passes_back_(wants_sample_gradients(layout_, backward())) {
         for (const std::size_t input :
              {layout_.image_index, layout_.offset_index, layout_.mask_index.value_or(layout_.offset_index)}) {

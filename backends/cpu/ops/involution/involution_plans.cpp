@@ -9,7 +9,7 @@ namespace {
 
 using namespace portable;
 
-/// Gives each thread of a team its part of the scratch.
+/// Gives each worker its part of the scratch.
 class TiledPlan : public Plan {
 public:
     bool fits() const { return thread_floats_ <= most_tile_floats; }
@@ -20,22 +20,22 @@ protected:
         keep_constants(problem);
     }
 
-    Crew crew() const { return team_.crew(operations_); }
+    WorkerGroup workers() const { return thread_budget_.workers(operations_); }
 
     void reserve_for_threads(std::int64_t floats) {
         thread_floats_ = floats;
-        offset_ = reserve_scratch(team_.size() * floats * size_of(DType::float32));
+        offset_ = reserve_scratch(thread_budget_.size() * floats * size_of(DType::float32));
     }
 
     template <class Pass, class Views>
     void run(const Pass& pass, const Views& views, const Arguments& arguments) const {
-        crew().run([&](const Worker& worker) {
+        workers().run([&](const Worker& worker) {
             pass.run(views, scratch_at<float>(arguments, offset_) + worker.index * thread_floats_, worker);
         });
     }
 
 private:
-    Team team_{device()};
+    ThreadBudget thread_budget_{device()};
     double operations_;
     std::int64_t thread_floats_ = 0, offset_ = 0;
 };
@@ -132,7 +132,7 @@ public:
             run(kernel_gradient_, builder_.kernel_task(inputs, arguments.outputs[*output]), arguments);
         }
         builder_.run_bias(inputs, arguments,
-                          [&](const auto& task, std::int64_t count) { run_tasks(crew(), task, count, false); });
+                          [&](const auto& task, std::int64_t count) { run_tasks(workers(), task, count, false); });
     }
 
 private:

@@ -3,7 +3,7 @@
 // A thread takes a tile: a rectangle of one group of one image. It copies what the tile reads to float32 in its part of
 // the scratch, with the padding written out, so that one inner loop serves every geometry, layout and type.
 
-#include "cpu/runtime/team.hpp"
+#include "cpu/runtime/workers.hpp"
 #include "cpu/simd/kernels.hpp"
 #include "reference/involution/involution_formulas.hpp"
 

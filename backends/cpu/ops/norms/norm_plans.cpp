@@ -73,24 +73,25 @@ public:
         input_.place_in_scratch(reserve_scratch(input_.scratch_bytes()));
         lists_ = reserve_scratch(list_bytes(size_.channels));
         strip_bytes_ = round_up(std::int64_t{strip_pixels_} * size_.channels * 4, scratch_alignment);
-        strips_ = reserve_scratch(stores_in_place_ ? 0 : team_.size() * strip_bytes_);
+        strips_ = reserve_scratch(stores_in_place_ ? 0 : thread_budget_.size() * strip_bytes_);
     }
 
     void execute(Stream& /*stream*/, const Arguments& arguments) const override {
         const Inputs inputs(*this, arguments);
-        const Crew crew = team_.crew(operations_);
+        const WorkerGroup workers = thread_budget_.workers(operations_);
         if (input_.scratch_bytes() > 0) {
-            crew.run([&](const Worker& worker) { input_.stage(kernels_, inputs[0], arguments, nullptr, worker); });
+            workers.run([&](const Worker& worker) { input_.stage(kernels_, inputs[0], arguments, nullptr, worker); });
         }
         const FloatImage image = input_.image(inputs[0], arguments);
-        crew.run([&](const Worker& worker) { find_block_moments(image, builder_.block_moments(arguments), worker); });
+        workers.run(
+            [&](const Worker& worker) { find_block_moments(image, builder_.block_moments(arguments), worker); });
         builder_.merge_blocks(arguments, [&](const MergeMomentsTask& task, std::int64_t count) {
-            run_tasks(team_.at_most(count).crew(general_cost * static_cast<double>(count * task.parts)), task, count,
-                      false);
+            run_tasks(thread_budget_.at_most(count).workers(general_cost * static_cast<double>(count * task.parts)),
+                      task, count, false);
         });
         const simd::NormWork lists = work_with_lists(inputs, size_.channels, scratch_at<float>(arguments, lists_));
         const NormFormula formula = builder_.bind(inputs, arguments);
-        crew.run([&](const Worker& worker) { normalise(image, lists, formula, arguments, worker); });
+        workers.run([&](const Worker& worker) { normalise(image, lists, formula, arguments, worker); });
     }
 
 private:
@@ -143,7 +144,7 @@ private:
     std::int32_t strip_pixels_;
     double operations_;
     std::int64_t lists_ = 0, strips_ = 0, strip_bytes_ = 0; ///< In the scratch.
-    Team team_{device()};
+    ThreadBudget thread_budget_{device()};
 };
 
 } // namespace

@@ -87,7 +87,7 @@ Offer offer_aggregate_patches(Device& device, const Problem& problem) {
         return Offer::decline("dense and fast only");
     }
     const DeformLayout layout(problem);
-    if (const auto reason = why_no_teams(layout, problem)) {
+    if (const auto reason = why_no_subwarps(layout, problem)) {
         return Offer::decline(*reason);
     }
     const DType dtype = problem.inputs[0].dtype;

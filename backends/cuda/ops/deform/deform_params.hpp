@@ -69,30 +69,30 @@ struct ReaderSearch {
 
 void launch_reader_search(const Launch& launch, const ReaderSearch& search, bool in_double);
 
-/// How threads share the samples of an op with no weights, or of a gradient. A team of neighbouring lanes takes one
+/// How threads share the samples of an op with no weights, or of a gradient. A subwarp of neighbouring lanes takes one
 /// group of a few pixels, with a vector of the channels for each lane. A block's pixels lie close together, so that
 /// their samples meet in the L1 cache: it goes down the columns of strips of eight rows, over the whole batch.
-struct SampleTeams {
+struct SampleSubwarps {
     static constexpr int threads = 128, block_lanes = 8, block_slots = threads / block_lanes, strip_rows = 8;
-    static constexpr int max_team_pixels = 4;
+    static constexpr int max_subwarp_pixels = 4;
 
-    std::int32_t team_lanes; ///< A power of two, up to `block_lanes`.
-    std::int32_t team_pixels;
-    std::int32_t teams; ///< For each pixel.
-    Divisor group_teams;
+    std::int32_t subwarp_lanes; ///< A power of two, up to `block_lanes`.
+    std::int32_t subwarp_pixels;
+    std::int32_t subwarps; ///< For each pixel.
+    Divisor group_subwarps;
     Divisor pixel_blocks;
     PixelNumbering numbering;
     ImageSize size; ///< Of the output.
 
     CONVOY_PORTABLE std::int64_t blocks() const {
         const std::int64_t rows = round_up<std::int64_t>(std::int64_t{size.images} * size.height, strip_rows);
-        return divide_up<std::int64_t>(rows * size.width, block_slots * team_pixels) * pixel_blocks.value();
+        return divide_up<std::int64_t>(rows * size.width, block_slots * subwarp_pixels) * pixel_blocks.value();
     }
 };
 
 struct AggregateParams {
     SampledImage sampled;
-    SampleTeams teams;
+    SampleSubwarps subwarps;
     PixelTarget target;
 };
 
@@ -118,7 +118,7 @@ struct FieldGradients {
 
 struct OffsetGradientParams {
     SampledImage sampled;
-    SampleTeams teams; ///< One team for each group.
+    SampleSubwarps subwarps; ///< One subwarp for each group.
     SampleGradients gradients;
     std::int32_t offset_channels;
     FieldGradients fields;

@@ -53,20 +53,21 @@ public:
     AggregatePlan(Device& device, const Problem& problem, const DeformLayout& layout)
         : CudaPlan(device, problem), layout_(layout), work_(*this, problem),
           image_(*this, problem.inputs[layout.image_index], AlignedImage::Address::aligned),
-          teams_(sample_teams(layout, problem.inputs[0].dtype, false)) {
+          subwarps_(sample_subwarps(layout, problem.inputs[0].dtype, false)) {
         keep_constants(problem);
     }
 
 private:
     void run(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const override {
         const PixelRows image = image_.get(launch, inputs[layout_.image_index], arguments).rows;
-        launch_aggregate(launch, {sampled_image(image, layout_.field(inputs)), teams_, work_.begin(launch, arguments)});
+        launch_aggregate(launch,
+                         {sampled_image(image, layout_.field(inputs)), subwarps_, work_.begin(launch, arguments)});
     }
 
     DeformLayout layout_;
     PixelWork work_;
     AlignedImage image_;
-    SampleTeams teams_;
+    SampleSubwarps subwarps_;
 };
 
 Offer offer_gemm(GemmEngine engine, Device& device, const Problem& problem, const SampleBox& box) {
@@ -188,21 +189,21 @@ std::optional<std::string> why_no_box(const DeformLayout& layout) {
     return std::nullopt;
 }
 
-SampleTeams sample_teams(const DeformLayout& layout, DType dtype, bool whole_groups) {
+SampleSubwarps sample_subwarps(const DeformLayout& layout, DType dtype, bool whole_groups) {
     const auto group_vectors = static_cast<std::int32_t>(layout.samples.group_channels * size_of(dtype) / vector_bytes);
-    const std::int32_t lanes = std::gcd(group_vectors, SampleTeams::block_lanes);
-    const std::int32_t group_teams = whole_groups ? 1 : group_vectors / lanes;
-    const std::int32_t teams = layout.samples.groups * group_teams;
+    const std::int32_t lanes = std::gcd(group_vectors, SampleSubwarps::block_lanes);
+    const std::int32_t group_subwarps = whole_groups ? 1 : group_vectors / lanes;
+    const std::int32_t subwarps = layout.samples.groups * group_subwarps;
     return {lanes,
-            whole_groups ? 1 : std::min(lanes, SampleTeams::max_team_pixels),
-            teams,
-            Divisor(group_teams),
-            Divisor(divide_up(teams * lanes, SampleTeams::block_lanes)),
+            whole_groups ? 1 : std::min(lanes, SampleSubwarps::max_subwarp_pixels),
+            subwarps,
+            Divisor(group_subwarps),
+            Divisor(divide_up(subwarps * lanes, SampleSubwarps::block_lanes)),
             PixelNumbering(layout.output),
             layout.output};
 }
 
-std::optional<std::string> why_no_teams(const DeformLayout& layout, const Problem& problem) {
+std::optional<std::string> why_no_subwarps(const DeformLayout& layout, const Problem& problem) {
     const DType dtype = problem.inputs[0].dtype;
     if (dtype == DType::float64) {
         return "no float64";
@@ -210,9 +211,9 @@ std::optional<std::string> why_no_teams(const DeformLayout& layout, const Proble
     if (layout.samples.group_channels * size_of(dtype) % vector_bytes != 0) {
         return "a group's channels are no multiple of 16 bytes";
     }
-    const std::int64_t blocks = sample_teams(layout, dtype, false).blocks();
+    const std::int64_t blocks = sample_subwarps(layout, dtype, false).blocks();
     if (blocks == 0 || blocks > max_pixels || layout.input.pixels() > max_pixels ||
-        layout.output.pixels() > max_pixels / SampleTeams::strip_rows) {
+        layout.output.pixels() > max_pixels / SampleSubwarps::strip_rows) {
         return "no pixels, or too many";
     }
     return why_no_samples(layout, problem);
@@ -238,7 +239,7 @@ Offer offer_aggregate(Device& device, const Problem& problem) {
         return Offer::decline("publishes parts of pixels");
     }
     const DeformLayout layout(problem);
-    if (const auto reason = why_no_teams(layout, problem)) {
+    if (const auto reason = why_no_subwarps(layout, problem)) {
         return Offer::decline(*reason);
     }
     return std::make_shared<AggregatePlan>(device, problem, layout);

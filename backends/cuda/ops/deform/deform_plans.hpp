@@ -27,9 +27,9 @@ DeformSources deform_sources(const DeformLayout& layout, const GemmShape& shape,
 SampleBox sample_box(const Window& window, std::int64_t most_pixels = 560);
 /// Why a convolution in a 16-bit type should not work in patches with that box, or nothing.
 std::optional<std::string> why_no_box(const DeformLayout& layout);
-/// With `whole_groups` a team goes through all of a group's vectors, at one pixel. Otherwise each lane has one.
-SampleTeams sample_teams(const DeformLayout& layout, DType dtype, bool whole_groups);
-/// Why teams cannot share the samples, or nothing.
-std::optional<std::string> why_no_teams(const DeformLayout& layout, const Problem& problem);
+/// With `whole_groups` a subwarp goes through all of a group's vectors, at one pixel. Otherwise each lane has one.
+SampleSubwarps sample_subwarps(const DeformLayout& layout, DType dtype, bool whole_groups);
+/// Why subwarps cannot share the samples, or nothing.
+std::optional<std::string> why_no_subwarps(const DeformLayout& layout, const Problem& problem);
 
 } // namespace convoy::cuda

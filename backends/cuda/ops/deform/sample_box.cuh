@@ -27,26 +27,26 @@ __device__ __forceinline__ std::int32_t place_in_box(const SampleBox& box, Pixel
                         : beyond_box;
 }
 
-/// A thread keeps to one vector of one column. `Crews` equal parts of the block take the rows in turn.
-template <int Threads, int Crews>
+/// A thread keeps to one vector of one column. `RowGroups` equal parts of the block take the rows in turn.
+template <int Threads, int RowGroups>
 __device__ __forceinline__ void start_loading_box(const DeformSources& sources, Pixel corner, const char* channels,
                                                   std::uint32_t first) {
     const SampledImage& sampled = sources.sampled;
     const Window& window = sampled.field.layout.window;
     const SampleBox& box = sources.box;
-    const unsigned thread = Crews > 1 ? threadIdx.x % (Threads / Crews) : threadIdx.x;
-    const int crew = Crews > 1 ? threadIdx.x / (Threads / Crews) : 0;
+    const unsigned thread = RowGroups > 1 ? threadIdx.x % (Threads / RowGroups) : threadIdx.x;
+    const int row_group = RowGroups > 1 ? threadIdx.x / (Threads / RowGroups) : 0;
     const int vector = thread % step_vectors * vector_bytes;
     const std::int32_t column = corner.column + thread / step_vectors;
     const std::uint32_t height = is_inside(window.columns, column) ? window.rows.input : 0;
     const std::int64_t pitch = std::int64_t{sampled.image.pixel_bytes} * window.columns.input;
-    const char* source = channels + vector + (corner.image * window.rows.input + corner.row + crew) * pitch +
+    const char* source = channels + vector + (corner.image * window.rows.input + corner.row + row_group) * pitch +
                          std::int64_t{column} * sampled.image.pixel_bytes;
-    std::uint32_t target = first + crew * box.pitch + thread * vector_bytes;
+    std::uint32_t target = first + row_group * box.pitch + thread * vector_bytes;
     const auto for_each_row = [&](auto copy) {
 #pragma unroll 1
-        for (int row = corner.row + crew; row < corner.row + box.height;
-             row += Crews, target += Crews * box.pitch, source += Crews * pitch) {
+        for (int row = corner.row + row_group; row < corner.row + box.height;
+             row += RowGroups, target += RowGroups * box.pitch, source += RowGroups * pitch) {
             static_cast<std::uint32_t>(row) < height ? copy() : store_shared(target, {});
         }
     };

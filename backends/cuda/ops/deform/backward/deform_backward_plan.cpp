@@ -155,7 +155,8 @@ private:
         }
         if (!patches_ && needs_field_gradients()) {
             launch_offset_gradient(
-                launch, {sampled, sample_teams(slab, dtype_, true), gradients, slab.offset_channels, fields}, dtype_);
+                launch, {sampled, sample_subwarps(slab, dtype_, true), gradients, slab.offset_channels, fields},
+                dtype_);
         }
         if (image_output_) {
             launch_image_gradient(launch,
@@ -182,7 +183,7 @@ private:
     std::int32_t slab_images_;
     std::optional<std::size_t> image_output_, offset_output_, mask_output_;
     std::optional<Gemm> columns_gemm_;
-    std::optional<PatchSampleGradients> patches_; ///< In place of that GEMM and of the teams.
+    std::optional<PatchSampleGradients> patches_; ///< In place of that GEMM and of the subwarps.
     // Offsets in the scratch.
     std::optional<std::int64_t> columns_;
     std::int64_t sorting_ = 0;
@@ -196,7 +197,7 @@ std::optional<std::string> why_not(Device& device, const Problem& problem, const
     if (problem.options.mode == Mode::exact) {
         return "sums in an order of its own";
     }
-    if (auto reason = why_no_teams(layout, problem)) {
+    if (auto reason = why_no_subwarps(layout, problem)) {
         return reason;
     }
     if (layout.samples.group_channels % chunk_channels != 0 || layout.group_inputs % chunk_channels != 0) {

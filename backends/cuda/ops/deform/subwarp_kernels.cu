@@ -1,4 +1,4 @@
-// Aggregation, and the gradients of offsets and masks. See `SampleTeams`.
+// Aggregation, and the gradients of offsets and masks. See `SampleSubwarps`.
 
 #include "cuda/epilogue/publish_vector.cuh"
 #include "cuda/ops/deform/samples.cuh"
@@ -7,49 +7,54 @@ namespace convoy::cuda {
 namespace {
 
 /// A thread with nothing to do repeats another's work, for the sake of the shuffles, and stores nothing.
-struct TeamPlace {
+struct LaneAssignment {
     Pixel pixel;
-    int team, lane;
+    int subwarp, lane;
     bool stores;
 };
 
-/// At one of the team's pixels, which `find(position, pixel)` looks up. That says whether there is such a position.
+/// At one of the subwarp's pixels, which `find(position, pixel)` looks up. That says whether there is such a position.
 template <class Find>
-__device__ __forceinline__ TeamPlace place_in(const SampleTeams& teams, std::int32_t run, int team_pixel, Find find) {
-    const int lane = teams.pixel_blocks.split(run) * SampleTeams::block_lanes + threadIdx.x % SampleTeams::block_lanes;
-    const int team = lane >> (__ffs(teams.team_lanes) - 1);
-    const unsigned position =
-        (run * teams.team_pixels + team_pixel) * SampleTeams::block_slots + threadIdx.x / SampleTeams::block_lanes;
+__device__ __forceinline__ LaneAssignment place_in(const SampleSubwarps& subwarps, std::int32_t run, int subwarp_pixel,
+                                                   Find find) {
+    const int lane =
+        subwarps.pixel_blocks.split(run) * SampleSubwarps::block_lanes + threadIdx.x % SampleSubwarps::block_lanes;
+    const int subwarp = lane >> (__ffs(subwarps.subwarp_lanes) - 1);
+    const unsigned position = (run * subwarps.subwarp_pixels + subwarp_pixel) * SampleSubwarps::block_slots +
+                              threadIdx.x / SampleSubwarps::block_lanes;
     Pixel pixel;
     const bool exists = find(position, pixel);
-    return {pixel, min(team, teams.teams - 1), lane & (teams.team_lanes - 1), exists && team < teams.teams};
+    return {pixel, min(subwarp, subwarps.subwarps - 1), lane & (subwarps.subwarp_lanes - 1),
+            exists && subwarp < subwarps.subwarps};
 }
 
-__device__ __forceinline__ TeamPlace place_in_strips(const SampleTeams& teams, int team_pixel) {
-    return place_in(teams, blockIdx.x, team_pixel, [&](unsigned position, Pixel& pixel) {
-        std::int32_t strip = position / SampleTeams::strip_rows;
-        pixel.column = teams.numbering.width.split(strip);
-        const std::int32_t line = strip * SampleTeams::strip_rows + position % SampleTeams::strip_rows;
-        const std::int32_t lines = teams.size.images * teams.size.height;
+__device__ __forceinline__ LaneAssignment place_in_strips(const SampleSubwarps& subwarps, int subwarp_pixel) {
+    return place_in(subwarps, blockIdx.x, subwarp_pixel, [&](unsigned position, Pixel& pixel) {
+        std::int32_t strip = position / SampleSubwarps::strip_rows;
+        pixel.column = subwarps.numbering.width.split(strip);
+        const std::int32_t line = strip * SampleSubwarps::strip_rows + position % SampleSubwarps::strip_rows;
+        const std::int32_t lines = subwarps.size.images * subwarps.size.height;
         pixel.image = min(line, lines - 1);
-        pixel.row = teams.numbering.height.split(pixel.image);
+        pixel.row = subwarps.numbering.height.split(pixel.image);
         return line < lines;
     });
 }
 
-/// For each tap, a team's lanes place the sample of one pixel each, and then add their own vector of all those samples.
+/// For each tap, a subwarp's lanes place the sample of one pixel each, and then add their own vector of all those
+/// samples.
 template <class T, class Place, class Store>
 __device__ __forceinline__ void aggregate_block(const AggregateParams& p, Place place_at, Store store) {
-    __shared__ Corners corners[SampleTeams::threads];
-    __shared__ CornerWeights weights[SampleTeams::threads];
-    const int pixels = p.teams.team_pixels, taps = p.sampled.field.layout.taps;
-    const TeamPlace place = place_at(threadIdx.x & (pixels - 1));
+    __shared__ Corners corners[SampleSubwarps::threads];
+    __shared__ CornerWeights weights[SampleSubwarps::threads];
+    const int pixels = p.subwarps.subwarp_pixels, taps = p.sampled.field.layout.taps;
+    const LaneAssignment place = place_at(threadIdx.x & (pixels - 1));
     const int first_lane = threadIdx.x - place.lane;
-    const int vector = place.team * p.teams.team_lanes + place.lane;
+    const int vector = place.subwarp * p.subwarps.subwarp_lanes + place.lane;
     const char* source = advanced(p.sampled.image.data, vector, vector_bytes);
-    const GroupDisplacements<T> displacements(p.sampled, place.pixel, p.teams.group_teams.quotient(place.team));
+    const GroupDisplacements<T> displacements(p.sampled, place.pixel,
+                                              p.subwarps.group_subwarps.quotient(place.subwarp));
 
-    Widened<T> sums[SampleTeams::max_team_pixels] = {};
+    Widened<T> sums[SampleSubwarps::max_subwarp_pixels] = {};
     RawDisplacement<T> raw = displacements.read(0);
 #pragma unroll 1
     for (int tap = 0; tap < taps; ++tap) {
@@ -75,39 +80,40 @@ __device__ __forceinline__ void aggregate_block(const AggregateParams& p, Place 
             }
         };
         pixels == 1 ? add_pixels(Constant<0>(), Constant<1>()) : add_pixels(Constant<0>(), Constant<2>());
-        if (pixels == SampleTeams::max_team_pixels) {
+        if (pixels == SampleSubwarps::max_subwarp_pixels) {
             add_pixels(Constant<2>(), Constant<2>());
         }
     }
 #pragma unroll
-    for (int i = 0; i < SampleTeams::max_team_pixels; ++i) {
-        if (const TeamPlace output = place_at(i); i < pixels && output.stores) {
+    for (int i = 0; i < SampleSubwarps::max_subwarp_pixels; ++i) {
+        if (const LaneAssignment output = place_at(i); i < pixels && output.stores) {
             store(output.pixel, vector * vector_values<T>, sums[i].rounded());
         }
     }
 }
 
 template <class T>
-__global__ void __launch_bounds__(SampleTeams::threads, 5) aggregate(const __grid_constant__ AggregateParams p) {
+__global__ void __launch_bounds__(SampleSubwarps::threads, 5) aggregate(const __grid_constant__ AggregateParams p) {
     await_earlier_kernels();
     aggregate_block<T>(
-        p, [&](int team_pixel) { return place_in_strips(p.teams, team_pixel); },
+        p, [&](int subwarp_pixel) { return place_in_strips(p.subwarps, subwarp_pixel); },
         [&](Pixel pixel, int channel, uint4 vector) { store_vector<T>(p.target.view, pixel, channel, vector); });
 }
 
 template <class T>
-__global__ void __launch_bounds__(SampleTeams::threads, 4) aggregate_list(const __grid_constant__ AggregateParams p) {
+__global__ void __launch_bounds__(SampleSubwarps::threads, 4)
+    aggregate_list(const __grid_constant__ AggregateParams p) {
     await_earlier_kernels();
     const unsigned count = p.target.count();
-    const unsigned blocks =
-        divide_up<unsigned>(count, SampleTeams::block_slots * p.teams.team_pixels) * p.teams.pixel_blocks.value();
+    const unsigned blocks = divide_up<unsigned>(count, SampleSubwarps::block_slots * p.subwarps.subwarp_pixels) *
+                            p.subwarps.pixel_blocks.value();
     const auto find = [&](unsigned position, Pixel& pixel) {
         pixel = p.target.pixel(min(position, count - 1));
         return position < count;
     };
     for (unsigned block = blockIdx.x; block < blocks; block += gridDim.x) {
         aggregate_block<T>(
-            p, [&](int team_pixel) { return place_in(p.teams, block, team_pixel, find); },
+            p, [&](int subwarp_pixel) { return place_in(p.subwarps, block, subwarp_pixel, find); },
             [&](Pixel pixel, int channel, uint4 vector) { publish_vector<T>(p.target, pixel, channel, vector); });
     }
 }
@@ -121,16 +127,16 @@ template <class T> __device__ __forceinline__ float add_products(float sum, cons
     return sum;
 }
 
-/// A team's lanes place a tap each, and then go through those taps together.
+/// A subwarp's lanes place a tap each, and then go through those taps together.
 template <class T>
-__global__ void __launch_bounds__(SampleTeams::threads, 6)
+__global__ void __launch_bounds__(SampleSubwarps::threads, 6)
     offset_gradient(const __grid_constant__ OffsetGradientParams p) {
-    const TeamPlace place = place_in_strips(p.teams, 0);
+    const LaneAssignment place = place_in_strips(p.subwarps, 0);
     const SampleLayout& layout = p.sampled.field.layout;
-    const int lanes = p.teams.team_lanes, group = place.team;
+    const int lanes = p.subwarps.subwarp_lanes, group = place.subwarp;
     const int group_vectors = layout.group_channels / vector_values<T>;
     const std::int64_t pixel_number =
-        (place.pixel.image * p.teams.size.height + place.pixel.row) * p.teams.size.width + place.pixel.column;
+        (place.pixel.image * p.subwarps.size.height + place.pixel.row) * p.subwarps.size.width + place.pixel.column;
     const auto* gradients =
         reinterpret_cast<const uint4*>(p.gradients.rows.data + pixel_number * p.gradients.rows.pixel_bytes);
     const GroupDisplacements<T> displacements(p.sampled, place.pixel, group);
@@ -165,7 +171,7 @@ __global__ void __launch_bounds__(SampleTeams::threads, 6)
 #pragma unroll
             for (int corner = 0; corner < bilinear_corners; ++corner) {
 #pragma unroll
-                for (int distance = 1; distance < SampleTeams::block_lanes; distance *= 2) {
+                for (int distance = 1; distance < SampleSubwarps::block_lanes; distance *= 2) {
                     sums[corner] += distance < lanes ? __shfl_xor_sync(all_lanes, sums[corner], distance) : 0;
                 }
                 own_sums[corner] = lane == place.lane ? sums[corner] : own_sums[corner];
@@ -188,17 +194,17 @@ __global__ void __launch_bounds__(SampleTeams::threads, 6)
 void launch_aggregate(const Launch& launch, const AggregateParams& params) {
     const bool sparse = params.target.is_sparse();
     const std::int64_t blocks =
-        smaller<std::int64_t>(params.teams.blocks(), sparse ? 4 * launch.hardware.multiprocessors : max_pixels);
+        smaller<std::int64_t>(params.subwarps.blocks(), sparse ? 4 * launch.hardware.multiprocessors : max_pixels);
     with_kernel_type(params.target.view.dtype, [&](auto type) {
         start(launch, sparse ? aggregate_list<decltype(type)> : aggregate<decltype(type)>,
-              {static_cast<unsigned>(blocks), SampleTeams::threads}, params);
+              {static_cast<unsigned>(blocks), SampleSubwarps::threads}, params);
     });
 }
 
 void launch_offset_gradient(const Launch& launch, const OffsetGradientParams& params, DType dtype) {
     with_kernel_type(dtype, [&](auto type) {
         start(launch, offset_gradient<decltype(type)>,
-              {static_cast<unsigned>(params.teams.blocks()), SampleTeams::threads}, params);
+              {static_cast<unsigned>(params.subwarps.blocks()), SampleSubwarps::threads}, params);
     });
 }
 

@@ -23,9 +23,9 @@ struct Worker {
 };
 
 /// The workers of one run.
-class Crew {
+class WorkerGroup {
 public:
-    explicit Crew(Threads threads) : threads_(threads) {}
+    explicit WorkerGroup(Threads threads) : threads_(threads) {}
 
     int count() const { return threads_.count; }
 
@@ -37,7 +37,7 @@ public:
     /// A step that calls `action(index, worker)` for each index below `total`, on whichever worker is free.
     template <class Index, class Action> void share_out(Index total, const Action& action) const {
         std::atomic<Index> next = 0;
-        const Crew needed({static_cast<int>(std::clamp<Index>(total, 1, count())), threads_.from_openmp});
+        const WorkerGroup needed({static_cast<int>(std::clamp<Index>(total, 1, count())), threads_.from_openmp});
         needed.run([&](const Worker& worker) {
             for (Index index = 0; (index = next.fetch_add(1, std::memory_order_relaxed)) < total;) {
                 action(index, worker);
@@ -49,20 +49,20 @@ private:
     Threads threads_;
 };
 
-/// The threads that a plan may use, from which each run draws its crew.
-class Team {
+/// The threads that a plan may use, from which each run draws its group of workers.
+class ThreadBudget {
 public:
-    explicit Team(const Device& device);
+    explicit ThreadBudget(const Device& device);
 
-    /// The most workers in a crew, which is what a plan sets scratch aside for.
+    /// The most workers in a group of workers, which is what a plan sets scratch aside for.
     int size() const { return threads_.count; }
-    Team at_most(std::int64_t workers) const;
+    ThreadBudget at_most(std::int64_t workers) const;
 
     /// As many workers as the machine's load allows; or one, when about `operations` scalar operations would not repay
     /// waking the others.
-    Crew crew(double operations) const;
+    WorkerGroup workers(double operations) const;
     /// The same whatever the load, for results that depend on how the work is divided.
-    Crew steady_crew(double operations) const { return Crew(wanted(operations)); }
+    WorkerGroup fixed_workers(double operations) const { return WorkerGroup(wanted(operations)); }
 
 private:
     Threads wanted(double operations) const;
@@ -71,10 +71,11 @@ private:
     int preferred_openmp_size_ = threads_.prefers_openmp ? threads_.count : 0;
 };
 
-/// Calls each step with every worker of one crew. A step begins when the one before it has ended.
-template <class... Steps> void run_on_team(const Team& team, double operations, const Steps&... steps) {
-    const Crew crew = team.crew(operations);
-    (crew.run(steps), ...);
+/// Calls each step with every worker of one group of workers. A step begins when the one before it has ended.
+template <class... Steps>
+void run_in_parallel(const ThreadBudget& thread_budget, double operations, const Steps&... steps) {
+    const WorkerGroup workers = thread_budget.workers(operations);
+    (workers.run(steps), ...);
 }
 
 } // namespace convoy::cpu

@@ -1,25 +1,25 @@
-#include "cpu/runtime/team.hpp"
+#include "cpu/runtime/workers.hpp"
 
 #include <omp.h>
 
 namespace convoy::cpu {
 
-Team::Team(const Device& device) : threads_(threads_of(device)) {
+ThreadBudget::ThreadBudget(const Device& device) : threads_(threads_of(device)) {
     if (threads_.from_openmp) { // The host may ask for another number before each run.
         threads_.count = std::max(omp_get_max_threads(), omp_get_num_procs());
     }
 }
 
-Team Team::at_most(std::int64_t workers) const {
-    Team smaller = *this;
+ThreadBudget ThreadBudget::at_most(std::int64_t workers) const {
+    ThreadBudget smaller = *this;
     smaller.threads_.count = static_cast<int>(std::clamp<std::int64_t>(workers, 1, size()));
     return smaller;
 }
 
-Threads Team::wanted(double operations) const {
-    constexpr double least_for_a_team = 50'000;
+Threads ThreadBudget::wanted(double operations) const {
+    constexpr double least_for_threads = 50'000;
     // A host that calls from a parallel region has filled the cores already.
-    if (operations < least_for_a_team || omp_in_parallel() != 0) {
+    if (operations < least_for_threads || omp_in_parallel() != 0) {
         return {1};
     }
     const int openmp_size = omp_get_max_threads();
@@ -27,10 +27,10 @@ Threads Team::wanted(double operations) const {
     return {from_openmp ? std::min(size(), openmp_size) : size(), from_openmp};
 }
 
-Crew Team::crew(double operations) const {
+WorkerGroup ThreadBudget::workers(double operations) const {
     Threads threads = wanted(operations);
     threads.count = threads_worth_using(threads);
-    return Crew(threads);
+    return WorkerGroup(threads);
 }
 
 } // namespace convoy::cpu
