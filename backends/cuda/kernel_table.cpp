@@ -29,8 +29,8 @@
 namespace convoy::cuda {
 namespace {
 
-template <auto Function, GemmEngine Engine> Offer on(Device& device, const Problem& problem) {
-    return Function(Engine, device, problem);
+template <auto Function, MmaKind MmaPolicy> Offer on(Device& device, const Problem& problem) {
+    return Function(MmaPolicy, device, problem);
 }
 
 } // namespace
@@ -41,12 +41,12 @@ std::vector<Kernel> kernel_table() {
         {"conv2d", "1x1", offer_conv_1x1},
         {"conv2d", "tiles", offer_tile_conv},
         {"conv2d", "tma", offer_tma_conv},
-        {"conv2d", "direct", on<offer_gemm_conv, GemmEngine::direct>},
-        {"conv2d", "patch", on<offer_gemm_conv, GemmEngine::patch>},
-        {"conv2d", "wgmma", on<offer_gemm_conv, GemmEngine::warpgroup>},
-        {"conv2d", "mma", on<offer_gemm_conv, GemmEngine::warp>},
-        {"conv2d", "split", on<offer_gemm_conv, GemmEngine::split>},
-        {"conv2d", "fma", on<offer_gemm_conv, GemmEngine::fma>},
+        {"conv2d", "direct", on<offer_gemm_conv, MmaKind::direct>},
+        {"conv2d", "patch", on<offer_gemm_conv, MmaKind::patch>},
+        {"conv2d", "wgmma", on<offer_gemm_conv, MmaKind::warpgroup>},
+        {"conv2d", "mma", on<offer_gemm_conv, MmaKind::warp>},
+        {"conv2d", "split", on<offer_gemm_conv, MmaKind::split>},
+        {"conv2d", "fma", on<offer_gemm_conv, MmaKind::fma>},
         {"conv2d", "general", PixelPlan<ConvBuilder>::offer},
         {"upsampled_conv2d", "tma", offer_tma_conv},
         {"upsampled_conv2d", "general", PixelPlan<UpsampledConvBuilder>::offer},
@@ -54,9 +54,9 @@ std::vector<Kernel> kernel_table() {
         {"conv2d_backward", "gemm", offer_conv_backward},
         {"conv2d_backward", "general", TaskPlan<ConvBackwardBuilder>::offer},
         {"deform_conv2d", "patch", offer_deform_patches},
-        {"deform_conv2d", "wgmma", on<offer_deform_conv, GemmEngine::warpgroup>},
-        {"deform_conv2d", "mma", on<offer_deform_conv, GemmEngine::warp>},
-        {"deform_conv2d", "fma", on<offer_deform_conv, GemmEngine::fma>},
+        {"deform_conv2d", "wgmma", on<offer_deform_conv, MmaKind::warpgroup>},
+        {"deform_conv2d", "mma", on<offer_deform_conv, MmaKind::warp>},
+        {"deform_conv2d", "fma", on<offer_deform_conv, MmaKind::fma>},
         {"deform_conv2d", "general", PixelPlan<DeformConvBuilder>::offer},
         {"deform_conv2d_backward", "patch", offer_deform_backward_patches},
         {"deform_conv2d_backward", "gather", offer_deform_backward},

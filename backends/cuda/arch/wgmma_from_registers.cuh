@@ -2,7 +2,7 @@
 
 // wgmma with each warp's 16 pixels in registers, laid out as for mma, over 32 bytes of depth. A float stands for TF32.
 
-#include "cuda/arch/warpgroup_engine.cuh"
+#include "cuda/arch/warpgroup_mma.cuh"
 
 namespace convoy::cuda {
 

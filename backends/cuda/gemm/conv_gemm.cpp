@@ -4,22 +4,22 @@
 
 namespace convoy::cuda {
 
-GemmKernels conv_kernels(GemmEngine engine, DType dtype) {
+GemmKernels conv_kernels(MmaKind policy, DType dtype) {
 #ifdef CONVOY_WITH_HOPPER
-    if (engine == GemmEngine::patch) {
+    if (policy == MmaKind::patch) {
         return patch_conv_kernels(dtype);
     }
-    if (engine == GemmEngine::warpgroup) {
+    if (policy == MmaKind::warpgroup) {
         return warpgroup_conv_kernels(dtype);
     }
-    if (engine == GemmEngine::split) {
+    if (policy == MmaKind::split) {
         return split_conv_kernels();
     }
 #endif
-    if (engine == GemmEngine::direct) {
+    if (policy == MmaKind::direct) {
         return direct_conv_kernels(dtype);
     }
-    return engine == GemmEngine::fma ? fma_conv_kernels(dtype) : warp_conv_kernels(dtype);
+    return policy == MmaKind::fma ? fma_conv_kernels(dtype) : warp_conv_kernels(dtype);
 }
 
 GemmShape conv_shape(const Conv2d& op, Descs inputs) {

@@ -9,7 +9,7 @@
 /// What a convolution and its gradients share on the way to the GEMM.
 namespace convoy::cuda {
 
-GemmKernels conv_kernels(GemmEngine engine, DType dtype);
+GemmKernels conv_kernels(MmaKind policy, DType dtype);
 GemmShape conv_shape(const Conv2d& op, Descs inputs);
 
 /// The part of a plan that hands joined images to the convolution's loader.

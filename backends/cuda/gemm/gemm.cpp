@@ -70,20 +70,20 @@ std::optional<std::string> why_not_split(const Hardware& hardware, const GemmSha
 
 } // namespace
 
-std::optional<std::string> why_no_gemm(GemmEngine engine, const Hardware& hardware, const Problem& problem,
+std::optional<std::string> why_no_gemm(MmaKind policy, const Hardware& hardware, const Problem& problem,
                                        const GemmShape& shape) {
     const DType dtype = problem.inputs[0].dtype;
     if (dtype == DType::float64) {
         return "no float64";
     }
-    if (engine != GemmEngine::fma) {
+    if (policy != MmaKind::fma) {
         if (problem.options.mode == Mode::exact) {
             return "tensor cores keep no order";
         }
-        if (dtype == DType::float32 && !problem.options.allow_tf32 && engine != GemmEngine::split) {
+        if (dtype == DType::float32 && !problem.options.allow_tf32 && policy != MmaKind::split) {
             return "TF32 was not asked for";
         }
-        if ((engine == GemmEngine::warpgroup || engine == GemmEngine::patch) && !hardware.hopper) {
+        if ((policy == MmaKind::warpgroup || policy == MmaKind::patch) && !hardware.hopper) {
             return "needs Hopper";
         }
         if (dtype != DType::float16 && hardware.architecture < 80) {
@@ -103,22 +103,22 @@ std::optional<std::string> why_no_gemm(GemmEngine engine, const Hardware& hardwa
     if (shape.images == 0) {
         return "the batch is empty";
     }
-    if (engine == GemmEngine::patch) {
+    if (policy == MmaKind::patch) {
         return why_not_patch(shape, problem.options.sparse);
     }
-    if (engine == GemmEngine::split) {
+    if (policy == MmaKind::split) {
         return why_not_split(hardware, shape, dtype);
     }
-    return engine == GemmEngine::direct ? why_not_direct(shape, dtype) : std::nullopt;
+    return policy == MmaKind::direct ? why_not_direct(shape, dtype) : std::nullopt;
 }
 
-GemmEngine best_engine(const Hardware& hardware, const Problem& problem, const GemmShape& shape) {
-    for (const GemmEngine engine : {GemmEngine::patch, GemmEngine::warpgroup, GemmEngine::warp, GemmEngine::split}) {
-        if (!why_no_gemm(engine, hardware, problem, shape)) {
-            return engine;
+MmaKind best_mma_kind(const Hardware& hardware, const Problem& problem, const GemmShape& shape) {
+    for (const MmaKind policy : {MmaKind::patch, MmaKind::warpgroup, MmaKind::warp, MmaKind::split}) {
+        if (!why_no_gemm(policy, hardware, problem, shape)) {
+            return policy;
         }
     }
-    return GemmEngine::fma;
+    return MmaKind::fma;
 }
 
 PixelTiles pixel_tiles(const GemmShape& shape, bool sparse) {
@@ -128,19 +128,18 @@ PixelTiles pixel_tiles(const GemmShape& shape, bool sparse) {
     return {dense_target({}, size), !sparse && shape.window.rows.taps > 1 && patches_fit, PixelNumbering(patches)};
 }
 
-Gemm::Gemm(CudaPlan& plan, const Problem& problem, const GemmShape& shape, GemmEngine engine,
-           const GemmKernels& kernels) {
+Gemm::Gemm(CudaPlan& plan, const Problem& problem, const GemmShape& shape, MmaKind policy, const GemmKernels& kernels) {
     Device& device = plan.device();
     const Hardware& hardware = hardware_of(device);
     const DType dtype = problem.inputs[0].dtype;
     const bool exact = problem.options.mode == Mode::exact;
     const ImageSize size = shape.output();
     const Depth depth = order_depth(
-        shape, dtype, engine == GemmEngine::patch ? DepthOrder::whole_steps : depth_order(problem.options.mode));
+        shape, dtype, policy == MmaKind::patch ? DepthOrder::whole_steps : depth_order(problem.options.mode));
 
     params_.tiles = pixel_tiles(shape, problem.options.sparse);
-    params_.tiles.in_patches |= engine == GemmEngine::patch || shape.box_bytes > 0;
-    const Tiling tiling = choose_tiling({.engine = engine,
+    params_.tiles.in_patches |= policy == MmaKind::patch || shape.box_bytes > 0;
+    const Tiling tiling = choose_tiling({.policy = policy,
                                          .hardware = hardware,
                                          .shape = shape,
                                          .pixel_tiles = params_.tiles.count(static_cast<std::int32_t>(size.pixels())),
@@ -154,7 +153,7 @@ Gemm::Gemm(CudaPlan& plan, const Problem& problem, const GemmShape& shape, GemmE
     // The length of a list is known only on the device, so a grid that just fills the GPU walks it.
     const std::int64_t resident = std::int64_t{tiling.resident_blocks} * hardware.multiprocessors;
     blocks_ = static_cast<int>(
-        std::min(tiling.blocks, problem.options.sparse || engine == GemmEngine::direct ? resident : tiling.blocks));
+        std::min(tiling.blocks, problem.options.sparse || policy == MmaKind::direct ? resident : tiling.blocks));
 
     depth_vectors_ = upload_table(device, depth.inputs);
     params_.vectors = depth_vectors_.data<DepthVector>();
@@ -179,8 +178,8 @@ Gemm::Gemm(CudaPlan& plan, const Problem& problem, const GemmShape& shape, GemmE
                 problem,
                 shape,
                 depth,
-                {.rounds_to_tf32 = dtype == DType::float32 && engine != GemmEngine::fma && engine != GemmEngine::split,
-                 .swaps_pairs = dtype == DType::float32 && engine == GemmEngine::fma,
+                {.rounds_to_tf32 = dtype == DType::float32 && policy != MmaKind::fma && policy != MmaKind::split,
+                 .swaps_pairs = dtype == DType::float32 && policy == MmaKind::fma,
                  .tile_filters = tiling.kernel.filters}};
 }
 

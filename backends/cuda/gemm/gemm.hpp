@@ -5,12 +5,12 @@
 
 namespace convoy::cuda {
 
-/// Why the engine cannot run this problem, whose first input is the image, or nothing.
-std::optional<std::string> why_no_gemm(GemmEngine engine, const Hardware& hardware, const Problem& problem,
+/// Why the MMA policy cannot run this problem, whose first input is the image, or nothing.
+std::optional<std::string> why_no_gemm(MmaKind policy, const Hardware& hardware, const Problem& problem,
                                        const GemmShape& shape);
 
-/// The fastest engine for a convolution that can run it, `direct` aside.
-GemmEngine best_engine(const Hardware& hardware, const Problem& problem, const GemmShape& shape);
+/// The fastest MMA policy for a convolution that can run it, `direct` aside.
+MmaKind best_mma_kind(const Hardware& hardware, const Problem& problem, const GemmShape& shape);
 
 /// With a target that has a size and no memory.
 PixelTiles pixel_tiles(const GemmShape& shape, bool sparse);
@@ -19,7 +19,7 @@ PixelTiles pixel_tiles(const GemmShape& shape, bool sparse);
 /// The plan supplies the kernels of its loader, and the loader's sources.
 class Gemm {
 public:
-    Gemm(CudaPlan& plan, const Problem& problem, const GemmShape& shape, GemmEngine engine, const GemmKernels& kernels);
+    Gemm(CudaPlan& plan, const Problem& problem, const GemmShape& shape, MmaKind policy, const GemmKernels& kernels);
 
     /// Fills in `params.gemm` and starts the work. The target may have fewer images than were planned for.
     template <class Sources>

@@ -1,6 +1,6 @@
 #pragma once
 
-// An engine has `Storage`, `filters`, `resident_blocks`, `is_asynchronous` and
+// An MMA policy has `Storage`, `filters`, `resident_blocks`, `is_asynchronous` and
 //   start(biases)                      sets the sums from a tile's biases, or to zero for null
 //   publish_stage(pixels, rows)        called by each thread between its writes to a stage and the barrier
 //   multiply(pixels, weights, vectors)  adds a stage, of which only the first `vectors` are not zero
@@ -9,7 +9,7 @@
 // A loader has `Sources`, `stages`, `resident_blocks` and
 //   a constructor from the sources, the tile's rows, its first vector and its count of steps
 //   load(stage)                        fills the pixels' side of the next step
-// A pipeline takes an engine through a tile's steps: `Staged<Loader>`, or the one in conv_patch_hopper.cu.
+// A pipeline takes an MMA policy through a tile's steps: `Staged<Loader>`, or the one in conv_patch_hopper.cu.
 
 #include "cuda/arch/shared_memory.cuh"
 #include "cuda/epilogue/epilogue.cuh"
@@ -43,17 +43,17 @@ template <class Loader> struct Staged {
     static constexpr int threads = gemm_threads;
     static constexpr int resident_blocks = Loader::resident_blocks;
 
-    template <class Engine>
-    __device__ __forceinline__ static void run(Engine& engine, const Sources& sources, const TileRow* rows,
+    template <class MmaPolicy>
+    __device__ __forceinline__ static void run(MmaPolicy& policy, const Sources& sources, const TileRow* rows,
                                                char* shared, const TileSteps& steps) {
         constexpr int stage_count = copies_are_asynchronous ? stages : 2;
         constexpr int pixels_bytes = tile_pixels * step_bytes;
-        constexpr int weights_bytes = Engine::filters * step_bytes;
+        constexpr int weights_bytes = MmaPolicy::filters * step_bytes;
         Loader loader(sources, rows, steps.vectors, steps.count);
         const char* weights = steps.weights + threadIdx.x * vector_bytes;
         const auto load = [&](int step, int stage) {
             if (step < steps.count) {
-                const std::uint32_t target = shared_address(shared) + stage * stage_bytes(Engine::filters);
+                const std::uint32_t target = shared_address(shared) + stage * stage_bytes(MmaPolicy::filters);
 #pragma unroll
                 for (int offset = 0; offset < weights_bytes; offset += gemm_threads * vector_bytes) {
                     if (offset + (gemm_threads - 1) * vector_bytes < weights_bytes ||
@@ -74,17 +74,17 @@ template <class Loader> struct Staged {
 #pragma unroll 1
         for (int step = 0, stage = 0, free_stage = stage_count - 1; step < steps.count; ++step) {
             await_copy_groups<stage_count - 2>();
-            const char* pixels = shared + stage * stage_bytes(Engine::filters);
-            Engine::publish_stage(shared_address(pixels), tile_pixels);
+            const char* pixels = shared + stage * stage_bytes(MmaPolicy::filters);
+            MmaPolicy::publish_stage(shared_address(pixels), tile_pixels);
             __syncthreads();
-            if constexpr (!Engine::is_asynchronous) {
+            if constexpr (!MmaPolicy::is_asynchronous) {
                 load(step + stage_count - 1, free_stage);
             }
-            engine.multiply(pixels, pixels + pixels_bytes,
+            policy.multiply(pixels, pixels + pixels_bytes,
                             step + 1 < steps.count ? step_vectors : steps.last_step_vectors);
-            if constexpr (Engine::is_asynchronous) {
+            if constexpr (MmaPolicy::is_asynchronous) {
                 load(step + stage_count - 1, free_stage);
-                engine.await();
+                policy.await();
             }
             free_stage = stage;
             stage = stage + 1 < stage_count ? stage + 1 : 0;
@@ -160,11 +160,11 @@ __device__ __forceinline__ PixelAddresses plain_sums_of(const GemmParams& p, int
     return {pixel.image >= 0 ? reinterpret_cast<char*>(sums) : nullptr};
 }
 
-template <class Engine, class Pipeline>
-__global__ void __launch_bounds__(Pipeline::threads, smaller(Engine::resident_blocks, Pipeline::resident_blocks))
+template <class MmaPolicy, class Pipeline>
+__global__ void __launch_bounds__(Pipeline::threads, smaller(MmaPolicy::resident_blocks, Pipeline::resident_blocks))
     gemm_kernel(const __grid_constant__ GemmParamsWith<typename Pipeline::Sources> params) {
-    using T = typename Engine::Storage;
-    constexpr int tile_filters = Engine::filters;
+    using T = typename MmaPolicy::Storage;
+    constexpr int tile_filters = MmaPolicy::filters;
     extern __shared__ __align__(1024) char stages[];
     __shared__ TileRow rows[tile_pixels];
     __shared__ PixelAddresses addresses[tile_pixels];
@@ -192,8 +192,8 @@ __global__ void __launch_bounds__(Pipeline::threads, smaller(Engine::resident_bl
                 return;
             }
         }
-        Engine engine;
-        engine.start(split == 0 ? p.biases + filter_block * tile_filters : nullptr);
+        MmaPolicy policy;
+        policy.start(split == 0 ? p.biases + filter_block * tile_filters : nullptr);
         sync_workers();
         const int row = threadIdx.x % tile_pixels;
         const Pixel pixel = p.tiles.pixel(tile, row, count);
@@ -204,11 +204,11 @@ __global__ void __launch_bounds__(Pipeline::threads, smaller(Engine::resident_bl
         }
         sync_workers();
 
-        Pipeline::run(engine, params.sources, rows, stages, steps);
+        Pipeline::run(policy, params.sources, rows, stages, steps);
 
         sync_workers();
         auto* sums = reinterpret_cast<float*>(stages);
-        engine.store(sums);
+        policy.store(sums);
         sync_workers();
         const TileOutput<T, tile_filters> output{p,
                                                  rows,
@@ -223,8 +223,8 @@ __global__ void __launch_bounds__(Pipeline::threads, smaller(Engine::resident_bl
     }
 }
 
-template <template <class, int> class Engine, class T, class Pipeline, int... Filters> GemmKernels gemm_kernels() {
-    return {{{reinterpret_cast<const void*>(gemm_kernel<Engine<T, Filters>, Pipeline>), Filters}...},
+template <template <class, int> class MmaPolicy, class T, class Pipeline, int... Filters> GemmKernels gemm_kernels() {
+    return {{{reinterpret_cast<const void*>(gemm_kernel<MmaPolicy<T, Filters>, Pipeline>), Filters}...},
             Pipeline::stages,
             Pipeline::threads};
 }

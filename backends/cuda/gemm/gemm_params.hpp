@@ -2,7 +2,7 @@
 
 // The convolution family as one implicit GEMM: output pixels by filters, over a depth of taps and channels.
 // A block multiplies a tile of `tile_pixels` by up to 128 filters in steps of 128 bytes of depth. A loader fills the
-// pixels' side of each step, an engine multiplies, and one epilogue stores or publishes.
+// pixels' side of each step, an MMA policy multiplies, and one epilogue stores or publishes.
 
 #include "cuda/sparse/pixel_target.hpp"
 #include "reference/images/pixel_formulas.hpp"
@@ -10,7 +10,7 @@
 
 namespace convoy::cuda {
 
-enum class GemmEngine {
+enum class MmaKind {
     direct, ///< As `warp`, for weights that all fit in shared memory; see conv_direct.cu
 
     patch,     ///< As `warpgroup`, for dense windows at stride 1; see conv_patch_hopper.cu
@@ -27,7 +27,7 @@ inline constexpr int step_vectors = 8;
 inline constexpr int step_bytes = vector_bytes * step_vectors;
 inline constexpr int step_channels = step_bytes / 2; ///< In a 16-bit type.
 
-/// The direct engine's tile of filters, and the shared memory that it needs for a step beside the weights.
+/// The direct MMA policy's tile of filters, and the shared memory that it needs for a step beside the weights.
 inline constexpr int direct_filters = 32;
 inline constexpr int direct_table_bytes = 32 * step_vectors;
 
@@ -152,7 +152,7 @@ struct WeightPacking {
     WeightOrder order;
     DType dtype;
     bool rounds_to_tf32;
-    bool swaps_pairs; ///< As `FmaEngine` reads float32.
+    bool swaps_pairs; ///< As `SimtMma` reads float32.
     /// Deals each 32 filters so that a lane's sums, of `SumFragments`, are those of 8 adjacent ones. A last 16 give
     /// it 4.
     bool deals_filters;

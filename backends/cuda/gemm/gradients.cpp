@@ -13,7 +13,7 @@ std::optional<std::string> why_no_gradients(const Hardware& hardware, const Prob
         return "sums in an order of its own";
     }
     const bool is_float32 = problem.inputs[0].dtype == DType::float32;
-    return why_no_gemm(is_float32 ? GemmEngine::fma : GemmEngine::warp, hardware, problem, forward);
+    return why_no_gemm(is_float32 ? MmaKind::fma : MmaKind::warp, hardware, problem, forward);
 }
 
 AlignedGradient::AlignedGradient(CudaPlan& plan, const Problem& problem)

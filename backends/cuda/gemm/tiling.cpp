@@ -16,25 +16,25 @@ struct Cost {
 };
 
 /// A step and a tile's start and end, on a busy multiprocessor and for a block that has one to itself.
-struct EngineCosts {
+struct MmaCosts {
     Cost step, lone_step, tile, lone_tile;
     double sum_of_splits = 4000;
 };
 
 /// Fitted to Hopper. They only have to rank the tilings of one problem.
-EngineCosts costs_of(GemmEngine engine, std::int32_t step_depth) {
+MmaCosts costs_of(MmaKind policy, std::int32_t step_depth) {
     const double depth = step_depth;
-    switch (engine) {
-    case GemmEngine::patch: return {{150, 2.9}, {320, 2.9}, {1840, 5.2}, {6740, 10.8}, 2110};
-    case GemmEngine::warpgroup: return {{600, 2.5}, {700, 3}, {600, 12}, {4000, 25}};
-    case GemmEngine::fma: return {{14 * depth, 1.3 * depth}, {24 * depth, 1.5 * depth}, {600, 12}, {4000, 25}};
-    case GemmEngine::split: return {{800, 7}, {1200, 10}, {600, 12}, {4000, 25}};
+    switch (policy) {
+    case MmaKind::patch: return {{150, 2.9}, {320, 2.9}, {1840, 5.2}, {6740, 10.8}, 2110};
+    case MmaKind::warpgroup: return {{600, 2.5}, {700, 3}, {600, 12}, {4000, 25}};
+    case MmaKind::fma: return {{14 * depth, 1.3 * depth}, {24 * depth, 1.5 * depth}, {600, 12}, {4000, 25}};
+    case MmaKind::split: return {{800, 7}, {1200, 10}, {600, 12}, {4000, 25}};
     default: return {{600, 5}, {900, 6}, {600, 12}, {4000, 25}};
     }
 }
 
 double estimated_cycles(const TilingRequest& request, double loader_cycles, const Tiling& tiling) {
-    const EngineCosts costs = costs_of(request.engine, request.step_depth);
+    const MmaCosts costs = costs_of(request.policy, request.step_depth);
     const int filters = tiling.kernel.filters;
     const double busy = tiling.split_steps * (costs.step.at(filters) + loader_cycles) + costs.tile.at(filters);
     const double lone =
@@ -48,7 +48,7 @@ double estimated_cycles(const TilingRequest& request, double loader_cycles, cons
 
 int shared_bytes_of(const TilingRequest& request, int stages, int filters) {
     const int pipeline =
-        request.engine == GemmEngine::patch
+        request.policy == MmaKind::patch
             ? patch_weight_stages(filters) * filters * step_bytes + 2 * Halo::of(request.shape.window).bytes()
         : request.shape.box_bytes > 0
             ? stages * filters * step_bytes + request.shape.box_bytes
@@ -71,14 +71,13 @@ Tiling direct_tiling(const TilingRequest& request, const GemmKernel& kernel) {
 } // namespace
 
 Tiling choose_tiling(const TilingRequest& request, const GemmKernels& kernels) {
-    if (request.engine == GemmEngine::direct) {
+    if (request.policy == MmaKind::direct) {
         return direct_tiling(request, kernels.widths[0]);
     }
     const GemmShape& shape = request.shape;
     const std::int32_t most_splits = request.may_split ? 32 : 1;
     // A patch goes through all the taps of its channels.
-    const std::int32_t unit =
-        request.engine == GemmEngine::patch ? shape.window.rows.taps * shape.window.columns.taps : 1;
+    const std::int32_t unit = request.policy == MmaKind::patch ? shape.window.rows.taps * shape.window.columns.taps : 1;
     Tiling best;
     double least = std::numeric_limits<double>::infinity();
     for (const GemmKernel& kernel : kernels.widths) {

@@ -13,7 +13,7 @@ struct Tiling {
 };
 
 struct TilingRequest {
-    GemmEngine engine;
+    MmaKind policy;
     Hardware hardware;
     const GemmShape& shape;
     std::int64_t pixel_tiles;

@@ -2,7 +2,7 @@
 
 // A weight's gradient is the output's gradient, transposed, times the forward's own tiles, so it reuses their loaders.
 
-#include "cuda/arch/warp_engine.cuh"
+#include "cuda/arch/warp_mma.cuh"
 #include "cuda/gemm/gemm_kernel.cuh"
 #include "cuda/gemm/weight_gradient_params.hpp"
 

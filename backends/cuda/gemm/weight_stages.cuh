@@ -5,7 +5,7 @@
 
 namespace convoy::cuda {
 
-/// The copy engine brings each step's weights to one of two stages, at the request of thread 0.
+/// The TMA unit brings each step's weights to one of two stages, at the request of thread 0.
 template <int Bytes> class WeightStages {
 public:
     __device__ __forceinline__ WeightStages(char* shared, const char* weights, int steps)

@@ -1,7 +1,7 @@
 // Each of a block's four warps takes 16 queries through the keys, on tensor cores. Their scores, their weights and the
 // output's sums stay in registers, while the next keys and values are copied to shared memory.
 
-#include "cuda/arch/warp_engine.cuh"
+#include "cuda/arch/warp_mma.cuh"
 #include "cuda/ops/attention/tiles.cuh"
 
 namespace convoy::cuda {

@@ -9,11 +9,11 @@ namespace {
 
 class GemmConvPlan final : public CudaPlan {
 public:
-    GemmConvPlan(Device& device, const Problem& problem, GemmEngine engine)
+    GemmConvPlan(Device& device, const Problem& problem, MmaKind policy)
         : CudaPlan(device, problem), layout_(problem), work_(*this, problem),
           images_(*this, Descs(problem.inputs).first(layout_.operands.images)),
-          gemm_(*this, problem, conv_shape(problem.as<Conv2d>(), problem.inputs), engine,
-                conv_kernels(engine, problem.inputs[0].dtype)) {
+          gemm_(*this, problem, conv_shape(problem.as<Conv2d>(), problem.inputs), policy,
+                conv_kernels(policy, problem.inputs[0].dtype)) {
         keep_images(*this, problem, layout_.operands);
     }
 
@@ -40,12 +40,12 @@ void keep_images(CudaPlan& plan, const Problem& problem, const Conv2dOperands& o
     }
 }
 
-Offer offer_gemm_conv(GemmEngine engine, Device& device, const Problem& problem) {
+Offer offer_gemm_conv(MmaKind policy, Device& device, const Problem& problem) {
     if (const auto reason =
-            why_no_gemm(engine, hardware_of(device), problem, conv_shape(problem.as<Conv2d>(), problem.inputs))) {
+            why_no_gemm(policy, hardware_of(device), problem, conv_shape(problem.as<Conv2d>(), problem.inputs))) {
         return Offer::decline(*reason);
     }
-    return std::make_shared<GemmConvPlan>(device, problem, engine);
+    return std::make_shared<GemmConvPlan>(device, problem, policy);
 }
 
 } // namespace convoy::cuda

@@ -192,7 +192,7 @@ Offer offer_conv_1x1(Device& device, const Problem& problem) {
     }
     const Hardware& hardware = hardware_of(device);
     if (const auto reason =
-            why_no_gemm(GemmEngine::warp, hardware, problem, conv_shape(problem.as<Conv2d>(), problem.inputs))) {
+            why_no_gemm(MmaKind::warp, hardware, problem, conv_shape(problem.as<Conv2d>(), problem.inputs))) {
         return Offer::decline(*reason);
     }
     if (!are_packed(problem, &layout.operands)) {
@@ -200,7 +200,7 @@ Offer offer_conv_1x1(Device& device, const Problem& problem) {
     }
     if (hardware.hopper && size_of(problem.inputs[0].dtype) == 2 && !problem.options.sparse &&
         size_of_image(problem.outputs[0].shape).pixels() >= 1 << 14) {
-        return Offer::decline("a dense layer of this size is quicker through the copy engine");
+        return Offer::decline("a dense layer of this size is quicker through the TMA unit");
     }
     const Conv1x1Shape shape{problem.inputs[0].dtype, layout.group_inputs, layout.group_filters};
     const std::int64_t unit_bytes =

@@ -1,18 +1,18 @@
-#include "cuda/arch/fma_engine.cuh"
+#include "cuda/arch/simt_mma.cuh"
 #include "cuda/gemm/weight_gradient_kernel.cuh"
 #include "cuda/ops/deform/deform_loader.cuh"
 
 namespace convoy::cuda {
 
-GemmKernels deform_kernels(GemmEngine engine, DType dtype, bool shares_samples) {
-    if (engine == GemmEngine::fma) {
-        return shares_samples ? gemm_kernels<FmaEngine, float, Staged<DeformLoader<float, true>>, 64>()
-                              : gemm_kernels<FmaEngine, float, Staged<DeformLoader<float, false>>, 64>();
+GemmKernels deform_kernels(MmaKind policy, DType dtype, bool shares_samples) {
+    if (policy == MmaKind::fma) {
+        return shares_samples ? gemm_kernels<SimtMma, float, Staged<DeformLoader<float, true>>, 64>()
+                              : gemm_kernels<SimtMma, float, Staged<DeformLoader<float, false>>, 64>();
     }
     return with_kernel_type(dtype, [&](auto type) {
         using T = decltype(type);
-        return shares_samples ? gemm_kernels<WarpEngine, T, Staged<DeformLoader<T, true>>, 64>()
-                              : gemm_kernels<WarpEngine, T, Staged<DeformLoader<T, false>>, 64>();
+        return shares_samples ? gemm_kernels<WarpMma, T, Staged<DeformLoader<T, true>>, 64>()
+                              : gemm_kernels<WarpMma, T, Staged<DeformLoader<T, false>>, 64>();
     });
 }
 

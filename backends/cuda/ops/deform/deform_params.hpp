@@ -53,8 +53,8 @@ struct DeformSources {
 GemmKernels patch_deform_kernels();
 /// Only for steps that share samples.
 GemmKernels warpgroup_deform_kernels(DType dtype);
-/// For the engines `warp` and `fma`.
-GemmKernels deform_kernels(GemmEngine engine, DType dtype, bool shares_samples);
+/// For the MMA policies `warp` and `fma`.
+GemmKernels deform_kernels(MmaKind policy, DType dtype, bool shares_samples);
 const void* deform_weight_gradient_kernel(DType dtype, bool shares_samples);
 
 struct ReaderSearch {

@@ -2,7 +2,7 @@
 // once for each step's worth of channels. Each warp blends its own 16 pixels from there into registers, which wgmma
 // reads. A sample that leaves the box is read from global memory.
 
-#include "cuda/arch/warp_engine.cuh"
+#include "cuda/arch/warp_mma.cuh"
 #include "cuda/arch/wgmma_from_registers.cuh"
 #include "cuda/gemm/weight_stages.cuh"
 #include "cuda/ops/deform/deform_loader.cuh"
@@ -20,7 +20,7 @@ struct StepSamples {
     }
 };
 
-template <class T, int Filters> class RegisterEngine {
+template <class T, int Filters> class RegisterMma {
 public:
     using Storage = T;
     static constexpr int filters = Filters;
@@ -179,10 +179,10 @@ struct BoxPipeline {
     static constexpr int threads = gemm_threads;
     static constexpr int resident_blocks = 2;
 
-    template <class Engine>
-    __device__ __forceinline__ static void run(Engine& engine, const DeformSources& sources, const TileRow* rows,
+    template <class MmaPolicy>
+    __device__ __forceinline__ static void run(MmaPolicy& policy, const DeformSources& sources, const TileRow* rows,
                                                char* shared, const TileSteps& steps) {
-        constexpr int weights_bytes = Engine::filters * step_bytes;
+        constexpr int weights_bytes = MmaPolicy::filters * step_bytes;
         const WeightStages<weights_bytes> weights(shared, steps.weights, steps.count);
         if (threadIdx.x < step_vectors) {
             BoxSampler::zeros()[threadIdx.x] = {};
@@ -207,13 +207,13 @@ struct BoxPipeline {
                 StepSamples samples;
                 sampler.gather(sample, first_lane, samples);
                 sampler.gather_far(sample, first_lane, tap, samples);
-                engine.multiply(samples, weights.await(step));
+                policy.multiply(samples, weights.await(step));
                 weights.request(step + 1);
                 if (first_lane != 0) {
                     sample = sampler.place(tap + 1 + odd, raw);
                     raw = sampler.read(tap + 3 + odd);
                 }
-                engine.await(samples);
+                policy.await(samples);
                 weights.release(step);
             }
         }
@@ -222,6 +222,6 @@ struct BoxPipeline {
 
 } // namespace
 
-GemmKernels patch_deform_kernels() { return gemm_kernels<RegisterEngine, Float16, BoxPipeline, 64, 128, 256>(); }
+GemmKernels patch_deform_kernels() { return gemm_kernels<RegisterMma, Float16, BoxPipeline, 64, 128, 256>(); }
 
 } // namespace convoy::cuda

@@ -9,10 +9,10 @@
 namespace convoy::cuda {
 namespace {
 
-GemmKernels kernels_of(GemmEngine engine, DType dtype, const DeformSources& sources) {
-    GemmKernels kernels = deform_kernels(engine, dtype, sources.steps_share_samples);
+GemmKernels kernels_of(MmaKind policy, DType dtype, const DeformSources& sources) {
+    GemmKernels kernels = deform_kernels(policy, dtype, sources.steps_share_samples);
 #ifdef CONVOY_WITH_HOPPER
-    if (engine == GemmEngine::warpgroup) {
+    if (policy == MmaKind::warpgroup) {
         kernels = sources.box.height > 0 ? patch_deform_kernels() : warpgroup_deform_kernels(dtype);
     }
 #endif
@@ -23,10 +23,10 @@ GemmKernels kernels_of(GemmEngine engine, DType dtype, const DeformSources& sour
 class DeformConvPlan final : public CudaPlan {
 public:
     DeformConvPlan(Device& device, const Problem& problem, const DeformLayout& layout, const GemmShape& shape,
-                   GemmEngine engine, const DeformSources& sources)
+                   MmaKind policy, const DeformSources& sources)
         : CudaPlan(device, problem), layout_(layout), work_(*this, problem),
           image_(*this, problem.inputs[layout.image_index]), sources_(sources),
-          gemm_(*this, problem, shape, engine, kernels_of(engine, problem.inputs[0].dtype, sources_)) {
+          gemm_(*this, problem, shape, policy, kernels_of(policy, problem.inputs[0].dtype, sources_)) {
         for (const std::size_t input :
              {layout.image_index, layout.offset_index, layout.mask_index.value_or(layout.offset_index)}) {
             keep_constant(problem, input);
@@ -70,8 +70,8 @@ private:
     SampleSubwarps subwarps_;
 };
 
-Offer offer_gemm(GemmEngine engine, Device& device, const Problem& problem, const SampleBox& box) {
-    if (engine == GemmEngine::fma && problem.inputs[0].dtype != DType::float32) {
+Offer offer_gemm(MmaKind policy, Device& device, const Problem& problem, const SampleBox& box) {
+    if (policy == MmaKind::fma && problem.inputs[0].dtype != DType::float32) {
         return Offer::decline("float32 only, since the samples would be rounded");
     }
     const DeformLayout layout(problem);
@@ -80,18 +80,18 @@ Offer offer_gemm(GemmEngine engine, Device& device, const Problem& problem, cons
     }
     GemmShape shape = deform_shape(layout, problem);
     shape.box_bytes = box.bytes();
-    if (const auto reason = why_no_gemm(engine, hardware_of(device), problem, shape)) {
+    if (const auto reason = why_no_gemm(policy, hardware_of(device), problem, shape)) {
         return Offer::decline(*reason);
     }
     DeformSources sources = deform_sources(layout, shape, problem.inputs[0].dtype, problem.options.mode);
     sources.box = box;
-    if (engine == GemmEngine::warpgroup && !sources.steps_share_samples) {
+    if (policy == MmaKind::warpgroup && !sources.steps_share_samples) {
         return Offer::decline("needs groups of whole steps of 128 bytes");
     }
-    if (engine == GemmEngine::warpgroup && layout.group_inputs * layout.samples.taps < 64) {
+    if (policy == MmaKind::warpgroup && layout.group_inputs * layout.samples.taps < 64) {
         return Offer::decline("the roundings of its blend need a longer sum to even out");
     }
-    return std::make_shared<DeformConvPlan>(device, problem, layout, shape, engine, sources);
+    return std::make_shared<DeformConvPlan>(device, problem, layout, shape, policy, sources);
 }
 
 } // namespace
@@ -219,8 +219,8 @@ std::optional<std::string> why_no_subwarps(const DeformLayout& layout, const Pro
     return why_no_samples(layout, problem);
 }
 
-Offer offer_deform_conv(GemmEngine engine, Device& device, const Problem& problem) {
-    return offer_gemm(engine, device, problem, {});
+Offer offer_deform_conv(MmaKind policy, Device& device, const Problem& problem) {
+    return offer_gemm(policy, device, problem, {});
 }
 
 Offer offer_deform_patches(Device& device, const Problem& problem) {
@@ -231,7 +231,7 @@ Offer offer_deform_patches(Device& device, const Problem& problem) {
     if (const auto reason = why_no_box(layout)) {
         return Offer::decline(*reason);
     }
-    return offer_gemm(GemmEngine::warpgroup, device, problem, sample_box(layout.samples.window));
+    return offer_gemm(MmaKind::warpgroup, device, problem, sample_box(layout.samples.window));
 }
 
 Offer offer_aggregate(Device& device, const Problem& problem) {

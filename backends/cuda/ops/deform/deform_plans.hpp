@@ -6,7 +6,7 @@
 
 namespace convoy::cuda {
 
-Offer offer_deform_conv(GemmEngine engine, Device& device, const Problem& problem);
+Offer offer_deform_conv(MmaKind policy, Device& device, const Problem& problem);
 Offer offer_deform_patches(Device& device, const Problem& problem);
 Offer offer_aggregate(Device& device, const Problem& problem);
 Offer offer_aggregate_patches(Device& device, const Problem& problem);

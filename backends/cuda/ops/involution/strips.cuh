@@ -3,7 +3,7 @@
 // What the tensor-core paths share. A warp takes a strip of 4 by 8 results, and multiplies by 16 source columns at
 // once.
 
-#include "cuda/arch/warp_engine.cuh"
+#include "cuda/arch/warp_mma.cuh"
 #include "cuda/ops/involution/tile_transfers.cuh"
 
 namespace convoy::cuda {

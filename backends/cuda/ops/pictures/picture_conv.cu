@@ -2,7 +2,7 @@
 
 #include "cuda/ops/pictures/picture_conv.hpp"
 
-#include "cuda/arch/warp_engine.cuh"
+#include "cuda/arch/warp_mma.cuh"
 #include "cuda/ops/pictures/picture_terms.cuh"
 
 namespace convoy::cuda {

@@ -1,6 +1,6 @@
 #include "cuda/ops/pictures/picture_tiles.hpp"
 
-#include "cuda/arch/warp_engine.cuh"
+#include "cuda/arch/warp_mma.cuh"
 #include "cuda/ops/pictures/picture_terms.cuh"
 
 namespace convoy::cuda {

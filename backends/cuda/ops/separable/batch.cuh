@@ -3,7 +3,7 @@
 // A block's batch of patches: finding them, loading their halos, and marking what they publish.
 
 #include "cuda/arch/fast_activations.cuh"
-#include "cuda/arch/warp_engine.cuh"
+#include "cuda/arch/warp_mma.cuh"
 #include "cuda/epilogue/outputs.cuh"
 #include "cuda/ops/separable/separable_params.hpp"
 

@@ -99,8 +99,8 @@ public:
         for (const ImagePart& part : image_parts(problem, forward)) {
             std::optional<Gemm>& gemm = image_gradients_.emplace_back(part, std::nullopt).second;
             if (part.has_taps()) {
-                const GemmEngine engine = best_engine(hardware_of(device), problem, part.shape);
-                gemm.emplace(*this, problem, part.shape, engine, conv_kernels(engine, dtype));
+                const MmaKind policy = best_mma_kind(hardware_of(device), problem, part.shape);
+                gemm.emplace(*this, problem, part.shape, policy, conv_kernels(policy, dtype));
             } else if (!zero_) {
                 zero_ = device.upload(HostTensor(DType::float32, {1}));
             }

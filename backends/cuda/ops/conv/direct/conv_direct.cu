@@ -2,7 +2,7 @@
 // own and loads them from global memory straight into mma's registers, so nothing waits on a barrier.
 
 #include "cuda/arch/vectors.cuh"
-#include "cuda/arch/warp_engine.cuh"
+#include "cuda/arch/warp_mma.cuh"
 #include "cuda/gemm/conv_params.hpp"
 #include "cuda/gemm/gemm_kernel.cuh"
 

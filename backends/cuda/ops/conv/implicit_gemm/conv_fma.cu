@@ -1,13 +1,13 @@
-#include "cuda/arch/fma_engine.cuh"
+#include "cuda/arch/simt_mma.cuh"
 #include "cuda/ops/conv/implicit_gemm/conv_loader.cuh"
 
 namespace convoy::cuda {
 
 GemmKernels fma_conv_kernels(DType dtype) {
     switch (dtype) {
-    case DType::float16: return gemm_kernels<FmaEngine, Float16, Staged<ConvLoader>, 16, 48>();
-    case DType::bfloat16: return gemm_kernels<FmaEngine, BFloat16, Staged<ConvLoader>, 16, 48>();
-    default: return gemm_kernels<FmaEngine, float, Staged<ConvLoader>, 16, 32, 40, 48, 56, 64, 72, 80, 88, 104, 120>();
+    case DType::float16: return gemm_kernels<SimtMma, Float16, Staged<ConvLoader>, 16, 48>();
+    case DType::bfloat16: return gemm_kernels<SimtMma, BFloat16, Staged<ConvLoader>, 16, 48>();
+    default: return gemm_kernels<SimtMma, float, Staged<ConvLoader>, 16, 32, 40, 48, 56, 64, 72, 80, 88, 104, 120>();
     }
 }
 

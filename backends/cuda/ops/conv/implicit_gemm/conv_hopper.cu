@@ -1,13 +1,13 @@
-#include "cuda/arch/warpgroup_engine.cuh"
+#include "cuda/arch/warpgroup_mma.cuh"
 #include "cuda/ops/conv/implicit_gemm/conv_loader.cuh"
 
 namespace convoy::cuda {
 
 GemmKernels warpgroup_conv_kernels(DType dtype) {
     switch (dtype) {
-    case DType::float16: return gemm_kernels<WarpgroupEngine, Float16, Staged<ConvLoader>, 16, 32, 48, 64, 96, 128>();
-    case DType::bfloat16: return gemm_kernels<WarpgroupEngine, BFloat16, Staged<ConvLoader>, 32, 64, 128>();
-    default: return gemm_kernels<WarpgroupEngine, float, Staged<ConvLoader>, 32, 64, 128>();
+    case DType::float16: return gemm_kernels<WarpgroupMma, Float16, Staged<ConvLoader>, 16, 32, 48, 64, 96, 128>();
+    case DType::bfloat16: return gemm_kernels<WarpgroupMma, BFloat16, Staged<ConvLoader>, 32, 64, 128>();
+    default: return gemm_kernels<WarpgroupMma, float, Staged<ConvLoader>, 32, 64, 128>();
     }
 }
 

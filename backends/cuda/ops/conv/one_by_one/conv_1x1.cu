@@ -2,7 +2,7 @@
 
 #include "cuda/ops/conv/one_by_one/conv_1x1.hpp"
 
-#include "cuda/arch/warp_engine.cuh"
+#include "cuda/arch/warp_mma.cuh"
 #include "cuda/general/general_kernels.cuh"
 
 namespace convoy::cuda {

@@ -1,9 +1,9 @@
 // Dense convolution at stride 1. A patch of pixels and its halo enter shared memory once for each step's worth of
-// channels, and each tap is then just another start address for wgmma. A warp of its own has the copy engine bring the
+// channels, and each tap is then just another start address for wgmma. A warp of its own has the TMA unit bring the
 // weights.
 
 #include "cuda/arch/barriers.cuh"
-#include "cuda/arch/warpgroup_engine.cuh"
+#include "cuda/arch/warpgroup_mma.cuh"
 #include "cuda/gemm/conv_params.hpp"
 #include "cuda/gemm/gemm_kernel.cuh"
 
@@ -93,10 +93,10 @@ struct PatchPipeline {
         end_copy_group();
     }
 
-    template <class Engine>
-    __device__ __forceinline__ static void run(Engine& engine, const ConvSources& sources, const TileRow* rows,
+    template <class MmaPolicy>
+    __device__ __forceinline__ static void run(MmaPolicy& policy, const ConvSources& sources, const TileRow* rows,
                                                char* shared, const TileSteps& steps) {
-        using Ring = WeightRing<Engine::filters>;
+        using Ring = WeightRing<MmaPolicy::filters>;
         __shared__ std::int32_t numbers[Halo::max_pixels];
         const WindowAxis& down = sources.window.rows;
         const WindowAxis& across = sources.window.columns;
@@ -124,36 +124,36 @@ struct PatchPipeline {
 #pragma unroll 1
                 for (int tap = 0; tap < across.taps; ++tap, ring.advance()) {
                     await_phase(ring.filled(), ring.parity);
-                    engine.template multiply_rows<vectors>(pixels + tap * across.dilation * step_vectors, halo.width,
+                    policy.template multiply_rows<vectors>(pixels + tap * across.dilation * step_vectors, halo.width,
                                                            (shared_address(shared) + ring.stage * Ring::bytes) /
                                                                vector_bytes);
-                    Engine::template await_all_but<1>();
+                    MmaPolicy::template await_all_but<1>();
                     release_last();
                     last_stage = ring.emptied();
                 }
             }
-            Engine::template await_all_but<0>();
+            MmaPolicy::template await_all_but<0>();
             release_last();
         };
 
         load_halo(sources, halo.pixels(), numbers, steps.vectors, halos);
-        engine.pin_sums();
+        policy.pin_sums();
         for (int next = taps, current = 0; next <= steps.count; next += taps, current = halo.bytes() - current) {
             await_copy_groups<0>();
-            Engine::publish_stage(halos + current, halo.pixels());
+            MmaPolicy::publish_stage(halos + current, halo.pixels());
             sync_workers();
             if (next < steps.count) {
                 load_halo(sources, halo.pixels(), numbers, steps.vectors + next * step_vectors,
                           halos + halo.bytes() - current);
             }
-            const std::uint32_t pixels = engine.first_vector(halos + current, halo.width);
+            const std::uint32_t pixels = policy.first_vector(halos + current, halo.width);
             if (next < steps.count || steps.last_step_vectors > step_vectors / 2) {
                 multiply_taps(Constant<step_vectors>(), pixels);
             } else {
                 multiply_taps(Constant<step_vectors / 2>(), pixels);
             }
         }
-        engine.await();
+        policy.await();
     }
 };
 
@@ -161,10 +161,9 @@ struct PatchPipeline {
 
 GemmKernels patch_conv_kernels(DType dtype) {
     switch (dtype) {
-    case DType::float16:
-        return gemm_kernels<WarpgroupEngine, Float16, PatchPipeline, 16, 32, 48, 64, 80, 96, 112, 128>();
-    case DType::bfloat16: return gemm_kernels<WarpgroupEngine, BFloat16, PatchPipeline, 32, 64, 96, 128>();
-    default: return gemm_kernels<WarpgroupEngine, float, PatchPipeline, 32, 48, 64, 96, 128>();
+    case DType::float16: return gemm_kernels<WarpgroupMma, Float16, PatchPipeline, 16, 32, 48, 64, 80, 96, 112, 128>();
+    case DType::bfloat16: return gemm_kernels<WarpgroupMma, BFloat16, PatchPipeline, 32, 64, 96, 128>();
+    default: return gemm_kernels<WarpgroupMma, float, PatchPipeline, 32, 48, 64, 96, 128>();
     }
 }
 

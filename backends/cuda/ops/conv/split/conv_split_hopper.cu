@@ -3,7 +3,7 @@
 // The bracket is at most 2^-9 of the whole, so bfloat16 is enough for it. Its two terms lie side by side in a word, as
 // the TF32 product's factor does, so both products share one layout.
 
-#include "cuda/arch/warp_engine.cuh"
+#include "cuda/arch/warp_mma.cuh"
 #include "cuda/arch/wgmma_from_registers.cuh"
 #include "cuda/ops/conv/implicit_gemm/conv_loader.cuh"
 
@@ -20,7 +20,7 @@ template <bool OfPixel> __device__ __forceinline__ std::uint32_t pair_of(std::ui
 }
 
 /// Each of the block's two warpgroups multiplies 64 pixels by all the filters.
-template <class T, int Filters> class SplitEngine {
+template <class T, int Filters> class SplitMma {
 public:
     using Storage = T;
     static constexpr int filters = Filters;
@@ -105,6 +105,6 @@ private:
 } // namespace
 
 /// Wider tiles would leave no registers for a second block.
-GemmKernels split_conv_kernels() { return gemm_kernels<SplitEngine, float, Staged<ConvLoader>, 32, 48, 64, 80>(); }
+GemmKernels split_conv_kernels() { return gemm_kernels<SplitMma, float, Staged<ConvLoader>, 32, 48, 64, 80>(); }
 
 } // namespace convoy::cuda

@@ -1,4 +1,4 @@
-#include "cuda/arch/warpgroup_engine.cuh"
+#include "cuda/arch/warpgroup_mma.cuh"
 #include "cuda/ops/conv/tiles/patch_loader.cuh"
 #include "cuda/ops/conv/tiles/tile_epilogue.cuh"
 

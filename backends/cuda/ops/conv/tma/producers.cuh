@@ -112,7 +112,7 @@ struct alignas(8) GatheredWindow {
     }
 };
 
-/// A thread's share of each stage: the same vector of every few rows, laid out as the copy engine would.
+/// A thread's share of each stage: the same vector of every few rows, laid out as the TMA unit would.
 class GatheredRows {
 public:
     __device__ __forceinline__ GatheredRows(const TmaTiling& tiling, const GatheredWindow* windows, int thread) {

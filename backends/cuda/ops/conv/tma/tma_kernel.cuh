@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cuda/arch/warpgroup_engine.cuh"
+#include "cuda/arch/warpgroup_mma.cuh"
 #include "cuda/ops/conv/tma/producers.cuh"
 #include "cuda/ops/conv/tma/register_epilogue.cuh"
 

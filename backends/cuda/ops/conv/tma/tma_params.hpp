@@ -1,6 +1,6 @@
 #pragma once
 
-// Convolution on Hopper as a pipeline in each multiprocessor. One warpgroup has the copy engine (TMA) bring weights and
+// Convolution on Hopper as a pipeline in each multiprocessor. One warpgroup has the TMA unit (TMA) bring weights and
 // pixels, or itself gathers the pixels of a list. Two warpgroups multiply, and finish their sums in registers.
 
 #include "cuda/gemm/gemm_params.hpp"
@@ -23,7 +23,7 @@ struct StageRing {
     std::int32_t stage_vectors;
 };
 
-/// The order in which the copy engine goes through the output's pixels.
+/// The order in which the TMA unit goes through the output's pixels.
 ///
 /// At stride 1 the taps of a window's row share one load, and each starts a few positions further into it. A row of the
 /// image then has positions beyond its last pixel, which hold the padding, and whose sums are dropped.

@@ -95,7 +95,7 @@ private:
     PixelWork work_;
     ConvImages images_;
     std::vector<TmaSource> sources_;
-    bool always_gathers_; ///< The copy engine cannot repeat pixels.
+    bool always_gathers_; ///< The TMA unit cannot repeat pixels.
     TmaLaunch launch_;
     TiledWeights weights_;
     bool weights_are_constant_;
@@ -131,7 +131,7 @@ std::optional<std::string> why_not_tma(const Problem& problem, const GemmShape& 
 Offer offer_tma_conv(Device& device, const Problem& problem) {
     const Problem conv = as_convolution(problem);
     GemmShape shape = conv_shape(conv.as<Conv2d>(), conv.inputs);
-    if (const auto reason = why_no_gemm(GemmEngine::warpgroup, hardware_of(device), conv, shape)) {
+    if (const auto reason = why_no_gemm(MmaKind::warpgroup, hardware_of(device), conv, shape)) {
         return Offer::decline(*reason);
     }
     if (const auto reason = why_not_tma(conv, shape)) {

@@ -69,7 +69,7 @@ CUtensorMap window_map(const TmaSource& source, std::int32_t images, const Windo
         strides.data(), lower.data(), upper.data(), tiling.pixel_bytes / 2, tiling.walk.load_positions, steps.data(),
         CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
     if (status != CUDA_SUCCESS) {
-        fail(ErrorKind::device_failure, "cuda: cannot describe an image to the copy engine: error ", int{status});
+        fail(ErrorKind::device_failure, "cuda: cannot describe an image to the TMA unit: error ", int{status});
     }
     return map;
 }

@@ -4,7 +4,7 @@
 
 namespace convoy::cuda {
 
-/// Whether the copy engine can walk such windows, and the kernel can gather them.
+/// Whether the TMA unit can walk such windows, and the kernel can gather them.
 bool fits_window_map(const Window& window);
 
 /// Describes a source, at an aligned address, for `request_pixels`.

@@ -100,8 +100,8 @@ private:
         if (in_patches) {
             patches_.emplace(*this, problem, layout_, slab_images_);
         } else {
-            const GemmEngine engine = best_engine(hardware_of(device()), problem, shape);
-            columns_gemm_.emplace(*this, problem, shape, engine, conv_kernels(engine, dtype_));
+            const MmaKind policy = best_mma_kind(hardware_of(device()), problem, shape);
+            columns_gemm_.emplace(*this, problem, shape, policy, conv_kernels(policy, dtype_));
         }
         if (!in_patches || image_output_) {
             columns_ = reserve_scratch(aligned_bytes(dtype_, shape.output()));

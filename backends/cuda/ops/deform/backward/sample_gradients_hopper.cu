@@ -2,7 +2,7 @@
 // which stays in registers, by the weights. It stores those gradients of the samples, and multiplies them by the four
 // corners from the box.
 
-#include "cuda/arch/warp_engine.cuh"
+#include "cuda/arch/warp_mma.cuh"
 #include "cuda/arch/wgmma_from_registers.cuh"
 #include "cuda/gemm/weight_stages.cuh"
 #include "cuda/general/general_kernels.cuh"

@@ -53,7 +53,7 @@ template <class T> __device__ __forceinline__ void wgmma(float (&d)[128], std::u
 }
 
 /// Each of the block's two warpgroups multiplies 64 pixels by all the filters, straight from shared memory.
-template <class T, int Filters> class WarpgroupEngine {
+template <class T, int Filters> class WarpgroupMma {
 public:
     using Storage = T;
     static constexpr int filters = Filters;

@@ -42,7 +42,7 @@ __device__ __forceinline__ void mma(float* d, const std::uint32_t (&a)[4], std::
 #undef CONVOY_MMA
 
 /// Each of the block's eight warps multiplies 32 pixels by half of the filters.
-template <class T, int Filters> class WarpEngine {
+template <class T, int Filters> class WarpMma {
 public:
     using Storage = T;
     static constexpr int filters = Filters;

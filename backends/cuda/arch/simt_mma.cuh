@@ -6,7 +6,7 @@
 namespace convoy::cuda {
 
 /// Each thread sums 4 pixels by an eighth of the filters, one fused multiply-add at a time in the order of the depth.
-template <class T, int Filters> class FmaEngine {
+template <class T, int Filters> class SimtMma {
 public:
     using Storage = T;
     static constexpr int filters = Filters;
