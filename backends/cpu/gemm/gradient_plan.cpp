@@ -35,13 +35,13 @@ GradientPlan::GradientPlan(Device& device, const Problem& problem)
     }
 }
 
-FloatImage GradientPlan::Place::image(const Tensor& tensor, const Arguments& arguments) const {
+FloatImage GradientPlan::FloatStorage::image(const Tensor& tensor, const Arguments& arguments) const {
     FloatImage found = strides;
     found.data = scratch_offset ? scratch_at<float>(arguments, *scratch_offset) : tensor.data<float>();
     return found;
 }
 
-GradientPlan::Place GradientPlan::place_in_scratch(const Shape& shape) {
+GradientPlan::FloatStorage GradientPlan::place_in_scratch(const Shape& shape) {
     const TensorDesc copy = TensorDesc::channels_last(DType::float32, shape);
     return {float_image(copy, nullptr), reserve_scratch(copy.span_bytes())};
 }
@@ -56,7 +56,8 @@ void GradientPlan::read_as_floats(const Problem& problem, std::size_t input) {
 void GradientPlan::write_as_floats(const Problem& problem, std::size_t input) {
     if (const auto output = backward_.output_for(input); output && !outputs_[*output]) {
         const TensorDesc& desc = problem.outputs[*output];
-        outputs_[*output] = is_float_image(desc) ? Place{float_image(desc, nullptr)} : place_in_scratch(desc.shape);
+        outputs_[*output] =
+            is_float_image(desc) ? FloatStorage{float_image(desc, nullptr)} : place_in_scratch(desc.shape);
     }
 }
 
@@ -78,7 +79,7 @@ FloatImage GradientPlan::gradient_of(std::optional<std::size_t> input, const Arg
     if (!output) {
         return {};
     }
-    const std::optional<Place>& place = outputs_[*output];
+    const std::optional<FloatStorage>& place = outputs_[*output];
     return place ? place->image(arguments.outputs[*output], arguments) : FloatImage{};
 }
 
@@ -111,7 +112,7 @@ void GradientPlan::gate_gradient(const Arguments& arguments, const Worker& worke
 
 void GradientPlan::store_gradients(const Arguments& arguments, const Worker& worker) const {
     for (std::size_t index = 0; index < outputs_.size(); ++index) {
-        const std::optional<Place>& place = outputs_[index];
+        const std::optional<FloatStorage>& place = outputs_[index];
         if (!place || !place->scratch_offset) {
             continue;
         }

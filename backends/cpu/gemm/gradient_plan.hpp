@@ -85,14 +85,14 @@ protected:
 
 private:
     /// A float image that is a tensor itself, or a copy in the scratch.
-    struct Place {
+    struct FloatStorage {
         FloatImage strides;
         std::optional<std::int64_t> scratch_offset;
 
         FloatImage image(const Tensor& tensor, const Arguments& arguments) const;
     };
 
-    Place place_in_scratch(const Shape& shape);
+    FloatStorage place_in_scratch(const Shape& shape);
     FloatImage gated_gradient(const Arguments& arguments) const;
     void gate_gradient(const Arguments& arguments, const Worker& worker) const;
     void store_gradients(const Arguments& arguments, const Worker& worker) const;
@@ -100,9 +100,9 @@ private:
     const simd::Kernels& kernels_;
     portable::BackwardLayout backward_;
     std::vector<std::optional<StagedInput>> inputs_;
-    std::vector<std::optional<Place>> outputs_;
+    std::vector<std::optional<FloatStorage>> outputs_;
     std::optional<std::size_t> forward_output_;
-    std::optional<Place> gated_; ///< Set when the gradient passes an activation and has no copy of its own.
+    std::optional<FloatStorage> gated_; ///< Set when the gradient passes an activation and has no copy of its own.
     double operations_;
     ThreadBudget thread_budget_{device()};
     std::int64_t threads_offset_ = 0, thread_bytes_ = 0;

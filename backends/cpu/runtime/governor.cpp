@@ -21,7 +21,7 @@ void Governor::record(const Job& job, Clock::time_point now) {
 
     // What the last thread saved: the work of one helper, which the others would have shared. Only 3/5 of it counts,
     // since the same work takes more CPU time on several cores than on one. Counting at most four others keeps a large
-    // team from being cut for small delays.
+    // threads from being cut for small delays.
     const int helpers = job.threads - 1;
     const Duration saved = (job.total - job.longest) * 3 / (5 * helpers * std::min(helpers, 4));
     const Duration delay = job.elapsed - job.longest;

@@ -54,7 +54,7 @@ class ThreadBudget {
 public:
     explicit ThreadBudget(const Device& device);
 
-    /// The most workers in a group of workers, which is what a plan sets scratch aside for.
+    /// The most workers in a group, which is what a plan sets scratch aside for.
     int size() const { return threads_.count; }
     ThreadBudget at_most(std::int64_t workers) const;
 
@@ -71,7 +71,7 @@ private:
     int preferred_openmp_size_ = threads_.prefers_openmp ? threads_.count : 0;
 };
 
-/// Calls each step with every worker of one group of workers. A step begins when the one before it has ended.
+/// Calls each step with every worker of one group. A step begins when the one before it has ended.
 template <class... Steps>
 void run_in_parallel(const ThreadBudget& thread_budget, double operations, const Steps&... steps) {
     const WorkerGroup workers = thread_budget.workers(operations);

@@ -31,7 +31,7 @@ __device__ __forceinline__ void arrive_if(std::uint32_t wanted, std::uint32_t ba
                  : "memory");
 }
 
-/// Arrives, and has the phase wait for that many bytes from the TMA unit too.
+/// mbarrier arrive with expect_tx, for a TMA load of that many bytes.
 __device__ __forceinline__ void arrive_expecting(std::uint32_t barrier, std::uint32_t bytes) {
     asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes) : "memory");
 }

@@ -72,10 +72,10 @@ CONVOY_PORTABLE std::uint32_t ballot(ThreadGroup threads, std::int32_t count, Te
     for (std::int32_t index = threads.rank; index < count; index += threads.size) {
         bits |= test(index) ? 1U << index : 0;
     }
-    const auto reduce = [&](std::uint32_t half) {
+    const auto total = [&](std::uint32_t half) {
         return static_cast<std::uint32_t>(threads.reduce(BinaryKind::add, static_cast<float>(half)));
     };
-    return reduce(bits & 0xffffU) | reduce(bits >> 16) << 16;
+    return total(bits & 0xffffU) | total(bits >> 16) << 16;
 }
 
 struct SelectCellsTask {
@@ -183,10 +183,10 @@ private:
             own += word_counts[std::int64_t{image} * pyramid.words + index];
         }
         constexpr std::int64_t digit = 1 << 16;
-        const auto reduce = [&](std::int64_t part) {
+        const auto total = [&](std::int64_t part) {
             return static_cast<std::int64_t>(threads.reduce(BinaryKind::add, static_cast<float>(part)));
         };
-        return reduce(own / digit) * digit + reduce(own % digit);
+        return total(own / digit) * digit + total(own % digit);
     }
 
     template <class Real, class ThreadGroup>

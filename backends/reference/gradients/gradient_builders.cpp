@@ -56,12 +56,12 @@ Filters ConvBackwardLayout::filters(const Inputs& inputs) const {
 }
 
 JoinedImages ConvBackwardLayout::joined_images(const Inputs& inputs) const {
-    JoinedImages reduce;
+    JoinedImages joined;
     for (std::size_t index = 0; index < images; ++index) {
         const Tensor& image = inputs[Backward::input_index(index)];
-        reduce.append(view_of(image), size_of_image(image.shape()).channels);
+        joined.append(view_of(image), size_of_image(image.shape()).channels);
     }
-    return reduce;
+    return joined;
 }
 
 ParameterGradients::ParameterGradients(const Problem& problem, std::optional<std::size_t> weight_index,

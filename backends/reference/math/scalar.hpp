@@ -1,6 +1,6 @@
 #pragma once
 
-// Code under common/ that is marked CONVOY_PORTABLE compiles for the host and for CUDA, and gives the same bits on
+// Code under reference/ that is marked CONVOY_PORTABLE compiles for the host and for CUDA, and gives the same bits on
 // both: contraction is off, so only an explicit fma fuses.
 
 #include <convoy/core/dtype.hpp>

@@ -31,11 +31,11 @@ ImageView channel_view_of(const Tensor& tensor) {
 }
 
 JoinedImages joined_view_of(const Inputs& inputs, std::size_t count) {
-    JoinedImages reduce;
+    JoinedImages joined;
     for (std::size_t index = 0; index < count; ++index) {
-        reduce.append(view_of(inputs[index]), size_of_image(inputs[index].shape()).channels);
+        joined.append(view_of(inputs[index]), size_of_image(inputs[index].shape()).channels);
     }
-    return reduce;
+    return joined;
 }
 
 bool needs_double(const Problem& problem) {
