@@ -36,13 +36,23 @@ def include_fault(file: PurePosixPath, name: str) -> str | None:
     if file.parts[1] == "include":
         standard = re.fullmatch(r"[a-z_]+", name)
         return None if standard else "a public header includes only <convoy/...> and the C++ standard library"
-    if parts[0] in MAY_USE and parts[0] != layer:
+    if parts[0] in MAY_USE and parts[0] != layer and (layer, parts[0]) != ("cli", "video"):
         return f"includes a private header of {parts[0]}/"
     if layer != "backends":
         return "only backends/ may use this library" if VENDOR_HEADER.match(name) else None
-    own = file.parts[1]
-    if parts[0] in BACKENDS and parts[0] != own and (own in BACKENDS or own == "reference"):
-        return f"backends/{own} may not depend on backends/{parts[0]}"
+    return backend_fault(file.parts[1:], parts)
+
+
+def backend_fault(file: tuple[str, ...], included: tuple[str, ...]) -> str | None:
+    """Both are paths from backends/."""
+    if included[0] not in BACKENDS or len(file) == 1:
+        return None
+    if included[0] != file[0]:
+        return f"backends/{file[0]} may not depend on backends/{included[0]}"
+    # Vulkan's ops are single files, which share their folder.
+    is_in_an_ops_folder = included[1] == "ops" and len(included) > 3
+    if is_in_an_ops_folder and file[:3] != included[:3] and file[1] != "kernel_table.cpp":
+        return f"only ops/{included[2]} may include its files; move what is shared out of ops/"
     return None
 
 

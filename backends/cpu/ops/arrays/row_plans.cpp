@@ -1,6 +1,6 @@
 // Resampling and pooling by rows. Each input row is sampled along its length once, and kept while output rows mix it.
 
-#include "cpu/ops/arrays/plans.hpp"
+#include "cpu/offers.hpp"
 #include "cpu/ops/arrays/tiles.hpp"
 #include "reference/images/builders.hpp"
 

@@ -1,4 +1,4 @@
-#include "cpu/ops/arrays/plans.hpp"
+#include "cpu/offers.hpp"
 #include "cpu/ops/arrays/tiles.hpp"
 
 #include <convoy/ops/softmax.hpp>

@@ -1,4 +1,4 @@
-#include "cpu/ops/attention/attention_plan.hpp"
+#include "cpu/offers.hpp"
 
 #include "cpu/runtime/float_image.hpp"
 #include "cpu/runtime/general_plans.hpp"

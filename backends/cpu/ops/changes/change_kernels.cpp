@@ -1,4 +1,4 @@
-#include "cpu/ops/changes/change_kernels.hpp"
+#include "cpu/offers.hpp"
 
 #include "cpu/runtime/general_plans.hpp"
 #include "reference/images/builders.hpp"

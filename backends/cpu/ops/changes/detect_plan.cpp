@@ -1,6 +1,5 @@
-#include "cpu/ops/arrays/plans.hpp"
+#include "cpu/offers.hpp"
 #include "cpu/ops/changes/sample_rows.hpp"
-#include "cpu/ops/simd_plans.hpp"
 #include "cpu/runtime/float_image.hpp"
 #include "cpu/sparse/dirty_pixels.hpp"
 #include "reference/views/packed_rows.hpp"

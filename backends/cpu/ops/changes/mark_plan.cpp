@@ -1,5 +1,5 @@
+#include "cpu/offers.hpp"
 #include "cpu/ops/changes/sample_rows.hpp"
-#include "cpu/ops/simd_plans.hpp"
 #include "cpu/runtime/float_image.hpp"
 #include "cpu/runtime/workers.hpp"
 #include "reference/changes/mark_changes_builder.hpp"

@@ -1,4 +1,4 @@
-#include "cpu/ops/changes/threshold_plan.hpp"
+#include "cpu/offers.hpp"
 
 #include "cpu/runtime/workers.hpp"
 #include "reference/changes/threshold_builder.hpp"

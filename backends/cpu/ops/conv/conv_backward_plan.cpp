@@ -1,6 +1,6 @@
 #include "cpu/gemm/transposed_filters.hpp"
 #include "cpu/gemm/weight_gradient.hpp"
-#include "cpu/ops/deform/deform_plans.hpp"
+#include "cpu/offers.hpp"
 
 namespace convoy::cpu {
 namespace {

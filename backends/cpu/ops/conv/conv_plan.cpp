@@ -1,6 +1,6 @@
 #include "cpu/gemm/packed_conv.hpp"
+#include "cpu/offers.hpp"
 #include "cpu/ops/conv/shared_sums.hpp"
-#include "cpu/ops/simd_plans.hpp"
 #include "cpu/sparse/batch_plan.hpp"
 #include "cpu/sparse/line_list.hpp"
 #include "cpu/sparse/pixel_lists.hpp"

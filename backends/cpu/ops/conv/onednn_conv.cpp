@@ -1,4 +1,4 @@
-#include "cpu/ops/conv/onednn_conv.hpp"
+#include "cpu/offers.hpp"
 
 #include "cpu/simd/kernels.hpp"
 #include "reference/images/builders.hpp"

@@ -1,4 +1,4 @@
-#include "cpu/ops/deform/deform_plans.hpp"
+#include "cpu/offers.hpp"
 
 #include "cpu/gemm/filter_blocks.hpp"
 #include "cpu/ops/deform/sampler.hpp"

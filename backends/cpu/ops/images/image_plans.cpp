@@ -1,4 +1,4 @@
-#include "cpu/ops/simd_plans.hpp"
+#include "cpu/offers.hpp"
 #include "cpu/simd/value_function.hpp"
 #include "cpu/sparse/batch_plan.hpp"
 #include "reference/images/builders.hpp"

@@ -1,5 +1,5 @@
+#include "cpu/offers.hpp"
 #include "cpu/ops/involution/involution_tiles.hpp"
-#include "cpu/ops/simd_plans.hpp"
 #include "cpu/runtime/general_plans.hpp"
 #include "cpu/sparse/batch_plan.hpp"
 #include "reference/involution/involution_builders.hpp"

@@ -1,4 +1,4 @@
-#include "cpu/ops/norms/norm_plans.hpp"
+#include "cpu/offers.hpp"
 
 #include "cpu/runtime/general_plans.hpp"
 #include "cpu/simd/norms.hpp"

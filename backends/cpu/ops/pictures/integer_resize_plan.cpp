@@ -1,5 +1,5 @@
+#include "cpu/offers.hpp"
 #include "cpu/ops/pictures/picture_rows.hpp"
-#include "cpu/ops/pictures/preprocess_plan.hpp"
 #include "cpu/simd/widest_vectors.hpp"
 #include "reference/pictures/picture_builders.hpp"
 #include "reference/views/packed_rows.hpp"

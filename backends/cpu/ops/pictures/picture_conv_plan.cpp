@@ -1,4 +1,4 @@
-#include "cpu/ops/pictures/picture_conv_plan.hpp"
+#include "cpu/offers.hpp"
 
 #include "cpu/gemm/packed_conv.hpp"
 #include "cpu/ops/pictures/picture_rows.hpp"

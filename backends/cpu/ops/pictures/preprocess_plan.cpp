@@ -1,4 +1,4 @@
-#include "cpu/ops/pictures/preprocess_plan.hpp"
+#include "cpu/offers.hpp"
 
 #include "cpu/ops/pictures/picture_rows.hpp"
 #include "cpu/simd/widest_vectors.hpp"

@@ -1,5 +1,5 @@
 #include "cpu/gemm/packed_conv.hpp"
-#include "cpu/ops/simd_plans.hpp"
+#include "cpu/offers.hpp"
 #include "cpu/sparse/line_list.hpp"
 #include "cpu/sparse/pixel_lists.hpp"
 #include "cpu/sparse/row_ring.hpp"

@@ -1,4 +1,4 @@
-#include "cuda/ops/attention/plans.hpp"
+#include "cuda/offers.hpp"
 
 #include "cuda/general/general_plans.hpp"
 #include "cuda/ops/attention/kernels.hpp"

@@ -1,4 +1,4 @@
-#include "cuda/ops/changes/change_plans.hpp"
+#include "cuda/offers.hpp"
 
 #include "cuda/general/general_plans.hpp"
 #include "cuda/ops/changes/detect_changes.hpp"

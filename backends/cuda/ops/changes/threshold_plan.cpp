@@ -1,4 +1,4 @@
-#include "cuda/ops/changes/threshold_plan.hpp"
+#include "cuda/offers.hpp"
 
 #include "cuda/ops/changes/threshold_kernel.hpp"
 #include "cuda/runtime/cuda_device.hpp"

@@ -1,4 +1,4 @@
-#include "cuda/ops/conv/pixel_plans.hpp"
+#include "cuda/offers.hpp"
 
 #include "cuda/gemm/conv_gemm.hpp"
 #include "cuda/gemm/gemm.hpp"
@@ -6,38 +6,13 @@
 #include "cuda/ops/conv/conv_plans.hpp"
 #include "cuda/ops/conv/depthwise/depthwise.hpp"
 #include "cuda/ops/conv/one_by_one/conv_1x1.hpp"
-#include "cuda/ops/pool/max_pool.hpp"
 #include "cuda/runtime/aligned_image.hpp"
 #include "cuda/runtime/packed_weights.hpp"
+#include "cuda/sparse/packed_pixels.hpp"
 #include "reference/images/builders.hpp"
-
-#include <convoy/ops/pool2d.hpp>
 
 namespace convoy::cuda {
 namespace {
-
-int chunk_bytes(DType dtype) { return chunk_channels * static_cast<int>(size_of(dtype)); }
-
-/// Whether the kernels for channels-last images can address a first input, an output and a residual.
-bool are_packed(const Problem& problem, const Conv2dOperands* conv = nullptr) {
-    return has_aligned_pixels(problem.inputs[0]) && !too_many_pixels(problem.inputs[0]) &&
-           has_numbered_pixels(problem.outputs[0]) && !too_many_pixels(problem.outputs[0]) &&
-           problem.outputs[0].dtype == problem.inputs[0].dtype &&
-           (conv == nullptr || !conv->residual || has_numbered_pixels(problem.inputs[conv->residual_index()]));
-}
-
-PixelShares packed_shares(const Launch& launch, MaskedTarget target, const Arguments& arguments, int constant_bytes,
-                          int pixel_multiple = 1) {
-    target.view = numbered_view(arguments.outputs[0]);
-    PixelShares shares = share_pixels(launch.hardware, target,
-                                      {packed_threads, chunk_bytes(target.view.dtype), constant_bytes, pixel_multiple});
-    fetch_ahead(shares);
-    return shares;
-}
-
-template <class Params> void start_packed(const Launch& launch, const void* kernel, const Params& params) {
-    start_kernel(launch, kernel, params.shares.blocks.value(), packed_threads, params.shares.shared_bytes, &params);
-}
 
 ConvEpilogue numbered_epilogue(const ConvLayout& layout, const Inputs& inputs) {
     ConvEpilogue epilogue = layout.epilogue(inputs);
@@ -140,30 +115,6 @@ private:
     PackedWeights weights_;
 };
 
-class MaxPoolPlan final : public CudaPlan {
-public:
-    MaxPoolPlan(Device& device, const Problem& problem)
-        : CudaPlan(device, problem), builder_(device, problem), work_(*this, problem) {
-        keep_constants(problem);
-    }
-
-private:
-    void run(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const override {
-        PoolFormula pool = builder_.bind(inputs);
-        const MaskedTarget target = work_.begin(launch, arguments);
-        if (!pool.input.aligned) {
-            launch_pixels<float>(launch, pool, target, false);
-            return;
-        }
-        pool.input = numbered_view(inputs[0]);
-        start_packed(launch, max_pool_kernel(pool.input.dtype),
-                     MaxPoolParams{packed_shares(launch, target, arguments, 0), pool});
-    }
-
-    PoolBuilder builder_;
-    MaskWork work_;
-};
-
 bool keeps_pixels(const WindowAxis& axis) {
     return axis.taps == 1 && axis.stride == 1 && axis.padding == 0 && axis.output == axis.input;
 }
@@ -212,18 +163,6 @@ Offer offer_conv_1x1(Device& device, const Problem& problem) {
         return Offer::decline("too many weights or filters");
     }
     return std::make_shared<Conv1x1Plan>(device, problem, shape);
-}
-
-Offer offer_max_pool(Device& device, const Problem& problem) {
-    const auto& op = problem.as<Pool2d>();
-    if (op.options().kind != PoolKind::max || problem.options.mode == Mode::exact || needs_double(problem)) {
-        return Offer::decline("only the maximum, in fast mode, and no float64");
-    }
-    if (!are_packed(problem) ||
-        !prepare_packed_kernel(hardware_of(device), max_pool_kernel(problem.inputs[0].dtype), 0)) {
-        return Offer::decline("needs channels-last images, and an input with aligned pixels");
-    }
-    return std::make_shared<MaxPoolPlan>(device, problem);
 }
 
 } // namespace convoy::cuda

@@ -1,4 +1,4 @@
-#include "cuda/ops/copy/copy_plans.hpp"
+#include "cuda/offers.hpp"
 
 #include "cuda/general/general_kernels.hpp"
 #include "cuda/general/packed_copy_task.hpp"

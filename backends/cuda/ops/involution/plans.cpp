@@ -1,4 +1,4 @@
-#include "cuda/ops/involution/plans.hpp"
+#include "cuda/offers.hpp"
 
 #include "cuda/gemm/gradients.hpp"
 #include "cuda/general/general_plans.hpp"

@@ -1,4 +1,4 @@
-#include "cuda/ops/norms/norm_plans.hpp"
+#include "cuda/offers.hpp"
 
 #include "cuda/general/general_plans.hpp"
 #include "cuda/general/warp_tasks.hpp"

@@ -1,6 +1,6 @@
 #include "cuda/general/general_plans.hpp"
+#include "cuda/offers.hpp"
 #include "cuda/ops/pictures/picture_tiles.hpp"
-#include "cuda/ops/pictures/plans.hpp"
 #include "cuda/runtime/aligned_image.hpp"
 #include "reference/pictures/picture_conv_builder.hpp"
 #include "reference/views/packed_rows.hpp"

@@ -1,4 +1,4 @@
-#include "cuda/ops/pictures/plans.hpp"
+#include "cuda/offers.hpp"
 #include "cuda/runtime/cuda_device.hpp"
 
 #include <convoy/ops/preprocess.hpp>

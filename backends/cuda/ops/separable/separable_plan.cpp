@@ -1,4 +1,4 @@
-#include "cuda/ops/separable/separable_plan.hpp"
+#include "cuda/offers.hpp"
 
 #include "cuda/ops/separable/separable_params.hpp"
 #include "cuda/runtime/aligned_image.hpp"

@@ -1,4 +1,4 @@
-#include "cuda/ops/conv/tiles/tile_plan.hpp"
+#include "cuda/offers.hpp"
 
 #include "cuda/ops/conv/tiles/patch_layout.hpp"
 #include "cuda/ops/conv/tiles/tile_listing.hpp"

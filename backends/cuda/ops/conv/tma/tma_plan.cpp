@@ -1,4 +1,4 @@
-#include "cuda/ops/conv/tma/tma_plan.hpp"
+#include "cuda/offers.hpp"
 
 #include "cuda/gemm/conv_gemm.hpp"
 #include "cuda/gemm/gemm.hpp"

@@ -1,9 +1,0 @@
-#pragma once
-
-#include <convoy/core/device.hpp>
-
-namespace convoy::cuda {
-
-Offer offer_tma_conv(Device& device, const Problem& problem);
-
-} // namespace convoy::cuda
