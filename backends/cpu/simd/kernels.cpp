@@ -6,6 +6,8 @@
 #include "cpu/simd/deform_work.hpp"
 #include "cpu/simd/norms.hpp"
 
+#include <convoy/core/error.hpp>
+
 #include <algorithm>
 #include <bit>
 

@@ -145,7 +145,11 @@ void transfer(const portable::ImageView& image, portable::Pixel first, StripSize
     switch (image.dtype) {
     case DType::float16: return transfer_typed<Way, Float16>(image, first, size, strip);
     case DType::bfloat16: return transfer_typed<Way, BFloat16>(image, first, size, strip);
-    default: return transfer_typed<Way, float>(image, first, size, strip);
+    case DType::float32: return transfer_typed<Way, float>(image, first, size, strip);
+    case DType::float64:
+    case DType::uint8:
+    case DType::uint32:
+    case DType::int64: fail(ErrorKind::unsupported, "the vectorised kernels cannot read or write ", image.dtype);
     }
 }
 

@@ -95,16 +95,18 @@ private:
     }
 };
 
-/// Calls `action` with a value of the storage type of float16, bfloat16 or float32.
-template <class Action> decltype(auto) with_kernel_type(DType dtype, Action action) {
-    return dtype == DType::float16    ? action(Float16{})
-           : dtype == DType::bfloat16 ? action(BFloat16{})
-                                      : action(float{});
+/// Calls `action` with a value of the storage type of float16 or bfloat16. Any other type is an error.
+template <class Action> decltype(auto) with_16_bit_type(DType dtype, Action action) {
+    if (dtype == DType::float16) {
+        return action(Float16{});
+    }
+    require_kernel_type(dtype == DType::bfloat16, dtype);
+    return action(BFloat16{});
 }
 
-/// The same for float16 or bfloat16.
-template <class Action> decltype(auto) with_16_bit_type(DType dtype, Action action) {
-    return dtype == DType::float16 ? action(Float16{}) : action(BFloat16{});
+/// The same for float32 too.
+template <class Action> decltype(auto) with_kernel_type(DType dtype, Action action) {
+    return dtype == DType::float32 ? action(float{}) : with_16_bit_type(dtype, action);
 }
 
 } // namespace convoy::cuda

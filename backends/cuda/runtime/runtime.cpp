@@ -12,6 +12,12 @@ void check(cudaError_t status, const char* action) {
     }
 }
 
+void require_kernel_type(bool is_compiled, DType dtype) {
+    if (!is_compiled) {
+        fail(ErrorKind::unsupported, "cuda: the kernel is not compiled for ", dtype);
+    }
+}
+
 void start_kernel(const Launch& launch, const void* kernel, dim3 blocks, dim3 threads, int shared_bytes,
                   const void* params) {
     cudaLaunchAttribute overlap{};

@@ -13,6 +13,9 @@ using namespace portable;
 /// Throws an `Error` that names `action` unless the status is success.
 void check(cudaError_t status, const char* action);
 
+/// Throws unless `is_compiled`, so that no kernel reads a type as another.
+void require_kernel_type(bool is_compiled, DType dtype);
+
 struct Hardware {
     int multiprocessors = 0;
     int shared_bytes_per_block = 0;

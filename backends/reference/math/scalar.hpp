@@ -88,8 +88,13 @@ template <class Action> CONVOY_PORTABLE decltype(auto) with_storage_type(DType d
     case DType::float16: return action(Float16{});
     case DType::bfloat16: return action(BFloat16{});
     case DType::float64: return action(double{});
-    default: return action(float{});
+    case DType::float32:
+    // Ops refuse these before a kernel is planned. There is no default, so a new type stops the build here.
+    case DType::uint8:
+    case DType::uint32:
+    case DType::int64: break;
     }
+    return action(float{});
 }
 
 /// `Real` is float or double: the type that a kernel computes in.

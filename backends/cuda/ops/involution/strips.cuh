@@ -55,9 +55,7 @@ template <class T> __device__ __forceinline__ std::uint32_t packed_pair(float lo
 
 /// The kernel that a template's instance for this type is.
 template <class Choose> const void* kernel_for(DType dtype, const Choose& choose) {
-    void (*kernel)(TileParams) = dtype == DType::float16    ? choose(Float16{})
-                                 : dtype == DType::bfloat16 ? choose(BFloat16{})
-                                                            : choose(float{});
+    void (*kernel)(TileParams) = with_kernel_type(dtype, choose);
     return reinterpret_cast<const void*>(kernel);
 }
 

@@ -7,7 +7,9 @@ GemmKernels warpgroup_conv_kernels(DType dtype) {
     switch (dtype) {
     case DType::float16: return gemm_kernels<WarpgroupMma, Float16, Staged<ConvLoader>, 16, 32, 48, 64, 96, 128>();
     case DType::bfloat16: return gemm_kernels<WarpgroupMma, BFloat16, Staged<ConvLoader>, 32, 64, 128>();
-    default: return gemm_kernels<WarpgroupMma, float, Staged<ConvLoader>, 32, 64, 128>();
+    default:
+        require_kernel_type(dtype == DType::float32, dtype);
+        return gemm_kernels<WarpgroupMma, float, Staged<ConvLoader>, 32, 64, 128>();
     }
 }
 

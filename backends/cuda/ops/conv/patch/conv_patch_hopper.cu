@@ -163,7 +163,9 @@ GemmKernels patch_conv_kernels(DType dtype) {
     switch (dtype) {
     case DType::float16: return gemm_kernels<WarpgroupMma, Float16, PatchPipeline, 16, 32, 48, 64, 80, 96, 112, 128>();
     case DType::bfloat16: return gemm_kernels<WarpgroupMma, BFloat16, PatchPipeline, 32, 64, 96, 128>();
-    default: return gemm_kernels<WarpgroupMma, float, PatchPipeline, 32, 48, 64, 96, 128>();
+    default:
+        require_kernel_type(dtype == DType::float32, dtype);
+        return gemm_kernels<WarpgroupMma, float, PatchPipeline, 32, 48, 64, 96, 128>();
     }
 }
 

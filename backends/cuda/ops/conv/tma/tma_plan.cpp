@@ -15,6 +15,7 @@ namespace {
 
 TmaKernels tma_kernels([[maybe_unused]] DType dtype) {
 #ifdef CONVOY_WITH_HOPPER
+    require_kernel_type(dtype == DType::float16 || dtype == DType::bfloat16, dtype);
     return dtype == DType::float16 ? float16_tma_kernels() : bfloat16_tma_kernels();
 #else
     return {};
