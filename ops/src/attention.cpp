@@ -1,6 +1,7 @@
 #include <convoy/ops/attention.hpp>
 
 #include "activation_checks.hpp"
+#include "broadcast_batches.hpp"
 
 #include <convoy/core/error.hpp>
 #include <convoy/ops/geometry.hpp>
@@ -74,6 +75,10 @@ void Attention::check_options(Descs inputs, const PlanOptions& options) const {
     for (const TensorDesc& input : inputs) {
         require_reproducible(op_name, ActivationKind::exp, input.dtype, options);
     }
+}
+
+bool Attention::batches(Descs inputs, const std::vector<bool>& is_shared) const {
+    return batches_by_broadcasting(*this, inputs, is_shared);
 }
 
 std::int64_t Attention::flops(Descs inputs) const {

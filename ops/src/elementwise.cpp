@@ -1,6 +1,7 @@
 #include <convoy/ops/elementwise.hpp>
 
 #include "activation_checks.hpp"
+#include "broadcast_batches.hpp"
 
 #include <convoy/core/error.hpp>
 #include <convoy/ops/geometry.hpp>
@@ -49,6 +50,10 @@ std::optional<Reach> ElementwiseOp::reach(Descs inputs, std::size_t input) const
         return std::nullopt;
     }
     return pointwise_reach(shape, output);
+}
+
+bool ElementwiseOp::batches(Descs inputs, const std::vector<bool>& is_shared) const {
+    return batches_by_broadcasting(*this, inputs, is_shared);
 }
 
 std::int64_t ElementwiseOp::flops(Descs inputs) const { return outputs(inputs)[0].elements(); }

@@ -6,11 +6,7 @@
 #include "passes/upsampled_reads.hpp"
 
 #include <convoy/core/error.hpp>
-#include <convoy/ops/attention.hpp>
 #include <convoy/ops/detect_changes.hpp>
-#include <convoy/ops/norms.hpp>
-#include <convoy/ops/separable_conv2d.hpp>
-#include <convoy/ops/upsampled_conv2d.hpp>
 
 #include <algorithm>
 
@@ -33,22 +29,6 @@ Model model_of(Graph graph) {
         }
     }
     return model;
-}
-
-/// A convolution rounds its own weight while packing, and keeps its bias in full, as a norm does its gain and bias.
-bool takes_any_type(const Op& op, std::size_t input) {
-    if (op.name() == LayerNorm::op_name || op.name() == GroupNorm::op_name) {
-        return input > 0;
-    }
-    if (const auto* block = dynamic_cast<const SeparableConv2d*>(&op)) {
-        return input > 0 && input < block->operands().residual_index();
-    }
-    if (op.name() == Attention::op_name) {
-        return input >= Attention::first_bias; // A mask may hold numbers that float16 lacks.
-    }
-    const auto* upsampled = dynamic_cast<const UpsampledConv2d*>(&op);
-    const auto* conv = upsampled != nullptr ? &upsampled->convolution() : dynamic_cast<const Conv2d*>(&op);
-    return conv != nullptr && input >= conv->operands().weight_index() && input < conv->operands().residual_index();
 }
 
 } // namespace
@@ -111,8 +91,8 @@ std::shared_ptr<const Plan> Blueprint::plan(const Step& step) const {
     std::vector<Operand> inputs;
     for (const auto& [view, constant] : step.inputs) {
         if (constant) {
-            inputs.emplace_back(takes_any_type(*step.op, inputs.size()) ? constant
-                                                                        : constant.converted(view.desc.dtype));
+            inputs.emplace_back(step.op->takes_any_type(inputs.size()) ? constant
+                                                                       : constant.converted(view.desc.dtype));
         } else {
             inputs.emplace_back(view.desc);
         }

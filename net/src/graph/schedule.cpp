@@ -1,18 +1,14 @@
 #include "graph/schedule.hpp"
 
-#include <convoy/ops/concat.hpp>
 #include <convoy/ops/detect_changes.hpp>
-#include <convoy/ops/resample2d.hpp>
-#include <convoy/ops/shuffle2d.hpp>
 
 #include <algorithm>
 
 namespace convoy::net {
 namespace {
 
-template <class... OpTypes> bool is_one_of(const Op& op) { return (... || dynamic_cast<const OpTypes*>(&op)); }
-
-bool only_moves_data(const Op& op) { return is_one_of<Copy, Concat, Pool2d, Resample2d, Shuffle2d>(op); }
+/// Its outputs change by no more than its inputs do, and at little cost.
+bool only_moves_data(const Op& op) { return op.traits().moves_data || op.traits().reduces; }
 
 bool can_hold_mask(const TensorDesc& desc) {
     return desc.rank() == 4 && desc.elements() > 0 && std::ranges::max(desc.shape) <= max_extent;
@@ -28,8 +24,8 @@ std::vector<bool> find_steps_before_costly_work(const Schedule& schedule) {
             return std::ranges::any_of(costly_parts[view.buffer],
                                        [&](const auto& part) { return may_overlap(part, view.channels); });
         });
-        const bool costly = !only_moves_data(*step.op) && !is_one_of<ElementwiseOp>(*step.op) &&
-                            step.op->runs_sparse(step.input_descs());
+        const bool costly =
+            !only_moves_data(*step.op) && !step.op->traits().elementwise && step.op->runs_sparse(step.input_descs());
         for (const Source& input : step.inputs) {
             if (!input.constant && (costly || steps[index])) {
                 costly_parts[input.view.buffer].push_back(input.view.channels);
@@ -76,9 +72,9 @@ private:
             step.inputs, [&](const Source& input) { return !input.constant && masks_of(input.view); });
         if (step.layer < schedule_.inputs.size()) {
             detect_changes(step.layer, step.inputs[0].view, step.outputs[0], ThresholdKind::input_level);
-        } else if (has_masks || !is_one_of<ElementwiseOp>(*step.op)) {
+        } else if (has_masks || !step.op->traits().elementwise) {
             add_sparse(std::move(step), before_costly_work);
-        } else if (is_one_of<Copy>(*step.op) && before_costly_work && !step.inputs[0].constant) {
+        } else if (step.op->traits().moves_data && before_costly_work && !step.inputs[0].constant) {
             detect_changes(step.layer, step.inputs[0].view, step.outputs[0], threshold_after(step.inputs[0].view));
         } else {
             append(std::move(step)); // Finding the changes would cost as much as the step.
@@ -182,7 +178,7 @@ private:
 
 } // namespace
 
-bool Step::visits_every_pixel() const { return !sparsity || is_one_of<DetectChanges>(*op); }
+bool Step::visits_every_pixel() const { return !sparsity || op->traits().scans_input; }
 
 void make_inputs_native(Schedule& layout, const Target& target) {
     for (std::size_t input = 0; input < layout.inputs.size(); ++input) {

@@ -1,11 +1,6 @@
 #include "passes/batching.hpp"
 
 #include <convoy/core/error.hpp>
-#include <convoy/ops/attention.hpp>
-#include <convoy/ops/detect_changes.hpp>
-#include <convoy/ops/norms.hpp>
-#include <convoy/ops/reduce.hpp>
-#include <convoy/ops/softmax.hpp>
 
 #include <algorithm>
 
@@ -14,37 +9,12 @@ namespace {
 
 std::int64_t outer_bytes(const TensorDesc& desc) { return desc.shape[0] * desc.strides[0] * size_of(desc.dtype); }
 
-/// Whether each index of the output's axis 0 follows from that index of the run-time inputs, and from constants that
-/// all indices share.
-bool treats_images_alike(const Step& step) {
-    if (const auto* softmax = dynamic_cast<const Softmax*>(step.op.get())) {
-        return softmax->options().axis > 0;
+bool batches(const Step& step) {
+    std::vector<bool> is_shared;
+    for (const Source& input : step.inputs) {
+        is_shared.push_back(bool(input.constant));
     }
-    if (const auto* reduce = dynamic_cast<const Reduce*>(step.op.get())) {
-        return std::ranges::count(reduce->options().axes, 0U) == 0;
-    }
-    if (dynamic_cast<const DetectChanges*>(step.op.get()) != nullptr) {
-        return true;
-    }
-    if (step.op->name() == GroupNorm::op_name) {
-        return !step.inputs[0].constant && step.inputs[1].constant && step.inputs[2].constant;
-    }
-    const Shape& output = step.outputs[0].desc.shape;
-    if (dynamic_cast<const ElementwiseOp*>(step.op.get()) != nullptr ||
-        dynamic_cast<const Attention*>(step.op.get()) != nullptr) {
-        return std::ranges::all_of(step.inputs, [&](const Source& input) {
-            const Shape& shape = input.view.desc.shape;
-            return input.constant ? shape.size() < output.size() || shape[0] == 1
-                                  : shape.size() == output.size() && shape[0] == output[0];
-        });
-    }
-    // An input that can take a mask has a part for each image, and any other is shared.
-    const std::vector<TensorDesc> descs = step.input_descs();
-    bool alike = step.op->runs_sparse(descs);
-    for (std::size_t index = 0; alike && index < descs.size(); ++index) {
-        alike = bool(step.inputs[index].constant) != step.op->reach(descs, index).has_value();
-    }
-    return alike;
+    return step.op->batches(step.input_descs(), is_shared);
 }
 
 /// The op has the last word, since it knows its limits.
@@ -107,8 +77,7 @@ std::optional<Step> batched_step(const Schedule& schedule, const Step& step, std
     const bool joins =
         std::ranges::all_of(batched.outputs, widen) &&
         std::ranges::all_of(batched.inputs, [&](Source& input) { return bool(input.constant) || widen(input.view); });
-    return joins && treats_images_alike(step) && is_accepted(batched) ? std::optional(std::move(batched))
-                                                                      : std::nullopt;
+    return joins && is_accepted(batched) && batches(step) ? std::optional(std::move(batched)) : std::nullopt;
 }
 
 } // namespace convoy::net

@@ -34,10 +34,7 @@ bool is_mean(const Node& node) {
 
 bool is_norm(const Node& node) { return node.op<LayerNorm>() || node.op<GroupNorm>(); }
 
-bool moves_values(const Node& node) {
-    return node.op() == nullptr || node.op<Copy>() || node.op<Concat>() || node.op<Resample2d>() ||
-           node.op<Shuffle2d>();
-}
+bool moves_values(const Node& node) { return node.op() == nullptr || node.op()->traits().moves_data; }
 
 /// The function that a node ends in.
 Activation activation_of(const Node& node) {
@@ -124,7 +121,7 @@ private:
 
     /// It costs little in float32. Fusion makes depthwise convolutions of arithmetic with constants.
     bool is_light(const Node& node) const {
-        return moves_values(node) || node.op<ElementwiseOp>() || node.op<Reduce>() || node.op<Pool2d>() ||
+        return moves_values(node) || node.op()->traits().elementwise || node.op()->traits().reduces ||
                (node.op<Conv2d>() && program_.shape(weight_of(node))[1] == 1);
     }
 

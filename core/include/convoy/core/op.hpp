@@ -26,6 +26,18 @@ struct PlanOptions {
 
 using Descs = std::span<const TensorDesc>;
 
+/// What kind of work an op does. Networks place thresholds, layouts and wide types by it.
+struct OpTraits {
+    /// Each output value follows from the inputs' values at the same index, after broadcasting.
+    bool elementwise = false;
+    /// It copies, reorders or interpolates values.
+    bool moves_data = false;
+    /// Each output value is the sum, mean, extreme or such of some of an input's values.
+    bool reduces = false;
+    /// A sparse run reads every pixel of its input, however few have changed.
+    bool scans_input = false;
+};
+
 /// A checked description of what to compute. It holds no tensors and knows no backend.
 class Op {
 public:
@@ -37,6 +49,8 @@ public:
     virtual std::vector<TensorDesc> outputs(Descs inputs) const = 0;
     /// True when an output may have any floating type.
     virtual bool converts() const { return false; }
+    /// True when that input may have any floating type, as a bias may, whatever the others have.
+    virtual bool takes_any_type(std::size_t /*input*/) const { return false; }
     /// Throws when the op cannot keep the promise of these options on any backend.
     virtual void check_options(Descs /*inputs*/, const PlanOptions& /*options*/) const {}
 
@@ -46,6 +60,11 @@ public:
     virtual std::optional<Reach> reach(Descs /*inputs*/, std::size_t /*input*/) const { return std::nullopt; }
     /// Arithmetic operations of a dense run, a multiply-add counting as two.
     virtual std::int64_t flops(Descs /*inputs*/) const { return 0; }
+    virtual OpTraits traits() const { return {}; }
+    /// Whether several calls can run as one, with their outputs joined along axis 0. So are the inputs, except those
+    /// that `is_shared` marks, which all the calls have in common. By default an op that runs sparse can, if it shares
+    /// just the inputs that take no mask.
+    virtual bool batches(Descs inputs, const std::vector<bool>& is_shared) const;
 
 protected:
     Op() = default;

@@ -21,9 +21,8 @@ bool keeps_probabilities(const Node& node) {
     const auto* activate = node.op<Activate>();
     const auto* binary = node.op<Binary>();
     const ActivationKind kind = activate != nullptr ? activate->activation().kind : exp;
-    return node.op() == nullptr || node.op<Copy>() != nullptr || node.op<Pool2d>() != nullptr ||
-           node.op<Reduce>() != nullptr || kind == clip || kind == relu || kind == affine ||
-           (binary != nullptr && binary->kind() != BinaryKind::subtract);
+    return node.op() == nullptr || node.op<Copy>() != nullptr || node.op()->traits().reduces || kind == clip ||
+           kind == relu || kind == affine || (binary != nullptr && binary->kind() != BinaryKind::subtract);
 }
 
 /// An exponential stands for a softmax that is written out.

@@ -41,6 +41,8 @@ public:
     std::vector<TensorDesc> outputs(Descs inputs) const override;
     void check_options(Descs inputs, const PlanOptions& options) const override;
     std::int64_t flops(Descs inputs) const override;
+    bool takes_any_type(std::size_t input) const override { return input >= first_bias; }
+    bool batches(Descs inputs, const std::vector<bool>& is_shared) const override;
 };
 
 } // namespace convoy

@@ -52,6 +52,10 @@ public:
     bool runs_sparse(Descs /*inputs*/) const override { return true; }
     std::optional<Reach> reach(Descs inputs, std::size_t input) const override;
     std::int64_t flops(Descs inputs) const override;
+    /// It rounds its weight while packing, and keeps its bias in full.
+    bool takes_any_type(std::size_t input) const override {
+        return input >= operands_.weight_index() && input < operands_.residual_index();
+    }
 
 private:
     Conv2dOperands operands_;

@@ -33,6 +33,8 @@ public:
     void check_options(Descs inputs, const PlanOptions& plan) const override;
     bool converts() const override { return !options().of_samples; }
     bool runs_sparse(Descs /*inputs*/) const override { return true; }
+    OpTraits traits() const override { return {.scans_input = true}; }
+    bool batches(Descs /*inputs*/, const std::vector<bool>& /*is_shared*/) const override { return true; }
 };
 
 } // namespace convoy

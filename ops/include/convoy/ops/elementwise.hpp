@@ -12,6 +12,8 @@ public:
     bool runs_sparse(Descs inputs) const override;
     std::optional<Reach> reach(Descs inputs, std::size_t input) const override;
     std::int64_t flops(Descs inputs) const override;
+    OpTraits traits() const override { return {.elementwise = true}; }
+    bool batches(Descs inputs, const std::vector<bool>& is_shared) const override;
 };
 
 /// `activation(a KIND b)`, broadcasting as NumPy does. Both have one type, and the result is rounded once.
@@ -57,6 +59,7 @@ public:
     std::vector<TensorDesc> outputs(Descs inputs) const override;
     bool converts() const override { return true; }
     std::int64_t flops(Descs /*inputs*/) const override { return 0; }
+    OpTraits traits() const override { return {.elementwise = true, .moves_data = true}; }
 };
 
 } // namespace convoy

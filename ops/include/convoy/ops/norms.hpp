@@ -32,6 +32,7 @@ public:
     bool runs_sparse(Descs /*inputs*/) const override { return true; }
     std::optional<Reach> reach(Descs inputs, std::size_t input) const override;
     std::int64_t flops(Descs inputs) const override { return 8 * inputs[0].elements(); }
+    bool takes_any_type(std::size_t input) const override { return input > 0; }
 };
 
 struct GroupNormOptions {
@@ -55,6 +56,10 @@ public:
     std::vector<TensorDesc> outputs(Descs inputs) const override;
     void check_options(Descs inputs, const PlanOptions& options) const override;
     std::int64_t flops(Descs inputs) const override { return 8 * inputs[0].elements(); }
+    bool takes_any_type(std::size_t input) const override { return input > 0; }
+    bool batches(Descs /*inputs*/, const std::vector<bool>& is_shared) const override {
+        return !is_shared[0] && is_shared[1] && is_shared[2];
+    }
 };
 
 } // namespace convoy

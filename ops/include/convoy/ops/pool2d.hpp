@@ -37,6 +37,7 @@ public:
     bool runs_sparse(Descs /*inputs*/) const override { return true; }
     std::optional<Reach> reach(Descs inputs, std::size_t input) const override;
     std::int64_t flops(Descs inputs) const override;
+    OpTraits traits() const override { return {.reduces = true}; }
 };
 
 } // namespace convoy

@@ -33,6 +33,10 @@ public:
     std::string_view name() const override { return op_name; }
     std::vector<TensorDesc> outputs(Descs inputs) const override;
     std::int64_t flops(Descs inputs) const override { return inputs[0].elements(); }
+    OpTraits traits() const override { return {.reduces = true}; }
+    bool batches(Descs /*inputs*/, const std::vector<bool>& /*is_shared*/) const override {
+        return options().axes.empty() || options().axes[0] > 0;
+    }
 };
 
 } // namespace convoy

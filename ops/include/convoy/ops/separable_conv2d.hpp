@@ -51,6 +51,7 @@ public:
     bool runs_sparse(Descs /*inputs*/) const override { return true; }
     std::optional<Reach> reach(Descs inputs, std::size_t input) const override;
     std::int64_t flops(Descs inputs) const override;
+    bool takes_any_type(std::size_t input) const override { return input > 0 && input < operands_.residual_index(); }
 
 private:
     SeparableConv2dOperands operands_;

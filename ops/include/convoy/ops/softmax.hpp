@@ -20,6 +20,7 @@ public:
     std::vector<TensorDesc> outputs(Descs inputs) const override;
     void check_options(Descs inputs, const PlanOptions& options) const override;
     std::int64_t flops(Descs inputs) const override { return 4 * inputs[0].elements(); }
+    bool batches(Descs /*inputs*/, const std::vector<bool>& /*is_shared*/) const override { return options().axis > 0; }
 };
 
 } // namespace convoy

@@ -28,6 +28,7 @@ public:
     /// Along an upsampled axis, a dilated window also reaches the pixels between its taps.
     std::optional<Reach> reach(Descs inputs, std::size_t input) const override;
     std::int64_t flops(Descs inputs) const override;
+    bool takes_any_type(std::size_t input) const override { return convolution_.takes_any_type(input); }
 
 private:
     Conv2d convolution_;
