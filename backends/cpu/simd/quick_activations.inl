@@ -50,8 +50,9 @@ template <int Count> HWY_INLINE void quick_gelu(Lanes (&x)[Count]) {
     }
     polynomial(twos, power_of_two_near_zero, tail);
     CONVOY_FOR_SEVERAL(i) {
-        x[i] = hn::NegMulAdd(magnitude[i] * shifted_into_exponent(shifted[i]), tail[i],
-                             hn::IfThenZeroElse(x[i] < splat(0), x[i]));
+        // As a product, minus infinity gives NaN, which is what the definition gives.
+        const Lanes rectified = x[i] * hn::IfThenZeroElse(x[i] < splat(0), splat(1));
+        x[i] = hn::NegMulAdd(magnitude[i] * shifted_into_exponent(shifted[i]), tail[i], rectified);
     }
 }
 
