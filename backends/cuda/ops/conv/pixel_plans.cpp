@@ -149,9 +149,8 @@ Offer offer_conv_1x1(Device& device, const Problem& problem) {
     if (!are_packed(problem, &layout.operands)) {
         return Offer::decline("needs channels-last images, and an input with aligned pixels");
     }
-    if (hardware.hopper && size_of(problem.inputs[0].dtype) == 2 && !problem.options.sparse &&
-        size_of_image(problem.outputs[0].shape).pixels() >= 1 << 14) {
-        return Offer::decline("a dense layer of this size is quicker through the TMA unit");
+    if (hardware.hopper && size_of(problem.inputs[0].dtype) == 2 && !problem.options.sparse) {
+        return Offer::decline("a dense layer is quicker through the TMA unit");
     }
     const Conv1x1Shape shape{problem.inputs[0].dtype, layout.group_inputs, layout.group_filters};
     const std::int64_t unit_bytes =
