@@ -5,7 +5,7 @@ import math
 import operator
 import os
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, TypeVar
 
 import numpy as np
@@ -13,8 +13,9 @@ import numpy as np
 from . import _native
 from .errors import InvalidArgumentError
 from .fitted import FittedNetworks
+from .model_info import ModelInfo
 from .rule import Delta, encode_path
-from .streams import Classes, Stream, StreamGroup
+from .streams import Stream, StreamGroup
 
 _Choice = TypeVar("_Choice", bound=enum.Enum)
 
@@ -112,16 +113,10 @@ class Model:
 
     def streams(self, count: int, delta: Delta = "lossless") -> StreamGroup:
         """The states of several videos, whose frames run as one batch."""
-        return StreamGroup(self, self._network, count, delta, fitted=self._fitted)
+        return StreamGroup(self._info(), self._network, count, delta, fitted=self._fitted)
 
-    def _class_indices(self, classes: Classes) -> list[int]:
-        indices = []
-        for each in [classes] if isinstance(classes, str) or not isinstance(classes, Iterable) else classes:
-            if isinstance(each, str):
-                indices += _native.find_classes([each], self.names, self.classes)
-            else:
-                indices.append(operator.index(each))
-        return indices
+    def _info(self) -> ModelInfo:
+        return ModelInfo(self.backend, self.inputs, self.outputs, self.classes, self.names, self._scales_samples)
 
     def _set_threads(self, device: _native.Device, threads: int | None) -> None:
         if threads is not None:

@@ -3,27 +3,22 @@
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from . import _native
 from .errors import InvalidArgumentError
 from .fitted import FittedNetworks
+from .model_info import Classes, ModelInfo
 from .results import Detections
 from .rule import Delta, choose
 
-if TYPE_CHECKING:
-    from .model import Model
-
 Array = Any
 """A NumPy array, or anything with `__dlpack__`."""
-
-Classes = Iterable[str | int] | str | int
-"""Names or numbers."""
 
 _DLPACK_CUDA_DEVICES = (2, 13)
 
@@ -54,7 +49,7 @@ class StreamGroup:
 
     def __init__(
         self,
-        model: "Model",
+        model: ModelInfo,
         network: _native.Network,
         count: int,
         delta: Delta,
@@ -63,7 +58,7 @@ class StreamGroup:
     ) -> None:
         if count < 1:
             raise InvalidArgumentError(f"a group has at least one stream, not {count}")
-        self.model = model
+        self._model = model
         self._count = count
         rule = choose(delta)
         self._make_runner: Callable[[_native.Network], _native.Runner] = lambda chosen: _native.Runner(
@@ -96,11 +91,11 @@ class StreamGroup:
         max_detections: int | None = None,
     ) -> list[Detections | None]:
         """`Stream.detect` for each stream. A stream whose frame is None waits."""
-        if (batch := self.model.inputs[0][1][:1]) != (1,):
+        if (batch := self._model.inputs[0][1][:1]) != (1,):
             raise InvalidArgumentError(f"detect needs a model with a batch of 1, not {batch}")
         if max_detections is not None and max_detections < 0:
             raise InvalidArgumentError(f"max_detections cannot be {max_detections}")
-        wanted = () if classes is None else self.model._class_indices(classes)
+        wanted = () if classes is None else self._model.class_indices(classes)
         if classes is not None and not wanted:
             max_detections = 0
         with self._lock:
@@ -109,14 +104,14 @@ class StreamGroup:
             lists = self._runner.detect(streams, threshold, nms, max_detections, wanted) if streams else []
         found: list[Detections | None] = [None] * self._count
         for stream, (rows, frame_shape) in zip(streams, lists, strict=True):
-            found[stream] = Detections._from_rows(rows, frame_shape, self.model.names)
+            found[stream] = Detections._from_rows(rows, frame_shape, self._model.names)
         return found
 
     def classify(self, frames: Sequence[Array | tuple[Array, ...] | None]) -> list[np.ndarray | None]:
         """`Stream.classify` for each stream. A stream whose frame is None waits."""
         with self._lock:
             found = {i: np.array(self._runner.probabilities(i), np.float32) for i in self._run(frames)}
-        shape = (-1,) if self.model.outputs[0][1][:1] == (1,) else (-1, self.model.classes)
+        shape = (-1,) if self._model.outputs[0][1][:1] == (1,) else (-1, self._model.classes)
         return [found[i].reshape(shape) if i in found else None for i in range(self._count)]
 
     def reset(self, index: int | None = None) -> None:
@@ -159,9 +154,9 @@ class StreamGroup:
         given = {i: each if isinstance(each, tuple) else (each,) for i, each in enumerate(frames) if each is not None}
         feeds = []
         for stream, inputs in given.items():
-            if len(inputs) != len(self.model.inputs):
-                names = ", ".join(name for name, _ in self.model.inputs)
-                raise InvalidArgumentError(f"the model takes {len(self.model.inputs)} ({names}), not {len(inputs)}")
+            if len(inputs) != len(self._model.inputs):
+                names = ", ".join(name for name, _ in self._model.inputs)
+                raise InvalidArgumentError(f"the model takes {len(self._model.inputs)} ({names}), not {len(inputs)}")
             feeds += [(stream, index, self._readable(array, index)) for index, array in enumerate(inputs)]
         if feeds:
             self._runner.run(feeds)
@@ -178,7 +173,7 @@ class StreamGroup:
 
     def _readable(self, array: Array, index: int) -> Array:
         if not hasattr(array, "__dlpack__"):
-            name = self.model.inputs[index][0]
+            name = self._model.inputs[index][0]
             raise TypeError(f"the input {name!r} must be a NumPy array or have __dlpack__, not {type(array).__name__}")
         if isinstance(array, np.ndarray):
             return self._readable_on_host(array, index)
@@ -192,7 +187,7 @@ class StreamGroup:
 
     def _readable_on_host(self, array: np.ndarray, index: int) -> np.ndarray:
         """Copies only what the library cannot read where it lies."""
-        name, shape = self.model.inputs[index]
+        name, shape = self._model.inputs[index]
         if array.dtype == np.uint8 and array.shape != shape:
             if (
                 array.strides[1:] in ((3, 1), (3, -1))
@@ -205,7 +200,7 @@ class StreamGroup:
         if array.dtype.kind not in "fiub":
             raise InvalidArgumentError(f"an array must hold real numbers, not {array.dtype}")
         may_be_samples = array.dtype.kind in "iu" and (index == 0 or array.ndim > 2)
-        if may_be_samples and self.model._scales_samples:
+        if may_be_samples and self._model.scales_samples:
             picture = ", or a picture as uint8 [height, width, 3]" if index == 0 else ""
             raise InvalidArgumentError(
                 f"the input {name!r} is {array.dtype} {list(array.shape)}, which would reach the model unscaled; "
@@ -220,11 +215,11 @@ class StreamGroup:
     def _outputs(self, stream: int, first_input: Array, copy: bool) -> Any:
         on_gpu, convert = _is_on_gpu(first_input), _converter_of(first_input)
         outputs = []
-        for index, (_, shape) in enumerate(self.model.outputs):
+        for index, (_, shape) in enumerate(self._model.outputs):
             output: Array
             if on_gpu:
                 output = (self._runner.copy_output if copy else self._runner.view_output)(stream, index)
-            elif copy or self.model.backend != "cpu":
+            elif copy or self._model.backend != "cpu":
                 output = np.empty(shape, np.float32)
                 self._runner.read_output(stream, index, output)
             elif convert:
@@ -240,7 +235,6 @@ class Stream:
     """One video. Make it with `Model.stream`. Calls release the GIL, and those from several threads take turns."""
 
     def __init__(self, group: StreamGroup) -> None:
-        self.model = group.model
         self._group = group
 
     def __call__(self, *inputs: Array, copy: bool = True) -> Any:

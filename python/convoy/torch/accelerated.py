@@ -127,7 +127,8 @@ class Accelerated(nn.Module):
         if unused := set(names) - {name for name, _ in model.inputs}:
             raise InvalidArgumentError(f"accelerate: no output depends on {', '.join(sorted(unused))}")
         queue = torch.cuda.current_stream(inputs[0].device) if inputs[0].is_cuda else None
-        self._group = StreamGroup(model, model._network, 1, self._delta, None if queue is None else queue.cuda_stream)
+        native_stream = None if queue is None else queue.cuda_stream
+        self._group = StreamGroup(model._info(), model._network, 1, self._delta, native_stream)
         self._runner = self._group._runner
         self._structure, self._leaves = structure, leaves
         self._device = inputs[0].device
