@@ -39,7 +39,7 @@ std::string report_on(Mode mode, bool sparse, const Fault& fault) {
     const Variant variant{.mode = mode, .sparse = sparse, .parameters = Parameters::operands};
     const Problem problem{*tested.op, descs_of(variant.place_inputs(tested)), std::vector<HostTensor>(3),
                           descs_of(variant.place_outputs(tested)), variant.options()};
-    Arena arena(*cpu, false);
+    Arena arena(*cpu, Arena::Kind::shared);
     Answers answers(tested);
     std::string report;
     for (const char* seed : {"a", "b", "c"}) {

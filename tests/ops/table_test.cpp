@@ -72,20 +72,6 @@ Variant with_drawn_features(Variant variant, const Case& tested, Random& random)
     return variant;
 }
 
-Problem problem_of(Answers& answers, const Variant& variant) {
-    const Case& tested = answers.tested();
-    Problem problem{*tested.op,
-                    descs_of(variant.place_inputs(tested)),
-                    {},
-                    descs_of(variant.place_outputs(tested)),
-                    variant.options()};
-    for (std::size_t input = 0; input < tested.inputs.size(); ++input) {
-        problem.constants.push_back(variant.is_constant(tested.inputs[input]) ? answers.inputs(variant)[input]
-                                                                              : HostTensor());
-    }
-    return problem;
-}
-
 bool is_empty(const Problem& problem) {
     return std::ranges::all_of(problem.outputs, [](const TensorDesc& output) { return output.elements() == 0; });
 }
@@ -104,7 +90,7 @@ std::shared_ptr<const Plan> plan_with(const Kernel& kernel, const Problem& probl
 
 class TableRun {
 public:
-    explicit TableRun(bool isolated) : arena_(*test_device(), isolated) {}
+    explicit TableRun(Arena::Kind memory) : arena_(*test_device(), memory) {}
 
     const Scoreboard& scoreboard() const { return scoreboard_; }
 
@@ -118,7 +104,7 @@ public:
         std::map<const Kernel*, int> accepted;
         for (std::size_t draw = 0; draw < 24 * order.size() && !kernels.empty(); ++draw) {
             const Variant variant = with_drawn_features(order[draw % order.size()], tested, random);
-            const Problem problem = problem_of(answers, variant);
+            const Problem problem = answers.problem(variant);
             if (is_empty(problem)) {
                 kernels = {kernels.back()};
             }
@@ -212,7 +198,7 @@ private:
 };
 
 TEST_CASE("every kernel agrees with the oracle, the exact bits and the change rule") {
-    TableRun table(false);
+    TableRun table(Arena::Kind::shared);
     for (const Family& family : families()) {
         HashFile hashes(family);
         const std::vector<Case> cases = family.cases();
@@ -262,7 +248,7 @@ TEST_CASE("every case has a kernel in each precision and mode" * needs_all_kerne
             for (Variant variant : arithmetics(tested)) {
                 variant.input_layout = variant.output_layout = Layout::mixed;
                 variant.parameters = Parameters::laid_out_operands;
-                const Problem problem = problem_of(answers, variant);
+                const Problem problem = answers.problem(variant);
                 const bool accepted = std::any_of(kernels.rbegin(), kernels.rend(),
                                                   [&](const Kernel* kernel) { return plan_with(*kernel, problem); });
                 REQUIRE_MESSAGE(accepted, tested.name, " [", variant.name(), "]");
@@ -273,7 +259,7 @@ TEST_CASE("every case has a kernel in each precision and mode" * needs_all_kerne
 
 TEST_CASE("a few runs of every kernel, each tensor in its own allocation" * doctest::test_suite("quick") *
           doctest::skip()) {
-    TableRun table(true);
+    TableRun table(Arena::Kind::isolated);
     Random random("quick");
     for (const Family& family : families()) {
         std::vector<Case> cases = family.cases();
@@ -291,7 +277,7 @@ TEST_CASE("a few runs of every kernel, each tensor in its own allocation" * doct
 }
 
 TEST_CASE("small drawn layers agree with the oracle" * doctest::test_suite("drawn") * doctest::skip()) {
-    TableRun table(true);
+    TableRun table(Arena::Kind::isolated);
     for_each_drawn_case(DrawnSize::small, 20, [&](const Case& tested) {
         const std::vector<const Kernel*> kernels = selected_kernels(*test_device(), tested);
         if (is_selected(tested) && !kernels.empty()) {

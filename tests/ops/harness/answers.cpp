@@ -30,6 +30,15 @@ Array draw(const CaseInput& input, const Variant& variant, Random& random) {
     return array;
 }
 
+std::vector<Target> unbounded(const std::vector<Placement>& outputs) {
+    std::vector<Target> all;
+    for (const TensorDesc& output : descs_of(outputs)) {
+        const auto count = static_cast<std::size_t>(output.elements());
+        all.push_back({output.shape, output.dtype, std::vector(count, -infinity), std::vector(count, infinity)});
+    }
+    return all;
+}
+
 } // namespace
 
 bool Target::accepts(std::size_t index, double value) const {
@@ -83,6 +92,18 @@ const std::vector<HostTensor>& Answers::inputs(const Variant& variant) {
     });
 }
 
+Problem Answers::problem(const Variant& variant) {
+    Problem made{*case_.op,
+                 descs_of(variant.place_inputs(case_)),
+                 {},
+                 descs_of(variant.place_outputs(case_)),
+                 variant.options()};
+    for (std::size_t input = 0; input < case_.inputs.size(); ++input) {
+        made.constants.push_back(variant.is_constant(case_.inputs[input]) ? inputs(variant)[input] : HostTensor());
+    }
+    return made;
+}
+
 const std::vector<Target>& Answers::targets(const Variant& variant) {
     std::vector<DType> types;
     for (const Placement& output : variant.place_outputs(case_)) {
@@ -93,6 +114,9 @@ const std::vector<Target>& Answers::targets(const Variant& variant) {
 }
 
 std::vector<Target> Answers::bounds(const Variant& variant) {
+    if (!case_.oracle) {
+        return unbounded(variant.place_outputs(case_));
+    }
     const std::vector<Expected>& expected = remembered(
         expected_, key_of(variant), [&] { return case_.oracle(values(variant), variant.data != Data::reals); });
     const std::vector<Placement> outputs = variant.place_outputs(case_);
@@ -153,7 +177,9 @@ std::vector<Target> Answers::reference_bits(const Variant& variant) {
         Target& target = all[output];
         for (std::size_t index = 0; index < target.low.size(); ++index) {
             const double value = bits.get(static_cast<std::int64_t>(index));
-            target.check(index, value, findings);
+            if (case_.oracle) {
+                target.check(index, value, findings);
+            }
             target.low[index] = target.high[index] = value;
         }
         target.bitwise = true;

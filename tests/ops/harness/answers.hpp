@@ -29,6 +29,8 @@ public:
     const std::vector<Array>& values(const Variant& variant);
     /// The inputs in the types that the variant stores them in.
     const std::vector<HostTensor>& inputs(const Variant& variant);
+    /// What a kernel is offered.
+    Problem problem(const Variant& variant);
     /// In fast mode the oracle's bounds. In exact mode the bits that the CPU's general kernel gives.
     const std::vector<Target>& targets(const Variant& variant);
 

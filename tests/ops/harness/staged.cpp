@@ -2,6 +2,9 @@
 
 #include <convoy/core/error.hpp>
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -29,10 +32,21 @@ std::vector<std::int64_t> element_offsets(const TensorDesc& desc, std::int64_t f
 
 } // namespace
 
+std::shared_ptr<Buffer> Arena::fenced_buffer(std::int64_t bytes) {
+    const std::int64_t page = sysconf(_SC_PAGESIZE);
+    const std::int64_t room = (bytes + page - 1) / page * page;
+    void* mapped = mmap(nullptr, room + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    require(mapped != MAP_FAILED, "cannot map ", room, " bytes");
+    const std::shared_ptr<void> owner(mapped, [=](void* block) { munmap(block, room + 2 * page); });
+    std::byte* open = static_cast<std::byte*>(mapped) + page;
+    require(mprotect(open, room, PROT_READ | PROT_WRITE) == 0, "cannot unprotect ", room, " bytes");
+    return device_.borrow(open + (random_.chance(0.25) ? 0 : room - bytes), bytes, owner);
+}
+
 Tensor Arena::take(std::int64_t bytes) {
     const TensorDesc desc = TensorDesc::contiguous(DType::uint8, {bytes});
-    if (isolated_) {
-        return device_.empty(desc);
+    if (kind_ != Kind::shared) {
+        return isolated() ? device_.empty(desc) : Tensor(fenced_buffer(bytes), desc);
     }
     if (!buffer_ || used_ + bytes > buffer_->bytes()) {
         buffer_ = device_.allocate(std::max<std::int64_t>(2 * (used_ + bytes), 1 << 24));
@@ -48,9 +62,8 @@ Staged::Staged(Arena& arena, const Placement& placement, std::uint8_t background
     const TensorDesc& desc = placement.desc;
     const std::int64_t size = size_of(desc.dtype);
     first_ = arena.guard_bytes() / size + placement.offset;
-    // GPU kernels read whole pieces of 16 bytes, so initcheck needs the last one filled.
     const std::int64_t bytes = first_ * size + desc.span_bytes() + arena.guard_bytes();
-    mirror_ = HostTensor(desc.dtype, {(bytes + 15) / 16 * 16 / size});
+    mirror_ = HostTensor(desc.dtype, {(bytes + arena.granule() - 1) / arena.granule() * arena.granule() / size});
     block_ = arena.take(mirror_.desc().span_bytes());
     tensor_ = Tensor(block_.buffer(), desc, block_.byte_offset() + first_ * size);
     offsets_ = element_offsets(desc, first_);

@@ -10,19 +10,30 @@ namespace convoy::cases {
 /// The device memory of one run at a time.
 class Arena {
 public:
-    /// `isolated` gives each tensor an allocation of its own with no guards, so that a sanitizer sees overruns.
-    Arena(Device& device, bool isolated) : device_(device), stream_(device.create_stream()), isolated_(isolated) {}
+    enum class Kind {
+        shared,   ///< One allocation, with guard bytes around each tensor.
+        isolated, ///< An allocation for each tensor and no guards, so that a sanitizer sees overruns.
+        fenced,   ///< Each tensor starts or ends at a page that faults, so that stray reads show too. For the CPU.
+    };
+
+    Arena(Device& device, Kind kind) : device_(device), stream_(device.create_stream()), kind_(kind) {}
 
     Stream& stream() const { return *stream_; }
-    bool isolated() const { return isolated_; }
-    std::int64_t guard_bytes() const { return isolated_ ? 0 : 1024; }
+    bool isolated() const { return kind_ == Kind::isolated; }
+    std::int64_t guard_bytes() const { return kind_ == Kind::shared ? 1024 : 0; }
+    /// What a tensor's block is rounded up to. GPU kernels read whole vectors of 16 bytes, which initcheck needs
+    /// filled.
+    std::int64_t granule() const { return kind_ == Kind::fenced ? 1 : 16; }
     Tensor take(std::int64_t bytes);
     void reset() { used_ = 0; }
 
 private:
+    std::shared_ptr<Buffer> fenced_buffer(std::int64_t bytes);
+
     Device& device_;
     std::unique_ptr<Stream> stream_;
-    bool isolated_;
+    Kind kind_;
+    Random random_{"fences"};
     std::shared_ptr<Buffer> buffer_;
     std::int64_t used_ = 0;
 };

@@ -39,7 +39,8 @@ struct CaseInput {
     Role role = Role::data;
     Fill fill = uniform(2, 3);
     std::vector<double> specials = {not_a_number};
-    std::optional<DType> dtype; ///< Set when it does not follow the variant's.
+    std::optional<DType> dtype;  ///< Set when it does not follow the variant's.
+    bool always_operand = false; ///< A weight or a bias that no variant makes a constant.
 };
 
 /// An input whose specials include the infinities and minus zero.
@@ -56,6 +57,7 @@ struct Case {
     std::string name; ///< Unique in its family. It seeds the inputs.
     std::shared_ptr<const Op> op;
     std::vector<CaseInput> inputs;
+    /// Without one, exact mode must still give the general kernel's bits, and fast mode may give any number.
     Oracle oracle;
     /// Unset for an op with no sparse form. Inputs of `Role::data` with the output's rank and batch get masks.
     Reads reads;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 
 namespace convoy::cases {
 namespace {
@@ -17,7 +18,27 @@ TensorDesc reversed(TensorDesc desc) {
     return desc;
 }
 
+TensorDesc drawn_layout(DType dtype, const Shape& shape, std::size_t tensor) {
+    Random random(text(shape_name(shape), ' ', tensor));
+    std::vector<std::size_t> inner_to_outer(shape.size());
+    std::iota(inner_to_outer.begin(), inner_to_outer.end(), 0);
+    random.shuffle(inner_to_outer);
+    if (shape.size() == 4 && random.chance(0.7)) {
+        inner_to_outer = {1, 3, 2, 0};
+    }
+    TensorDesc desc{dtype, shape, Shape(shape.size())};
+    std::int64_t stride = random.chance(0.1) ? 2 : 1;
+    for (const std::size_t axis : inner_to_outer) {
+        desc.strides[axis] = stride;
+        stride = stride * shape[axis] + (random.chance(0.3) ? random.integer(1, 9) : 0);
+    }
+    return desc;
+}
+
 Placement place(Layout layout, DType dtype, const Shape& shape, std::size_t tensor, std::int64_t alignment) {
+    if (layout == Layout::drawn) {
+        return {drawn_layout(dtype, shape, tensor)};
+    }
     if (layout == Layout::mixed) {
         layout = static_cast<Layout>((tensor + 1) % index_of(Layout::mixed));
     }
@@ -47,9 +68,8 @@ const char* name_of(Precision precision) {
 }
 
 const char* name_of(Layout layout) {
-    return std::array{
-        "nhwc", "padded", "nchw", "aligned-slice", "misaligned-slice", "odd-slice", "transposed", "mixed"}[index_of(
-        layout)];
+    return std::array{"nhwc",      "padded",     "nchw",  "aligned-slice", "misaligned-slice",
+                      "odd-slice", "transposed", "mixed", "drawn"}[index_of(layout)];
 }
 
 DType dtype_of(Precision precision) {
@@ -58,7 +78,7 @@ DType dtype_of(Precision precision) {
 }
 
 bool Variant::is_constant(const CaseInput& input) const {
-    return input.role != Role::data && parameters <= Parameters::float32_constants;
+    return input.role != Role::data && !input.always_operand && parameters <= Parameters::float32_constants;
 }
 
 DType Variant::value_type(const CaseInput& input) const {

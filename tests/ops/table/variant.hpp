@@ -17,6 +17,7 @@ enum class Layout {
     odd_slice,        ///< Pixels an odd number of elements apart.
     transposed,       ///< The axes lie in memory in reverse order.
     mixed,            ///< Each tensor has another of the above.
+    drawn,            ///< Each tensor has its own random order of axes and gaps. Most images are NHWC.
 };
 
 /// How weights and biases reach the op.
