@@ -15,7 +15,7 @@ namespace {
 constexpr std::int64_t most_bytes = std::int64_t{1} << 31;
 constexpr std::int64_t most_elements = std::int64_t{1} << 30;
 
-/// A resized sample is zero or over 2^-64, so without such a number no step of preprocessing is subnormal.
+/// Resized samples are zero or above 2^-64, so preprocessing meets a subnormal only if one of its options is tiny.
 bool is_tiny(float value) { return value != 0 && std::abs(value) < 0x1p-32F; }
 
 std::string why_inexact(const Hardware& hardware, const Problem& problem) {

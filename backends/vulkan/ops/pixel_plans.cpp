@@ -17,7 +17,7 @@
 namespace convoy::vulkan {
 namespace {
 
-/// So that a quad of channels is a quad of filters.
+/// Views the weight with its filters as the channels, so that one load reads four filters.
 ImageView by_filters(ImageView weight) {
     std::swap(weight.image_stride, weight.channel_stride);
     return weight;
@@ -150,7 +150,7 @@ private:
         begin(commands, moments_, count, task.output) << task.epsilon << task.input << task.size << task.subtracts_mean;
     }
 
-    /// A thread takes a quad of channels, and not a chunk.
+    /// Each thread takes four channels here, not the reference kernel's chunk.
     void start(Commands& commands, const BlockMomentsTask& task, std::int64_t /*count*/) const {
         static_assert(BlockMomentsTask::block == 256, "as in shaders/moments.comp");
         begin(commands, moments_, task.size.images * task.blocks * divide_up(task.size.channels, 4), task.output)
@@ -174,7 +174,7 @@ private:
     VkPipeline formula_, moments_ = nullptr, merge_ = nullptr;
 };
 
-/// An image that lasts for one call.
+/// An intermediate image in the call's scratch.
 class ScratchImage {
 public:
     ScratchImage(const TensorDesc& desc, std::int64_t offset)
@@ -197,7 +197,7 @@ private:
     std::int64_t offset_;
 };
 
-/// Three convolutions through the scratch, of which only the last runs sparse. Networks keep them apart instead.
+/// Runs the three convolutions through scratch, and only the last one sparse. Networks on Vulkan do not fuse them.
 class SeparablePlan final : public VulkanPlan {
 public:
     static TensorDesc hidden_desc(const Problem& problem, const Shape& like) {
@@ -259,7 +259,7 @@ private:
     std::optional<ScratchImage> expanded_;
 };
 
-/// Upsamples all of each image into the scratch, and convolves from there. Networks keep the two apart instead.
+/// Upsamples each whole image into scratch, and convolves from there. Networks on Vulkan do not fuse the two.
 class UpsampledConvPlan final : public VulkanPlan {
 public:
     static std::vector<TensorDesc> upsampled_descs(const Problem& problem) {

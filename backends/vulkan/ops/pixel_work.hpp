@@ -15,7 +15,7 @@ struct Target {
     const void* thresholds = nullptr;
 };
 
-/// A group of a kernel takes `pixels` pixels, and one of the `blocks` blocks of their channels.
+/// Each workgroup computes `pixels` pixels, for one of `blocks` ranges of their channels.
 struct Sharing {
     std::int32_t pixels, blocks;
 };
@@ -26,7 +26,7 @@ Commands& operator<<(Commands& commands, const Target& target);
 Commands& operator<<(Commands& commands, const ConvEpilogue& epilogue);
 Commands& operator<<(Commands& commands, const SampleField& field);
 
-/// What an output's mask takes from one input's, in a form that tests 32 columns at once.
+/// Tables that map an input's change mask to the output's dirty pixels, 32 columns at a time.
 class ReachTables {
 public:
     ReachTables(Device& device, const Reach& reach, const Shape& input);
@@ -35,14 +35,15 @@ public:
 
 private:
     Tensor tables_;
-    // In words from the start: for each word of a row of the output, the pairs that it makes with the input's words;
-    // each pair's word of the input; and the bits of it that each of the 32 columns reads. The rows' spans are last.
+    // Offsets into `tables_`, in words. A pair is a word of an output row's mask and a word of the input's that it
+    // reads. The tables hold each output word's range of pairs, each pair's input word, the bits of that word that
+    // each of the 32 output columns reads, and the span of input rows for each output row.
     std::size_t pair_starts_, pair_words_, row_spans_;
     std::int32_t row_step_;
     ImageSize input_;
 };
 
-/// The pixels that a call computes: all, or those that its masks reach, which the device lists.
+/// The pixels that a call computes: all of them, or in a sparse call a list that the device builds from the masks.
 class PixelWork {
 public:
     PixelWork(VulkanPlan& plan, const Problem& problem);
@@ -55,7 +56,7 @@ private:
 
     ImageSize size_;
     std::vector<std::optional<ReachTables>> reaches_;
-    std::optional<ReachTables> growth_; ///< Of `DetectChanges`.
+    std::optional<ReachTables> growth_; ///< For the radius of `DetectChanges`.
     std::optional<DeformLayout> sampled_;
     VkPipeline lister_ = nullptr, finder_ = nullptr;
     std::int64_t dirty_ = 0, differing_ = 0, list_ = 0;

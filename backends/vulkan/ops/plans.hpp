@@ -6,14 +6,14 @@
 
 namespace convoy::vulkan {
 
-/// The kernels that take every shape and layout, and the depthwise convolution before its general one.
+/// The kernels that take every shape and layout. The depthwise convolution is listed before the general one.
 std::vector<Kernel> pixel_kernels();
 std::vector<Kernel> task_kernels();
 /// The tiled convolutions, plain and deformable, fastest first.
 std::vector<Kernel> tile_kernels();
 Offer offer_attention(Device& device, const Problem& problem);
 
-/// Empty when only the kernel can object.
+/// Why no Vulkan kernel can take the problem. Empty if it is up to each kernel.
 std::string why_refused(const Hardware& hardware, const Problem& problem);
 
 } // namespace convoy::vulkan

@@ -7,9 +7,9 @@
 namespace convoy::vulkan {
 namespace {
 
-enum class Engine { matrices, small_tiles, tiles };
+enum class MmaPolicy { matrices, small_tiles, tiles };
 
-/// A plain or a deformable convolution, as the tiles see it.
+/// A plain or a deformable convolution, in the terms that the tiled kernels need.
 struct Convolution {
     explicit Convolution(const Problem& problem) : output(size_of_image(problem.outputs[0].shape)) {
         if (problem.op.name() == Conv2d::op_name) {
@@ -42,29 +42,29 @@ struct Convolution {
 };
 
 struct Tile {
-    std::int32_t pixels, quads; ///< The quads are those of filters.
+    std::int32_t pixels, quads; ///< A quad is four filters.
     std::int32_t thread_quads;  ///< Zero for cooperative matrices.
 
     std::int32_t step_quads() const { return thread_quads == 0 ? 8 : 4; }
     std::int32_t group_blocks(const Convolution& conv) const { return divide_up(conv.group_filters, 4 * quads); }
 
-    /// No less than the engine and the tile's own arrays take.
+    /// An upper bound on the shared memory of the MMA policy and of the tile's own arrays.
     std::int64_t shared_bytes() const {
-        const std::int64_t engine = thread_quads == 0
-                                        ? 64 * quads * 16 + pixels * 80 + 32 * (quads + 2) * 8
-                                        : 16 * std::max(4 * (pixels + 2) + 16 * quads, pixels / thread_quads * quads);
-        return engine + pixels * 20 + 64;
+        const std::int64_t policy_bytes =
+            thread_quads == 0 ? 64 * quads * 16 + pixels * 80 + 32 * (quads + 2) * 8
+                              : 16 * std::max(4 * (pixels + 2) + 16 * quads, pixels / thread_quads * quads);
+        return policy_bytes + pixels * 20 + 64;
     }
 };
 
-/// The widest that pads the filters by little.
-Tile choose_tile(Engine engine, const Convolution& conv) {
+/// Chooses the widest tile that wastes few filters on padding.
+Tile choose_tile(MmaPolicy policy, const Convolution& conv) {
     const std::int32_t filters = conv.group_filters;
     const std::int32_t quads = filters <= 16 ? 4 : round_up(filters, 64) * 7 <= round_up(filters, 32) * 8 ? 16 : 8;
-    switch (engine) {
-    case Engine::matrices: return {128, quads, 0};
-    case Engine::small_tiles: return {64, 8, 1};
-    case Engine::tiles: break;
+    switch (policy) {
+    case MmaPolicy::matrices: return {128, quads, 0};
+    case MmaPolicy::small_tiles: return {64, 8, 1};
+    case MmaPolicy::tiles: break;
     }
     return {quads == 16 ? 128 : 256, quads, quads == 4 ? 1 : 2};
 }
@@ -152,21 +152,21 @@ private:
     std::int64_t packed_offset_ = 0;
 };
 
-/// Whether large tiles would leave much of a GPU idle. A sparse call is taken to compute a quarter of its pixels.
+/// Whether large tiles would leave much of a GPU idle. A sparse call is assumed to compute a quarter of its pixels.
 bool is_small(const Problem& problem, const Convolution& conv) {
-    const Tile large = choose_tile(Engine::tiles, conv);
+    const Tile large = choose_tile(MmaPolicy::tiles, conv);
     const std::int64_t pixels = conv.output.pixels() / (problem.options.sparse ? 4 : 1);
     return pixels / large.pixels * conv.groups * large.group_blocks(conv) < 256;
 }
 
-template <Engine Chosen> Offer offer(Device& device, const Problem& problem) {
+template <MmaPolicy Chosen> Offer offer(Device& device, const Problem& problem) {
     const Hardware& hardware = gpu_of(device).hardware;
     const Convolution conv(problem);
     const Tile tile = choose_tile(Chosen, conv);
     const auto fits = [&](const Tile& each) {
         return each.shared_bytes() <= hardware.properties.limits.maxComputeSharedMemorySize;
     };
-    if (Chosen == Engine::matrices && (!hardware.has_matrices || problem.inputs[0].dtype != DType::float16)) {
+    if (Chosen == MmaPolicy::matrices && (!hardware.has_matrices || problem.inputs[0].dtype != DType::float16)) {
         return Offer::decline("needs float16 and cooperative matrices");
     }
     if (conv.groups > 1 && (conv.images > 1 || conv.group_inputs % 4 != 0 || conv.group_filters % 4 != 0)) {
@@ -175,7 +175,7 @@ template <Engine Chosen> Offer offer(Device& device, const Problem& problem) {
     if (conv.deformable && conv.deformable->samples.groups > 1 && conv.deformable->samples.group_channels % 4 != 0) {
         return Offer::decline("offset groups need multiples of 4 channels");
     }
-    if (Chosen == Engine::small_tiles && !is_small(problem, conv) && fits(choose_tile(Engine::tiles, conv))) {
+    if (Chosen == MmaPolicy::small_tiles && !is_small(problem, conv) && fits(choose_tile(MmaPolicy::tiles, conv))) {
         return Offer::decline("there is enough work for large tiles");
     }
     const std::int64_t blocks = std::int64_t{conv.groups} * tile.group_blocks(conv);
@@ -192,9 +192,9 @@ template <Engine Chosen> Offer offer(Device& device, const Problem& problem) {
 std::vector<Kernel> tile_kernels() {
     std::vector<Kernel> kernels;
     for (const char* op : {Conv2d::op_name, DeformConv2d::op_name}) {
-        kernels.push_back({op, "matrices", offer<Engine::matrices>});
-        kernels.push_back({op, "small_tiles", offer<Engine::small_tiles>});
-        kernels.push_back({op, "tiles", offer<Engine::tiles>});
+        kernels.push_back({op, "matrices", offer<MmaPolicy::matrices>});
+        kernels.push_back({op, "small_tiles", offer<MmaPolicy::small_tiles>});
+        kernels.push_back({op, "tiles", offer<MmaPolicy::tiles>});
     }
     return kernels;
 }

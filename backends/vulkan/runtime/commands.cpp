@@ -5,7 +5,7 @@ namespace {
 
 constexpr std::size_t word_bytes = sizeof(std::uint32_t);
 constexpr std::size_t work_list_words = 4;
-/// No device asks more of a uniform buffer's offset.
+/// The largest alignment that a device may require of a uniform buffer's offset.
 constexpr std::size_t parameter_alignment = 256;
 
 void write_words(VkCommandBuffer buffer, const Block& block, std::size_t offset,

@@ -11,11 +11,11 @@
 
 namespace convoy::vulkan {
 
-// Every device allows these.
+// Limits that every Vulkan device supports.
 inline constexpr std::int32_t group_threads = 128;
 inline constexpr std::int64_t most_groups = 65535;
 
-/// The groups of a dispatch. One that follows a work list takes its width from that, on the device.
+/// The workgroups of a dispatch. With a work list the dispatch is indirect, and the device reads the width from it.
 struct Grid {
     std::int64_t width = 1;
     std::int32_t height = 1;
@@ -27,14 +27,14 @@ struct Grid {
 /// shaders/tensors.glsl declares.
 class Commands {
 public:
-    /// What each dispatch's uniform buffer spans.
+    /// The size of each dispatch's uniform buffer.
     static constexpr std::int64_t parameter_bytes = 8192;
 
-    /// Keeps the vectors' memory.
+    /// Removes the dispatches, and keeps the allocated capacity.
     void clear();
-    /// An empty list, for a grid of that height.
+    /// Adds an empty work list for a grid of that height, and returns its index.
     std::int32_t add_work_list(std::int32_t height);
-    /// A grid is cut to `most_groups`, and its groups take turns.
+    /// A grid wider than `most_groups` is clamped, and each workgroup then loops over several indices.
     Commands& dispatch(VkPipeline pipeline, const Grid& grid);
 
     template <class T>
@@ -51,10 +51,10 @@ public:
     Commands& operator<<(const Window& window);
     Commands& operator<<(const Activation& activation);
 
-    /// The room that they need in a block of the device's, where the parameters come before the work lists.
+    /// The device memory that the commands need: first the parameters, then the work lists.
     std::int64_t bytes() const;
     void write_parameters(VkCommandBuffer buffer, const Block& block) const;
-    /// `set` describes the block.
+    /// `set` is the descriptor set of `block`.
     void write_dispatches(VkCommandBuffer buffer, const Block& block, VkPipelineLayout layout,
                           VkDescriptorSet set) const;
 

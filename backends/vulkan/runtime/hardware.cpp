@@ -43,7 +43,7 @@ Api load_api() {
     return api;
 }
 
-/// For the calls that give a count, and then the items.
+/// Calls a Vulkan enumeration function twice: for the count, and then for the items.
 template <class Item, class Query> std::vector<Item> listed(const Query& query, const Item& blank = {}) {
     std::uint32_t count = 0;
     query(&count, nullptr);
@@ -97,7 +97,7 @@ bool has_extension(VkPhysicalDevice physical, std::string_view name) {
                                [&](const VkExtensionProperties& each) { return name == &each.extensionName[0]; });
 }
 
-/// Only a device with the extension states a limit.
+/// A device reports this limit only if it has the extension.
 std::uint64_t largest_buffer(VkPhysicalDevice physical) {
     if (!has_extension(physical, VK_KHR_MAINTENANCE_4_EXTENSION_NAME)) {
         return UINT64_MAX;

@@ -38,7 +38,7 @@ struct Api {
 /// Opens the loader on the first call, or throws `unavailable`. It stays open, since drivers do not unload cleanly.
 Api& vk();
 
-/// Throws `out_of_memory` or `device_failure` unless the call succeeded. `action` follows "cannot".
+/// Throws `out_of_memory` or `device_failure` unless the call succeeded. The message is "cannot `action`".
 void check(VkResult result, const char* action);
 
 template <class Handle> using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, std::function<void(Handle)>>;
@@ -67,9 +67,9 @@ struct Hardware {
     VkPhysicalDeviceMemoryProperties memory{};
     std::uint64_t largest_allocation = 0;
     mutable std::atomic<std::uint32_t> allocations = 0;
-    /// It multiplies 16x16 cooperative matrices of float16 in subgroups of 32, and this build has a shader for that.
+    /// Whether the device and this build support 16x16 float16 cooperative matrices in subgroups of 32.
     bool has_matrices = false;
-    /// A shader may ask it to round float32 to nearest, with ties to even.
+    /// Whether a shader can request that float32 rounds to nearest, with ties to even.
     bool rounds_to_nearest = false;
 };
 

@@ -36,7 +36,7 @@ void require_room(std::uint64_t bytes, std::uint64_t limit) {
     }
 }
 
-/// A driver need not refuse an allocation past its limit.
+/// We check the limits ourselves, since a driver may accept an allocation that exceeds them.
 std::shared_ptr<void> count_allocation(const Hardware& hardware) {
     const std::uint32_t before = hardware.allocations++, limit = hardware.properties.limits.maxMemoryAllocationCount;
     std::shared_ptr<void> counted(nullptr, [&hardware](void*) { --hardware.allocations; });
@@ -86,7 +86,7 @@ void* Heap::allocate(std::int64_t bytes) {
     bytes = aligned(bytes);
     const auto take = [&](Pool& pool) -> void* {
         for (const auto& gap : pool.gaps) {
-            const auto [start, size] = gap; // Copies, which outlive the gap.
+            const auto [start, size] = gap; // Copied, since the gap is erased below.
             if (size >= bytes) {
                 if (size > bytes) {
                     pool.gaps.emplace(start + bytes, size - bytes);
@@ -115,7 +115,7 @@ std::unique_ptr<Block> Heap::release(void* address, std::int64_t bytes) {
     const auto found = pools_.lower_bound(number_of(address));
     Pool& pool = found->second;
     pool.used -= aligned(bytes);
-    // Keeping the only shared block spares short-lived tensors a trip to the driver.
+    // The last shared block is kept, so that short-lived tensors need no call to the driver.
     if (pool.used == 0 && (pools_.size() > 1 || pool.block->bytes != shared_block_bytes + scratch_alignment)) {
         return std::move(pools_.extract(found).mapped().block);
     }
@@ -133,7 +133,7 @@ std::unique_ptr<Block> Heap::release(void* address, std::int64_t bytes) {
     return nullptr;
 }
 
-Place Heap::find(const void* address, std::int64_t bytes) const {
+BufferOffset Heap::find(const void* address, std::int64_t bytes) const {
     const std::scoped_lock lock(mutex_);
     const auto pool = pools_.lower_bound(number_of(address));
     require(pool != pools_.end() && number_of(address) + bytes <= pool->first + pool->second.block->bytes,

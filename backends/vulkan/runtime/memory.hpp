@@ -7,36 +7,36 @@
 
 namespace convoy::vulkan {
 
-/// One allocation of Vulkan's, and a buffer over all of it.
+/// One Vulkan allocation, with a buffer that covers all of it.
 struct Block {
     enum class Side { device, host };
 
     Block(const Hardware& hardware, std::int64_t size, Side side);
 
-    std::shared_ptr<void> counted; ///< Among the hardware's allocations, until the memory is freed.
+    std::shared_ptr<void> counted; ///< Keeps this block in the device's count of allocations.
     Owned<VkDeviceMemory> memory;
     Owned<VkBuffer> buffer;
     std::int64_t bytes;
-    std::uint64_t address = 0; ///< On the device's side.
-    void* mapped = nullptr;    ///< On the host's side.
+    std::uint64_t address = 0; ///< The device address.
+    void* mapped = nullptr;    ///< The host address, if the memory is mapped.
 };
 
-/// Where an address lies, for transfers.
-struct Place {
+/// A device address in the form that transfer commands take.
+struct BufferOffset {
     VkBuffer buffer;
     VkDeviceSize offset;
 };
 
-/// Tensors' memory, known by its device address. Small tensors share blocks, since a device may allow only 4,096.
+/// Allocates tensors by device address. Small ones share blocks, since a device may allow only 4,096 allocations.
 class Heap {
 public:
     explicit Heap(const Hardware& hardware) : hardware_(hardware) {}
 
     void* allocate(std::int64_t bytes);
-    /// The range can be reused at once, since all work runs in order. Gives a block that is no longer wanted.
+    /// The range can be reused at once, since all work runs in order. Returns a block to free, if any.
     std::unique_ptr<Block> release(void* address, std::int64_t bytes);
     /// Throws unless the range is in this heap.
-    Place find(const void* address, std::int64_t bytes) const;
+    BufferOffset find(const void* address, std::int64_t bytes) const;
 
 private:
     struct Pool {

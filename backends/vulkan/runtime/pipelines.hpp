@@ -37,7 +37,7 @@ private:
     std::map<std::string, Owned<VkPipeline>> compiled_;
 };
 
-/// Device memory for the parameters and work lists of some `Commands`, with the descriptor that shaders see it by.
+/// Device memory for the parameters and work lists of some `Commands`, with its descriptor set.
 struct ParameterBlock {
     ParameterBlock(const Hardware& hardware, const Pipelines& pipelines, std::int64_t bytes);
 

@@ -7,15 +7,15 @@
 namespace convoy::vulkan {
 namespace {
 
-/// With this many submissions unfinished, the host waits.
+/// The host waits when this many submissions are unfinished.
 constexpr std::size_t slot_count = 64;
 constexpr std::int64_t least_staging_bytes = 64 << 10;
 constexpr std::int64_t piece_bytes = 8 << 20;
 constexpr std::int64_t staging_budget = 128 << 20;
 
-Place after(Place place, std::int64_t bytes) { return {place.buffer, place.offset + bytes}; }
+BufferOffset after(BufferOffset start, std::int64_t bytes) { return {start.buffer, start.offset + bytes}; }
 
-void write_copy(VkCommandBuffer buffer, Place source, Place target, std::int64_t bytes) {
+void write_copy(VkCommandBuffer buffer, BufferOffset source, BufferOffset target, std::int64_t bytes) {
     const VkBufferCopy range{source.offset, target.offset, static_cast<VkDeviceSize>(bytes)};
     vk().CmdCopyBuffer(buffer, source.buffer, target.buffer, 1, &range);
 }
@@ -71,7 +71,7 @@ VkResult Queue::try_wait(Ticket ticket) const {
 void Queue::wait(Ticket ticket) { check_call(try_wait(ticket), "finish a stream's work"); }
 
 void Queue::drain() noexcept {
-    // A wait that runs out of memory leaves the work running. A lost device uses nothing any more.
+    // If the wait runs out of memory, the work is still running. If the device is lost, the work has stopped.
     VkResult result = VK_SUCCESS;
     while ((result = try_wait(last_)) == VK_ERROR_OUT_OF_HOST_MEMORY || result == VK_ERROR_OUT_OF_DEVICE_MEMORY) {
         std::this_thread::yield();
@@ -154,7 +154,7 @@ Ticket Queue::replay(const CommandBuffer& recorded) {
     return submit(recorded.get());
 }
 
-Ticket Queue::upload(Place target, const void* source, std::int64_t bytes) {
+Ticket Queue::upload(BufferOffset target, const void* source, std::int64_t bytes) {
     Ticket ticket = 0;
     for (std::int64_t done = 0; done < bytes; done += piece_bytes) {
         const std::int64_t count = std::min(bytes - done, piece_bytes);
@@ -170,7 +170,7 @@ Ticket Queue::upload(Place target, const void* source, std::int64_t bytes) {
     return ticket;
 }
 
-Ticket Queue::fill(Place target, std::uint8_t byte, std::int64_t bytes) {
+Ticket Queue::fill(BufferOffset target, std::uint8_t byte, std::int64_t bytes) {
     // Vulkan fills whole words only.
     const std::array<std::uint8_t, 4> word = {byte, byte, byte, byte};
     const std::int64_t head = std::min<std::int64_t>(-target.offset % 4, bytes);
@@ -183,7 +183,7 @@ Ticket Queue::fill(Place target, std::uint8_t byte, std::int64_t bytes) {
     });
 }
 
-Ticket Queue::start_download(Place source, const Block& target, std::int64_t bytes) {
+Ticket Queue::start_download(BufferOffset source, const Block& target, std::int64_t bytes) {
     const std::scoped_lock lock(mutex_);
     return submit_once([&](VkCommandBuffer buffer) {
         write_copy(buffer, source, {target.buffer.get(), 0}, bytes);
@@ -191,7 +191,7 @@ Ticket Queue::start_download(Place source, const Block& target, std::int64_t byt
     });
 }
 
-void Queue::download(Place source, void* target, std::int64_t bytes) {
+void Queue::download(BufferOffset source, void* target, std::int64_t bytes) {
     std::unique_lock lock(mutex_);
     std::shared_ptr<Staging> staging = take_staging(std::min(bytes, piece_bytes));
     lock.unlock();
@@ -200,7 +200,7 @@ void Queue::download(Place source, void* target, std::int64_t bytes) {
         wait(start_download(after(source, done), staging->block, count));
         std::memcpy(static_cast<std::byte*>(target) + done, staging->block.mapped, count);
     }
-    lock.lock(); // Orders the reading before the block's next use.
+    lock.lock(); // The lock makes this read happen before the block's next use.
     staging.reset();
 }
 

@@ -7,7 +7,7 @@
 
 namespace convoy::vulkan {
 
-/// A submission's place in the queue. Zero stands before all.
+/// The sequence number of a submission. Zero is earlier than all of them.
 using Ticket = std::uint64_t;
 
 /// A command buffer with a pool of its own, so that it needs no lock.
@@ -15,7 +15,7 @@ class CommandBuffer {
 public:
     explicit CommandBuffer(const Hardware& hardware);
 
-    /// Drops what it held, and starts with a barrier after all earlier work.
+    /// Resets the buffer, and records a barrier that waits for all earlier work.
     VkCommandBuffer begin(VkCommandBufferUsageFlags usage);
     void end();
     VkCommandBuffer get() const { return buffer_; }
@@ -38,13 +38,13 @@ public:
     Ticket store_parameters(const Commands& commands, const Block& block);
     Ticket replay(const CommandBuffer& recorded);
 
-    Ticket upload(Place target, const void* source, std::int64_t bytes);
-    Ticket fill(Place target, std::uint8_t byte, std::int64_t bytes);
-    Ticket start_download(Place source, const Block& target, std::int64_t bytes);
-    void download(Place source, void* target, std::int64_t bytes);
+    Ticket upload(BufferOffset target, const void* source, std::int64_t bytes);
+    Ticket fill(BufferOffset target, std::uint8_t byte, std::int64_t bytes);
+    Ticket start_download(BufferOffset source, const Block& target, std::int64_t bytes);
+    void download(BufferOffset source, void* target, std::int64_t bytes);
 
     void wait(Ticket ticket);
-    /// Waits for everything, before something that the device may be using is destroyed.
+    /// Waits until the queue is idle. Call it before destroying anything that the device may be using.
     void drain() noexcept;
 
 private:
@@ -57,7 +57,7 @@ private:
         Ticket ticket = 0;
     };
 
-    // These three need the lock.
+    // The caller of these three must hold the lock.
     template <class Write> Ticket submit_once(const Write& write);
     Ticket submit(VkCommandBuffer buffer);
     std::shared_ptr<Staging> take_staging(std::int64_t bytes);

@@ -28,18 +28,18 @@ public:
     }
 
 private:
-    Place place(const Buffer& buffer, std::int64_t offset, std::int64_t bytes) const {
+    BufferOffset locate(const Buffer& buffer, std::int64_t offset, std::int64_t bytes) const {
         return gpu_.heap.find(static_cast<std::byte*>(buffer.handle()) + offset, bytes);
     }
 
     void upload(const Buffer& target, std::int64_t offset, const void* source, std::int64_t bytes) override {
-        last_ = gpu_.queue.upload(place(target, offset, bytes), source, bytes);
+        last_ = gpu_.queue.upload(locate(target, offset, bytes), source, bytes);
     }
     void download(const Buffer& source, std::int64_t offset, void* target, std::int64_t bytes) override {
-        gpu_.queue.download(place(source, offset, bytes), target, bytes);
+        gpu_.queue.download(locate(source, offset, bytes), target, bytes);
     }
     void fill(const Buffer& target, std::int64_t offset, std::uint8_t byte, std::int64_t bytes) override {
-        last_ = gpu_.queue.fill(place(target, offset, bytes), byte, bytes);
+        last_ = gpu_.queue.fill(locate(target, offset, bytes), byte, bytes);
     }
 
     Gpu& gpu_;
@@ -149,7 +149,7 @@ private:
             if (const auto* plan = dynamic_cast<const VulkanPlan*>(call.plan.get())) {
                 plan->add_to(commands, call.arguments);
             } else if (call.plan->kernel_name() != "empty") {
-                return Device::make_recording(std::move(checked_calls)); // A caller's kernel may do anything.
+                return Device::make_recording(std::move(checked_calls)); // A user's kernel cannot be recorded.
             }
         }
         return std::make_shared<RecordedCommands>(*this, std::move(checked_calls), commands);

@@ -7,7 +7,7 @@ namespace convoy::vulkan {
 
 using namespace portable;
 
-/// What all objects of one device's name share.
+/// The state that all `Device` objects for one physical device share.
 struct Gpu {
     explicit Gpu(int index) : hardware(index) {}
 
@@ -19,7 +19,7 @@ struct Gpu {
 
 Gpu& gpu_of(Device& device);
 
-/// A plan that is a few dispatches.
+/// A plan that runs as a few compute dispatches.
 class VulkanPlan : public Plan {
 public:
     using Plan::reserve_scratch;
@@ -39,7 +39,7 @@ private:
     Gpu& gpu_;
 };
 
-/// A thread for each task.
+/// A grid with one thread for each task.
 inline Grid grid_of(std::int64_t tasks) { return {divide_up<std::int64_t>(tasks, group_threads)}; }
 
 } // namespace convoy::vulkan

@@ -36,14 +36,14 @@ int start_of(Matrices matrices, int head) {
            modulo(head, heads) / matrices.sharing_heads * matrices.head_stride;
 }
 
-// Zero outside the matrix, whose rows and columns `size` gives.
+// Returns zero outside the matrix. `size` holds its rows and columns.
 float element_of(Matrices matrices, int start, ivec2 size, int row, int column) {
     return row < size.x && column < size.y
                ? load(matrices.values, start + row * matrices.row_stride + column * matrices.column_stride)
                : 0;
 }
 
-// Of a key or a value.
+// Loads four channels of a key or a value.
 vec4 quad_of(Matrices matrices, int start, int channels, int row, int column) {
     vec4 quad;
     [[unroll]] for (int lane = 0; lane < 4; ++lane) {

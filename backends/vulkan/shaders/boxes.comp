@@ -1,7 +1,7 @@
 #version 460
 #extension GL_GOOGLE_include_directive : require
 
-// From a detector's head to its candidates, in the four passes of common/decode_boxes_tasks.hpp.
+// From a detector's head to its candidates, in the four passes of reference/detection/decode_boxes_tasks.hpp.
 
 #include "tensors.glsl"
 #include "functions.glsl"
@@ -72,7 +72,7 @@ void write_row(int image, int row, float class_index, float score, vec4 box) {
     }
 }
 
-// Gives the next row.
+// Returns the index of the next row.
 int add_row(int image, int row, int class_index, float score, vec4 box) {
     if (pass == write_box && row < capacity) {
         write_row(image, row, class_index, score, box);

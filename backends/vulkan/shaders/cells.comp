@@ -1,8 +1,8 @@
 #version 460
 #extension GL_GOOGLE_include_directive : require
 
-// SelectCells, and the two passes of DecodeCells. See common/cell_tasks.hpp. In SelectCells a thread takes one cell,
-// and 32 threads fill a word; in DecodeCells a thread takes a word.
+// SelectCells, and the two passes of DecodeCells. See reference/detection/cell_tasks.hpp.
+// In SelectCells a thread takes one cell, and 32 threads fill a word; in DecodeCells a thread takes a word.
 
 #include "tensors.glsl"
 #include "functions.glsl"
@@ -180,7 +180,7 @@ void decode(int task) {
     }
 }
 
-// All of a group's threads call it.
+// Every thread of the workgroup must call this.
 void select_cell(int task) {
     const int bit = THREAD & 31, slot = THREAD >> 5;
     if (bit == 0) {

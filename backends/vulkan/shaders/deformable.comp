@@ -16,8 +16,8 @@ PARAMETERS {
     Image image;
     Window window;
     SampleField field;
-    // An aggregation has none of the rest.
-    Image weight; // Its channels are the filters, and its images are their inputs.
+    // The fields below are for the convolution only.
+    Image weight; // Viewed as an image: the channel axis is the filter, the batch axis the input channel.
     Image bias;
     int group_inputs, group_filters;
     Activation activation;

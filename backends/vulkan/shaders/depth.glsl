@@ -1,7 +1,7 @@
-// A convolution's sum, as quads of input channels at one tap. The last quads only pad it, and have a count of zero.
+// The terms of a convolution's sum. Each is up to four input channels at one tap. Padding terms have a count of zero.
 
 struct Term {
-    int part, channel, count; // The channel counts within the part, or within the group.
+    int part, channel, count; // `channel` is relative to the joined image `part`, or to the group.
     int tap;
 };
 

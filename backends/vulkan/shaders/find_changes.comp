@@ -15,7 +15,7 @@ PARAMETERS {
     Address start; // A mask to add to, or none.
     Image frame, published;
     Address thresholds;
-    // Only for following offsets.
+    // The fields below are for the deformable ops only.
     Address changed;
     Window window;
     SampleField field;

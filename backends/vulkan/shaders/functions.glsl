@@ -16,10 +16,10 @@ const int add = 0, subtract = 1, multiply = 2, divide = 3, minimum = 4, maximum 
 // PointwiseKind
 const int power = 0, is_equal = 1, is_less = 2, is_less_or_equal = 3, select = 4;
 
-// A device may take subnormal numbers for zero, in comparisons too. This orders every number but NaN by its bits.
+// A device may flush subnormals to zero, even in comparisons. This integer key orders every number but NaN.
 int rank(float x) { return floatBitsToInt(x) < 0 ? -(floatBitsToInt(x) & 0x7fffffff) : floatBitsToInt(x); }
 
-// One step of Newton's method makes a quotient that the type can hold exact.
+// One Newton step makes the quotient exact whenever float32 can represent it.
 float quotient(float a, float b) {
     precise const float rough = a / b;
     precise const float refined = rough + fma(-rough, b, a) / b;
@@ -46,7 +46,7 @@ float exp_of(float x) {
     const float bounded = clamp(x, -105, 90);
     const float twos = roundEven(bounded * 1.44269504);
     precise const float rest = fma(twos, -1.42860677e-6, fma(twos, -0.693145751953125, bounded));
-    // Scaling in two steps reaches both zero and infinity.
+    // Scaling in two steps lets the result underflow to zero or overflow to infinity.
     const int first = int(twos) >> 1, second = int(twos) - first;
     precise const float result =
         (expm1_near_zero(rest) + 1) * intBitsToFloat(first + 127 << 23) * intBitsToFloat(second + 127 << 23);
@@ -146,24 +146,24 @@ float function_of(float x, Activation f) {
     return transcendental(x, f);
 }
 
-// Under 2^-96, and not zero.
+// Whether the magnitude is below 2^-96 and not zero.
 bvec4 is_tiny(vec4 values) { return lessThan((floatBitsToUint(values) & 0x7fffffffu) - 1u, uvec4((31u << 23) - 1u)); }
 
 float with_sign_of(float x, uint magnitude) { return uintBitsToFloat(floatBitsToUint(x) & 0x80000000u | magnitude); }
 
-// Times 2^52, for a tiny number.
+// Multiplies a tiny number by 2^52.
 float magnified(float x) {
     const uint magnitude = floatBitsToUint(x) & 0x7fffffffu;
     const bool subnormal = magnitude < 0x800000u;
     return with_sign_of(x, subnormal ? floatBitsToUint(float(magnitude)) - (97u << 23) : magnitude + (52u << 23));
 }
 
-// Times 2^-52, with a subnormal result rounded to nearest.
+// Multiplies by 2^-52, and rounds a subnormal result to nearest.
 float shrunk(float x) {
     return abs(x) < exp2(-74.0) ? with_sign_of(x, uint(roundEven(abs(x) * exp2(97.0)))) : x * exp2(-52.0);
 }
 
-// Keeps subnormal numbers on any device. Near zero most kinds are a power of x, so they can take a magnified one.
+// Preserves subnormals on any device. Near zero most activations are a power of x, so x is scaled up and back down.
 float activated(float x, Activation f) {
     const bool magnifies = is_tiny(vec4(x)).x && f.kind != clip && f.kind != affine && f.kind != hard_sigmoid &&
                            f.kind != sigmoid && f.kind != softplus && f.kind != exponential && f.kind != logarithm;
@@ -225,7 +225,7 @@ float pointwise(int kind, float a, float b, float c) {
     return rank(a) == 0 ? c : b;
 }
 
-// What follows a convolution's sums.
+// A convolution's epilogue.
 struct Epilogue {
     Activation activation;
     Image residual;

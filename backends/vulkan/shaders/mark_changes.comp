@@ -1,7 +1,7 @@
 #version 460
 #extension GL_GOOGLE_include_directive : require
 
-// MarkChanges. See common/mark_changes_task.hpp.
+// MarkChanges. See reference/changes/mark_changes_task.hpp.
 
 #include "tensors.glsl"
 

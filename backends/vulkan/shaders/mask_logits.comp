@@ -1,7 +1,7 @@
 #version 460
 #extension GL_GOOGLE_include_directive : require
 
-// Weighted sums of prototypes, as in common/mask_logits_task.hpp.
+// Weighted sums of prototypes, as in reference/detection/mask_logits_task.hpp.
 
 #include "tensors.glsl"
 

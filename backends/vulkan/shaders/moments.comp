@@ -1,7 +1,7 @@
 #version 460
 #extension GL_GOOGLE_include_directive : require
 
-// The tasks that find a norm's statistics, as in common/norm_tasks.hpp.
+// The tasks that find a norm's statistics, as in reference/norms/norm_tasks.hpp.
 
 #include "tensors.glsl"
 #include "functions.glsl"
@@ -45,7 +45,7 @@ void pixel_moments(int task) {
     store(result.spreads, task, scale_of(total(channel_sums(pixel, mean, true)), size.channels));
 }
 
-// Of four channels.
+// The moments of four channels.
 void block_moments(int line, int channel) {
     const int block = 256, plane = size.height * size.width, first = modulo(line, parts) * block;
     const int start = line / parts * plane + first, pixels = min(plane - first, block);

@@ -1,7 +1,7 @@
 #version 460
 #extension GL_GOOGLE_include_directive : require
 
-// PictureConv2d. See common/picture_conv_formula.hpp.
+// PictureConv2d. See reference/pictures/picture_conv_formula.hpp.
 
 #include "tensors.glsl"
 #include "functions.glsl"

@@ -2,7 +2,7 @@
 #extension GL_GOOGLE_include_directive : require
 
 // From 8-bit pictures to a network's input. It only adds and multiplies, so when it rounds to nearest and meets no
-// subnormal number it gives the bits of common/preprocess_task.hpp.
+// subnormal number it gives the bits of reference/pictures/preprocess_task.hpp.
 
 #include "tensors.glsl"
 

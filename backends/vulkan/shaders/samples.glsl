@@ -1,4 +1,4 @@
-// Where the deformable ops sample their image. See common/deform_formulas.hpp.
+// Where the deformable ops sample their image. See reference/deform/deform_formulas.hpp.
 
 struct SampleField {
     int groups, group_channels, taps;
@@ -11,7 +11,7 @@ struct SampleField {
 // The four pixels around a position: top left, top right, bottom left and bottom right.
 struct Corners {
     Pixel first;
-    uint present; // A bit for each that the image has.
+    uint present; // One bit for each corner that lies inside the image.
     vec4 weights;
 };
 

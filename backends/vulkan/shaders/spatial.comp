@@ -1,7 +1,7 @@
 #version 460
 #extension GL_GOOGLE_include_directive : require
 
-// Pooling, resampling, shuffling and concatenation. See common/pixel_formulas.hpp.
+// Pooling, resampling, shuffling and concatenation. See reference/images/pixel_formulas.hpp.
 
 #include "tensors.glsl"
 #include "functions.glsl"
@@ -15,7 +15,7 @@ struct Sampling {
     int taps;
 };
 
-// Each op has a block of its own for the words that follow these.
+// These parameters are common. Each op declares its own block for the ones that follow.
 PARAMETERS {
     Target target;
     int lanes;
@@ -36,7 +36,7 @@ layout(binding = 0, scalar) uniform Resample {
 
 layout(binding = 0, scalar) uniform Shuffle {
     layout(offset = own_offset) Image image;
-    Address offsets; // Of 64 bits each.
+    Address offsets; // 64-bit integers.
     int input_block, output_block;
 } shuffle;
 

@@ -26,7 +26,7 @@ Pixel listed_pixel(Target target, int slot) {
 // For a shared flag that several threads may set at once. Plain stores would race, even of equal values.
 #define raise_flag(flag) atomicStore(flag, 1u, gl_ScopeWorkgroup, gl_StorageSemanticsNone, gl_SemanticsRelaxed)
 
-// Whether these values call for publishing the pixel.
+// Whether these values moved enough that the pixel must be published.
 bool must_publish(Target target, Pixel pixel, int channel, int count, uvec4 bits) {
     const float threshold = Floats(target.thresholds).at[pixel.image];
     return threshold < 0 ||

@@ -17,7 +17,7 @@ layout(local_size_x = threads) in;
 
 #define PARAMETERS layout(binding = 0, scalar) uniform Parameters
 #define THREAD int(gl_LocalInvocationID.x)
-// A grid is no wider than every device allows, so a group may have to take several turns.
+// The host clamps a grid's width to what every device allows, so a workgroup may loop over several indices.
 #define FOR_TURNS(first, size, total) \
     for (int first = int(gl_WorkGroupID.x) * (size); first < (total); first += int(gl_NumWorkGroups.x) * (size))
 
@@ -45,7 +45,7 @@ struct Image {
     bool aligned;
 };
 
-// One of several images that are read as one, with the channels that it holds of the whole.
+// One of several images that are concatenated, with its range of channels in the result.
 struct Part {
     Image image;
     int first, end;
@@ -110,7 +110,7 @@ uint encoded(int type, float value) {
     return (bits >> 16 & 0x8000u) | (is_nan(value) ? 0x7e00u : magnitude < 0x38800000u ? subnormal : normal);
 }
 
-// A 16-bit type ignores the upper half.
+// For a 16-bit type, the upper 16 bits are ignored.
 float decoded(int type, uint bits) {
     return type == float16 ? unpackHalf2x16(bits).x : uintBitsToFloat(type == float32 ? bits : bits << 16);
 }
@@ -145,7 +145,7 @@ ivec4 lane_offsets(Image image, int offset, int count) {
     return offset + min(ivec4(0, 1, 2, 3), count - 1) * image.channel_stride;
 }
 
-// `count` channels from a multiple of four. The other lanes hold anything.
+// Loads `count` channels, starting at a multiple of four. The other lanes are undefined.
 vec4 load_quad(Image image, Pixel pixel, int channel, int count) {
     const int offset = offset_of(image, pixel, channel);
     if (!image.aligned) {

@@ -1,7 +1,7 @@
 #version 460
 #extension GL_GOOGLE_include_directive : require
 
-// UpdateThresholds: a group takes one image of one layer. See common/threshold_formula.hpp.
+// UpdateThresholds: a group takes one image of one layer. See reference/changes/threshold_formula.hpp.
 
 #include "tensors.glsl"
 #include "functions.glsl"
@@ -47,13 +47,13 @@ float magnitude_of(Layer layer, int image, int number) {
     return abs(load(layer.image, pixel, modulo(int(element), layer.size.channels)));
 }
 
-// The thread's samples, in the order that settles which of equal ones is the largest.
+// The thread's samples. Their order breaks ties for the largest one.
 int number_of(int index) {
     const int rounds = samples / partial_sums;
     return THREAD * (partial_sums / threads) + index / rounds + modulo(index, rounds) * partial_sums;
 }
 
-// The RMS, the largest sample's number and its magnitude. Scaling by that keeps the squares within float32.
+// Returns the RMS, and the largest sample's index and magnitude. Dividing by that keeps the squares within float32.
 vec3 measure(Layer layer, int image) {
     float highest = 0;
     int highest_number = 0, finite = 0;

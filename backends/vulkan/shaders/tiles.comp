@@ -2,7 +2,7 @@
 #extension GL_GOOGLE_include_directive : require
 
 // Convolution as an implicit matrix product, dense or sparse. A group takes a tile of pixels by a block of filters. In
-// each step it gathers a few terms of the sum in shared memory, while an engine multiplies those of the step before.
+// each step it gathers a few terms of the sum in shared memory, while the MMA policy multiplies the previous step's.
 
 #define KHR 1
 #define NV 2
@@ -29,9 +29,9 @@ layout(constant_id = 2) const int tile_quads = 8;
 layout(constant_id = 3) const int image_type = float32;
 
 #ifdef MATRICES
-#include "matrix_engine.glsl"
+#include "matrix_policy.glsl"
 #else
-#include "fma_engine.glsl"
+#include "fma_policy.glsl"
 #endif
 
 PARAMETERS {
@@ -65,7 +65,7 @@ Pixel pixel_in(int slot) {
 
 Term own_term(int step) { return term_at(terms, min(step, steps - 1) * step_quads + modulo(THREAD, step_quads)); }
 
-// Starts the loads of a step. Other layouts than aligned quads wait for `stage`.
+// Starts the loads of a step. Inputs that are not aligned quads are loaded later, in `stage`.
 void fetch(int step) {
     const int block = int(gl_WorkGroupID.y);
     [[unroll]] for (int i = 0; i < weight_gathers; ++i) {

@@ -13,7 +13,7 @@ PARAMETERS {
     Target target;
     int lanes;
     Window window;
-    Image weight; // Its channels are the filters, and its images are their inputs.
+    Image weight; // Viewed as an image: the channel axis is the filter, the batch axis the input channel.
     Image bias;
     int group_inputs, group_filters;
     Epilogue epilogue;
@@ -36,7 +36,7 @@ vec4 depthwise_sums(Pixel pixel, int channel, int count) {
     return sums;
 }
 
-// As if all four filters belonged to the group.
+// Computes all four filters as if they belonged to this group.
 vec4 group_sums(Pixel pixel, int group, int channel, int count) {
     const int first = group * group_inputs;
     vec4 sums = vec4(0);

@@ -1,4 +1,5 @@
-// Multiplies the tiles of tiles.comp in registers. A thread has a few pixels by a few quads of filters.
+// The MMA policy that multiplies the tiles of tiles.comp in registers.
+// Each thread sums a few pixels by a few quads of filters.
 
 layout(constant_id = 4) const int thread_quads = 1;
 
@@ -8,7 +9,7 @@ const int pixel_lanes = threads / filter_lanes;
 const int thread_pixels = tile_pixels / pixel_lanes;
 const int rounds = thread_quads;
 
-// The results take the place of the inputs and the weights. The padding spreads a pixel's quads over the banks.
+// The results reuse the shared memory of the inputs and the weights. The padding avoids bank conflicts.
 const int input_pitch = tile_pixels + 2;
 const int weights_start = step_quads * input_pitch;
 const int factors_end = weights_start + 4 * step_quads * tile_quads;
@@ -52,7 +53,7 @@ void multiply_step() {
     }
 }
 
-// Puts the next round's pixels in `results`. Moving the others up keeps every index of a register constant.
+// Stores the next round's pixels in `results`. The other sums shift down, so that register indices stay constant.
 void hand_over() {
     const int pixel_lane = THREAD / filter_lanes, filter_lane = modulo(THREAD, filter_lanes);
     const int round_sums = thread_pixels / rounds * thread_quads;

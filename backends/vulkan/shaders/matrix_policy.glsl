@@ -1,4 +1,5 @@
-// Multiplies the float16 tiles of tiles.comp as cooperative matrices of 16x16, in subgroups of 32 threads.
+// The MMA policy that multiplies the float16 tiles of tiles.comp as cooperative matrices of 16x16, in subgroups
+// of 32 threads.
 
 #if MATRICES == KHR
 #define Factor(use) coopmat<float16_t, gl_ScopeSubgroup, 16, 16, use>
@@ -21,7 +22,7 @@ const int round_pixels = threads / 32 * 16;
 const int rounds = tile_pixels / round_pixels;
 const int columns = tile_quads / 4;
 
-// Rows are padded by 16 bytes, which spreads them over the banks.
+// Rows are padded by 16 bytes, to avoid bank conflicts.
 const int input_pitch = step_quads + 2;
 const int weight_pitch = tile_quads + 2;
 shared uvec4 results[round_pixels * tile_quads];
@@ -70,7 +71,7 @@ void multiply_step() {
     }
 }
 
-// Puts the next round's pixels in `results`. Moving the others up keeps every index of a register constant.
+// Stores the next round's pixels in `results`. The other sums shift down, so that register indices stay constant.
 void hand_over() {
     [[unroll]] for (int j = 0; j < columns; ++j) {
         store_matrix(sums[j], results, gl_SubgroupID * 16 * tile_quads + 4 * j, tile_quads);
