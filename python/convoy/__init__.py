@@ -30,7 +30,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    """PyTorch is imported only by those who use it."""
+    """Imports `convoy.torch` on first use, so that the rest of the package needs no PyTorch."""
     if name == "torch":
         return importlib.import_module(".torch", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

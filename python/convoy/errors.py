@@ -2,7 +2,7 @@
 
 
 class Error(RuntimeError):
-    """The base of the others. By itself, a device's failure."""
+    """The base of Convoy's errors. It is raised directly when a device fails."""
 
 
 class InvalidArgumentError(Error, ValueError):

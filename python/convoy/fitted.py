@@ -1,4 +1,4 @@
-"""An Ultralytics export of open size runs each picture with as little padding as its stride allows."""
+"""Networks for an Ultralytics export of open size, each padding a picture only as much as the stride requires."""
 
 import functools
 from collections.abc import Callable
@@ -9,7 +9,7 @@ _REMEMBERED_PICTURES = 8
 
 
 class FittedNetworks:
-    """`load` reads the model for pictures of a width and a height."""
+    """A cache of networks by picture size. `load((width, height))` reads the model, and `make` builds its network."""
 
     def __init__(
         self, load: Callable[[tuple[int, int]], _native.Model], make: Callable[[_native.Model], _native.Network]
@@ -20,4 +20,4 @@ class FittedNetworks:
             return tuple(model.inputs[0][1]), make(model)
 
         self.network_for = network_for
-        """Gives the input's shape, and the network."""
+        """Takes a picture's (width, height). Returns the input shape and the network for it."""

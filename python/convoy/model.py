@@ -89,7 +89,7 @@ class Model:
 
         model = load((0, 0))
         self.names: list[str] = _class_names(model, names)
-        """For each class its name, or else its number."""
+        """The name of each class, or its number if it has no name."""
         self._network = self._make_network(device, model, precision, exact)
         self._fitted: FittedNetworks | None = None
         if model.input.fit_width > 0:
@@ -100,12 +100,12 @@ class Model:
         self.backend: str = device.name
         """Where it runs, such as "cpu" or "cuda:0"."""
         self.fallback_reason: str | None = fallback_reason or None
-        """Why the choice of the best backend passed over a GPU that is there."""
+        """Why the default backend is not a GPU, if the machine has one that could not be used."""
         self.inputs: list[tuple[str, tuple[int, ...]]] = [(name, tuple(shape)) for name, shape in model.inputs]
-        """The name and the shape of each."""
+        """The name and the shape of each input."""
         self.outputs: list[tuple[str, tuple[int, ...]]] = [(name, tuple(shape)) for name, shape in model.outputs]
         self.classes: int = model.classes
-        """Of a detector or a classifier, and otherwise zero."""
+        """The number of classes of a detector or a classifier. Zero for other models."""
 
     def stream(self, delta: Delta = "lossless") -> Stream:
         """The state of one video. `delta` is "off", "lossless", "auto", a profile's path or a `Rule`."""
@@ -126,7 +126,7 @@ class Model:
                 )
             device.set_threads(int(threads))
         if "torch" in sys.modules:
-            device.prefer_openmp_threads()  # They are PyTorch's, which spin after each of its operators.
+            device.prefer_openmp_threads()  # Share PyTorch's threads, which spin after each of its operators.
 
     def _make_network(
         self, device: _native.Device, model: _native.Model, precision: str, exact: bool
@@ -141,7 +141,7 @@ def _class_names(model: _native.Model, names: str | os.PathLike[str] | Sequence[
     if len(names) != model.classes:
         raise InvalidArgumentError(f"there are {len(names)} names but the model has {model.classes} classes")
     try:
-        return [str(names[index]) for index in range(model.classes)]  # A dictionary by number serves too.
+        return [str(names[index]) for index in range(model.classes)]  # A dict keyed by number works too.
     except KeyError as missing:
         raise InvalidArgumentError(f"class {missing} has no name; classes are numbered from 0") from None
 

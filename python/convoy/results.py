@@ -18,7 +18,7 @@ class _Fields(NamedTuple):
 
 
 class Detection(_Fields):
-    """As a tuple it will never have more than its three fields, so it is safe to unpack."""
+    """One detected object. As a tuple it will always have three fields, so it is safe to unpack."""
 
     label: str = ""
     """The class's name, or else its number."""
@@ -39,7 +39,7 @@ class Detection(_Fields):
 
     @property
     def mask(self) -> np.ndarray | None:
-        """bool [height, width], as large as the frame. It is drawn each time that it is asked for."""
+        """bool [height, width], as large as the frame. It is computed again on each access."""
         return None if self._grid is None else self._draw_mask(np.zeros(self._frame_shape, bool))
 
     def _draw_mask(self, canvas: np.ndarray) -> np.ndarray:
@@ -50,7 +50,7 @@ class Detection(_Fields):
 
 
 class Detections(list[Detection]):
-    """A frame's objects, best first. Each property makes a new array with a row for each, or None if none has that."""
+    """A frame's objects, best first. Each property is a new array with a row per object, or None if they lack it."""
 
     @classmethod
     def _from_rows(

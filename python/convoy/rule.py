@@ -24,17 +24,17 @@ class Rule:
     layer_threshold: float | None = None
     """A layer publishes a pixel when a channel moved by more than this share of the layer's root mean square."""
     refresh_period: int | None = None
-    """Above zero, one frame in so many is computed in full."""
+    """If above zero, every so many frames one is computed in full."""
     back_off: bool = True
-    """Whether frames are computed in full while that is the quicker way."""
+    """Whether frames are computed in full while that is faster than running sparse."""
     sweep_period: int | None = None
-    """Whatever stays under the thresholds is brought up to date within so many frames. Zero is never."""
+    """Changes that stay under the thresholds are applied within this many frames. Zero turns that off."""
     audits: bool = True
-    """False runs a profile as it is, with nothing to check it."""
+    """False runs a profile without auditing its accuracy."""
 
 
 Delta = Rule | str | os.PathLike[str] | None
-"""A rule, the base of one, or "off" or None to compute every frame in full."""
+"""A `Rule`, a value of `Rule.base`, or "off" or None to compute every frame in full."""
 
 
 def choose(delta: Delta) -> _native.RuleChoice:

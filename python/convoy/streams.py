@@ -1,4 +1,4 @@
-"""Frames in, and outputs or boxes out."""
+"""Streams, which run a model on the frames of a video and return its outputs or detections."""
 
 import sys
 import threading
@@ -25,27 +25,27 @@ _DLPACK_CUDA_DEVICES = (2, 13)
 
 @dataclass(frozen=True)
 class Statistics:
-    """Of a stream's frames so far. Later releases may add fields."""
+    """Statistics of a stream's frames so far. Later releases may add fields."""
 
     frames: int
     dense_frames: int
-    """Those computed in full: first frames, refreshes and frames backed off."""
+    """The frames that were computed in full: first frames, refreshes and backed-off frames."""
     work_share: float
-    """Of a dense run's arithmetic."""
+    """The arithmetic done, as a fraction of a dense run's."""
     audited: float | None
     """The agreement or PSNR that audits found, if there were any."""
     verdict: str | None = None
-    """Of the audits: "held", "missed", or "unproven" when too little changed to tell."""
+    """What the audits concluded: "held", "missed", or "unproven" when too little changed to tell."""
     backed_off_frames: int = 0
     back_off_reason: str | None = None
-    """That of most of those frames: "too_much_changes", "cannot_pay" or "unsteady_picture"."""
+    """The most common reason for backing off: "too_much_changes", "cannot_pay" or "unsteady_picture"."""
     time_share: float | None = None
-    """Of a dense run's time, for all streams of a group together. It is known on the CPU, from the second audit on or
-    once two frames have run dense."""
+    """The time taken, as a fraction of a dense run's, for all streams of a group together. It is known only on the CPU,
+    from the second audit on or once two frames have run dense."""
 
 
 class StreamGroup:
-    """Videos whose frames run as one batch. Make it with `Model.streams`. Calls from several threads take turns."""
+    """Videos whose frames run as one batch, from `Model.streams`. Calls from several threads run one at a time."""
 
     def __init__(
         self,
@@ -75,7 +75,7 @@ class StreamGroup:
         return self._count
 
     def __call__(self, frames: Sequence[Array | tuple[Array, ...] | None], *, copy: bool = True) -> list[Any]:
-        """Takes and gives an entry for each stream, as `Stream` does. A stream whose frame is None waits."""
+        """Calls each stream as `Stream` does, with one list entry for each. A stream whose frame is None is skipped."""
         with self._lock:
             self._stop_fitting()
             given = self._run(frames)
@@ -90,7 +90,7 @@ class StreamGroup:
         classes: Classes | None = None,
         max_detections: int | None = None,
     ) -> list[Detections | None]:
-        """`Stream.detect` for each stream. A stream whose frame is None waits."""
+        """`Stream.detect` for each stream. A stream whose frame is None is skipped."""
         if (batch := self._model.inputs[0][1][:1]) != (1,):
             raise InvalidArgumentError(f"detect needs a model with a batch of 1, not {batch}")
         if max_detections is not None and max_detections < 0:
@@ -108,7 +108,7 @@ class StreamGroup:
         return found
 
     def classify(self, frames: Sequence[Array | tuple[Array, ...] | None]) -> list[np.ndarray | None]:
-        """`Stream.classify` for each stream. A stream whose frame is None waits."""
+        """`Stream.classify` for each stream. A stream whose frame is None is skipped."""
         with self._lock:
             found = {i: np.array(self._runner.probabilities(i), np.float32) for i in self._run(frames)}
         shape = (-1,) if self._model.outputs[0][1][:1] == (1,) else (-1, self._model.classes)
@@ -126,7 +126,7 @@ class StreamGroup:
             return Statistics(*self._runner.statistics(range(self._count)[index]))
 
     def _fit_to(self, frames: Sequence[Array | tuple[Array, ...] | None]) -> None:
-        """Takes the network that suits the pictures. Streams that need different ones share the model's own size."""
+        """Switches to the network for the pictures' size, or for good to the model's own size if the streams differ."""
         if self._fitted is None:
             return
         networks = {}
@@ -148,7 +148,7 @@ class StreamGroup:
         self._fitted = self._fitted_shape = None
 
     def _run(self, frames: Sequence[Array | tuple[Array, ...] | None]) -> dict[int, tuple[Array, ...]]:
-        """Waits, so that the caller may change the frames afterwards. Gives the inputs of each stream that ran."""
+        """Runs the frames and waits, so that the caller may then change them. Returns the inputs of each that ran."""
         if len(frames) != self._count:
             raise InvalidArgumentError(f"there are {self._count} streams and {len(frames)} frames")
         given = {i: each if isinstance(each, tuple) else (each,) for i, each in enumerate(frames) if each is not None}
@@ -181,12 +181,12 @@ class StreamGroup:
             array = array.detach()
         if _is_on_gpu(array):
             with _as_current_gpu(array):
-                # Naming our queue has the producer put its pending work ahead of ours.
+                # Given our CUDA stream, the producer orders its pending work before ours.
                 return array.__dlpack__(stream=self._runner.queue or None)
         return self._readable_on_host(np.from_dlpack(array), index) if _is_integer(array) else array
 
     def _readable_on_host(self, array: np.ndarray, index: int) -> np.ndarray:
-        """Copies only what the library cannot read where it lies."""
+        """Returns the array itself if the library can read it in place, and otherwise a copy."""
         name, shape = self._model.inputs[index]
         if array.dtype == np.uint8 and array.shape != shape:
             if (
@@ -223,7 +223,7 @@ class StreamGroup:
                 output = np.empty(shape, np.float32)
                 self._runner.read_output(stream, index, output)
             elif convert:
-                output = self._runner.view_output(stream, index)  # NumPy 1 cannot pass a read-only view on.
+                output = self._runner.view_output(stream, index)  # NumPy 1 cannot export a read-only view.
             else:
                 output = np.from_dlpack(self._runner.view_output(stream, index))
                 output.flags.writeable = False
@@ -232,7 +232,7 @@ class StreamGroup:
 
 
 class Stream:
-    """One video. Make it with `Model.stream`. Calls release the GIL, and those from several threads take turns."""
+    """One video, from `Model.stream`. Calls release the GIL, and those from several threads run one at a time."""
 
     def __init__(self, group: StreamGroup) -> None:
         self._group = group
@@ -255,7 +255,7 @@ class Stream:
         classes: Classes | None = None,
         max_detections: int | None = None,
     ) -> Detections:
-        """Runs a frame through a detector, and gives its objects, best first. None leaves an option to the model."""
+        """Runs a frame through a detector, and gives its objects, best first. None selects the model's default."""
         found = self._group.detect(
             [inputs], threshold=threshold, nms=nms, classes=classes, max_detections=max_detections
         )
@@ -278,7 +278,7 @@ def _is_on_gpu(array: Array) -> bool:
 
 
 def _is_integer(array: Array) -> bool:
-    """DLPack shows a type only once it is exported, and every library's name for one holds this."""
+    """Goes by the type's name, since DLPack reveals the type only when the array is exported."""
     return "int" in str(getattr(array, "dtype", ""))
 
 
@@ -289,7 +289,7 @@ def _as_current_gpu(array: Array) -> AbstractContextManager[Any]:
 
 
 def _converter_of(example: Array) -> Callable[[Array], Array] | None:
-    """What brings an array into the example's library, unless that is NumPy or unknown."""
+    """The `from_dlpack` of the example's library. None for NumPy and for libraries that have none."""
     if isinstance(example, np.ndarray):
         return None
     for base in type(example).__mro__:

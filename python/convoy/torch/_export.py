@@ -22,9 +22,9 @@ class Signature(NamedTuple):
 
     structure: pytree.TreeSpec
     leaves: list[Any]
-    """A tensor's type in its place, and anything else as it was."""
+    """The returned values, with each tensor replaced by its dtype."""
     channels_last: bool
-    """Whether all its images are."""
+    """Whether all the returned images are channels-last."""
 
 
 def export(module: nn.Module, inputs: Sequence[Tensor], names: Sequence[str], path: Path) -> Signature:
@@ -47,10 +47,10 @@ def export(module: nn.Module, inputs: Sequence[Tensor], names: Sequence[str], pa
 
 
 def _write(module: nn.Module, inputs: tuple[Tensor, ...], names: Sequence[str], path: Path, traceable: bool) -> None:
-    """The TorchScript exporter is many times quicker, and the other knows more operators."""
+    """Tries the TorchScript exporter, which is many times faster, and then Dynamo's, which knows more operators."""
     failures = []
     for dynamo in (False, True) if traceable else (True,):
-        # Its folding of batch norms would round the weights of a 16-bit module twice.
+        # TorchScript's folding of batch norms would round the weights of a 16-bit module twice.
         options = {} if dynamo else {"do_constant_folding": False}
         try:
             with warnings.catch_warnings():

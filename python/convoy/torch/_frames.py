@@ -1,7 +1,7 @@
 """Runs a module to find what an export would silently get wrong.
 
-One whose Python code looks at values that come from the frame, or keeps them for the next call, is refused: a trace
-would hold the example's branch, or its state, for every frame.
+A module is refused if its Python code reads values that depend on the frame, or keeps them for the next call. A trace
+would apply the example's branch, or its state, to every frame.
 """
 
 from collections.abc import Callable, Sequence
@@ -35,11 +35,11 @@ _READS_VALUES = {
 class Trial(NamedTuple):
     output: Any
     traceable: bool
-    """Whether the TorchScript exporter would see every way that values take from the frame."""
+    """Whether the TorchScript exporter would record everything that depends on the frame."""
 
 
 def try_on_frames(module: nn.Module, inputs: Sequence[Tensor]) -> Trial:
-    """It runs twice, since state shows only when a call reads what an earlier one left."""
+    """Runs the module twice, since state shows only when a call reads what an earlier one left."""
     follower = _FollowsFrames(module)
     follower.run(inputs)
     return Trial(follower.run(inputs), follower.traceable)
@@ -49,7 +49,7 @@ class _FollowsFrames(TorchFunctionMode):
     def __init__(self, module: nn.Module) -> None:
         super().__init__()
         self._module = module
-        # By memory, so that a write through one view counts for all.
+        # Tracked by storage, so that a write through one view counts for all views.
         self._current: set[StorageWeakRef] = set()
         self._earlier: set[StorageWeakRef] = set()
         self._through_data = WeakIdKeyDictionary()
@@ -110,7 +110,7 @@ class _FollowsFrames(TorchFunctionMode):
 
 
 class _Aliases:
-    """The TorchScript exporter lets a write in place reach only its tensor, and those that it was indexed from."""
+    """Finds in-place writes that TorchScript misses: it updates only the target and the tensors it was indexed from."""
 
     def __init__(self) -> None:
         self._writes: dict[StorageWeakRef, int] = {}
@@ -135,7 +135,7 @@ class _Aliases:
 
 
 def _builds_from_a_list(name: str, args: Sequence[Any]) -> bool:
-    """A trace takes `torch.tensor([x.mean()])` for a constant."""
+    """Finds calls such as `torch.tensor([x.mean()])`, which a trace wrongly records as constants."""
     has_a_list = any(isinstance(argument, list | tuple) for argument in args)
     return has_a_list and name in ("tensor", "as_tensor", "asarray", "new_tensor")
 

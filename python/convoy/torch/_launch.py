@@ -18,7 +18,7 @@ Settings = tuple[Any, ...]
 
 _MOST_SETTINGS = 1024
 _DTYPES = {getattr(torch, name): dtype for name, dtype in _native.DType.__members__.items()}
-# The public way builds a Stream object, which takes as long as a launch.
+# These private functions are faster than the public ones, but a PyTorch built without CUDA lacks them.
 _current_stream: Callable[[int], int] = getattr(
     torch._C, "_cuda_getCurrentRawStream", lambda index: torch.cuda.current_stream(index).cuda_stream
 )
@@ -26,12 +26,12 @@ _current_gpu: Callable[[], int] = getattr(torch._C, "_cuda_getDevice", torch.cud
 _is_capturing: Callable[[], bool] = getattr(
     torch._C, "_cuda_isCurrentStreamCapturing", torch.cuda.is_current_stream_capturing
 )
-# The compiler's own way to the allocator takes a third of the public one's time. It serves the current GPU.
+# torch.compile's allocation takes a third of the time of torch.empty_strided. It allocates on the current GPU only.
 _QUICK_EMPTY = {
     kind: getattr(getattr(getattr(torch._C, "_dynamo", None), "guards", None), f"_empty_strided_{kind}", None)
     for kind in ("cpu", "cuda")
 }
-_EXCHANGE_API = getattr(Tensor, "__dlpack_c_exchange_api__", None)
+_EXCHANGE_API = getattr(Tensor, "__dlpack_c_exchange_api__", None)  # PyTorch 2.9 lacks it.
 _HAS_PRECISION_FLAGS = hasattr(torch.backends, "fp32_precision")
 _exact = False
 
@@ -62,7 +62,7 @@ class Launcher:
     def run(
         self, operands: Sequence[Tensor], settings: Settings, wanted: tuple[bool, ...] = (), eager: bool = False
     ) -> list[Tensor]:
-        """The forward, or with `wanted` the backward, whose operands start with the output's gradient.
+        """Runs the forward, or the backward if `wanted` is given. Its first operand is the output's gradient.
 
         Only an `eager` call may keep its scratch: the compiler's CUDA graphs allow no memory to outlive a call.
         """
@@ -71,7 +71,7 @@ class Launcher:
         if first.is_cuda:
             gpu = first.get_device()
             stream, is_current = _current_stream(gpu), gpu == _current_gpu()
-            captured = stream != 0 and _is_capturing()  # The default stream cannot be.
+            captured = stream != 0 and _is_capturing()  # The default stream cannot be captured.
             tf32 = first.dtype is torch.float32 and not _exact and _allows_tf32()
         key = (settings, wanted, _exact, tf32, is_current)
         plans = self._plans.get(key)
@@ -134,5 +134,5 @@ def _allows_tf32() -> bool:
 @cache
 def _open_device(name: str) -> _native.Device:
     device = _native.open_device(name)
-    device.use_openmp_threads()  # They are PyTorch's, which spin between its operators.
+    device.use_openmp_threads()  # Share PyTorch's threads, which spin between its operators.
     return device

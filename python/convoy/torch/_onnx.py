@@ -47,6 +47,6 @@ class _TracedNode(torch.autograd.Function):
 
         typed = {f"{key}_{'f' if isinstance(value, float) else 'i'}": value for key, value in attributes.items()}
         output = graph.op(name, *[absent() if value is None else value for value in inputs], **typed)
-        # Sizes are open where the image's are, since they then follow from it.
+        # An output size is dynamic wherever the image's is.
         image = inputs[0].type().varyingSizes() or [None] * len(shape)
         return output.setType(inputs[0].type().with_sizes([known and size for known, size in zip(image, shape)]))

@@ -12,7 +12,7 @@ from ..errors import UnsupportedError
 from ._launch import Launcher, Settings
 
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
-# A PyTorch that lacks one of these gets every call through its dispatcher, which is slower and as correct.
+# These are private. If a later PyTorch drops one, calls go through the dispatcher, which is slower but correct.
 _dispatch_modes: Callable[[], int] = getattr(torch._C, "_len_torch_dispatch_stack", lambda: 1)
 _function_modes: Callable[[], bool] = getattr(torch._C, "_is_torch_function_mode_enabled", lambda: True)
 _is_tracing: Callable[[], bool] = getattr(torch._C, "_is_tracing", torch.jit.is_tracing)
@@ -20,12 +20,12 @@ _is_transforming: Callable[[], bool] = getattr(torch._C, "_are_functorch_transfo
 
 
 def is_eager() -> bool:
-    """Whether calls only compute, with nothing that compiles, traces, transforms or watches them."""
+    """Whether PyTorch runs eagerly, with no compiler, tracer, transform or mode active."""
     return not (is_compiling() or _dispatch_modes() or _function_modes() or _is_transforming() or _is_tracing())
 
 
 def _are_plain(operands: Sequence[Tensor]) -> bool:
-    """Whether these are values in memory."""
+    """Whether these are ordinary tensors whose memory holds their values."""
     for operand in operands:
         if type(operand) not in _PLAIN_TYPES or operand.is_neg():
             return False
@@ -36,7 +36,7 @@ class Operator:
     """Defines `torch.ops.convoy.NAME` and `NAME_backward`. Both take a list of tensors, and then the settings.
 
     `schema` declares the settings after the dilation. `keeps_output(settings)` says whether the backward reads the
-    forward's output. Without it there is no backward.
+    forward's output. If it is None, the op has no backward.
     """
 
     def __init__(
@@ -71,7 +71,7 @@ class Operator:
         torch.library.register_autograd(self._backward_op, self._refuse_gradient)
 
     def run(self, operands: list[Tensor], settings: Settings, eager: bool) -> Tensor:
-        """`eager` is `is_eager()`. Such a call on plain tensors skips the dispatcher."""
+        """`eager` is the result of `is_eager()`. An eager call on plain tensors skips the dispatcher."""
         if not (eager and _are_plain(operands)):
             return self._forward_op(operands, *settings)
         if torch.is_grad_enabled():
@@ -79,7 +79,7 @@ class Operator:
                 if operand.requires_grad:
                     return self._record(settings, *operands)
         if forward_ad._current_level >= 0:
-            return self._record(settings, *operands)  # It refuses a tangent, which would otherwise be lost.
+            return self._record(settings, *operands)  # Raises for a forward-mode tangent instead of dropping it.
         return self._launcher.run(operands, settings, (), True)[0]
 
     def _save(self, ctx: Any, operands: Sequence[Tensor], settings: Settings, output: Tensor) -> None:
@@ -109,7 +109,7 @@ class Operator:
 
 
 def _recorder(operator: Operator) -> Callable[..., Tensor]:
-    """The way to autograd for plain calls. It takes the settings, and then the operands."""
+    """Returns a function of (settings, *operands) that runs an eager call and records it for autograd."""
     launch, save = operator._launcher.run, operator._save
 
     class Recorded(torch.autograd.Function):

@@ -19,7 +19,7 @@ _is_marked = torch._C._is_cow_tensor
 
 
 def tensor_attributes(module: nn.Module) -> list[tuple[dict[str, Any], str, Tensor]]:
-    """The tensors that are neither parameters nor buffers, each after its table and its name."""
+    """Lists (owner's __dict__, name, tensor) for the tensors that are neither parameters nor buffers."""
     tables = [layer.__dict__ for layer in module.modules()]
     return [(table, name, value) for table in tables for name, value in table.items() if isinstance(value, Tensor)]
 
@@ -33,7 +33,7 @@ class Watch:
         tables = [getattr(layer, name) for layer in self._layers for name in _TABLES]
         self._empty_tables = [table for table in tables if not table]
         self._entries = [table.values() for table in tables if table]
-        # Kept, so that no id is reused.
+        # Holding these objects keeps Python from reusing their ids.
         self._held = [*chain.from_iterable(self._entries), *(table[name] for table, name in attributes)]
         self._tensors = {id(value): value for value in self._held if isinstance(value, Tensor)}
         self._versioned = [tensor for tensor in self._tensors.values() if not tensor.is_inference()]
@@ -48,14 +48,14 @@ class Watch:
         weakref.finalize(self, hook.remove)
 
     def has_changed(self) -> bool:
-        """Once true, it stays so."""
+        """Whether the module has changed. Once true, it stays true."""
         self._is_stale = (
             self._is_stale or any(self._empty_tables) or self._read() != self._state or self._values.have_changed()
         )
         return self._is_stale
 
     def _read(self) -> list[Any]:
-        """It runs on every frame, so its loops are those of C."""
+        """A snapshot of the module's state. It runs on every frame, so it uses `map` instead of Python loops."""
         return [
             *map(id, chain.from_iterable(self._entries)),
             *map(id, map(dict.get, *self._attributes)),
@@ -71,8 +71,8 @@ class Watch:
 class _ValueWatch:
     """Notices writes that leave a tensor's version as it was, such as those through `.data`.
 
-    It marks each storage as copy-on-write. PyTorch takes the mark off when it hands out the address for writing, by
-    whichever alias, and copies nothing, since the storage has no twin. So a frame only looks at the marks, on the host.
+    It marks each storage as copy-on-write. PyTorch clears the mark when any alias asks for the address to write to,
+    and copies nothing, since no other storage shares the data. So each frame only has to check the marks, on the host.
     A tensor that has lost its mark, or cannot have one, is compared with a copy.
     """
 
@@ -107,7 +107,7 @@ class _ValueWatch:
         with self._lock:
             unmarked = {storage for storage, view in zip(self._storages, self._views) if not _is_marked(view)}
             to_mark = unmarked - self._unmarkable
-            for watch in self._all:  # A new mark would hide the write from the others.
+            for watch in self._all:  # Marking it again would hide the write from the other watches.
                 watch._suspects |= to_mark & watch._on_storage.keys()
             for storage in to_mark:
                 self._mark(storage)
@@ -116,7 +116,7 @@ class _ValueWatch:
 
     def _mark(self, storage: int) -> None:
         view = self._views[self._on_storage[storage][0]]
-        # NumPy keeps the address. PyTorch fixes the size of a storage that it has shown to NumPy.
+        # NumPy writes without clearing the mark. A storage that was exported to NumPy is no longer resizable.
         if not view.untyped_storage().resizable() and self._has_unknown_views(view.untyped_storage()):
             return
         try:
@@ -133,13 +133,13 @@ class _ValueWatch:
             for tensor in (watch._tensors[index], watch._views[index])
             if tensor.untyped_storage()._cdata == storage
         }
-        return torch._C._storage_Use_Count(storage) > len(known) + 1  # `memory` is the other user.
+        return torch._C._storage_Use_Count(storage) > len(known) + 1  # The 1 is for `memory` itself.
 
 
 class GpuSamples:
     """Notices the writes of CUDA's kernels for lists of tensors, such as `_foreach_lerp_`, which leave marks in place.
 
-    Those write whole tensors, so the first bytes of each tell. One kernel gathers them ahead of a frame.
+    They write whole tensors, so comparing each one's first bytes is enough. One kernel gathers those before a frame.
     """
 
     _BYTES = 256
@@ -155,7 +155,7 @@ class GpuSamples:
         self._fetched: list[Tensor] = []
 
     def fetch(self) -> None:
-        """Does not wait."""
+        """Starts copying the samples to the host, without waiting."""
         self._fetched = []
         for parts, _, arrived in self._groups:
             self._fetched.append(torch.cat(parts).to("cpu", non_blocking=True))
@@ -178,5 +178,5 @@ def _is_plain(tensor: Tensor) -> bool:
 
 
 def _bits(tensor: Tensor) -> Tensor:
-    """So that a NaN equals itself."""
+    """Views the tensor as integers, so that a NaN compares equal to itself."""
     return tensor if tensor.is_complex() else tensor.view(_INTEGERS[tensor.element_size()])

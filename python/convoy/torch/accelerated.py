@@ -55,7 +55,7 @@ def accelerate(
 
 
 class Accelerated(nn.Module):
-    """What `accelerate` gives. It has no gradients. Use it from one thread at a time.
+    """The module that `accelerate` returns. It has no gradients. Use it from one thread at a time.
 
     When the module's weights change, the next call converts it again and starts afresh.
     """
@@ -117,7 +117,7 @@ class Accelerated(nn.Module):
                 )
         names = [f"input{index}" for index in range(len(inputs))]
         attributes = tensor_attributes(self.module)
-        # A GPU changes an output's layout in the time that it takes to copy it.
+        # On a GPU, the copy of an output can change its layout at no extra cost.
         in_place = self._copies and inputs[0].is_cuda
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, f"{type(self.module).__name__}.onnx")
@@ -139,7 +139,7 @@ class Accelerated(nn.Module):
             for view, dtype in zip(views, dtypes)
         ]
         self._in_order = nullcontext() if queue is None else _InStreamOrder(queue)
-        # One that each call replaces is a result, not a weight.
+        # An attribute that the call replaced is a result and not a weight, so it is not watched.
         self._watch = Watch(self.module, [(table, name) for table, name, old in attributes if table.get(name) is old])
 
 
@@ -148,7 +148,7 @@ def _same(view: Tensor) -> Tensor:
 
 
 def _copier(view: Tensor, dtype: torch.dtype, channels_last: bool) -> Callable[[], Tensor]:
-    """Gives the values in new memory, with the module's type and layout."""
+    """Returns a function that copies the view to new memory, in the module's type and layout."""
     layout = torch.channels_last if channels_last and view.dim() == 4 else torch.contiguous_format
     if view.is_contiguous(memory_format=layout) or dtype not in _PRECISIONS:
         return partial(view.to, dtype, copy=True, memory_format=layout)
@@ -157,7 +157,7 @@ def _copier(view: Tensor, dtype: torch.dtype, channels_last: bool) -> Callable[[
 
 
 class _TorchModel(Model):
-    """Its outputs are as the module's, or with `in_place` as their layers hold them."""
+    """A model whose outputs have the module's layout or, with `in_place`, the layout that their layers wrote."""
 
     def __init__(self, channels_last: bool, in_place: bool, *arguments: Any, **options: Any) -> None:
         self._output_form = channels_last, in_place
@@ -179,7 +179,7 @@ class _InStreamOrder:
         if torch.cuda.is_current_stream_capturing():
             raise UnsupportedError("accelerate: a sparse model replays CUDA graphs of its own, and cannot be captured")
         last, self._caller = self._caller, torch.cuda.current_stream(self._queue.device)
-        for stream in {last, self._caller} - {self._queue}:  # The last may still be reading the outputs.
+        for stream in {last, self._caller} - {self._queue}:  # The previous caller may still be reading the outputs.
             self._queue.wait_stream(stream)
 
     def __exit__(self, *_: object) -> None:

@@ -17,7 +17,7 @@ Pair = int | Sequence[int]
 _is_any_autocast_enabled: Callable[[], bool] = getattr(torch._C, "_is_any_autocast_enabled", lambda: True)
 
 _MOST_IMAGES = 64
-"""That the convolution reads in place."""
+"""The most images that the convolution reads in place."""
 
 
 def deform_conv2d(

@@ -166,7 +166,7 @@ class Involution2d(nn.Module):
         return _operators.fused_involution2d.run(operands, settings, is_eager())
 
     def _has_plain_generator(self) -> bool:
-        """Pruning, adapters and observers work through hooks and replaced layers, which fusing would skip."""
+        """Fusing would skip hooks and replaced layers, which pruning, adapters and observers rely on."""
         layers = (self.conv2, self.conv2.conv)
         hooked = any(layer._forward_hooks or layer._forward_pre_hooks for layer in layers)
         return not hooked and len(self.conv2) == 1 and type(layers[1]) is nn.Conv2d and layers[1].bias is not None
