@@ -123,12 +123,22 @@ class Installed(WithFolder):
                 )
                 self.check_detector(program, **({} if static else {"LD_LIBRARY_PATH": str(self.libraries)}))
 
-    def test_headers_are_complete_and_name_no_folder_of_the_build(self):
-        headers = sorted(self.prefix.glob("include/convoy/*/*.hpp"))
-        self.assertEqual(len(headers), len(list(ROOT.glob("*/include/convoy/*/*.hpp"))))
-        source = "".join(f'#include "{header}"\n' for header in [*headers, self.prefix / "include/convoy/dlpack.h"])
-        compiler = [os.environ.get("CXX", "c++"), "-std=c++20", "-fsyntax-only", f"-I{self.prefix}/include"]
-        run(*compiler, "-xc++", "-", stdin=source.encode())
+    def check_syntax(self, source: Path) -> None:
+        run(os.environ.get("CXX", "c++"), "-std=c++20", "-fsyntax-only", f"-I{self.prefix}/include", "-xc++", source)
+
+    def test_each_header_compiles_alone(self) -> None:
+        headers = sorted(self.prefix.glob("include/convoy/**/*.h*"))
+        self.assertIn(self.prefix / "include/convoy/dlpack.h", headers)
+        for header in headers:
+            with self.subTest(header=header.name):
+                self.check_syntax(header)
+
+    def test_the_snippets_of_the_docs_compile(self) -> None:
+        snippets = self.folder / "snippets.cpp"
+        run(sys.executable, "-B", ROOT / "tests/docs/cpp_snippets.py", snippets, *sorted(ROOT.glob("docs/*.md")))
+        self.check_syntax(snippets)
+
+    def test_the_package_names_no_folder_of_the_build(self) -> None:
         for file in [*self.libraries.glob("cmake/Convoy/*"), self.libraries / "pkgconfig/convoy.pc"]:
             self.assertNotIn(str(ROOT), file.read_text(), file)
 

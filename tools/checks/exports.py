@@ -2,7 +2,7 @@
 
     exports.py LIBRARY_FOLDER [--update]
 
-A name is public when a public header declares it outside any class or function.
+A name is public when an installed header declares it outside any class or function. cmake/headers.txt lists those.
 """
 
 import re
@@ -12,6 +12,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 LIST = ROOT / "cmake/exports.txt"
+HEADERS = ROOT / "cmake/headers.txt"
 HEADING = (
     "# What libconvoy.so exports: C functions, and C++ classes with their members. tools/checks/exports.py keeps it.\n"
 )
@@ -24,9 +25,13 @@ SYMBOL = re.compile(r"(?:(?:typeinfo|typeinfo name|vtable) for )?(convoy::(?:ope
 PRIVATE_TYPE = re.compile(r"::Impl\b|convoy::(?!detail)[a-z_]+::")
 
 
+def entries(path: Path) -> set[str]:
+    return {line for line in path.read_text(encoding="utf-8").splitlines() if not line.startswith("#")}
+
+
 def declared_names() -> set[str]:
     names = set()
-    for header in ROOT.glob("*/include/convoy/**/*.h*"):
+    for header in map(ROOT.joinpath, entries(HEADERS)):
         code, bodies = NAMESPACE.sub("", COMMENT.sub("", header.read_text(encoding="utf-8"))), 1
         while bodies:
             code, bodies = BRACES.subn("@", code)
@@ -66,7 +71,7 @@ def main(folder: Path, update: bool) -> int:
         LIST.write_text(HEADING + "".join(f"{name}\n" for name in sorted(wanted)), encoding="utf-8")
         return 0
 
-    listed = {line for line in LIST.read_text(encoding="utf-8").splitlines() if not line.startswith("#")}
+    listed = entries(LIST)
     exported = symbols("--dynamic", folder / "libconvoy.so")
     faults = [f"public, and not listed: {name}" for name in wanted - listed]
     faults += [f"listed, and not public: {name}" for name in listed - declared]
