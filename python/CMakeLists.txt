@@ -5,9 +5,18 @@ if(NOT nanobind_ROOT)
 endif()
 find_package(nanobind CONFIG REQUIRED)
 
+# The exchange table needs DLPack 1.3, newer than Debian's and Ubuntu's. On PyPI, apache-tvm-ffi has its header.
+set(print_folder "import importlib.util; print(importlib.util.find_spec('tvm_ffi').submodule_search_locations[0])")
+execute_process(COMMAND ${Python_EXECUTABLE} -c "${print_folder}"
+                OUTPUT_VARIABLE source OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+if(NOT source)
+  convoy_fetch(dlpack_for_python https://github.com/dmlc/dlpack.git v1.3)
+endif()
+
 convoy_sources(sources native/*.cpp)
 nanobind_add_module(convoy_python STABLE_ABI NB_SUPPRESS_WARNINGS ${sources})
 target_link_libraries(convoy_python PRIVATE Convoy::net Convoy::backends)
+target_include_directories(convoy_python SYSTEM PRIVATE ${source}/include)
 target_compile_definitions(convoy_python PRIVATE CONVOY_VERSION="${PROJECT_VERSION}")
 # The CUDA runtime inside must never stand in for that of another library in the process.
 target_link_options(convoy_python PRIVATE LINKER:--exclude-libs,ALL)

@@ -1,5 +1,6 @@
 #include "arrays.hpp"
 
+#include <dlpack/dlpack.h>
 #include <nanobind/stl/vector.h>
 
 #include <string>
@@ -10,30 +11,33 @@
 namespace convoy::python {
 namespace {
 
-/// DLPack's table of C functions, as of its version 1.3. It shows a tensor in a small part of the time that a capsule
-/// takes.
-struct ExchangeApi {
-    std::uint32_t major_version, minor_version;
-    const void* older_table;
-    void (*unused[3])();
-    int (*view)(void* object, nb::dlpack::dltensor* result);
-
-    static const ExchangeApi* in(nb::handle capsule) {
-        constexpr const char* name = "dlpack_exchange_api";
-        if (PyCapsule_IsValid(capsule.ptr(), name) == 0) {
-            return nullptr;
-        }
-        const auto* table = static_cast<const ExchangeApi*>(PyCapsule_GetPointer(capsule.ptr(), name));
-        return table->major_version == 1 && table->view != nullptr ? table : nullptr;
+/// The function in DLPack's exchange table that describes a tensor, much sooner than exporting it would. It is null if
+/// `capsule` holds no such table.
+DLPackDLTensorFromPyObjectNoSync view_function(nb::handle capsule) {
+    constexpr const char* name = "dlpack_exchange_api";
+    if (PyCapsule_IsValid(capsule.ptr(), name) == 0) {
+        return nullptr;
     }
-};
+    const auto* table = static_cast<const DLPackExchangeAPI*>(PyCapsule_GetPointer(capsule.ptr(), name));
+    return table->header.version.major == DLPACK_MAJOR_VERSION ? table->dltensor_from_py_object_no_sync : nullptr;
+}
+
+DLTensor view_of(const Array& array) {
+    const nb::dlpack::dtype dtype = array.dtype();
+    return {const_cast<void*>(array.data()),
+            {static_cast<DLDeviceType>(array.device_type()), array.device_id()},
+            static_cast<std::int32_t>(array.ndim()),
+            {dtype.code, dtype.bits, dtype.lanes},
+            const_cast<std::int64_t*>(array.shape_ptr()),
+            const_cast<std::int64_t*>(array.stride_ptr())};
+}
 
 /// An op's plans, by its operands' shapes, strides, types and devices. The framework allocates what a run needs.
 class Plans {
 public:
     Plans(const Op& op, bool exact, bool allow_tf32, nb::handle exchange_api)
         : op_(op), options_{.mode = exact ? Mode::exact : Mode::fast, .allow_tf32 = allow_tf32},
-          api_(ExchangeApi::in(exchange_api)) {}
+          quick_view_(view_function(exchange_api)) {}
 
     /// `scratch_maker(bytes)` gives a function that allocates so many.
     void add(const nb::sequence& operands, Device& device, const std::vector<TensorDesc>& inputs,
@@ -149,19 +153,14 @@ private:
         kept->insert(plan);
     }
 
-    /// Also adds the tensor's form to `key`.
+    /// Also appends the tensor's device, type, shape and strides to `key`.
     void* address_of(nb::handle tensor, std::string* key = nullptr) const {
-        nb::dlpack::dltensor view;
+        DLTensor view{};
         Array array;
-        if (api_ == nullptr) {
+        if (quick_view_ == nullptr) {
             array = nb::cast<Array>(tensor.attr("detach")(), false);
-            view = {const_cast<void*>(array.data()),
-                    {array.device_type(), array.device_id()},
-                    static_cast<std::int32_t>(array.ndim()),
-                    array.dtype(),
-                    const_cast<std::int64_t*>(array.shape_ptr()),
-                    const_cast<std::int64_t*>(array.stride_ptr())};
-        } else if (api_->view(tensor.ptr(), &view) != 0) {
+            view = view_of(array);
+        } else if (quick_view_(tensor.ptr(), &view) != 0) {
             throw nb::python_error();
         }
         if (key != nullptr) {
@@ -179,7 +178,7 @@ private:
 
     const Op& op_;
     PlanOptions options_;
-    const ExchangeApi* api_;
+    DLPackDLTensorFromPyObjectNoSync quick_view_;
     std::unordered_map<std::string, std::shared_ptr<Entry>> entries_;
     Scratch kept_scratch_;
 };
