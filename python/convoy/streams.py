@@ -129,7 +129,7 @@ class StreamGroup:
         """Switches to the network for the pictures' size, or for good to the model's own size if the streams differ."""
         if self._fitted is None:
             return
-        networks = {}
+        networks: dict[tuple[int, ...], _native.Network] = {}
         for frame in (each[0] if isinstance(each, tuple) and each else each for each in frames if each is not None):
             shape = tuple(getattr(frame, "shape", ()))
             if len(shape) not in (2, 3) or 0 in shape:
