@@ -32,7 +32,6 @@ _QUICK_EMPTY = {
     for kind in ("cpu", "cuda")
 }
 _EXCHANGE_API = getattr(Tensor, "__dlpack_c_exchange_api__", None)  # PyTorch 2.9 lacks it.
-_HAS_PRECISION_FLAGS = hasattr(torch.backends, "fp32_precision")
 _exact = False
 
 
@@ -72,7 +71,7 @@ class Launcher:
             gpu = first.get_device()
             stream, is_current = _current_stream(gpu), gpu == _current_gpu()
             captured = stream != 0 and _is_capturing()  # The default stream cannot be captured.
-            tf32 = first.dtype is torch.float32 and not _exact and _allows_tf32()
+            tf32 = first.dtype is torch.float32 and not _exact and torch.backends.cuda.matmul.fp32_precision == "tf32"
         key = (settings, wanted, _exact, tf32, is_current)
         plans = self._plans.get(key)
         outputs = None if plans is None else plans.run(operands, stream, captured, eager)
@@ -124,11 +123,6 @@ class Launcher:
 
 def _public_empty(device: torch.device, shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype) -> Tensor:
     return torch.empty_strided(shape, strides, dtype=dtype, device=device)
-
-
-def _allows_tf32() -> bool:
-    matmul = torch.backends.cuda.matmul
-    return matmul.fp32_precision == "tf32" if _HAS_PRECISION_FLAGS else matmul.allow_tf32
 
 
 @cache
