@@ -5,7 +5,7 @@ import math
 import operator
 import os
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, TypeVar
 
 import numpy as np
@@ -13,8 +13,9 @@ import numpy as np
 from . import _native
 from .errors import InvalidArgumentError
 from .fitted import FittedNetworks
+from .model_info import ModelInfo
 from .rule import Delta, encode_path
-from .streams import Classes, Stream, StreamGroup
+from .streams import Stream, StreamGroup
 
 _Choice = TypeVar("_Choice", bound=enum.Enum)
 
@@ -88,7 +89,7 @@ class Model:
 
         model = load((0, 0))
         self.names: list[str] = _class_names(model, names)
-        """For each class its name, or else its number."""
+        """The name of each class, or its number if it has no name."""
         self._network = self._make_network(device, model, precision, exact)
         self._fitted: FittedNetworks | None = None
         if model.input.fit_width > 0:
@@ -99,12 +100,12 @@ class Model:
         self.backend: str = device.name
         """Where it runs, such as "cpu" or "cuda:0"."""
         self.fallback_reason: str | None = fallback_reason or None
-        """Why the choice of the best backend passed over a GPU that is there."""
+        """Why the default backend is not a GPU, if the machine has one that could not be used."""
         self.inputs: list[tuple[str, tuple[int, ...]]] = [(name, tuple(shape)) for name, shape in model.inputs]
-        """The name and the shape of each."""
+        """The name and the shape of each input."""
         self.outputs: list[tuple[str, tuple[int, ...]]] = [(name, tuple(shape)) for name, shape in model.outputs]
         self.classes: int = model.classes
-        """Of a detector or a classifier, and otherwise zero."""
+        """The number of classes of a detector or a classifier. Zero for other models."""
 
     def stream(self, delta: Delta = "lossless") -> Stream:
         """The state of one video. `delta` is "off", "lossless", "auto", a profile's path or a `Rule`."""
@@ -112,16 +113,10 @@ class Model:
 
     def streams(self, count: int, delta: Delta = "lossless") -> StreamGroup:
         """The states of several videos, whose frames run as one batch."""
-        return StreamGroup(self, self._network, count, delta, fitted=self._fitted)
+        return StreamGroup(self._info(), self._network, count, delta, fitted=self._fitted)
 
-    def _class_indices(self, classes: Classes) -> list[int]:
-        indices = []
-        for each in [classes] if isinstance(classes, str) or not isinstance(classes, Iterable) else classes:
-            if isinstance(each, str):
-                indices += _native.find_classes([each], self.names, self.classes)
-            else:
-                indices.append(operator.index(each))
-        return indices
+    def _info(self) -> ModelInfo:
+        return ModelInfo(self.backend, self.inputs, self.outputs, self.classes, self.names, self._scales_samples)
 
     def _set_threads(self, device: _native.Device, threads: int | None) -> None:
         if threads is not None:
@@ -131,7 +126,7 @@ class Model:
                 )
             device.set_threads(int(threads))
         if "torch" in sys.modules:
-            device.prefer_openmp_threads()  # They are PyTorch's, which spin after each of its operators.
+            device.prefer_openmp_threads()  # Share PyTorch's threads, which spin after each of its operators.
 
     def _make_network(
         self, device: _native.Device, model: _native.Model, precision: str, exact: bool
@@ -146,7 +141,7 @@ def _class_names(model: _native.Model, names: str | os.PathLike[str] | Sequence[
     if len(names) != model.classes:
         raise InvalidArgumentError(f"there are {len(names)} names but the model has {model.classes} classes")
     try:
-        return [str(names[index]) for index in range(model.classes)]  # A dictionary by number serves too.
+        return [str(names[index]) for index in range(model.classes)]  # A dict keyed by number works too.
     except KeyError as missing:
         raise InvalidArgumentError(f"class {missing} has no name; classes are numbered from 0") from None
 

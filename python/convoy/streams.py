@@ -1,60 +1,55 @@
-"""Frames in, and outputs or boxes out."""
+"""Streams, which run a model on the frames of a video and return its outputs or detections."""
 
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from . import _native
 from .errors import InvalidArgumentError
 from .fitted import FittedNetworks
+from .model_info import Classes, ModelInfo
 from .results import Detections
 from .rule import Delta, choose
 
-if TYPE_CHECKING:
-    from .model import Model
-
 Array = Any
 """A NumPy array, or anything with `__dlpack__`."""
-
-Classes = Iterable[str | int] | str | int
-"""Names or numbers."""
 
 _DLPACK_CUDA_DEVICES = (2, 13)
 
 
 @dataclass(frozen=True)
 class Statistics:
-    """Of a stream's frames so far. Later releases may add fields."""
+    """Statistics of a stream's frames so far. Later releases may add fields."""
 
     frames: int
     dense_frames: int
-    """Those computed in full: first frames, refreshes and frames backed off."""
+    """The frames that were computed in full: first frames, refreshes and backed-off frames."""
     work_share: float
-    """Of a dense run's arithmetic."""
+    """The arithmetic done, as a fraction of a dense run's."""
     audited: float | None
     """The agreement or PSNR that audits found, if there were any."""
     verdict: str | None = None
-    """Of the audits: "held", "missed", or "unproven" when too little changed to tell."""
+    """What the audits concluded: "held", "missed", or "unproven" when too little changed to tell."""
     backed_off_frames: int = 0
     back_off_reason: str | None = None
-    """That of most of those frames: "too_much_changes", "cannot_pay" or "unsteady_picture"."""
+    """The most common reason for backing off: "too_much_changes", "cannot_pay" or "unsteady_picture"."""
     time_share: float | None = None
-    """Of a dense run's time, for all streams of a group together. It is known on the CPU, from the second audit on or
-    once two frames have run dense."""
+    """The time taken, as a fraction of a dense run's, for all streams of a group together. It is known only on the CPU,
+    from the second audit on or once two frames have run dense."""
 
 
 class StreamGroup:
-    """Videos whose frames run as one batch. Make it with `Model.streams`. Calls from several threads take turns."""
+    """Videos whose frames run as one batch, from `Model.streams`. Calls from several threads run one at a time."""
 
     def __init__(
         self,
-        model: "Model",
+        model: ModelInfo,
         network: _native.Network,
         count: int,
         delta: Delta,
@@ -63,7 +58,7 @@ class StreamGroup:
     ) -> None:
         if count < 1:
             raise InvalidArgumentError(f"a group has at least one stream, not {count}")
-        self.model = model
+        self._model = model
         self._count = count
         rule = choose(delta)
         self._make_runner: Callable[[_native.Network], _native.Runner] = lambda chosen: _native.Runner(
@@ -80,7 +75,7 @@ class StreamGroup:
         return self._count
 
     def __call__(self, frames: Sequence[Array | tuple[Array, ...] | None], *, copy: bool = True) -> list[Any]:
-        """Takes and gives an entry for each stream, as `Stream` does. A stream whose frame is None waits."""
+        """Calls each stream as `Stream` does, with one list entry for each. A stream whose frame is None is skipped."""
         with self._lock:
             self._stop_fitting()
             given = self._run(frames)
@@ -95,12 +90,12 @@ class StreamGroup:
         classes: Classes | None = None,
         max_detections: int | None = None,
     ) -> list[Detections | None]:
-        """`Stream.detect` for each stream. A stream whose frame is None waits."""
-        if (batch := self.model.inputs[0][1][:1]) != (1,):
+        """`Stream.detect` for each stream. A stream whose frame is None is skipped."""
+        if (batch := self._model.inputs[0][1][:1]) != (1,):
             raise InvalidArgumentError(f"detect needs a model with a batch of 1, not {batch}")
         if max_detections is not None and max_detections < 0:
             raise InvalidArgumentError(f"max_detections cannot be {max_detections}")
-        wanted = () if classes is None else self.model._class_indices(classes)
+        wanted = () if classes is None else self._model.class_indices(classes)
         if classes is not None and not wanted:
             max_detections = 0
         with self._lock:
@@ -109,14 +104,14 @@ class StreamGroup:
             lists = self._runner.detect(streams, threshold, nms, max_detections, wanted) if streams else []
         found: list[Detections | None] = [None] * self._count
         for stream, (rows, frame_shape) in zip(streams, lists, strict=True):
-            found[stream] = Detections._from_rows(rows, frame_shape, self.model.names)
+            found[stream] = Detections._from_rows(rows, frame_shape, self._model.names)
         return found
 
     def classify(self, frames: Sequence[Array | tuple[Array, ...] | None]) -> list[np.ndarray | None]:
-        """`Stream.classify` for each stream. A stream whose frame is None waits."""
+        """`Stream.classify` for each stream. A stream whose frame is None is skipped."""
         with self._lock:
             found = {i: np.array(self._runner.probabilities(i), np.float32) for i in self._run(frames)}
-        shape = (-1,) if self.model.outputs[0][1][:1] == (1,) else (-1, self.model.classes)
+        shape = (-1,) if self._model.outputs[0][1][:1] == (1,) else (-1, self._model.classes)
         return [found[i].reshape(shape) if i in found else None for i in range(self._count)]
 
     def reset(self, index: int | None = None) -> None:
@@ -131,10 +126,10 @@ class StreamGroup:
             return Statistics(*self._runner.statistics(range(self._count)[index]))
 
     def _fit_to(self, frames: Sequence[Array | tuple[Array, ...] | None]) -> None:
-        """Takes the network that suits the pictures. Streams that need different ones share the model's own size."""
+        """Switches to the network for the pictures' size, or for good to the model's own size if the streams differ."""
         if self._fitted is None:
             return
-        networks = {}
+        networks: dict[tuple[int, ...], _native.Network] = {}
         for frame in (each[0] if isinstance(each, tuple) and each else each for each in frames if each is not None):
             shape = tuple(getattr(frame, "shape", ()))
             if len(shape) not in (2, 3) or 0 in shape:
@@ -153,15 +148,15 @@ class StreamGroup:
         self._fitted = self._fitted_shape = None
 
     def _run(self, frames: Sequence[Array | tuple[Array, ...] | None]) -> dict[int, tuple[Array, ...]]:
-        """Waits, so that the caller may change the frames afterwards. Gives the inputs of each stream that ran."""
+        """Runs the frames and waits, so that the caller may then change them. Returns the inputs of each that ran."""
         if len(frames) != self._count:
             raise InvalidArgumentError(f"there are {self._count} streams and {len(frames)} frames")
         given = {i: each if isinstance(each, tuple) else (each,) for i, each in enumerate(frames) if each is not None}
         feeds = []
         for stream, inputs in given.items():
-            if len(inputs) != len(self.model.inputs):
-                names = ", ".join(name for name, _ in self.model.inputs)
-                raise InvalidArgumentError(f"the model takes {len(self.model.inputs)} ({names}), not {len(inputs)}")
+            if len(inputs) != len(self._model.inputs):
+                names = ", ".join(name for name, _ in self._model.inputs)
+                raise InvalidArgumentError(f"the model takes {len(self._model.inputs)} ({names}), not {len(inputs)}")
             feeds += [(stream, index, self._readable(array, index)) for index, array in enumerate(inputs)]
         if feeds:
             self._runner.run(feeds)
@@ -178,7 +173,7 @@ class StreamGroup:
 
     def _readable(self, array: Array, index: int) -> Array:
         if not hasattr(array, "__dlpack__"):
-            name = self.model.inputs[index][0]
+            name = self._model.inputs[index][0]
             raise TypeError(f"the input {name!r} must be a NumPy array or have __dlpack__, not {type(array).__name__}")
         if isinstance(array, np.ndarray):
             return self._readable_on_host(array, index)
@@ -186,13 +181,13 @@ class StreamGroup:
             array = array.detach()
         if _is_on_gpu(array):
             with _as_current_gpu(array):
-                # Naming our queue has the producer put its pending work ahead of ours.
+                # Given our CUDA stream, the producer orders its pending work before ours.
                 return array.__dlpack__(stream=self._runner.queue or None)
         return self._readable_on_host(np.from_dlpack(array), index) if _is_integer(array) else array
 
     def _readable_on_host(self, array: np.ndarray, index: int) -> np.ndarray:
-        """Copies only what the library cannot read where it lies."""
-        name, shape = self.model.inputs[index]
+        """Returns the array itself if the library can read it in place, and otherwise a copy."""
+        name, shape = self._model.inputs[index]
         if array.dtype == np.uint8 and array.shape != shape:
             if (
                 array.strides[1:] in ((3, 1), (3, -1))
@@ -205,7 +200,7 @@ class StreamGroup:
         if array.dtype.kind not in "fiub":
             raise InvalidArgumentError(f"an array must hold real numbers, not {array.dtype}")
         may_be_samples = array.dtype.kind in "iu" and (index == 0 or array.ndim > 2)
-        if may_be_samples and self.model._scales_samples:
+        if may_be_samples and self._model.scales_samples:
             picture = ", or a picture as uint8 [height, width, 3]" if index == 0 else ""
             raise InvalidArgumentError(
                 f"the input {name!r} is {array.dtype} {list(array.shape)}, which would reach the model unscaled; "
@@ -220,15 +215,15 @@ class StreamGroup:
     def _outputs(self, stream: int, first_input: Array, copy: bool) -> Any:
         on_gpu, convert = _is_on_gpu(first_input), _converter_of(first_input)
         outputs = []
-        for index, (_, shape) in enumerate(self.model.outputs):
+        for index, (_, shape) in enumerate(self._model.outputs):
             output: Array
             if on_gpu:
                 output = (self._runner.copy_output if copy else self._runner.view_output)(stream, index)
-            elif copy or self.model.backend != "cpu":
+            elif copy or self._model.backend != "cpu":
                 output = np.empty(shape, np.float32)
                 self._runner.read_output(stream, index, output)
             elif convert:
-                output = self._runner.view_output(stream, index)  # NumPy 1 cannot pass a read-only view on.
+                output = self._runner.view_output(stream, index)  # NumPy 1 cannot export a read-only view.
             else:
                 output = np.from_dlpack(self._runner.view_output(stream, index))
                 output.flags.writeable = False
@@ -237,10 +232,9 @@ class StreamGroup:
 
 
 class Stream:
-    """One video. Make it with `Model.stream`. Calls release the GIL, and those from several threads take turns."""
+    """One video, from `Model.stream`. Calls release the GIL, and those from several threads run one at a time."""
 
     def __init__(self, group: StreamGroup) -> None:
-        self.model = group.model
         self._group = group
 
     def __call__(self, *inputs: Array, copy: bool = True) -> Any:
@@ -261,7 +255,7 @@ class Stream:
         classes: Classes | None = None,
         max_detections: int | None = None,
     ) -> Detections:
-        """Runs a frame through a detector, and gives its objects, best first. None leaves an option to the model."""
+        """Runs a frame through a detector, and gives its objects, best first. None selects the model's default."""
         found = self._group.detect(
             [inputs], threshold=threshold, nms=nms, classes=classes, max_detections=max_detections
         )
@@ -284,7 +278,7 @@ def _is_on_gpu(array: Array) -> bool:
 
 
 def _is_integer(array: Array) -> bool:
-    """DLPack shows a type only once it is exported, and every library's name for one holds this."""
+    """Goes by the type's name, since DLPack reveals the type only when the array is exported."""
     return "int" in str(getattr(array, "dtype", ""))
 
 
@@ -295,7 +289,7 @@ def _as_current_gpu(array: Array) -> AbstractContextManager[Any]:
 
 
 def _converter_of(example: Array) -> Callable[[Array], Array] | None:
-    """What brings an array into the example's library, unless that is NumPy or unknown."""
+    """The `from_dlpack` of the example's library. None for NumPy and for libraries that have none."""
     if isinstance(example, np.ndarray):
         return None
     for base in type(example).__mro__:
