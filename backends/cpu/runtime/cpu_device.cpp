@@ -5,9 +5,7 @@
 
 #include <convoy/core/error.hpp>
 
-#if __has_include(<sys/mman.h>)
 #include <sys/mman.h>
-#endif
 
 #include <charconv>
 #include <cstdlib>
@@ -80,12 +78,10 @@ private:
         if (memory == nullptr) {
             fail(ErrorKind::out_of_memory, "cpu: cannot allocate ", bytes, " bytes");
         }
-#ifdef MADV_HUGEPAGE
         // A sparse run hops over far more small pages than the processor can keep translations for.
         if (bytes >= huge_page) {
             madvise(memory, static_cast<std::size_t>(bytes / huge_page * huge_page), MADV_HUGEPAGE);
         }
-#endif
         return {memory, [alignment](void* block) { ::operator delete(block, alignment); }};
     }
 
