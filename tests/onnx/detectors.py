@@ -149,7 +149,7 @@ def mask_logits(
 ) -> np.ndarray:
     """They are -1 outside the box. An object with none above zero is not reported."""
     logits = cv2.resize(np.tensordot(weights, prototypes[0], 1), (zoom * SIDE, zoom * SIDE))[rows]
-    left, top, right, bottom = (max(int(side + 0.5), 0) for side in box)
+    left, top, right, bottom = (max(int(np.ceil(side)), 0) for side in box)
     inside = np.zeros(logits.shape, bool)
     inside[top:bottom, left:right] = True
     return np.where(inside, logits, -1)

@@ -26,4 +26,5 @@ def test_model(name: str, shape: tuple[int, ...], levels: tuple[int, int], most_
     run = check_against_reference(model, [frame], (shape[3], shape[2]))
     assert run.work_share <= most_work
     if name == "yolox_nano":
-        assert run.ops.count("shuffle2d") == 1 and "binary" not in run.ops and "resample2d" in run.ops
+        assert run.ops.count("shuffle2d") == 1 and "binary" not in run.ops
+        assert run.ops.count("resample2d") == 2 or ("resample2d" not in run.ops and "upsampled_conv2d" in run.ops)
