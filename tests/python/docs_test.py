@@ -26,6 +26,7 @@ def assumed_with_torch() -> dict[str, Any]:
 def test_the_snippets_run(page: str, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     for suffix in ("cfg", "weights"):
         shutil.copy(DETECTOR / f"model.{suffix}", tmp_path / f"yolo-fastest-1.1-xl.{suffix}")
+    shutil.copy(ROOT / "tests/data/onnx/transposed-head/model.onnx", tmp_path / "yolo11n.onnx")
     monkeypatch.chdir(tmp_path)
     names: dict[str, Any] = {"pictures": np.random.default_rng(0).integers(256, size=(2, 48, 64, 3), dtype=np.uint8)}
 
