@@ -235,7 +235,7 @@ void bench_command(const Options& options) {
     const bool is_file = !inputs.empty() && !inputs[0].info().live;
     const Network network = load_network_for(device, options, inputs, MissingWeights::draw_at_random);
     const RunnerOptions sparse_options = options.rule.runner_options(network);
-    StreamRoom(network, sparse_options).require_for(streams);
+    StreamCapacity(network, sparse_options).require_for(streams);
     OutputGuard guard(options, network.model(), inputs);
     guard.claim("--stats", options.stats);
     // Several streams start all over the clip, however few frames each plays.

@@ -22,14 +22,14 @@ bool is_live(const Input& input) { return input.info().live; }
 
 std::size_t most_open_files(const Options& options) { return options.streams.value_or(usual_most_files) + files_ahead; }
 
-std::size_t streams_for(std::span<const Input> inputs, const Options& options, const StreamRoom& room) {
+std::size_t streams_for(std::span<const Input> inputs, const Options& options, const StreamCapacity& capacity) {
     const std::size_t live = std::ranges::count_if(inputs, is_live);
     const std::size_t clips =
         std::ranges::count_if(inputs, [](const Input& input) { return !is_live(input) && !input.has_one_frame(); });
-    const std::size_t spare = std::max(room.comfortable(), live + 1) - live;
+    const std::size_t spare = std::max(capacity.comfortable(), live + 1) - live;
     const std::size_t most_files = options.streams.value_or(std::min(usual_most_files, spare));
     const std::size_t streams = live + (live == inputs.size() ? 0 : std::clamp<std::size_t>(clips, 1, most_files));
-    room.require_for(streams);
+    capacity.require_for(streams);
     return streams;
 }
 

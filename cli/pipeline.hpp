@@ -4,7 +4,7 @@
 #include "cli/feeds.hpp"
 #include "cli/job_queue.hpp"
 #include "cli/reports.hpp"
-#include "cli/stream_room.hpp"
+#include "cli/stream_capacity.hpp"
 
 #include <convoy/core/readback.hpp>
 
@@ -27,7 +27,7 @@ public:
 /// The files that run at once, and those that are decoded before their turn.
 std::size_t most_open_files(const Options& options);
 /// How many streams a runner needs for these inputs: one for each live input, and some that the files take in turn.
-std::size_t streams_for(std::span<const Input> inputs, const Options& options, const StreamRoom& room);
+std::size_t streams_for(std::span<const Input> inputs, const Options& options, const StreamCapacity& capacity);
 
 /// Takes inputs through one runner. Their decoding and preprocessing, the network, and the sink all work at once.
 class Pipeline {

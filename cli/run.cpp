@@ -128,7 +128,7 @@ void run_command(const Options& options) {
         options, options.inputs.size() > 1 ? BadInputs::fail_when_read : BadInputs::refuse, most_open_files(options));
     const Network network = load_network_for(device, options, inputs, MissingWeights::refuse);
     RunnerOptions settings = options.rule.runner_options(network);
-    settings.streams = streams_for(inputs, options, StreamRoom(network, settings));
+    settings.streams = streams_for(inputs, options, StreamCapacity(network, settings));
     Outputs outputs(options, network.model(), inputs);
     Runner runner(network, settings);
 

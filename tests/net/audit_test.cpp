@@ -1,7 +1,7 @@
 #include "scenes.hpp"
 
-#include "control/band.hpp"
-#include "control/governor.hpp"
+#include "control/audit_controller.hpp"
+#include "runtime/audits/band.hpp"
 
 #include <convoy/ops/resample2d.hpp>
 
@@ -144,22 +144,22 @@ TEST_CASE("an accuracy alone makes a sparse runner, and an agreement of 1 a loss
 }
 
 TEST_CASE("boxes are no evidence where there are none, and what enters a still scene is met with caution") {
-    net::Governor governor({.keep = {0.97}, .largest_scale = 5});
+    net::AuditController controller({.keep = {0.97}, .largest_scale = 5});
     const auto audit = [&](std::int64_t age, const Tally& risk) {
-        governor.observe({age, 0.001, 0.01}, age);
-        governor.audit_started(age, age);
-        governor.audit_finished({.frames = 1, .loss = risk, .risk = risk});
+        controller.observe({age, 0.001, 0.01}, age);
+        controller.audit_started(age, age);
+        controller.audit_finished({.frames = 1, .loss = risk, .risk = risk});
     };
     audit(8, {0, 0});
-    CHECK(governor.scale() == 1);
+    CHECK(controller.scale() == 1);
     audit(16, {0, 40});
     audit(32, {0, 40});
-    CHECK(governor.scale() > 2);
+    CHECK(controller.scale() > 2);
     for (std::int64_t age = 200; age < 204; ++age) {
-        governor.observe({age, 0.1, 0.3}, age);
+        controller.observe({age, 0.1, 0.3}, age);
     }
-    CHECK(governor.scale() == 1);
-    CHECK(governor.wants_audit(212, 212));
+    CHECK(controller.scale() == 1);
+    CHECK(controller.wants_audit(212, 212));
 }
 
 TEST_CASE("a band gives the whole model's rows, through strides, dilation and resampling") {
@@ -180,7 +180,7 @@ TEST_CASE("a band gives the whole model's rows, through strides, dilation and re
     Runner runner(Network(test_device(), band.model, exact));
     std::vector<bool> covered(256);
     for (std::int64_t turn = 0; turn < 21; ++turn) {
-        const auto [top, first] = band.place(turn);
+        const auto [top, first] = band.position(turn);
         const HostTensor part = runner.infer(rows_of(frame, top, band.model.input.height))[0];
         CHECK(same_bits({rows_of(part, 2 * (first - top), 2 * band.rows)}, {rows_of(whole, 2 * first, 2 * band.rows)}));
         std::fill_n(covered.begin() + first, band.rows, true);

@@ -10,13 +10,13 @@ namespace {
 constexpr int frames = 100;
 
 /// How many frames run sparse when each would recompute this share.
-int sparse_frames(const Outlook& outlook, double share) {
-    BackOff back_off(outlook);
+int sparse_frames(const CostEstimate& estimate, double share) {
+    BackOff back_off(estimate);
     int count = 0;
     for (int frame = 0; frame < frames; ++frame) {
-        const Move move = back_off.next(true, false);
-        back_off.note({move, share, share, std::lerp(outlook.idle, outlook.whole, share)});
-        count += move == Move::sparse ? 1 : 0;
+        const FrameMode mode = back_off.next(true, false);
+        back_off.note({mode, share, share, std::lerp(estimate.idle, estimate.whole, share)});
+        count += mode == FrameMode::sparse ? 1 : 0;
     }
     return count;
 }
@@ -28,7 +28,7 @@ TEST_CASE("A batch that ordinary footage would split runs dense from the start")
 }
 
 TEST_CASE("A stream of a batch bears a small loss, and not a large one") {
-    const Outlook alone{.idle = 0.6, .whole = 1.6}, batched{.idle = 0.6, .whole = 1.6, .in_batch = true};
+    const CostEstimate alone{.idle = 0.6, .whole = 1.6}, batched{.idle = 0.6, .whole = 1.6, .in_batch = true};
     CHECK(sparse_frames(alone, 0.55) == 2);
     CHECK(sparse_frames(batched, 0.55) == frames - 1);
     CHECK(sparse_frames(batched, 1) == 2);
@@ -39,10 +39,10 @@ TEST_CASE("A stream that came back in vain still returns soon once its scene is 
     const auto play = [&](int count, double sparse_share) {
         int sparse = 0;
         for (int frame = 0; frame < count; ++frame) {
-            const Move move = back_off.next(true, false);
-            const double share = move == Move::sparse ? sparse_share : 0; // Probes see nothing of a slow drift.
-            back_off.note({move, share, share, std::lerp(0.1, 1.6, share)});
-            sparse += move == Move::sparse ? 1 : 0;
+            const FrameMode mode = back_off.next(true, false);
+            const double share = mode == FrameMode::sparse ? sparse_share : 0; // Probes see nothing of a slow drift.
+            back_off.note({mode, share, share, std::lerp(0.1, 1.6, share)});
+            sparse += mode == FrameMode::sparse ? 1 : 0;
         }
         return sparse;
     };

@@ -122,7 +122,7 @@ void check_same(const std::vector<Detection>& found, const std::vector<Detection
     }
 }
 
-std::int64_t resting_convolutions(Runner& runner) {
+std::int64_t skipped_convolutions(Runner& runner) {
     return std::ranges::count_if(runner.statistics().layers, [](const LayerStatistics& entry) {
         return entry.layer.op == "conv2d" && entry.kernel == "none" && entry.work_share == 0;
     });
@@ -148,7 +148,7 @@ TEST_SUITE("quick") {
                     const std::int64_t image = number % form.batch;
                     check_same(detector.detect(runner.queue(), image), expected_in(network, frame, image));
                 }
-                CHECK(resting_convolutions(runner) == resting);
+                CHECK(skipped_convolutions(runner) == resting);
             }
         }
     }
@@ -167,7 +167,7 @@ TEST_CASE("outputs that are asked for late are those of the last frame, and of e
                 }
             }
             runner.run();
-            CHECK((resting_convolutions(runner) > 0) == (number <= 3));
+            CHECK((skipped_convolutions(runner) > 0) == (number <= 3));
             for (std::int64_t stream = 0; stream < 3; ++stream) {
                 if (number >= 3) {
                     const HostTensor expected = Runner(network).infer(last[stream])[0];
@@ -207,7 +207,7 @@ TEST_CASE("layers that are read beside a detector are those of the last frame, w
         runner.run({&frame, 1});
     }
     CHECK(same_bits({runner.read_layer(0)}, {last}));
-    CHECK(resting_convolutions(runner) > 0);
+    CHECK(skipped_convolutions(runner) > 0);
     CHECK(largest_difference(runner.read_layer(network.layers().size() - 1), Runner(network).infer(last)[0]) < 2e-3);
     CHECK(same_bits({runner.read_layer(0)}, {last}));
 }

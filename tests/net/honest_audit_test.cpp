@@ -1,6 +1,6 @@
 #include "scenes.hpp"
 
-#include "control/governor.hpp"
+#include "control/audit_controller.hpp"
 
 #include <convoy/net/profile.hpp>
 #include <convoy/net/rule_choice.hpp>
@@ -15,17 +15,18 @@ Detection box_at(float left, float score = 0.9F, std::int64_t class_index = 0) {
 /// Starts and finishes an audit every 16 frames, with a tenth of the picture changing.
 class Audited {
 public:
-    explicit Audited(const net::Governor::Settings& settings) : governor(settings), measure_(settings.measure) {}
+    explicit Audited(const net::AuditController::Settings& settings)
+        : controller(settings), measure_(settings.measure) {}
 
     double audit(const Tally& loss) {
         age_ += 16;
-        governor.observe({age_, 0.1, 0.2}, age_);
-        governor.audit_started(age_, age_);
-        governor.audit_finished({measure_, 1, loss, loss});
-        return governor.scale();
+        controller.observe({age_, 0.1, 0.2}, age_);
+        controller.audit_started(age_, age_);
+        controller.audit_finished({measure_, 1, loss, loss});
+        return controller.scale();
     }
 
-    net::Governor governor;
+    net::AuditController controller;
 
 private:
     Measure measure_;
@@ -66,22 +67,22 @@ TEST_CASE("a few boxes do not loosen the rule, and it tightens again when nothin
     for (int audit = 0; audit < 5; ++audit) {
         stream.audit({0, 20});
     }
-    CHECK(stream.governor.scale() > 2);
+    CHECK(stream.controller.scale() > 2);
     Audited noisy = stream;
-    noisy.governor.set_poor_picture(true);
+    noisy.controller.set_dim_or_noisy(true);
     CHECK(noisy.audit({0, 20}) == doctest::Approx(1.2));
     for (int audit = 0; audit < 12; ++audit) {
         stream.audit({0, 0});
     }
-    CHECK(stream.governor.scale() == doctest::Approx(1).epsilon(0.1));
+    CHECK(stream.controller.scale() == doctest::Approx(1).epsilon(0.1));
 }
 
 TEST_CASE("one lost box among a few tightens the rule by a step, and a second by much more") {
     Audited stream({.keep = {0.97}, .largest_scale = 3});
     CHECK(stream.audit({1, 2}) == 0.75);
-    CHECK_FALSE(stream.governor.clearly_misses());
+    CHECK_FALSE(stream.controller.clearly_misses());
     CHECK(stream.audit({1, 2}) < 0.3);
-    CHECK(stream.governor.clearly_misses());
+    CHECK(stream.controller.clearly_misses());
 }
 
 TEST_CASE("a tuned rule falls back to the cautious one in a scene that gives no evidence") {
@@ -90,22 +91,22 @@ TEST_CASE("a tuned rule falls back to the cautious one in a scene that gives no 
     for (int audit = 0; audit < 12; ++audit) {
         stream.audit({0, 0});
     }
-    CHECK(stream.governor.scale() == doctest::Approx(0.4).epsilon(0.1));
+    CHECK(stream.controller.scale() == doctest::Approx(0.4).epsilon(0.1));
 }
 
 TEST_CASE("while audits miss, however narrowly, the rule tightens down to lossless, and later tries thresholds again") {
     for (const auto& [measure, keep, loss] :
          {std::tuple(Measure::boxes, Keep{0.97}, Tally{1, 30}), {Measure::psnr, decibels(38), Tally{1.7e-4, 1}}}) {
         Audited stream({.measure = measure, .keep = keep, .largest_scale = 3});
-        for (int audit = 0; audit < 6 && stream.governor.scale() > 0; ++audit) {
-            const double before = stream.governor.scale();
-            stream.governor.distrust(0); // Events in the scene do not undo it.
+        for (int audit = 0; audit < 6 && stream.controller.scale() > 0; ++audit) {
+            const double before = stream.controller.scale();
+            stream.controller.forget_evidence(0); // Events in the scene do not undo it.
             CHECK(stream.audit(loss) < before);
-            CHECK(stream.governor.is_missing());
+            CHECK(stream.controller.is_missing());
         }
-        CHECK(stream.governor.scale() == 0);
+        CHECK(stream.controller.scale() == 0);
         CHECK(stream.audit({0, loss.count}) == 0);
-        CHECK_FALSE(stream.governor.is_missing());
+        CHECK_FALSE(stream.controller.is_missing());
         CHECK(stream.audit({0, loss.count}) > 0);
     }
 }
@@ -114,10 +115,10 @@ TEST_CASE("a mean error that jumps at some scale is not run into again and again
     Audited stream({.measure = Measure::psnr, .keep = decibels(38), .largest_scale = 3});
     int misses = 0;
     for (int audit = 0; audit < 40; ++audit) {
-        stream.audit({stream.governor.scale() > 0.5 ? 4e-4 : 1e-6, 1});
-        misses += stream.governor.is_missing() ? 1 : 0;
+        stream.audit({stream.controller.scale() > 0.5 ? 4e-4 : 1e-6, 1});
+        misses += stream.controller.is_missing() ? 1 : 0;
     }
-    CHECK((misses <= 3 && stream.governor.scale() > 0.2));
+    CHECK((misses <= 3 && stream.controller.scale() > 0.2));
 }
 
 TEST_CASE("audits of a picture that never changes prove nothing") {

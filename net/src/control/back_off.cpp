@@ -13,33 +13,34 @@ constexpr double tolerated_loss = 0.2;
 // sparse only if that pays on ordinary footage, and its streams give up late.
 constexpr double ordinary_share = 0.25;
 constexpr double break_even_in_batch = 1.2;
-constexpr double calmer = 0.7;
+constexpr double resume_factor = 0.7;
 constexpr double hopeless_share = 0.9;
 constexpr double calm_share = 0.05;
 constexpr std::int64_t calm_speed_up = 16;
-constexpr std::int64_t short_stay = 32;
-constexpr std::int64_t least_patience = 128;
-constexpr std::int64_t most_patience = 1024;
+constexpr std::int64_t short_attempt = 32;
+constexpr std::int64_t shortest_retry = 128;
+constexpr std::int64_t longest_retry = 1024;
 
-bool could_pay(const Outlook& outlook) {
-    return outlook.idle < 1 - least_gain &&
-           (!outlook.in_batch || std::lerp(outlook.idle, outlook.whole, ordinary_share) < 1);
+bool could_pay(const CostEstimate& estimate) {
+    return estimate.idle < 1 - least_gain &&
+           (!estimate.in_batch || std::lerp(estimate.idle, estimate.whole, ordinary_share) < 1);
 }
 
 } // namespace
 
-BackOff::BackOff(const Outlook& outlook)
-    : can_pay_(could_pay(outlook)), break_even_(outlook.in_batch ? break_even_in_batch : 1),
-      probe_period_(std::llround(std::clamp(2 * outlook.probe / probing_budget, 4.0, 64.0))) {}
+BackOff::BackOff(const CostEstimate& estimate)
+    : can_pay_(could_pay(estimate)), break_even_(estimate.in_batch ? break_even_in_batch : 1),
+      probe_period_(std::llround(std::clamp(2 * estimate.probe / probing_budget, 4.0, 64.0))) {}
 
-void BackOff::note(const Count& count) {
-    if (backed_off_ && count.move == Move::probe) {
-        probed_ = count.changed_share;
+void BackOff::note(const FrameCounts& count) {
+    if (backed_off_ && count.mode == FrameMode::probe) {
+        probed_share_ = count.changed_share;
         // A return in vain may have lowered the bar to nothing, and a scene that is calm again must still get its turn.
-        if (probed_ < bar_ || (probed_ < calm_share && frames_ >= patience_ / calm_speed_up)) {
-            come_back();
+        if (probed_share_ < resume_threshold_ ||
+            (probed_share_ < calm_share && frames_ >= retry_after_ / calm_speed_up)) {
+            resume();
         }
-    } else if (!backed_off_ && count.move == Move::sparse) {
+    } else if (!backed_off_ && count.mode == FrameMode::sparse) {
         loss_ = std::max(loss_ + count.cost - break_even_, 0.0);
         losing_frames_ = loss_ > 0 ? losing_frames_ + 1 : 0;
         // One costly frame, such as a cut, is over by the time that it is counted.
@@ -51,33 +52,33 @@ void BackOff::note(const Count& count) {
 
 void BackOff::back_off(double changed_share) {
     // A probe sees one frame's change, not the drift that sparse frames add up, so it may have promised too much.
-    const bool came_back_in_vain = patience_ > 0 && frames_ < short_stay;
-    bar_ = calmer * (came_back_in_vain ? std::min(changed_share, probed_) : changed_share);
-    patience_ = came_back_in_vain ? std::min(2 * patience_, most_patience) : least_patience;
+    const bool resumed_too_soon = retry_after_ > 0 && frames_ < short_attempt;
+    resume_threshold_ = resume_factor * (resumed_too_soon ? std::min(changed_share, probed_share_) : changed_share);
+    retry_after_ = resumed_too_soon ? std::min(2 * retry_after_, longest_retry) : shortest_retry;
     backed_off_ = true;
     frames_ = 0;
 }
 
-void BackOff::come_back() {
+void BackOff::resume() {
     backed_off_ = false;
     frames_ = losing_frames_ = 0;
     loss_ = 0;
 }
 
-Move BackOff::next(bool may_back_off, bool refreshes) {
-    if (!may_back_off || (backed_off_ && frames_ >= (probed_ > hopeless_share ? most_patience : patience_))) {
-        come_back();
+FrameMode BackOff::next(bool may_back_off, bool refreshes) {
+    if (!may_back_off || (backed_off_ && frames_ >= (probed_share_ > hopeless_share ? longest_retry : retry_after_))) {
+        resume();
     }
     if (may_back_off && !can_pay_) {
         backed_off_ = true;
-        last_ = Move::dense;
+        last_ = FrameMode::dense;
     } else if (backed_off_) {
         const std::int64_t phase = frames_ % probe_period_;
-        last_ = phase == 0 ? Move::prime : phase == 1 ? Move::probe : Move::dense;
+        last_ = phase == 0 ? FrameMode::prime : phase == 1 ? FrameMode::probe : FrameMode::dense;
     } else if (refreshes && refreshed_) {
-        last_ = Move::dense; // The state is unlikely to be used.
+        last_ = FrameMode::dense; // The state is unlikely to be used.
     } else {
-        last_ = refreshes || !builds_state(last_) ? Move::refresh : Move::sparse;
+        last_ = refreshes || !caches_layers(last_) ? FrameMode::refresh : FrameMode::sparse;
     }
     refreshed_ = refreshes;
     ++frames_;

@@ -5,7 +5,7 @@
 namespace convoy::net {
 
 /// What a stream does in one run.
-enum class Move : std::uint8_t {
+enum class FrameMode : std::uint8_t {
     hold,
     sparse,
     refresh, ///< Computes everything and publishes it, for the sparse frames that follow.
@@ -14,19 +14,19 @@ enum class Move : std::uint8_t {
     probe,   ///< As `dense`, and counts the input pixels that changed since `prime`.
 };
 
-inline bool builds_state(Move move) { return move == Move::sparse || move == Move::refresh; }
-inline bool keeps_nothing(Move move) { return move != Move::hold && !builds_state(move); }
+inline bool caches_layers(FrameMode mode) { return mode == FrameMode::sparse || mode == FrameMode::refresh; }
+inline bool is_uncached(FrameMode mode) { return mode != FrameMode::hold && !caches_layers(mode); }
 
 /// What a sparse frame or a probe counted.
-struct Count {
-    Move move = Move::hold;
+struct FrameCounts {
+    FrameMode mode = FrameMode::hold;
     double changed_share = 1;
     double work_share = 1;
     double cost = 1; ///< Over that of a dense frame.
 };
 
 /// What a stream's frames are expected to cost, over a dense one.
-struct Outlook {
+struct CostEstimate {
     double idle = 0;  ///< A sparse frame that recomputes nothing.
     double whole = 1; ///< One that recomputes everything.
     double probe = 0; ///< Finding the changes in the inputs.
@@ -37,19 +37,19 @@ struct Outlook {
 /// Chooses one stream's moves from its own counts alone, so that they repeat.
 class BackOff {
 public:
-    explicit BackOff(const Outlook& outlook);
+    explicit BackOff(const CostEstimate& estimate);
 
-    void note(const Count& count);
-    Move next(bool may_back_off, bool refreshes);
+    void note(const FrameCounts& count);
+    FrameMode next(bool may_back_off, bool refreshes);
 
     bool is_backed_off() const { return backed_off_; }
     /// Whether sparse frames could be quicker at all.
     bool can_pay() const { return can_pay_; }
-    Move last() const { return last_; }
+    FrameMode last() const { return last_; }
 
 private:
     void back_off(double changed_share);
-    void come_back();
+    void resume();
 
     bool can_pay_;
     double break_even_;
@@ -57,15 +57,15 @@ private:
 
     bool backed_off_ = false;
     bool refreshed_ = false;
-    Move last_ = Move::hold;
+    FrameMode last_ = FrameMode::hold;
     std::int64_t frames_ = 0; ///< Since it last backed off or came back.
 
     double loss_ = 0; ///< In dense frames, since sparse frames last broke even.
     std::int64_t losing_frames_ = 0;
 
-    std::int64_t patience_ = 0; ///< Frames until it tries again, whatever the probes say.
-    double bar_ = 0;            ///< A probe that finds a smaller share changed brings it back.
-    double probed_ = 1;
+    std::int64_t retry_after_ = 0; ///< Frames until it tries again, whatever the probes say.
+    double resume_threshold_ = 0;  ///< A probe that finds a smaller share changed brings it back.
+    double probed_share_ = 1;
 };
 
 } // namespace convoy::net

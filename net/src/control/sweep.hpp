@@ -29,13 +29,13 @@ public:
         // In the first cycle the layers wait as long as they can, in case another dense frame spares them the work.
         layer_phase_ = frames_ < cycle ? phase_ - input_frames_ : phase_;
         // After one whole pass in order with no change, the layers hold the dense result.
-        layers_rest_ = !last_change_ || frames_ - *last_change_ > cycle + layer_frames_;
+        layers_are_exact_ = !last_change_ || frames_ - *last_change_ > cycle + layer_frames_;
         ++frames_;
     }
 
     /// `depth` is the share of the network's cost that comes before the layer, from 0 up to 1.
     bool covers_layer(double depth) const {
-        return !layers_rest_ && layer_phase_ == static_cast<std::int64_t>(depth * double(layer_frames_));
+        return !layers_are_exact_ && layer_phase_ == static_cast<std::int64_t>(depth * double(layer_frames_));
     }
     Range cells(std::int64_t count) const {
         const std::int64_t turn = phase_ - layer_frames_;
@@ -48,7 +48,7 @@ private:
     std::optional<std::int64_t> last_change_;
     std::int64_t phase_ = -1, layer_phase_ = -1;
     std::int64_t layer_frames_ = 0, input_frames_ = 0;
-    bool layers_rest_ = true;
+    bool layers_are_exact_ = true;
 };
 
 } // namespace convoy::net

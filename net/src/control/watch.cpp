@@ -46,7 +46,7 @@ Watch::Watch(Runner& runner, const Keep& keep)
       auditor_(runner, measure_) {
     for (std::size_t stream = 0; stream < runner.stream_count(); ++stream) {
         const ChangeRule& rule = runner.stream(stream).rule();
-        watched_.push_back({runner.stream(stream), rule, rule, governor_for(rule), new_scene()});
+        watched_.push_back({runner.stream(stream), rule, rule, controller_for(rule), new_scene()});
     }
     Device& device = queue_.device();
     if (format_.width > 0 && runner.input_tensor().desc().elements() > 0) {
@@ -68,19 +68,19 @@ void Watch::sample(const Tensor& images) {
     sampling_ = sample_conversion(grid_of(images), samples_, {{gains[channel]}, {offsets[channel]}});
 }
 
-Governor Watch::governor_for(const ChangeRule& rule) const {
+AuditController Watch::controller_for(const ChangeRule& rule) const {
     // Past this, a detector's accuracy falls faster than a few audits can tell. And frames without the rare thing that
     // matters to a model's features say little about how it would fare.
     const double cautious = cautious_scale(rule, cautious_);
     const double largest = measure_ == Measure::boxes      ? std::max(2 * cautious, 1.0)
                            : measure_ == Measure::features ? 2.5
                                                            : INFINITY;
-    return Governor({.measure = measure_,
-                     .keep = keep_,
-                     .cautious_scale = cautious,
-                     .largest_scale = std::min(largest_scale(rule), largest),
-                     .audit_cost = auditor_.cost(),
-                     .audit_coverage = auditor_.coverage()});
+    return AuditController({.measure = measure_,
+                            .keep = keep_,
+                            .cautious_scale = cautious,
+                            .largest_scale = std::min(largest_scale(rule), largest),
+                            .audit_cost = auditor_.cost(),
+                            .audit_coverage = auditor_.coverage()});
 }
 
 Scene Watch::new_scene() const { return Scene(std::clamp<std::int64_t>(format_.width, 1, samples_per_side)); }
@@ -100,7 +100,7 @@ void Watch::after_run() {
         if (Watched& watched = watched_[stream]; watched.due == watched.stream.age()) {
             watched.due.reset();
             if (const Agreement found = finish_audit(stream);
-                found.frames > 0 && watched.governor.audit_finished(found)) {
+                found.frames > 0 && watched.controller.audit_finished(found)) {
                 watched.stream.refresh();
             }
         }
@@ -127,26 +127,26 @@ void Watch::follow(Watched& watched, std::size_t stream, std::span<const float> 
     const float drift = watched.applied.adaptive && counts_disagreements(measure_) ? 0.4F : 0.25F;
     const Scene::Change change =
         watched.scene.observe(picture_samples_, ran_dense, std::clamp(watched.applied.level, 5.F, 16.F), drift);
-    watched.governor.set_poor_picture(dim_light_scale(watched.scene.contrast()) < 1 ||
-                                      watched.scene.usual_noise() > much_noise);
+    watched.controller.set_dim_or_noisy(dim_light_scale(watched.scene.contrast()) < 1 ||
+                                        watched.scene.usual_noise() > much_noise);
     watched.unsteady_frames = change == Scene::Change::none ? 0 : watched.unsteady_frames + 1;
-    if (change != Scene::Change::none || watched.governor.wants_refresh(watched.sparse_frames)) {
+    if (change != Scene::Change::none || watched.controller.wants_refresh(watched.sparse_frames)) {
         watched.stream.refresh();
     }
     if (change == Scene::Change::view) {
-        watched.governor.distrust(age);
+        watched.controller.forget_evidence(age);
     }
     if (const std::optional<Activity> activity = watched.stream.activity()) {
-        watched.governor.observe(*activity, age);
+        watched.controller.observe(*activity, age);
     }
 
     if (age == 1 && counts_disagreements(measure_) && watched.stream.back_off_reason() != BackOffReason::cannot_pay) {
         auditor_.start_baseline(stream);
         watched.due = age + audit_lag;
         watched.is_counted = false;
-    } else if (!watched.due && watched.governor.wants_audit(age, watched.sparse_frames)) {
+    } else if (!watched.due && watched.controller.wants_audit(age, watched.sparse_frames)) {
         auditor_.start(stream, watched.turn++);
-        watched.governor.audit_started(age, watched.sparse_frames);
+        watched.controller.audit_started(age, watched.sparse_frames);
         watched.due = age + audit_lag;
         watched.is_counted = false;
     }
@@ -156,14 +156,14 @@ void Watch::follow(Watched& watched, std::size_t stream, std::span<const float> 
 void Watch::apply_scale(Watched& watched) const {
     if (watched.stream.rule() != watched.applied) { // The user gave it another.
         watched.base = watched.applied = watched.stream.rule();
-        watched.governor = governor_for(watched.base);
-        watched.governor.begin_at(watched.age);
+        watched.controller = controller_for(watched.base);
+        watched.controller.begin_at(watched.age);
         watched.scale = watched.light_scale = 1;
     }
     const bool follows_light = watched.base.taper < 1 && sampling_.plan;
     const double light_scale = follows_light ? dim_light_scale(watched.scene.least_contrast()) : 1;
-    if (watched.scale != watched.governor.scale() || watched.light_scale != light_scale) {
-        watched.scale = watched.governor.scale();
+    if (watched.scale != watched.controller.scale() || watched.light_scale != light_scale) {
+        watched.scale = watched.controller.scale();
         watched.light_scale = light_scale;
         watched.applied = with_scaled_layers(scaled(watched.base, watched.scale), light_scale);
         watched.stream.set_rule(watched.applied);
@@ -174,7 +174,7 @@ Agreement Watch::finish_audit(std::size_t stream) {
     const Agreement found = auditor_.finish(stream);
     if (Watched& watched = watched_[stream]; !std::exchange(watched.is_counted, true)) {
         // A picture in which nothing changed has no error, and that proves nothing.
-        const bool is_void = !counts_disagreements(measure_) && watched.governor.audited_still_picture() &&
+        const bool is_void = !counts_disagreements(measure_) && watched.controller.audited_still_picture() &&
                              found.loss.mean() < rounding_loss;
         watched.audits.agreement += is_void ? Agreement{measure_, found.frames} : found;
         watched.audits.dense_frames += found.frames > 0 ? auditor_.cost() : 0;
@@ -204,7 +204,7 @@ void Watch::reset(std::size_t stream) {
     watched = {.stream = watched.stream,
                .base = base,
                .applied = base,
-               .governor = governor_for(base),
+               .controller = controller_for(base),
                .scene = new_scene(),
                .audits = audits(stream)};
     watched.stream.set_rule(base);

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "control/auditor.hpp"
-#include "control/governor.hpp"
+#include "control/audit_controller.hpp"
 #include "control/scene.hpp"
+#include "runtime/audits/auditor.hpp"
 
 #include <convoy/core/readback.hpp>
 
@@ -22,7 +22,7 @@ public:
     /// Waits for the audits' dense runs.
     void synchronize() { auditor_.synchronize(); }
 
-    bool misses_keep(std::size_t stream) const { return watched_[stream].governor.clearly_misses(); }
+    bool misses_keep(std::size_t stream) const { return watched_[stream].controller.clearly_misses(); }
     /// Whether the stream's whole picture has changed in each of its last frames, so that they are all computed in
     /// full.
     bool is_unsteady(std::size_t stream) const { return watched_[stream].unsteady_frames > 1; }
@@ -37,7 +37,7 @@ private:
         RunnerStream stream;
         /// The rule at a scale of 1, and the one that the stream was last given.
         ChangeRule base, applied;
-        Governor governor;
+        AuditController controller;
         Scene scene;
         double scale = 1, light_scale = 1; ///< Those of `applied`.
         std::int64_t age = 0;
@@ -50,7 +50,7 @@ private:
         Audits audits;
     };
 
-    Governor governor_for(const ChangeRule& rule) const;
+    AuditController controller_for(const ChangeRule& rule) const;
     Scene new_scene() const;
     void follow(Watched& watched, std::size_t stream, std::span<const float> samples);
     Agreement finish_audit(std::size_t stream);

@@ -22,14 +22,15 @@ std::optional<double> FrameClock::Total::mean() const {
     return seconds > 0 ? std::optional(seconds / static_cast<double>(frames)) : std::nullopt;
 }
 
-void FrameClock::begin_run(std::span<const Move> moves, bool distorted) {
+void FrameClock::begin_run(std::span<const FrameMode> modes, bool distorted) {
     const bool starts_alone = std::exchange(is_idle_, false) || in_step_;
     const bool is_first = !std::exchange(has_run_, true);
-    run_ = {.frames = std::ssize(moves) - std::ranges::count(moves, Move::hold),
+    run_ = {.frames = std::ssize(modes) - std::ranges::count(modes, FrameMode::hold),
             .is_timed = starts_alone && !distorted && !is_first};
     (is_first ? first_frames_ : later_frames_) += run_.frames;
-    for (const auto& [move, reference] : {std::pair(Move::dense, &plain_), std::pair(Move::refresh, &refreshes_)}) {
-        if (std::ranges::count(moves, move) == std::ssize(moves) && std::exchange(reference->is_warm, true)) {
+    for (const auto& [mode, reference] :
+         {std::pair(FrameMode::dense, &plain_), std::pair(FrameMode::refresh, &refreshes_)}) {
+        if (std::ranges::count(modes, mode) == std::ssize(modes) && std::exchange(reference->is_warm, true)) {
             run_.reference = reference;
         }
     }

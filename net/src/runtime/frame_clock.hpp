@@ -18,7 +18,7 @@ public:
     explicit FrameClock(bool in_step) : in_step_(in_step) {}
 
     /// A run that waits for each layer is `distorted`, and its time is not kept.
-    void begin_run(std::span<const Move> moves, bool distorted);
+    void begin_run(std::span<const FrameMode> modes, bool distorted);
     /// What a run does after this, such as an audit, is no part of a dense frame.
     void end_layers();
     void end_run();

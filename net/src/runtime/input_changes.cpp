@@ -118,9 +118,9 @@ void InputChanges::forget_calls() {
     }
 }
 
-void InputChanges::prepare_frame(std::int64_t stream, Move move, const ChangeRule& rule, const Sweep& sweep) {
+void InputChanges::prepare_frame(std::int64_t stream, FrameMode mode, const ChangeRule& rule, const Sweep& sweep) {
     const bool adapts = rule.adaptive && rule.level > 0;
-    const float marking_level = adapts && (move == Move::sparse || move == Move::probe) ? rule.level : 0;
+    const float marking_level = adapts && (mode == FrameMode::sparse || mode == FrameMode::probe) ? rule.level : 0;
     streams_[stream].wants_marks = marking_level > 0;
     for (const Image& image : inputs_) {
         const TensorDesc& published = image.each[stream].publish.arguments.outputs[0].desc();
@@ -129,12 +129,12 @@ void InputChanges::prepare_frame(std::int64_t stream, Move move, const ChangeRul
         const std::int64_t first = rows_.first(image.step, stream);
         const std::int64_t count = rows_.count(image.step, stream);
         control_.set(first, count,
-                     move == Move::hold     ? infinity
-                     : move == Move::sparse ? threshold
-                                            : refresh_threshold);
+                     mode == FrameMode::hold     ? infinity
+                     : mode == FrameMode::sparse ? threshold
+                                                 : refresh_threshold);
         control_.set(rows_.of_inputs() + first, count, threshold);
 
-        const Sweep::Range cells = move == Move::sparse && rule.level > 0
+        const Sweep::Range cells = mode == FrameMode::sparse && rule.level > 0
                                        ? sweep.cells(MarkChanges::cell_count(published.shape))
                                        : Sweep::Range{};
         streams_[stream].wants_marks |= cells.end > cells.first;
@@ -174,18 +174,18 @@ void InputChanges::probe(const Launcher& launcher, std::int64_t stream) {
     }
 }
 
-void InputChanges::publish(const Launcher& launcher, std::span<const Move> moves, bool in_turn) {
+void InputChanges::publish(const Launcher& launcher, std::span<const FrameMode> modes, bool sequentially) {
     const std::int64_t count = std::ssize(streams_);
-    bool at_once = !in_turn && 2 * std::ranges::count(moves, Move::hold) < count &&
+    bool at_once = !sequentially && 2 * std::ranges::count(modes, FrameMode::hold) < count &&
                    std::ranges::all_of(inputs_, [](const Image& image) { return bool(image.all.publish.plan); });
     for (std::int64_t stream = 0; stream < count; ++stream) {
-        at_once &= moves[stream] == Move::hold || streams_[stream].radius == shared_radius_;
+        at_once &= modes[stream] == FrameMode::hold || streams_[stream].radius == shared_radius_;
     }
     bool marks = false;
     for (std::int64_t stream = 0; stream < count; ++stream) {
         if (at_once) {
             marks |= takes_marks(stream);
-        } else if (moves[stream] != Move::hold) {
+        } else if (modes[stream] != FrameMode::hold) {
             publish(launcher, stream);
         }
     }
@@ -194,7 +194,7 @@ void InputChanges::publish(const Launcher& launcher, std::span<const Move> moves
             enqueue(launcher, image, image.all, marks);
         }
         for (std::int64_t stream = 0; !at_once && stream < count; ++stream) {
-            if (moves[stream] == Move::hold) {
+            if (modes[stream] == FrameMode::hold) {
                 launcher.queue.fill_span(image.each[stream].publish.arguments.changes.value().output, 0);
             }
         }

@@ -12,53 +12,53 @@ std::shared_ptr<Buffer> zeroed_memory(Device& device, std::int64_t bytes) {
     return device.zeros(TensorDesc::contiguous(DType::uint8, {bytes})).buffer();
 }
 
-std::vector<Place> new_places(Device& device, const Schedule& schedule, const std::vector<View>& views,
-                              std::int64_t copies) {
-    std::vector<Place> places;
+std::vector<StreamBuffers> allocate_for_streams(Device& device, const Schedule& schedule,
+                                                const std::vector<View>& views, std::int64_t copies) {
+    std::vector<StreamBuffers> buffers;
     for (const View& view : views) {
         const std::int64_t pitch = schedule.buffers[view.buffer].pitch;
-        places.push_back({zeroed_memory(device, element_count({pitch, copies})), 0, copies > 1 ? pitch : 0});
+        buffers.push_back({zeroed_memory(device, element_count({pitch, copies})), 0, copies > 1 ? pitch : 0});
     }
-    return places;
+    return buffers;
 }
 
 Pass::Pass(const Blueprint& blueprint, const Ports& ports, const Options& options, std::shared_ptr<Buffer> workspace)
-    : blueprint_(blueprint), options_(options), workspace_(std::move(workspace)), places_(schedule().buffers.size()),
+    : blueprint_(blueprint), options_(options), workspace_(std::move(workspace)), buffers_(schedule().buffers.size()),
       samples_(ports.samples) {
     Schedule inner = schedule();
     // A buffer that is also an input's or an output's takes that place.
     for (std::size_t tap = 0; tap < inner.taps.size(); ++tap) {
-        places_[inner.taps[tap].buffer] = ports.taps[tap];
+        buffers_[inner.taps[tap].buffer] = ports.taps[tap];
     }
     for (std::size_t input = 0; input < inner.inputs.size(); ++input) {
-        places_[inner.inputs[input].buffer] = ports.inputs[input];
+        buffers_[inner.inputs[input].buffer] = ports.inputs[input];
     }
     for (std::size_t output = 0; output < inner.outputs.size(); ++output) {
-        places_[inner.outputs[output].buffer] = ports.outputs[output];
+        buffers_[inner.outputs[output].buffer] = ports.outputs[output];
     }
     for (const Step& step : inner.steps) {
-        if (Place& place = places_[step.outputs[0].buffer]; step.finds_input_changes() && !place.memory) {
-            place = new_places(*blueprint.device, inner, step.outputs, options.copies)[0];
+        if (StreamBuffers& buffer = buffers_[step.outputs[0].buffer]; step.finds_input_changes() && !buffer.memory) {
+            buffer = allocate_for_streams(*blueprint.device, inner, step.outputs, options.copies)[0];
         }
     }
-    for (std::size_t index = 0; index < places_.size(); ++index) {
+    for (std::size_t index = 0; index < buffers_.size(); ++index) {
         Storage& storage = inner.buffers[index];
-        storage.bytes = places_[index].memory ? 0 : element_count({storage.pitch, options.copies});
+        storage.bytes = buffers_[index].memory ? 0 : element_count({storage.pitch, options.copies});
     }
     assign_memory(inner, options.keep_layers);
     if (!workspace_ || workspace_->bytes() < inner.bytes) {
         workspace_ = zeroed_memory(*blueprint.device, inner.bytes);
     }
-    for (std::size_t index = 0; index < places_.size(); ++index) {
-        if (!places_[index].memory) {
+    for (std::size_t index = 0; index < buffers_.size(); ++index) {
+        if (!buffers_[index].memory) {
             const Storage& storage = inner.buffers[index];
-            places_[index] = {workspace_, storage.offset, options.copies > 1 ? storage.pitch : 0};
+            buffers_[index] = {workspace_, storage.offset, options.copies > 1 ? storage.pitch : 0};
         }
     }
 }
 
 Tensor Pass::bind(const View& view, std::int64_t stream) const {
-    const auto& [memory, offset, pitch] = places_[view.buffer];
+    const auto& [memory, offset, pitch] = buffers_[view.buffer];
     if (stream == all_streams) {
         return {memory, batched_desc(view.desc, pitch, options_.streams), offset + view.byte_offset};
     }
@@ -96,9 +96,9 @@ Call Pass::call(std::size_t index, std::int64_t stream, std::int64_t radius) con
     return call;
 }
 
-std::vector<std::pair<Call, std::int64_t>> Pass::calls_for_all(std::size_t step, bool in_turn) const {
+std::vector<std::pair<Call, std::int64_t>> Pass::calls_for_all(std::size_t step, bool sequentially) const {
     std::vector<std::pair<Call, std::int64_t>> calls;
-    if (Call whole = in_turn ? Call() : call(step, all_streams); whole.plan) {
+    if (Call whole = sequentially ? Call() : call(step, all_streams); whole.plan) {
         calls.emplace_back(std::move(whole), all_streams);
         return calls;
     }

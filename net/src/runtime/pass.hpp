@@ -5,7 +5,7 @@
 namespace convoy::net {
 
 /// Where the streams' copies of a buffer lie. With a pitch of zero they take turns in one.
-struct Place {
+struct StreamBuffers {
     std::shared_ptr<Buffer> memory;
     std::int64_t offset = 0;
     std::int64_t pitch = 0;
@@ -15,16 +15,16 @@ class SampleInput;
 
 /// A runner's inputs, outputs and taps, which its passes share.
 struct Ports {
-    std::vector<Place> inputs;
-    std::vector<Place> outputs;
-    std::vector<Place> taps;
+    std::vector<StreamBuffers> inputs;
+    std::vector<StreamBuffers> outputs;
+    std::vector<StreamBuffers> taps;
     const SampleInput* samples = nullptr; ///< Set while they stand for the first input.
 };
 
 std::shared_ptr<Buffer> zeroed_memory(Device& device, std::int64_t bytes);
 /// New memory for so many copies of each view's buffer.
-std::vector<Place> new_places(Device& device, const Schedule& schedule, const std::vector<View>& views,
-                              std::int64_t copies);
+std::vector<StreamBuffers> allocate_for_streams(Device& device, const Schedule& schedule,
+                                                const std::vector<View>& views, std::int64_t copies);
 
 /// Stands for a stream's index.
 inline constexpr std::int64_t all_streams = -1;
@@ -65,15 +65,15 @@ public:
     std::vector<Tensor> bind(const std::vector<View>& views, std::int64_t stream) const;
     /// It lacks scratch, thresholds and counters. Its plan is null if the step cannot take all streams at once.
     Call call(std::size_t step, std::int64_t stream, std::int64_t radius = 0) const;
-    /// A call for all streams if it can be and they are not to go `in_turn`, or else one for each, with the stream that
-    /// each is for.
-    std::vector<std::pair<Call, std::int64_t>> calls_for_all(std::size_t step, bool in_turn = false) const;
+    /// A call for all streams if it can be and they are not to go `sequentially`, or else one for each, with the stream
+    /// that each is for.
+    std::vector<std::pair<Call, std::int64_t>> calls_for_all(std::size_t step, bool sequentially = false) const;
 
 private:
     const Blueprint& blueprint_;
     Options options_;
     std::shared_ptr<Buffer> workspace_;
-    std::vector<Place> places_;
+    std::vector<StreamBuffers> buffers_;
     const SampleInput* samples_;
 };
 

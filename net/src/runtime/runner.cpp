@@ -8,7 +8,7 @@
 namespace convoy {
 namespace {
 
-using net::Move;
+using net::FrameMode;
 
 constexpr std::size_t max_streams = 4096;
 
@@ -23,9 +23,9 @@ std::unique_ptr<Stream> queue_for(Device& device, const RunnerOptions& options) 
 
 net::Ports new_ports(const net::Blueprint& blueprint, std::int64_t streams) {
     const net::Schedule& schedule = blueprint.schedule(true);
-    return {net::new_places(*blueprint.device, schedule, schedule.inputs, streams),
-            net::new_places(*blueprint.device, schedule, schedule.outputs, streams),
-            net::new_places(*blueprint.device, schedule, schedule.taps, streams)};
+    return {net::allocate_for_streams(*blueprint.device, schedule, schedule.inputs, streams),
+            net::allocate_for_streams(*blueprint.device, schedule, schedule.outputs, streams),
+            net::allocate_for_streams(*blueprint.device, schedule, schedule.taps, streams)};
 }
 
 RunnerOptions with_rule(RunnerOptions options, const Network& network) {
@@ -46,18 +46,18 @@ ChangeRule ChangeRule::without_back_off() const {
 Runner::Impl::Impl(const Network& chosen, const RunnerOptions& chosen_options)
     : network(chosen), blueprint(*network.impl_), options(chosen_options), streams(checked_streams(options.streams)),
       queue(queue_for(network.device(), options)), ports(new_ports(blueprint, streams)),
-      device_costs(blueprint, net::Costs::On::own_device, streams, options.keep.has_value()),
+      device_costs(blueprint, net::CostModel::On::own_device, streams, options.keep.has_value()),
       costs(blueprint.options.mode == Mode::exact
-                ? net::Costs(blueprint, net::Costs::On::any_device, 1, options.keep.has_value())
+                ? net::CostModel(blueprint, net::CostModel::On::any_device, 1, options.keep.has_value())
                 : device_costs),
-      takes_turns(streams > 1 && device_costs.prefers_turns(streams)),
-      slots(streams, {std::vector<bool>(ports.inputs.size()), net::BackOff(costs.outlook())}),
-      conversions(ports.inputs.size()), seconds(network.layers().size()), moves_(streams), pass_moves_(streams),
+      runs_streams_sequentially(streams > 1 && device_costs.prefers_sequential(streams)),
+      slots(streams, {std::vector<bool>(ports.inputs.size()), net::BackOff(costs.estimate())}),
+      conversions(ports.inputs.size()), seconds(network.layers().size()), modes_(streams), pass_modes_(streams),
       ages_(streams) {
     if (options.rule) {
         sparse.emplace(net::Pass(blueprint, ports, {true, streams, streams, options.keep_layers}), *options.rule,
-                       net::SparsePass::Habits{takes_turns, device_costs.has_free_calls()});
-        ledger.emplace(*sparse, costs, *queue);
+                       net::SparsePass::Options{runs_streams_sequentially, device_costs.has_free_calls()});
+        counters.emplace(*sparse, costs, *queue);
     }
     if (!options.rule || options.rule->back_off) {
         prepare_dense();
@@ -77,19 +77,19 @@ void Runner::Impl::prepare_dense() {
         return;
     }
     const bool keep_layers = options.keep_layers && !sparse;
-    const std::int64_t copies = takes_turns && !keep_layers ? 1 : streams;
+    const std::int64_t copies = runs_streams_sequentially && !keep_layers ? 1 : streams;
     net::DensePass made(net::Pass(blueprint, ports, {false, streams, copies, keep_layers},
-                                  sparse && !takes_turns ? sparse->pass().workspace() : nullptr));
-    for (std::int64_t stream = 0; stream < (takes_turns ? streams : 1); ++stream) {
-        made.sequence(takes_turns ? stream : net::all_streams, steps);
+                                  sparse && !runs_streams_sequentially ? sparse->pass().workspace() : nullptr));
+    for (std::int64_t stream = 0; stream < (runs_streams_sequentially ? streams : 1); ++stream) {
+        made.sequence(runs_streams_sequentially ? stream : net::all_streams, steps);
     }
     dense.emplace(std::move(made));
 }
 
 void Runner::Impl::choose_steps(net::Steps which) {
     queue->synchronize(); // The calls that are replaced may still run.
-    for (std::int64_t stream = 0; dense && stream < (takes_turns ? streams : 1); ++stream) {
-        dense->sequence(takes_turns ? stream : net::all_streams, which);
+    for (std::int64_t stream = 0; dense && stream < (runs_streams_sequentially ? streams : 1); ++stream) {
+        dense->sequence(runs_streams_sequentially ? stream : net::all_streams, which);
     }
     if (sparse) {
         sparse->choose_steps(which);
@@ -97,13 +97,13 @@ void Runner::Impl::choose_steps(net::Steps which) {
     steps = which;
 }
 
-void Runner::Impl::rest_tail() {
+void Runner::Impl::skip_tail() {
     if (blueprint.grid_head && steps == net::Steps::all && !tail_is_read && !options.keep_layers) {
         choose_steps(net::Steps::without_tail);
     }
 }
 
-void Runner::Impl::wake_tail() {
+void Runner::Impl::enable_tail() {
     tail_is_read = true;
     if (steps == net::Steps::all) {
         return;
@@ -134,49 +134,49 @@ bool Runner::Impl::choose_moves() {
     if (std::ranges::none_of(slots, runs)) {
         return false;
     }
-    if (ledger) {
-        ledger->begin_run();
+    if (counters) {
+        counters->begin_run();
     }
     for (std::int64_t stream = 0; stream < streams; ++stream) {
         Slot& slot = slots[stream];
         ages_[stream] = slot.age;
-        moves_[stream] = runs(slot) ? Move::dense : Move::hold;
-        if (!runs(slot) || !sparse || !ledger) {
+        modes_[stream] = runs(slot) ? FrameMode::dense : FrameMode::hold;
+        if (!runs(slot) || !sparse || !counters) {
             continue;
         }
-        if (const std::optional<net::Count> count = ledger->count(stream, slot.age - Activity::lag)) {
+        if (const std::optional<net::FrameCounts> count = counters->count(stream, slot.age - Activity::lag)) {
             slot.activity = {slot.age - Activity::lag, count->changed_share, count->work_share};
             slot.back_off.note(*count);
             sparse->note(stream, *count);
         }
         const std::int64_t period = sparse->rule(stream).refresh_period;
         slot.wants_refresh |= period > 0 && slot.age > 0 && slot.age % period == 0;
-        moves_[stream] = slot.back_off.next(sparse->rule(stream).back_off, std::exchange(slot.wants_refresh, false));
+        modes_[stream] = slot.back_off.next(sparse->rule(stream).back_off, std::exchange(slot.wants_refresh, false));
     }
     return true;
 }
 
 /// Runs the streams whose moves build no state.
 void Runner::Impl::run_dense(const net::Launcher& launcher) {
-    const std::int64_t count = std::ranges::count_if(moves_, net::keeps_nothing);
+    const std::int64_t count = std::ranges::count_if(modes_, net::is_uncached);
     if (count == 0) {
         return;
     }
     prepare_dense();
     if (sparse) {
-        sparse->watch_inputs(launcher, moves_);
+        sparse->prime_and_probe(launcher, modes_);
     }
-    const bool in_turn = device_costs.prefers_turns(count);
-    if (!in_turn) {
+    const bool sequentially = device_costs.prefers_sequential(count);
+    if (!sequentially) {
         launcher.replay(dense.value().sequence(net::all_streams, steps));
     }
     for (std::int64_t stream = 0; stream < streams; ++stream) {
-        const bool runs = net::keeps_nothing(moves_[stream]);
-        if (runs && in_turn) {
+        const bool runs = net::is_uncached(modes_[stream]);
+        if (runs && sequentially) {
             launcher.replay(dense.value().sequence(stream, steps));
         }
-        slots[stream].is_stale |= runs || !takes_turns;
-        slots[stream].version += runs || !in_turn ? 1 : 0;
+        slots[stream].is_stale |= runs || !runs_streams_sequentially;
+        slots[stream].version += runs || !sequentially ? 1 : 0;
         slots[stream].plain_frames += runs ? 1 : 0;
     }
 }
@@ -185,18 +185,18 @@ void Runner::Impl::run_dense(const net::Launcher& launcher) {
 void Runner::Impl::run_sparse(const net::Launcher& launcher, bool takes_all, std::span<const Tensor> frames) {
     for (std::int64_t stream = 0; stream < streams; ++stream) {
         Slot& slot = slots[stream];
-        Move move = moves_[stream];
-        if (!takes_all && !net::builds_state(move)) {
-            move = Move::hold;
-        } else if (move == Move::hold && slot.is_stale && slot.age > 0) {
-            move = Move::refresh; // Its dense layers run again, and must give the same outputs.
+        FrameMode mode = modes_[stream];
+        if (!takes_all && !net::caches_layers(mode)) {
+            mode = FrameMode::hold;
+        } else if (mode == FrameMode::hold && slot.is_stale && slot.age > 0) {
+            mode = FrameMode::refresh; // Its dense layers run again, and must give the same outputs.
         }
-        pass_moves_[stream] = move;
-        slot.is_stale &= move == Move::hold;
+        pass_modes_[stream] = mode;
+        slot.is_stale &= mode == FrameMode::hold;
     }
-    sparse.value().run(launcher, pass_moves_, frames);
+    sparse.value().run(launcher, pass_modes_, frames);
     for (std::int64_t stream = 0; stream < streams; ++stream) {
-        slots[stream].version += sparse.value().left_alone(stream) ? 0 : 1;
+        slots[stream].version += sparse.value().was_skipped(stream) ? 0 : 1;
     }
 }
 
@@ -226,14 +226,14 @@ void Runner::Impl::run(bool timed, std::span<const Tensor> frames) {
         return;
     }
     // In a batch, the dense calls would overwrite the state of a sparse stream, held or not.
-    const auto has_state = [](const Slot& slot) { return net::builds_state(slot.back_off.last()); };
-    const bool runs_sparse =
-        takes_turns ? std::ranges::any_of(moves_, net::builds_state) : std::ranges::any_of(slots, has_state);
+    const auto has_state = [](const Slot& slot) { return net::caches_layers(slot.back_off.last()); };
+    const bool runs_sparse = runs_streams_sequentially ? std::ranges::any_of(modes_, net::caches_layers)
+                                                       : std::ranges::any_of(slots, has_state);
     const net::Launcher launcher{*queue, timed ? &seconds : nullptr};
-    clock.begin_run(moves_, timed);
+    clock.begin_run(modes_, timed);
     try {
         // Dense calls and audits read the input tensors, and so does what restores the layers once a tail wakes.
-        if (!sparse || moves_[0] != Move::sparse || watch || steps != net::Steps::all ||
+        if (!sparse || modes_[0] != FrameMode::sparse || watch || steps != net::Steps::all ||
             !sparse->inputs().compares_every_input()) {
             for (std::size_t input = 0; input < frames.size(); ++input) {
                 copy_in(frames[input], input, 0);
@@ -244,13 +244,13 @@ void Runner::Impl::run(bool timed, std::span<const Tensor> frames) {
             watch->before_run();
         }
         if (runs_sparse) {
-            run_sparse(launcher, !takes_turns, frames);
+            run_sparse(launcher, !runs_streams_sequentially, frames);
         }
-        if (takes_turns || !runs_sparse) {
+        if (runs_streams_sequentially || !runs_sparse) {
             run_dense(launcher);
         }
-        if (ledger) {
-            ledger->end_run(moves_, ages_, runs_sparse);
+        if (counters) {
+            counters->end_run(modes_, ages_, runs_sparse);
         }
     } catch (...) {
         for (std::int64_t stream = 0; stream < streams; ++stream) {
@@ -261,11 +261,11 @@ void Runner::Impl::run(bool timed, std::span<const Tensor> frames) {
     clock.end_layers();
     timed_runs += timed ? 1 : 0;
     for (std::int64_t stream = 0; stream < streams; ++stream) {
-        if (Slot& slot = slots[stream]; moves_[stream] != Move::hold) {
+        if (Slot& slot = slots[stream]; modes_[stream] != FrameMode::hold) {
             slot.has_new_input = false;
             ++slot.age;
             ++slot.frames;
-            slot.dense_frames += moves_[stream] == Move::sparse ? 0 : 1;
+            slot.dense_frames += modes_[stream] == FrameMode::sparse ? 0 : 1;
             if (const std::optional<BackOffReason> reason = back_off_reason(stream)) {
                 ++slot.backed_off_frames.at(static_cast<std::size_t>(*reason));
             }
@@ -278,15 +278,15 @@ void Runner::Impl::run(bool timed, std::span<const Tensor> frames) {
 }
 
 void Runner::Impl::restore_layers(std::int64_t stream) {
-    if (!ledger || !slots[stream].is_stale) {
+    if (!counters || !slots[stream].is_stale) {
         return;
     }
     require(std::ranges::none_of(slots, &Slot::has_new_input),
             "the last frame ran dense and kept no layers; read them before the next upload");
-    std::ranges::fill(moves_, Move::hold);
-    ledger->begin_run();
+    std::ranges::fill(modes_, FrameMode::hold);
+    counters->begin_run();
     run_sparse({*queue}, true);
-    ledger->end_run(moves_, ages_, true);
+    counters->end_run(modes_, ages_, true);
 }
 
 std::optional<BackOffReason> Runner::Impl::back_off_reason(std::int64_t stream) const {
@@ -298,12 +298,12 @@ std::optional<BackOffReason> Runner::Impl::back_off_reason(std::int64_t stream) 
 
 void Runner::Impl::reset(std::int64_t stream) {
     Slot& slot = slots[stream];
-    slot.back_off = net::BackOff(costs.outlook());
+    slot.back_off = net::BackOff(costs.estimate());
     slot.wants_refresh = false;
     slot.age = 0;
     slot.activity.reset();
-    if (ledger) {
-        ledger->forget(stream);
+    if (counters) {
+        counters->forget(stream);
     }
     if (watch) {
         watch->reset(stream);
@@ -316,7 +316,7 @@ Tensor Runner::Impl::input_tensor(std::size_t input, std::int64_t stream) const 
 }
 
 std::vector<Tensor> Runner::Impl::output_tensors(std::int64_t stream) {
-    wake_tail();
+    enable_tail();
     return pass().bind(pass().schedule().outputs, stream);
 }
 

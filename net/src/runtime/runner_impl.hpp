@@ -1,9 +1,9 @@
 #pragma once
 
 #include "control/watch.hpp"
+#include "runtime/counters.hpp"
 #include "runtime/dense_pass.hpp"
 #include "runtime/frame_clock.hpp"
-#include "runtime/ledger.hpp"
 #include "runtime/sample_input.hpp"
 
 namespace convoy {
@@ -46,9 +46,9 @@ struct Runner::Impl {
     /// Plans and records what a frame of all streams would run dense.
     void prepare_dense();
     /// Leaves the tail out of the frames to come, unless it was ever woken.
-    void rest_tail();
+    void skip_tail();
     /// Brings the tail's layers up to date if they rested, and has them run from now on.
-    void wake_tail();
+    void enable_tail();
     void check_frame(const Tensor& frame, std::size_t input) const;
     void copy_in(const Tensor& frame, std::size_t input, std::int64_t stream);
     void note_input(std::size_t input, std::int64_t stream, bool is_samples);
@@ -73,12 +73,12 @@ struct Runner::Impl {
     std::int64_t streams;
     std::unique_ptr<Stream> queue;
     net::Ports ports;
-    net::Costs device_costs;
+    net::CostModel device_costs;
     /// What backing off goes by. In exact mode it is the same on every device and for any number of streams.
-    net::Costs costs;
+    net::CostModel costs;
     /// There are several streams, and on this device a batch of them runs dense no sooner than one after another. So
     /// the dense calls have one stream's memory of their own, and no call runs for a stream that does not need it.
-    bool takes_turns;
+    bool runs_streams_sequentially;
     std::vector<Slot> slots;
 
     bool takes_samples = network.takes_samples();
@@ -89,7 +89,7 @@ struct Runner::Impl {
     net::Steps steps = net::Steps::all; ///< Those that a frame runs.
     bool tail_is_read = false;
     std::optional<net::SparsePass> sparse;
-    std::optional<net::Ledger> ledger;
+    std::optional<net::Counters> counters;
     std::optional<net::DensePass> dense;
 
     std::vector<float> interleaved;
@@ -110,7 +110,7 @@ private:
     std::vector<std::string> kernel_names(bool plain);
 
     // For each stream, in the present run.
-    std::vector<net::Move> moves_, pass_moves_;
+    std::vector<net::FrameMode> modes_, pass_modes_;
     std::vector<std::int64_t> ages_;
 };
 

@@ -107,7 +107,7 @@ void RunnerStream::set_rule(const ChangeRule& rule) { require_sparse(runner_->sp
 
 std::int64_t RunnerStream::age() const { return runner_->slots[index_].age; }
 bool RunnerStream::ran_dense() const {
-    return age() > 0 && runner_->slots[index_].back_off.last() != net::Move::sparse;
+    return age() > 0 && runner_->slots[index_].back_off.last() != net::FrameMode::sparse;
 }
 bool RunnerStream::is_backed_off() const { return runner_->slots[index_].back_off.is_backed_off(); }
 std::optional<BackOffReason> RunnerStream::back_off_reason() const { return runner_->back_off_reason(index_); }
@@ -127,7 +127,7 @@ HostTensor RunnerStream::read_layer(std::size_t layer) {
             "memory of ", schedule.layers[layer].name, "; make the runner with keep_layers to read it");
     require_frame(age());
     if (schedule.layers[layer].is_replaced_by_detector) {
-        runner_->wake_tail();
+        runner_->enable_tail();
     }
     runner_->restore_layers(index_);
     if (layer == 0 && runner_->ports.samples != nullptr) {

@@ -1,6 +1,6 @@
 #include "runtime/sparse_pass.hpp"
 
-#include "runtime/costs.hpp"
+#include "runtime/cost_model.hpp"
 #include "runtime/sample_input.hpp"
 
 #include <convoy/core/error.hpp>
@@ -45,13 +45,14 @@ float tapered(float share, const ChangeRule& rule, double depth) {
 
 } // namespace
 
-SparsePass::SparsePass(Pass pass, const ChangeRule& rule, Habits habits)
-    : pass_(std::move(pass)), streams_(pass_.options().streams), takes_turns_(habits.takes_turns),
-      rows_(pass_.schedule(), streams_), rules_(streams_), sweeps_(streams_),
+SparsePass::SparsePass(Pass pass, const ChangeRule& rule, Options options)
+    : pass_(std::move(pass)), streams_(pass_.options().streams),
+      runs_streams_sequentially_(options.runs_streams_sequentially), rows_(pass_.schedule(), streams_),
+      rules_(streams_), sweeps_(streams_),
       control_(*pass_.blueprint().device, streams_ + rows_.size() - rows_.of_inputs()),
       counters_(
           pass_.blueprint().device->zeros(TensorDesc::contiguous(DType::int64, {rows_.size() + rows_.of_inputs()}))),
-      inputs_(pass_, rows_, counters_), left_alone_(streams_) {
+      inputs_(pass_, rows_, counters_), skipped_(streams_) {
     const Schedule& schedule = pass_.schedule();
     std::vector<double> cost_before = {0};
     for (const Layer& layer : schedule.layers) {
@@ -67,8 +68,8 @@ SparsePass::SparsePass(Pass pass, const ChangeRule& rule, Habits habits)
         set_rule(stream, rule);
     }
     plan_thresholds();
-    if (habits.skips_still_frames && inputs_.compares_every_input()) {
-        stillness_.emplace(schedule, rows_, counters_.slice(0, 0, rows_.of_inputs()), thresholds_);
+    if (options.skips_still_frames && inputs_.compares_every_input()) {
+        still_test_.emplace(schedule, rows_, counters_.slice(0, 0, rows_.of_inputs()), thresholds_);
     }
     choose_steps(Steps::all);
 }
@@ -106,7 +107,7 @@ void SparsePass::read_samples(const SampleInput* samples) {
 
 void SparsePass::choose_steps(Steps which) {
     const std::vector<Step>& steps = pass_.schedule().steps;
-    std::vector<Call> calls = stillness_ ? std::vector<Call>() : threshold_calls_;
+    std::vector<Call> calls = still_test_ ? std::vector<Call>() : threshold_calls_;
     if (const SampleInput* samples = pass_.samples()) {
         if (std::optional<Call> conversion = samples->conversion(pass_, all_streams)) {
             calls.push_back(std::move(*conversion));
@@ -118,7 +119,8 @@ void SparsePass::choose_steps(Steps which) {
         if (steps[step].finds_input_changes() || !includes(which, steps[step])) {
             continue;
         }
-        for (auto& [call, stream] : pass_.calls_for_all(step, takes_turns_ && steps[step].visits_every_pixel())) {
+        for (auto& [call, stream] :
+             pass_.calls_for_all(step, runs_streams_sequentially_ && steps[step].visits_every_pixel())) {
             if (std::optional<Changes>& changes = call.arguments.changes) {
                 const std::int64_t first = rows_.first(step, stream);
                 changes->threshold = thresholds_.slice(0, first - rows_.of_inputs(), rows_.count(step, stream));
@@ -146,27 +148,27 @@ void SparsePass::set_rule(std::int64_t stream, const ChangeRule& rule) {
     }
 }
 
-void SparsePass::note(std::int64_t stream, const Count& count) {
+void SparsePass::note(std::int64_t stream, const FrameCounts& count) {
     if (count.changed_share > 0 || !inputs_.compares_every_input()) {
         sweeps_[stream].note_change();
     }
 }
 
-void SparsePass::prepare_frame(std::int64_t stream, Move move) {
+void SparsePass::prepare_frame(std::int64_t stream, FrameMode mode) {
     using detail::UpdateThresholds;
     Sweep& sweep = sweeps_[stream];
-    if (move == Move::sparse) {
+    if (mode == FrameMode::sparse) {
         const ChangeRule& rule = rules_[stream];
         const bool refreshes_sooner = rule.refresh_period > 0 && rule.refresh_period <= rule.sweep_period;
         sweep.advance(refreshes_sooner ? 0 : rule.sweep_period);
-    } else if (move != Move::hold) {
+    } else if (mode != FrameMode::hold) {
         sweep.restart();
     }
-    inputs_.prepare_frame(stream, move, rules_[stream], sweep);
+    inputs_.prepare_frame(stream, mode, rules_[stream], sweep);
     control_.set(stream, 1,
-                 move == Move::hold     ? UpdateThresholds::hold
-                 : move == Move::sparse ? UpdateThresholds::run
-                                        : UpdateThresholds::refresh);
+                 mode == FrameMode::hold     ? UpdateThresholds::hold
+                 : mode == FrameMode::sparse ? UpdateThresholds::run
+                                             : UpdateThresholds::refresh);
     for (const auto& [step, depth, shares] : thresholded_) {
         const bool is_swept = shares[stream] > 0 && sweep.covers_layer(depth);
         control_.set(streams_ + rows_.first(step, stream) - rows_.of_inputs(), rows_.count(step, stream),
@@ -174,57 +176,57 @@ void SparsePass::prepare_frame(std::int64_t stream, Move move) {
     }
 }
 
-void SparsePass::run(const Launcher& launcher, std::span<const Move> moves, std::span<const Tensor> frames) {
+void SparsePass::run(const Launcher& launcher, std::span<const FrameMode> modes, std::span<const Tensor> frames) {
     for (std::int64_t stream = 0; stream < streams_; ++stream) {
-        prepare_frame(stream, moves[stream]);
+        prepare_frame(stream, modes[stream]);
     }
     inputs_.send(launcher.queue);
     control_.send(launcher.queue);
     for (std::int64_t stream = 0; stream < streams_; ++stream) {
-        if (moves[stream] == Move::probe) {
+        if (modes[stream] == FrameMode::probe) {
             inputs_.probe(launcher, stream);
         }
     }
-    if (stillness_) {
-        stillness_->before_input_test(launcher.queue);
+    if (still_test_) {
+        still_test_->before_input_test(launcher.queue);
     }
     if (frames.empty()) {
-        inputs_.publish(launcher, moves, takes_turns_);
+        inputs_.publish(launcher, modes, runs_streams_sequentially_);
     } else {
         inputs_.publish(launcher, frames);
     }
-    find_streams_to_leave(launcher, moves);
+    choose_streams_to_skip(launcher, modes);
     run_layers(launcher);
 }
 
-void SparsePass::find_streams_to_leave(const Launcher& launcher, std::span<const Move> moves) {
-    if (stillness_) {
+void SparsePass::choose_streams_to_skip(const Launcher& launcher, std::span<const FrameMode> modes) {
+    if (still_test_) {
         for (const Call& call : threshold_calls_) {
             launcher.enqueue(call, 0);
         }
-        stillness_->after_input_test(launcher.queue);
+        still_test_->after_input_test(launcher.queue);
     }
     for (std::int64_t stream = 0; stream < streams_; ++stream) {
-        const bool is_still = stillness_ && moves[stream] == Move::sparse && stillness_->is_still(stream);
-        left_alone_[stream] = moves[stream] == Move::hold || is_still;
-        if (stillness_ && !left_alone_[stream]) {
-            stillness_->note_run(stream);
+        const bool is_still = still_test_ && modes[stream] == FrameMode::sparse && still_test_->is_still(stream);
+        skipped_[stream] = modes[stream] == FrameMode::hold || is_still;
+        if (still_test_ && !skipped_[stream]) {
+            still_test_->note_run(stream);
         }
     }
 }
 
 void SparsePass::run_layers(const Launcher& launcher) {
-    const std::int64_t left = std::ranges::count(left_alone_, true);
-    if (stillness_ && left == streams_) {
+    const std::int64_t left = std::ranges::count(skipped_, true);
+    if (still_test_ && left == streams_) {
         return;
     }
-    if (!takes_turns_ || left == 0) {
+    if (!runs_streams_sequentially_ || left == 0) {
         launcher.replay(sequence());
         return;
     }
     for (std::size_t index = 0; index < call_streams_.size(); ++index) {
         const Call& call = sequence().recording->calls()[index];
-        if (const std::int64_t stream = call_streams_[index]; stream == all_streams || !left_alone_[stream]) {
+        if (const std::int64_t stream = call_streams_[index]; stream == all_streams || !skipped_[stream]) {
             launcher.enqueue(call, sequence().layers[index]);
         } else if (call.arguments.changes) {
             launcher.queue.fill_span(call.arguments.changes->output, 0);
@@ -232,17 +234,17 @@ void SparsePass::run_layers(const Launcher& launcher) {
     }
 }
 
-void SparsePass::watch_inputs(const Launcher& launcher, std::span<const Move> moves) {
+void SparsePass::prime_and_probe(const Launcher& launcher, std::span<const FrameMode> modes) {
     for (std::int64_t stream = 0; stream < streams_; ++stream) {
-        if (moves[stream] == Move::probe || moves[stream] == Move::prime) {
-            inputs_.prepare_frame(stream, moves[stream], rules_[stream], {});
+        if (modes[stream] == FrameMode::probe || modes[stream] == FrameMode::prime) {
+            inputs_.prepare_frame(stream, modes[stream], rules_[stream], {});
         }
     }
     inputs_.send(launcher.queue);
     for (std::int64_t stream = 0; stream < streams_; ++stream) {
-        if (moves[stream] == Move::probe) {
+        if (modes[stream] == FrameMode::probe) {
             inputs_.probe(launcher, stream);
-        } else if (moves[stream] == Move::prime) {
+        } else if (modes[stream] == FrameMode::prime) {
             inputs_.publish(launcher, stream);
         }
     }

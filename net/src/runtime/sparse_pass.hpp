@@ -1,21 +1,21 @@
 #pragma once
 
 #include "runtime/input_changes.hpp"
-#include "runtime/stillness.hpp"
+#include "runtime/still_frame_test.hpp"
 
 namespace convoy::net {
 
 /// The sparse calls of all streams, with their rules. Thresholds are kept up on the device, so the host never waits.
 class SparsePass {
 public:
-    struct Habits {
+    struct Options {
         /// The steps that visit every pixel have a call for each stream, which a held stream skips.
-        bool takes_turns = false;
+        bool runs_streams_sequentially = false;
         /// The host looks at each frame's input test, and skips the layers where they would change nothing.
         bool skips_still_frames = false;
     };
 
-    SparsePass(Pass pass, const ChangeRule& rule, Habits habits);
+    SparsePass(Pass pass, const ChangeRule& rule, Options options);
     SparsePass(const SparsePass&) = delete;
     SparsePass& operator=(const SparsePass&) = delete;
 
@@ -29,7 +29,7 @@ public:
     const ChangeRule& rule(std::int64_t stream) const { return rules_[stream]; }
     void set_rule(std::int64_t stream, const ChangeRule& rule);
     /// What an earlier frame of the stream counted.
-    void note(std::int64_t stream, const Count& count);
+    void note(std::int64_t stream, const FrameCounts& count);
 
     /// See `Pass`. It holds for the layers from the next `choose_steps` on.
     void read_samples(const SampleInput* samples);
@@ -37,11 +37,11 @@ public:
     void choose_steps(Steps which);
     /// Runs every layer, given a move for each stream. Those that are not `hold` or `sparse` refresh.
     /// `frames`, if there are any, stand in for the input tensors of the only stream.
-    void run(const Launcher& launcher, std::span<const Move> moves, std::span<const Tensor> frames = {});
+    void run(const Launcher& launcher, std::span<const FrameMode> modes, std::span<const Tensor> frames = {});
     /// Whether the last `run` left the stream's layers as they were.
-    bool left_alone(std::int64_t stream) const { return left_alone_[stream]; }
+    bool was_skipped(std::int64_t stream) const { return skipped_[stream]; }
     /// Only primes and probes, for a frame that the dense calls compute.
-    void watch_inputs(const Launcher& launcher, std::span<const Move> moves);
+    void prime_and_probe(const Launcher& launcher, std::span<const FrameMode> modes);
 
 private:
     /// A step whose threshold is a share of its output's RMS.
@@ -52,13 +52,13 @@ private:
     };
 
     void plan_thresholds();
-    void prepare_frame(std::int64_t stream, Move move);
-    void find_streams_to_leave(const Launcher& launcher, std::span<const Move> moves);
+    void prepare_frame(std::int64_t stream, FrameMode mode);
+    void choose_streams_to_skip(const Launcher& launcher, std::span<const FrameMode> modes);
     void run_layers(const Launcher& launcher);
 
     Pass pass_;
     std::int64_t streams_;
-    bool takes_turns_;
+    bool runs_streams_sequentially_;
     Rows rows_;
     std::vector<ChangeRule> rules_;
     std::vector<Sweep> sweeps_;
@@ -69,8 +69,8 @@ private:
     Tensor thresholds_; ///< Of the rows that are not inputs.
     /// They start the sequence, unless the host looks at the thresholds first.
     std::vector<Call> threshold_calls_;
-    std::optional<Stillness> stillness_;
-    std::vector<bool> left_alone_;
+    std::optional<StillFrameTest> still_test_;
+    std::vector<bool> skipped_;
     std::vector<std::int64_t> call_streams_; ///< Which stream each call of the sequence is for.
     std::optional<Sequence> sequence_;
 };

@@ -29,7 +29,8 @@ Verdict Audits::verdict() const {
 std::vector<std::string> Runner::Impl::kernel_names(bool plain) {
     std::vector<std::string> names(network.layers().size(), "none");
     const net::Sequence& sequence =
-        plain ? dense.value().sequence(takes_turns ? 0 : net::all_streams, steps) : sparse.value().sequence();
+        plain ? dense.value().sequence(runs_streams_sequentially ? 0 : net::all_streams, steps)
+              : sparse.value().sequence();
     for (std::size_t index = 0; index < sequence.layers.size(); ++index) {
         names[sequence.layers[index]] = sequence.recording->calls()[index].plan->kernel_name();
     }
@@ -64,13 +65,13 @@ Statistics Runner::Impl::statistics(std::int64_t first, std::int64_t end) {
         const std::size_t index = result.layers.size();
         result.layers.push_back({layer, kernels[index], 1, seconds[index] / std::max(1.0, double(timed_runs))});
     }
-    if (ledger && result.frames > 0) {
-        ledger->settle();
+    if (counters && result.frames > 0) {
+        counters->collect();
         const std::vector<net::Step>& all = blueprint.schedule(true).steps;
         for (std::size_t step = 0; step < all.size(); ++step) {
             auto shares = static_cast<double>(result.dense_frames);
             for (std::int64_t stream = first; stream < end; ++stream) {
-                shares += ledger->totals(stream)[step];
+                shares += counters->totals(stream)[step];
             }
             LayerStatistics& entry = result.layers[all[step].layer];
             entry.work_share = all[step].sparsity ? shares / static_cast<double>(result.frames) : 1;
@@ -102,9 +103,9 @@ void Runner::Impl::clear_statistics(std::int64_t stream) {
     slot.frames = slot.dense_frames = slot.plain_frames = 0;
     slot.backed_off_frames = {};
     clock.clear();
-    if (ledger) {
-        ledger->settle();
-        std::ranges::fill(ledger->totals(stream), 0);
+    if (counters) {
+        counters->collect();
+        std::ranges::fill(counters->totals(stream), 0);
     }
     if (watch) {
         watch->clear_audits(stream);

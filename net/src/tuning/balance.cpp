@@ -52,20 +52,20 @@ std::vector<Group> kinds_of(const std::vector<Layer>& layers) {
 
 class Balancer {
 public:
-    Balancer(Trials& trials, ChangeRule rule, double cost, double budget)
-        : trials_(trials), reserve_(trials.left() - budget),
-          frames_(std::llround(
-              std::clamp((budget / wanted_trials / double(trials.clips()) - 1) / (cost + 0.01), shortest_trial, 1e9))),
-          rule_(std::move(rule)), start_(trials.score(rule_, frames_)) {
+    Balancer(Evaluator& evaluator, ChangeRule rule, double cost, double budget)
+        : evaluator_(evaluator), reserve_(evaluator.left() - budget),
+          frames_(std::llround(std::clamp((budget / wanted_trials / double(evaluator.clips()) - 1) / (cost + 0.01),
+                                          shortest_trial, 1e9))),
+          rule_(std::move(rule)), start_(evaluator.score(rule_, frames_)) {
         // What turning all thresholds together pays for risk.
-        const Trials::Score tight = trials.score(scaled(rule_, 0.8), frames_);
-        const Trials::Score loose = trials.score(scaled(rule_, 1.25), frames_);
+        const Evaluator::Score tight = evaluator.score(scaled(rule_, 0.8), frames_);
+        const Evaluator::Score loose = evaluator.score(scaled(rule_, 1.25), frames_);
         const double lost = log_ratio(loose.risk, tight.risk);
         price_ = lost > 0 ? std::clamp(log_ratio(tight.cost, loose.cost) / lost, 0.1, 3.0) : 1;
     }
 
     const ChangeRule& rule() const { return rule_; }
-    bool can_go_on() const { return start_.risk > 0 && trials_.left() > reserve_; }
+    bool can_go_on() const { return start_.risk > 0 && evaluator_.left() > reserve_; }
 
     enum class Verdict { better, same, worse };
 
@@ -74,7 +74,7 @@ public:
         if (!can_go_on() || rule == rule_) {
             return Verdict::worse;
         }
-        const Trials::Score score = trials_.score(rule, frames_);
+        const Evaluator::Score score = evaluator_.score(rule, frames_);
         const double saved = log_ratio(best_.cost, score.cost);
         const double paid = price_ * log_ratio(score.risk, best_.risk);
         if (saved - paid > least_gain && score.risk < largest_rise_of_risk * start_.risk) {
@@ -122,21 +122,21 @@ private:
         }
     }
 
-    Trials& trials_;
+    Evaluator& evaluator_;
     double reserve_;
     std::int64_t frames_; ///< Of each clip, in a trial.
     ChangeRule rule_;
-    Trials::Score start_;
-    Trials::Score best_ = start_;
+    Evaluator::Score start_;
+    Evaluator::Score best_ = start_;
     double price_ = 1;
 };
 
 } // namespace
 
-ChangeRule balance(const Network& network, Trials& trials, ChangeRule rule, double cost, double budget) {
+ChangeRule balance(const Network& network, Evaluator& evaluator, ChangeRule rule, double cost, double budget) {
     std::vector<Layer> layers;
     std::ranges::copy_if(network.layers(), std::back_inserter(layers), &Layer::has_threshold);
-    Balancer balancer(trials, std::move(rule), cost, budget);
+    Balancer balancer(evaluator, std::move(rule), cost, budget);
     balancer.attempt(graded(balancer.rule(), network));
     for (std::size_t parts = 4; balancer.can_go_on(); parts *= 2) {
         const ChangeRule before = balancer.rule();

@@ -28,13 +28,13 @@ struct Candidate {
 
 class Calibration {
 public:
-    Calibration(net::Trials& trials, Measure measure, const Keep& keep)
-        : trials_(trials), measure_(measure), aim_(net::risk_to_aim_for(measure, keep)) {}
+    Calibration(net::Evaluator& evaluator, Measure measure, const Keep& keep)
+        : evaluator_(evaluator), measure_(measure), aim_(net::risk_to_aim_for(measure, keep)) {}
 
     Candidate evaluate(const ChangeRule& rule) const {
         Candidate candidate{rule};
-        for (std::size_t clip = 0; clip < trials_.clips(); ++clip) {
-            const net::Trials::Result result = trials_.run_seen(rule, clip);
+        for (std::size_t clip = 0; clip < evaluator_.clips(); ++clip) {
+            const net::Evaluator::Result result = evaluator_.run_seen(rule, clip);
             candidate.outcomes.push_back(result.outcome);
             candidate.cost += result.cost;
             candidate.strain = std::max(candidate.strain, strain_of(result.outcome));
@@ -88,7 +88,7 @@ private:
         return expected == 0 ? 0 : aim_ > 0 ? expected / aim_ : INFINITY;
     }
 
-    net::Trials& trials_;
+    net::Evaluator& evaluator_;
     Measure measure_;
     double aim_;
 };
@@ -133,8 +133,8 @@ Tuning tune(const Network& network, std::span<const Clip> given, const TuningOpt
         clips.emplace_back(clip.begin(), clip.begin() + std::min(share, std::ssize(clip)));
     }
 
-    net::Trials trials(network, clips, measure, net::budget_of(network, options), options.progress);
-    const Calibration calibration(trials, measure, keep);
+    net::Evaluator evaluator(network, clips, measure, net::budget_of(network, options), options.progress);
+    const Calibration calibration(evaluator, measure, keep);
     const Candidate first = calibration.evaluate(first_rule(network, keep, clips));
     require_evidence(first, measure);
     const Candidate uniform = calibration.loosest(first);
@@ -144,9 +144,9 @@ Tuning tune(const Network& network, std::span<const Clip> given, const TuningOpt
     Candidate best = uniform;
     if (uniform.rule.layer_threshold > 0) {
         // Where all changes, the trials are slow, and they still get a part of the budget.
-        const double budget = std::max(trials.left() - reserve, net::budget_of(network, options) / 4);
+        const double budget = std::max(evaluator.left() - reserve, net::budget_of(network, options) / 4);
         const ChangeRule rule =
-            net::balance(network, trials, uniform.rule, uniform.cost / double(clips.size()), budget);
+            net::balance(network, evaluator, uniform.rule, uniform.cost / double(clips.size()), budget);
         Candidate balanced = calibration.loosest(calibration.evaluate(rule));
         if (balanced.cost < uniform.cost) {
             best = std::move(balanced);
@@ -164,9 +164,9 @@ Tuning tune(const Network& network, std::span<const Clip> given, const TuningOpt
     // Another device may fuse less. With no threshold, its further layers leave the results as they are here.
     tuning.profile.rule.layer_threshold = 0;
     for (std::size_t clip = 0; clip < clips.size(); ++clip) {
-        tuning.held_out.push_back(trials.run_held_out(best.rule, clip).outcome);
+        tuning.held_out.push_back(evaluator.run_held_out(best.rule, clip).outcome);
     }
-    trials.finish();
+    evaluator.finish();
     return tuning;
 }
 

@@ -18,7 +18,7 @@ struct Detector::Parts {
     }
 
     net::Finder finder;
-    std::optional<net::Readout> runner;
+    std::optional<net::RunnerAccess> runner;
     std::vector<Found> found;
     std::vector<std::int64_t> decoded; ///< The images whose candidates are yet to be collected.
 };
@@ -27,11 +27,11 @@ Detector::Detector(const Model& model, std::vector<Tensor> outputs, const Detect
     : parts_(std::make_shared<Parts>(Parts{{model, outputs, options}})) {}
 
 Detector::Detector(Runner& runner, const DetectionOptions& options) {
-    const net::Readout readout(runner);
-    net::Finder finder(runner.network().model(), readout, options);
+    const net::RunnerAccess access(runner);
+    net::Finder finder(runner.network().model(), access, options);
     const std::int64_t images = finder.images();
-    parts_ = std::make_shared<Parts>(Parts{std::move(finder), readout, std::vector<Parts::Found>(images)});
-    readout.rest_tail();
+    parts_ = std::make_shared<Parts>(Parts{std::move(finder), access, std::vector<Parts::Found>(images)});
+    access.skip_tail();
 }
 
 void Detector::decode(Stream& stream) {

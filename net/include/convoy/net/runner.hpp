@@ -14,7 +14,7 @@
 namespace convoy {
 
 namespace net {
-class Readout;
+class RunnerAccess;
 } // namespace net
 
 /// What counts as a change from one frame to the next.
@@ -190,7 +190,7 @@ public:
 
 private:
     friend class RunnerStream;
-    friend class net::Readout;
+    friend class net::RunnerAccess;
     struct Impl;
     std::unique_ptr<Impl> impl_;
 };

@@ -20,7 +20,7 @@ std::vector<Tensor> outputs_among(const std::vector<Tensor>& taps, const GridHea
 Finder::Finder(const Model& model, const std::vector<Tensor>& outputs, const DetectionOptions& options)
     : Finder(model, outputs, options, nullptr, {}) {}
 
-Finder::Finder(const Model& model, const Readout& runner, const DetectionOptions& options)
+Finder::Finder(const Model& model, const RunnerAccess& runner, const DetectionOptions& options)
     : Finder(model, runner.tensors(all_streams), options, runner.grid_head(), runner.plan_options()) {}
 
 Finder::Finder(const Model& model, const std::vector<Tensor>& tensors, const DetectionOptions& options,

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/readout.hpp"
+#include "runtime/runner_access.hpp"
 #include "vision/results/object_finder.hpp"
 
 namespace convoy::net {
@@ -11,7 +11,7 @@ public:
     /// In the graph's outputs.
     Finder(const Model& model, const std::vector<Tensor>& outputs, const DetectionOptions& options);
     /// In the runner's `tensors`, for all of its streams.
-    Finder(const Model& model, const Readout& runner, const DetectionOptions& options);
+    Finder(const Model& model, const RunnerAccess& runner, const DetectionOptions& options);
 
     std::int64_t images() const { return images_; }
     /// As `CandidateSource`'s.

@@ -1,13 +1,13 @@
-#include "runtime/ledger.hpp"
+#include "runtime/counters.hpp"
 
 #include <algorithm>
 #include <numeric>
 
 namespace convoy::net {
 
-Ledger::Ledger(const SparsePass& sparse, const Costs& costs, Stream& queue)
+Counters::Counters(const SparsePass& sparse, const CostModel& costs, Stream& queue)
     : schedule_(sparse.pass().schedule()), rows_(sparse.rows()), costs_(costs),
-      settled_counters_(sparse.counters().desc().elements()), streams_(sparse.pass().options().streams) {
+      collected_(sparse.counters().desc().elements()), streams_(sparse.pass().options().streams) {
     for (const Step& step : schedule_.steps) {
         work_.push_back(step.in_tail ? 0 : static_cast<double>(step.op->flops(step.input_descs())));
     }
@@ -19,7 +19,7 @@ Ledger::Ledger(const SparsePass& sparse, const Costs& costs, Stream& queue)
         work /= all;
     }
     for (Run& run : runs_) {
-        run = {Readback::create(queue, sparse.counters()), std::vector<Move>(streams_.size()),
+        run = {Readback::create(queue, sparse.counters()), std::vector<FrameMode>(streams_.size()),
                std::vector<std::int64_t>(streams_.size())};
     }
     for (std::int64_t stream = 0; stream < std::ssize(streams_); ++stream) {
@@ -28,56 +28,56 @@ Ledger::Ledger(const SparsePass& sparse, const Costs& costs, Stream& queue)
     }
 }
 
-void Ledger::begin_run() { settle(runs_[(run_count_ + depth - Activity::lag) % depth]); }
+void Counters::begin_run() { collect(runs_[(run_count_ + depth - Activity::lag) % depth]); }
 
-void Ledger::end_run(std::span<const Move> moves, std::span<const std::int64_t> ages, bool ran_sparse_pass) {
+void Counters::end_run(std::span<const FrameMode> modes, std::span<const std::int64_t> ages, bool ran_sparse_pass) {
     Run& run = runs_[run_count_++ % depth];
     // Priming counts too, but in rows that are next read after a refresh, which is settled.
-    if (!ran_sparse_pass && std::ranges::count(moves, Move::probe) == 0) {
+    if (!ran_sparse_pass && std::ranges::count(modes, FrameMode::probe) == 0) {
         return;
     }
-    std::ranges::copy(moves, run.moves.begin());
+    std::ranges::copy(modes, run.modes.begin());
     std::ranges::copy(ages, run.ages.begin());
     run.readback->start();
-    run.is_open = true;
+    run.is_pending = true;
 }
 
-void Ledger::settle() {
+void Counters::collect() {
     for (std::int64_t run = run_count_; run < run_count_ + depth; ++run) {
-        settle(runs_[run % depth]);
+        collect(runs_[run % depth]);
     }
 }
 
-void Ledger::settle(Run& run) {
-    if (!std::exchange(run.is_open, false)) {
+void Counters::collect(Run& run) {
+    if (!std::exchange(run.is_pending, false)) {
         return;
     }
     const auto* counters = static_cast<const std::int64_t*>(run.readback->wait());
     for (std::int64_t stream = 0; stream < std::ssize(streams_); ++stream) {
-        if (run.moves[stream] == Move::sparse || run.moves[stream] == Move::probe) {
-            const Count count = read(counters, stream, run.moves[stream]);
+        if (run.modes[stream] == FrameMode::sparse || run.modes[stream] == FrameMode::probe) {
+            const FrameCounts count = read(counters, stream, run.modes[stream]);
             if (const std::int64_t age = run.ages[stream]; age != no_age) {
                 streams_[stream].counts[age % depth] = {age, count};
             }
         }
     }
-    std::copy_n(counters, settled_counters_.size(), settled_counters_.begin());
+    std::copy_n(counters, collected_.size(), collected_.begin());
 }
 
-Count Ledger::read(const std::int64_t* counters, std::int64_t stream, Move move) {
-    Count count{.move = move, .cost = costs_.idle()};
+FrameCounts Counters::read(const std::int64_t* counters, std::int64_t stream, FrameMode mode) {
+    FrameCounts count{.mode = mode, .cost = costs_.idle()};
     double changed = 0;
     double input_pixels = 0;
     for (std::size_t index = 0; index < schedule_.steps.size(); ++index) {
         const Step& step = schedule_.steps[index];
         const bool is_input = step.finds_input_changes();
-        if (!step.sparsity || (move == Move::probe && !is_input)) {
+        if (!step.sparsity || (mode == FrameMode::probe && !is_input)) {
             continue;
         }
-        const std::int64_t first = rows_.first(index, stream) + (move == Move::probe ? rows_.size() : 0);
+        const std::int64_t first = rows_.first(index, stream) + (mode == FrameMode::probe ? rows_.size() : 0);
         double recomputed = 0;
         for (std::int64_t row = first; row < first + rows_.count(index, stream); ++row) {
-            recomputed += static_cast<double>(counters[row] - settled_counters_[row]);
+            recomputed += static_cast<double>(counters[row] - collected_[row]);
         }
         const Shape& shape = step.outputs[0].desc.shape;
         const auto pixels = static_cast<double>(shape[0] * shape[2] * shape[3]);
@@ -85,7 +85,7 @@ Count Ledger::read(const std::int64_t* counters, std::int64_t stream, Move move)
             changed += recomputed;
             input_pixels += pixels;
         }
-        if (move == Move::sparse) {
+        if (mode == FrameMode::sparse) {
             const double share = recomputed / pixels;
             totals(stream)[index] += share;
             count.cost += share * costs_.of_step(index);
@@ -97,7 +97,7 @@ Count Ledger::read(const std::int64_t* counters, std::int64_t stream, Move move)
     return count;
 }
 
-std::optional<Count> Ledger::count(std::int64_t stream, std::int64_t age) const {
+std::optional<FrameCounts> Counters::count(std::int64_t stream, std::int64_t age) const {
     if (age < 0) {
         return std::nullopt;
     }
@@ -105,7 +105,7 @@ std::optional<Count> Ledger::count(std::int64_t stream, std::int64_t age) const 
     return counted_age == age ? std::optional(count) : std::nullopt;
 }
 
-void Ledger::forget(std::int64_t stream) {
+void Counters::forget(std::int64_t stream) {
     streams_[stream].counts.fill({no_age, {}});
     for (Run& run : runs_) {
         run.ages[stream] = no_age;

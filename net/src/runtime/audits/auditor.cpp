@@ -1,4 +1,4 @@
-#include "control/auditor.hpp"
+#include "runtime/audits/auditor.hpp"
 
 #include "control/rule_scale.hpp"
 #include "vision/results/finder.hpp"
@@ -45,10 +45,10 @@ private:
 } // namespace
 
 /// A frame's inputs and then what it is judged by, kept while the stream goes on.
-struct Auditor::Sample {
+struct Auditor::Snapshot {
     std::vector<Tensor> tensors;
     std::vector<Copier> copiers;
-    Band::Place place;
+    Band::Position position;
     bool is_baseline = false;
     std::optional<Agreement> result;
     /// The dense results at the stream's last audit: each image's boxes, or a classifier's outputs.
@@ -68,20 +68,20 @@ struct Auditor::Worker {
 };
 
 Auditor::Auditor(Runner& runner, Measure measure)
-    : queue_(runner.queue()), readout_(runner), measure_(measure), band_(band_for(runner.network(), measure)),
+    : queue_(runner.queue()), access_(runner), measure_(measure), band_(band_for(runner.network(), measure)),
       network_(band_ ? Network(queue_.device().shared_from_this(), band_->model, runner.network().options())
                      : runner.network()),
-      samples_(runner.stream_count()) {
+      snapshots_(runner.stream_count()) {
     while (streams_.size() < runner.stream_count()) {
         streams_.push_back(runner.stream(streams_.size()));
     }
     while (workers_.size() < std::min(streams_.size(), 2 * most_at_once)) {
         Worker& worker = *workers_.emplace_back(std::make_unique<Worker>(network_));
         if (measure == Measure::boxes) {
-            const Readout readout(worker.runner);
-            worker.finder.emplace(network_.model(), readout, detail::boxes_to_compare);
-            readout.rest_tail();
-            for (const Tensor& tensor : readout.tensors(0)) {
+            const RunnerAccess access(worker.runner);
+            worker.finder.emplace(network_.model(), access, detail::boxes_to_compare);
+            access.skip_tail();
+            for (const Tensor& tensor : access.tensors(0)) {
                 worker.searched.emplace_back(tensor, Copier());
             }
         }
@@ -100,52 +100,52 @@ std::optional<double> Auditor::dense_seconds() {
 double Auditor::coverage() const { return band_ ? double(band_->rows) / double(band_->image_rows) : 1; }
 
 void Auditor::start(std::size_t stream, std::int64_t turn) {
-    const Band::Place place = band_ ? band_->place(turn) : Band::Place();
+    const Band::Position position = band_ ? band_->position(turn) : Band::Position();
     std::vector<Tensor> sources;
     for (std::size_t input = 0; input < network_.model().graph.inputs().size(); ++input) {
         const Tensor whole = streams_[stream].input_values(input);
-        sources.push_back(band_ ? rows_of(whole, place.top, band_->model.input.height, band_->image_rows) : whole);
+        sources.push_back(band_ ? rows_of(whole, position.top, band_->model.input.height, band_->image_rows) : whole);
     }
     const std::ptrdiff_t inputs = std::ssize(sources);
     const bool judges_boxes = measure_ == Measure::boxes;
     for (const Tensor& whole :
-         judges_boxes ? readout_.tensors(std::int64_t(stream)) : streams_[stream].output_tensors()) {
-        sources.push_back(band_ ? rows_of(whole, place.first, band_->rows, band_->image_rows) : whole);
+         judges_boxes ? access_.tensors(std::int64_t(stream)) : streams_[stream].output_tensors()) {
+        sources.push_back(band_ ? rows_of(whole, position.first, band_->rows, band_->image_rows) : whole);
     }
-    if (!samples_[stream]) {
-        Sample sample{.copiers = std::vector<Copier>(sources.size())};
+    if (!snapshots_[stream]) {
+        Snapshot snapshot{.copiers = std::vector<Copier>(sources.size())};
         for (const Tensor& source : sources) {
-            const std::ptrdiff_t index = std::ssize(sample.tensors);
-            sample.tensors.push_back(
+            const std::ptrdiff_t index = std::ssize(snapshot.tensors);
+            snapshot.tensors.push_back(
                 network_.device().empty(index < inputs ? workers_[0]->runner.input_tensor(index).desc()
                                         : judges_boxes ? workers_[0]->searched[index - inputs].first.desc()
                                                        : TensorDesc::contiguous(DType::float32, source.shape())));
         }
-        samples_[stream] = std::make_unique<Sample>(std::move(sample));
+        snapshots_[stream] = std::make_unique<Snapshot>(std::move(snapshot));
     }
-    Sample& sample = *samples_[stream];
+    Snapshot& snapshot = *snapshots_[stream];
     for (std::size_t index = 0; index < sources.size(); ++index) {
-        sample.copiers[index].enqueue(queue_, sources[index], sample.tensors[index]);
+        snapshot.copiers[index].enqueue(queue_, sources[index], snapshot.tensors[index]);
     }
-    sample.place = place;
-    sample.is_baseline = false;
-    sample.result.reset();
+    snapshot.position = position;
+    snapshot.is_baseline = false;
+    snapshot.result.reset();
     waiting_.push_back(stream);
 }
 
 void Auditor::start_baseline(std::size_t stream) {
     start(stream, 0);
-    samples_[stream]->is_baseline = true;
+    snapshots_[stream]->is_baseline = true;
 }
 
 void Auditor::launch(Worker& worker, std::size_t stream) {
     std::erase(waiting_, stream);
-    if (samples_[stream]->is_baseline) {
+    if (snapshots_[stream]->is_baseline) {
         worker.stream = stream;
         return;
     }
     for (std::size_t input = 0; input < worker.copiers.size(); ++input) {
-        worker.copiers[input].enqueue(worker.runner.queue(), samples_[stream]->tensors[input],
+        worker.copiers[input].enqueue(worker.runner.queue(), snapshots_[stream]->tensors[input],
                                       worker.runner.input_tensor(input));
         worker.runner.stream(0).mark_written(input);
     }
@@ -158,45 +158,45 @@ void Auditor::collect(Worker& worker) {
     if (!stream) {
         return;
     }
-    Sample& sample = *samples_[*stream];
-    sample.result = measure_ == Measure::boxes ? collect_boxes(worker, sample) : collect_outputs(worker, sample);
+    Snapshot& snapshot = *snapshots_[*stream];
+    snapshot.result = measure_ == Measure::boxes ? collect_boxes(worker, snapshot) : collect_outputs(worker, snapshot);
 }
 
-Agreement Auditor::collect_boxes(Worker& worker, Sample& sample) {
+Agreement Auditor::collect_boxes(Worker& worker, Snapshot& snapshot) {
     Stream& queue = worker.runner.queue();
     Agreement agreement{.measure = measure_};
     Finder& finder = worker.finder.value();
     std::vector<std::int64_t> images(finder.images());
     std::iota(images.begin(), images.end(), 0);
     std::vector<std::vector<Detection>> dense;
-    if (!sample.is_baseline) {
+    if (!snapshot.is_baseline) {
         dense = finder.find(queue, images);
     }
     std::size_t kept = worker.copiers.size();
     for (auto& [tensor, copier] : worker.searched) {
-        copier.enqueue(queue, sample.tensors[kept++], tensor);
+        copier.enqueue(queue, snapshot.tensors[kept++], tensor);
     }
     std::vector<std::vector<Detection>> found = finder.find(queue, images);
-    sample.earlier_boxes.resize(images.size());
+    snapshot.earlier_boxes.resize(images.size());
     for (std::size_t image = 0; image < dense.size(); ++image) {
-        agreement += compare_changed_boxes(sample.earlier_boxes[image], dense[image], found[image]);
+        agreement += compare_changed_boxes(snapshot.earlier_boxes[image], dense[image], found[image]);
     }
-    sample.earlier_boxes = std::move(sample.is_baseline ? found : dense);
+    snapshot.earlier_boxes = std::move(snapshot.is_baseline ? found : dense);
     return agreement;
 }
 
-Agreement Auditor::collect_outputs(Worker& worker, Sample& sample) {
+Agreement Auditor::collect_outputs(Worker& worker, Snapshot& snapshot) {
     Stream& queue = worker.runner.queue();
     std::vector<HostTensor> dense, sparse;
-    for (const Tensor& kept : std::span(sample.tensors).subspan(worker.copiers.size())) {
+    for (const Tensor& kept : std::span(snapshot.tensors).subspan(worker.copiers.size())) {
         sparse.push_back(queue.read(kept));
     }
-    if (sample.is_baseline) {
-        sample.earlier_outputs = std::move(sparse);
+    if (snapshot.is_baseline) {
+        snapshot.earlier_outputs = std::move(sparse);
         return {.measure = measure_};
     }
     for (const Tensor& output : worker.runner.output_tensors()) {
-        const std::int64_t first = sample.place.first - sample.place.top;
+        const std::int64_t first = snapshot.position.first - snapshot.position.top;
         dense.push_back(queue.read(band_ ? rows_of(output, first, band_->rows, band_->model.input.height) : output)
                             .converted(DType::float32));
     }
@@ -204,7 +204,7 @@ Agreement Auditor::collect_outputs(Worker& worker, Sample& sample) {
     if (measure_ != Measure::classes) {
         return found;
     }
-    const std::vector<HostTensor> earlier = std::exchange(sample.earlier_outputs, dense);
+    const std::vector<HostTensor> earlier = std::exchange(snapshot.earlier_outputs, dense);
     const bool sat_still = !earlier.empty() &&
                            compare_outputs(network_.model(), measure_, earlier, dense).risk.mean() < still_classes_risk;
     return sat_still && found.loss.error == 0 ? Agreement{.measure = measure_, .frames = 1} : found;
@@ -235,7 +235,7 @@ void Auditor::synchronize() {
 }
 
 Agreement Auditor::finish(std::size_t stream) {
-    const std::optional<Agreement>& result = samples_[stream]->result;
+    const std::optional<Agreement>& result = snapshots_[stream]->result;
     while (!result) {
         require(!waiting_.empty() ||
                     std::ranges::any_of(workers_, [](const auto& worker) { return bool(worker->stream); }),

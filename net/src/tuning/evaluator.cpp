@@ -1,7 +1,7 @@
-#include "tuning/trials.hpp"
+#include "tuning/evaluator.hpp"
 
 #include "control/rule_scale.hpp"
-#include "runtime/costs.hpp"
+#include "runtime/cost_model.hpp"
 
 #include <convoy/core/error.hpp>
 
@@ -52,8 +52,8 @@ double budget_of(const Network& network, const TuningOptions& options) {
     return options.effort * std::clamp(usual_cost / dense_cost(network), least_budget, most_budget);
 }
 
-Trials::Trials(const Network& network, std::span<const Clip> clips, Measure measure, double budget,
-               std::function<void(double)> progress)
+Evaluator::Evaluator(const Network& network, std::span<const Clip> clips, Measure measure, double budget,
+                     std::function<void(double)> progress)
     : network_(network), measure_(measure), budget_(budget), progress_(std::move(progress)),
       runner_(network, ChangeRule::lossless().without_back_off()) {
     if (measure == Measure::boxes) {
@@ -62,7 +62,7 @@ Trials::Trials(const Network& network, std::span<const Clip> clips, Measure meas
     prepare(clips);
 }
 
-void Trials::prepare(std::span<const Clip> clips) {
+void Evaluator::prepare(std::span<const Clip> clips) {
     double frames = 0;
     for (const Clip& clip : clips) {
         frames += double(clip.size());
@@ -96,14 +96,15 @@ void Trials::prepare(std::span<const Clip> clips) {
     dense_seconds_ = dense.statistics().dense_seconds;
 }
 
-void Trials::spend(double dense_frames) {
+void Evaluator::spend(double dense_frames) {
     spent_ += dense_frames;
     if (progress_) {
         progress_(std::min(spent_ / budget_, 1.0));
     }
 }
 
-Trials::Result Trials::run(const ChangeRule& rule, const Stretch& stretch, std::int64_t counted, std::int64_t scored) {
+Evaluator::Result Evaluator::run(const ChangeRule& rule, const Stretch& stretch, std::int64_t counted,
+                                 std::int64_t scored) {
     const Prepared& clip = clips_[stretch.clip];
     runner_.reset();
     runner_.stream(0).set_rule(rule.without_back_off());
@@ -144,16 +145,16 @@ Trials::Result Trials::run(const ChangeRule& rule, const Stretch& stretch, std::
     return result;
 }
 
-Trials::Result Trials::run_seen(const ChangeRule& rule, std::size_t clip) {
+Evaluator::Result Evaluator::run_seen(const ChangeRule& rule, std::size_t clip) {
     return run(rule, {clip, 0, clips_[clip].seen, true}, 1, 0);
 }
 
-Trials::Result Trials::run_held_out(const ChangeRule& rule, std::size_t clip) {
+Evaluator::Result Evaluator::run_held_out(const ChangeRule& rule, std::size_t clip) {
     const std::int64_t seen = clips_[clip].seen;
     return run(rule, {clip, 0, std::ssize(clips_[clip].frames), true}, seen, seen);
 }
 
-Trials::Score Trials::score(const ChangeRule& rule, std::int64_t frames) {
+Evaluator::Score Evaluator::score(const ChangeRule& rule, std::int64_t frames) {
     Score mean;
     for (std::size_t clip = 0; clip < clips(); ++clip) {
         const std::int64_t end = clips_[clip].seen;

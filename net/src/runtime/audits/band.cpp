@@ -1,4 +1,4 @@
-#include "control/band.hpp"
+#include "runtime/audits/band.hpp"
 
 #include <convoy/core/error.hpp>
 #include <convoy/ops/resample2d.hpp>
@@ -142,7 +142,7 @@ Graph shortened(const Graph& graph, std::int64_t rows, std::int64_t kept) {
 
 } // namespace
 
-Band::Place Band::place(std::int64_t turn) const {
+Band::Position Band::position(std::int64_t turn) const {
     constexpr double golden_ratio = 0.6180339887498949;
     const double centre = std::fmod(0.5 + golden_ratio * double(turn), 1.0) * double(image_rows);
     const std::int64_t wanted = (std::llround(centre) - rows / 2) / alignment * alignment;

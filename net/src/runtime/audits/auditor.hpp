@@ -1,7 +1,7 @@
 #pragma once
 
-#include "control/band.hpp"
-#include "runtime/readout.hpp"
+#include "runtime/audits/band.hpp"
+#include "runtime/runner_access.hpp"
 
 #include <convoy/net/agreement.hpp>
 #include <convoy/net/runner.hpp>
@@ -35,22 +35,22 @@ public:
     void synchronize();
 
 private:
-    struct Sample;
+    struct Snapshot;
     struct Worker;
 
     void launch(Worker& worker, std::size_t stream);
     void collect(Worker& worker);
-    Agreement collect_boxes(Worker& worker, Sample& sample);
-    Agreement collect_outputs(Worker& worker, Sample& sample);
+    Agreement collect_boxes(Worker& worker, Snapshot& snapshot);
+    Agreement collect_outputs(Worker& worker, Snapshot& snapshot);
 
     Stream& queue_;
-    Readout readout_;
+    RunnerAccess access_;
     std::vector<RunnerStream> streams_;
     Measure measure_;
     std::optional<Band> band_;
     Network network_;
-    std::vector<std::unique_ptr<Sample>> samples_; ///< For each stream, from its first audit on.
-    std::vector<std::unique_ptr<Worker>> workers_; ///< They read the samples, so they end first.
+    std::vector<std::unique_ptr<Snapshot>> snapshots_; ///< For each stream, from its first audit on.
+    std::vector<std::unique_ptr<Worker>> workers_;     ///< They read the samples, so they end first.
     std::deque<std::size_t> waiting_;
 };
 

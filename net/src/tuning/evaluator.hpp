@@ -7,7 +7,7 @@
 namespace convoy::net {
 
 /// Runs rules over parts of clips, against dense results that are computed once.
-class Trials {
+class Evaluator {
 public:
     struct Result {
         TuningOutcome outcome;
@@ -20,8 +20,8 @@ public:
     };
 
     /// `budget` is in dense frames. Part of it goes to the dense results, here.
-    Trials(const Network& network, std::span<const Clip> clips, Measure measure, double budget,
-           std::function<void(double)> progress);
+    Evaluator(const Network& network, std::span<const Clip> clips, Measure measure, double budget,
+              std::function<void(double)> progress);
 
     std::size_t clips() const { return clips_.size(); }
     /// In dense frames.

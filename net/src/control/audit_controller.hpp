@@ -9,7 +9,7 @@ namespace convoy::net {
 
 /// Decides, for one stream, when to audit and how to scale its rule. It sees nothing of other streams or of the clock.
 /// An age is the count of the stream's frames so far.
-class Governor {
+class AuditController {
 public:
     struct Settings {
         Measure measure = Measure::boxes;
@@ -22,7 +22,7 @@ public:
         double audit_coverage = 1;
     };
 
-    explicit Governor(const Settings& settings);
+    explicit AuditController(const Settings& settings);
 
     /// Zero is lossless.
     double scale() const { return scale_; }
@@ -39,11 +39,11 @@ public:
     bool audit_finished(const Agreement& found);
     void observe(const Activity& activity, std::int64_t age);
     /// Scores are less steady in a dim or noisy picture, so that a few audits justify less.
-    void set_poor_picture(bool is_poor) { is_poor_picture_ = is_poor; }
+    void set_dim_or_noisy(bool is_dim_or_noisy) { is_dim_or_noisy_ = is_dim_or_noisy; }
     /// For a governor that takes over in mid-stream. An audit under way is not its own.
     void begin_at(std::int64_t age);
     /// What earlier audits found no longer holds.
-    void distrust(std::int64_t age);
+    void forget_evidence(std::int64_t age);
 
 private:
     double period(std::int64_t age) const;
@@ -53,12 +53,12 @@ private:
     void leave_lossless();
 
     Settings settings_;
-    double aim_; ///< For the risk.
+    double target_risk_; ///< For the risk.
     double scale_ = 1;
     /// The risk as it would be at a scale of 1. Older audits fade.
     Tally evidence_;
     /// The risk above the aim, summed over frames. Later frames make up for it.
-    double debt_ = 0;
+    double excess_risk_ = 0;
     /// How many things the audits have compared since `trusted_since_`.
     double compared_ = 0;
     /// The loss itself, whatever the scale was. Older audits fade.
@@ -67,7 +67,7 @@ private:
     /// The scale stays under this. A mean error may jump where the level meets the noise, so a miss lowers it.
     double ceiling_ = INFINITY;
     /// The audits that a lossless rule waits before it tries thresholds again, and those that it has waited.
-    std::int64_t patience_ = 2, waited_ = 0;
+    std::int64_t lossless_audits_ = 2, lossless_audits_done_ = 0;
 
     std::int64_t trusted_since_ = 0;
     std::int64_t last_audit_ = 0;
@@ -76,14 +76,14 @@ private:
     double audited_maturity_ = 1;
     bool audit_is_stale_ = false;
     bool audited_still_picture_ = false;
-    bool alarmed_ = false;
-    bool is_poor_picture_ = false;
+    bool audits_more_often_ = false;
+    bool is_dim_or_noisy_ = false;
 
     std::int64_t last_observed_ = -1;
     double work_share_ = 0.25;
     double changed_share_ = 0;
     /// How much changed at the times of the audits.
-    std::optional<double> familiar_share_;
+    std::optional<double> audited_share_;
 };
 
 } // namespace convoy::net

@@ -6,10 +6,10 @@ namespace convoy::net {
 
 /// Tells, between a sparse frame's input test and its layers, which streams the layers would leave as they are. It
 /// waits for the queue, so it suits a device that works as calls are enqueued.
-class Stillness {
+class StillFrameTest {
 public:
     /// `counters` and `thresholds` are those of the inputs' rows, and of the other rows.
-    Stillness(const Schedule& schedule, const Rows& rows, Tensor counters, Tensor thresholds);
+    StillFrameTest(const Schedule& schedule, const Rows& rows, Tensor counters, Tensor thresholds);
 
     void before_input_test(Stream& queue);
     /// Once the frame's thresholds are worked out.

@@ -10,20 +10,20 @@ double cost_of(const Layer& layer);
 
 /// Estimates of what a frame costs one of a runner's streams. They depend on how many streams there are, and not on
 /// what the others do. A tail does not count, as it mostly rests.
-class Costs {
+class CostModel {
 public:
     /// On the network's device, or on the default one of `Speed`.
     enum class On { own_device, any_device };
 
-    Costs(const Blueprint& blueprint, On device, std::int64_t streams, bool is_audited);
+    CostModel(const Blueprint& blueprint, On device, std::int64_t streams, bool is_audited);
 
     /// A sparse frame in which nothing is recomputed, with its share of the audits, over a dense frame.
     double idle() const { return idle_; }
     /// What recomputing all of a sparse step's pixels adds to that.
     double of_step(std::size_t step) const { return steps_[step]; }
-    Outlook outlook() const;
+    CostEstimate estimate() const;
     /// Whether so many streams run dense sooner one at a time than with the others in a batch.
-    bool prefers_turns(std::int64_t active) const;
+    bool prefers_sequential(std::int64_t active) const;
 
     /// Whether calls cost nothing to start, as on a CPU. Then waiting for one costs nothing either.
     bool has_free_calls() const { return dense_calls_ == 0; }

@@ -15,12 +15,12 @@ struct Band {
     std::int64_t alignment = 1;  ///< All of these, and where a band starts, are multiples of this.
 
     /// In rows of the whole model's input.
-    struct Place {
+    struct Position {
         std::int64_t top = 0;   ///< Where the band starts.
         std::int64_t first = 0; ///< Where its `rows` good rows start.
     };
     /// Places for successive turns, which cover the image evenly after any number of them.
-    Place place(std::int64_t turn) const;
+    Position position(std::int64_t turn) const;
 };
 
 /// Unset unless all inputs and outputs are images, each layer treats all rows alike, and a band saves half the work.

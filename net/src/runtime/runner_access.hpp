@@ -8,9 +8,9 @@
 namespace convoy::net {
 
 /// What the library's own readers of a runner's results see of it. It lasts as long as the runner, moved or not.
-class Readout {
+class RunnerAccess {
 public:
-    explicit Readout(Runner& runner) : runner_(runner.impl_.get()) {}
+    explicit RunnerAccess(Runner& runner) : runner_(runner.impl_.get()) {}
 
     /// Null unless the model has one.
     const GridHead* grid_head() const;
@@ -18,7 +18,7 @@ public:
     /// What boxes are found in: the taps if there is a grid head, and otherwise the outputs.
     std::vector<Tensor> tensors(std::int64_t stream) const;
     /// The layers that only the model's list of boxes needs rest from now on, unless the outputs are asked for.
-    void rest_tail() const;
+    void skip_tail() const;
 
     FrameClock& clock() const;
     std::int64_t streams() const;

@@ -1,4 +1,4 @@
-#include "cli/stream_room.hpp"
+#include "cli/stream_capacity.hpp"
 
 #include "cli/console.hpp"
 
@@ -34,7 +34,7 @@ std::string gibibytes(double bytes) { return decimal(bytes / 0x1p30, 1) + " GiB"
 
 } // namespace
 
-StreamRoom::StreamRoom(const Network& network, const RunnerOptions& options) : memory_bytes_(usable_memory()) {
+StreamCapacity::StreamCapacity(const Network& network, const RunnerOptions& options) : memory_bytes_(usable_memory()) {
     if (network.device().name() == "cpu" && (options.rule || options.keep)) {
         const InputFormat& input = network.model().input;
         const auto frame_bytes = static_cast<double>(input.channels * input.height * input.width) * sizeof(float);
@@ -42,11 +42,11 @@ StreamRoom::StreamRoom(const Network& network, const RunnerOptions& options) : m
     }
 }
 
-std::size_t StreamRoom::comfortable() const {
+std::size_t StreamCapacity::comfortable() const {
     return static_cast<std::size_t>(std::max(memory_bytes_ / 2 / stream_bytes_, 1.0));
 }
 
-void StreamRoom::require_for(std::size_t streams) const {
+void StreamCapacity::require_for(std::size_t streams) const {
     if (const double needed = static_cast<double>(streams) * stream_bytes_; needed > memory_bytes_) {
         fail(ErrorKind::out_of_memory, counted(static_cast<std::int64_t>(streams), "sparse stream"), " would take ",
              gibibytes(needed), ", and the memory is ", gibibytes(memory_bytes_),

@@ -6,9 +6,9 @@ namespace convoy::cli {
 
 /// How many sparse streams the host's memory can hold. Linux grants more than it has, and then kills the program
 /// without a word, so this is worked out beforehand. A GPU refuses what it lacks, and so has no limit here.
-class StreamRoom {
+class StreamCapacity {
 public:
-    StreamRoom(const Network& network, const RunnerOptions& options);
+    StreamCapacity(const Network& network, const RunnerOptions& options);
 
     /// As many as take half of the memory, and at least one.
     std::size_t comfortable() const;

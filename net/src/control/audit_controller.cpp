@@ -1,4 +1,4 @@
-#include "control/governor.hpp"
+#include "control/audit_controller.hpp"
 
 #include "control/rule_scale.hpp"
 
@@ -23,12 +23,12 @@ constexpr double still_share = 0.0005; ///< Of the input's pixels.
 /// Audits see few boxes, and a stream should hold its accuracy over any few seconds.
 constexpr double sampling_margin = 0.8;
 constexpr double tightening = 0.75;
-constexpr double largest_in_poor_picture = 1.2;
+constexpr double largest_when_dim_or_noisy = 1.2;
 constexpr double ceiling_growth = 1.02;
-constexpr std::int64_t most_patience = 32;
+constexpr std::int64_t most_lossless_audits = 32;
 
 /// The risk rises ever more steeply, and shows late. So the steps shrink as the rule loosens.
-double largest_step(double scale, const Governor::Settings& settings) {
+double largest_step(double scale, const AuditController::Settings& settings) {
     if (!counts_disagreements(settings.measure)) {
         return settings.audit_coverage < 1 ? 1.08 : 1.25;
     }
@@ -37,24 +37,25 @@ double largest_step(double scale, const Governor::Settings& settings) {
 
 } // namespace
 
-Governor::Governor(const Settings& settings)
-    : settings_(settings), aim_(risk_to_aim_for(settings.measure, settings.keep) *
-                                (counts_disagreements(settings.measure) ? sampling_margin : 1)) {
+AuditController::AuditController(const Settings& settings)
+    : settings_(settings), target_risk_(risk_to_aim_for(settings.measure, settings.keep) *
+                                        (counts_disagreements(settings.measure) ? sampling_margin : 1)) {
     // A rule that is looser than the cautious one was tuned, or chosen. That counts until audits say otherwise.
     if (settings.cautious_scale < 1 && counts_disagreements(settings.measure)) {
         const double credit = 2 * least_evidence(settings.measure);
-        evidence_ = {aim_ * credit / 2, credit};
+        evidence_ = {target_risk_ * credit / 2, credit};
     }
 }
 
-double Governor::period(std::int64_t age) const {
+double AuditController::period(std::int64_t age) const {
     const double affordable = settings_.audit_cost / (share_of_own_work * work_share_ + share_of_dense_work);
     // A new scene is audited at gaps that double.
-    const double young = double(age - trusted_since_) / (settings_.audit_coverage < 1 ? 3 : 2);
-    return std::clamp(std::min(alarmed_ ? affordable / 3 : affordable, young), shortest_period, longest_period);
+    const double since_new_scene = double(age - trusted_since_) / (settings_.audit_coverage < 1 ? 3 : 2);
+    return std::clamp(std::min(audits_more_often_ ? affordable / 3 : affordable, since_new_scene), shortest_period,
+                      longest_period);
 }
 
-bool Governor::wants_audit(std::int64_t age, std::int64_t sparse_frames) const {
+bool AuditController::wants_audit(std::int64_t age, std::int64_t sparse_frames) const {
     const auto settled = double(std::min(sparse_frames, age - trusted_since_));
     const auto waited = double(age - last_audit_);
     // A stream that is often refreshed never settles, and still has to be checked.
@@ -64,25 +65,25 @@ bool Governor::wants_audit(std::int64_t age, std::int64_t sparse_frames) const {
     return is_first || is_overdue || (waited >= period(age) && settled >= frames_to_mature / 2);
 }
 
-bool Governor::wants_refresh(std::int64_t sparse_frames) const {
+bool AuditController::wants_refresh(std::int64_t sparse_frames) const {
     // What moves leaves a trail of errors just under the thresholds. A mean over the picture feels them add up, and one
     // dense frame clears them for less work than tighter thresholds would take.
     const double risk = evidence_.mean() * std::pow(scale_, risk_exponent(settings_.measure));
-    return !counts_disagreements(settings_.measure) && risk > 0.7 * aim_ &&
+    return !counts_disagreements(settings_.measure) && risk > 0.7 * target_risk_ &&
            double(sparse_frames) >= std::max(least_frames_between_refreshes, work_between_refreshes / work_share_);
 }
 
-void Governor::audit_started(std::int64_t age, std::int64_t sparse_frames) {
+void AuditController::audit_started(std::int64_t age, std::int64_t sparse_frames) {
     audited_maturity_ = std::clamp(double(sparse_frames) / frames_to_mature, 0.5, 1.0);
     audited_span_ = std::min<std::int64_t>(age - last_audit_, longest_period);
     last_audit_ = age;
     audited_scale_ = scale_;
     audit_is_stale_ = sparse_frames == 1; // Errors have had no time to add up.
     audited_still_picture_ = changed_share_ < still_share;
-    familiar_share_ = std::lerp(familiar_share_.value_or(changed_share_), changed_share_, 0.5);
+    audited_share_ = std::lerp(audited_share_.value_or(changed_share_), changed_share_, 0.5);
 }
 
-void Governor::count_misses(const Agreement& found) {
+void AuditController::count_misses(const Agreement& found) {
     // One band of a picture may be far worse than the whole.
     const double fading = settings_.audit_coverage < 1 ? 1 - settings_.audit_coverage : 0.8;
     if (found.loss.count > 0) {
@@ -93,11 +94,11 @@ void Governor::count_misses(const Agreement& found) {
     misses_ = missed ? misses_ + 1 : 0;
 }
 
-bool Governor::clearly_misses() const {
+bool AuditController::clearly_misses() const {
     return is_missing() && (!counts_disagreements(settings_.measure) || recent_loss_.error > 1.5);
 }
 
-double Governor::wanted_scale(const Agreement& found, double aim, double busy) {
+double AuditController::wanted_scale(const Agreement& found, double aim, double busy) {
     const bool counts = counts_disagreements(settings_.measure), whole = settings_.audit_coverage == 1;
     const double exponent = risk_exponent(settings_.measure);
     const double fading = whole ? 0.6 : 1 - std::max(0.15, settings_.audit_coverage / 2);
@@ -106,33 +107,34 @@ double Governor::wanted_scale(const Agreement& found, double aim, double busy) {
     compared_ += found.loss.count;
     // A few doubtful boxes say little about the frames since the last audit.
     const double excess = (found.risk.mean() - aim) * std::min(found.risk.count / (counts ? 4 : 1), 1.0);
-    debt_ =
-        std::clamp(debt_ + excess * double(audited_span_), -0.1 * aim * repayment_frames, 0.6 * aim * repayment_frames);
+    excess_risk_ = std::clamp(excess_risk_ + excess * double(audited_span_), -0.1 * aim * repayment_frames,
+                              0.6 * aim * repayment_frames);
 
     // Few scores, or a part of the picture, cannot justify more than the cautious rule. In a busy scene the
     // next frames differ most from those that were audited.
-    const double doubt = counts ? 2 + 8 * busy * busy : whole ? 0 : 0.5;
-    const double doubted = aim / std::pow(counts ? settings_.cautious_scale : 1, exponent);
-    const double blend = (evidence_.error + doubt * doubted) / std::max(evidence_.count + doubt, 1e-30);
-    const double expected = evidence_.count < doubt ? blend : std::max(evidence_.mean(), blend);
-    const double wanted = std::pow((aim - debt_ / repayment_frames) / std::max(expected, 1e-30), 1 / exponent);
+    const double prior_weight = counts ? 2 + 8 * busy * busy : whole ? 0 : 0.5;
+    const double prior_risk = aim / std::pow(counts ? settings_.cautious_scale : 1, exponent);
+    const double blend =
+        (evidence_.error + prior_weight * prior_risk) / std::max(evidence_.count + prior_weight, 1e-30);
+    const double expected = evidence_.count < prior_weight ? blend : std::max(evidence_.mean(), blend);
+    const double wanted = std::pow((aim - excess_risk_ / repayment_frames) / std::max(expected, 1e-30), 1 / exponent);
     // A mean over a still picture is small whatever the rule.
     const bool is_proven = compared_ >= least_evidence(settings_.measure) && (counts || !audited_still_picture_);
     return is_proven ? wanted : std::min(wanted, std::max(scale_, 1.0));
 }
 
-void Governor::leave_lossless() {
-    if (++waited_ >= patience_) {
-        waited_ = 0;
-        patience_ = std::min(2 * patience_, most_patience);
+void AuditController::leave_lossless() {
+    if (++lossless_audits_done_ >= lossless_audits_) {
+        lossless_audits_done_ = 0;
+        lossless_audits_ = std::min(2 * lossless_audits_, most_lossless_audits);
         scale_ = least_scale;
     }
 }
 
-bool Governor::audit_finished(const Agreement& found) {
+bool AuditController::audit_finished(const Agreement& found) {
     count_misses(found);
-    alarmed_ = false;
-    if (aim_ <= 0) {
+    audits_more_often_ = false;
+    if (target_risk_ <= 0) {
         return false;
     }
     if (audited_scale_ == 0) {
@@ -141,7 +143,7 @@ bool Governor::audit_finished(const Agreement& found) {
     }
     // Where much of the work is left in any case, as with a moving camera, a looser rule has little to gain.
     const double busy = counts_disagreements(found.measure) ? std::clamp((work_share_ - 0.25) / 0.25, 0.0, 1.0) : 0;
-    const double aim = aim_ * (1 - 0.375 * busy);
+    const double aim = target_risk_ * (1 - 0.375 * busy);
     const double risk = found.risk.mean();
     // An audit that saw nothing change, or that saw another scene, never loosens the rule. Nor does it undo tightening.
     const bool proves_little = found.risk.count == 0 || audit_is_stale_;
@@ -154,7 +156,7 @@ bool Governor::audit_finished(const Agreement& found) {
     if (!counts_disagreements(settings_.measure)) {
         ceiling_ = is_missing() ? tightening * audited_scale_ : ceiling_ * ceiling_growth;
     } else {
-        scale = is_poor_picture_ ? std::min(scale, largest_in_poor_picture) : scale;
+        scale = is_dim_or_noisy_ ? std::min(scale, largest_when_dim_or_noisy) : scale;
         // One unsteady box among a few would otherwise cost a quiet scene most of its gain, for good.
         if (!clearly_misses() && evidence_.count < least_evidence(settings_.measure) / 2) {
             scale = std::max(scale, std::min(scale_, tightening * settings_.cautious_scale));
@@ -170,11 +172,11 @@ bool Governor::audit_finished(const Agreement& found) {
     const double tolerated = settings_.audit_coverage == 1 ? 2 : 3;
     const double usual_aim = risk_to_aim_for(settings_.measure, settings_.keep) * (1 - busy / 2);
     const bool is_sure = is_missing() || found.risk.count >= 1;
-    alarmed_ = is_missing() || (is_sure && risk > tolerated * usual_aim);
+    audits_more_often_ = is_missing() || (is_sure && risk > tolerated * usual_aim);
     return is_sure && risk > 1.5 * tolerated * usual_aim;
 }
 
-void Governor::observe(const Activity& activity, std::int64_t age) {
+void AuditController::observe(const Activity& activity, std::int64_t age) {
     if (activity.frame == last_observed_) {
         return;
     }
@@ -184,24 +186,24 @@ void Governor::observe(const Activity& activity, std::int64_t age) {
     // One frame, such as a codec's key frame, does not make a busy scene.
     changed_share_ = std::lerp(usual, std::min(activity.changed_share, 3 * usual + 0.05), 0.25);
     // The camera began to move, or something entered a scene in which there was nothing to get wrong.
-    if (familiar_share_ && changed_share_ > 2.5 * *familiar_share_ + 0.02) {
-        distrust(age);
+    if (audited_share_ && changed_share_ > 2.5 * *audited_share_ + 0.02) {
+        forget_evidence(age);
     }
 }
 
-void Governor::begin_at(std::int64_t age) {
+void AuditController::begin_at(std::int64_t age) {
     trusted_since_ = age;
     audit_is_stale_ = true;
 }
 
-void Governor::distrust(std::int64_t age) {
+void AuditController::forget_evidence(std::int64_t age) {
     // What spoke for a tighter rule still does.
     if (scale_ >= settings_.cautious_scale) {
         scale_ = settings_.cautious_scale;
         evidence_ = {};
     }
     compared_ = 0;
-    familiar_share_.reset();
+    audited_share_.reset();
     begin_at(age);
 }
 

@@ -1,4 +1,4 @@
-#include "runtime/costs.hpp"
+#include "runtime/cost_model.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -37,7 +37,7 @@ double cost_of(const Layer& layer) {
     return double(layer.flops) + flops_per_value * double(element_count(layer.shape));
 }
 
-Costs::Costs(const Blueprint& blueprint, On device, std::int64_t streams, bool is_audited) : streams_(streams) {
+CostModel::CostModel(const Blueprint& blueprint, On device, std::int64_t streams, bool is_audited) : streams_(streams) {
     const auto speed_of = [&](const Step& step) { return device == On::own_device ? blueprint.speed(step) : Speed(); };
     for (const Step& step : blueprint.schedule(false).steps) {
         if (step.in_tail) {
@@ -67,11 +67,11 @@ Costs::Costs(const Blueprint& blueprint, On device, std::int64_t streams, bool i
     }
 }
 
-Outlook Costs::outlook() const {
-    return {idle_, std::accumulate(steps_.begin(), steps_.end(), idle_), probe_, !prefers_turns(streams_)};
+CostEstimate CostModel::estimate() const {
+    return {idle_, std::accumulate(steps_.begin(), steps_.end(), idle_), probe_, !prefers_sequential(streams_)};
 }
 
-bool Costs::prefers_turns(std::int64_t active) const {
+bool CostModel::prefers_sequential(std::int64_t active) const {
     return static_cast<double>(active - 1) * dense_calls_ <= static_cast<double>(streams_ - active) * dense_work_;
 }
 
