@@ -37,9 +37,9 @@ class ArrayRunner {
 public:
     ArrayRunner(const Network& network, std::size_t streams, const RuleChoice& rule,
                 std::optional<std::uintptr_t> queue)
-        : runner_(network, options_for(network, streams, rule, queue)), slots_(streams) {
-        for (Slot& slot : slots_) {
-            slot.staging.resize(model().graph.inputs().size());
+        : runner_(network, options_for(network, streams, rule, queue)), streams_(streams) {
+        for (StreamInputs& stream : streams_) {
+            stream.staging.resize(model().graph.inputs().size());
         }
     }
 
@@ -50,7 +50,7 @@ public:
         for (const auto& [stream, input, array] : feeds) {
             check(stream, input, array);
         }
-        const bool at_once = slots_.size() == 1 && std::ranges::none_of(feeds, [](const Feed& feed) {
+        const bool at_once = streams_.size() == 1 && std::ranges::none_of(feeds, [](const Feed& feed) {
                                  return std::get<Array>(feed).itemsize() == 1;
                              });
         std::vector<Tensor> frames;
@@ -98,7 +98,7 @@ public:
                                                   .classes = std::move(classes)});
         nb::list lists;
         for (std::size_t index = 0; index < streams.size(); ++index) {
-            const RgbView& picture = slots_[streams[index]].picture;
+            const RgbView& picture = streams_[streams[index]].picture;
             lists.append(nb::make_tuple(rows_of(found[index]),
                                         picture.width == 0 ? nb::make_tuple(model().input.height, model().input.width)
                                                            : nb::make_tuple(picture.height, picture.width)));
@@ -112,7 +112,7 @@ public:
     }
 
 private:
-    struct Slot {
+    struct StreamInputs {
         /// For each input, where the host's values land on another device.
         std::vector<std::shared_ptr<Buffer>> staging;
         RgbView picture; ///< The last frame's size, or zeros when it was a tensor.
@@ -128,7 +128,7 @@ private:
         }
         std::vector<std::vector<Detection>> found = detector_->second.detect(runner_.queue(), streams);
         for (std::size_t index = 0; index < streams.size(); ++index) {
-            const RgbView& picture = slots_.at(streams[index]).picture;
+            const RgbView& picture = streams_.at(streams[index]).picture;
             for (Detection& object : found[index]) {
                 object = in_source(std::move(object), model().input, picture.width, picture.height);
             }
@@ -137,15 +137,18 @@ private:
     }
 
     void check(std::size_t stream, std::size_t input, const Array& array) {
-        const Tensor target = runner_.stream(stream).input_tensor(input);
+        runner_.stream(stream); // Checks the index.
+        require(input < model().graph.inputs().size(), "the network has no input ", input);
+        const auto& [name, value] = model().graph.inputs()[input];
+        const Shape& shape = model().graph.shape(value);
         const std::string place = device_of(array);
-        const std::string& name = model().graph.inputs()[input].name;
-        require(place == "cpu" || place == target.device().name(), "the input '", name, "' is on ", place,
-                " but the model runs on ", target.device().name());
+        const std::string& device = runner_.network().device().name();
+        require(place == "cpu" || place == device, "the input '", name, "' is on ", place, " but the model runs on ",
+                device);
         if (array.dtype() != nb::dtype<std::uint8_t>()) {
             const TensorDesc desc = desc_of(array);
-            require(desc.shape == target.shape(), "the input '", name, "' is ", to_string(desc.shape),
-                    " but the model was made for ", to_string(target.shape()));
+            require(desc.shape == shape, "the input '", name, "' is ", to_string(desc.shape),
+                    " but the model was made for ", to_string(shape));
             return;
         }
         require(input == 0 && model().input.width > 0, "the input '", name, "' takes floats, not a picture");
@@ -155,19 +158,19 @@ private:
     void preprocess(std::size_t stream, const Array& array) {
         const RgbView picture = picture_of(array);
         runner_.stream(stream).write_picture(picture);
-        slots_[stream].picture = picture;
+        streams_[stream].picture = picture;
     }
 
     Tensor on_device(std::size_t stream, std::size_t input, const Array& array) {
         if (input == 0) {
-            slots_[stream].picture = {};
+            streams_[stream].picture = {};
         }
         Device& device = runner_.queue().device();
         const TensorDesc desc = desc_of(array);
         if (device_of(array) == device.name()) {
             return {device.borrow(const_cast<void*>(array.data()), desc.span_bytes()), desc};
         }
-        std::shared_ptr<Buffer>& staging = slots_[stream].staging[input];
+        std::shared_ptr<Buffer>& staging = streams_[stream].staging[input];
         if (!staging || staging->bytes() < desc.span_bytes()) {
             staging = device.allocate(desc.span_bytes());
         }
@@ -177,7 +180,7 @@ private:
     }
 
     Runner runner_;
-    std::vector<Slot> slots_;
+    std::vector<StreamInputs> streams_;
     /// With the options that it was made for.
     std::optional<std::pair<DetectionOptions, Detector>> detector_;
 };

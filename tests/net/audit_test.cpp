@@ -9,7 +9,7 @@ namespace convoy::testing {
 namespace {
 
 /// These networks are too small for sparse runs to pay.
-RunnerOptions watched(const Model& model, const Keep& keep, std::size_t streams = 1) {
+RunnerOptions audited(const Model& model, const Keep& keep, std::size_t streams = 1) {
     return {.rule = ChangeRule::cautious(Network(test_device(), model), keep).without_back_off(),
             .streams = streams,
             .keep = keep};
@@ -38,7 +38,7 @@ HostTensor rows_of(const HostTensor& image, std::int64_t first, std::int64_t cou
     return test_device()->create_stream()->read(test_device()->upload(image).slice(2, first, count));
 }
 
-TEST_CASE("a watched stream holds its accuracy, saves work, and reports what it measured") {
+TEST_CASE("an audited stream holds its accuracy, saves work, and reports what it measured") {
     for (const std::int64_t height : {48, 160}) { // The second is audited in bands.
         const Model model = small_filter(height, 64);
         double work = 0;
@@ -46,7 +46,7 @@ TEST_CASE("a watched stream holds its accuracy, saves work, and reports what it 
             CAPTURE(height);
             CAPTURE(keep.value);
             const Played played =
-                play(model, watched(model, keep), 200, [&](auto n) { return Scene{height}.frame(n); });
+                play(model, audited(model, keep), 200, [&](auto n) { return Scene{height}.frame(n); });
             CHECK(played.agreement.holds(keep));
             CHECK(played.statistics.work_share > work);
             work = played.statistics.work_share;
@@ -84,12 +84,12 @@ TEST_CASE("a fade is followed by dense frames, and a swing of exposure runs dens
     const auto fading = [](float step) {
         return [=](std::int64_t number) { return Scene{.noise = 1, .brightness = step * float(number)}.frame(number); };
     };
-    CHECK(play(model, watched(model, keep), 45, fading(0)).statistics.dense_frames == 1);
-    const Played slow = play(model, watched(model, keep), 60, fading(0.2F));
+    CHECK(play(model, audited(model, keep), 45, fading(0)).statistics.dense_frames == 1);
+    const Played slow = play(model, audited(model, keep), 60, fading(0.2F));
     CHECK(slow.agreement.holds(keep));
     CHECK(slow.statistics.dense_frames > 2);
     CHECK(slow.statistics.dense_frames < 15);
-    CHECK(play(model, watched(model, keep), 60, fading(-1.5F)).statistics.dense_frames > 50);
+    CHECK(play(model, audited(model, keep), 60, fading(-1.5F)).statistics.dense_frames > 50);
 }
 
 TEST_CASE("a cut brings back the starting rule") {
@@ -102,19 +102,19 @@ TEST_CASE("a cut brings back the starting rule") {
     CHECK(after.statistics.dense_frames > before.statistics.dense_frames);
 }
 
-TEST_CASE("in exact mode a watched stream's results depend on its own frames alone") {
+TEST_CASE("in exact mode an audited stream's results depend on its own frames alone") {
     const Model model = small_filter(160, 32);
     const Network network(test_device(), model, {.mode = Mode::exact});
     const Scene scene{160, 32, 6};
-    Runner alone(network, watched(model, decibels(40)));
+    Runner alone(network, audited(model, decibels(40)));
     std::vector<std::vector<HostTensor>> expected;
     for (std::int64_t number = 0; number < 40; ++number) {
         expected.push_back(alone.infer(scene.frame(number)));
     }
-    CHECK(alone.stream(0).rule() != watched(model, decibels(40)).rule);
+    CHECK(alone.stream(0).rule() != audited(model, decibels(40)).rule);
 
     // More streams than are audited at once. Some stall, and one starts over while its first audit is under way.
-    Runner crowd(network, watched(model, decibels(40), 10));
+    Runner crowd(network, audited(model, decibels(40), 10));
     for (std::size_t step = 0; step < 40; ++step) {
         if (step == 10 || step == 25) {
             crowd.stream(step == 10 ? 6 : 5).reset();

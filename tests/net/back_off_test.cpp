@@ -27,14 +27,14 @@ TEST_CASE("A batch that ordinary footage would split runs dense from the start")
     CHECK(sparse_frames({.idle = 0.6, .whole = 2, .in_batch = true}, 0.05) == frames - 1);
 }
 
-TEST_CASE("A stream of a batch bears a small loss, and not a large one") {
+TEST_CASE("A stream of a batch tolerates a small loss, and not a large one") {
     const CostEstimate alone{.idle = 0.6, .whole = 1.6}, batched{.idle = 0.6, .whole = 1.6, .in_batch = true};
     CHECK(sparse_frames(alone, 0.55) == 2);
     CHECK(sparse_frames(batched, 0.55) == frames - 1);
     CHECK(sparse_frames(batched, 1) == 2);
 }
 
-TEST_CASE("A stream that came back in vain still returns soon once its scene is calm") {
+TEST_CASE("A stream that resumed too early still returns soon once its scene is calm") {
     BackOff back_off({.idle = 0.1, .whole = 1.6});
     const auto play = [&](int count, double sparse_share) {
         int sparse = 0;

@@ -133,9 +133,9 @@ const ChangeRule lossless = ChangeRule::lossless().without_back_off();
 } // namespace
 
 TEST_SUITE("quick") {
-    TEST_CASE("a detector on a runner finds what the model's own list holds, while the layers that make it rest") {
+    TEST_CASE("a detector on a runner finds what the model's own list holds, while its layers are skipped") {
         // On each level, two branches of up to three convolutions; and one convolution over the bins.
-        for (const auto& [form, resting] :
+        for (const auto& [form, skipped] :
              {std::pair(Form{}, 19), {{.batch = 2, .depth = 0}, 7}, {{.depth = 3}, 19}, {{.is_joint = true}, 10}}) {
             const Network network(test_device(), Builder(form).build());
             for (const std::optional<ChangeRule>& rule : {std::optional<ChangeRule>(), std::optional(lossless)}) {
@@ -148,7 +148,7 @@ TEST_SUITE("quick") {
                     const std::int64_t image = number % form.batch;
                     check_same(detector.detect(runner.queue(), image), expected_in(network, frame, image));
                 }
-                CHECK(skipped_convolutions(runner) == resting);
+                CHECK(skipped_convolutions(runner) == skipped);
             }
         }
     }

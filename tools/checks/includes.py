@@ -19,6 +19,7 @@ MAY_USE = {
     "video": {"core", "ops", "net"},
     "cli": {"core", "ops", "net", "backends"},
 }
+POLICY_MAY_USE = re.compile(r"control/|convoy/net/(accuracy|change_rule)\.hpp")
 BACKENDS = {"cpu", "cuda", "vulkan"}
 INCLUDE = re.compile(r'\s*#\s*include\s*([<"])([^>"]+)')
 CONDITION = re.compile(r"\s*#\s*(if|ifdef|ifndef|elif)\b")
@@ -31,6 +32,8 @@ def include_fault(file: PurePosixPath, name: str) -> str | None:
     layer, parts = file.parts[0], PurePosixPath(name).parts
     if ".." in parts:
         return "includes by a path that leaves its folder"
+    if file.is_relative_to("net/src/control") and len(parts) > 1 and not POLICY_MAY_USE.match(name):
+        return "the policy works on numbers alone, and may not see devices, tensors or the runner"
     if parts[0] == "convoy":
         return None if parts[1] in MAY_USE[layer] else f"{layer}/ may not depend on {parts[1]}/"
     if file.parts[1] == "include":

@@ -13,21 +13,22 @@ constexpr double longest_period = 128;
 /// Audits may take this share of the stream's own work, and this share of a dense run's besides.
 constexpr double share_of_own_work = 0.12;
 constexpr double share_of_dense_work = 0.004;
-/// The frames over which a debt is repaid.
+/// The frames over which tighter thresholds make up for excess risk.
 constexpr double repayment_frames = 96;
 constexpr double least_frames_between_refreshes = 48;
 constexpr double work_between_refreshes = 2.5; ///< In dense frames.
 /// After a dense frame, the error takes about so many frames to reach its usual size.
 constexpr double frames_to_mature = 16;
 constexpr double still_share = 0.0005; ///< Of the input's pixels.
-/// Audits see few boxes, and a stream should hold its accuracy over any few seconds.
+/// A factor on the target risk, since audits see few boxes and the accuracy should hold over any few seconds.
 constexpr double sampling_margin = 0.8;
 constexpr double tightening = 0.75;
 constexpr double largest_when_dim_or_noisy = 1.2;
 constexpr double ceiling_growth = 1.02;
 constexpr std::int64_t most_lossless_audits = 32;
 
-/// The risk rises ever more steeply, and shows late. So the steps shrink as the rule loosens.
+/// The most that one audit may loosen the rule. The risk rises steeply with the scale and is seen late, so looser
+/// rules take smaller steps.
 double largest_step(double scale, const AuditController::Settings& settings) {
     if (!counts_disagreements(settings.measure)) {
         return settings.audit_coverage < 1 ? 1.08 : 1.25;
@@ -40,7 +41,7 @@ double largest_step(double scale, const AuditController::Settings& settings) {
 AuditController::AuditController(const Settings& settings)
     : settings_(settings), target_risk_(risk_to_aim_for(settings.measure, settings.keep) *
                                         (counts_disagreements(settings.measure) ? sampling_margin : 1)) {
-    // A rule that is looser than the cautious one was tuned, or chosen. That counts until audits say otherwise.
+    // A rule that is looser than the cautious one was tuned or chosen on purpose, so it starts with some evidence.
     if (settings.cautious_scale < 1 && counts_disagreements(settings.measure)) {
         const double credit = 2 * least_evidence(settings.measure);
         evidence_ = {target_risk_ * credit / 2, credit};
@@ -66,7 +67,7 @@ bool AuditController::wants_audit(std::int64_t age, std::int64_t sparse_frames) 
 }
 
 bool AuditController::wants_refresh(std::int64_t sparse_frames) const {
-    // What moves leaves a trail of errors just under the thresholds. A mean over the picture feels them add up, and one
+    // Moving objects leave errors just under the thresholds. These add up in a mean over the picture, and one
     // dense frame clears them for less work than tighter thresholds would take.
     const double risk = evidence_.mean() * std::pow(scale_, risk_exponent(settings_.measure));
     return !counts_disagreements(settings_.measure) && risk > 0.7 * target_risk_ &&
@@ -105,7 +106,7 @@ double AuditController::wanted_scale(const Agreement& found, double aim, double 
     evidence_ = {fading * evidence_.error + found.risk.error / audited_maturity_ / std::pow(audited_scale_, exponent),
                  fading * evidence_.count + found.risk.count};
     compared_ += found.loss.count;
-    // A few doubtful boxes say little about the frames since the last audit.
+    // A few uncertain boxes say little about the frames since the last audit.
     const double excess = (found.risk.mean() - aim) * std::min(found.risk.count / (counts ? 4 : 1), 1.0);
     excess_risk_ = std::clamp(excess_risk_ + excess * double(audited_span_), -0.1 * aim * repayment_frames,
                               0.6 * aim * repayment_frames);
@@ -197,7 +198,7 @@ void AuditController::begin_at(std::int64_t age) {
 }
 
 void AuditController::forget_evidence(std::int64_t age) {
-    // What spoke for a tighter rule still does.
+    // Evidence that tightened the rule is kept.
     if (scale_ >= settings_.cautious_scale) {
         scale_ = settings_.cautious_scale;
         evidence_ = {};

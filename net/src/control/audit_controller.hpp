@@ -1,7 +1,6 @@
 #pragma once
 
-#include <convoy/net/agreement.hpp>
-#include <convoy/net/runner.hpp>
+#include <convoy/net/change_rule.hpp>
 
 #include <cmath>
 
@@ -28,7 +27,7 @@ public:
     double scale() const { return scale_; }
     /// Whether the latest audits found less than the accuracy to keep.
     bool is_missing() const { return misses_ > 0; }
-    /// The same, unless one lost box is all that says so.
+    /// The same, but false if the only evidence is one lost box.
     bool clearly_misses() const;
     bool audited_still_picture() const { return audited_still_picture_; }
     /// `sparse_frames` are those since the last dense one.
@@ -38,35 +37,35 @@ public:
     /// True when the error is so large that the stream should be refreshed.
     bool audit_finished(const Agreement& found);
     void observe(const Activity& activity, std::int64_t age);
-    /// Scores are less steady in a dim or noisy picture, so that a few audits justify less.
+    /// Scores are less steady in a dim or noisy picture, so the scale is capped there.
     void set_dim_or_noisy(bool is_dim_or_noisy) { is_dim_or_noisy_ = is_dim_or_noisy; }
-    /// For a governor that takes over in mid-stream. An audit under way is not its own.
+    /// For a controller that takes over in mid-stream. An audit that is under way cannot loosen its rule.
     void begin_at(std::int64_t age);
-    /// What earlier audits found no longer holds.
+    /// The scene has changed, so what earlier audits found no longer holds.
     void forget_evidence(std::int64_t age);
 
 private:
     double period(std::int64_t age) const;
     void count_misses(const Agreement& found);
-    /// What the evidence asks for, once `found` is added to it.
+    /// Adds `found` to the evidence, and gives the scale that would meet `aim`.
     double wanted_scale(const Agreement& found, double aim, double busy);
     void leave_lossless();
 
     Settings settings_;
-    double target_risk_; ///< For the risk.
+    double target_risk_;
     double scale_ = 1;
     /// The risk as it would be at a scale of 1. Older audits fade.
     Tally evidence_;
-    /// The risk above the aim, summed over frames. Later frames make up for it.
+    /// The risk above the target, summed over frames. Later frames make up for it.
     double excess_risk_ = 0;
     /// How many things the audits have compared since `trusted_since_`.
     double compared_ = 0;
-    /// The loss itself, whatever the scale was. Older audits fade.
+    /// The measured loss, not corrected for the scale. Older audits fade.
     Tally recent_loss_;
-    int misses_ = 0; ///< Audits in a row that found too much of it.
+    int misses_ = 0; ///< Audits in a row that found too much loss.
     /// The scale stays under this. A mean error may jump where the level meets the noise, so a miss lowers it.
     double ceiling_ = INFINITY;
-    /// The audits that a lossless rule waits before it tries thresholds again, and those that it has waited.
+    /// How many audits a lossless rule lasts before thresholds are tried again, and how many have passed.
     std::int64_t lossless_audits_ = 2, lossless_audits_done_ = 0;
 
     std::int64_t trusted_since_ = 0;
@@ -82,7 +81,7 @@ private:
     std::int64_t last_observed_ = -1;
     double work_share_ = 0.25;
     double changed_share_ = 0;
-    /// How much changed at the times of the audits.
+    /// The running mean of the share that changed at the times of the audits.
     std::optional<double> audited_share_;
 };
 

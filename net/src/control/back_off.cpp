@@ -10,7 +10,7 @@ constexpr double least_gain = 0.1;      ///< Of a frame with no change. Real fra
 constexpr double probing_budget = 0.01; ///< Of the dense time.
 constexpr double tolerated_loss = 0.2;
 // A batch in which only some streams have backed off is slower than both a dense and a sparse one. So a batch runs
-// sparse only if that pays on ordinary footage, and its streams give up late.
+// sparse only if that pays on ordinary footage, and its streams back off late.
 constexpr double ordinary_share = 0.25;
 constexpr double break_even_in_batch = 1.2;
 constexpr double resume_factor = 0.7;
@@ -35,7 +35,7 @@ BackOff::BackOff(const CostEstimate& estimate)
 void BackOff::note(const FrameCounts& count) {
     if (backed_off_ && count.mode == FrameMode::probe) {
         probed_share_ = count.changed_share;
-        // A return in vain may have lowered the bar to nothing, and a scene that is calm again must still get its turn.
+        // Failed attempts may have lowered the threshold to zero, so a calm scene also resumes after a short wait.
         if (probed_share_ < resume_threshold_ ||
             (probed_share_ < calm_share && frames_ >= retry_after_ / calm_speed_up)) {
             resume();
@@ -51,7 +51,8 @@ void BackOff::note(const FrameCounts& count) {
 }
 
 void BackOff::back_off(double changed_share) {
-    // A probe sees one frame's change, not the drift that sparse frames add up, so it may have promised too much.
+    // A probe sees one frame's change, and misses the drift that adds up over sparse frames. So if sparse mode still
+    // does not pay, the next try needs less change.
     const bool resumed_too_soon = retry_after_ > 0 && frames_ < short_attempt;
     resume_threshold_ = resume_factor * (resumed_too_soon ? std::min(changed_share, probed_share_) : changed_share);
     retry_after_ = resumed_too_soon ? std::min(2 * retry_after_, longest_retry) : shortest_retry;
@@ -76,7 +77,7 @@ FrameMode BackOff::next(bool may_back_off, bool refreshes) {
         const std::int64_t phase = frames_ % probe_period_;
         last_ = phase == 0 ? FrameMode::prime : phase == 1 ? FrameMode::probe : FrameMode::dense;
     } else if (refreshes && refreshed_) {
-        last_ = FrameMode::dense; // The state is unlikely to be used.
+        last_ = FrameMode::dense; // After two refreshes in a row, the cache is unlikely to be used.
     } else {
         last_ = refreshes || !caches_layers(last_) ? FrameMode::refresh : FrameMode::sparse;
     }

@@ -6,10 +6,10 @@ namespace convoy::net {
 
 /// What a stream does in one run.
 enum class FrameMode : std::uint8_t {
-    hold,
+    hold, ///< It has no new frame.
     sparse,
     refresh, ///< Computes everything and publishes it, for the sparse frames that follow.
-    dense,   ///< Computes everything, and need keep nothing.
+    dense,   ///< Computes everything, and caches nothing.
     prime,   ///< As `dense`, and publishes the inputs.
     probe,   ///< As `dense`, and counts the input pixels that changed since `prime`.
 };
@@ -22,10 +22,10 @@ struct FrameCounts {
     FrameMode mode = FrameMode::hold;
     double changed_share = 1;
     double work_share = 1;
-    double cost = 1; ///< Over that of a dense frame.
+    double cost = 1; ///< Relative to a dense frame.
 };
 
-/// What a stream's frames are expected to cost, over a dense one.
+/// What a stream's frames are expected to cost, relative to a dense one.
 struct CostEstimate {
     double idle = 0;  ///< A sparse frame that recomputes nothing.
     double whole = 1; ///< One that recomputes everything.
@@ -34,7 +34,7 @@ struct CostEstimate {
     bool in_batch = false;
 };
 
-/// Chooses one stream's moves from its own counts alone, so that they repeat.
+/// Switches one stream between sparse and dense frames. It goes by counts alone, so that its choices repeat.
 class BackOff {
 public:
     explicit BackOff(const CostEstimate& estimate);
@@ -58,13 +58,13 @@ private:
     bool backed_off_ = false;
     bool refreshed_ = false;
     FrameMode last_ = FrameMode::hold;
-    std::int64_t frames_ = 0; ///< Since it last backed off or came back.
+    std::int64_t frames_ = 0; ///< Since it last backed off or resumed.
 
     double loss_ = 0; ///< In dense frames, since sparse frames last broke even.
     std::int64_t losing_frames_ = 0;
 
-    std::int64_t retry_after_ = 0; ///< Frames until it tries again, whatever the probes say.
-    double resume_threshold_ = 0;  ///< A probe that finds a smaller share changed brings it back.
+    std::int64_t retry_after_ = 0; ///< Frames until it resumes, whatever the probes find.
+    double resume_threshold_ = 0;  ///< It resumes when a probe finds a smaller share changed.
     double probed_share_ = 1;
 };
 

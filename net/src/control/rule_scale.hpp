@@ -1,19 +1,18 @@
 #pragma once
 
-#include <convoy/net/agreement.hpp>
-#include <convoy/net/runner.hpp>
+#include <convoy/net/change_rule.hpp>
 
-/// The one dial that audits and tuning turn: a factor on all of a rule's thresholds.
+/// A rule's scale is a factor on all of its thresholds. Audits and tuning both adjust it.
 namespace convoy::net {
 
-/// As against averaging an error.
+/// Whether the measure counts boxes or classes that disagree. The others average an error.
 bool counts_disagreements(Measure measure);
 /// The risk grows about as this power of the scale.
 double risk_exponent(Measure measure);
 /// The risk to steer for, which leaves a margin to what `keep` allows.
 double risk_to_aim_for(Measure measure, const Keep& keep);
 
-/// A PSNR is no harder to hold in the dark, so it has none.
+/// `ChangeRule::taper`. It is 1 for a PSNR, which is no harder to hold in the dark.
 float taper_for(const Keep& keep);
 /// The `Agreement::loss.count` that it takes to trust a result.
 double least_evidence(Measure measure);
@@ -23,11 +22,9 @@ bool misses(Measure measure, const Tally& loss, const Keep& keep);
 
 /// A scale of zero gives a lossless rule.
 ChangeRule scaled(ChangeRule rule, double scale);
-/// What dim light asks of the layers' thresholds, at a `Scene::contrast`. It is 1 in ordinary light.
+/// The factor on the layers' thresholds at a `Scene::contrast`. It is 1 in ordinary light.
 double dim_light_scale(double contrast);
 ChangeRule with_scaled_layers(ChangeRule rule, double scale);
-/// Gives each layer its own multiple of the rule's common threshold, by its depth.
-ChangeRule graded(ChangeRule rule, const Network& network);
 /// Past this, accuracy falls too fast to be steered. It is at least 1.
 double largest_scale(const ChangeRule& rule);
 /// The scale, up to 1, that makes a rule about as tight as `cautious`.

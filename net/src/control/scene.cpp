@@ -81,7 +81,7 @@ float Scene::measure_contrast(std::span<const float> samples) {
 }
 
 Scene::Change Scene::observe(std::span<const float> samples, bool ran_dense, float level, float drift) {
-    // A swing has turning points, at which it seems to rest.
+    // An exposure that swings looks steady at its turning points, so it must stay so for a few frames.
     constexpr int frames_to_settle = 4;
     constexpr float least_level = 2, other_contrast = 2;
     const float contrast = measure_contrast(samples);

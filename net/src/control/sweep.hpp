@@ -1,11 +1,11 @@
 #pragma once
 
-#include <convoy/net/runner.hpp>
+#include <convoy/net/change_rule.hpp>
 
 namespace convoy::net {
 
 /// Says which part of a stream's state each sparse frame brings up to date, whatever the thresholds. In the first half
-/// of a period the layers take turns, in their order, and in the second half the cells of the inputs.
+/// of a period it goes through the layers in order, and in the second half through the cells of the inputs.
 class Sweep {
 public:
     static constexpr std::int64_t shortest_period = 8;

@@ -7,7 +7,7 @@
 namespace convoy::net {
 namespace {
 
-/// About so many of a watched stream's sparse frames are audited.
+/// About this share of an audited stream's sparse frames is checked.
 constexpr double audited_share = 0.035;
 
 double seconds_of(const Step& step, const Speed& speed) {
@@ -23,7 +23,7 @@ double seconds_of(const Step& step, const Speed& speed) {
     return std::sqrt(computing * computing + moving * moving); // They overlap in part.
 }
 
-/// The device as the pixels of a sparse call find it.
+/// The device's speed for the pixels of a sparse call.
 Speed slowed(Speed speed) {
     speed.flops_per_second /= speed.sparse_flops_slowdown;
     speed.bytes_per_second /= speed.sparse_bytes_slowdown;

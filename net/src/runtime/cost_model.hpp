@@ -9,7 +9,7 @@ namespace convoy::net {
 double cost_of(const Layer& layer);
 
 /// Estimates of what a frame costs one of a runner's streams. They depend on how many streams there are, and not on
-/// what the others do. A tail does not count, as it mostly rests.
+/// what the others do. A tail does not count, as it is mostly skipped.
 class CostModel {
 public:
     /// On the network's device, or on the default one of `Speed`.
@@ -17,7 +17,7 @@ public:
 
     CostModel(const Blueprint& blueprint, On device, std::int64_t streams, bool is_audited);
 
-    /// A sparse frame in which nothing is recomputed, with its share of the audits, over a dense frame.
+    /// A sparse frame in which nothing is recomputed, with its share of the audits, relative to a dense frame.
     double idle() const { return idle_; }
     /// What recomputing all of a sparse step's pixels adds to that.
     double of_step(std::size_t step) const { return steps_[step]; }

@@ -28,16 +28,17 @@ Counters::Counters(const SparsePass& sparse, const CostModel& costs, Stream& que
     }
 }
 
-void Counters::begin_run() { collect(runs_[(run_count_ + depth - Activity::lag) % depth]); }
+void Counters::collect_lagged_run() { collect(runs_[(run_count_ + depth - Activity::lag) % depth]); }
 
-void Counters::end_run(std::span<const FrameMode> modes, std::span<const std::int64_t> ages, bool ran_sparse_pass) {
+void Counters::end_run(std::span<const FrameMode> modes, std::span<const StreamState> states, bool ran_sparse_pass) {
+    collect_lagged_run();
     Run& run = runs_[run_count_++ % depth];
-    // Priming counts too, but in rows that are next read after a refresh, which is settled.
+    // Priming also raises counters. But those are next used after a refresh, whose readback becomes their baseline.
     if (!ran_sparse_pass && std::ranges::count(modes, FrameMode::probe) == 0) {
         return;
     }
     std::ranges::copy(modes, run.modes.begin());
-    std::ranges::copy(ages, run.ages.begin());
+    std::ranges::transform(states, run.ages.begin(), &StreamState::age);
     run.readback->start();
     run.is_pending = true;
 }
@@ -97,7 +98,9 @@ FrameCounts Counters::read(const std::int64_t* counters, std::int64_t stream, Fr
     return count;
 }
 
-std::optional<FrameCounts> Counters::count(std::int64_t stream, std::int64_t age) const {
+std::optional<FrameCounts> Counters::lagged(std::int64_t stream, std::int64_t age) {
+    collect_lagged_run();
+    age -= Activity::lag;
     if (age < 0) {
         return std::nullopt;
     }

@@ -2,12 +2,13 @@
 
 #include "runtime/cost_model.hpp"
 #include "runtime/sparse_pass.hpp"
+#include "runtime/stream_state.hpp"
 
 #include <convoy/core/readback.hpp>
 
 namespace convoy::net {
 
-/// Brings the device's counters to the host a few runs late, and keeps each stream's accounts.
+/// Brings the device's counts of recomputed pixels to the host a few runs late, and sums them for each stream.
 class Counters {
 public:
     /// Of each step of the sparse schedule, the sum of its shares recomputed in sparse frames.
@@ -15,15 +16,14 @@ public:
 
     Counters(const SparsePass& sparse, const CostModel& costs, Stream& queue);
 
-    /// Call it before each run. It waits for the run `Activity::lag` before, which has nearly always ended.
-    void begin_run();
-    /// After the run's work is enqueued. `ages` are those before the run.
-    void end_run(std::span<const FrameMode> modes, std::span<const std::int64_t> ages, bool ran_sparse_pass);
+    /// After the run's work is enqueued, and before the states' ages count it.
+    void end_run(std::span<const FrameMode> modes, std::span<const StreamState> states, bool ran_sparse_pass);
     /// Waits for all runs.
     void collect();
 
-    /// Of one of a stream's last few frames, if that counted anything and is settled.
-    std::optional<FrameCounts> count(std::int64_t stream, std::int64_t age) const;
+    /// Before a stream's frame at this age: the counts of its frame `Activity::lag` earlier, if that counted anything.
+    /// It waits for the run so many before, which has nearly always ended.
+    std::optional<FrameCounts> lagged(std::int64_t stream, std::int64_t age);
     /// The stream's ages start again.
     void forget(std::int64_t stream);
     Totals& totals(std::int64_t stream) { return streams_[stream].totals; }
@@ -44,6 +44,7 @@ private:
     };
 
     void collect(Run& run);
+    void collect_lagged_run();
     FrameCounts read(const std::int64_t* counters, std::int64_t stream, FrameMode mode);
 
     const Schedule& schedule_;

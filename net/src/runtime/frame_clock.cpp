@@ -8,7 +8,7 @@ namespace {
 constexpr auto now = std::chrono::steady_clock::now;
 /// A caller that takes longer to begin waiting has done other things, and the device may have finished unseen.
 constexpr std::chrono::microseconds prompt_wait(50);
-/// Of the frames. Fewer might be the quick ones, or the slow.
+/// The share of the frames that must have been timed. Fewer might not be typical.
 constexpr double least_timed_share = 0.75;
 
 } // namespace
@@ -23,13 +23,13 @@ std::optional<double> FrameClock::Total::mean() const {
 }
 
 void FrameClock::begin_run(std::span<const FrameMode> modes, bool distorted) {
-    const bool starts_alone = std::exchange(is_idle_, false) || in_step_;
+    const bool starts_alone = std::exchange(is_idle_, false) || is_synchronous_;
     const bool is_first = !std::exchange(has_run_, true);
     run_ = {.frames = std::ssize(modes) - std::ranges::count(modes, FrameMode::hold),
             .is_timed = starts_alone && !distorted && !is_first};
     (is_first ? first_frames_ : later_frames_) += run_.frames;
     for (const auto& [mode, reference] :
-         {std::pair(FrameMode::dense, &plain_), std::pair(FrameMode::refresh, &refreshes_)}) {
+         {std::pair(FrameMode::dense, &dense_), std::pair(FrameMode::refresh, &refreshes_)}) {
         if (std::ranges::count(modes, mode) == std::ssize(modes) && std::exchange(reference->is_warm, true)) {
             run_.reference = reference;
         }
@@ -41,7 +41,7 @@ void FrameClock::end_layers() { run_.layers_end = now(); }
 
 void FrameClock::end_run() {
     run_.end = now();
-    if (in_step_) {
+    if (is_synchronous_) {
         keep(std::exchange(run_, {}));
     }
 }
@@ -75,7 +75,7 @@ void FrameClock::keep(const Run& run) {
 
 void FrameClock::report(Statistics& statistics, std::optional<double> audit_seconds) const {
     // A refresh comes last, since it also stores the stream's state.
-    for (const std::optional<double>& seconds : {plain_.total.mean(), audit_seconds, refreshes_.total.mean()}) {
+    for (const std::optional<double>& seconds : {dense_.total.mean(), audit_seconds, refreshes_.total.mean()}) {
         statistics.dense_seconds = statistics.dense_seconds ? statistics.dense_seconds : seconds;
     }
     const auto first = static_cast<double>(first_frames_);

@@ -8,14 +8,13 @@
 
 namespace convoy::net {
 
-/// Times a runner's frames by the host's clock, and never waits. On a device that works behind the host, it can time
-/// only the runs that the caller waits for: those straight between two waits.
+/// Times a runner's frames by the host's clock, and never waits. On an asynchronous device it can time only the runs
+/// that lie directly between two of the caller's own waits.
 class FrameClock {
 public:
     using Time = std::chrono::steady_clock::time_point;
 
-    /// `in_step` says that the device's work is done when the call that enqueues it returns.
-    explicit FrameClock(bool in_step) : in_step_(in_step) {}
+    explicit FrameClock(bool is_synchronous) : is_synchronous_(is_synchronous) {}
 
     /// A run that waits for each layer is `distorted`, and its time is not kept.
     void begin_run(std::span<const FrameMode> modes, bool distorted);
@@ -30,7 +29,7 @@ public:
 
     /// Sets the times and their share. `audit_seconds` is what audits found a dense frame to take.
     void report(Statistics& statistics, std::optional<double> audit_seconds) const;
-    /// Keeps what it knows of dense frames.
+    /// The times of dense frames are kept.
     void clear();
 
 private:
@@ -55,13 +54,13 @@ private:
 
     void keep(const Run& run);
 
-    bool in_step_;
+    bool is_synchronous_;
     bool is_idle_ = false; ///< No run has begun since the last wait.
     bool has_run_ = false;
     Run run_, last_kept_;
     Total timed_;
     std::int64_t first_frames_ = 0, later_frames_ = 0;
-    Reference plain_, refreshes_;
+    Reference dense_, refreshes_;
 };
 
 } // namespace convoy::net

@@ -19,16 +19,16 @@ public:
     void set_radius(std::int64_t stream, std::int64_t radius);
     /// Once the pass reads another form of the first input. Each stream then needs `set_radius` again.
     void forget_calls();
-    /// Settles what counts as a change in the stream's next frame. It holds once `send` is called.
+    /// Sets what counts as a change in the stream's next frame. It holds once `send` is called.
     void prepare_frame(std::int64_t stream, FrameMode mode, const ChangeRule& rule, const Sweep& sweep);
     void send(Stream& queue) { control_.send(queue); }
 
-    /// For all streams, in one call if it can be and they are not to go `sequentially`.
+    /// For all streams, in one call if it can be and `sequentially` is not set.
     void publish(const Launcher& launcher, std::span<const FrameMode> modes, bool sequentially);
     void publish(const Launcher& launcher, std::int64_t stream);
     /// For the only stream, from frames that are not in its input tensors.
     void publish(const Launcher& launcher, std::span<const Tensor> frames);
-    /// Compares whatever the move, and counts apart.
+    /// Compares whatever the mode, and counts in the probes' rows.
     void probe(const Launcher& launcher, std::int64_t stream);
 
 private:

@@ -4,7 +4,7 @@
 
 namespace convoy::net {
 
-/// Where the streams' copies of a buffer lie. With a pitch of zero they take turns in one.
+/// Where the streams' copies of a buffer lie. With a pitch of zero they share one, and must run one after another.
 struct StreamBuffers {
     std::shared_ptr<Buffer> memory;
     std::int64_t offset = 0;
@@ -26,7 +26,7 @@ std::shared_ptr<Buffer> zeroed_memory(Device& device, std::int64_t bytes);
 std::vector<StreamBuffers> allocate_for_streams(Device& device, const Schedule& schedule,
                                                 const std::vector<View>& views, std::int64_t copies);
 
-/// Stands for a stream's index.
+/// In place of a stream's index.
 inline constexpr std::int64_t all_streams = -1;
 
 /// Which of a schedule's steps run.
@@ -42,7 +42,7 @@ public:
     struct Options {
         bool sparse = false;
         std::int64_t streams = 1;
-        /// Of the buffers between the ports: one for each stream, or one that they use in turn.
+        /// Of the buffers between the ports: one for each stream, or one that they share.
         std::int64_t copies = 1;
         bool keep_layers = false;
     };
@@ -65,7 +65,7 @@ public:
     std::vector<Tensor> bind(const std::vector<View>& views, std::int64_t stream) const;
     /// It lacks scratch, thresholds and counters. Its plan is null if the step cannot take all streams at once.
     Call call(std::size_t step, std::int64_t stream, std::int64_t radius = 0) const;
-    /// A call for all streams if it can be and they are not to go `sequentially`, or else one for each, with the stream
+    /// A call for all streams if it can be and `sequentially` is not set, or else one for each, with the stream
     /// that each is for.
     std::vector<std::pair<Call, std::int64_t>> calls_for_all(std::size_t step, bool sequentially = false) const;
 

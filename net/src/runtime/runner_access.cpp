@@ -5,20 +5,20 @@
 namespace convoy::net {
 
 const GridHead* RunnerAccess::grid_head() const {
-    const std::optional<GridHead>& head = runner_->blueprint.grid_head;
+    const std::optional<GridHead>& head = runner_->executor.pass().blueprint().grid_head;
     return head ? &*head : nullptr;
 }
 
-PlanOptions RunnerAccess::plan_options() const { return runner_->blueprint.plan_options(); }
+PlanOptions RunnerAccess::plan_options() const { return runner_->executor.pass().blueprint().plan_options(); }
+std::vector<Tensor> RunnerAccess::tensors(std::int64_t stream) const { return runner_->executor.box_tensors(stream); }
 
-std::vector<Tensor> RunnerAccess::tensors(std::int64_t stream) const {
-    const Schedule& schedule = runner_->pass().schedule();
-    return runner_->pass().bind(schedule.taps.empty() ? schedule.outputs : schedule.taps, stream);
+void RunnerAccess::skip_tail() const {
+    runner_->review();
+    runner_->executor.skip_tail();
 }
 
-void RunnerAccess::skip_tail() const { runner_->skip_tail(); }
 FrameClock& RunnerAccess::clock() const { return runner_->clock; }
-std::int64_t RunnerAccess::streams() const { return runner_->streams; }
-std::int64_t RunnerAccess::version(std::int64_t stream) const { return runner_->slots[stream].version; }
+std::int64_t RunnerAccess::streams() const { return std::ssize(runner_->states); }
+std::int64_t RunnerAccess::version(std::int64_t stream) const { return runner_->states[stream].version; }
 
 } // namespace convoy::net

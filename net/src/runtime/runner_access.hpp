@@ -7,7 +7,7 @@
 
 namespace convoy::net {
 
-/// What the library's own readers of a runner's results see of it. It lasts as long as the runner, moved or not.
+/// The private parts of a runner that a detector needs. It lasts as long as the runner, moved or not.
 class RunnerAccess {
 public:
     explicit RunnerAccess(Runner& runner) : runner_(runner.impl_.get()) {}
@@ -17,7 +17,7 @@ public:
     PlanOptions plan_options() const;
     /// What boxes are found in: the taps if there is a grid head, and otherwise the outputs.
     std::vector<Tensor> tensors(std::int64_t stream) const;
-    /// The layers that only the model's list of boxes needs rest from now on, unless the outputs are asked for.
+    /// The layers that only the model's list of boxes needs are skipped from now on, unless the outputs are asked for.
     void skip_tail() const;
 
     FrameClock& clock() const;

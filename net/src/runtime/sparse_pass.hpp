@@ -5,7 +5,7 @@
 
 namespace convoy::net {
 
-/// The sparse calls of all streams, with their rules. Thresholds are kept up on the device, so the host never waits.
+/// The sparse calls of all streams, with their rules. Thresholds are updated on the device, so the host never waits.
 class SparsePass {
 public:
     struct Options {
@@ -35,7 +35,7 @@ public:
     void read_samples(const SampleInput* samples);
     /// Records the calls of those steps, which run from now on.
     void choose_steps(Steps which);
-    /// Runs every layer, given a move for each stream. Those that are not `hold` or `sparse` refresh.
+    /// Runs every layer, given a mode for each stream. Those that are not `hold` or `sparse` refresh.
     /// `frames`, if there are any, stand in for the input tensors of the only stream.
     void run(const Launcher& launcher, std::span<const FrameMode> modes, std::span<const Tensor> frames = {});
     /// Whether the last `run` left the stream's layers as they were.

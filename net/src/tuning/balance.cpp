@@ -1,12 +1,13 @@
 #include "tuning/balance.hpp"
 
 #include "control/rule_scale.hpp"
+#include "tuning/starting_rules.hpp"
 
 #include <algorithm>
 #include <cmath>
 
 // One layer's effect on the accuracy is too small to measure. So the search moves groups of layers, large ones first,
-// and keeps each move that beats turning all thresholds together. Its trials are long, as the worst errors are those
+// and keeps each move that beats scaling all thresholds together. Its trials are long, as the worst errors are those
 // that pile up in a still background.
 namespace convoy::net {
 namespace {
@@ -17,7 +18,8 @@ using Group = std::vector<std::string>;
 constexpr double wanted_trials = 24;
 constexpr double shortest_trial = 16;
 constexpr double least_gain = 0.005;
-/// The price of risk holds only near the start. Far from it the risk levels off, and doing nothing would win.
+/// The exchange rate between work and risk holds only near the starting rule. Far from it the risk levels off, and
+/// a rule that recomputes nothing would score best.
 constexpr double largest_rise_of_risk = 1.6;
 constexpr double least_risk = 1e-14;
 
@@ -57,7 +59,7 @@ public:
           frames_(std::llround(std::clamp((budget / wanted_trials / double(evaluator.clips()) - 1) / (cost + 0.01),
                                           shortest_trial, 1e9))),
           rule_(std::move(rule)), start_(evaluator.score(rule_, frames_)) {
-        // What turning all thresholds together pays for risk.
+        // The work that scaling all thresholds together saves for a given rise in risk.
         const Evaluator::Score tight = evaluator.score(scaled(rule_, 0.8), frames_);
         const Evaluator::Score loose = evaluator.score(scaled(rule_, 1.25), frames_);
         const double lost = log_ratio(loose.risk, tight.risk);

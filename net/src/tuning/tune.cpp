@@ -74,7 +74,7 @@ public:
     }
 
 private:
-    /// Counted disagreements, with a margin for other frames, take over from the risk as there come to be enough.
+    /// It starts from the risk, and moves to the counted disagreements, plus a margin, as their number grows.
     double strain_of(const TuningOutcome& outcome) const {
         const Agreement& found = outcome.agreement;
         double expected = found.risk.mean();

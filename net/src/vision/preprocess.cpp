@@ -1,5 +1,6 @@
 #include <convoy/net/preprocess.hpp>
 
+#include "runtime/synchronous.hpp"
 #include "vision/placement.hpp"
 
 #include <convoy/core/error.hpp>
@@ -24,8 +25,8 @@ bool has_no_gaps(const TensorDesc& samples) {
     return samples.is_channels_last() && samples.span_bytes() == samples.elements();
 }
 
-/// Its work is done when it is enqueued, so it reads the caller's memory.
-bool reads_in_place(const Stream& stream) { return stream.device().name() == "cpu"; }
+/// A synchronous device can read the caller's memory.
+bool reads_in_place(const Stream& stream) { return net::is_synchronous(stream.device()); }
 
 } // namespace
 

@@ -36,14 +36,14 @@ struct Layer {
     Shape shape; ///< Of its first output.
     std::int64_t flops = 0;
     bool has_threshold = false; ///< Whether a `ChangeRule`'s layer threshold applies to it.
-    /// It only serves a detector's own outputs, and rests while a `Detector` on the runner stands in for it.
+    /// It only serves a detector's own outputs, and is skipped while a `Detector` on the runner replaces it.
     bool is_replaced_by_detector = false;
 };
 
 /// Bytes on the device, scratch aside. All but the weights are for each stream.
 struct MemoryUse {
     std::int64_t weights = 0;       ///< Before packing. Shared by all runners.
-    std::int64_t dense_runner = 0;  ///< Layers take turns in it.
+    std::int64_t dense_runner = 0;  ///< Layers reuse each other's memory.
     std::int64_t sparse_runner = 0; ///< The kept activations with their padding and masks, and room for dense layers.
     std::int64_t kept_activations = 0; ///< What a sparse stream must keep: inputs, outputs and published values.
 };

@@ -20,7 +20,7 @@ struct YuvView {
     struct Plane {
         const std::uint8_t* samples = nullptr;
         std::int64_t row_bytes = 0;    ///< Zero means that nothing lies between rows.
-        std::int64_t sample_bytes = 1; ///< 2 where U and V take turns, as in NV12.
+        std::int64_t sample_bytes = 1; ///< 2 where U and V are interleaved, as in NV12.
     };
 
     std::int64_t width = 0;

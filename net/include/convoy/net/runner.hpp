@@ -1,10 +1,10 @@
 #pragma once
 
 #include <convoy/net/agreement.hpp>
+#include <convoy/net/change_rule.hpp>
 #include <convoy/net/network.hpp>
 #include <convoy/net/preprocess.hpp>
 
-#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -16,46 +16,6 @@ namespace convoy {
 namespace net {
 class RunnerAccess;
 } // namespace net
-
-/// What counts as a change from one frame to the next.
-struct ChangeRule {
-    /// An input pixel changed when a channel moved by more than this many 255ths of the input's range. See also
-    /// `adaptive`.
-    float level = 0;
-    /// Changed input pixels grow to squares of this radius.
-    std::int64_t radius = 0;
-    /// A layer publishes a pixel when a channel moved by more than this share of the layer's root mean square.
-    float layer_threshold = 0;
-    /// The same for single layers, by name. It has an effect where `Layer::has_threshold` is set.
-    std::map<std::string, float> layer_thresholds;
-    /// Whether frames are computed in full while that is the quicker way.
-    bool back_off = true;
-    /// Above zero, one frame in so many is computed in full. That clears the small errors that moving things leave.
-    std::int64_t refresh_period = 0;
-    /// Whether `level` is for a clean picture in daylight, and follows the scene's local contrast and its noise from
-    /// there. Blocks of 4x4 pixels are then compared, in place of single ones.
-    bool adaptive = false;
-    /// Each stored value is recomputed within so many frames, whatever the thresholds, a part in each. It is at least
-    /// 8, or 0 for never.
-    std::int64_t sweep_period = 200;
-    /// A factor on the first layer's threshold, from 0 to 1, which rises to 1 over the first 40% of the network's cost.
-    /// A figure in the dark moves the first layers as little as it moves the input.
-    float taper = 1;
-
-    static constexpr float dark_taper = 0.1F;
-
-    /// Gives the dense result.
-    static ChangeRule lossless() { return {}; }
-    /// Suits a detector on a fixed camera. Nothing checks that it suits yours.
-    static ChangeRule typical() {
-        return {.level = 16, .radius = 3, .layer_threshold = 0.25F, .adaptive = true, .taper = dark_taper};
-    }
-    /// Where a stream that is watched starts: tight enough for most scenes, until audits show more.
-    static ChangeRule cautious(const Network& network, const Keep& keep);
-
-    ChangeRule without_back_off() const;
-    bool operator==(const ChangeRule&) const = default;
-};
 
 struct RunnerOptions {
     /// Each stream's rule at the start. Unset, every frame is computed in full.
@@ -84,14 +44,6 @@ struct LayerStatistics {
     double seconds = 0;      ///< The mean over the calls of `run_timed`, for all streams together.
     Path path = Path::dense; ///< That of most frames.
 };
-
-/// Why a stream with a change rule runs dense for now.
-enum class BackOffReason {
-    too_much_changes, ///< Its sparse frames cost more than dense ones.
-    cannot_pay,       ///< They would on this device whatever changed: the network is too small or the streams too few.
-    unsteady_picture, ///< The exposure swings or the camera turns, which only a runner with audits notices.
-};
-const char* name_of(BackOffReason reason);
 
 enum class Verdict {
     unproven, ///< Too little changed in the frames that were checked. That does not loosen the rule.
@@ -122,7 +74,7 @@ struct Statistics {
     std::optional<BackOffReason> back_off_reason; ///< That of most of those.
 
     // Times are of the whole runner, and are unset where they were not measured. On a GPU, a run is measured only if it
-    // stands straight between two calls of `Runner::synchronize`.
+    // directly follows one wait and is directly followed by another: `Runner::synchronize`, or a `Detector`'s.
     /// A frame's mean time, with change detection and audits. The runner's first run is left out.
     std::optional<double> seconds;
     /// That of a frame computed in full: of those that ran dense, or else of audits, or else of refreshes. The first of
@@ -132,20 +84,13 @@ struct Statistics {
     std::optional<double> time_share;
 };
 
-/// What was counted on one frame of a stream.
-struct Activity {
-    /// How many of the stream's frames later the counts are used, so that the host need not wait for them.
-    static constexpr std::int64_t lag = 2;
-
-    std::int64_t frame = 0;   ///< Counted from the stream's start or reset.
-    double changed_share = 1; ///< Of the input's pixels, once grown by the radius.
-    double work_share = 1;
-};
-
 class RunnerStream;
 
 /// Streams of frames through a network, with their own memory and one queue on the device. Use it and its streams from
 /// one thread at a time.
+///
+/// With an accuracy to keep, the policy reviews each frame from a few of its pixels. A call that needs the outcome,
+/// such as writing the next input or asking for the rule, first waits until the device has begun the last frame.
 class Runner {
 public:
     explicit Runner(const Network& network, const RunnerOptions& options = {});
@@ -199,9 +144,9 @@ private:
 /// frame, and `reset` ends it.
 class RunnerStream {
 public:
-    /// Sets the first input from a picture of any size, as the model's `InputFormat` says. It does not wait, and the
-    /// picture is free on return. This is the quickest way in: while all of a runner's streams get pictures, they stay
-    /// 8-bit samples up to the first layer. The first floats end that for good, and each stream's next frame is dense.
+    /// Sets the first input from a picture of any size, as the model's `InputFormat` says. The picture is free on
+    /// return. This is the quickest way in: while all of a runner's streams get pictures, they stay 8-bit samples up to
+    /// the first layer. The first floats end that for good, and each stream's next frame is dense.
     void write_picture(const RgbView& picture);
     void write_picture(const YuvView& picture);
     /// Sets an input for the runs that follow: float32, [N, C, H, W] or [N, H, W, C]. The second is the quicker.
@@ -212,7 +157,8 @@ public:
     /// Waits, and gives the graph's outputs as contiguous float32, in new memory.
     std::vector<HostTensor> outputs();
 
-    /// An input on the device, to be written on the runner's queue. Images are channels-last.
+    /// An input on the device, to be written on the runner's queue. Images are channels-last. Once it has been asked
+    /// for, `run` reviews each frame before it returns, since the input may then change at any time.
     Tensor input_tensor(std::size_t input = 0) const;
     /// The same tensor, to be read on the runner's queue. If the input is a picture, this enqueues its conversion.
     Tensor input_values(std::size_t input = 0);
@@ -236,8 +182,7 @@ public:
     /// Whether the stream runs dense for now because too much changes, or because sparse runs cannot pay on its device.
     bool is_backed_off() const;
     std::optional<BackOffReason> back_off_reason() const;
-    /// Whether the latest audits clearly found less than the accuracy to keep. The rule tightens until they no longer
-    /// do.
+    /// Whether the latest audits clearly missed the accuracy to keep. The rule tightens until they hold it.
     bool misses_keep() const;
     /// Of the latest frame that was compared with earlier ones and lies `Activity::lag` or more before the last. It
     /// does not wait.

@@ -3,7 +3,6 @@
 #include "control/rule_scale.hpp"
 #include "vision/results/finder.hpp"
 
-#include <convoy/core/error.hpp>
 #include <convoy/ops/functions.hpp>
 
 #include <algorithm>
@@ -44,7 +43,7 @@ private:
 
 } // namespace
 
-/// A frame's inputs and then what it is judged by, kept while the stream goes on.
+/// Copies of a frame's inputs and then of its results, which stay while the stream goes on.
 struct Auditor::Snapshot {
     std::vector<Tensor> tensors;
     std::vector<Copier> copiers;
@@ -62,20 +61,16 @@ struct Auditor::Worker {
     Runner runner;
     std::vector<Copier> copiers;
     std::optional<Finder> finder;
-    /// The finder's tensors, and the copies that bring a sample's there once the dense run's are read.
+    /// The finder's tensors, and the copies that bring a snapshot's there once the dense run's are read.
     std::vector<std::pair<Tensor, Copier>> searched;
     std::optional<std::size_t> stream;
 };
 
-Auditor::Auditor(Runner& runner, Measure measure)
-    : queue_(runner.queue()), access_(runner), measure_(measure), band_(band_for(runner.network(), measure)),
-      network_(band_ ? Network(queue_.device().shared_from_this(), band_->model, runner.network().options())
-                     : runner.network()),
-      snapshots_(runner.stream_count()) {
-    while (streams_.size() < runner.stream_count()) {
-        streams_.push_back(runner.stream(streams_.size()));
-    }
-    while (workers_.size() < std::min(streams_.size(), 2 * most_at_once)) {
+Auditor::Auditor(const Network& network, Stream& queue, std::size_t streams, Measure measure)
+    : queue_(queue), measure_(measure), band_(band_for(network, measure)),
+      network_(band_ ? Network(queue_.device().shared_from_this(), band_->model, network.options()) : network),
+      snapshots_(streams) {
+    while (workers_.size() < std::min(streams, 2 * most_at_once)) {
         Worker& worker = *workers_.emplace_back(std::make_unique<Worker>(network_));
         if (measure == Measure::boxes) {
             const RunnerAccess access(worker.runner);
@@ -99,27 +94,24 @@ std::optional<double> Auditor::dense_seconds() {
 
 double Auditor::coverage() const { return band_ ? double(band_->rows) / double(band_->image_rows) : 1; }
 
-void Auditor::start(std::size_t stream, std::int64_t turn) {
-    const Band::Position position = band_ ? band_->position(turn) : Band::Position();
+void Auditor::start(std::size_t stream, std::optional<std::int64_t> number, std::span<const Tensor> inputs,
+                    std::span<const Tensor> results) {
+    const Band::Position position = band_ ? band_->position(number.value_or(0)) : Band::Position();
     std::vector<Tensor> sources;
-    for (std::size_t input = 0; input < network_.model().graph.inputs().size(); ++input) {
-        const Tensor whole = streams_[stream].input_values(input);
+    for (const Tensor& whole : inputs) {
         sources.push_back(band_ ? rows_of(whole, position.top, band_->model.input.height, band_->image_rows) : whole);
     }
-    const std::ptrdiff_t inputs = std::ssize(sources);
-    const bool judges_boxes = measure_ == Measure::boxes;
-    for (const Tensor& whole :
-         judges_boxes ? access_.tensors(std::int64_t(stream)) : streams_[stream].output_tensors()) {
+    for (const Tensor& whole : results) {
         sources.push_back(band_ ? rows_of(whole, position.first, band_->rows, band_->image_rows) : whole);
     }
     if (!snapshots_[stream]) {
         Snapshot snapshot{.copiers = std::vector<Copier>(sources.size())};
         for (const Tensor& source : sources) {
-            const std::ptrdiff_t index = std::ssize(snapshot.tensors);
-            snapshot.tensors.push_back(
-                network_.device().empty(index < inputs ? workers_[0]->runner.input_tensor(index).desc()
-                                        : judges_boxes ? workers_[0]->searched[index - inputs].first.desc()
-                                                       : TensorDesc::contiguous(DType::float32, source.shape())));
+            const std::size_t index = snapshot.tensors.size();
+            snapshot.tensors.push_back(network_.device().empty(
+                index < inputs.size()        ? workers_[0]->runner.input_tensor(index).desc()
+                : measure_ == Measure::boxes ? workers_[0]->searched[index - inputs.size()].first.desc()
+                                             : TensorDesc::contiguous(DType::float32, source.shape())));
         }
         snapshots_[stream] = std::make_unique<Snapshot>(std::move(snapshot));
     }
@@ -128,14 +120,13 @@ void Auditor::start(std::size_t stream, std::int64_t turn) {
         snapshot.copiers[index].enqueue(queue_, sources[index], snapshot.tensors[index]);
     }
     snapshot.position = position;
-    snapshot.is_baseline = false;
+    snapshot.is_baseline = !number;
     snapshot.result.reset();
     waiting_.push_back(stream);
 }
 
-void Auditor::start_baseline(std::size_t stream) {
-    start(stream, 0);
-    snapshots_[stream]->is_baseline = true;
+bool Auditor::is_busy() const {
+    return !waiting_.empty() || std::ranges::any_of(workers_, [](const auto& worker) { return bool(worker->stream); });
 }
 
 void Auditor::launch(Worker& worker, std::size_t stream) {
@@ -205,9 +196,10 @@ Agreement Auditor::collect_outputs(Worker& worker, Snapshot& snapshot) {
         return found;
     }
     const std::vector<HostTensor> earlier = std::exchange(snapshot.earlier_outputs, dense);
-    const bool sat_still = !earlier.empty() &&
-                           compare_outputs(network_.model(), measure_, earlier, dense).risk.mean() < still_classes_risk;
-    return sat_still && found.loss.error == 0 ? Agreement{.measure = measure_, .frames = 1} : found;
+    const bool is_unchanged =
+        !earlier.empty() &&
+        compare_outputs(network_.model(), measure_, earlier, dense).risk.mean() < still_classes_risk;
+    return is_unchanged && found.loss.error == 0 ? Agreement{.measure = measure_, .frames = 1} : found;
 }
 
 void Auditor::advance() {
@@ -235,14 +227,11 @@ void Auditor::synchronize() {
 }
 
 Agreement Auditor::finish(std::size_t stream) {
-    const std::optional<Agreement>& result = snapshots_[stream]->result;
-    while (!result) {
-        require(!waiting_.empty() ||
-                    std::ranges::any_of(workers_, [](const auto& worker) { return bool(worker->stream); }),
-                "the audit failed earlier");
+    const Snapshot* snapshot = snapshots_[stream].get();
+    while (snapshot != nullptr && !snapshot->result && is_busy()) {
         advance();
     }
-    return *result;
+    return (snapshot != nullptr ? snapshot->result : std::nullopt).value_or(Agreement{.measure = measure_});
 }
 
 } // namespace convoy::net

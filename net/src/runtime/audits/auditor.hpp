@@ -1,7 +1,6 @@
 #pragma once
 
 #include "runtime/audits/band.hpp"
-#include "runtime/runner_access.hpp"
 
 #include <convoy/net/agreement.hpp>
 #include <convoy/net/runner.hpp>
@@ -14,24 +13,30 @@ namespace convoy::net {
 /// that follow, and cover only a band of the picture where the model allows it.
 class Auditor {
 public:
-    Auditor(Runner& runner, Measure measure);
+    /// `queue` is the one on which the streams run.
+    Auditor(const Network& network, Stream& queue, std::size_t streams, Measure measure);
     ~Auditor();
 
+    Measure measure() const { return measure_; }
     /// Shares of a dense frame's work, and of the picture.
     double cost() const;
     double coverage() const;
     /// What a whole dense frame takes, as far as the audits so far tell.
     std::optional<double> dense_seconds();
 
-    /// Enqueues copies of the stream's inputs and outputs. `turn` chooses the band. The stream has no audit under way.
-    void start(std::size_t stream, std::int64_t turn);
-    /// As `start`, for a frame that was computed in full. It only notes the results, so that the next audit can tell
-    /// what changed since, and its own result is empty.
-    void start_baseline(std::size_t stream);
-    /// Moves the audits on by a step. The runner's queue must have made the copies for all of them.
+    /// Enqueues copies of a frame's inputs and results, for a stream that has no audit under way. `number` chooses the
+    /// band. Without one, this is a baseline: it only notes the results, so that the next audit can tell what changed
+    /// since, and its own result is empty.
+    void start(std::size_t stream, std::optional<std::int64_t> number, std::span<const Tensor> inputs,
+               std::span<const Tensor> results);
+    /// Whether any audit has started and has no result yet.
+    bool is_busy() const;
+    /// Launches the dense runs of a few audits, and compares those that were launched earlier. The streams' queue must
+    /// have made the copies for all of them.
     void advance();
-    /// The result of the stream's audit, which it waits for if need be. The same holds for the runner's queue.
+    /// Advances until the stream's audit has its result. That is empty if an earlier call threw while working on it.
     Agreement finish(std::size_t stream);
+    /// Waits for the dense runs that were launched.
     void synchronize();
 
 private:
@@ -44,13 +49,11 @@ private:
     Agreement collect_outputs(Worker& worker, Snapshot& snapshot);
 
     Stream& queue_;
-    RunnerAccess access_;
-    std::vector<RunnerStream> streams_;
     Measure measure_;
     std::optional<Band> band_;
     Network network_;
     std::vector<std::unique_ptr<Snapshot>> snapshots_; ///< For each stream, from its first audit on.
-    std::vector<std::unique_ptr<Worker>> workers_;     ///< They read the samples, so they end first.
+    std::vector<std::unique_ptr<Worker>> workers_;     ///< They read the snapshots, so they are destroyed first.
     std::deque<std::size_t> waiting_;
 };
 

@@ -142,9 +142,9 @@ Graph shortened(const Graph& graph, std::int64_t rows, std::int64_t kept) {
 
 } // namespace
 
-Band::Position Band::position(std::int64_t turn) const {
+Band::Position Band::position(std::int64_t audit) const {
     constexpr double golden_ratio = 0.6180339887498949;
-    const double centre = std::fmod(0.5 + golden_ratio * double(turn), 1.0) * double(image_rows);
+    const double centre = std::fmod(0.5 + golden_ratio * double(audit), 1.0) * double(image_rows);
     const std::int64_t wanted = (std::llround(centre) - rows / 2) / alignment * alignment;
     const std::int64_t first = std::clamp<std::int64_t>(wanted, 0, image_rows - rows);
     return {std::clamp<std::int64_t>(first - margin, 0, image_rows - rows - 2 * margin), first};

@@ -19,8 +19,8 @@ struct Band {
         std::int64_t top = 0;   ///< Where the band starts.
         std::int64_t first = 0; ///< Where its `rows` good rows start.
     };
-    /// Places for successive turns, which cover the image evenly after any number of them.
-    Position position(std::int64_t turn) const;
+    /// Positions for successive audits. They cover the image evenly after any number of them.
+    Position position(std::int64_t audit) const;
 };
 
 /// Unset unless all inputs and outputs are images, each layer treats all rows alike, and a band saves half the work.

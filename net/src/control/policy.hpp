@@ -1,0 +1,98 @@
+#pragma once
+
+#include "control/audit_controller.hpp"
+#include "control/back_off.hpp"
+#include "control/scene.hpp"
+
+namespace convoy::net {
+
+/// Makes all decisions for one sparse stream: each frame's mode, the rule, and when to audit. It takes numbers and
+/// returns decisions, and knows nothing of devices, of other streams or of the clock. An age is a count of frames.
+///
+/// Call `next_mode` before each frame. With audits, call `review` after it, and before that `note_audit` if
+/// `audit_is_due`.
+class Policy {
+public:
+    /// Frames from an audit's start to its effect. Streams that began together are audited together, and this leaves
+    /// time to run a few of those audits in each frame.
+    static constexpr std::int64_t audit_lag = 5;
+
+    struct AuditSettings {
+        Measure measure = Measure::boxes;
+        Keep keep;
+        ChangeRule cautious_rule;
+        /// The share of a dense frame's work that an audit takes, and the share of the picture that it sees.
+        double cost = 1;
+        double coverage = 1;
+        /// Of the grid of pixels that `review` gets. Zero if the input is no picture.
+        std::size_t grid_columns = 0;
+    };
+
+    enum class Audit {
+        none,
+        baseline, ///< Only note this frame's results, so that the next audit can tell what changed.
+        compare,  ///< Compare this frame with a dense run.
+    };
+
+    struct Review {
+        Audit audit = Audit::none;
+        std::int64_t audit_number = 0; ///< Counts the comparisons before this one.
+        bool changed_rule = false;
+    };
+
+    Policy(const ChangeRule& rule, const CostEstimate& costs, const std::optional<AuditSettings>& audits = {});
+
+    /// `counts` are those of the frame `Activity::lag` before this one, if it counted anything.
+    FrameMode next_mode(std::int64_t age, const std::optional<FrameCounts>& counts, bool wants_refresh);
+
+    bool audit_is_due(std::int64_t age) const;
+    void note_audit(const Agreement& found);
+    /// Whether the last audit found no error only because nothing in the picture changed.
+    bool proves_nothing(const Agreement& found) const;
+    /// `age` counts the frame. `pixels` is a grid of its input, as `Scene::observe` takes it.
+    Review review(std::int64_t age, std::span<const float> pixels);
+
+    /// For the next frame.
+    const ChangeRule& rule() const { return rule_; }
+    /// The user's rule. Audits scale it from the next review on.
+    void set_rule(const ChangeRule& rule);
+    /// Forgets all frames, and goes back to the rule that was last given.
+    void reset();
+
+    const std::optional<Activity>& activity() const { return activity_; }
+    bool is_backed_off() const { return back_off_.is_backed_off(); }
+    std::optional<BackOffReason> back_off_reason() const;
+    bool misses_keep() const;
+
+private:
+    /// The state of a policy that has audits.
+    struct Audited {
+        Audited(const AuditSettings& chosen, const ChangeRule& rule);
+
+        AuditSettings settings;
+        /// The user's rule, and what the two scales make of it.
+        ChangeRule base_rule, scaled_rule;
+        double scale = 1, light_scale = 1;
+        bool has_new_rule = false; ///< The user has set one since the last review.
+        AuditController controller;
+        Scene scene;
+        std::int64_t sparse_frames = 0;   ///< In a row.
+        std::int64_t unsteady_frames = 0; ///< In a row.
+        std::int64_t comparisons = 0;
+        std::optional<std::int64_t> due; ///< The age at which the audit under way takes effect.
+    };
+
+    void observe_scene(Audited& audited, std::int64_t age, std::span<const float> pixels);
+    Review choose_audit(Audited& audited, std::int64_t age) const;
+    /// Says whether the rule changed.
+    bool rescale_rule(Audited& audited, std::int64_t age);
+
+    ChangeRule rule_;
+    CostEstimate costs_;
+    BackOff back_off_;
+    bool wants_refresh_ = false;
+    std::optional<Activity> activity_;
+    std::optional<Audited> audited_;
+};
+
+} // namespace convoy::net
