@@ -55,12 +55,19 @@ public:
         runner.clear_statistics();
     }
 
+    /// Waits after loading, after the network and after suppression, so as to time each alone.
     void play() {
         const Stopwatch loading;
         load();
         runner.synchronize();
         measurement.loading_seconds = measurement.loading_seconds.value_or(0) + loading.seconds();
-        times_.push_back(measurement.run(runner, std::ssize(images_), detector_ ? &*detector_ : nullptr));
+        const Stopwatch running;
+        runner.run();
+        if (detector_) {
+            detector_->decode(runner.queue());
+        }
+        runner.synchronize();
+        measurement.add_run(times_.emplace_back(running.seconds()), std::ssize(images_));
         if (detector_) {
             const Stopwatch suppressing;
             find_boxes();
@@ -131,7 +138,7 @@ private:
     std::vector<double> times_;
 };
 
-/// The two take turns, each for as long as the sparse answers can be held, so that neither empties the other's caches.
+/// Alternates between the two as seldom as memory for the sparse answers allows, since each empties the caches.
 Agreement play_both(Player& sparse, Player& dense, std::int64_t steps, const Options& options) {
     constexpr std::int64_t most_bytes = std::int64_t{256} << 20;
     const Model& model = dense.runner.network().model();

@@ -46,7 +46,7 @@ void Feeds::start(std::size_t input) {
         const std::scoped_lock lock(mutex_);
         feed.ended = true;
         feed.failure = std::move(failure);
-        news_.notify_one();
+        arrived_.notify_one();
     });
 }
 
@@ -78,7 +78,7 @@ void Feeds::read(Input& input, Feed& feed, const std::stop_token& stop) {
             feed.ready.pop_front();
         }
         feed.ready.push_back(std::move(staged));
-        news_.notify_one();
+        arrived_.notify_one();
     }
 }
 
@@ -106,30 +106,30 @@ void Feeds::recycle(std::vector<Tensor> tensors) {
     spare_.push_back(std::move(tensors));
 }
 
-Feeds::Turn Feeds::next_turn(std::span<const std::size_t> inputs) {
-    const auto has_news = [&](std::size_t input) { return feeds_[input].ended || !feeds_[input].ready.empty(); };
-    const auto is_settled = [&](std::size_t input) { return feeds_[input].live || has_news(input); };
-    Turn turn;
+Feeds::Batch Feeds::next_batch(std::span<const std::size_t> inputs) {
+    const auto has_arrived = [&](std::size_t input) { return feeds_[input].ended || !feeds_[input].ready.empty(); };
+    const auto is_ready = [&](std::size_t input) { return feeds_[input].live || has_arrived(input); };
+    Batch batch;
     std::unique_lock lock(mutex_);
-    if (!news_.wait_for(lock, std::chrono::milliseconds(video::wait_milliseconds), [&] {
-            return std::ranges::all_of(inputs, is_settled) && std::ranges::any_of(inputs, has_news);
+    if (!arrived_.wait_for(lock, std::chrono::milliseconds(video::wait_milliseconds), [&] {
+            return std::ranges::all_of(inputs, is_ready) && std::ranges::any_of(inputs, has_arrived);
         })) {
-        return turn;
+        return batch;
     }
     for (const std::size_t input : inputs) {
         if (feeds_[input].ended && feeds_[input].ready.empty()) {
-            turn.endings.push_back({input, feeds_[input].failure});
+            batch.endings.push_back({input, feeds_[input].failure});
             feeds_[input].thread.join(); // It has let go of the lock for the last time.
         }
     }
     for (const std::size_t input : inputs) {
-        if (Feed& feed = feeds_[input]; turn.endings.empty() && !feed.ready.empty()) {
-            turn.frames.emplace_back(input, std::move(feed.ready.front()));
+        if (Feed& feed = feeds_[input]; batch.endings.empty() && !feed.ready.empty()) {
+            batch.frames.emplace_back(input, std::move(feed.ready.front()));
             feed.ready.pop_front();
             feed.has_room.notify_one();
         }
     }
-    return turn;
+    return batch;
 }
 
 } // namespace convoy::cli

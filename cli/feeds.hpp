@@ -30,7 +30,7 @@ public:
     };
 
     /// What to do next: end some inputs, or else run a frame of some.
-    struct Turn {
+    struct Batch {
         struct Ending {
             std::size_t input;
             std::exception_ptr failure; ///< Null at its proper end.
@@ -47,8 +47,8 @@ public:
     /// The thread owns the input until its ending is given. It does nothing for one that has been started.
     void start(std::size_t input);
     /// Waits for each of these that is a file, so that files advance in step whatever the timing, and takes the live
-    /// ones as they are. The turn is empty when that has not come about in a short while.
-    Turn next_turn(std::span<const std::size_t> inputs);
+    /// ones as they are. The batch is empty when that has not come about in a short while.
+    Batch next_batch(std::span<const std::size_t> inputs);
     /// Takes back a frame's tensors, once the device is done with them.
     void recycle(std::vector<Tensor> tensors);
 
@@ -72,7 +72,7 @@ private:
     bool takes_samples_ = network_.takes_samples();
 
     std::mutex mutex_;
-    std::condition_variable news_;
+    std::condition_variable arrived_;
     std::vector<std::vector<Tensor>> spare_;
     std::vector<Feed> feeds_;
 };

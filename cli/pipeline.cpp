@@ -12,7 +12,7 @@ namespace {
 
 /// Files that are decoded before their turn, which pays when each is one picture.
 constexpr std::size_t files_ahead = 4;
-/// Of so many turns, one is timed layer by layer. A prime keeps out of step with audits.
+/// Of so many runs, one is timed layer by layer. A prime keeps out of step with audits.
 constexpr std::int64_t layer_timing_period = 17;
 constexpr std::size_t usual_most_files = 64;
 
@@ -34,7 +34,7 @@ std::size_t streams_for(std::span<const Input> inputs, const Options& options, c
 }
 
 Pipeline::Pipeline(Runner& runner, std::span<Input> inputs, const Options& options, Needs needs)
-    : runner_(runner), options_(options), needs_(needs), free_slots_(runner.stream_count()),
+    : runner_(runner), options_(options), needs_(needs), free_streams_(runner.stream_count()),
       feeds_(runner.network(), inputs, {.keeps_inputs = needs.inputs, .latest = options.latest}),
       readbacks_(runner.stream_count()) {
     const Model& model = runner.network().model();
@@ -47,64 +47,82 @@ Pipeline::Pipeline(Runner& runner, std::span<Input> inputs, const Options& optio
         DetectionOptions detection = options.detection;
         detection.classes = classes_;
         detector_.emplace(runner, detection);
+        suppressor_.emplace();
     }
     if (needs.outputs || model.is_classifier()) {
         for (const Tensor& output : runner.stream(0).output_tensors()) {
             outputs_.emplace_back(DType::float32, output.shape());
         }
     }
-    std::iota(free_slots_.rbegin(), free_slots_.rend(), 0);
+    std::iota(free_streams_.rbegin(), free_streams_.rend(), 0);
 }
 
 void Pipeline::run(Sink& sink, ProgressBar& progress) {
     const Stopwatch clock;
     std::exception_ptr failure;
     try {
-        take_turns(sink, progress);
+        run_batches(sink, progress);
     } catch (...) {
         failure = std::current_exception();
+    }
+    if (suppressor_) {
+        suppressor_->drain();
     }
     writer_.drain();
     measurement_.pipeline_frames_per_second = static_cast<double>(frames_) / clock.seconds();
     if (failure) {
         std::rethrow_exception(failure);
     }
-    writer_.check();
+    check_threads();
 }
 
-void Pipeline::take_turns(Sink& sink, ProgressBar& progress) {
+void Pipeline::check_threads() {
+    writer_.check();
+    if (suppressor_) {
+        suppressor_->check();
+    }
+}
+
+void Pipeline::run_batches(Sink& sink, ProgressBar& progress) {
     for (admit(); !running_.empty(); admit()) {
         video::stop_if_asked();
-        writer_.check();
+        check_threads();
         std::vector<std::size_t> running;
-        for (const auto& [input, slot] : running_) {
+        for (const auto& [input, stream] : running_) {
             running.push_back(input);
         }
-        Feeds::Turn turn = feeds_.next_turn(running);
-        for (const Feeds::Turn::Ending& ending : turn.endings) {
+        Feeds::Batch batch = feeds_.next_batch(running);
+        for (const Feeds::Batch::Ending& ending : batch.endings) {
             if (ending.failure && !is_input_failure(ending.failure)) {
                 std::rethrow_exception(ending.failure);
             }
-            const std::size_t slot = running_.extract(ending.input).mapped();
-            runner_.stream(slot).reset();
-            free_slots_.push_back(slot);
-            writer_.add([&sink, ending] { sink.end(ending.input, ending.failure); });
+            const std::size_t stream = running_.extract(ending.input).mapped();
+            runner_.stream(stream).reset();
+            free_streams_.push_back(stream);
+            after_suppression(
+                [this, &sink, ending] { writer_.add([&sink, ending] { sink.end(ending.input, ending.failure); }); });
         }
-        if (!turn.frames.empty()) {
-            run_network(turn.frames);
-            writer_.add([this, &sink, &progress, parcels = collect(turn.frames)] {
-                for (const Parcel& parcel : parcels) {
-                    sink.take(unpack(parcel));
-                    progress.advance();
-                }
-            });
+        if (!batch.frames.empty()) {
+            Detector::Suppression suppress = run_network(batch.frames);
+            after_suppression(
+                [this, &sink, &progress, suppress = std::move(suppress), finished = finish(batch.frames)]() mutable {
+                    auto detections = suppress ? suppress() : std::vector<std::vector<Detection>>(finished.size());
+                    writer_.add([this, &sink, &progress, frames = std::move(finished), found = std::move(detections)] {
+                        for (std::size_t index = 0; index < frames.size(); ++index) {
+                            sink.take(unpack(frames[index], found[index]));
+                            progress.advance();
+                        }
+                    });
+                });
         }
     }
 }
 
+void Pipeline::after_suppression(std::function<void()> job) { suppressor_ ? suppressor_->add(std::move(job)) : job(); }
+
 void Pipeline::admit() {
-    for (; !waiting_.empty() && !free_slots_.empty(); waiting_.pop_front(), free_slots_.pop_back()) {
-        running_[waiting_.front()] = free_slots_.back();
+    for (; !waiting_.empty() && !free_streams_.empty(); waiting_.pop_front(), free_streams_.pop_back()) {
+        running_[waiting_.front()] = free_streams_.back();
         feeds_.start(waiting_.front());
     }
     for (std::size_t place = 0; place < std::min(files_ahead, waiting_.size()); ++place) {
@@ -112,18 +130,34 @@ void Pipeline::admit() {
     }
 }
 
-void Pipeline::run_network(Frames& frames) {
+Detector::Suppression Pipeline::run_network(Frames& frames) {
+    std::vector<std::int64_t> streams;
     for (const auto& [input, staged] : frames) {
+        streams.push_back(static_cast<std::int64_t>(running_.at(input)));
         for (std::size_t index = 0; index < staged.tensors.size(); ++index) {
-            runner_.stream(running_.at(input)).write(staged.tensors[index], index);
+            runner_.stream(streams.back()).write(staged.tensors[index], index);
         }
     }
-    if (needs_.layer_times && turns_ % layer_timing_period == 1) {
-        runner_.run_timed();
+    const bool times_layers = needs_.layer_times && runs_ % layer_timing_period == 1;
+    const Stopwatch clock;
+    times_layers ? runner_.run_timed() : runner_.run();
+    if (detector_) {
+        detector_->decode(runner_.queue());
+    }
+    const double until_submitted = clock.seconds();
+    // The run's one wait. The staged tensors are free after it.
+    Detector::Suppression suppress;
+    if (detector_) {
+        suppress = detector_->collect(runner_.queue(), streams);
+    } else {
         runner_.synchronize();
+    }
+    if (times_layers) {
         measurement_.has_layer_times = true;
     } else {
-        measurement_.run(runner_, std::ssize(frames), detector_ ? &*detector_ : nullptr);
+        // The CPU has finished a run once it is submitted, and a GPU once the wait is over.
+        const bool is_cpu = runner_.network().device().name() == "cpu";
+        measurement_.add_run(is_cpu ? until_submitted : clock.seconds(), std::ssize(frames));
     }
     for (const auto& [input, staged] : frames) {
         if (runner_.stream(running_.at(input)).misses_keep() && warned_.insert(input).second) {
@@ -132,11 +166,12 @@ void Pipeline::run_network(Frames& frames) {
                       "); the rule tightens until audits hold it"));
         }
     }
-    ++turns_;
+    ++runs_;
     frames_ += std::ssize(frames);
     for (auto& [input, staged] : frames) {
         feeds_.recycle(std::move(staged.tensors));
     }
+    return suppress;
 }
 
 std::string Pipeline::label(std::int64_t class_index) const {
@@ -155,10 +190,12 @@ std::vector<Finding> Pipeline::best_classes() const {
     return findings;
 }
 
-const Pipeline::Readbacks& Pipeline::start_readbacks(std::size_t slot) {
-    Readbacks& readbacks = readbacks_[slot][turns_ % readbacks_[slot].size()];
+const Pipeline::Readbacks& Pipeline::start_readbacks(std::size_t stream) {
+    const std::size_t runs_in_flight = (suppressor_ ? 2 : 1) * JobQueue::most_jobs + 1;
+    readbacks_[stream].resize(runs_in_flight);
+    Readbacks& readbacks = readbacks_[stream][runs_ % runs_in_flight];
     if (readbacks.size() < outputs_.size()) {
-        for (const Tensor& output : runner_.stream(slot).output_tensors()) {
+        for (const Tensor& output : runner_.stream(stream).output_tensors()) {
             readbacks.push_back(Readback::create(runner_.queue(), output));
         }
     }
@@ -166,38 +203,30 @@ const Pipeline::Readbacks& Pipeline::start_readbacks(std::size_t slot) {
     return readbacks;
 }
 
-std::vector<Pipeline::Parcel> Pipeline::collect(Frames& frames) {
-    std::vector<std::int64_t> slots;
-    for (const auto& [input, staged] : frames) {
-        slots.push_back(static_cast<std::int64_t>(running_.at(input)));
-    }
-    std::vector<std::vector<Detection>> detections(frames.size());
-    if (detector_) {
-        detections = detector_->detect(runner_.queue(), slots);
-    }
-    std::vector<Parcel> parcels;
+std::vector<Pipeline::FinishedFrame> Pipeline::finish(Frames& frames) {
+    std::vector<FinishedFrame> finished;
     for (auto& [input, staged] : frames) {
-        const std::size_t index = parcels.size();
-        parcels.push_back({input, std::move(staged), std::move(detections[index]), &start_readbacks(slots[index]),
-                           needs_.changed ? runner_.stream(slots[index]).changed_pixels() : HostTensor()});
+        const std::size_t stream = running_.at(input);
+        finished.push_back({input, std::move(staged), &start_readbacks(stream),
+                            needs_.changed ? runner_.stream(stream).changed_pixels() : HostTensor()});
     }
-    return parcels;
+    return finished;
 }
 
-Outcome Pipeline::unpack(const Parcel& parcel) const {
+Outcome Pipeline::unpack(const FinishedFrame& frame, std::span<const Detection> detections) const {
     const Model& model = runner_.network().model();
-    const StagedFrame& staged = parcel.staged;
+    const StagedFrame& staged = frame.staged;
     for (std::size_t index = 0; index < outputs_.size(); ++index) {
         const std::span<float> values = outputs_[index].floats();
-        std::copy_n(static_cast<const float*>((*parcel.outputs)[index]->wait()), values.size(), values.begin());
+        std::copy_n(static_cast<const float*>((*frame.outputs)[index]->wait()), values.size(), values.begin());
     }
-    Outcome outcome{{parcel.input, staged.frame.number}, model.input, staged.frame, outputs_, parcel.changed};
+    Outcome outcome{{frame.input, staged.frame.number}, model.input, staged.frame, outputs_, frame.changed};
     outcome.result.width = staged.width == 0 ? model.input.width : staged.width;
     outcome.result.height = staged.width == 0 ? model.input.height : staged.height;
     if (staged.width == 0) {
         outcome.format.fit = Fit::stretch; // It is its own source, padding and all.
     }
-    for (const Detection& found : parcel.detections) {
+    for (const Detection& found : detections) {
         outcome.result.findings.push_back({found.class_index, label(found.class_index), found.score,
                                            in_source(found, model.input, staged.width, staged.height)});
     }

@@ -8,7 +8,6 @@
 
 #include <convoy/core/readback.hpp>
 
-#include <array>
 #include <map>
 #include <set>
 
@@ -29,7 +28,8 @@ std::size_t most_open_files(const Options& options);
 /// How many streams a runner needs for these inputs: one for each live input, and some that the files take in turn.
 std::size_t streams_for(std::span<const Input> inputs, const Options& options, const StreamCapacity& capacity);
 
-/// Takes inputs through one runner. Their decoding and preprocessing, the network, and the sink all work at once.
+/// Takes inputs through one runner. Decoding and preprocessing, the network, the suppression of boxes and the sink
+/// each have their own threads, so a frame runs while the one before it is suppressed and written.
 class Pipeline {
 public:
     /// Beyond boxes and classes.
@@ -53,21 +53,24 @@ private:
     using Readbacks = std::vector<std::unique_ptr<Readback>>;
 
     /// A frame that has run, on its way to the writer's thread.
-    struct Parcel {
+    struct FinishedFrame {
         std::size_t input = 0;
         StagedFrame staged;
-        std::vector<Detection> detections;
         const Readbacks* outputs = nullptr;
         HostTensor changed;
     };
 
-    void take_turns(Sink& sink, ProgressBar& progress);
+    void run_batches(Sink& sink, ProgressBar& progress);
     void admit();
-    void run_network(Frames& frames);
-    std::vector<Parcel> collect(Frames& frames);
-    const Readbacks& start_readbacks(std::size_t slot);
+    /// Waits for the run. The result is empty unless the model is a detector.
+    Detector::Suppression run_network(Frames& frames);
+    std::vector<FinishedFrame> finish(Frames& frames);
+    /// Does the job on the suppressor's thread, or at once if there is none. Either way jobs keep their order.
+    void after_suppression(std::function<void()> job);
+    void check_threads();
+    const Readbacks& start_readbacks(std::size_t stream);
     /// On the writer's thread.
-    Outcome unpack(const Parcel& parcel) const;
+    Outcome unpack(const FinishedFrame& frame, std::span<const Detection> detections) const;
     std::vector<Finding> best_classes() const;
     std::string label(std::int64_t class_index) const;
 
@@ -78,17 +81,18 @@ private:
     std::vector<std::int64_t> classes_;          ///< Those to report; empty for all.
     std::deque<std::size_t> waiting_;            ///< Inputs, the live ones first.
     std::map<std::size_t, std::size_t> running_; ///< The runner's stream for each input that is running.
-    std::vector<std::size_t> free_slots_;
+    std::vector<std::size_t> free_streams_;
     std::optional<Detector> detector_;
     Feeds feeds_;
-    /// For each of the runner's streams: one for each turn that the writer may hold, and the next.
-    std::vector<std::array<Readbacks, JobQueue::most_jobs + 1>> readbacks_;
+    /// For each of the runner's streams: one for each run that the other threads may hold, and the next.
+    std::vector<std::vector<Readbacks>> readbacks_;
     std::vector<HostTensor> outputs_; ///< Of one frame.
     std::set<std::size_t> warned_;    ///< The inputs whose audits have missed.
-    std::int64_t turns_ = 0;
+    std::int64_t runs_ = 0;
     std::int64_t frames_ = 0;
     Measurement measurement_;
     JobQueue writer_;
+    std::optional<JobQueue> suppressor_; ///< A detector's. It adds jobs to the writer, so it is destroyed first.
 };
 
 } // namespace convoy::cli

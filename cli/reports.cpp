@@ -108,19 +108,10 @@ std::string text_lines(const FrameResult& result, const std::vector<Port>& ports
     return lines;
 }
 
-double Measurement::run(Runner& runner, std::int64_t streams, Detector* detector) {
-    runner.synchronize();
-    const Stopwatch clock;
-    runner.run();
-    if (detector != nullptr) {
-        detector->decode(runner.queue());
-    }
-    runner.synchronize();
-    const double taken = clock.seconds();
-    seconds += taken;
+void Measurement::add_run(double run_seconds, std::int64_t streams) {
+    seconds += run_seconds;
     frames += streams;
     ++runs;
-    return taken;
 }
 
 void write_stats(const Options& options, const Runner& runner, const Measurement& measurement,

@@ -54,9 +54,8 @@ struct Measurement {
     Statistics statistics;
     bool has_layer_times = false;
 
-    /// Runs the frames that were written to so many streams, and gives the time that it adds. `detector` may be
-    /// null. Its decoding counts, since that does the work of the model's last layers.
-    double run(Runner& runner, std::int64_t streams, Detector* detector);
+    /// A run of so many streams. Its time includes a detector's decoding, which replaces the model's last layers.
+    void add_run(double run_seconds, std::int64_t streams);
     double milliseconds_per_frame() const { return 1000 * seconds / static_cast<double>(frames); }
     double milliseconds_per_run() const { return 1000 * seconds / static_cast<double>(runs); }
 };

@@ -7,21 +7,88 @@
 namespace convoy {
 
 struct Detector::Parts {
-    /// An image's objects, and the versions of its stream that they were found in and that was last decoded.
+    /// Where an image's objects are.
     struct Found {
-        std::int64_t version = 0, decoded = 0;
-        std::vector<Detection> objects;
+        std::shared_ptr<net::PendingObjects> batch; ///< Null before its first frame.
+        std::size_t index = 0;
+    };
+    struct Image {
+        /// The versions of its stream that were last collected and last decoded.
+        std::int64_t collected = 0, decoded = 0;
+        Found found;
     };
 
     std::int64_t version_of(std::int64_t image) const {
-        return runner.value().version(image / (std::ssize(found) / runner.value().streams()));
+        return runner.value().version(image / (std::ssize(images) / runner.value().streams()));
     }
+    void decode(Stream& stream);
+    Suppression collect(Stream& stream, std::span<const std::int64_t> wanted, net::Finder::When when);
 
     net::Finder finder;
     std::optional<net::RunnerAccess> runner;
-    std::vector<Found> found;
+    std::vector<Image> images;         ///< Only with a runner.
     std::vector<std::int64_t> decoded; ///< The images whose candidates are yet to be collected.
 };
+
+void Detector::Parts::decode(Stream& stream) {
+    // All new frames go as one batch, even if they are asked for one by one.
+    std::vector<std::int64_t> changed;
+    bool has_new_frames = false;
+    for (std::int64_t image = 0; image < std::ssize(images); ++image) {
+        if (const std::int64_t version = version_of(image); images[image].collected != version) {
+            changed.push_back(image);
+            has_new_frames = has_new_frames || images[image].decoded != version;
+        }
+    }
+    if (!runner || !has_new_frames) {
+        return;
+    }
+    const net::FrameClock::Time start = std::chrono::steady_clock::now();
+    finder.start(stream, changed);
+    runner->clock().add_search(start);
+    for (const std::int64_t image : changed) {
+        images[image].decoded = version_of(image);
+    }
+    decoded = std::move(changed);
+}
+
+Detector::Suppression Detector::Parts::collect(Stream& stream, std::span<const std::int64_t> wanted,
+                                               net::Finder::When when) {
+    if (!runner) {
+        finder.start(stream, wanted);
+        return [batch = finder.collect(stream, wanted, when)] { return batch->get(); };
+    }
+    bool is_current = true;
+    for (const std::int64_t image : wanted) {
+        require(image >= 0 && image < std::ssize(images), "the outputs have no image ", image);
+        is_current = is_current && images[image].collected == version_of(image);
+    }
+    if (!is_current) {
+        decode(stream);
+        const net::FrameClock::Time start = std::chrono::steady_clock::now();
+        const std::shared_ptr<net::PendingObjects> batch = finder.collect(stream, decoded, when);
+        runner->clock().add_search(start);
+        runner->clock().end_wait();
+        for (std::size_t index = 0; index < decoded.size(); ++index) {
+            Image& image = images[decoded[index]];
+            image.collected = image.decoded;
+            image.found = {batch, index};
+        }
+    }
+    std::vector<Found> all;
+    all.reserve(wanted.size());
+    for (const std::int64_t image : wanted) {
+        all.push_back(images[image].found);
+    }
+    return [all = std::move(all)] {
+        net::Objects objects;
+        objects.reserve(all.size());
+        for (const auto& [batch, index] : all) {
+            objects.push_back(batch ? batch->get()[index] : std::vector<Detection>());
+        }
+        return objects;
+    };
+}
 
 Detector::Detector(const Model& model, std::vector<Tensor> outputs, const DetectionOptions& options)
     : parts_(std::make_shared<Parts>(Parts{{model, outputs, options}})) {}
@@ -30,61 +97,18 @@ Detector::Detector(Runner& runner, const DetectionOptions& options) {
     const net::RunnerAccess access(runner);
     net::Finder finder(runner.network().model(), access, options);
     const std::int64_t images = finder.images();
-    parts_ = std::make_shared<Parts>(Parts{std::move(finder), access, std::vector<Parts::Found>(images)});
+    parts_ = std::make_shared<Parts>(Parts{std::move(finder), access, std::vector<Parts::Image>(images)});
     access.skip_tail();
 }
 
-void Detector::decode(Stream& stream) {
-    auto& [finder, runner, found, decoded] = *parts_;
-    // All new frames go as one batch, even if they are asked for one by one.
-    std::vector<std::int64_t> changed;
-    bool has_news = false;
-    for (std::int64_t image = 0; image < std::ssize(found); ++image) {
-        if (const std::int64_t version = parts_->version_of(image); found[image].version != version) {
-            changed.push_back(image);
-            has_news = has_news || found[image].decoded != version;
-        }
-    }
-    if (!runner || !has_news) {
-        return;
-    }
-    const net::FrameClock::Time start = std::chrono::steady_clock::now();
-    finder.start(stream, changed);
-    runner->clock().add_search(start);
-    for (const std::int64_t image : changed) {
-        found[image].decoded = parts_->version_of(image);
-    }
-    decoded = std::move(changed);
+void Detector::decode(Stream& stream) { parts_->decode(stream); }
+
+Detector::Suppression Detector::collect(Stream& stream, std::span<const std::int64_t> images) {
+    return parts_->collect(stream, images, net::Finder::When::later);
 }
 
 std::vector<std::vector<Detection>> Detector::detect(Stream& stream, std::span<const std::int64_t> images) {
-    auto& [finder, runner, found, decoded] = *parts_;
-    if (!runner) {
-        return finder.find(stream, images);
-    }
-    bool is_current = true;
-    for (const std::int64_t image : images) {
-        require(image >= 0 && image < std::ssize(found), "the outputs have no image ", image);
-        is_current = is_current && found[image].version == parts_->version_of(image);
-    }
-    if (!is_current) {
-        decode(stream);
-        const net::FrameClock::Time start = std::chrono::steady_clock::now();
-        std::vector<std::vector<Detection>> fresh = finder.collect(stream, decoded);
-        runner->clock().add_search(start);
-        runner->clock().end_wait();
-        for (std::size_t index = 0; index < decoded.size(); ++index) {
-            Parts::Found& own = found[decoded[index]];
-            own.version = own.decoded;
-            own.objects = std::move(fresh[index]);
-        }
-    }
-    std::vector<std::vector<Detection>> objects;
-    objects.reserve(images.size());
-    for (const std::int64_t image : images) {
-        objects.push_back(found[image].objects);
-    }
-    return objects;
+    return parts_->collect(stream, images, net::Finder::When::now)();
 }
 
 std::vector<Detection> Detector::detect(Stream& stream, std::int64_t image) {

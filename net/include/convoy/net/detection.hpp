@@ -4,6 +4,7 @@
 #include <convoy/net/model.hpp>
 
 #include <array>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -71,10 +72,13 @@ struct DetectionOptions {
 /// that score above the threshold; the host suppresses overlaps. Of masks, only the cells around each box come back.
 class Detector {
 public:
+    /// The host's part of `detect`, left for later. It holds all that it needs, so any thread may call it at any time.
+    using Suppression = std::function<std::vector<std::vector<Detection>>()>;
+
     /// For a runner's streams, whose images follow each other. The runner must outlive it. Where it can, it reads the
     /// head's last convolutions and decodes only the cells that pass; the layers that make the model's own list of
-    /// boxes then rest until someone asks the runner for its outputs. A frame that changed nothing gives the last
-    /// results.
+    /// boxes are then skipped until someone asks the runner for its outputs. A frame that changed nothing gives the
+    /// last results.
     explicit Detector(Runner& runner, const DetectionOptions& options = {});
     /// `outputs` are the graph's, of any floating type and layout, with any number of images.
     Detector(const Model& model, std::vector<Tensor> outputs, const DetectionOptions& options = {});
@@ -86,6 +90,9 @@ public:
     /// outputs in the stream's order, and waits. A score outside 0 to 1 is an error, since it shows a misread head.
     std::vector<std::vector<Detection>> detect(Stream& stream, std::span<const std::int64_t> images);
     std::vector<Detection> detect(Stream& stream, std::int64_t image = 0);
+    /// `detect` in two parts. This one waits for the candidates. Start the next frame, and then call the result, which
+    /// suppresses overlaps and reads the masks while the device works.
+    Suppression collect(Stream& stream, std::span<const std::int64_t> images);
 
 private:
     struct Parts;

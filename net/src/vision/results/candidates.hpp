@@ -23,7 +23,7 @@ public:
 
     /// Enqueues the search in those images, and does not wait.
     virtual void start(Stream& stream, std::span<const std::int64_t> images) = 0;
-    /// The rows of each of the same images, which must not have changed since. It waits.
+    /// The rows of each of the same images, which must not have changed since. It waits for the whole stream.
     virtual std::vector<CandidateRows> collect(Stream& stream, std::span<const std::int64_t> images) = 0;
 };
 

@@ -1,6 +1,7 @@
 #include "vision/results/finder.hpp"
 
 #include "runtime/pass.hpp"
+#include "runtime/synchronous.hpp"
 #include "vision/head/cell_candidates.hpp"
 
 namespace convoy::net {
@@ -25,9 +26,35 @@ Finder::Finder(const Model& model, const RunnerAccess& runner, const DetectionOp
 
 Finder::Finder(const Model& model, const std::vector<Tensor>& tensors, const DetectionOptions& options,
                const GridHead* head, const PlanOptions& plan)
-    : objects_(model, head != nullptr ? outputs_among(tensors, *head) : tensors, options),
+    : objects_(
+          std::make_shared<ObjectFinder>(model, head != nullptr ? outputs_among(tensors, *head) : tensors, options)),
       candidates_(head != nullptr ? candidates_in_cells(*head, tensors, settled(model, options).threshold, plan)
                                   : candidates_in_outputs(model, tensors, settled(model, options).threshold)),
-      images_(tensors[head != nullptr ? head->levels[0].classes.tap : model.heads[0].output].shape()[0]) {}
+      images_(tensors[head != nullptr ? head->levels[0].classes.tap : model.heads[0].output].shape()[0]) {
+    if (const Tensor& prototypes = objects_->prototypes()) {
+        masks_.emplace(prototypes, model.input);
+        prototype_copies_.emplace(prototypes, model.input);
+    }
+}
+
+Objects Finder::objects_now(Stream& stream, std::span<const std::int64_t> images) {
+    return objects_->find(
+        images, candidates_->collect(stream, images),
+        [&](std::span<const MaskReader::Request> requests) { masks_.value().read(stream, requests); });
+}
+
+std::shared_ptr<PendingObjects> Finder::collect(Stream& stream, std::span<const std::int64_t> images, When when) {
+    // On a synchronous device, masks that are read later would only take cores from the next frame.
+    if (when == When::now || (masks_ && is_synchronous(stream.device()))) {
+        return std::make_shared<PendingObjects>(objects_now(stream, images));
+    }
+    // The wait for the candidates is also the wait for this copy.
+    const std::shared_ptr<PrototypeCopies::Copy> copy = prototype_copies_ ? prototype_copies_->take(stream) : nullptr;
+    std::vector<CandidateRows> rows = candidates_->collect(stream, images);
+    return std::make_shared<PendingObjects>(Detector::Suppression([objects = objects_, copy, rows = std::move(rows),
+                                                                   own = std::vector(images.begin(), images.end())] {
+        return objects->find(own, rows, [&](std::span<const MaskReader::Request> requests) { copy->read(requests); });
+    }));
+}
 
 } // namespace convoy::net

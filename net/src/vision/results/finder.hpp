@@ -2,12 +2,16 @@
 
 #include "runtime/runner_access.hpp"
 #include "vision/results/object_finder.hpp"
+#include "vision/results/prototype_copies.hpp"
 
 namespace convoy::net {
 
 /// Finds the objects in some tensors on a device, each time anew.
 class Finder {
 public:
+    /// When the candidates are suppressed and the masks read.
+    enum class When { now, later };
+
     /// In the graph's outputs.
     Finder(const Model& model, const std::vector<Tensor>& outputs, const DetectionOptions& options);
     /// In the runner's `tensors`, for all of its streams.
@@ -16,21 +20,24 @@ public:
     std::int64_t images() const { return images_; }
     /// As `CandidateSource`'s.
     void start(Stream& stream, std::span<const std::int64_t> images) { candidates_->start(stream, images); }
-    std::vector<std::vector<Detection>> collect(Stream& stream, std::span<const std::int64_t> images) {
-        return objects_.find(stream, images, candidates_->collect(stream, images));
-    }
-    std::vector<std::vector<Detection>> find(Stream& stream, std::span<const std::int64_t> images) {
+    /// Waits for the candidates. The result does not depend on the tensors or on the finder any more.
+    std::shared_ptr<PendingObjects> collect(Stream& stream, std::span<const std::int64_t> images, When when);
+    Objects find(Stream& stream, std::span<const std::int64_t> images) {
         start(stream, images);
-        return collect(stream, images);
+        return objects_now(stream, images);
     }
 
 private:
+    Objects objects_now(Stream& stream, std::span<const std::int64_t> images);
     Finder(const Model& model, const std::vector<Tensor>& tensors, const DetectionOptions& options,
            const GridHead* head, const PlanOptions& plan);
 
-    ObjectFinder objects_;
+    std::shared_ptr<const ObjectFinder> objects_;
     std::unique_ptr<CandidateSource> candidates_;
     std::int64_t images_;
+    // A segmenter's.
+    std::optional<MaskReader> masks_;
+    std::optional<PrototypeCopies> prototype_copies_;
 };
 
 } // namespace convoy::net

@@ -90,7 +90,7 @@ ObjectFinder::ObjectFinder(const Model& model, std::span<const Tensor> outputs, 
         require(head_.prototypes < outputs.size() && outputs[head_.prototypes].desc().rank() == 4 &&
                     outputs[head_.prototypes].shape()[1] == head_.extra_fields,
                 "output ", head_.prototypes, " does not hold ", head_.extra_fields, " prototypes of masks");
-        masks_.emplace(outputs[head_.prototypes], format_);
+        prototypes_ = outputs[head_.prototypes];
     }
 }
 
@@ -171,9 +171,9 @@ Detection ObjectFinder::object_of(const float* row) const {
     return object;
 }
 
-std::vector<std::vector<Detection>> ObjectFinder::find(Stream& stream, std::span<const std::int64_t> images,
-                                                       std::span<const CandidateRows> rows) {
-    std::vector<std::vector<Detection>> found(images.size());
+Objects ObjectFinder::find(std::span<const std::int64_t> images, std::span<const CandidateRows> rows,
+                           const ReadMasks& read_masks) const {
+    Objects found(images.size());
     std::vector<MaskReader::Request> requests;
     for (std::size_t index = 0; index < images.size(); ++index) {
         const std::vector<const float*> candidates = best_first(rows[index]);
@@ -182,13 +182,13 @@ std::vector<std::vector<Detection>> ObjectFinder::find(Stream& stream, std::span
         found[index].reserve(kept.size()); // The requests point into it.
         for (const float* row : kept) {
             Detection& object = found[index].emplace_back(object_of(row));
-            if (masks_) {
+            if (prototypes_) {
                 requests.push_back({&object, images[index], row + candidate_fields});
             }
         }
     }
-    if (masks_) {
-        masks_->read(stream, requests);
+    if (prototypes_) {
+        read_masks(requests);
         for (std::vector<Detection>& objects : found) {
             std::erase_if(objects, has_empty_mask);
         }

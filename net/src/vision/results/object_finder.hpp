@@ -2,6 +2,7 @@
 
 #include "vision/results/candidates.hpp"
 #include "vision/results/mask_reader.hpp"
+#include "vision/results/pending_objects.hpp"
 
 #include <convoy/net/detection.hpp>
 
@@ -13,12 +14,16 @@ DetectionDefaults settled(const Model& model, const DetectionOptions& options);
 /// The host's part of a `Detector`: it makes objects of candidates.
 class ObjectFinder {
 public:
-    /// Of the graph's `outputs` it reads only a segmenter's prototypes, so the others may be unset.
+    using ReadMasks = std::function<void(std::span<const MaskReader::Request>)>;
+
+    /// Of the graph's `outputs` it needs only a segmenter's prototypes, so the others may be unset.
     ObjectFinder(const Model& model, std::span<const Tensor> outputs, const DetectionOptions& options);
 
-    /// For each of those images, the objects among its rows, best first.
-    std::vector<std::vector<Detection>> find(Stream& stream, std::span<const std::int64_t> images,
-                                             std::span<const CandidateRows> rows);
+    /// Unset unless the model is a segmenter.
+    const Tensor& prototypes() const { return prototypes_; }
+    /// For each of those images, the objects among its rows, best first. Only a segmenter calls `read_masks`.
+    Objects find(std::span<const std::int64_t> images, std::span<const CandidateRows> rows,
+                 const ReadMasks& read_masks) const;
 
 private:
     std::vector<const float*> best_first(const CandidateRows& rows) const;
@@ -34,7 +39,7 @@ private:
     std::optional<float> suppression_exponent_;
     std::size_t max_candidates_;
     std::vector<bool> is_wanted_; ///< For each class.
-    std::optional<MaskReader> masks_;
+    Tensor prototypes_;
 };
 
 } // namespace convoy::net

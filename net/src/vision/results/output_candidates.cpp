@@ -4,7 +4,6 @@
 #include <convoy/core/error.hpp>
 #include <convoy/ops/decode_boxes.hpp>
 #include <convoy/ops/functions.hpp>
-#include <convoy/ops/reduce.hpp>
 
 namespace convoy::net {
 namespace {
@@ -33,8 +32,6 @@ class OutputCandidates final : public CandidateLists {
 public:
     OutputCandidates(const Model& model, std::vector<Tensor> outputs, float threshold);
 
-    std::vector<CandidateRows> collect(Stream& stream, std::span<const std::int64_t> images) override;
-
 private:
     static Form form_of(const Model& model, const Tensor& first, float threshold) {
         return {first.shape()[0], std::ssize(model.heads), model.heads[0].extra_fields,
@@ -50,12 +47,11 @@ private:
     bool holds_probabilities(std::size_t list) const override {
         return heads_[list].kind != HeadKind::region || heads_[list].softmax;
     }
+    std::vector<Tensor> unbounded_scores() const override;
 
     std::vector<Head> heads_;
     InputFormat format_;
     std::vector<Tensor> outputs_;
-    /// Each finds the least or the greatest score in every image of a list that the graph does not bound.
-    std::vector<Call> extremes_;
 };
 
 OutputCandidates::OutputCandidates(const Model& model, std::vector<Tensor> outputs, float threshold)
@@ -63,32 +59,19 @@ OutputCandidates::OutputCandidates(const Model& model, std::vector<Tensor> outpu
                      form_of(model, outputs[model.heads[0].output], threshold)),
       heads_(model.heads), format_(model.input), outputs_(std::move(outputs)) {
     record();
-    // Candidates alone would not show a negative score, or two wrong factors with a product in range.
+}
+
+std::vector<Tensor> OutputCandidates::unbounded_scores() const {
+    std::vector<Tensor> scores;
     for (const Head& head : heads_) {
         const Tensor list = tensor_of(head, outputs_);
         const DecodeBoxes decoding = decoding_of(head, format_, list.shape(), 1);
-        if (!decoding.reads_list() || head.has_bounded_scores || list.desc().elements() == 0) {
-            continue;
-        }
-        const Tensor scores = list.slice(head.kind == HeadKind::yolov8 ? 1 : 2, box_fields,
-                                         decoding.first_class() + head.classes - box_fields);
-        for (const ReduceKind kind : {ReduceKind::minimum, ReduceKind::maximum}) {
-            const Tensor extreme = list.device().empty(TensorDesc::contiguous(list.dtype(), {list.shape()[0], 1, 1}));
-            extremes_.push_back(prepare(Reduce({kind, {1, 2}}), {scores}, {extreme}));
+        if (decoding.reads_list() && !head.has_bounded_scores && list.desc().elements() > 0) {
+            scores.push_back(list.slice(head.kind == HeadKind::yolov8 ? 1 : 2, box_fields,
+                                        decoding.first_class() + head.classes - box_fields));
         }
     }
-}
-
-std::vector<CandidateRows> OutputCandidates::collect(Stream& stream, std::span<const std::int64_t> images) {
-    std::vector<CandidateRows> found = CandidateLists::collect(stream, images);
-    for (const Call& call : extremes_) {
-        stream.enqueue(call);
-        const HostTensor extremes = stream.read(call.arguments.outputs[0]);
-        for (const std::int64_t image : images) {
-            require_probability(static_cast<float>(extremes.get(image)));
-        }
-    }
-    return found;
+    return scores;
 }
 
 } // namespace
