@@ -1,7 +1,7 @@
 #include "scenes.hpp"
 
-#include "control/band.hpp"
-#include "control/governor.hpp"
+#include "control/audit_controller.hpp"
+#include "runtime/audits/band.hpp"
 
 #include <convoy/ops/resample2d.hpp>
 
@@ -9,7 +9,7 @@ namespace convoy::testing {
 namespace {
 
 /// These networks are too small for sparse runs to pay.
-RunnerOptions watched(const Model& model, const Keep& keep, std::size_t streams = 1) {
+RunnerOptions audited(const Model& model, const Keep& keep, std::size_t streams = 1) {
     return {.rule = ChangeRule::cautious(Network(test_device(), model), keep).without_back_off(),
             .streams = streams,
             .keep = keep};
@@ -38,7 +38,7 @@ HostTensor rows_of(const HostTensor& image, std::int64_t first, std::int64_t cou
     return test_device()->create_stream()->read(test_device()->upload(image).slice(2, first, count));
 }
 
-TEST_CASE("a watched stream holds its accuracy, saves work, and reports what it measured") {
+TEST_CASE("an audited stream holds its accuracy, saves work, and reports what it measured") {
     for (const std::int64_t height : {48, 160}) { // The second is audited in bands.
         const Model model = small_filter(height, 64);
         double work = 0;
@@ -46,7 +46,7 @@ TEST_CASE("a watched stream holds its accuracy, saves work, and reports what it 
             CAPTURE(height);
             CAPTURE(keep.value);
             const Played played =
-                play(model, watched(model, keep), 200, [&](auto n) { return Scene{height}.frame(n); });
+                play(model, audited(model, keep), 200, [&](auto n) { return Scene{height}.frame(n); });
             CHECK(played.agreement.holds(keep));
             CHECK(played.statistics.work_share > work);
             work = played.statistics.work_share;
@@ -84,12 +84,12 @@ TEST_CASE("a fade is followed by dense frames, and a swing of exposure runs dens
     const auto fading = [](float step) {
         return [=](std::int64_t number) { return Scene{.noise = 1, .brightness = step * float(number)}.frame(number); };
     };
-    CHECK(play(model, watched(model, keep), 45, fading(0)).statistics.dense_frames == 1);
-    const Played slow = play(model, watched(model, keep), 60, fading(0.2F));
+    CHECK(play(model, audited(model, keep), 45, fading(0)).statistics.dense_frames == 1);
+    const Played slow = play(model, audited(model, keep), 60, fading(0.2F));
     CHECK(slow.agreement.holds(keep));
     CHECK(slow.statistics.dense_frames > 2);
     CHECK(slow.statistics.dense_frames < 15);
-    CHECK(play(model, watched(model, keep), 60, fading(-1.5F)).statistics.dense_frames > 50);
+    CHECK(play(model, audited(model, keep), 60, fading(-1.5F)).statistics.dense_frames > 50);
 }
 
 TEST_CASE("a cut brings back the starting rule") {
@@ -102,19 +102,19 @@ TEST_CASE("a cut brings back the starting rule") {
     CHECK(after.statistics.dense_frames > before.statistics.dense_frames);
 }
 
-TEST_CASE("in exact mode a watched stream's results depend on its own frames alone") {
+TEST_CASE("in exact mode an audited stream's results depend on its own frames alone") {
     const Model model = small_filter(160, 32);
     const Network network(test_device(), model, {.mode = Mode::exact});
     const Scene scene{160, 32, 6};
-    Runner alone(network, watched(model, decibels(40)));
+    Runner alone(network, audited(model, decibels(40)));
     std::vector<std::vector<HostTensor>> expected;
     for (std::int64_t number = 0; number < 40; ++number) {
         expected.push_back(alone.infer(scene.frame(number)));
     }
-    CHECK(alone.stream(0).rule() != watched(model, decibels(40)).rule);
+    CHECK(alone.stream(0).rule() != audited(model, decibels(40)).rule);
 
     // More streams than are audited at once. Some stall, and one starts over while its first audit is under way.
-    Runner crowd(network, watched(model, decibels(40), 10));
+    Runner crowd(network, audited(model, decibels(40), 10));
     for (std::size_t step = 0; step < 40; ++step) {
         if (step == 10 || step == 25) {
             crowd.stream(step == 10 ? 6 : 5).reset();
@@ -144,22 +144,22 @@ TEST_CASE("an accuracy alone makes a sparse runner, and an agreement of 1 a loss
 }
 
 TEST_CASE("boxes are no evidence where there are none, and what enters a still scene is met with caution") {
-    net::Governor governor({.keep = {0.97}, .largest_scale = 5});
+    net::AuditController controller({.keep = {0.97}, .largest_scale = 5});
     const auto audit = [&](std::int64_t age, const Tally& risk) {
-        governor.observe({age, 0.001, 0.01}, age);
-        governor.audit_started(age, age);
-        governor.audit_finished({.frames = 1, .loss = risk, .risk = risk});
+        controller.observe({age, 0.001, 0.01}, age);
+        controller.audit_started(age, age);
+        controller.audit_finished({.frames = 1, .loss = risk, .risk = risk});
     };
     audit(8, {0, 0});
-    CHECK(governor.scale() == 1);
+    CHECK(controller.scale() == 1);
     audit(16, {0, 40});
     audit(32, {0, 40});
-    CHECK(governor.scale() > 2);
+    CHECK(controller.scale() > 2);
     for (std::int64_t age = 200; age < 204; ++age) {
-        governor.observe({age, 0.1, 0.3}, age);
+        controller.observe({age, 0.1, 0.3}, age);
     }
-    CHECK(governor.scale() == 1);
-    CHECK(governor.wants_audit(212, 212));
+    CHECK(controller.scale() == 1);
+    CHECK(controller.wants_audit(212, 212));
 }
 
 TEST_CASE("a band gives the whole model's rows, through strides, dilation and resampling") {
@@ -180,7 +180,7 @@ TEST_CASE("a band gives the whole model's rows, through strides, dilation and re
     Runner runner(Network(test_device(), band.model, exact));
     std::vector<bool> covered(256);
     for (std::int64_t turn = 0; turn < 21; ++turn) {
-        const auto [top, first] = band.place(turn);
+        const auto [top, first] = band.position(turn);
         const HostTensor part = runner.infer(rows_of(frame, top, band.model.input.height))[0];
         CHECK(same_bits({rows_of(part, 2 * (first - top), 2 * band.rows)}, {rows_of(whole, 2 * first, 2 * band.rows)}));
         std::fill_n(covered.begin() + first, band.rows, true);

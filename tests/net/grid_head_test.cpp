@@ -122,7 +122,7 @@ void check_same(const std::vector<Detection>& found, const std::vector<Detection
     }
 }
 
-std::int64_t resting_convolutions(Runner& runner) {
+std::int64_t skipped_convolutions(Runner& runner) {
     return std::ranges::count_if(runner.statistics().layers, [](const LayerStatistics& entry) {
         return entry.layer.op == "conv2d" && entry.kernel == "none" && entry.work_share == 0;
     });
@@ -133,9 +133,9 @@ const ChangeRule lossless = ChangeRule::lossless().without_back_off();
 } // namespace
 
 TEST_SUITE("quick") {
-    TEST_CASE("a detector on a runner finds what the model's own list holds, while the layers that make it rest") {
+    TEST_CASE("a detector on a runner finds what the model's own list holds, while its layers are skipped") {
         // On each level, two branches of up to three convolutions; and one convolution over the bins.
-        for (const auto& [form, resting] :
+        for (const auto& [form, skipped] :
              {std::pair(Form{}, 19), {{.batch = 2, .depth = 0}, 7}, {{.depth = 3}, 19}, {{.is_joint = true}, 10}}) {
             const Network network(test_device(), Builder(form).build());
             for (const std::optional<ChangeRule>& rule : {std::optional<ChangeRule>(), std::optional(lossless)}) {
@@ -148,7 +148,7 @@ TEST_SUITE("quick") {
                     const std::int64_t image = number % form.batch;
                     check_same(detector.detect(runner.queue(), image), expected_in(network, frame, image));
                 }
-                CHECK(resting_convolutions(runner) == resting);
+                CHECK(skipped_convolutions(runner) == skipped);
             }
         }
     }
@@ -167,7 +167,7 @@ TEST_CASE("outputs that are asked for late are those of the last frame, and of e
                 }
             }
             runner.run();
-            CHECK((resting_convolutions(runner) > 0) == (number <= 3));
+            CHECK((skipped_convolutions(runner) > 0) == (number <= 3));
             for (std::int64_t stream = 0; stream < 3; ++stream) {
                 if (number >= 3) {
                     const HostTensor expected = Runner(network).infer(last[stream])[0];
@@ -207,7 +207,7 @@ TEST_CASE("layers that are read beside a detector are those of the last frame, w
         runner.run({&frame, 1});
     }
     CHECK(same_bits({runner.read_layer(0)}, {last}));
-    CHECK(resting_convolutions(runner) > 0);
+    CHECK(skipped_convolutions(runner) > 0);
     CHECK(largest_difference(runner.read_layer(network.layers().size() - 1), Runner(network).infer(last)[0]) < 2e-3);
     CHECK(same_bits({runner.read_layer(0)}, {last}));
 }

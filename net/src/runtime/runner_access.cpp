@@ -1,0 +1,24 @@
+#include "runtime/runner_access.hpp"
+
+#include "runtime/runner_impl.hpp"
+
+namespace convoy::net {
+
+const GridHead* RunnerAccess::grid_head() const {
+    const std::optional<GridHead>& head = runner_->executor.pass().blueprint().grid_head;
+    return head ? &*head : nullptr;
+}
+
+PlanOptions RunnerAccess::plan_options() const { return runner_->executor.pass().blueprint().plan_options(); }
+std::vector<Tensor> RunnerAccess::tensors(std::int64_t stream) const { return runner_->executor.box_tensors(stream); }
+
+void RunnerAccess::skip_tail() const {
+    runner_->review();
+    runner_->executor.skip_tail();
+}
+
+FrameClock& RunnerAccess::clock() const { return runner_->clock; }
+std::int64_t RunnerAccess::streams() const { return std::ssize(runner_->states); }
+std::int64_t RunnerAccess::version(std::int64_t stream) const { return runner_->states[stream].version; }
+
+} // namespace convoy::net
