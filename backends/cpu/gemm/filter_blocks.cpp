@@ -1,5 +1,7 @@
 #include "cpu/gemm/filter_blocks.hpp"
 
+#include "reference/weights/weight_cache.hpp"
+
 #include <utility>
 
 namespace convoy::cpu {
@@ -19,6 +21,19 @@ std::vector<simd::Segment> cut_short(const std::vector<simd::Segment>& segments)
         }
     }
     return pieces;
+}
+
+WeightKey key_of(std::string_view format, std::span<const simd::FilterBlock> blocks, std::int32_t lanes) {
+    WeightKey key(format);
+    key.add(lanes, blocks.size());
+    for (const simd::FilterBlock& block : blocks) {
+        key.add(block.first_filter, block.filters);
+    }
+    return key;
+}
+
+Tensor borrowed(Device& device, const HostTensor& values) {
+    return {device.borrow(values.data(), values.desc().span_bytes()), values.desc()};
 }
 
 } // namespace
@@ -137,6 +152,23 @@ void FilterBlocks::pack_biases(const ImageView& bias, float* packed, const Worke
             packed[block.biases + lane] = given ? bias.at<float>({0, 0, 0}, block.first_filter + lane) : 0;
         }
     }
+}
+
+std::shared_ptr<Buffer> FilterBlocks::constant_weights(Device& device, const HostTensor& weight,
+                                                       DType precision) const {
+    WeightKey key = key_of("weights", blocks_, lanes_);
+    key.add(precision, layout_.window.rows.taps, layout_.window.columns.taps, layout_.group_inputs).add_values(weight);
+    return find_or_pack(device, std::move(key), weight_floats() * size_of(DType::float32), [&](void* packed) {
+        pack_weights(view_of(borrowed(device, weight)), precision, static_cast<float*>(packed), {});
+    });
+}
+
+std::shared_ptr<Buffer> FilterBlocks::constant_biases(Device& device, const HostTensor& bias) const {
+    WeightKey key = key_of("biases", blocks_, lanes_);
+    key.add_values(bias);
+    return find_or_pack(device, std::move(key), bias_floats() * size_of(DType::float32), [&](void* packed) {
+        pack_biases(bias ? channel_view_of(borrowed(device, bias)) : ImageView(), static_cast<float*>(packed), {});
+    });
 }
 
 } // namespace convoy::cpu

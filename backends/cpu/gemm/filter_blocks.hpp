@@ -39,6 +39,9 @@ public:
     /// Each packs a worker's share. The weights are rounded to `precision`, and a bias without data is zero.
     void pack_weights(const portable::ImageView& weight, DType precision, float* packed, const Worker& worker) const;
     void pack_biases(const portable::ImageView& bias, float* packed, const Worker& worker) const;
+    /// The same for constants. Plans share the result. An unset bias is zero.
+    std::shared_ptr<Buffer> constant_weights(Device& device, const HostTensor& weight, DType precision) const;
+    std::shared_ptr<Buffer> constant_biases(Device& device, const HostTensor& bias) const;
 
 private:
     /// Channels of one image.

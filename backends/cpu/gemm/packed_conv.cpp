@@ -11,24 +11,16 @@ PackedConv::PackedConv(Device& device, const Problem& problem, const ConvLayout&
       residual_activation_(layout.options.residual_activation), fast_(problem.options.mode == Mode::fast),
       row_taps_(layout.window.columns.taps),
       convolve_(filters_.is_depthwise() ? simd::kernels()->convolve_depthwise : simd::kernels()->convolve) {
-    const auto place = [&](bool constant, std::int64_t floats) {
-        const auto desc = TensorDesc::contiguous(DType::float32, {floats});
-        const Tensor kept = constant ? device.empty(desc) : Tensor();
-        return Packed{kept, kept.data<float>(), constant ? 0 : reserve(desc.span_bytes())};
-    };
-    const auto borrowed = [&](const HostTensor& values) {
-        return Tensor(device.borrow(values.data(), values.desc().span_bytes()), values.desc());
-    };
-    const HostTensor& weight = problem.constants[weight_index];
-    weights_ = place(static_cast<bool>(weight), filters_.weight_floats());
-    if (weights_.kept) {
-        filters_.pack_weights(view_of(borrowed(weight)), precision_, weights_.address, {});
+    if (const HostTensor& weight = problem.constants[weight_index]) {
+        weights_.kept = filters_.constant_weights(device, weight, precision_);
+    } else {
+        weights_.scratch_offset = reserve(filters_.weight_floats() * size_of(DType::float32));
     }
-    const bool has_bias = layout.operands.bias;
-    biases_ = place(!has_bias || problem.constants[weight_index + 1], filters_.bias_floats());
-    if (biases_.kept) {
-        const ImageView bias = has_bias ? channel_view_of(borrowed(problem.constants[weight_index + 1])) : ImageView();
-        filters_.pack_biases(bias, biases_.address, {});
+    const HostTensor bias = layout.operands.bias ? problem.constants[weight_index + 1] : HostTensor();
+    if (bias || !layout.operands.bias) {
+        biases_.kept = filters_.constant_biases(device, bias);
+    } else {
+        biases_.scratch_offset = reserve(filters_.bias_floats() * size_of(DType::float32));
     }
 }
 

@@ -6,8 +6,8 @@
 
 namespace convoy::cpu {
 
-/// One convolution of a plan, ready for the micro-kernel. Constant weights and biases are packed once and kept, and
-/// others are packed into the scratch by each run.
+/// One convolution of a plan, ready for the micro-kernel. Constant weights and biases are packed once and shared
+/// between plans, and others are packed into the scratch by each run.
 class PackedConv {
 public:
     /// The pointers of one call, in whole tiles. See `simd::ConvWork`.
@@ -54,12 +54,11 @@ public:
 
 private:
     struct Packed {
-        Tensor kept;
-        float* address = nullptr; ///< Null when it is in the scratch.
+        std::shared_ptr<Buffer> kept; ///< Null when it is in the scratch.
         std::int64_t scratch_offset = 0;
 
         float* data(const Arguments& arguments) const {
-            return address != nullptr ? address : portable::scratch_at<float>(arguments, scratch_offset);
+            return kept ? static_cast<float*>(kept->handle()) : portable::scratch_at<float>(arguments, scratch_offset);
         }
     };
 

@@ -1,6 +1,7 @@
 // Plans for shaders/tiles.comp.
 
 #include "reference/images/builders.hpp"
+#include "reference/weights/weight_cache.hpp"
 #include "vulkan/ops/pixel_work.hpp"
 #include "vulkan/ops/plans.hpp"
 
@@ -98,11 +99,15 @@ public:
              matrices ? 32U : 0U});
         const TensorDesc packed = TensorDesc::contiguous(DType::float32, {packed_count()});
         if (const HostTensor& constant = problem.constants[conv.weight_index]) {
-            const Tensor weight = device.upload(constant);
-            packed_ = device.empty(packed);
-            Commands commands;
-            pack(commands, weight, packed_.data());
-            gpu().queue.run(commands);
+            WeightKey key("tiles");
+            key.add(type_, tile.quads, conv.groups).add_table(list_terms(problem, conv, tile)).add_values(constant);
+            const auto pack_now = [&](void* target) {
+                const Tensor weight = device.upload(constant);
+                Commands commands;
+                pack(commands, weight, target);
+                gpu().queue.run(commands);
+            };
+            packed_ = {find_or_pack(device, std::move(key), packed.span_bytes(), pack_now), packed};
         } else {
             packed_offset_ = reserve_scratch(packed.span_bytes());
         }

@@ -67,8 +67,7 @@ public:
           filters_(convolution_of_samples(layout(), problem.inputs[weight_index]), {samples_as_image()}, choose_batch(),
                    kernels()) {
         if (const HostTensor& weight = problem.constants[weight_index]) {
-            packed_weights_ = device.empty(TensorDesc::contiguous(DType::float32, {filters_.weight_floats()}));
-            filters_.pack_weights(view_of(device.upload(weight)), precision_, packed_weights_.data<float>(), {});
+            packed_weights_ = filters_.constant_weights(device, weight, precision_);
         } else {
             weights_offset_ = reserve_scratch(filters_.weight_floats() * size_of(DType::float32));
         }
@@ -98,7 +97,8 @@ private:
     }
 
     float* weights(const Arguments& arguments) const {
-        return packed_weights_ ? packed_weights_.data<float>() : scratch_at<float>(arguments, weights_offset_);
+        return packed_weights_ ? static_cast<float*>(packed_weights_->handle())
+                               : scratch_at<float>(arguments, weights_offset_);
     }
 
     bool prepares() const override { return true; }
@@ -143,7 +143,7 @@ private:
 
     DType precision_;
     FilterBlocks filters_;
-    Tensor packed_weights_; ///< Unset when each run packs them in the scratch.
+    std::shared_ptr<Buffer> packed_weights_; ///< Null when each run packs them in the scratch.
     std::int64_t weights_offset_ = 0, biases_offset_ = 0;
 };
 
