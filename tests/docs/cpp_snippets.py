@@ -16,13 +16,15 @@ extern std::vector<convoy::Clip> clips;
 extern convoy::Network network;
 extern const std::uint8_t* rgb;
 extern std::int64_t width, height;
+extern std::vector<convoy::RgbView> pictures;
+void use(const std::vector<std::vector<convoy::Detection>>& found);
 }
 """
 PAGES_ABOUT_OPS = {"ops", "deformable", "involution"}
 
 
 def main(output: Path, pages: list[Path]) -> None:
-    includes = ["#include <convoy/net/tuning.hpp>"]
+    includes = ["#include <convoy/net/detection.hpp>", "#include <convoy/net/tuning.hpp>"]
     functions: list[str] = []
     for page in pages:
         content = page.read_text(encoding="utf-8")
