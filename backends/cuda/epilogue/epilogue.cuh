@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cuda/arch/vectors.cuh"
+#include "cuda/epilogue/activations.cuh"
 #include "cuda/gemm/gemm_params.hpp"
 
 namespace convoy::cuda {
@@ -69,6 +70,15 @@ template <class T> struct PackedChunk {
     }
 };
 
+/// A chunk's sums after the epilogue, rounded. `load_residual()` returns a `PackedChunk<T>`.
+template <class T, class LoadResidual>
+__device__ __forceinline__ PackedChunk<T> finish_chunk(Chunk<float> sums, const ConvEpilogue& epilogue,
+                                                       LoadResidual load_residual) {
+    apply_epilogue<ActivationSet::exact, ActivationSet::exact>(sums.values, epilogue,
+                                                               [&] { return load_residual().widened(); });
+    return PackedChunk<T>::of(sums);
+}
+
 /// Where a pixel's channel 0 lies in the output and in the residual.
 struct alignas(16) PixelAddresses {
     char* output; ///< Null for no pixel.
@@ -93,19 +103,10 @@ public:
           residual_(reinterpret_cast<const T*>(pixel.residual) + first * p.epilogue.residual.channel_stride),
           channels_(channels) {}
 
-    /// `ConvEpilogue::apply`, and the rounding.
     __device__ __forceinline__ PackedChunk<T> finish(Chunk<float> sums) const {
-        const ConvEpilogue& epilogue = p_.epilogue;
-        activate(sums.values, epilogue.activation);
-        if (epilogue.residual.data != nullptr) {
-            const Chunk<float> added =
-                PackedChunk<T>::load(residual_, epilogue.residual.channel_stride, channels_).widened();
-            CONVOY_FOR_CHUNK (i) {
-                sums[i] += added[i];
-            }
-            activate(sums.values, epilogue.residual_activation);
-        }
-        return PackedChunk<T>::of(sums);
+        return finish_chunk<T>(sums, p_.epilogue, [&] {
+            return PackedChunk<T>::load(residual_, p_.epilogue.residual.channel_stride, channels_);
+        });
     }
 
     __device__ __forceinline__ PackedChunk<T> published() const {

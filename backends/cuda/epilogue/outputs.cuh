@@ -37,25 +37,6 @@ template <class Real> struct AnyOutput {
     }
 };
 
-/// The larger, or NaN when either is.
-__device__ __forceinline__ float larger_or_nan(float a, float b) {
-#if __CUDA_ARCH__ >= 800
-    asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
-    return a;
-#else
-    return b > a || isnan(b) ? b : a;
-#endif
-}
-
-__device__ __forceinline__ float smaller_or_nan(float a, float b) {
-#if __CUDA_ARCH__ >= 800
-    asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
-    return a;
-#else
-    return b < a || isnan(b) ? b : a;
-#endif
-}
-
 /// Channels-last, of a known type, in views from `numbered_view`.
 template <class T> struct PackedOutput {
     using Values = PackedChunk<T>;
@@ -91,18 +72,9 @@ template <class T> struct PackedOutput {
         values.store(address(view, at.number, range.first), 1, range.count);
     }
 
-    /// `ConvEpilogue::apply`, and the rounding.
     __device__ __forceinline__ static Values finished(const ConvEpilogue& epilogue, Chunk<float> sums,
                                                       const BlockPixel& at, ChannelRange range) {
-        activate(sums.values, epilogue.activation);
-        if (epilogue.residual.data != nullptr) {
-            const Chunk<float> added = published(epilogue.residual, at, range).widened();
-            CONVOY_FOR_CHUNK (i) {
-                sums[i] += added[i];
-            }
-            activate(sums.values, epilogue.residual_activation);
-        }
-        return Values::of(sums);
+        return finish_chunk<T>(sums, epilogue, [&] { return published(epilogue.residual, at, range); });
     }
 };
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "cuda/arch/fast_activations.cuh"
 #include "cuda/epilogue/outputs.cuh"
 #include "cuda/ops/pictures/picture_conv.hpp"
 
@@ -28,7 +27,7 @@ __device__ __forceinline__ PackedChunk<T> finished(const PictureConvParams& p, c
     CONVOY_FOR_CHUNK (i) {
         row[i] = fmaf(sums[i / 2][half * 2 + i % 2], finish.scales[i], finish.biases[i]);
     }
-    activate_in_registers(row.values, p.activation);
+    apply_activation<ActivationSet::inlined>(row.values, p.activation);
     return PackedChunk<T>::of(row);
 }
 

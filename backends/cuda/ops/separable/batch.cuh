@@ -2,7 +2,6 @@
 
 // A block's batch of patches: finding them, loading their halos, and marking what they publish.
 
-#include "cuda/arch/fast_activations.cuh"
 #include "cuda/arch/warp_mma.cuh"
 #include "cuda/epilogue/outputs.cuh"
 #include "cuda/ops/separable/separable_params.hpp"
@@ -181,23 +180,6 @@ __device__ __forceinline__ void load_transposed(std::uint32_t (&fragment)[4], st
                  : "=r"(fragment[0]), "=r"(fragment[1]), "=r"(fragment[2]), "=r"(fragment[3])
                  : "r"(row_address)
                  : "memory");
-}
-
-/// The activations for which `is_quick_activation` holds, in few instructions and few branches.
-template <int Count>
-__device__ __forceinline__ void activate_quickly(float (&values)[Count], const Activation& activation) {
-    if (activation.kind == ActivationKind::leaky_relu) {
-        transform(values, [alpha = activation.alpha](float x) { return fmaxf(x, x * alpha); });
-    } else if (activation.kind == ActivationKind::relu || activation.kind == ActivationKind::clip) {
-        const bool clips = activation.kind == ActivationKind::clip;
-        transform(values, [low = clips ? activation.alpha : 0, high = clips ? activation.beta : INFINITY](float x) {
-            return smaller_or_nan(larger_or_nan(x, low), high);
-        });
-    } else if (activation.kind == ActivationKind::swish) {
-        transform(values, [](float x) { return fast_swish(x); });
-    } else if (activation.kind == ActivationKind::hard_swish) {
-        transform(values, [](float x) { return __saturatef(fmaf(x, 1.0F / 6, 0.5F)) * x; });
-    }
 }
 
 } // namespace convoy::cuda

@@ -86,7 +86,7 @@ template <class T, int Taps, int Stride, int Rows> struct HaloBand {
         for (int step = 1; step < p.steps; ++step) {
             add_step(constants.fragment(step), first + step * step_bytes);
         }
-        activate_quickly(values, p.expansion_activation);
+        apply_activation<ActivationSet::quick>(values, p.expansion_activation);
     }
 
     __device__ __forceinline__ void zero_padding(std::uint32_t rows, std::uint32_t columns) {
@@ -187,7 +187,7 @@ __device__ __forceinline__ void compute_slab(const SeparableParams& p, const Pat
     if constexpr (!holds_weights) {
         constants.fetch(p, next_slab);
     }
-    activate_quickly(sums, p.depthwise_activation);
+    apply_activation<ActivationSet::quick>(sums, p.depthwise_activation);
 
     // Channels that do not exist must be zero, whatever the input held.
     const bool has_second = slab * slab_channels + 8 < p.shape.hidden;

@@ -31,7 +31,7 @@ public:
     __device__ __forceinline__ void compute() {
         float sums[rows * 4];
         multiply(sums);
-        activate_quickly(sums, p_.activation);
+        apply_activation<ActivationSet::quick>(sums, p_.activation);
         if (p_.residual.data != nullptr) {
 #pragma unroll
             for (int patch = 0; patch < patches; ++patch) {
@@ -41,7 +41,7 @@ public:
                     sums[patch * 8 + i] += added.values[i];
                 }
             }
-            activate_quickly(sums, p_.residual_activation);
+            apply_activation<ActivationSet::quick>(sums, p_.residual_activation);
         }
         uint2 values[rows];
 #pragma unroll

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cuda/arch/fast_activations.cuh"
+#include "cuda/epilogue/activations.cuh"
 #include "cuda/ops/conv/tiles/lane_channels.cuh"
 #include "cuda/ops/conv/tiles/tile_queue.cuh"
 
@@ -48,7 +48,7 @@ public:
         if (__all_sync(all_lanes, warp_pixels_ == 0)) {
             return;
         }
-        apply(sums, p_.epilogue.activation);
+        apply_activation<ActivationSet::any>(sums, p_.epilogue.activation);
         if (p_.epilogue.residual.data != nullptr) {
             add_residual(sums);
             activate(sums, p_.epilogue.residual_activation);
@@ -93,18 +93,6 @@ private:
             }
         };
         p_.has_whole_pixels ? rows(whole) : rows(any);
-    }
-
-    __device__ __forceinline__ static void apply(float (&sums)[Filters / 2], const Activation& activation) {
-        const ActivationKind kind = activation.kind;
-        if (kind == ActivationKind::relu) {
-            transform(sums, [](float sum) { return larger_or_nan(sum, 0); });
-        } else if (kind == ActivationKind::swish || kind == ActivationKind::mish ||
-                   kind == ActivationKind::hard_swish || kind == ActivationKind::clip) {
-            activate_in_registers(sums, activation);
-        } else {
-            activate(sums, activation);
-        }
     }
 
     __device__ __forceinline__ void add_residual(float (&sums)[Filters / 2]) const {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cuda/arch/fast_activations.cuh"
+#include "cuda/epilogue/activations.cuh"
 #include "cuda/ops/conv/tma/lane_fragments.cuh"
 #include "cuda/ops/conv/tma/tma_params.hpp"
 
@@ -33,10 +33,10 @@ public:
         if (p_.residual.data != nullptr) {
             vectors.load(p_.residual, place_);
         }
-        activate_in_registers(sums, p_.activation);
+        apply_activation<ActivationSet::inlined>(sums, p_.activation);
         if (p_.residual.data != nullptr) {
             Vectors::for_each([&](int row, int i) { add(sums, row, i, vectors.vectors[row][i]); });
-            rectify(sums, p_.residual_activation);
+            apply_activation<ActivationSet::rectifiers>(sums, p_.residual_activation);
         }
         Vectors::for_each([&](int row, int i) { vectors.vectors[row][i] = rounded(sums, row, i); });
         if (p_.target.is_sparse()) {
