@@ -1,14 +1,14 @@
 #pragma once
 
-#include "cuda/arch/vectors.cuh"
 #include "cuda/epilogue/activations.cuh"
+#include "cuda/epilogue/change_rule.cuh"
 #include "cuda/gemm/gemm_params.hpp"
 
 namespace convoy::cuda {
 
-/// A chunk of channels in their storage type.
-template <class T> struct PackedChunk {
-    static constexpr int count = chunk_channels / vector_values<T>;
+/// Adjacent channels of a pixel in their storage type, in whole vectors.
+template <class T, int Channels = chunk_channels> struct PackedChunk {
+    static constexpr int count = Channels / vector_values<T>;
     uint4 vectors[count];
 
     __device__ __forceinline__ static PackedChunk of(const Chunk<float>& values) {
@@ -29,23 +29,28 @@ template <class T> struct PackedChunk {
 
     /// Values past `channels` may be anything.
     __device__ __forceinline__ static PackedChunk load(const T* first, std::int64_t stride, int channels) {
-        if (stride == 1 && is_aligned(first) && channels > chunk_channels - vector_values<T>) {
+        if (stride == 1 && is_aligned(first) && channels > Channels - vector_values<T>) {
             return *reinterpret_cast<const PackedChunk*>(first);
         }
-        T values[chunk_channels];
-        CONVOY_FOR_CHUNK (i) {
+        T values[Channels];
+#pragma unroll
+        for (int i = 0; i < Channels; ++i) {
             values[i] = i < channels ? first[i * stride] : T{};
         }
         return bit_cast<PackedChunk>(values);
     }
 
     __device__ __forceinline__ void store(T* first, std::int64_t stride, int channels) const {
-        if (stride == 1 && is_aligned(first) && channels == chunk_channels) {
+        if (stride == 1 && is_aligned(first) && channels == Channels) {
             *reinterpret_cast<PackedChunk*>(first) = *this;
             return;
         }
-        const auto stored = bit_cast<StoredChunk<T>>(*this);
-        CONVOY_FOR_CHUNK (i) {
+        struct Stored {
+            T values[Channels];
+        };
+        const auto stored = bit_cast<Stored>(*this);
+#pragma unroll
+        for (int i = 0; i < Channels; ++i) {
             if (i < channels) {
                 *first = stored.values[i];
             }
@@ -53,20 +58,14 @@ template <class T> struct PackedChunk {
         }
     }
 
+    /// `exceeds_threshold` for the first `channels` values.
     __device__ __forceinline__ bool moved_from(const PackedChunk& published, int channels, float threshold) const {
-        const Chunk<float> fresh = widened(), old = published.widened();
-        // Most chunks that moved at all are settled by their largest difference.
-        float largest = 0;
-        CONVOY_FOR_CHUNK (i) {
-            largest = fmaxf(largest, i < channels ? fabsf(fresh[i] - old[i]) : 0);
+        const auto fresh = PackedValues<T, Channels>::of(vectors);
+        auto old = PackedValues<T, Channels>::of(published.vectors);
+        if (channels < Channels) {
+            old.pad_with(fresh, channels);
         }
-        bool any = largest > threshold;
-        if (!any) {
-            CONVOY_FOR_CHUNK (i) {
-                any |= i < channels && moved(fresh[i], old[i], threshold);
-            }
-        }
-        return any;
+        return exceeds_threshold(fresh, old, threshold);
     }
 };
 

@@ -8,7 +8,7 @@
 
 namespace convoy::cuda {
 
-/// Any type and layout.
+/// An image of any type and layout.
 template <class Real> struct AnyOutput {
     using Values = Chunk<Real>;
 
@@ -24,11 +24,7 @@ template <class Real> struct AnyOutput {
                 fresh[i] = static_cast<Real>(widen(narrow<decltype(type)>(fresh[i])));
             }
         });
-        bool any = false;
-        CONVOY_FOR_CHUNK (i) {
-            any |= i < channels && moved(fresh[i], published[i], threshold);
-        }
-        return any;
+        return any_value_moved<chunk_channels>(fresh, published, channels, threshold);
     }
 
     __device__ __forceinline__ static void store(const ImageView& view, const BlockPixel& at, ChannelRange range,
@@ -37,7 +33,7 @@ template <class Real> struct AnyOutput {
     }
 };
 
-/// Channels-last, of a known type, in views from `numbered_view`.
+/// A channels-last image of a known type, whose pixels are addressed by number. Its view comes from `numbered_view`.
 template <class T> struct PackedOutput {
     using Values = PackedChunk<T>;
 
@@ -54,16 +50,6 @@ template <class T> struct PackedOutput {
 
     __device__ __forceinline__ static bool has_moved(const ImageView& /*view*/, const Values& fresh,
                                                      const Values& published, int channels, float threshold) {
-        if (channels == chunk_channels && threshold > 0) {
-            const Chunk<float> a = fresh.widened(), b = published.widened();
-            float largest = 0;
-            CONVOY_FOR_CHUNK (i) {
-                largest = larger_or_nan(largest, fabsf(a[i] - b[i]));
-            }
-            if (!isnan(largest)) {
-                return largest > threshold;
-            }
-        }
         return fresh.moved_from(published, channels, threshold);
     }
 
@@ -78,7 +64,8 @@ template <class T> struct PackedOutput {
     }
 };
 
-/// One chunk of one of a batch's pixels. Neighbouring items are `1 << plane_shift` pixels, and then the next chunk.
+/// One chunk of one of a batch's pixels. Consecutive items take one chunk of `1 << plane_shift` pixels, and then the
+/// next chunk of those pixels.
 struct BatchItem {
     std::int32_t position, chunk;
 
@@ -97,7 +84,7 @@ template <class Output> __device__ __forceinline__ typename Output::Values* held
     return BlockPixels::shared<typename Output::Values>(p.values_at);
 }
 
-/// Stores the held values of a batch's marked pixels.
+/// Stores the values of a batch's marked pixels, which were held in shared memory since their comparison.
 template <class Output>
 __device__ __forceinline__ void publish_held(const PixelShares& p, int plane_shift, std::int32_t first,
                                              std::int32_t count) {

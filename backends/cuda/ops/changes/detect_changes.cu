@@ -88,25 +88,12 @@ __global__ void __launch_bounds__(frame_threads) compare_any(const __grid_consta
     }
 }
 
-template <class T>
-__device__ __forceinline__ bool same_bits(const PackedChunk<T>& a, const PackedChunk<T>& b, int channels) {
-    std::uint32_t any = 0;
-#pragma unroll
-    for (int i = 0; i < PackedChunk<T>::count; ++i) {
-        const uint4 x = a.vectors[i], y = b.vectors[i];
-        const uint4 bits = first_bytes({x.x ^ y.x, x.y ^ y.y, x.z ^ y.z, x.w ^ y.w},
-                                       channels * static_cast<int>(sizeof(T)) - i * vector_bytes);
-        any |= bits.x | bits.y | bits.z | bits.w;
-    }
-    return any == 0;
-}
-
 /// `compare_any` with all of a lane's loads in flight at once.
 template <class Loads>
 __global__ void __launch_bounds__(frame_threads) compare_few(const __grid_constant__ CompareParams p) {
     using Frame = typename Loads::Frame;
     using T = typename Loads::Published;
-    constexpr int Channels = Loads::most_channels;
+    using Values = PackedValues<T, Loads::most_channels>;
     const ComparedRun run(p);
     PackedChunk<Frame> frames[compared_words];
     PackedChunk<T> published[compared_words];
@@ -123,27 +110,15 @@ __global__ void __launch_bounds__(frame_threads) compare_few(const __grid_consta
     }
 #pragma unroll
     for (int index = 0; index < compared_words; ++index) {
-        if constexpr (std::is_same_v<Frame, T>) { // Most of a still scene ends here.
-            if (__all_sync(all_lanes, same_bits(frames[index], published[index], p.size.channels))) {
-                run.write(index, threshold < 0);
-                continue;
-            }
+        const Values fresh = Values::of(Loads::rounded(frames[index]).vectors);
+        Values old = Values::of(published[index].vectors);
+        old.pad_with(fresh, p.size.channels);
+        // Most of a still scene ends here.
+        if (std::is_same_v<Frame, T> && __all_sync(all_lanes, fresh.has_same_bits(old))) {
+            run.write(index, threshold < 0);
+        } else {
+            run.write(index, exceeds_threshold(fresh, old, threshold));
         }
-        const Chunk<float> fresh = Loads::rounded(frames[index]);
-        const Chunk<float> old = published[index].widened();
-        float largest = 0;
-#pragma unroll
-        for (int i = 0; i < Channels; ++i) {
-            largest = i < p.size.channels ? larger_or_nan(largest, fabsf(fresh[i] - old[i])) : largest;
-        }
-        bool differs = largest > threshold || threshold < 0;
-        if (!differs && !(largest <= threshold && threshold > 0)) {
-#pragma unroll
-            for (int i = 0; i < Channels; ++i) {
-                differs |= i < p.size.channels && moved(fresh[i], old[i], threshold);
-            }
-        }
-        run.write(index, differs);
     }
 }
 

@@ -47,11 +47,11 @@ template <class FrameType, class T, int MostChannels, bool AnyLayout = false> st
     }
 
     /// A new pixel as the published frame would hold it.
-    __device__ __forceinline__ static Chunk<float> rounded(const PackedChunk<Frame>& pixel) {
+    __device__ __forceinline__ static PackedChunk<T> rounded(const PackedChunk<Frame>& pixel) {
         if constexpr (std::is_same_v<Frame, T>) {
-            return pixel.widened();
+            return pixel;
         } else {
-            return PackedChunk<T>::of(pixel.widened()).widened();
+            return PackedChunk<T>::of(pixel.widened());
         }
     }
 };

@@ -45,7 +45,7 @@ __global__ void __launch_bounds__(compare_threads) compare_blocks(const __grid_c
 #pragma unroll
     for (int y = 0; y < Task::block_side; ++y) {
         const bool is_inside = block_row * Task::block_side + y < size.height && column < size.width;
-        const Chunk<float> fresh = Loads::rounded(frames[y]), old = published[y].widened();
+        const Chunk<float> fresh = Loads::rounded(frames[y]).widened(), old = published[y].widened();
 #pragma unroll
         for (int i = 0; i < Loads::most_channels; ++i) {
             if (is_inside && i < size.channels) {

@@ -131,8 +131,8 @@ __device__ __forceinline__ void finish_pixels(const GemmParams& p, const float (
         const PackedChunk<T> values = publishes ? chunk(i).finish(row) : PackedChunk<T>{};
         if (target.is_sparse()) {
             const float threshold = __shfl_sync(all_lanes, own_threshold, lane / 4 + i * 8);
-            const std::uint32_t moved_lanes = __ballot_sync(
-                all_lanes, publishes && (threshold < 0 || values.moved_from(published[i], range.count, threshold)));
+            const std::uint32_t moved_lanes =
+                __ballot_sync(all_lanes, publishes && values.moved_from(published[i], range.count, threshold));
             publishes = publishes && (moved_lanes >> (lane / 4 * 4) & 0xf) != 0;
             own_moved = lane / 8 == i ? moved_lanes >> (lane % 8 * 4) & 0xf : own_moved;
         }

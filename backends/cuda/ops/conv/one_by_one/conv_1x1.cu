@@ -134,9 +134,7 @@ __device__ __forceinline__ void compute_unit(const Conv1x1Params& p, std::int32_
             }
             const PackedChunk<T> values = Output::finished(p.epilogue, row, own[half], range);
             if (target.is_sparse()) {
-                const float threshold = own[half].threshold;
-                has_moved =
-                    threshold < 0 || Output::has_moved(target.view, values, published[half], range.count, threshold);
+                has_moved = values.moved_from(published[half], range.count, own[half].threshold);
                 held_values<Output>(p.shares)[position(half) * p.shares.chunks.value() + chunk] = values;
             } else {
                 Output::store(target.view, own[half], range, values);
