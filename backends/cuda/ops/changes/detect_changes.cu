@@ -9,7 +9,7 @@ namespace convoy::cuda {
 namespace {
 
 constexpr int frame_threads = 256;
-/// A block that publishes grows a word with each of its first threads, and copies with all.
+/// Mask words for each block that publishes. Its first threads dilate one each, and then all its threads copy pixels.
 constexpr int published_words = 128;
 constexpr int compared_words = 4;
 
@@ -36,7 +36,7 @@ public:
         start.row = p.height.split(start.image);
     }
 
-    /// Past the row's end it repeats the last.
+    /// This lane's column in one of the run's words, clamped to the row.
     __device__ __forceinline__ std::int32_t column(int word) const { return min(own_column(word), p_.size.width - 1); }
 
     __device__ __forceinline__ void write(int word, bool differs) const {
@@ -46,7 +46,7 @@ public:
         }
     }
 
-    /// Writes the whole run, if nothing is to be compared.
+    /// With an infinite threshold the given marks alone decide. Then this writes the whole run and returns true.
     __device__ __forceinline__ bool takes_marks_alone(float threshold) const {
         const bool takes = p_.marks != nullptr && threshold == INFINITY;
         if (const int word = threadIdx.x % 32; takes && word < min(words_, compared_words)) {
@@ -55,7 +55,7 @@ public:
         return takes;
     }
 
-    Pixel start{}; ///< Of the row.
+    Pixel start{}; ///< The row's first pixel.
 
 private:
     __device__ __forceinline__ std::uint32_t marked(int word) const { return p_.marks[bits_ - p_.differing + word]; }
@@ -114,11 +114,8 @@ __global__ void __launch_bounds__(frame_threads) compare_few(const __grid_consta
         Values old = Values::of(published[index].vectors);
         old.pad_with(fresh, p.size.channels);
         // Most of a still scene ends here.
-        if (std::is_same_v<Frame, T> && __all_sync(all_lanes, fresh.has_same_bits(old))) {
-            run.write(index, threshold < 0);
-        } else {
-            run.write(index, exceeds_threshold(fresh, old, threshold));
-        }
+        const bool is_still = std::is_same_v<Frame, T> && __all_sync(all_lanes, fresh.has_same_bits(old));
+        run.write(index, is_still ? threshold < 0 : exceeds_threshold(fresh, old, threshold));
     }
 }
 
@@ -157,7 +154,7 @@ __device__ __forceinline__ void publish_chunk(const ImageView& view, Pixel pixel
     store_chunk(view, pixel, range, values);
 }
 
-/// A thread grows a word of the mask. Then the warps share the words that are not empty, a lane for each pixel.
+/// A thread dilates a word of the mask. Then the warps take the words that are not empty, a lane for each pixel.
 template <class Real>
 __global__ void __launch_bounds__(frame_threads) publish_frame(const __grid_constant__ PublishParams p) {
     constexpr int warps = frame_threads / 32;
@@ -193,12 +190,12 @@ __global__ void __launch_bounds__(frame_threads) publish_frame(const __grid_cons
         const Pixel first = listed[index].origin;
         return Pixel{first.image, first.row, first.column + lane};
     };
-    // The comparison's loads did not stay in the caches. Fetching all at once leaves the copies short waits.
+    // The comparison streamed the frame past the caches. Prefetching every pixel first overlaps the copies' latencies.
 #pragma unroll 1
     for (int index = threadIdx.x / 32 + warps; index < count; index += warps) {
         if (has(index)) {
             const std::int64_t offset = p.frame.offset(pixel(index)) * size_of(p.frame.dtype);
-            asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const char*>(p.frame.data) + offset));
+            prefetch_l2(static_cast<const char*>(p.frame.data) + offset);
         }
     }
 #pragma unroll 1
