@@ -1,13 +1,11 @@
 #pragma once
 
-#include "cuda/epilogue/activations.cuh"
-#include "cuda/ops/conv/tma/lane_fragments.cuh"
+#include "cuda/epilogue/output_fragment.cuh"
 #include "cuda/ops/conv/tma/tma_params.hpp"
 
 namespace convoy::cuda {
 
-/// Finishes a warp's share of a tile. A lane has two pixels of each block, and the weights' packing gives it whole
-/// vectors of them.
+/// Finishes a warp's part of a tile in registers. A lane has two pixels of each block.
 template <class T, int Blocks, int Filters> class RegisterEpilogue {
 public:
     static constexpr int rows = 2 * Blocks;
@@ -16,9 +14,8 @@ public:
     /// `first_position` is that of the lane's first pixel.
     __device__ __forceinline__ RegisterEpilogue(const TmaConvParams& p, const TileWork& work,
                                                 std::int32_t first_position, std::int32_t first_filter)
-        : p_(p) {
-        place_.first_channel = first_filter + threadIdx.x % 4 * 8;
-        place_.channels = min(p.target.size.channels, first_filter + Filters) - place_.first_channel;
+        : p_(p), first_channel_(first_filter + threadIdx.x % 4 * run),
+          channels_(min(p.target.size.channels, first_filter + Filters) - first_channel_) {
         find_pixels(work, first_position);
         if (p.residual.data != nullptr) {
             prefetch(p.residual);
@@ -29,25 +26,32 @@ public:
     }
 
     __device__ __forceinline__ void finish(Sums& sums) {
-        Vectors vectors;
+        // The residual is loaded while the activation is computed.
+        Fragment residual;
         if (p_.residual.data != nullptr) {
-            vectors.load(p_.residual, place_);
+            residual.load(rows_of(p_.residual));
         }
-        apply_activation<ActivationSet::inlined>(sums, p_.activation);
-        if (p_.residual.data != nullptr) {
-            Vectors::for_each([&](int row, int i) { add(sums, row, i, vectors.vectors[row][i]); });
-            apply_activation<ActivationSet::rectifiers>(sums, p_.residual_activation);
-        }
-        Vectors::for_each([&](int row, int i) { vectors.vectors[row][i] = rounded(sums, row, i); });
+        const Fragment fresh = Fragment::template finished<ActivationSet::inlined, ActivationSet::rectifiers>(
+            sums, p_, [&] { return residual; });
         if (p_.target.is_sparse()) {
-            keep_moved(vectors);
+            keep_moved(fresh);
         }
-        vectors.store(p_.output, place_);
+        fresh.store(rows_of(p_.output));
     }
 
 private:
-    static constexpr int row_vectors = (Filters + 31) / 32;
-    using Vectors = LaneFragments<rows, row_vectors>;
+    static constexpr int run = vector_values<T>;
+    using Fragment = OutputFragment<T, rows, Filters, run>;
+
+    __device__ __forceinline__ const char* address(PixelRows image, int row) const {
+        return advanced(image.data + first_channel_ * 2, pixels_[row], image.pixel_bytes);
+    }
+
+    __device__ __forceinline__ auto rows_of(PixelRows image) const {
+        return FragmentRows{LaneChannels{channels_, is_aligned(image.data)},
+                            [this](int row) { return pixels_[row] >= 0; },
+                            [this, image](int row) { return address(image, row); }};
+    }
 
     template <class Action> __device__ __forceinline__ static void for_each_row(Action action) {
 #pragma unroll
@@ -62,7 +66,7 @@ private:
             for_each_row([&](int row) {
                 const std::int32_t position = first + row / 2 * block_pixels + row % 2 * 8;
                 const std::int32_t pixel = number_at(min(position, work.positions - 1));
-                place_.pixels[row] = position < work.positions ? pixel : -1;
+                pixels_[row] = position < work.positions ? pixel : -1;
             });
         };
         const auto walked = [&](std::int32_t line, std::int32_t column) {
@@ -88,71 +92,37 @@ private:
 
     /// Into the L2 cache, while the tile is multiplied. Each of a pixel's four lanes takes another vector.
     __device__ __forceinline__ void prefetch(PixelRows image) const {
-        const int vector = threadIdx.x % 4;
+        const int channel = threadIdx.x % 4 * Fragment::run_pitch;
         for_each_row([&](int row) {
-            if (place_.pixels[row] >= 0 && place_.values(vector) > 0) {
-                asm volatile("prefetch.global.L2 [%0];" ::"l"(place_.address(image, row, vector)));
+            if (pixels_[row] >= 0 && channel < channels_) {
+                prefetch_l2(address(image, row) + channel * 2);
             }
         });
     }
 
-    __device__ __forceinline__ static int sum_index(int row, int vector, int value) {
-        return row / 2 * (Filters / 2) + vector * 16 + value / 2 * 4 + row % 2 * 2 + value % 2;
-    }
-
-    /// A last 16 filters make two vectors, of lanes 0 and 1. Lanes 2 and 3 have the sums of their second halves.
-    __device__ __forceinline__ static bool is_halved(int vector) { return vector * 32 + 16 == Filters; }
-
-    __device__ __forceinline__ static void add(Sums& sums, int row, int index, uint4 vector) {
-        if (is_halved(index)) {
-            const uint4 second{__shfl_up_sync(all_lanes, vector.z, 2), __shfl_up_sync(all_lanes, vector.w, 2)};
-            vector = threadIdx.x % 4 < 2 ? vector : second;
-        }
-        const auto added = Widened<T>::of(vector);
-#pragma unroll
-        for (int j = 0; j < (is_halved(index) ? 4 : 8); ++j) {
-            sums[sum_index(row, index, j)] += added.values[j];
-        }
-    }
-
-    __device__ __forceinline__ static uint4 rounded(const Sums& sums, int row, int index) {
-        Widened<T> values{};
-#pragma unroll
-        for (int j = 0; j < (is_halved(index) ? 4 : 8); ++j) {
-            values.values[j] = sums[sum_index(row, index, j)];
-        }
-        uint4 vector = values.rounded();
-        if (is_halved(index)) {
-            vector.z = __shfl_down_sync(all_lanes, vector.x, 2);
-            vector.w = __shfl_down_sync(all_lanes, vector.y, 2);
-        }
-        return vector;
-    }
-
-    /// A pixel is published with all of the tile's filters, or with none.
-    __device__ __forceinline__ void keep_moved(Vectors& fresh) {
+    /// Drops the pixels that did not move, and marks the others. A pixel is published with all of the tile's filters.
+    __device__ __forceinline__ void keep_moved(const Fragment& fresh) {
         const PixelTarget& target = p_.target;
-        const auto pixel = [&](int row) { return target.numbering.pixel(max(place_.pixels[row], 0)); };
-        Vectors published;
-        published.load(p_.output, place_);
+        const auto pixel = [&](int row) { return target.numbering.pixel(max(pixels_[row], 0)); };
+        Fragment published;
+        published.load(rows_of(p_.output));
         float thresholds[rows];
         for_each_row([&](int row) { thresholds[row] = target.thresholds[pixel(row).image]; });
-        if (place_.values(row_vectors - 1) < 8) {
-            fresh.trim(place_);
-            published.trim(place_);
+        if (channels_ < (Fragment::runs - 1) * Fragment::run_pitch + run) {
+            published.pad_with(fresh, channels_);
         }
         for_each_row([&](int row) {
-            const bool moves = (thresholds[row] < 0) | fresh.template moved_from<T>(published, row, thresholds[row]);
+            const bool moves = exceeds_threshold(fresh.rows[row], published.rows[row], thresholds[row]);
             const bool publishes = (__ballot_sync(all_lanes, moves) >> (threadIdx.x & 28) & 0xf) != 0;
-            place_.pixels[row] = publishes ? place_.pixels[row] : -1;
+            pixels_[row] = publishes ? pixels_[row] : -1;
         });
-        // A pixel's four lanes take turns.
+        // Each of a quad's lanes marks another row.
 #pragma unroll
         for (int first = 0; first < rows; first += 4) {
             std::int32_t number = -1;
 #pragma unroll
             for (int row = first; row < min(first + 4, rows); ++row) {
-                number = threadIdx.x % 4 == row % 4 ? place_.pixels[row] : number;
+                number = threadIdx.x % 4 == row % 4 ? pixels_[row] : number;
             }
             if (number >= 0) {
                 target.mark(target.numbering.pixel(number));
@@ -161,7 +131,9 @@ private:
     }
 
     const TmaConvParams& p_;
-    LanePlace<rows> place_;
+    std::int32_t first_channel_; ///< The lane's.
+    std::int32_t channels_;      ///< From that to the end of the tile or the image.
+    std::int32_t pixels_[rows];  ///< Their numbers, negative for none.
 };
 
 } // namespace convoy::cuda
