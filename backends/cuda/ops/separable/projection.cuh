@@ -2,6 +2,7 @@
 
 // The projection of two patches to 16 filters. A lane ends with 4 adjacent filters of 4 pixels, two of each patch.
 
+#include "cuda/epilogue/output_fragment.cuh"
 #include "cuda/ops/separable/hidden_slab.cuh"
 
 namespace convoy::cuda {
@@ -31,60 +32,35 @@ public:
     __device__ __forceinline__ void compute() {
         float sums[rows * 4];
         multiply(sums);
-        apply_activation<ActivationSet::quick>(sums, p_.activation);
-        if (p_.residual.data != nullptr) {
-#pragma unroll
-            for (int patch = 0; patch < patches; ++patch) {
-                const Widened<T> added = widened(residuals_, patch);
-#pragma unroll
-                for (int i = 0; i < 8; ++i) {
-                    sums[patch * 8 + i] += added.values[i];
-                }
-            }
-            apply_activation<ActivationSet::quick>(sums, p_.residual_activation);
-        }
-        uint2 values[rows];
-#pragma unroll
-        for (int patch = 0; patch < patches; ++patch) {
-            const uint4 vector = reinterpret_cast<const Widened<T>*>(sums)[patch].rounded();
-            values[patch * 2] = {vector.x, vector.y};
-            values[patch * 2 + 1] = {vector.z, vector.w};
-        }
+        const Fragment fresh = Fragment::template finished<ActivationSet::quick, ActivationSet::quick>(
+            sums, p_, [&] { return residuals_; });
 #pragma unroll
         for (int row = 0; row < rows; ++row) {
-            held_[row * 32] = values[row];
+            held_[row * 32] = bit_cast<uint2>(fresh.rows[row]);
         }
         if (p_.is_sparse()) {
-            mark(values, published_);
+            mark(fresh);
         }
     }
 
-    /// Once every filter has been compared.
+    /// Stores the held values. A sparse run calls it once every filter has been compared, for the marked pixels.
     __device__ __forceinline__ void store() const {
+        Fragment fresh;
 #pragma unroll
         for (int row = 0; row < rows; ++row) {
-            const std::uint32_t pixels = p_.is_sparse() ? batch_.marks[pair_] >> row / 2 * 16 : patch_of(row).pixels;
-            if (has(pixels, row)) {
-                const uint2 values = held_[row * 32];
-                char* target = const_cast<char*>(address(p_.output, row));
-                if (p_.is_aligned) {
-                    *reinterpret_cast<uint2*>(target) = values;
-                } else {
-                    auto bits = bit_cast<std::uint64_t>(values);
-#pragma unroll 1
-                    for (int i = 0; i < 4; ++i, bits >>= 16) {
-                        reinterpret_cast<std::uint16_t*>(target)[i] = static_cast<std::uint16_t>(bits);
-                    }
-                }
-            }
+            fresh.rows[row] = bit_cast<typename Fragment::Row>(uint2{held_[row * 32]});
         }
+        fresh.store(rows_of(p_.output, [&](int row) {
+            return has(p_.is_sparse() ? batch_.marks[pair_] >> row / 2 * 16 : patch_of(row).pixels, row);
+        }));
     }
 
 private:
-    static constexpr int patches = 2, rows = patches * 2, slabs_at_once = 6;
+    static constexpr int patches = 2, rows = patches * 2, filters = 16, slabs_at_once = 6;
+    using Fragment = OutputFragment<T, rows, filters, filters / 4>;
 
     __device__ __forceinline__ static int lane() { return threadIdx.x % 32; }
-    __device__ __forceinline__ int first_filter() const { return group_ * 16 + lane() % 4 * 4; }
+    __device__ __forceinline__ int first_filter() const { return group_ * filters + lane() % 4 * 4; }
     __device__ __forceinline__ const PatchOutput& patch_of(int row) const {
         return batch_.outputs[pair_ * patches + row / 2];
     }
@@ -95,30 +71,20 @@ private:
         const std::int32_t within = (row % 2 * 2 + lane() / 16) * p_.list.size.width + lane() / 4 % 4;
         return advanced(image.data + first_filter() * 2, patch_of(row).number + within, image.pixel_bytes);
     }
-    __device__ __forceinline__ static Widened<T> widened(const uint2 (&values)[rows], int patch) {
-        return Widened<T>::of(
-            {values[patch * 2].x, values[patch * 2].y, values[patch * 2 + 1].x, values[patch * 2 + 1].y});
+
+    /// The layer has all of a lane's filters or none, so `has` is the only check.
+    template <class Wanted> __device__ __forceinline__ auto rows_of(PixelRows image, Wanted wanted) const {
+        return FragmentRows{LaneChannels{filters, p_.is_aligned}, wanted,
+                            [this, image](int row) { return address(image, row); }};
     }
 
-    __device__ __forceinline__ void load(uint2 (&values)[rows], PixelRows image, bool to_compare) const {
-        const auto wanted = [&](int row) {
+    __device__ __forceinline__ void load(Fragment& fragment, PixelRows image, bool to_compare) const {
+        fragment.load(rows_of(image, [&](int row) {
             return has(patch_of(row).pixels, row) && (!to_compare || patch_of(row).threshold >= 0);
-        };
-        if (p_.is_aligned) {
-#pragma unroll
-            for (int row = 0; row < rows; ++row) {
-                asm volatile("{ .reg .pred p; setp.ne.s32 p, %3, 0; @p ld.global.v2.b32 {%0, %1}, [%2]; }"
-                             : "+r"(values[row].x), "+r"(values[row].y)
-                             : "l"(address(image, row)), "r"(wanted(row) ? 1 : 0));
-            }
-            return;
+        }));
+        if (!p_.is_aligned) {
+            __syncwarp();
         }
-#pragma unroll
-        for (int row = 0; row < rows; ++row) {
-            const uint4 vector = load_unaligned(address(image, row), wanted(row) ? 8 : 0);
-            values[row] = {vector.x, vector.y};
-        }
-        __syncwarp();
     }
 
     __device__ __forceinline__ uint4 load_weights(int slab) const {
@@ -164,41 +130,20 @@ private:
         }
 #pragma unroll
         for (int i = 0; i < rows * 4; ++i) {
-            sums[i] = products[i / 8][i / 2 % 2][i / 4 % 2 * 2 + i % 2];
+            sums[i] = products[i / 8][i / 4 % 2][i % 4];
         }
     }
 
-    __device__ __forceinline__ void mark(const uint2 (&values)[rows], const uint2 (&published)[rows]) const {
+    __device__ __forceinline__ void mark(const Fragment& fresh) const {
         std::uint32_t marks = 0;
 #pragma unroll
         for (int row = 0; row < rows; ++row) {
-            const Widened<T> fresh = widened(values, row / 2), old = widened(published, row / 2);
-            const float threshold = patch_of(row).threshold;
-            float largest = 0;
-#pragma unroll
-            for (int i = row % 2 * 4; i < row % 2 * 4 + 4; ++i) {
-                largest = larger_or_nan(largest, fabsf(fresh.values[i] - old.values[i]));
-            }
-            const bool differs = (values[row].x ^ published[row].x | values[row].y ^ published[row].y) != 0;
-            bool has_moved = threshold < 0 || largest > threshold || (threshold == 0 && differs);
-            if (isnan(largest) && threshold >= 0) {
-                has_moved = any_moved(values[row], published[row], threshold);
-            }
+            const bool has_moved = exceeds_threshold(fresh.rows[row], published_.rows[row], patch_of(row).threshold);
             marks |= (has_moved && has(patch_of(row).pixels, row) ? 1U : 0U) << row * 8;
         }
         if (marks != 0) {
             atomicOr(batch_.marks + pair_, marks << lane() / 4);
         }
-    }
-
-    __device__ __forceinline__ static bool any_moved(uint2 fresh, uint2 published, float threshold) {
-        auto a = bit_cast<std::uint64_t>(fresh), b = bit_cast<std::uint64_t>(published);
-        bool any = false;
-#pragma unroll 1
-        for (int i = 0; i < 4; ++i, a >>= 16, b >>= 16) {
-            any |= moved(widen(T{static_cast<std::uint16_t>(a)}), widen(T{static_cast<std::uint16_t>(b)}), threshold);
-        }
-        return any;
     }
 
     const SeparableParams& p_;
@@ -207,7 +152,7 @@ private:
     uint2* held_;
     uint4 weights_[slabs_at_once];
     float4 biases_;
-    uint2 published_[rows] = {}, residuals_[rows] = {};
+    Fragment published_{}, residuals_{};
 };
 
 } // namespace convoy::cuda
