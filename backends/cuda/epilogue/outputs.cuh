@@ -8,7 +8,7 @@
 
 namespace convoy::cuda {
 
-/// Any type and layout.
+/// An image of any type and layout.
 template <class Real> struct AnyOutput {
     using Values = Chunk<Real>;
 
@@ -24,11 +24,7 @@ template <class Real> struct AnyOutput {
                 fresh[i] = static_cast<Real>(widen(narrow<decltype(type)>(fresh[i])));
             }
         });
-        bool any = false;
-        CONVOY_FOR_CHUNK (i) {
-            any |= i < channels && moved(fresh[i], published[i], threshold);
-        }
-        return any;
+        return any_value_moved<chunk_channels>(fresh, published, channels, threshold);
     }
 
     __device__ __forceinline__ static void store(const ImageView& view, const BlockPixel& at, ChannelRange range,
@@ -37,26 +33,7 @@ template <class Real> struct AnyOutput {
     }
 };
 
-/// The larger, or NaN when either is.
-__device__ __forceinline__ float larger_or_nan(float a, float b) {
-#if __CUDA_ARCH__ >= 800
-    asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
-    return a;
-#else
-    return b > a || isnan(b) ? b : a;
-#endif
-}
-
-__device__ __forceinline__ float smaller_or_nan(float a, float b) {
-#if __CUDA_ARCH__ >= 800
-    asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
-    return a;
-#else
-    return b < a || isnan(b) ? b : a;
-#endif
-}
-
-/// Channels-last, of a known type, in views from `numbered_view`.
+/// A channels-last image of a known type, whose pixels are addressed by number. Its view comes from `numbered_view`.
 template <class T> struct PackedOutput {
     using Values = PackedChunk<T>;
 
@@ -73,16 +50,6 @@ template <class T> struct PackedOutput {
 
     __device__ __forceinline__ static bool has_moved(const ImageView& /*view*/, const Values& fresh,
                                                      const Values& published, int channels, float threshold) {
-        if (channels == chunk_channels && threshold > 0) {
-            const Chunk<float> a = fresh.widened(), b = published.widened();
-            float largest = 0;
-            CONVOY_FOR_CHUNK (i) {
-                largest = larger_or_nan(largest, fabsf(a[i] - b[i]));
-            }
-            if (!isnan(largest)) {
-                return largest > threshold;
-            }
-        }
         return fresh.moved_from(published, channels, threshold);
     }
 
@@ -91,22 +58,14 @@ template <class T> struct PackedOutput {
         values.store(address(view, at.number, range.first), 1, range.count);
     }
 
-    /// `ConvEpilogue::apply`, and the rounding.
     __device__ __forceinline__ static Values finished(const ConvEpilogue& epilogue, Chunk<float> sums,
                                                       const BlockPixel& at, ChannelRange range) {
-        activate(sums.values, epilogue.activation);
-        if (epilogue.residual.data != nullptr) {
-            const Chunk<float> added = published(epilogue.residual, at, range).widened();
-            CONVOY_FOR_CHUNK (i) {
-                sums[i] += added[i];
-            }
-            activate(sums.values, epilogue.residual_activation);
-        }
-        return Values::of(sums);
+        return finish_chunk<T>(sums, epilogue, [&] { return published(epilogue.residual, at, range); });
     }
 };
 
-/// One chunk of one of a batch's pixels. Neighbouring items are `1 << plane_shift` pixels, and then the next chunk.
+/// One chunk of one of a batch's pixels. Consecutive items take one chunk of `1 << plane_shift` pixels, and then the
+/// next chunk of those pixels.
 struct BatchItem {
     std::int32_t position, chunk;
 
@@ -125,7 +84,7 @@ template <class Output> __device__ __forceinline__ typename Output::Values* held
     return BlockPixels::shared<typename Output::Values>(p.values_at);
 }
 
-/// Stores the held values of a batch's marked pixels.
+/// Stores the values of a batch's marked pixels, which were held in shared memory since their comparison.
 template <class Output>
 __device__ __forceinline__ void publish_held(const PixelShares& p, int plane_shift, std::int32_t first,
                                              std::int32_t count) {
