@@ -13,6 +13,8 @@ namespace {
 
 constexpr std::int64_t channels = 128;
 constexpr std::int64_t weight_bytes = channels * channels * 9 * 4;
+constexpr Needs needs_allocator{"a backend that takes an allocator",
+                                [] { return !test_device()->name().starts_with("vulkan"); }};
 
 HostTensor weight_of(unsigned seed) { return random_tensor({channels, channels, 3, 3}, seed, -0.1F, 0.1F); }
 
@@ -70,7 +72,7 @@ TEST_CASE("Dense and sparse runners, stream counts and sizes hold one copy of th
     }
 }
 
-TEST_CASE("A model that is loaded twice holds one copy of its weights, until its last plan goes" * needs_cpu) {
+TEST_CASE("A model that is loaded twice holds one copy of its weights, until its last plan goes" * needs_allocator) {
     const CountingDevice counting;
     std::optional first = network_of(counting.device, weight_of(1)), second = network_of(counting.device, weight_of(1));
     const std::vector<HostTensor> expected = run_once(*first);
@@ -83,7 +85,7 @@ TEST_CASE("A model that is loaded twice holds one copy of its weights, until its
     CHECK(counting.live_bytes == 0);
 }
 
-TEST_CASE("Device objects do not share weights" * needs_cpu) {
+TEST_CASE("Device objects do not share weights" * needs_allocator) {
     const CountingDevice one, other;
     const HostTensor weight = weight_of(1);
     const Network first = network_of(one.device, weight), second = network_of(other.device, weight);
@@ -107,7 +109,7 @@ TEST_CASE("A weight or a bias that changes between two plans gives new results")
     }
 }
 
-TEST_CASE("Threads that plan at once end with one copy of the weights" * needs_cpu) {
+TEST_CASE("Threads that plan at once end with one copy of the weights" * needs_allocator) {
     const CountingDevice counting;
     const std::vector<HostTensor> expected = run_once(network_of(test_device(), weight_of(1)));
     std::vector<Network> networks;
@@ -122,7 +124,7 @@ TEST_CASE("Threads that plan at once end with one copy of the weights" * needs_c
     CHECK(counting.copies() == 1);
 }
 
-TEST_CASE("Weights that found no memory are packed by the next plan" * needs_cpu) {
+TEST_CASE("Weights that found no memory are packed by the next plan" * needs_allocator) {
     CountingDevice counting;
     const Network network = network_of(counting.device, weight_of(1));
     counting.largest_allowed = weight_bytes - 1;

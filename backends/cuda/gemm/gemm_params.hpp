@@ -140,30 +140,11 @@ struct WeightOrder {
     StridedIndex<1> filters;
     std::int64_t row_stride = 0, column_stride = 0, channel_stride = 0;
 
-    CONVOY_PORTABLE std::int64_t offset(std::int32_t filter, const WeightVector& vector) const {
-        return origin + filters.offsets(filter).of[0] + vector.row * row_stride + vector.column * column_stride +
-               vector.channel * channel_stride;
+    std::int64_t filter_offset(std::int32_t filter) const { return origin + filters.offsets(filter).of[0]; }
+    std::int64_t depth_offset(const WeightVector& vector, std::int32_t value) const {
+        return vector.row * row_stride + vector.column * column_stride + (vector.channel + value) * channel_stride;
     }
 };
-
-struct WeightPacking {
-    TypedData weight;
-    ImageView bias;
-    WeightOrder order;
-    DType dtype;
-    bool rounds_to_tf32;
-    bool swaps_pairs; ///< As `SimtMma` reads float32.
-    /// Deals each 32 filters so that a lane's sums, of `SumFragments`, are those of 8 adjacent ones. A last 16 give
-    /// it 4.
-    bool deals_filters;
-
-    const WeightVector* vectors;
-    std::int32_t groups, group_filters, filter_tiles, tile_filters, steps;
-    char* weights;
-    float* biases;
-};
-
-void launch_weight_packing(const Launch& launch, const WeightPacking& packing);
 
 /// Adds the splits of `GemmParams::sums` in turn, and applies the epilogue.
 struct SumsFormula {

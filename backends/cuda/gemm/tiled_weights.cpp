@@ -1,29 +1,66 @@
 #include "cuda/gemm/tiled_weights.hpp"
 
 namespace convoy::cuda {
+namespace {
+
+int dealt_filter(int row, int tile_filters) {
+    const int first = row / 32 * 32;
+    const int lane = row % 8 / 2;
+    return first + (tile_filters - first < 32 ? lane % 2 * 8 + lane / 2 * 4 : lane * 8) + row % 32 / 8 * 2 + row % 2;
+}
+
+std::vector<WeightMap> gemm_maps(Descs inputs, const GemmShape& shape, const Depth& depth, const WeightTiling& tiling,
+                                 std::int64_t biases_offset) {
+    const DType dtype = inputs[0].dtype;
+    const std::int64_t values = vector_bytes / size_of(dtype), step_values = values * step_vectors;
+    const std::int64_t tile_values = tiling.tile_filters * step_values;
+    WeightMap weights{.input = shape.weight,
+                      .format = {.dtype = dtype,
+                                 .rounds_to_tf32 = tiling.rounds_to_tf32,
+                                 .pads_with_minus_zero = true,
+                                 .swizzles = true},
+                      .rows = {},
+                      .groups = shape.groups};
+    MapAxis biases;
+    const std::int32_t group_tiles = divide_up(shape.group_filters, tiling.tile_filters);
+    for (std::int32_t tile = 0; tile < shape.groups * group_tiles; ++tile) {
+        for (std::int32_t row = 0; row < tiling.tile_filters; ++row) {
+            const std::int32_t group_filter = tile % group_tiles * tiling.tile_filters +
+                                              (tiling.deals_filters ? dealt_filter(row, tiling.tile_filters) : row);
+            const std::int32_t filter = tile / group_tiles * shape.group_filters + group_filter;
+            const bool exists = group_filter < shape.group_filters;
+            weights.rows.push_back({exists ? shape.weight_order.filter_offset(filter) : MapEntry::padding,
+                                    tile_values * depth.steps * tile + row * step_values});
+            biases.push_back({exists ? filter : MapEntry::padding, std::ssize(biases)});
+        }
+    }
+    for (std::int64_t index = 0; index < std::ssize(depth.weights); ++index) {
+        const std::int64_t step = index / step_vectors % depth.steps;
+        append_vector(weights.columns, shape.weight_order, depth.weights[index], dtype,
+                      step * tile_values + index % step_vectors * values);
+    }
+    for (MapEntry& column : weights.columns) {
+        column.target ^= tiling.swaps_pairs ? 1 : 0;
+    }
+    return {std::move(weights), bias_map(inputs, shape.bias, biases_offset, std::move(biases))};
+}
+
+} // namespace
+
+void append_vector(MapAxis& columns, const WeightOrder& order, const WeightVector& vector, DType dtype,
+                   std::int64_t target) {
+    for (std::int32_t value = 0; value < vector_bytes / size_of(dtype); ++value) {
+        columns.push_back(
+            {value < vector.count ? order.depth_offset(vector, value) : MapEntry::padding, target + value});
+    }
+}
 
 TiledWeights::TiledWeights(CudaPlan& plan, const Problem& problem, const GemmShape& shape, const Depth& depth,
-                           WeightPacking layout) {
-    layout.order = shape.weight_order;
-    layout.dtype = problem.inputs[0].dtype;
-    layout.groups = shape.groups;
-    layout.group_filters = shape.group_filters;
-    layout.filter_tiles = divide_up(shape.group_filters, layout.tile_filters);
-    layout.steps = depth.steps;
-    const std::int64_t padded_filters = std::int64_t{shape.groups} * layout.filter_tiles * layout.tile_filters;
-    biases_offset_ = padded_filters * depth.steps * step_bytes;
-    const auto pack = [layout, vectors = upload_table(plan.device(), depth.weights), biases = biases_offset_](
-                          const Launch& launch, const Tensor& weight, const Tensor& bias, void* packed) {
-        WeightPacking packing = layout;
-        packing.weight = data_of(weight);
-        packing.bias = bias ? channel_view_of(bias) : ImageView();
-        packing.vectors = vectors.data<WeightVector>();
-        packing.weights = static_cast<char*>(packed);
-        packing.biases = reinterpret_cast<float*>(packing.weights + biases);
-        launch_weight_packing(launch, packing);
-    };
-    packed_ = {plan, problem, shape.weight, shape.bias, biases_offset_ + padded_filters * std::int64_t{sizeof(float)},
-               pack};
+                           const WeightTiling& tiling) {
+    const std::int64_t filters = std::int64_t{shape.groups} * round_up(shape.group_filters, tiling.tile_filters);
+    biases_offset_ = filters * depth.steps * step_bytes;
+    packed_ = {plan, problem, biases_offset_ + filters * size_of(DType::float32),
+               gemm_maps(problem.inputs, shape, depth, tiling, biases_offset_)};
 }
 
 std::pair<const char*, const float*> TiledWeights::get(const Launch& launch, const Inputs& inputs,

@@ -1,31 +1,41 @@
 #pragma once
 
 #include "cuda/runtime/cuda_device.hpp"
+#include "cuda/runtime/weight_map.hpp"
 
 #include <convoy/ops/conv2d.hpp>
 
 namespace convoy::cuda {
 
-/// The part of a plan that holds a weight and a bias in a kernel's own order. Constants are packed once, when planning,
-/// and anything else into the scratch on each run.
+/// The part of a plan that holds weights and biases in a kernel's own layout. Constants are packed when planning, and
+/// plans with the same maps and values share them. Anything else is packed into the scratch by one launch in each run.
 class PackedWeights {
 public:
-    /// Starts the kernels that write `packed`. The bias is unset when there is none.
-    using Pack = std::function<void(const Launch&, const Tensor& weight, const Tensor& bias, void* packed)>;
-
     PackedWeights() = default;
-    PackedWeights(CudaPlan& plan, const Problem& problem, std::size_t weight, std::optional<std::size_t> bias,
-                  std::int64_t bytes, Pack pack);
+    /// The maps fill `bytes` between them.
+    PackedWeights(CudaPlan& plan, const Problem& problem, std::int64_t bytes, const std::vector<WeightMap>& maps);
 
     const std::byte* get(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const;
     /// Whether a kernel may read them before the kernels ahead of it have finished.
     bool are_constant() const { return constant_ != nullptr; }
 
 private:
-    std::size_t weight_ = 0;
-    std::optional<std::size_t> bias_;
-    Pack pack_;
+    /// Some maps, with their tables on the device.
+    class Packer {
+    public:
+        Packer() = default;
+        Packer(Device& device, const std::vector<WeightMap>& maps);
+        /// `inputs` gives the op's tensors by index.
+        template <class Tensors> void run(const Launch& launch, const Tensors& inputs, void* packed) const;
+
+    private:
+        std::vector<std::pair<std::optional<std::size_t>, std::int64_t>> inputs_and_offsets_;
+        Tensor tables_;
+        PackingParams params_{};
+    };
+
     std::shared_ptr<Buffer> constant_;
+    Packer packer_;
     std::int64_t scratch_ = 0;
 };
 

@@ -22,7 +22,34 @@ ConvEpilogue numbered_epilogue(const ConvLayout& layout, const Inputs& inputs) {
     return epilogue;
 }
 
-ImageView bias_view(const Tensor& bias) { return bias ? channel_view_of(bias) : ImageView(); }
+/// The biases as [padded channel], and after them the weights as [tap][padded channel].
+std::vector<WeightMap> depthwise_maps(Descs inputs, const Conv2dOperands& operands, std::int64_t padded_channels) {
+    const TensorDesc& weight = inputs[operands.weight_index()];
+    const auto channels = [&](std::int64_t stride) {
+        return scattered_axis(weight.shape[0], stride, {{padded_channels, 1}});
+    };
+    return {bias_map(inputs, bias_index_of(operands), 0, channels(1)),
+            {.input = operands.weight_index(),
+             .offset = padded_channels * size_of(DType::float32),
+             .format = {.dtype = inputs[0].dtype},
+             .rows = taps_axis(weight, padded_channels),
+             .columns = channels(weight.strides[0])}};
+}
+
+/// The weights as vectors [filter group][round][octet][lane], and after them the biases. The filters are permuted so
+/// that a lane ends with 8 adjacent ones.
+std::vector<WeightMap> conv_1x1_maps(Descs inputs, const Conv2dOperands& operands, const Conv1x1Shape& shape) {
+    const Shape& strides = inputs[operands.weight_index()].strides;
+    const std::int64_t vector = vector_bytes / size_of(shape.dtype), octet = 32 * vector, round = 4 * octet;
+    const std::int64_t groups = shape.filter_groups(), rounds = shape.rounds();
+    return {{.input = operands.weight_index(),
+             .format = {.dtype = shape.dtype, .rounds_to_tf32 = shape.dtype == DType::float32},
+             .rows = scattered_axis(shape.filters, strides[0],
+                                    {{2, 4 * vector}, {4, octet}, {4, 8 * vector}, {groups, rounds * round}}),
+             .columns = scattered_axis(shape.channels, strides[1], {{4 * vector, 1}, {rounds, round}})},
+            bias_map(inputs, bias_index_of(operands), shape.weight_bytes(),
+                     scattered_axis(shape.filters, 1, {{groups * Conv1x1Shape::unit_filters, 1}}))};
+}
 
 class DepthwisePlan final : public CudaPlan {
 public:
@@ -30,21 +57,11 @@ public:
         : CudaPlan(device, problem), layout_(problem), work_(*this, problem),
           padded_channels_(round_up(layout_.groups, chunk_channels)) {
         keep_images(*this, problem, layout_.operands);
-        const DepthwisePacking shape{.dtype = problem.inputs[0].dtype,
-                                     .channels = layout_.groups,
-                                     .padded_channels = padded_channels_,
-                                     .row_taps = layout_.window.rows.taps,
-                                     .column_taps = layout_.window.columns.taps};
-        const auto pack = [shape](const Launch& launch, const Tensor& weight, const Tensor& bias, void* packed) {
-            DepthwisePacking packing = shape;
-            packing.weight = view_of(weight);
-            packing.bias = bias_view(bias);
-            packing.packed = packed;
-            launch_tasks<float>(launch, packing, packing.count());
-        };
-        const std::int64_t bytes = padded_channels_ * 4LL + (shape.count() - padded_channels_) * size_of(shape.dtype);
-        weights_ = {*this, problem, layout_.operands.weight_index(), bias_index_of(layout_.operands), bytes, pack};
-        const void* kernel = packed_depthwise_kernel(shape.dtype, shape.column_taps);
+        const DType dtype = problem.inputs[0].dtype;
+        const std::int64_t taps = std::int64_t{layout_.window.rows.taps} * layout_.window.columns.taps;
+        const std::int64_t bytes = padded_channels_ * (size_of(DType::float32) + taps * size_of(dtype));
+        weights_ = {*this, problem, bytes, depthwise_maps(problem.inputs, layout_.operands, padded_channels_)};
+        const void* kernel = packed_depthwise_kernel(dtype, layout_.window.columns.taps);
         if (kernel != nullptr && are_packed(problem, &layout_.operands) &&
             prepare_packed_kernel(hardware_of(device), kernel, bytes)) {
             packed_kernel_ = kernel;
@@ -83,12 +100,7 @@ public:
     Conv1x1Plan(Device& device, const Problem& problem, const Conv1x1Shape& shape)
         : CudaPlan(device, problem), layout_(problem), work_(*this, problem), shape_(shape) {
         keep_images(*this, problem, layout_.operands);
-        const auto pack = [shape](const Launch& launch, const Tensor& weight, const Tensor& bias, void* packed) {
-            pack_conv_1x1(launch, shape, view_of(weight), bias_view(bias), packed);
-        };
-        weights_ = {
-            *this, problem, layout_.operands.weight_index(), bias_index_of(layout_.operands), shape.packed_bytes(),
-            pack};
+        weights_ = {*this, problem, shape.packed_bytes(), conv_1x1_maps(problem.inputs, layout_.operands, shape)};
     }
 
 private:

@@ -1,5 +1,5 @@
 #include "cuda/general/general_kernels.cuh"
-#include "cuda/ops/involution/tile_params.hpp"
+#include "reference/involution/involution_formulas.hpp"
 
 namespace convoy::cuda {
 
@@ -7,6 +7,5 @@ CONVOY_INSTANTIATE_FORMULA(InvolutionFormula);
 CONVOY_INSTANTIATE_FORMULA(FusedInvolutionFormula);
 CONVOY_INSTANTIATE_TASK(InvolutionInputGradientTask);
 CONVOY_INSTANTIATE_TASK(InvolutionKernelGradientTask);
-template void launch_tasks<float>(const Launch&, const GeneratorPacking&, std::int64_t);
 
 } // namespace convoy::cuda

@@ -87,6 +87,32 @@ private:
     StoredKernelTiles tiles_;
 };
 
+/// The filters of each thread block are padded apart. For tensor cores the weights are in the image's type and in the
+/// order of mma's fragments. Otherwise they are float32 as [block of 32 filters][channel][filter].
+std::vector<WeightMap> generator_maps(Descs inputs, bool has_bias, const TileParams& p, DType dtype,
+                                      std::int64_t biases_offset) {
+    const TensorDesc& weight = inputs[FusedInvolution2d::weight_index];
+    const std::int64_t filters = std::int64_t{p.groups} * p.taps, thread_blocks = weight.shape[0] / filters;
+    const std::int64_t padded_filters = p.generator.filters, slabs = p.generator.slabs;
+    const Digit slab{slabs, std::int64_t{generator_block} * slab_channels};
+    const Digit block{padded_filters / generator_block, slabs * slab.target_stride};
+    const MapAxis rows = p.on_tensor_cores
+                             ? scattered_axis(filters, weight.strides[0], {{8, 32}, {2, 2}, {2, 256}, block})
+                             : scattered_axis(filters, weight.strides[0], {{generator_block, 1}, block});
+    const MapAxis columns =
+        p.on_tensor_cores
+            ? scattered_axis(weight.shape[1], weight.strides[1], {{2, 1}, {4, 8}, {2, 4}, slab})
+            : scattered_axis(weight.shape[1], weight.strides[1], {{slab_channels, generator_block}, slab});
+    const MapAxis biases = scattered_axis(filters, 1, {{padded_filters, 1}});
+    return {
+        {.input = FusedInvolution2d::weight_index,
+         .format = {.dtype = dtype, .widens = !p.on_tensor_cores, .pads_with_minus_zero = true},
+         .rows = repeated_axis(rows, thread_blocks, {filters * weight.strides[0], block.size * block.target_stride}),
+         .columns = columns},
+        bias_map(inputs, has_bias ? std::optional(FusedInvolution2d::bias_index) : std::nullopt, biases_offset,
+                 repeated_axis(biases, thread_blocks, {filters, padded_filters}))};
+}
+
 class FusedPlan final : public CudaPlan {
 public:
     FusedPlan(Device& device, const Problem& problem, const TileProblem& tiled, const Tiling& tiling)
@@ -97,26 +123,9 @@ public:
         const std::int64_t filters = std::int64_t{tiled.shape.groups} / p.groups * p.generator.filters;
         const std::int64_t count = filters * p.generator.slabs * slab_channels;
         biases_offset_ = count * size_of(p.on_tensor_cores ? tiled.dtype : DType::float32);
-        const auto pack = [this, tiled, count](const Launch& launch, const Tensor& weight, const Tensor& bias,
-                                               void* packed) {
-            const TileParams& params = tiling_.params();
-            const GeneratorPacking packing{
-                .source = generator_of(weight, bias, tiled.dtype, tiled.shape),
-                .block_filters = params.groups * params.taps,
-                .padded_filters = params.generator.filters,
-                .slabs = params.generator.slabs,
-                .on_tensor_cores = params.on_tensor_cores,
-                .weights = packed,
-                .biases = reinterpret_cast<float*>(static_cast<std::byte*>(packed) + biases_offset_)};
-            launch_tasks<float>(launch, packing, count);
-        };
         const bool has_bias = problem.as<FusedInvolution2d>().has_bias();
-        weights_ = {*this,
-                    problem,
-                    FusedInvolution2d::weight_index,
-                    has_bias ? std::optional(FusedInvolution2d::bias_index) : std::nullopt,
-                    biases_offset_ + filters * size_of(DType::float32),
-                    pack};
+        weights_ = {*this, problem, biases_offset_ + filters * size_of(DType::float32),
+                    generator_maps(problem.inputs, has_bias, p, tiled.dtype, biases_offset_)};
     }
 
 private:

@@ -120,37 +120,4 @@ struct TileParams {
 const void* gather_kernel(bool generates, DType dtype);
 const void* kernel_gradient_kernel(DType dtype);
 
-/// Packs a generator, with an index for each weight. For tensor cores the weights are in the image's type and in the
-/// order of mma's fragments. Otherwise they are float32 as [block of 32 filters][channel][filter].
-struct GeneratorPacking {
-    KernelGenerator source;
-    std::int32_t block_filters, padded_filters, slabs;
-    bool on_tensor_cores;
-    void* weights;
-    float* biases;
-
-    template <class Real> CONVOY_PORTABLE void run(std::int64_t index) const {
-        std::int64_t rest = index;
-        const std::int32_t within = take_axis(rest, generator_block * slab_channels);
-        std::int32_t channel = take_axis(rest, slabs) * slab_channels;
-        std::int32_t filter = take_axis(rest, padded_filters / generator_block) * generator_block;
-        if (on_tensor_cores) {
-            const std::int32_t lane = within / 8 % 32;
-            filter += within / 256 * 16 + within / 2 % 2 * 8 + lane / 4;
-            channel += within / 4 % 2 * 8 + lane % 4 * 2 + within % 2;
-        } else {
-            filter += within % generator_block;
-            channel += within / generator_block;
-        }
-        const auto source_filter = static_cast<std::int32_t>(rest * block_filters + filter);
-        const bool exists = filter < block_filters;
-        // Adding -0 changes no sum.
-        store(weights, on_tensor_cores ? source.hidden.dtype : DType::float32, index,
-              exists && channel < source.hidden_channels ? source.weight_at<float>(source_filter, channel) : -0.0F);
-        if (channel == 0) {
-            biases[rest * padded_filters + filter] = exists ? source.bias_at<float>(source_filter) : 0;
-        }
-    }
-};
-
 } // namespace convoy::cuda

@@ -64,12 +64,6 @@ struct SeparableShape {
     CONVOY_PORTABLE std::int32_t bytes() const { return biases_at() + filter_groups() * 16 * 4; }
 };
 
-struct SeparableWeights {
-    ImageView expansion, expansion_bias, depthwise, depthwise_bias, projection, projection_bias;
-};
-
-void pack_separable(const Launch& launch, const SeparableShape& shape, const SeparableWeights& weights, void* packed);
-
 /// The input pixels that a patch reads. They are taken in pairs along each row.
 struct PatchHalo {
     int taps, stride;

@@ -2,6 +2,7 @@
 
 #include "cuda/ops/separable/separable_params.hpp"
 #include "cuda/runtime/aligned_image.hpp"
+#include "cuda/runtime/packed_weights.hpp"
 #include "cuda/sparse/pixel_work.hpp"
 
 #include <convoy/core/error.hpp>
@@ -60,6 +61,44 @@ PixelRows rows_of(const Tensor& image) {
     return {image.data<const char>(), static_cast<std::int32_t>(image.desc().pixel_stride() * size_of(image.dtype()))};
 }
 
+/// The layout that `SeparableShape` describes.
+std::vector<WeightMap> separable_maps(Descs inputs, const SeparableConv2dOperands& operands,
+                                      const SeparableShape& shape) {
+    constexpr std::size_t expansion = 1;
+    constexpr std::int64_t fragment = SeparableShape::fragment_bytes / 2, pair_bytes = SeparableShape::pair_bytes;
+    const std::size_t depthwise = operands.depthwise_index(), projection = operands.projection_index();
+    const auto axis = [&](std::size_t input, std::size_t index, std::initializer_list<Digit> digits) {
+        return scattered_axis(inputs[input].shape[index], inputs[input].strides[index], digits);
+    };
+    const auto hidden_floats = [&](std::int64_t stride) {
+        return scattered_axis(shape.hidden, stride, {{8, 2}, {2, 1}, {shape.slabs(), shape.slab_bytes() / 4}});
+    };
+    std::vector<WeightMap> maps{
+        bias_map(inputs, shape.expands ? std::optional(expansion + 1) : std::nullopt, shape.pairs_at(),
+                 hidden_floats(1)),
+        bias_map(inputs, depthwise + 1, shape.pairs_at() + pair_bytes, hidden_floats(1)),
+        {.input = depthwise,
+         .offset = shape.pairs_at() + 2 * pair_bytes,
+         .format = {.dtype = shape.dtype, .widens = true},
+         .rows = taps_axis(inputs[depthwise], pair_bytes / 4),
+         .columns = hidden_floats(inputs[depthwise].strides[0])},
+        // The filters are permuted so that a lane ends with 4 adjacent ones.
+        {.input = projection,
+         .offset = shape.projection_at(),
+         .format = {.dtype = shape.dtype},
+         .rows = axis(projection, 0, {{2, 32}, {2, 4}, {4, 64}, {shape.filter_groups(), shape.slabs() * fragment}}),
+         .columns = axis(projection, 1, {{2, 1}, {4, 8}, {2, 2}, {shape.slabs(), fragment}})},
+        bias_map(inputs, projection + 1, shape.biases_at(),
+                 scattered_axis(shape.filters, 1, {{16, 1}, {shape.filter_groups(), 16}}))};
+    if (shape.expands) {
+        maps.push_back({.input = expansion,
+                        .format = {.dtype = shape.dtype},
+                        .rows = axis(expansion, 0, {{8, 32}, {2, 2}, {shape.slabs(), shape.slab_bytes() / 2}}),
+                        .columns = axis(expansion, 1, {{2, 1}, {4, 8}, {2, 4}, {shape.steps(), fragment}})});
+    }
+    return maps;
+}
+
 class SeparablePlan final : public CudaPlan {
 public:
     SeparablePlan(Device& device, const Problem& problem, const SeparableShape& shape, PatchHalo halo,
@@ -89,41 +128,17 @@ public:
                    .batch_patches = layout.quads * quad_patches,
                    .hidden_at = layout.hidden_at,
                    .constants_at = layout.constants_at};
-        place_weights(problem);
+        keep_constant(problem, 0);
+        if (operands_.residual) {
+            keep_constant(problem, operands_.residual_index());
+        }
+        weights_ = {*this, problem, shape.bytes(), separable_maps(problem.inputs, operands_, shape)};
         if (problem.options.sparse && divide_up(count, quad_patches) > params_.blocks.value()) {
             place_list({size.images, 1, patches.height, size.mask_words()});
         }
     }
 
 private:
-    template <class Tensors> void pack(const Launch& launch, const Tensors& inputs, void* packed) const {
-        const std::size_t depthwise = operands_.depthwise_index(), projection = operands_.projection_index();
-        pack_separable(launch, params_.shape,
-                       {view_of(inputs[1]), channel_view_of(inputs[2]), view_of(inputs[depthwise]),
-                        channel_view_of(inputs[depthwise + 1]), view_of(inputs[projection]),
-                        channel_view_of(inputs[projection + 1])},
-                       packed);
-    }
-
-    void place_weights(const Problem& problem) {
-        const auto weights = std::span(problem.constants).subspan(1, operands_.residual_index() - 1);
-        if (!std::ranges::all_of(weights, [](const HostTensor& constant) { return bool(constant); })) {
-            keep_constants(problem);
-            packed_at_ = reserve_scratch(params_.shape.bytes());
-            return;
-        }
-        keep_constant(problem, 0);
-        if (operands_.residual) {
-            keep_constant(problem, operands_.residual_index());
-        }
-        std::vector<Tensor> uploaded(1);
-        for (const HostTensor& constant : weights) {
-            uploaded.push_back(device().upload(constant));
-        }
-        packed_ = device().allocate(params_.shape.bytes());
-        CudaDevice::of(device()).run_now([&](const Launch& launch) { pack(launch, uploaded, packed_->handle()); });
-    }
-
     void place_list(const ImageSize& stacks) {
         PatchList& list = params_.list;
         stacks_ = stacks;
@@ -137,12 +152,8 @@ private:
 
     void run(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const override {
         SeparableParams params = params_;
-        params.packed_by_this_run = packed_ == nullptr;
-        void* packed = packed_ ? packed_->handle() : scratch_at<void>(arguments, packed_at_);
-        if (params.packed_by_this_run) {
-            pack(launch, inputs, packed);
-        }
-        params.packed = static_cast<const char*>(packed);
+        params.packed_by_this_run = !weights_.are_constant();
+        params.packed = reinterpret_cast<const char*>(weights_.get(launch, inputs, arguments));
         params.input = input_.get(launch, inputs[0], arguments).rows;
         params.output = rows_of(arguments.outputs[0]);
         params.is_aligned = view_of(arguments.outputs[0]).aligned;
@@ -167,8 +178,8 @@ private:
     BlockLayout layout_;
     SeparableParams params_{};
     ImageSize stacks_{};
-    std::shared_ptr<Buffer> packed_;
-    std::int64_t packed_at_ = 0, patches_at_ = 0, lengths_at_ = 0; ///< Offsets in the scratch.
+    PackedWeights weights_;
+    std::int64_t patches_at_ = 0, lengths_at_ = 0; ///< Offsets in the scratch.
 };
 
 std::optional<std::string> why_not(const Hardware& hardware, const Problem& problem, const SeparableShape& shape,

@@ -92,8 +92,6 @@ __global__ void __launch_bounds__(packed_threads, Rows* Columns * sizeof(T) <= 2
 
 } // namespace
 
-template void launch_tasks<float>(const Launch&, const DepthwisePacking&, std::int64_t);
-
 void launch_depthwise(const Launch& launch, const DepthwiseParams& params, const MaskedTarget& target) {
     const bool planar = params.input.channel_stride > 1;
     with_kernel_type(params.input.dtype, [&](auto type) {

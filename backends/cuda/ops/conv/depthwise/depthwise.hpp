@@ -5,31 +5,6 @@
 
 namespace convoy::cuda {
 
-/// Writes the bias as float32 [padded channels], and after it the weights as [tap][padded channels] in the images'
-/// type.
-struct DepthwisePacking {
-    ImageView weight, bias;
-    DType dtype;
-    std::int32_t channels, padded_channels, row_taps, column_taps;
-    void* packed;
-
-    CONVOY_PORTABLE std::int64_t count() const { return (std::int64_t{row_taps} * column_taps + 1) * padded_channels; }
-
-    template <class Real> CONVOY_PORTABLE void run(std::int64_t index) const {
-        const auto channel = static_cast<std::int32_t>(index % padded_channels);
-        const std::int64_t tap = index / padded_channels - 1;
-        auto* biases = static_cast<float*>(packed);
-        if (tap < 0) {
-            biases[channel] = channel < channels && bias.data != nullptr ? bias.at<Real>({0, 0, 0}, channel) : 0;
-        } else {
-            const Pixel cell{channel, static_cast<std::int32_t>(tap / column_taps),
-                             static_cast<std::int32_t>(tap % column_taps)};
-            store(biases + padded_channels, dtype, index - padded_channels,
-                  channel < channels ? weight.at<Real>(cell, 0) : 0);
-        }
-    }
-};
-
 struct DepthwiseParams {
     ImageView input;
     StagedConstants packed;

@@ -12,30 +12,6 @@ constexpr int unit_pixels = Conv1x1Shape::unit_pixels, unit_filters = Conv1x1Sha
 constexpr int round_bytes = Conv1x1Shape::round_bytes;
 constexpr int octets = unit_filters / 8;
 
-/// Writes the weights as vectors [filter group][round][octet][lane], with the filters dealt so that a lane ends with 8
-/// adjacent ones.
-struct Conv1x1Packing {
-    Conv1x1Shape shape;
-    ImageView weight, bias;
-    void* packed;
-
-    template <class Real> __device__ void run(std::int64_t element) const {
-        const auto index = static_cast<std::int32_t>(element);
-        if (index < shape.filter_groups() * unit_filters) {
-            reinterpret_cast<float*>(static_cast<char*>(packed) + shape.weight_bytes())[index] =
-                index < shape.filters && bias.data != nullptr ? bias.at<float>({0, 0, 0}, index) : 0;
-        }
-        const int values = vector_bytes / static_cast<int>(size_of(shape.dtype)), vector = index / values;
-        const int lane = vector % 32, octet = vector / 32 % octets, round = vector / (32 * octets);
-        const int filter = round / shape.rounds() * unit_filters + lane / 8 * 8 + octet * 2 + lane / 4 % 2;
-        const int channel = (round % shape.rounds() * 4 + lane % 4) * values + index % values;
-        const float value =
-            filter < shape.filters && channel < shape.channels ? weight.at<float>({filter, 0, 0}, channel) : 0;
-        store(packed, shape.dtype, index,
-              shape.dtype == DType::float32 ? __uint_as_float(rounded_to_tf32(__float_as_uint(value))) : value);
-    }
-};
-
 /// mma sums over the depth in any order, so a lane's vector stands for its share of two instructions.
 template <class T>
 __device__ __forceinline__ void multiply_round(float (&sums)[octets][4], uint4 upper, uint4 lower,
@@ -166,12 +142,6 @@ __global__ void __launch_bounds__(packed_threads, 2) conv_1x1(const __grid_const
 }
 
 } // namespace
-
-void pack_conv_1x1(const Launch& launch, const Conv1x1Shape& shape, const ImageView& weight, const ImageView& bias,
-                   void* packed) {
-    launch_tasks<float>(launch, Conv1x1Packing{shape, weight, bias, packed},
-                        shape.weight_bytes() / size_of(shape.dtype));
-}
 
 const void* conv_1x1_kernel(DType dtype) {
     return with_kernel_type(dtype, [](auto type) { return reinterpret_cast<const void*>(conv_1x1<decltype(type)>); });

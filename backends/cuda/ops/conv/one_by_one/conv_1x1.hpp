@@ -22,9 +22,6 @@ struct Conv1x1Shape {
     CONVOY_PORTABLE std::int64_t packed_bytes() const { return weight_bytes() + filter_groups() * unit_filters * 4; }
 };
 
-void pack_conv_1x1(const Launch& launch, const Conv1x1Shape& shape, const ImageView& weight, const ImageView& bias,
-                   void* packed);
-
 /// All its views are numbered.
 struct Conv1x1Params {
     PixelShares shares;

@@ -80,14 +80,14 @@ PatchLayout::PatchLayout(const Window& window, std::span<const ChannelVector> ve
     tables = slot_tables(slots, params, window.columns.input);
 
     // Addresses count vectors, and leave the swizzle to the hardware.
-    std::vector<std::pair<std::int32_t, FilterVector>> starts;
+    std::vector<std::pair<std::int32_t, WeightVector>> starts;
     for (std::int32_t index = 0; index < (count == 1 ? 1 : round_up(count, 2)); ++index) {
         const ChannelVector vector = index < count ? vectors[index] : ChannelVector{};
         for (std::int32_t row = 0; row < window.rows.taps; ++row) {
             for (std::int32_t column = 0; column < window.columns.taps; ++column) {
                 const std::int32_t slot = slots.of(row * window.rows.dilation, column * window.columns.dilation);
                 starts.emplace_back(params.offset(0, index) / vector_bytes + slot * slot_vectors,
-                                    FilterVector{row, column, vector.weight_channel, vector.count});
+                                    WeightVector{row, column, vector.weight_channel, vector.count});
             }
         }
     }
@@ -95,7 +95,7 @@ PatchLayout::PatchLayout(const Window& window, std::span<const ChannelVector> ve
     // taps, and an odd one out with a plane of zeros.
     std::ranges::sort(starts, {}, [](const auto& start) { return start.first; });
     if (starts.size() % 2 != 0) {
-        starts.emplace_back(params.bytes / vector_bytes, FilterVector{});
+        starts.emplace_back(params.bytes / vector_bytes, WeightVector{});
         params.bytes += params.plane_bytes;
     }
     params.needs_zeros = count % 2 != 0;

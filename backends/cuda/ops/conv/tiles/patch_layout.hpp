@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cuda/gemm/gemm_params.hpp"
 #include "cuda/ops/conv/tiles/tile_params.hpp"
 
 #include <span>
@@ -28,7 +29,7 @@ struct PatchLayout {
 
     std::uint32_t high_descriptor = 0;
     std::vector<std::uint32_t> low_descriptors;
-    std::vector<FilterVector> depth; ///< Two vectors for each descriptor.
+    std::vector<WeightVector> depth; ///< Two vectors for each descriptor.
 };
 
 } // namespace convoy::cuda

@@ -76,22 +76,6 @@ CONVOY_PORTABLE constexpr int run_filters(int filters, int element_bytes) {
     return filters / 4 < vector_bytes / element_bytes ? filters / 4 : vector_bytes / element_bytes;
 }
 
-/// Where a vector of the depth lies in a filter.
-struct alignas(16) FilterVector {
-    std::int32_t row, column, channel, count;
-};
-
-/// Writes the weights as [vector of the depth][column of the product], and after them the biases as float32.
-struct TileWeightPacking {
-    ImageView weight, bias;
-    DType dtype;
-    const FilterVector* vectors;
-    std::int32_t vector_count, filters, padded_filters;
-    char* packed;
-};
-
-void launch_tile_weight_packing(const Launch& launch, const TileWeightPacking& packing);
-
 /// For 16, 32 or 64 filters. A float32 stands for TF32.
 const void* tile_conv_kernel(DType dtype, int filters);
 

@@ -1,9 +1,9 @@
 #include "cuda/offers.hpp"
 
+#include "cuda/gemm/tiled_weights.hpp"
 #include "cuda/ops/conv/tiles/patch_layout.hpp"
 #include "cuda/ops/conv/tiles/tile_listing.hpp"
 #include "cuda/runtime/aligned_image.hpp"
-#include "cuda/runtime/packed_weights.hpp"
 #include "reference/images/builders.hpp"
 
 #include <convoy/core/error.hpp>
@@ -45,6 +45,30 @@ std::optional<Block> fit_block([[maybe_unused]] const Hardware& hardware, [[mayb
     return std::nullopt;
 }
 
+/// The weights as [vector of the depth][column of the product], and after them the biases. Of each 8 columns a lane
+/// holds two, so the filters are permuted to give it `run_filters` adjacent ones.
+std::vector<WeightMap> tile_maps(Descs inputs, const Conv2dOperands& operands, std::span<const WeightVector> depth,
+                                 std::int32_t columns) {
+    const DType dtype = inputs[0].dtype;
+    const TensorDesc& weight = inputs[operands.weight_index()];
+    const std::int64_t filters = weight.shape[0], values = vector_bytes / size_of(dtype);
+    const std::int64_t run = run_filters(columns, static_cast<int>(size_of(dtype)));
+    WeightMap weights{
+        .input = operands.weight_index(),
+        .format = {.dtype = dtype, .rounds_to_tf32 = dtype == DType::float32},
+        .rows = scattered_axis(
+            filters, weight.strides[0],
+            {{2, values}, {run / 2, 8 * values}, {4, 2 * values}, {columns / (4 * run), 4 * run * values}})};
+    const WeightOrder order = filters_as_given(weight);
+    for (std::int64_t index = 0; index < std::ssize(depth); ++index) {
+        append_vector(weights.columns, order, depth[index], dtype, index * columns * values);
+    }
+    // A lane reads four of its biases at once.
+    MapAxis biases = scattered_axis(filters, 1, {{4, 1}, {run / 4, 16}, {4, 4}, {columns / (4 * run), 4 * run}});
+    return {std::move(weights),
+            bias_map(inputs, bias_index_of(operands), std::ssize(depth) * columns * vector_bytes, std::move(biases))};
+}
+
 class TileConvPlan final : public CudaPlan {
 public:
     TileConvPlan(Device& device, const Problem& problem, std::vector<ChannelVector> vectors, const PatchLayout& patch,
@@ -60,7 +84,8 @@ public:
             keep_constant(problem, operands.residual_index());
         }
         params_.weight_bytes = weight_bytes(patch, block.filters);
-        plan_weights(problem, patch);
+        weights_ = {*this, problem, params_.weight_bytes,
+                    tile_maps(problem.inputs, operands, patch.depth, block.filters)};
 
         params_.window = layout_.window;
         params_.patch = patch.params;
@@ -74,25 +99,6 @@ public:
     }
 
 private:
-    void plan_weights(const Problem& problem, const PatchLayout& patch) {
-        const TileWeightPacking shape{.dtype = problem.inputs[0].dtype,
-                                      .vector_count = static_cast<std::int32_t>(patch.depth.size()),
-                                      .filters = layout_.group_filters,
-                                      .padded_filters = block_.filters};
-        const auto pack = [shape, depth = upload_table(device(), patch.depth)](
-                              const Launch& launch, const Tensor& weight, const Tensor& bias, void* packed) {
-            TileWeightPacking packing = shape;
-            packing.weight = view_of(weight);
-            packing.bias = bias ? channel_view_of(bias) : ImageView();
-            packing.vectors = depth.data<FilterVector>();
-            packing.packed = static_cast<char*>(packed);
-            launch_tile_weight_packing(launch, packing);
-        };
-        weights_ = {
-            *this, problem, layout_.operands.weight_index(), bias_index_of(layout_.operands), params_.weight_bytes,
-            pack};
-    }
-
     void run(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const override {
         TileConvParams params = params_;
         const auto element_bytes = static_cast<std::int32_t>(size_of(inputs[0].dtype()));

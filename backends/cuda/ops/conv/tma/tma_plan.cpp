@@ -56,8 +56,7 @@ public:
           launch_(choose_tma_launch(hardware_of(device), conv, shape_, tma_kernels(problem.inputs[0].dtype),
                                     always_gathers_)),
           weights_(*this, problem, shape_, order_depth(shape_, problem.inputs[0].dtype, DepthOrder::source_steps),
-                   {.deals_filters = true, .tile_filters = launch_.kernel.filters}),
-          weights_are_constant_(problem.constants[shape_.weight] && (!shape_.bias || problem.constants[*shape_.bias])) {
+                   {.deals_filters = true, .tile_filters = launch_.kernel.filters}) {
         for (std::size_t image = 0; image < layout_.operands.images; ++image) {
             keep_constant(problem, image);
         }
@@ -75,7 +74,7 @@ private:
                              .residual_activation = layout_.options.residual_activation,
                              .window = layout_.window,
                              .tiling = launch_.tiling,
-                             .weights_are_constant = weights_are_constant_,
+                             .weights_are_constant = weights_.are_constant(),
                              .gathers_below = launch_.gathers_below,
                              .source_count = static_cast<std::int32_t>(layout_.operands.images)};
         std::tie(params.weights, params.biases) = weights_.get(launch, inputs, arguments);
@@ -99,7 +98,6 @@ private:
     bool always_gathers_; ///< The TMA unit cannot repeat pixels.
     TmaLaunch launch_;
     TiledWeights weights_;
-    bool weights_are_constant_;
 };
 
 std::optional<std::string> why_not_tma(const Problem& problem, const GemmShape& shape) {
