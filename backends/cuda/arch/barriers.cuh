@@ -17,7 +17,7 @@ struct StageBarriers {
     }
 };
 
-__device__ __forceinline__ void await_phase(std::uint32_t barrier, std::uint32_t parity) {
+__device__ __forceinline__ void mbarrier_wait(std::uint32_t barrier, std::uint32_t parity) {
     asm volatile("{ .reg .pred done;\n"
                  "again: mbarrier.try_wait.parity.shared.b64 done, [%0], %1;\n"
                  "@!done bra again; }" ::"r"(barrier),
@@ -25,14 +25,14 @@ __device__ __forceinline__ void await_phase(std::uint32_t barrier, std::uint32_t
                  : "memory");
 }
 
-__device__ __forceinline__ void arrive_if(std::uint32_t wanted, std::uint32_t barrier) {
+__device__ __forceinline__ void mbarrier_arrive_if(std::uint32_t wanted, std::uint32_t barrier) {
     asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; @p mbarrier.arrive.shared.b64 _, [%0]; }" ::"r"(barrier),
                  "r"(wanted)
                  : "memory");
 }
 
 /// mbarrier arrive with expect_tx, for a TMA load of that many bytes.
-__device__ __forceinline__ void arrive_expecting(std::uint32_t barrier, std::uint32_t bytes) {
+__device__ __forceinline__ void mbarrier_arrive_expect_tx(std::uint32_t barrier, std::uint32_t bytes) {
     asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes) : "memory");
 }
 

@@ -35,7 +35,7 @@ __device__ __forceinline__ void copy_unaligned(std::uint32_t target, const char*
 }
 
 /// Starts to copy the first `bytes` of an aligned 16, followed by zeros, by way of the L1 cache.
-__device__ __forceinline__ void copy_reused(std::uint32_t target, const char* source, int bytes) {
+__device__ __forceinline__ void cp_async_ca(std::uint32_t target, const char* source, int bytes) {
 #if __CUDA_ARCH__ >= 800
     asm volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(source), "r"(bytes) : "memory");
 #else
@@ -44,7 +44,7 @@ __device__ __forceinline__ void copy_reused(std::uint32_t target, const char* so
 }
 
 /// The same when `wanted`, and otherwise zeros. Copies that share their `bytes` share the work on it.
-__device__ __forceinline__ void copy_reused_if(bool wanted, std::uint32_t target, const char* source, int bytes) {
+__device__ __forceinline__ void cp_async_ca_if(bool wanted, std::uint32_t target, const char* source, int bytes) {
 #if __CUDA_ARCH__ >= 800
     asm volatile("{ .reg .pred p; setp.ne.u32 p, %3, 0;\n"
                  "@p cp.async.ca.shared.global [%0], [%1], 16, %2;\n"
@@ -52,12 +52,12 @@ __device__ __forceinline__ void copy_reused_if(bool wanted, std::uint32_t target
                  "l"(source), "r"(bytes), "r"(static_cast<std::uint32_t>(wanted))
                  : "memory");
 #else
-    copy_reused(target, source, wanted ? bytes : 0);
+    cp_async_ca(target, source, wanted ? bytes : 0);
 #endif
 }
 
 /// Starts to copy 16 aligned bytes past the L1 cache.
-__device__ __forceinline__ void copy_once(std::uint32_t target, const char* source) {
+__device__ __forceinline__ void cp_async_cg(std::uint32_t target, const char* source) {
 #if __CUDA_ARCH__ >= 800
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(target), "l"(source) : "memory");
 #else
@@ -66,22 +66,22 @@ __device__ __forceinline__ void copy_once(std::uint32_t target, const char* sour
 }
 
 /// The same for the first `bytes` of them, followed by zeros.
-__device__ __forceinline__ void copy_once(std::uint32_t target, const char* source, int bytes) {
+__device__ __forceinline__ void cp_async_cg(std::uint32_t target, const char* source, int bytes) {
 #if __CUDA_ARCH__ >= 800
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(source), "r"(bytes) : "memory");
 #else
-    copy_reused(target, source, bytes);
+    cp_async_ca(target, source, bytes);
 #endif
 }
 
-__device__ __forceinline__ void end_copy_group() {
+__device__ __forceinline__ void cp_async_commit_group() {
 #if __CUDA_ARCH__ >= 800
     asm volatile("cp.async.commit_group;" ::: "memory");
 #endif
 }
 
 /// Waits until at most `Pending` of this thread's groups are unfinished.
-template <int Pending> __device__ __forceinline__ void await_copy_groups() {
+template <int Pending> __device__ __forceinline__ void cp_async_wait_group() {
 #if __CUDA_ARCH__ >= 800
     asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
 #endif

@@ -5,7 +5,7 @@
 namespace convoy::cuda {
 
 /// Four matrices of 8 rows by 16 bytes. Each eight lanes give the rows of one.
-__device__ __forceinline__ void load_matrices(std::uint32_t (&fragment)[4], std::uint32_t row_address) {
+__device__ __forceinline__ void ldmatrix(std::uint32_t (&fragment)[4], std::uint32_t row_address) {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                  : "=r"(fragment[0]), "=r"(fragment[1]), "=r"(fragment[2]), "=r"(fragment[3])
                  : "r"(row_address)
@@ -65,8 +65,8 @@ public:
             std::uint32_t a[2][4];
 #pragma unroll
             for (int half = 0; half < 2; ++half) {
-                load_matrices(a[half], shared_address(pixels) +
-                                           vector_offset(first_row() + half * 16 + lane % 16, vector + lane / 16));
+                ldmatrix(a[half], shared_address(pixels) +
+                                      vector_offset(first_row() + half * 16 + lane % 16, vector + lane / 16));
 #pragma unroll
                 for (std::uint32_t& bits : a[half]) {
                     bits = std::is_same_v<T, float> ? rounded_to_tf32(bits) : bits;
@@ -75,9 +75,8 @@ public:
 #pragma unroll
             for (int filter = 0; filter < warp_filters; filter += 16) {
                 std::uint32_t b[4];
-                load_matrices(
-                    b, shared_address(weights) +
-                           vector_offset(first_filter() + filter + lane / 16 * 8 + lane % 8, vector + lane / 8 % 2));
+                ldmatrix(b, shared_address(weights) + vector_offset(first_filter() + filter + lane / 16 * 8 + lane % 8,
+                                                                    vector + lane / 8 % 2));
 #pragma unroll
                 for (int half = 0; half < 2; ++half) {
                     mma<T>(sums_[half].values + filter / 2, a[half], b[0], b[1]);

@@ -5,7 +5,7 @@
 namespace convoy::cuda {
 
 /// For this thread's writes to shared memory.
-__device__ __forceinline__ void show_to_wgmma() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+__device__ __forceinline__ void fence_proxy_async() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 // wgmma names each of its sums, so each width of tile needs its own text. Operands 0 and 1 are the two descriptors.
 // clang-format off
@@ -69,7 +69,7 @@ public:
                 round_vector_to_tf32(pixels + vector_offset(row, threadIdx.x % step_vectors));
             }
         }
-        show_to_wgmma();
+        fence_proxy_async();
     }
 
     __device__ __forceinline__ void multiply(const char* pixels, const char* weights, int /*vectors*/) {

@@ -58,13 +58,13 @@ template <class Loader> struct Staged {
                 for (int offset = 0; offset < weights_bytes; offset += gemm_threads * vector_bytes) {
                     if (offset + (gemm_threads - 1) * vector_bytes < weights_bytes ||
                         offset + threadIdx.x * vector_bytes < weights_bytes) {
-                        copy_once(target + pixels_bytes + offset + threadIdx.x * vector_bytes, weights + offset);
+                        cp_async_cg(target + pixels_bytes + offset + threadIdx.x * vector_bytes, weights + offset);
                     }
                 }
                 weights += weights_bytes;
                 loader.load(target);
             }
-            end_copy_group();
+            cp_async_commit_group();
         };
 
 #pragma unroll 1
@@ -73,7 +73,7 @@ template <class Loader> struct Staged {
         }
 #pragma unroll 1
         for (int step = 0, stage = 0, free_stage = stage_count - 1; step < steps.count; ++step) {
-            await_copy_groups<stage_count - 2>();
+            cp_async_wait_group<stage_count - 2>();
             const char* pixels = shared + stage * stage_bytes(MmaPolicy::filters);
             MmaPolicy::publish_stage(shared_address(pixels), tile_pixels);
             __syncthreads();

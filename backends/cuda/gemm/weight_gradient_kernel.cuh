@@ -10,7 +10,7 @@ namespace convoy::cuda {
 
 inline constexpr int pixel_tile_bytes = tile_pixels * step_bytes;
 
-__device__ __forceinline__ void load_transposed(std::uint32_t (&fragment)[4], std::uint32_t row_address) {
+__device__ __forceinline__ void ldmatrix_trans(std::uint32_t (&fragment)[4], std::uint32_t row_address) {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                  : "=r"(fragment[0]), "=r"(fragment[1]), "=r"(fragment[2]), "=r"(fragment[3])
                  : "r"(row_address)
@@ -28,12 +28,11 @@ public:
             std::uint32_t a[2][4], b[2][4];
 #pragma unroll
             for (int half = 0; half < 2; ++half) {
-                load_transposed(a[half],
-                                gradient_tile + vector_offset(pixel + lane / 16 * 8 + lane % 8,
-                                                              first_filter() % 64 / 8 + half * 2 + lane / 8 % 2));
-                load_transposed(b[half],
-                                shared_address(pixels) +
-                                    vector_offset(pixel + lane % 16, first_value() / 8 + half * 2 + lane / 16));
+                ldmatrix_trans(a[half],
+                               gradient_tile + vector_offset(pixel + lane / 16 * 8 + lane % 8,
+                                                             first_filter() % 64 / 8 + half * 2 + lane / 8 % 2));
+                ldmatrix_trans(b[half], shared_address(pixels) +
+                                            vector_offset(pixel + lane % 16, first_value() / 8 + half * 2 + lane / 16));
             }
 #pragma unroll
             for (int i = 0; i < 8; ++i) {
@@ -124,14 +123,14 @@ __global__ void __launch_bounds__(gemm_threads, smaller(Loader::resident_blocks,
                 const int bytes = pixel.image < 0 ? 0 : max(min(filters * int{sizeof(T)} - offset, vector_bytes), 0);
                 const std::uint32_t target = shared_address(stages) + (part + 1) * pixel_tile_bytes +
                                              vector_offset(row, threadIdx.x % step_vectors);
-                is_aligned(gradient) ? copy_reused(target, source + offset, bytes)
+                is_aligned(gradient) ? cp_async_ca(target, source + offset, bytes)
                                      : copy_unaligned(target, source + offset, bytes);
             }
         }
         Loader(params.sources, rows, p.vectors + (std::int64_t{group} * p.steps.value() + step) * step_vectors, 1)
             .load(shared_address(stages));
-        end_copy_group();
-        await_copy_groups<0>();
+        cp_async_commit_group();
+        cp_async_wait_group<0>();
         __syncthreads();
         sums.add(stages, stages + pixel_tile_bytes, filters);
     }

@@ -21,14 +21,14 @@ public:
     }
 
     __device__ __forceinline__ std::uint32_t await(std::uint32_t step) const {
-        await_phase(filled(step), step / 2 % 2);
+        mbarrier_wait(filled(step), step / 2 % 2);
         return first_ + step % 2 * Bytes;
     }
 
     __device__ __forceinline__ void request(std::uint32_t step) const {
         if (threadIdx.x == 0 && step < state().steps) {
-            await_phase(filled(step) + 8, step / 2 % 2 ^ 1);
-            arrive_expecting(filled(step), Bytes);
+            mbarrier_wait(filled(step) + 8, step / 2 % 2 ^ 1);
+            mbarrier_arrive_expect_tx(filled(step), Bytes);
             asm volatile(
                 "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(
                     first_ + step % 2 * Bytes),
@@ -39,7 +39,7 @@ public:
     }
 
     __device__ __forceinline__ static void release(std::uint32_t step) {
-        arrive_if(threadIdx.x % 32 == 0, filled(step) + 8);
+        mbarrier_arrive_if(threadIdx.x % 32 == 0, filled(step) + 8);
     }
 
 private:

@@ -35,9 +35,9 @@ public:
         }
 #pragma unroll 1
         for (int offset = threadIdx.x * vector_bytes; offset < constants.bytes; offset += blockDim.x * vector_bytes) {
-            copy_once(shared_address(shared<char>(offset)), static_cast<const char*>(constants.data) + offset);
+            cp_async_cg(shared_address(shared<char>(offset)), static_cast<const char*>(constants.data) + offset);
         }
-        end_copy_group();
+        cp_async_commit_group();
     }
 
     /// Waits for earlier kernels. Then the whole block calls `batch(first, count)` for each batch of positions. In a
@@ -51,7 +51,7 @@ public:
                 count = list_dirty_pixels(pass);
             } else {
                 await_earlier_kernels();
-                await_copy_groups<0>();
+                cp_async_wait_group<0>();
                 __syncthreads();
                 first = blockIdx.x * step;
                 step *= gridDim.x;
@@ -165,7 +165,7 @@ private:
                 *entry++ = static_cast<std::uint16_t>(threadIdx.x * 32 + __ffs(bits) - 1);
             }
         }
-        await_copy_groups<0>();
+        cp_async_wait_group<0>();
         __syncthreads();
         if (threadIdx.x < PixelShares::counted_images) {
             add_recomputed(threadIdx.x, image_counts[threadIdx.x]);

@@ -48,12 +48,12 @@ __global__ void __launch_bounds__(attention_threads) fma_attention(const __grid_
                 query.copy<tile_queries, Depth, pitch>(shared_address(shared.queries), tile.first_query, first);
             }
             key.copy<tile_keys, Depth, pitch>(shared_address(shared.keys), first_key, first);
-            end_copy_group();
+            cp_async_commit_group();
             if (first == 0) {
                 value.copy<tile_keys, Width, Width * 4>(shared_address(shared.values), first_key, tile.first_channel);
             }
-            end_copy_group();
-            await_copy_groups<1>();
+            cp_async_commit_group();
+            cp_async_wait_group<1>();
             __syncthreads();
 #pragma unroll 4
             for (int channel = 0; channel < Depth; channel += 4) {
@@ -78,7 +78,7 @@ __global__ void __launch_bounds__(attention_threads) fma_attention(const __grid_
             [&](int i) { return tile.first_query + first_row + i / own_keys; },
             [&](int i) { return first_key + lane + i % own_keys * row_lanes; });
 
-        await_copy_groups<0>();
+        cp_async_wait_group<0>();
         __syncthreads();
 #pragma unroll
         for (int row = 0; row < own_rows; ++row) {

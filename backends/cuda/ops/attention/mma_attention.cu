@@ -18,7 +18,7 @@ template <class T, int Depth, int Width> struct Stages {
     static_assert(tile_queries * key_pitch <= bytes, "the queries pass through the second stage");
 };
 
-__device__ __forceinline__ void load_transposed_matrices(std::uint32_t (&fragment)[4], std::uint32_t row_address) {
+__device__ __forceinline__ void ldmatrix_trans(std::uint32_t (&fragment)[4], std::uint32_t row_address) {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                  : "=r"(fragment[0]), "=r"(fragment[1]), "=r"(fragment[2]), "=r"(fragment[3])
                  : "r"(row_address)
@@ -52,7 +52,7 @@ public:
     __device__ WarpQueries(const AttentionTask& task, std::uint32_t rows) : task_(task) {
 #pragma unroll
         for (int step = 0; step < steps; ++step) {
-            load_matrices(queries_[step], rows + lane() % 16 * Layout::key_pitch + (2 * step + lane() / 16) * 16);
+            ldmatrix(queries_[step], rows + lane() % 16 * Layout::key_pitch + (2 * step + lane() / 16) * 16);
 #pragma unroll
             for (std::uint32_t& bits : queries_[step]) {
                 bits = in_tf32 ? rounded_to_tf32(bits) : bits;
@@ -73,7 +73,7 @@ public:
 #pragma unroll
             for (int key = 0; key < Layout::keys; key += 16) {
                 std::uint32_t b[4];
-                load_matrices(b, keys + key * Layout::key_pitch + step * 32);
+                ldmatrix(b, keys + key * Layout::key_pitch + step * 32);
                 mma<T>(scores + key / 2, queries_[step], b[0], b[1]);
                 mma<T>(scores + key / 2 + 4, queries_[step], b[2], b[3]);
             }
@@ -131,7 +131,7 @@ public:
 #pragma unroll
                 for (int channel = 0; channel < Width && !is_padding(channel, task_.value_channels); channel += 16) {
                     std::uint32_t b[4];
-                    load_transposed_matrices(b, row + channel * 2);
+                    ldmatrix_trans(b, row + channel * 2);
                     mma<T>(sums_ + channel / 2, a, b[0], b[1]);
                     mma<T>(sums_ + channel / 2 + 4, a, b[2], b[3]);
                 }
@@ -195,19 +195,19 @@ template <class T, int Depth, int Width> __device__ __forceinline__ void attend(
         key.template copy<Layout::keys, Depth, Layout::key_pitch>(stages + offset, first_key);
         value.template copy<Layout::keys, Width, Layout::value_pitch>(stages + offset + Layout::values_offset,
                                                                       first_key);
-        end_copy_group();
+        cp_async_commit_group();
     };
     await_earlier_kernels();
     query.template copy<tile_queries, Depth, Layout::key_pitch>(stages + Layout::bytes, tile.first_query);
-    end_copy_group();
+    cp_async_commit_group();
     copy_stage(0, 0);
-    await_copy_groups<1>();
+    cp_async_wait_group<1>();
     __syncthreads();
     const int warp_row = threadIdx.x / 32 * warp_queries, first_row = tile.first_query + warp_row;
     Warp warp(task, stages + Layout::bytes + warp_row * Layout::key_pitch);
 
     for (int first_key = 0, offset = 0; first_key < task.keys; first_key += Layout::keys, offset ^= Layout::bytes) {
-        await_copy_groups<0>();
+        cp_async_wait_group<0>();
         if constexpr (std::is_same_v<T, float>) {
             HeadMatrix<T>::template for_own_vectors<Layout::keys, Depth, Layout::key_pitch>(
                 [&](int, int, int vector) { round_vector_to_tf32(stages + offset + vector); });

@@ -46,8 +46,8 @@ public:
         for_own_vectors<Rows, Columns, Pitch>([&](int row, int column, int offset) {
             const int left = first_row + row < rows_ ? columns_ - first_column - column : 0;
             const T* source = left > 0 ? at(first_row + row, first_column + column) : at(0, 0);
-            copy_once(target + offset, reinterpret_cast<const char*>(source),
-                      min(max(left, 0), vector_values<T>) * int{sizeof(T)});
+            cp_async_cg(target + offset, reinterpret_cast<const char*>(source),
+                        min(max(left, 0), vector_values<T>) * int{sizeof(T)});
         });
     }
 

@@ -69,12 +69,12 @@ __device__ __forceinline__ void start_loading_box(const AggregatePatchParams& p,
         const char* source = patch.source + vector + row * pitch + std::int64_t{column} * p.sampled.image.pixel_bytes;
 #pragma unroll 1
         for (const int end = patch.box_row + p.patches.rows.box_extent.value(); row < end; row += step) {
-            static_cast<std::uint32_t>(row) < height ? copy_once(target, source) : store_shared(target, {});
+            static_cast<std::uint32_t>(row) < height ? cp_async_cg(target, source) : store_shared(target, {});
             target += step * width.value() * slab_bytes;
             source += step * pitch;
         }
     }
-    end_copy_group();
+    cp_async_commit_group();
 }
 
 /// A round of taps for a warp's pixels.
@@ -294,7 +294,7 @@ __global__ void __launch_bounds__(AggregatePatches::max_threads, 3)
     if (has_work) {
         round.load<T, 32>(p, pixel, group, 0);
     }
-    await_copy_groups<0>();
+    cp_async_wait_group<0>();
     __syncthreads();
     if (!has_work) {
         return;

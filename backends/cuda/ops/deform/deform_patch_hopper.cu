@@ -100,8 +100,8 @@ public:
 #pragma unroll
         for (int i = 0; i < step_vectors; ++i) {
             std::uint32_t upper[4], lower[4];
-            load_matrices(upper, top ^ i * vector_bytes);
-            load_matrices(lower, bottom ^ i * vector_bytes);
+            ldmatrix(upper, top ^ i * vector_bytes);
+            ldmatrix(lower, bottom ^ i * vector_bytes);
 #pragma unroll
             for (int half = 0; half < 2; ++half) {
                 samples.at(i, half) =
@@ -197,10 +197,10 @@ struct BoxPipeline {
             RawDisplacement<Float16> raw = sampler.read(tap + odd);
             sync_workers();
             sampler.start_loading();
-            end_copy_group();
+            cp_async_commit_group();
             BoxSample sample = sampler.place(tap + odd, raw);
             raw = sampler.read(tap + 2 + odd);
-            await_copy_groups<0>();
+            cp_async_wait_group<0>();
             sync_workers();
 #pragma unroll 1
             for (int first_lane = 0; tap < end; ++tap, ++step, first_lane ^= 16) {

@@ -51,7 +51,7 @@ __device__ __forceinline__ void start_loading_box(const DeformSources& sources, 
         }
     };
     if (thread < box.width * step_vectors) {
-        is_aligned(source) ? for_each_row([&] { copy_once(target, source); })
+        is_aligned(source) ? for_each_row([&] { cp_async_cg(target, source); })
                            : for_each_row([&] { copy_unaligned(target, source, vector_bytes); });
     }
 }

@@ -68,7 +68,7 @@ __device__ __forceinline__ void multiply_pass(float (&sums)[strip_rows][4], cons
     std::uint32_t sources[strip_rows][4];
     std::int32_t weight_rows[strip_rows];
     const auto load_next = [&](int slot) {
-        load_transposed(sources[slot], source_rows.holds_offset(source_row) ? address : zeros);
+        ldmatrix_trans(sources[slot], source_rows.holds_offset(source_row) ? address : zeros);
         if (Backward) {
             weight_rows[slot] = (tile.sources.rows.holds_offset(source_row) ? source_row : 0) * p.weights.row_pitch;
         }

@@ -35,7 +35,7 @@ template <class T> __device__ __forceinline__ void generate_by_mma(const TilePar
             for (int half = 0; half < 2; ++half) {
                 const int pixel = smaller(first_pixel + half * 16 + lane / 16 * 8 + lane % 8, p.hidden.pixels - 1);
                 std::uint32_t b[4];
-                load_matrices(b, plane + pixel * vector_bytes);
+                ldmatrix(b, plane + pixel * vector_bytes);
 #pragma unroll
                 for (int i = 0; i < 4; ++i) {
                     mma<T>(sums[i / 2][half * 2 + i % 2], a[i / 2], b[i % 2 * 2], b[i % 2 * 2 + 1]);

@@ -38,9 +38,9 @@ __device__ __forceinline__ void multiply_pass(const TileParams& p, const Tile& t
 #pragma unroll
         for (int pair = 0; pair < strip_rows / 2; ++pair) {
             const int row = smaller(rows.result + (pair * 2 + lane / 16) * row_period, tile.results.rows.count - 1);
-            load_matrices(gradients[pair], shared_address(tile_memory) + p.results.offset +
-                                               (slab * 2 + lane / 8 % 2) * p.results.plane_bytes +
-                                               vector_or_zeros(p.results, row, column, true));
+            ldmatrix(gradients[pair], shared_address(tile_memory) + p.results.offset +
+                                          (slab * 2 + lane / 8 % 2) * p.results.plane_bytes +
+                                          vector_or_zeros(p.results, row, column, true));
         }
     };
     load_gradients(group * group_slabs);
@@ -57,7 +57,7 @@ __device__ __forceinline__ void multiply_pass(const TileParams& p, const Tile& t
         float sums[strip_rows][4] = {};
         const auto add_slab = [&](int slab) {
             std::uint32_t sources[4];
-            load_matrices(sources, address + slab * 2 * p.sources.plane_bytes);
+            ldmatrix(sources, address + slab * 2 * p.sources.plane_bytes);
 #pragma unroll
             for (int row = 0; row < strip_rows; ++row) {
                 mma<T>(sums[row], sources, gradients[row / 2][row % 2 * 2], gradients[row / 2][row % 2 * 2 + 1]);

@@ -26,8 +26,8 @@ struct Strip {
     std::int32_t result, source, first_pass, end_pass;
 };
 
-/// `load_matrices`, with each matrix transposed.
-__device__ __forceinline__ void load_transposed(std::uint32_t (&fragment)[4], std::uint32_t row_address) {
+/// `ldmatrix`, with each matrix transposed.
+__device__ __forceinline__ void ldmatrix_trans(std::uint32_t (&fragment)[4], std::uint32_t row_address) {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                  : "=r"(fragment[0]), "=r"(fragment[1]), "=r"(fragment[2]), "=r"(fragment[3])
                  : "r"(row_address)

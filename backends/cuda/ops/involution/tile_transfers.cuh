@@ -82,7 +82,7 @@ __device__ __forceinline__ void move_pixels(const PixelBox& box, std::int32_t im
             const std::int32_t place = box.offset + plane * box.plane_bytes + pixel * vector_bytes;
             if (column < area.columns.count && within < slab.count) {
                 if constexpr (Loads) {
-                    copy_once(shared_address(tile_memory) + place, reinterpret_cast<const char*>(vector));
+                    cp_async_cg(shared_address(tile_memory) + place, reinterpret_cast<const char*>(vector));
                 } else {
                     *reinterpret_cast<uint4*>(vector) = shared_at<uint4>(place);
                 }
@@ -202,7 +202,7 @@ public:
     __device__ void start_loading() const {
         for_each_vector([&](char* vector, std::int32_t place, std::int32_t offset) {
             if (vector + vector_bytes <= box_.end) {
-                copy_once(shared_address(tile_memory) + place, vector, smaller(bytes_ - offset, +vector_bytes));
+                cp_async_cg(shared_address(tile_memory) + place, vector, smaller(bytes_ - offset, +vector_bytes));
             } else {
                 copy_unaligned(shared_address(tile_memory) + place, vector, smaller(bytes_ - offset, +vector_bytes));
             }
@@ -278,8 +278,8 @@ private:
 };
 
 __device__ __forceinline__ void await_tile() {
-    end_copy_group();
-    await_copy_groups<0>();
+    cp_async_commit_group();
+    cp_async_wait_group<0>();
     __syncthreads();
 }
 

@@ -96,11 +96,11 @@ struct PatchBatch {
 #pragma unroll 1
             for (int channel = first_channel; channel < p.steps * 16; channel += 16, source += 32) {
                 const bool exists = channel < p.shape.channels;
-                copy_reused(target, exists ? source : p.input.data, inside && exists ? vector_bytes : 0);
+                cp_async_ca(target, exists ? source : p.input.data, inside && exists ? vector_bytes : 0);
                 target += halo.step_bytes();
             }
         }
-        end_copy_group();
+        cp_async_commit_group();
     }
 
     /// Brings the published values into the L2 cache, ahead of their comparison.
@@ -176,7 +176,7 @@ private:
     }
 };
 
-__device__ __forceinline__ void load_transposed(std::uint32_t (&fragment)[4], std::uint32_t row_address) {
+__device__ __forceinline__ void ldmatrix_trans(std::uint32_t (&fragment)[4], std::uint32_t row_address) {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                  : "=r"(fragment[0]), "=r"(fragment[1]), "=r"(fragment[2]), "=r"(fragment[3])
                  : "r"(row_address)

@@ -24,13 +24,13 @@ public:
 #pragma unroll 1
         for (int offset = threadIdx.x % 32 * vector_bytes; offset < p.slab_bytes; offset += 32 * vector_bytes) {
             // By way of the L1 cache: all warps of the GPU may want the same few lines.
-            copy_reused(shared_address(data_ + offset), p.packed + (slab * p.slab_bytes + offset), vector_bytes);
+            cp_async_ca(shared_address(data_ + offset), p.packed + (slab * p.slab_bytes + offset), vector_bytes);
         }
-        end_copy_group();
+        cp_async_commit_group();
     }
 
     __device__ __forceinline__ static void await() {
-        await_copy_groups<0>();
+        cp_async_wait_group<0>();
         __syncwarp();
     }
 
@@ -66,7 +66,7 @@ template <class T, int Taps, int Stride, int Rows> struct HaloBand {
 #pragma unroll
         for (int pair = 0; pair < pairs; pair += 2) {
             std::uint32_t b[4];
-            load_matrices(b, rows_of(first, pair));
+            ldmatrix(b, rows_of(first, pair));
             mma<T>(values + pair * 4, a, b[0], b[1]);
             if (pair + 1 < pairs) {
                 mma<T>(values + pair * 4 + 4, a, b[2], b[3]);
@@ -105,7 +105,7 @@ template <class T, int Taps, int Stride, int Rows> struct HaloBand {
 #pragma unroll
         for (int pair = 0; pair < pairs; pair += 2) {
             std::uint32_t words[4];
-            load_transposed(words, rows_of(first, pair));
+            ldmatrix_trans(words, rows_of(first, pair));
             const Widened<T> loaded = Widened<T>::of({words[0], words[1], words[2], words[3]});
 #pragma unroll
             for (int i = 0; i < (pair + 1 < pairs ? 8 : 4); ++i) {

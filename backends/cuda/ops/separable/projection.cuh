@@ -141,8 +141,8 @@ private:
         const auto load_hidden = [&](int turn, int slab) {
 #pragma unroll
             for (int patch = 0; patch < patches; ++patch) {
-                load_transposed(a[turn][patch], hidden + min(slab, slabs - 1) * SeparableParams::quad_bytes +
-                                                    hidden_offset(pair_ % 2 * patches + patch, lane() / 8, lane() % 8));
+                ldmatrix_trans(a[turn][patch], hidden + min(slab, slabs - 1) * SeparableParams::quad_bytes +
+                                                   hidden_offset(pair_ % 2 * patches + patch, lane() / 8, lane() % 8));
             }
         };
         load_hidden(0, 0);

@@ -53,7 +53,7 @@ __global__ void __launch_bounds__(SeparableParams::max_threads, 1)
         if (p.is_sparse()) {
             batch.fetch_published(p, quads);
         }
-        await_copy_groups<0>();
+        cp_async_wait_group<0>();
         __syncthreads();
 
         const int slab_units = quads * p.slabs.value();
@@ -86,7 +86,7 @@ __global__ void __launch_bounds__(SeparableParams::max_threads, 1)
         }
         __syncthreads();
     }
-    await_copy_groups<0>();
+    cp_async_wait_group<0>();
 }
 
 template <class T> const void* kernel_for(PatchHalo halo) {

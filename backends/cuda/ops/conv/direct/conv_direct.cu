@@ -87,10 +87,10 @@ __device__ __forceinline__ void stage_constants(const GemmParamsWith<ConvSources
     for (int index = threadIdx.x; index < p.steps * direct_filters * step_vectors; index += gemm_threads) {
         const int lane = index % 32, octet = index / 32 % filter_octets, round = index / (32 * filter_octets);
         const int filter = lane / 8 * 8 + octet * 2 + lane / 4 % 2;
-        copy_once(shared_address(weights + index), p.weights + round / 2 * (direct_filters * step_bytes) +
-                                                       vector_offset(filter, round % 2 * round_vectors + lane % 4));
+        cp_async_cg(shared_address(weights + index), p.weights + round / 2 * (direct_filters * step_bytes) +
+                                                         vector_offset(filter, round % 2 * round_vectors + lane % 4));
     }
-    end_copy_group();
+    cp_async_commit_group();
     const Window& window = params.sources.window;
     for (int index = threadIdx.x; index < p.steps * step_vectors; index += gemm_threads) {
         const DepthVector vector = p.vectors[index];
@@ -180,7 +180,7 @@ __global__ void __launch_bounds__(gemm_threads, 2)
         return;
     }
     stage_constants(params, staged_weights, vectors);
-    await_copy_groups<0>();
+    cp_async_wait_group<0>();
     __syncthreads();
 
     const auto pixel_at = [&](std::int32_t position) {

@@ -45,7 +45,7 @@ public:
         };
         if (is_aligned(first)) {
             for_each_row([&](std::uint32_t to, const char* from, bool inside) {
-                copy_reused_if(inside, to, from, vector.bytes);
+                cp_async_ca_if(inside, to, from, vector.bytes);
             });
         } else {
             for_each_row([&](std::uint32_t to, const char* from, bool inside) {

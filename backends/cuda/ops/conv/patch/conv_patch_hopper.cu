@@ -57,7 +57,7 @@ struct PatchPipeline {
 #pragma unroll 1
         for (int step = 0; threadIdx.x == gemm_threads && step < steps.count; ++step, ring.advance()) {
             if (step >= Ring::stages) {
-                await_phase(ring.emptied(), ring.parity ^ 1);
+                mbarrier_wait(ring.emptied(), ring.parity ^ 1);
             }
             asm volatile(
                 "mbarrier.arrive.expect_tx.shared.b64 _, [%0], %3;\n"
@@ -86,11 +86,11 @@ struct PatchPipeline {
             }
         };
         if (is_aligned(first)) {
-            for_each_pixel([](std::uint32_t to, const char* from, int bytes) { copy_once(to, from, bytes); });
+            for_each_pixel([](std::uint32_t to, const char* from, int bytes) { cp_async_cg(to, from, bytes); });
         } else {
             for_each_pixel([](std::uint32_t to, const char* from, int bytes) { copy_unaligned(to, from, bytes); });
         }
-        end_copy_group();
+        cp_async_commit_group();
     }
 
     template <class MmaPolicy>
@@ -123,7 +123,7 @@ struct PatchPipeline {
             for (int tap_row = 0; tap_row < down.taps; ++tap_row, pixels += down.dilation * halo.width * step_vectors) {
 #pragma unroll 1
                 for (int tap = 0; tap < across.taps; ++tap, ring.advance()) {
-                    await_phase(ring.filled(), ring.parity);
+                    mbarrier_wait(ring.filled(), ring.parity);
                     policy.template multiply_rows<vectors>(pixels + tap * across.dilation * step_vectors, halo.width,
                                                            (shared_address(shared) + ring.stage * Ring::bytes) /
                                                                vector_bytes);
@@ -139,7 +139,7 @@ struct PatchPipeline {
         load_halo(sources, halo.pixels(), numbers, steps.vectors, halos);
         policy.pin_sums();
         for (int next = taps, current = 0; next <= steps.count; next += taps, current = halo.bytes() - current) {
-            await_copy_groups<0>();
+            cp_async_wait_group<0>();
             MmaPolicy::publish_stage(halos + current, halo.pixels());
             sync_workers();
             if (next < steps.count) {

@@ -43,11 +43,11 @@ public:
                                                      pair_of<false>(vector.z), pair_of<false>(vector.w)};
             }
         }
-        show_to_wgmma();
+        fence_proxy_async();
         const int row = threadIdx.x / 32 * 16 + threadIdx.x % 16;
 #pragma unroll
         for (int part = 0; part < parts; ++part) {
-            load_matrices(pixels_[part], shared_address(pixels) + vector_offset(row, part * 2 + threadIdx.x / 16 % 2));
+            ldmatrix(pixels_[part], shared_address(pixels) + vector_offset(row, part * 2 + threadIdx.x / 16 % 2));
 #pragma unroll
             for (int i = 0; i < 4; ++i) {
                 pixel_pairs_[part][i] = pair_of<true>(pixels_[part][i]);

@@ -37,7 +37,7 @@ public:
             const std::uint32_t number = rows.origin + row * p_.window.columns.input + column;
             const char* source = advanced(first_, inside ? number : 0, pixel_bytes_);
             if (is_aligned(first_)) {
-                copy_once(target, source, inside ? bytes_ : 0);
+                cp_async_cg(target, source, inside ? bytes_ : 0);
             } else {
                 copy_unaligned(target, source, inside ? bytes_ : 0);
             }

@@ -12,7 +12,7 @@ __device__ __forceinline__ std::int32_t uniform(std::int32_t value) { return __s
 __device__ __forceinline__ void start_copy(void* target, const void* source, int bytes) {
 #pragma unroll 1
     for (int offset = threadIdx.x * vector_bytes; offset < bytes; offset += blockDim.x * vector_bytes) {
-        copy_once(shared_address(target) + offset, static_cast<const char*>(source) + offset);
+        cp_async_cg(shared_address(target) + offset, static_cast<const char*>(source) + offset);
     }
 }
 
@@ -76,10 +76,10 @@ public:
 #pragma unroll 1
         for (std::uint32_t tile = first; tile < end; tile += turn, stage_ = other_stage()) {
             if (p_.stages == 1) {
-                await_copy_groups<0>();
+                cp_async_wait_group<0>();
             }
             if (p_.stages == 1 || tile == first) {
-                await_copy_groups<1>();
+                cp_async_wait_group<1>();
                 receive(stage_);
                 sync();
             }
@@ -89,7 +89,7 @@ public:
             multiply<T, Filters>(sums, p_, stage_, weights_);
             // One barrier says both that this patch is free and that the next has arrived.
             if (p_.stages == 2) {
-                await_copy_groups<0>();
+                cp_async_wait_group<0>();
                 receive(other_stage());
             }
             sync();
@@ -113,14 +113,14 @@ private:
                 epilogue_.prefetch(tile);
             }
         }
-        end_copy_group();
+        cp_async_commit_group();
     }
 
     __device__ __forceinline__ void receive(std::uint32_t patch) const {
         if constexpr (std::is_same_v<T, float>) {
             loader_.round_to_tf32(patch);
         }
-        show_to_wgmma();
+        fence_proxy_async();
     }
 
     __device__ __forceinline__ void load_biases(float (&sums)[Filters / 2]) const {
@@ -174,7 +174,7 @@ __global__ void __launch_bounds__(bounding_threads(Filters, sizeof(T)), 1)
     if (!p.weights_are_constant) {
         start_copy(weights, p.weights, p.weight_bytes);
     }
-    end_copy_group();
+    cp_async_commit_group();
 
     const TileFinder finder(p.target);
     const std::int32_t own_tiles = uniform(p.blocks.quotient(finder.count() + gridDim.x - 1 - blockIdx.x));
@@ -184,15 +184,15 @@ __global__ void __launch_bounds__(bounding_threads(Filters, sizeof(T)), 1)
         if (done > 0) {
             __syncthreads();
         }
-        await_copy_groups<0>();
-        show_to_wgmma();
+        cp_async_wait_group<0>();
+        fence_proxy_async();
         if (static_cast<int>(threadIdx.x) < count) {
             queue[threadIdx.x] = finder.find<T>(p, (done + threadIdx.x) * gridDim.x + blockIdx.x);
         }
         __syncthreads();
         warpgroup.compute(shared_address(queue), count);
     }
-    await_copy_groups<0>();
+    cp_async_wait_group<0>();
 }
 
 } // namespace

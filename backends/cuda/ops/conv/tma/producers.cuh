@@ -8,7 +8,7 @@ inline constexpr int gather_threads = 128;
 
 /// For one thread.
 __device__ __forceinline__ void request_step(const RingPlace& place, const char* weights, std::uint32_t bytes) {
-    arrive_expecting(place.filled(), bytes);
+    mbarrier_arrive_expect_tx(place.filled(), bytes);
     asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(
                      place.address()),
                  "l"(weights), "r"(bytes), "r"(place.filled())
@@ -24,7 +24,7 @@ __device__ __forceinline__ const char* weights_of(const TmaConvParams& p, const 
 __device__ __forceinline__ void request_weights(const TmaConvParams& p, const TileWork& work, RingPlace place) {
     const TmaTiling& tiling = p.tiling;
     const std::int32_t bytes = tiling.weights.stage_vectors * vector_bytes;
-    if (!is_elected()) {
+    if (!elect_sync()) {
         return;
     }
     for (std::int32_t index = blockIdx.x; index < work.tiles; index += gridDim.x) {
@@ -64,7 +64,7 @@ __device__ __forceinline__ void request_pixels(const TmaConvParams& p, const Til
               columns = held(across.taps * across.dilation);
     const int rows = held(down.taps * down.dilation), bytes = held(tiling.walk.load_positions * tiling.pixel_bytes);
     const int step_loads = held(tiling.walk.step_loads);
-    if (!is_elected()) {
+    if (!elect_sync()) {
         return;
     }
     await_earlier_kernels();
@@ -77,7 +77,7 @@ __device__ __forceinline__ void request_pixels(const TmaConvParams& p, const Til
             DepthWalk at;
             repeat(divide_up(p.sources[source].channels, step_channels) * step_loads, [&] {
                 place.await_emptied();
-                arrive_expecting(place.filled(), bytes);
+                mbarrier_arrive_expect_tx(place.filled(), bytes);
                 asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
                              " [%0], [%1, {%3, %4, %5, %6}], [%2], {%7, %8};" ::"r"(place.address()),
                              "l"(&p.maps[source]), "r"(place.filled()), "r"(at.channel), "r"(x), "r"(y), "r"(image),
@@ -190,7 +190,7 @@ __device__ __forceinline__ void gather_pixels(const TmaConvParams& p, const Tile
             repeat(divide_up(p.sources[source].channels, step_channels) * down.taps * across.taps, [&] {
                 if (requests_weights) {
                     weights_place.await_emptied();
-                    if (is_elected()) {
+                    if (elect_sync()) {
                         request_step(weights_place, weights, weight_bytes);
                     }
                     weights += weight_bytes;
@@ -213,19 +213,19 @@ __device__ __forceinline__ void gather_pixels(const TmaConvParams& p, const Tile
                             "l"(address(window)), "r"(std::uint32_t{has(window)})
                             : "memory");
                     });
-                    arrive_after_copies(place.filled());
+                    cp_async_mbarrier_arrive(place.filled());
                 } else if (is_aligned(data)) {
                     const auto copy = [&](std::uint32_t target, GatheredWindow window) {
-                        copy_once(target, address(window), has(window) ? bytes : 0);
+                        cp_async_cg(target, address(window), has(window) ? bytes : 0);
                     };
                     is_plain ? share.for_each<4>(place.address(), passes, copy)
                              : share.for_each<1>(place.address(), passes, copy);
-                    arrive_after_copies(place.filled());
+                    cp_async_mbarrier_arrive(place.filled());
                 } else {
                     share.for_each<1>(place.address(), passes, [&](std::uint32_t target, GatheredWindow window) {
                         copy_unaligned(target, address(window), has(window) ? bytes : 0);
                     });
-                    arrive_if(1, place.filled());
+                    mbarrier_arrive_if(1, place.filled());
                 }
                 place.advance();
                 at.advance(1, across.taps, 1, down.taps);

@@ -6,7 +6,7 @@
 namespace convoy::cuda {
 
 /// Arrives once this thread's `cp.async` copies have landed.
-__device__ __forceinline__ void arrive_after_copies(std::uint32_t barrier) {
+__device__ __forceinline__ void cp_async_mbarrier_arrive(std::uint32_t barrier) {
     asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(barrier) : "memory");
 }
 
@@ -19,7 +19,7 @@ template <class Action> __device__ __forceinline__ void repeat(std::int32_t coun
 }
 
 /// True in one lane of the warp.
-__device__ __forceinline__ bool is_elected() {
+__device__ __forceinline__ bool elect_sync() {
     std::uint32_t elected;
     asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }" : "=r"(elected));
     return elected != 0;
@@ -36,9 +36,9 @@ public:
     __device__ __forceinline__ std::uint32_t address() const { return first_vector() * vector_bytes; }
     __device__ __forceinline__ std::uint32_t filled() const { return barriers_ + stage_ * sizeof(StageBarriers); }
     __device__ __forceinline__ std::uint32_t emptied() const { return filled() + 8; }
-    __device__ __forceinline__ void await_filled() const { await_phase(filled(), parity_); }
+    __device__ __forceinline__ void await_filled() const { mbarrier_wait(filled(), parity_); }
     /// Returns at once in the first round.
-    __device__ __forceinline__ void await_emptied() const { await_phase(emptied(), parity_ ^ 1); }
+    __device__ __forceinline__ void await_emptied() const { mbarrier_wait(emptied(), parity_ ^ 1); }
 
     __device__ __forceinline__ void advance() {
         if (++stage_ == ring_.stages.value()) {

@@ -63,14 +63,14 @@ private:
         std::uint32_t used_pixels = 0, used_weights = 0;
         std::uint32_t releases_pixels = 0, releases_weights = 0;
         const auto release = [&] {
-            arrive_if(releases_pixels, used_pixels);
-            arrive_if(releases_weights, used_weights);
+            mbarrier_arrive_if(releases_pixels, used_pixels);
+            mbarrier_arrive_if(releases_weights, used_weights);
         };
         const auto multiply_steps = [&](auto slices, std::int32_t steps) {
             repeat(steps * step_loads_, [&] {
                 pixels_.await_filled();
                 if (work_.gathers) {
-                    show_to_wgmma();
+                    fence_proxy_async();
                 }
                 std::uint32_t first = pixels_.first_vector() + first_row_ * pixel_vectors_;
                 repeat(shared_taps_, [&] {

@@ -103,7 +103,7 @@ __global__ void __launch_bounds__(gemm_threads, Steps <= 2 ? 2 : 1)
 
     const WeightStages<tap_bytes> weights(shared, p.weights + std::int64_t{step} * taps * tap_bytes, taps);
     start_loading_box<gemm_threads, 1>(sources, corner, channels, box);
-    end_copy_group();
+    cp_async_commit_group();
     SharedSample::prepare();
 
     // Half of the lanes place an even tap's samples, and the rest the next tap's.
@@ -118,7 +118,7 @@ __global__ void __launch_bounds__(gemm_threads, Steps <= 2 ? 2 : 1)
     // Neighbouring pixels start with different halves of the step, so that they do not meet in a bank.
     const bool odd = lane / 4 % 2 != 0;
     const int offsets[] = {lane % 8 * vector_bytes, (lane % 8 ^ 4) * vector_bytes};
-    await_copy_groups<0>();
+    cp_async_wait_group<0>();
     __syncthreads();
 
     SharedSample sample;

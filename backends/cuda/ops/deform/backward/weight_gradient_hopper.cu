@@ -74,9 +74,9 @@ __device__ __forceinline__ void start_loading_gradients(const WeightGradientPara
     tile += vector / step_vectors * half_tile_bytes + vector_offset(column, vector % step_vectors);
 #pragma unroll 1
     for (int line = threadIdx.x / row_vectors / width; line < PixelTiles::patch_height; line += lines) {
-        copy_once(tile + line * width * step_bytes,
-                  advanced(p.gradient.data + offset, number + line * size.width, p.gradient.pixel_bytes),
-                  first.row + line < size.height ? bytes : 0);
+        cp_async_cg(tile + line * width * step_bytes,
+                    advanced(p.gradient.data + offset, number + line * size.width, p.gradient.pixel_bytes),
+                    first.row + line < size.height ? bytes : 0);
     }
 }
 
@@ -111,7 +111,7 @@ __global__ void __launch_bounds__(Block::threads, 1) patch_weight_gradient(const
         raw = GroupDisplacements<T>(sources.sampled, own.image >= 0 ? own : first, vector.source).read(tap);
         start_loading_box<Block::threads, 2>(sources, corner, channels, boxes + tile % 2 * box_bytes);
         start_loading_gradients<T>(p, first, first_filter, gradients + tile % 2 * Block::gradient_bytes);
-        end_copy_group();
+        cp_async_commit_group();
     };
 
     SharedSample::prepare();
@@ -125,8 +125,8 @@ __global__ void __launch_bounds__(Block::threads, 1) patch_weight_gradient(const
         // Most of a gradient may be zero, so no sum is surely long enough to even out the roundings of a `HalfBlend`.
         const WideBlend<T> blend{CornerWeights::with_mask(at, by.mask)};
         const bool any_beyond = __any_sync(all_lanes, sample.is_beyond_box());
-        await_copy_groups<0>();
-        show_to_wgmma();
+        cp_async_wait_group<0>();
+        fence_proxy_async();
         sums.await();
         __syncthreads();
         uint4 values[2][1][bilinear_corners];
@@ -152,7 +152,7 @@ __global__ void __launch_bounds__(Block::threads, 1) patch_weight_gradient(const
                 store_shared(samples + vector_offset(warp * 8 + pass * 4 + lane / 8, lane % 8),
                              blends[pass](values[pass][0]));
             }
-            show_to_wgmma();
+            fence_proxy_async();
             if (round + 1 < tile_rounds) {
                 fetch(round + 1);
             }
