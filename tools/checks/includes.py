@@ -1,5 +1,7 @@
 """Checks that includes follow the layers' directions, and that public headers hide what lies beneath them.
 
+Also checks that the CUDA backend keeps its inline PTX in arch/.
+
 includes.py FILE...    (paths from the repository's root)
 """
 
@@ -24,6 +26,7 @@ INCLUDE = re.compile(r'\s*#\s*include\s*([<"])([^>"]+)')
 CONDITION = re.compile(r"\s*#\s*(if|ifdef|ifndef|elif)\b")
 VENDOR_HEADER = re.compile(r"cuda|cutlass/|cute/|cub/|vulkan/|dnnl|oneapi/|hwy/")
 VENDOR_NAME = re.compile(r"\b(cuda[A-Z]\w+|CU[a-z]\w+|__half|__nv_\w+|Vk[A-Z]\w+|dnnl\w*|Eigen|hwy)\b")
+INLINE_PTX = re.compile(r"\b(asm|__asm|__asm__)\b")
 COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 
 
@@ -59,6 +62,7 @@ def backend_fault(file: tuple[str, ...], included: tuple[str, ...]) -> str | Non
 def faults(file: PurePosixPath, source: str) -> Iterator[str]:
     code = COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), source)
     public = file.parts[1] == "include"
+    bars_ptx = file.is_relative_to("backends/cuda") and not file.is_relative_to("backends/cuda/arch")
     for number, line in enumerate(code.split("\n"), start=1):
         if include := INCLUDE.match(line):
             if fault := include_fault(file, include[2]):
@@ -67,6 +71,8 @@ def faults(file: PurePosixPath, source: str) -> Iterator[str]:
             yield f"{file}:{number}: a public header must be the same in every build"
         elif public and (name := VENDOR_NAME.search(line)):
             yield f"{file}:{number}: a public header shows {name[0]}"
+        elif bars_ptx and INLINE_PTX.search(line):
+            yield f"{file}:{number}: inline PTX belongs in a wrapper in backends/cuda/arch"
 
 
 def main(names: list[str]) -> int:

@@ -23,6 +23,18 @@ __device__ __forceinline__ uint4 load_shared(std::uint32_t address) {
     return value;
 }
 
+/// Loads a value of 4 or 16 bytes.
+template <class Value> __device__ __forceinline__ Value in_shared(std::uint32_t address) {
+    if constexpr (sizeof(Value) == 16) {
+        return bit_cast<Value>(load_shared(address));
+    } else {
+        static_assert(sizeof(Value) == 4);
+        std::uint32_t bits;
+        asm volatile("ld.shared.b32 %0, [%1];" : "=r"(bits) : "r"(address) : "memory");
+        return bit_cast<Value>(bits);
+    }
+}
+
 __device__ __forceinline__ void store_shared(std::uint32_t address, uint4 value) {
     asm volatile("st.shared.v4.b32 [%0], {%1, %2, %3, %4};" ::"r"(address), "r"(value.x), "r"(value.y), "r"(value.z),
                  "r"(value.w)
@@ -73,6 +85,24 @@ __device__ __forceinline__ void cp_async_cg(std::uint32_t target, const char* so
     cp_async_ca(target, source, bytes);
 #endif
 }
+
+/// From sm_80 on: copies 16 bytes when `wanted`, and otherwise writes zeros.
+__device__ __forceinline__ void cp_async_cg_or_zeros(std::uint32_t target, const char* source, bool wanted) {
+    asm volatile("{ .reg .pred p; setp.eq.u32 p, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, p; }" ::"r"(target),
+                 "l"(source), "r"(std::uint32_t{wanted})
+                 : "memory");
+}
+
+/// From sm_80 on: copies 16 bytes when `index < limit`, and otherwise writes nothing.
+__device__ __forceinline__ void cp_async_cg_if_below(std::uint32_t target, const char* source, std::uint32_t index,
+                                                     std::uint32_t limit) {
+    asm volatile("{ .reg .pred p; setp.lt.u32 p, %2, %3; @p cp.async.cg.shared.global [%0], [%1], 16; }" ::"r"(target),
+                 "l"(source), "r"(index), "r"(limit)
+                 : "memory");
+}
+
+/// From sm_80 on: waits for all of this thread's copies, committed or not.
+__device__ __forceinline__ void cp_async_wait_all() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
 __device__ __forceinline__ void cp_async_commit_group() {
 #if __CUDA_ARCH__ >= 800

@@ -12,6 +12,20 @@ __device__ __forceinline__ void ldmatrix(std::uint32_t (&fragment)[4], std::uint
                  : "memory");
 }
 
+/// `ldmatrix`, with each matrix transposed.
+__device__ __forceinline__ void ldmatrix_trans(std::uint32_t (&fragment)[4], std::uint32_t row_address) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(fragment[0]), "=r"(fragment[1]), "=r"(fragment[2]), "=r"(fragment[3])
+                 : "r"(row_address)
+                 : "memory");
+}
+
+/// Transposes a matrix of 8 by 8 that the warp holds.
+__device__ __forceinline__ std::uint32_t movmatrix_trans(std::uint32_t matrix) {
+    asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(matrix));
+    return matrix;
+}
+
 #define CONVOY_MMA(shape_and_types)                                                                                    \
     asm("mma.sync.aligned." shape_and_types " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"         \
         : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])                                                               \

@@ -1,11 +1,20 @@
 #pragma once
 
+#include "cuda/arch/barriers.cuh"
 #include "cuda/arch/fragments.cuh"
+#include "cuda/arch/registers.cuh"
 
 namespace convoy::cuda {
 
-/// For this thread's writes to shared memory.
-__device__ __forceinline__ void fence_proxy_async() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+/// Comes before a run of wgmmas, after other instructions have used their registers.
+__device__ __forceinline__ void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+
+__device__ __forceinline__ void wgmma_commit_group() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+
+/// Waits until at most `Pending` of the warpgroup's groups are unfinished.
+template <int Pending> __device__ __forceinline__ void wgmma_wait_group() {
+    asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Pending) : "memory");
+}
 
 // wgmma names each of its sums, so each width of tile needs its own text. Operands 0 and 1 are the two descriptors.
 // clang-format off
@@ -52,6 +61,15 @@ template <class T> __device__ __forceinline__ void wgmma(float (&d)[128], std::u
     wgmma<T>(*reinterpret_cast<float(*)[64]>(d + 64), a, b + 128 * step_vectors);
 }
 
+/// For 16-bit operands that both lie transposed, with a row for each index of the depth.
+template <class T> __device__ __forceinline__ void wgmma_transposed(float (&d)[64], std::uint64_t a, std::uint64_t b) {
+    if constexpr (std::is_same_v<T, Float16>) {
+        CONVOY_WGMMA(128, "k16.f32.f16.f16", ", 1, 1");
+    } else {
+        CONVOY_WGMMA(128, "k16.f32.bf16.bf16", ", 1, 1");
+    }
+}
+
 /// Each of the block's two warpgroups multiplies 64 pixels by all the filters, straight from shared memory.
 template <class T, int Filters> class WarpgroupMma {
 public:
@@ -85,28 +103,18 @@ public:
     /// Addresses count vectors. The swizzle follows the address, so the pixels may start at any row.
     template <int Vectors>
     __device__ __forceinline__ void multiply_rows(std::uint32_t pixels, int pitch, std::uint32_t weights) {
-        asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+        wgmma_fence();
 #pragma unroll
         for (int vector = 0; vector < Vectors; vector += 2) {
             wgmma<T>(sums_.values, descriptor(pixels + vector, pitch), descriptor(weights + vector, 8));
         }
-        asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+        wgmma_commit_group();
     }
 
-    template <int Pending> __device__ __forceinline__ static void await_all_but() {
-        asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Pending) : "memory");
-    }
-
-    /// Keeps the compiler from moving uses of the sums across the asynchronous part.
-    __device__ __forceinline__ void pin_sums() {
-#pragma unroll
-        for (int i = 0; i < Filters / 2; ++i) {
-            asm volatile("" : "+f"(sums_.values[i])::"memory");
-        }
-    }
+    __device__ __forceinline__ void pin_sums() { pin(sums_.values); }
 
     __device__ __forceinline__ void await() {
-        await_all_but<0>();
+        wgmma_wait_group<0>();
         pin_sums();
     }
 
@@ -121,8 +129,7 @@ private:
     }
 
     SumFragments<Filters> sums_;
-    /// The shuffle shows the compiler that the warp agrees on it, which keeps the descriptors in uniform registers.
-    int warpgroup_ = __shfl_sync(all_lanes, threadIdx.x / 128, 0);
+    int warpgroup_ = held(threadIdx.x / 128);
 };
 
 } // namespace convoy::cuda

@@ -38,19 +38,4 @@ __device__ __forceinline__ std::uint64_t weights_descriptor(std::uint32_t addres
     return std::uint64_t{1U << 30 | 8 * step_vectors} << 32 | address / vector_bytes;
 }
 
-/// Keeps the compiler from moving uses of these registers across the asynchronous part.
-template <int Count> __device__ __forceinline__ void pin(float (&values)[Count]) {
-#pragma unroll
-    for (float& value : values) {
-        asm volatile("" : "+f"(value)::"memory");
-    }
-}
-
-template <int Count> __device__ __forceinline__ void pin(std::uint32_t (&fragments)[Count][4]) {
-#pragma unroll
-    for (int i = 0; i < Count * 4; ++i) {
-        asm volatile("" : "+r"(fragments[i / 4][i % 4])::"memory");
-    }
-}
-
 } // namespace convoy::cuda

@@ -11,6 +11,7 @@
 //   load(stage)                        fills the pixels' side of the next step
 // A pipeline takes an MMA policy through a tile's steps: `Staged<Loader>`, or the one in conv_patch_hopper.cu.
 
+#include "cuda/arch/barriers.cuh"
 #include "cuda/arch/shared_memory.cuh"
 #include "cuda/epilogue/epilogue.cuh"
 
@@ -30,7 +31,7 @@ struct TileSteps {
 };
 
 /// A barrier for the `gemm_threads` that compute. A pipeline may have a warp beyond them.
-__device__ __forceinline__ void sync_workers() { asm volatile("bar.sync 1, %0;" ::"n"(gemm_threads) : "memory"); }
+__device__ __forceinline__ void sync_workers() { bar_sync<gemm_threads>(1); }
 
 /// A thread loads one vector of every 32nd row.
 inline constexpr int rows_per_pass = gemm_threads / step_vectors;

@@ -10,13 +10,6 @@ namespace convoy::cuda {
 
 inline constexpr int pixel_tile_bytes = tile_pixels * step_bytes;
 
-__device__ __forceinline__ void ldmatrix_trans(std::uint32_t (&fragment)[4], std::uint32_t row_address) {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(fragment[0]), "=r"(fragment[1]), "=r"(fragment[2]), "=r"(fragment[3])
-                 : "r"(row_address)
-                 : "memory");
-}
-
 /// A warp sums 32 filters by 32 values of the step, on tensor cores.
 template <class T> class GradientSums {
 public:

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cuda/arch/barriers.cuh"
+#include "cuda/arch/tma.cuh"
 #include "cuda/gemm/gemm_params.hpp"
 
 namespace convoy::cuda {
@@ -28,12 +28,7 @@ public:
     __device__ __forceinline__ void request(std::uint32_t step) const {
         if (threadIdx.x == 0 && step < state().steps) {
             mbarrier_wait(filled(step) + 8, step / 2 % 2 ^ 1);
-            mbarrier_arrive_expect_tx(filled(step), Bytes);
-            asm volatile(
-                "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(
-                    first_ + step % 2 * Bytes),
-                "l"(advanced(state().weights, step, Bytes)), "n"(Bytes), "r"(filled(step))
-                : "memory");
+            cp_async_bulk(first_ + step % 2 * Bytes, advanced(state().weights, step, Bytes), Bytes, filled(step));
         }
         __syncwarp();
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cuda/arch/griddepcontrol.cuh"
 #include "cuda/runtime/runtime.hpp"
 
 #include <cuda_runtime.h>
@@ -10,24 +11,6 @@ inline constexpr unsigned all_lanes = 0xffffffffU;
 
 /// A number that a generic lambda can use at compile time.
 template <int Value> using Constant = std::integral_constant<int, Value>;
-
-/// Every kernel calls this before it touches memory or returns: on Hopper and later, `start` lets a kernel begin while
-/// the one before it still runs. Do not read a predecessor's results through `__ldg` or `__restrict__`, which may be
-/// moved above it.
-__device__ __forceinline__ void await_earlier_kernels() {
-#if __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.wait;\n"
-                 "griddepcontrol.launch_dependents;" ::
-                     : "memory");
-#endif
-}
-
-/// Lets the next kernel begin even before this one's wait. That kernel's own wait still covers every earlier one.
-__device__ __forceinline__ void let_next_kernel_start() {
-#if __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.launch_dependents;");
-#endif
-}
 
 /// A kernel's parameters come from memory, a line at a time and as they are first read. This has each warp read another
 /// line, so that they all arrive at once, and before the wait for earlier kernels.

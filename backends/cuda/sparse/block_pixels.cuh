@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cuda/arch/shared_memory.cuh"
+#include "cuda/arch/tma.cuh"
 #include "cuda/sparse/reach.cuh"
 #include "cuda/sparse/shares.hpp"
 
@@ -114,8 +114,7 @@ private:
         const int first = __ffs(bits) - 1, last = 31 - __clz(bits);
         if (p_.fetched_bytes > 0) {
             const char* start = advanced(p_.fetched.data, p_.numbering.number(origin) + first, p_.fetched.pixel_bytes);
-            asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(start),
-                         "r"((last - first) * p_.fetched.pixel_bytes + p_.fetched_bytes));
+            cp_async_bulk_prefetch_l2(start, (last - first) * p_.fetched.pixel_bytes + p_.fetched_bytes);
         }
 #endif
     }

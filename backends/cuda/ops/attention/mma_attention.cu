@@ -1,6 +1,8 @@
 // Each of a block's four warps takes 16 queries through the keys, on tensor cores. Their scores, their weights and the
 // output's sums stay in registers, while the next keys and values are copied to shared memory.
 
+#include "cuda/arch/fast_activations.cuh"
+#include "cuda/arch/pairs.cuh"
 #include "cuda/arch/warp_mma.cuh"
 #include "cuda/ops/attention/tiles.cuh"
 
@@ -18,30 +20,7 @@ template <class T, int Depth, int Width> struct Stages {
     static_assert(tile_queries * key_pitch <= bytes, "the queries pass through the second stage");
 };
 
-__device__ __forceinline__ void ldmatrix_trans(std::uint32_t (&fragment)[4], std::uint32_t row_address) {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(fragment[0]), "=r"(fragment[1]), "=r"(fragment[2]), "=r"(fragment[3])
-                 : "r"(row_address)
-                 : "memory");
-}
-
-__device__ __forceinline__ float fast_exp(float x) {
-    float result;
-    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x * 0x1.715476p0F));
-    return result;
-}
-
-template <class T> __device__ __forceinline__ std::uint32_t rounded_pair(float low, float high) {
-    if constexpr (std::is_same_v<T, Float16>) {
-        return bit_cast<std::uint32_t>(__floats2half2_rn(low, high));
-    } else {
-        std::uint32_t pair = 0;
-#if __CUDA_ARCH__ >= 800
-        asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
-#endif
-        return pair;
-    }
-}
+__device__ __forceinline__ float fast_exp(float x) { return fast_exp2(x * 0x1.715476p0F); }
 
 /// One warp's queries. As mma lays its sums out, a lane has rows `lane / 4` and 8 below, and two of each 8 columns.
 template <class T, int Depth, int Width> class WarpQueries {
@@ -124,8 +103,8 @@ public:
                     mma<T>(sums_ + channel / 2, a, b[0], b[Layout::value_pitch / 4]);
                 }
             } else {
-                const std::uint32_t a[4] = {rounded_pair<T>(w[0], w[1]), rounded_pair<T>(w[2], w[3]),
-                                            rounded_pair<T>(w[4], w[5]), rounded_pair<T>(w[6], w[7])};
+                const std::uint32_t a[4] = {cvt_rn_pair<T>(w[0], w[1]), cvt_rn_pair<T>(w[2], w[3]),
+                                            cvt_rn_pair<T>(w[4], w[5]), cvt_rn_pair<T>(w[6], w[7])};
                 const std::uint32_t row =
                     shared_address(values) + (key + lane() % 16) * Layout::value_pitch + lane() / 16 * 16;
 #pragma unroll
@@ -157,7 +136,7 @@ public:
                 if constexpr (in_tf32) {
                     *reinterpret_cast<float2*>(output.at(row, column)) = {low, high};
                 } else {
-                    *reinterpret_cast<std::uint32_t*>(output.at(row, column)) = rounded_pair<T>(low, high);
+                    *reinterpret_cast<std::uint32_t*>(output.at(row, column)) = cvt_rn_pair<T>(low, high);
                 }
             }
         }

@@ -1,3 +1,4 @@
+#include "cuda/arch/registers.cuh"
 #include "cuda/arch/shared_memory.cuh"
 #include "cuda/ops/deform/aggregate_patches.hpp"
 #include "cuda/ops/deform/samples.cuh"
@@ -137,9 +138,6 @@ struct TapRound {
 };
 static_assert(sizeof(TapRound) <= AggregatePatches::warp_bytes);
 
-/// Hides how a value was made, so that it stays in a register and is not made again for each sample.
-__device__ __forceinline__ std::uint32_t kept(std::uint32_t value) { return __shfl_xor_sync(all_lanes, value, 0); }
-
 /// One pixel's slab. Eight neighbouring lanes never meet in a bank, wherever their samples lie: four start with a
 /// sample's even column and four with its odd one, and each of those goes through the vectors in an order of its own.
 template <class T> class SlabSums {
@@ -237,14 +235,6 @@ public:
 
 private:
     __device__ __forceinline__ static std::uint32_t turn() { return threadIdx.x / 2 % slab_vectors * vector_bytes; }
-
-    __device__ __forceinline__ static uint4 load_shared(std::uint32_t address) {
-        uint4 vector;
-        asm volatile("ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];"
-                     : "=r"(vector.x), "=r"(vector.y), "=r"(vector.z), "=r"(vector.w)
-                     : "r"(address));
-        return vector;
-    }
 
     Widened<T> sums_[slab_vectors] = {};
     std::uint32_t first_vector_ = kept(shared_address(patch_memory) + turn()),

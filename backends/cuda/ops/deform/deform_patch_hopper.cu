@@ -31,16 +31,16 @@ public:
     __device__ __forceinline__ void multiply(StepSamples& samples, std::uint32_t weights) {
         pin(sums_.values);
         pin(samples.fragments);
-        asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+        wgmma_fence();
 #pragma unroll
         for (int vector = 0; vector < step_vectors; vector += 2) {
             wgmma<T>(sums_.values, samples.fragments[vector / 2], weights_descriptor(weights) + vector);
         }
-        asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+        wgmma_commit_group();
     }
 
     __device__ __forceinline__ void await(StepSamples& samples) {
-        asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+        wgmma_wait_group<0>();
         pin(sums_.values);
         pin(samples.fragments);
     }

@@ -20,12 +20,6 @@ __device__ __forceinline__ float bias_of(const TileParams& p, std::int32_t slab,
     return channel < range.count ? p.bias.at<float>({0, 0, 0}, range.first + channel) : 0;
 }
 
-/// `__byte_perm`, without its masking of the selector.
-__device__ __forceinline__ std::uint32_t permuted(std::uint32_t low, std::uint32_t high, std::uint32_t selector) {
-    asm("prmt.b32 %0, %0, %1, %2;" : "+r"(low) : "r"(high), "r"(selector));
-    return low;
-}
-
 /// A lane's part of a band: 16 sources by 8 results. The band is at most 8 wide, so of the sources k and k + 8 only one
 /// has a weight, and a lane reads two weights for its four places.
 struct Band {
@@ -97,8 +91,8 @@ __device__ __forceinline__ void multiply_pass(float (&sums)[strip_rows][4], cons
 #pragma unroll
             for (int row = 0; row < strip_rows; ++row) {
                 const auto& [low, high] = weights[row];
-                mma<T>(sums[row], sources[(turn + row) % strip_rows], permuted(low, high, band.near),
-                       permuted(low, high, band.far));
+                mma<T>(sums[row], sources[(turn + row) % strip_rows], prmt(low, high, band.near),
+                       prmt(low, high, band.far));
             }
             if (--left == 0) {
                 return;
@@ -148,7 +142,7 @@ __device__ __forceinline__ bool gather_by_mma(const TileParams& p, const Tile& t
         for (int i = 0; i < strip_rows * 2; ++i) {
             const float* pair = sums[i / 2] + i % 2 * 2;
             zero_if_finite = fused(pair[0], 0, fused(pair[1], 0, zero_if_finite));
-            const std::uint32_t channels = transposed(packed_pair<T>(pair[0], pair[1]));
+            const std::uint32_t channels = movmatrix_trans(cvt_rn_pair<T>(pair[0], pair[1]));
             if (const int row = i / 2 * p.rows.period.value(); row < rows_left) {
                 shared_at<std::uint32_t>(place + i % 2 * p.results.plane_bytes +
                                          vector_or_zeros(p.results, row, 0, true)) = channels;

@@ -50,7 +50,7 @@ template <class T> __device__ __forceinline__ void generate_by_mma(const TilePar
             for (int i = 0; i < 4; ++i) {
                 const float* pair = sums[eight / 2][i] + eight % 2 * 2;
                 if (filter < p.groups * p.taps) {
-                    shared_at<std::uint32_t>(place + i * 16) = packed_pair<T>(pair[0], pair[1]);
+                    shared_at<std::uint32_t>(place + i * 16) = cvt_rn_pair<T>(pair[0], pair[1]);
                 }
             }
         }

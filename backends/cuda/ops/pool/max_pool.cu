@@ -1,5 +1,6 @@
 #include "cuda/ops/pool/max_pool.hpp"
 
+#include "cuda/arch/pairs.cuh"
 #include "cuda/epilogue/outputs.cuh"
 
 namespace convoy::cuda {
@@ -8,15 +9,8 @@ namespace {
 template <class T> __device__ __forceinline__ uint4 larger_values(uint4 a, uint4 b) {
 #if __CUDA_ARCH__ >= 800
     if constexpr (sizeof(T) == 2) {
-        const auto larger = [](std::uint32_t x, std::uint32_t y) {
-            if constexpr (std::is_same_v<T, Float16>) {
-                asm("max.NaN.f16x2 %0, %0, %1;" : "+r"(x) : "r"(y));
-            } else {
-                asm("max.NaN.bf16x2 %0, %0, %1;" : "+r"(x) : "r"(y));
-            }
-            return x;
-        };
-        return {larger(a.x, b.x), larger(a.y, b.y), larger(a.z, b.z), larger(a.w, b.w)};
+        return {max_nan_pair<T>(a.x, b.x), max_nan_pair<T>(a.y, b.y), max_nan_pair<T>(a.z, b.z),
+                max_nan_pair<T>(a.w, b.w)};
     }
 #endif
     Widened<T> result = Widened<T>::of(a);

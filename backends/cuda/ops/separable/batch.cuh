@@ -113,7 +113,7 @@ struct PatchBatch {
                 const char* first = advanced(p.output.data, number, p.output.pixel_bytes);
 #pragma unroll 1
                 for (int offset = 0; offset < p.shape.filters * 2; offset += 32) {
-                    asm volatile("prefetch.global.L2 [%0];" ::"l"(first + offset));
+                    prefetch_l2(first + offset);
                 }
             }
         }
@@ -175,13 +175,6 @@ private:
                             segment_starts[segment]];
     }
 };
-
-__device__ __forceinline__ void ldmatrix_trans(std::uint32_t (&fragment)[4], std::uint32_t row_address) {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(fragment[0]), "=r"(fragment[1]), "=r"(fragment[2]), "=r"(fragment[3])
-                 : "r"(row_address)
-                 : "memory");
-}
 
 /// The activations for which `is_quick_activation` holds, in few instructions and few branches.
 template <int Count>

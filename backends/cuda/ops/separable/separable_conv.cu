@@ -11,7 +11,7 @@ __device__ __forceinline__ void fetch_constants(const SeparableParams& p) {
 #pragma unroll 1
     for (int offset = (blockIdx.x * blockDim.x + threadIdx.x) * sector_bytes; offset < p.shape.bytes();
          offset += gridDim.x * blockDim.x * sector_bytes) {
-        asm volatile("prefetch.global.L2 [%0];" ::"l"(p.packed + offset));
+        prefetch_l2(p.packed + offset);
     }
 }
 

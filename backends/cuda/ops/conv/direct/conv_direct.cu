@@ -145,10 +145,6 @@ __device__ __forceinline__ void finish_pixels(const GemmParams& p, const float (
     }
 }
 
-__device__ __forceinline__ void prefetch(const char* address) {
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
-}
-
 /// Starts to fetch the middle of each row of a pixel's window, in the first image, from the GPU's memory.
 __device__ __forceinline__ void prefetch_window(const ConvSources& sources, Pixel pixel) {
     const Window& window = sources.window;
@@ -158,7 +154,7 @@ __device__ __forceinline__ void prefetch_window(const ConvSources& sources, Pixe
         const std::int32_t row = tap_position(window.rows, pixel.row, tap);
         if (is_inside(window.rows, row)) {
             const std::int64_t number = (pixel.image * window.rows.input + row) * window.columns.input + column;
-            prefetch(sources.images[0].data + number * sources.images[0].pixel_bytes);
+            prefetch_l2(sources.images[0].data + number * sources.images[0].pixel_bytes);
         }
     }
 }
@@ -195,7 +191,7 @@ __global__ void __launch_bounds__(gemm_threads, 2)
         __syncwarp();
         addresses[threadIdx.x] = own;
         if (p.tiles.target.is_sparse() && pixel.image >= 0) {
-            prefetch(own.output);
+            prefetch_l2(own.output);
         }
         const std::int32_t row = tap_position(window.rows, pixel.row, 0),
                            column = tap_position(window.columns, pixel.column, 0);

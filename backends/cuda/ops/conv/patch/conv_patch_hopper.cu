@@ -2,7 +2,7 @@
 // channels, and each tap is then just another start address for wgmma. A warp of its own has the TMA unit bring the
 // weights.
 
-#include "cuda/arch/barriers.cuh"
+#include "cuda/arch/tma.cuh"
 #include "cuda/arch/warpgroup_mma.cuh"
 #include "cuda/gemm/conv_params.hpp"
 #include "cuda/gemm/gemm_kernel.cuh"
@@ -46,11 +46,9 @@ struct PatchPipeline {
         using Ring = WeightRing<Filters>;
         if (threadIdx.x < Ring::stages) {
             const Ring place{threadIdx.x};
-            asm volatile("mbarrier.init.shared.b64 [%0], 1;\n"
-                         "mbarrier.init.shared.b64 [%1], %2;\n"
-                         "fence.proxy.async.shared::cta;" ::"r"(place.filled()),
-                         "r"(place.emptied()), "n"(gemm_threads / 32)
-                         : "memory");
+            mbarrier_init(place.filled(), 1);
+            mbarrier_init(place.emptied(), gemm_threads / 32);
+            fence_proxy_async();
         }
         __syncthreads();
         Ring ring;
@@ -59,13 +57,8 @@ struct PatchPipeline {
             if (step >= Ring::stages) {
                 mbarrier_wait(ring.emptied(), ring.parity ^ 1);
             }
-            asm volatile(
-                "mbarrier.arrive.expect_tx.shared.b64 _, [%0], %3;\n"
-                "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%1], [%2], %3, [%0];" ::"r"(
-                    ring.filled()),
-                "r"(shared_address(shared) + ring.stage * Ring::bytes), "l"(advanced(steps.weights, step, Ring::bytes)),
-                "n"(Ring::bytes)
-                : "memory");
+            cp_async_bulk(shared_address(shared) + ring.stage * Ring::bytes, advanced(steps.weights, step, Ring::bytes),
+                          Ring::bytes, ring.filled());
         }
         return threadIdx.x >= gemm_threads;
     }
@@ -116,7 +109,7 @@ struct PatchPipeline {
             std::uint32_t last_stage = 0;
             const auto release_last = [&] {
                 if (last_stage != 0 && threadIdx.x % 32 == 0) {
-                    asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(last_stage) : "memory");
+                    mbarrier_arrive(last_stage);
                 }
             };
 #pragma unroll 1
@@ -127,12 +120,12 @@ struct PatchPipeline {
                     policy.template multiply_rows<vectors>(pixels + tap * across.dilation * step_vectors, halo.width,
                                                            (shared_address(shared) + ring.stage * Ring::bytes) /
                                                                vector_bytes);
-                    MmaPolicy::template await_all_but<1>();
+                    wgmma_wait_group<1>();
                     release_last();
                     last_stage = ring.emptied();
                 }
             }
-            MmaPolicy::template await_all_but<0>();
+            wgmma_wait_group<0>();
             release_last();
         };
 

@@ -3,6 +3,7 @@
 // The bracket is at most 2^-9 of the whole, so bfloat16 is enough for it. Its two terms lie side by side in a word, as
 // the TF32 product's factor does, so both products share one layout.
 
+#include "cuda/arch/pairs.cuh"
 #include "cuda/arch/warp_mma.cuh"
 #include "cuda/arch/wgmma_from_registers.cuh"
 #include "cuda/ops/conv/implicit_gemm/conv_loader.cuh"
@@ -13,8 +14,7 @@ namespace {
 /// A factor's word in the bracket.
 template <bool OfPixel> __device__ __forceinline__ std::uint32_t pair_of(std::uint32_t bits) {
     const float value = __uint_as_float(bits), leading = __uint_as_float(bits & 0xffffe000U), rest = value - leading;
-    std::uint32_t pair;
-    asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(OfPixel ? rest : value), "f"(OfPixel ? leading : rest));
+    const std::uint32_t pair = cvt_rn_pair<BFloat16>(OfPixel ? rest : value, OfPixel ? leading : rest);
     // An infinity has no rest, and must not meet the other factor's, which may be zero.
     return fabsf(value) >= 0x1.fep127F ? 0 : pair;
 }
@@ -55,18 +55,18 @@ public:
         }
         sync_workers();
         pin_operands();
-        asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+        wgmma_fence();
 #pragma unroll
         for (int part = 0; part < parts; ++part) {
             wgmma<BFloat16>(recent_.values, pixel_pairs_[part],
                             weights_descriptor(shared_address(weight_pairs)) + part * 2);
             wgmma<float>(recent_.values, pixels_[part], weights_descriptor(shared_address(weights)) + part * 2);
         }
-        asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+        wgmma_commit_group();
     }
 
     __device__ __forceinline__ void await() {
-        asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+        wgmma_wait_group<0>();
         pin_operands();
         if (++steps_ % recent_steps == 0) {
             add_recent();

@@ -60,11 +60,8 @@ private:
             const std::int32_t distances[] = {four.x, four.y, four.z, four.w};
 #pragma unroll
             for (const std::int32_t distance : distances) {
-                asm volatile(
-                    "{ .reg .pred p; setp.lt.u32 p, %2, %3; @p cp.async.cg.shared.global [%0], [%1], 16; }" ::"r"(
-                        target),
-                    "l"(advanced(first, distance, pixel_bytes_)), "r"(distance - rows.skipped), "r"(rows.length)
-                    : "memory");
+                cp_async_cg_if_below(target, advanced(first, distance, pixel_bytes_), distance - rows.skipped,
+                                     rows.length);
                 target += p_.patch.pass_bytes;
             }
             entry += p_.patch.pass_pixels * 16;

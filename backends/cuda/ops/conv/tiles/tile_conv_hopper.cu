@@ -5,9 +5,6 @@
 namespace convoy::cuda {
 namespace {
 
-/// The shuffle shows the compiler that the warp agrees on it, which keeps descriptors in uniform registers.
-__device__ __forceinline__ std::int32_t uniform(std::int32_t value) { return __shfl_sync(all_lanes, value, 0); }
-
 /// The whole block copies.
 __device__ __forceinline__ void start_copy(void* target, const void* source, int bytes) {
 #pragma unroll 1
@@ -16,19 +13,12 @@ __device__ __forceinline__ void start_copy(void* target, const void* source, int
     }
 }
 
-template <int Count> __device__ __forceinline__ void pin(float (&sums)[Count]) {
-#pragma unroll
-    for (float& sum : sums) {
-        asm volatile("" : "+f"(sum)::"memory");
-    }
-}
-
 template <class T, int Filters>
 __device__ __forceinline__ void multiply(float (&sums)[Filters / 2], const TileConvParams& p, std::uint32_t patch,
                                          std::uint32_t weights) {
     // Without a swizzle, 8 columns of a vector are adjacent. The next 8 follow, and the next vector follows them all.
-    std::uint32_t low_weights = uniform(weights / vector_bytes | Filters << 16);
-    const std::uint32_t low_patch = uniform(patch / vector_bytes);
+    std::uint32_t low_weights = held<std::int32_t>(weights / vector_bytes | Filters << 16);
+    const std::uint32_t low_patch = held<std::int32_t>(patch / vector_bytes);
     pin(sums);
     const auto step = [&](int index) {
         const std::uint64_t a = std::uint64_t{p.high_descriptor} << 32 | (p.low_descriptors[index] + low_patch);
@@ -40,18 +30,18 @@ __device__ __forceinline__ void multiply(float (&sums)[Filters / 2], const TileC
     const auto in_groups_of = [&](auto count) {
 #pragma unroll 1
         for (; index + count <= p.steps; index += count) {
-            asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+            wgmma_fence();
 #pragma unroll
             for (int i = 0; i < count; ++i) {
                 step(index + i);
             }
-            asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+            wgmma_commit_group();
         }
     };
     in_groups_of(Constant<9>());
     in_groups_of(Constant<5>());
     in_groups_of(Constant<1>());
-    asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+    wgmma_wait_group<0>();
     pin(sums);
 }
 
@@ -62,13 +52,13 @@ public:
     __device__ __forceinline__ Warpgroup(const TileConvParams& p, std::uint32_t patches, std::uint32_t weights,
                                          std::uint32_t tables)
         : p_(p), loader_(p, tables), epilogue_(p), weights_(weights), barrier_(kept(index() + 1)),
-          stage_(uniform(patches + index() * p.stages * p.patch.bytes)),
-          both_stages_(uniform(2 * stage_ + (p.stages - 1) * p.patch.bytes)) {}
+          stage_(held<std::int32_t>(patches + index() * p.stages * p.patch.bytes)),
+          both_stages_(held<std::int32_t>(2 * stage_ + (p.stages - 1) * p.patch.bytes)) {}
 
     __device__ __forceinline__ void compute(std::uint32_t queue, int count) {
         const std::uint32_t turn = blockDim.x / warpgroup_threads * sizeof(QueuedTile);
-        const std::uint32_t first = uniform(queue + index() * sizeof(QueuedTile));
-        const std::uint32_t end = uniform(queue + count * sizeof(QueuedTile));
+        const std::uint32_t first = held<std::int32_t>(queue + index() * sizeof(QueuedTile));
+        const std::uint32_t end = held<std::int32_t>(queue + count * sizeof(QueuedTile));
 #pragma unroll 1
         for (int ahead = 0; ahead < p_.stages; ++ahead) {
             request(first + ahead * turn, end, ahead == 0 ? stage_ : other_stage());
@@ -102,9 +92,7 @@ private:
     __device__ __forceinline__ static int index() { return threadIdx.x / warpgroup_threads; }
     __device__ __forceinline__ std::uint32_t other_stage() const { return both_stages_ - stage_; }
 
-    __device__ __forceinline__ void sync() const {
-        asm volatile("bar.sync %0, %1;" ::"r"(barrier_), "n"(warpgroup_threads) : "memory");
-    }
+    __device__ __forceinline__ void sync() const { bar_sync<warpgroup_threads>(barrier_); }
 
     __device__ __forceinline__ void request(std::uint32_t tile, std::uint32_t end, std::uint32_t patch) const {
         if (tile < end) {
@@ -177,7 +165,7 @@ __global__ void __launch_bounds__(bounding_threads(Filters, sizeof(T)), 1)
     cp_async_commit_group();
 
     const TileFinder finder(p.target);
-    const std::int32_t own_tiles = uniform(p.blocks.quotient(finder.count() + gridDim.x - 1 - blockIdx.x));
+    const std::int32_t own_tiles = held<std::int32_t>(p.blocks.quotient(finder.count() + gridDim.x - 1 - blockIdx.x));
 #pragma unroll 1
     for (std::int32_t done = 0; done < own_tiles; done += TileConvParams::queue_capacity) {
         const int count = min(own_tiles - done, TileConvParams::queue_capacity);

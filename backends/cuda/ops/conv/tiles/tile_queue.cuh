@@ -1,25 +1,11 @@
 #pragma once
 
+#include "cuda/arch/registers.cuh"
+#include "cuda/arch/shared_memory.cuh"
 #include "cuda/ops/conv/tiles/tile_params.hpp"
 #include "cuda/sparse/reach.cuh"
 
 namespace convoy::cuda {
-
-template <class Value> __device__ __forceinline__ Value in_shared(std::uint32_t address) {
-    if constexpr (sizeof(Value) == 16) {
-        return bit_cast<Value>(load_shared(address));
-    } else {
-        static_assert(sizeof(Value) == 4);
-        std::uint32_t bits;
-        asm volatile("ld.shared.b32 %0, [%1];" : "=r"(bits) : "r"(address) : "memory");
-        return bit_cast<Value>(bits);
-    }
-}
-
-/// Makes the compiler keep a value in a register, and not work it out again for each tile.
-template <class Value> __device__ __forceinline__ Value kept(Value value) {
-    return __shfl_xor_sync(all_lanes, value, 0);
-}
 
 /// A patch's rows from the first to the last that a dirty pixel reads. The others may hold anything.
 struct alignas(16) PatchRows {

@@ -8,11 +8,7 @@ inline constexpr int gather_threads = 128;
 
 /// For one thread.
 __device__ __forceinline__ void request_step(const RingPlace& place, const char* weights, std::uint32_t bytes) {
-    mbarrier_arrive_expect_tx(place.filled(), bytes);
-    asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(
-                     place.address()),
-                 "l"(weights), "r"(bytes), "r"(place.filled())
-                 : "memory");
+    cp_async_bulk(place.address(), weights, bytes, place.filled());
 }
 
 __device__ __forceinline__ const char* weights_of(const TmaConvParams& p, const TileWork::Tile& tile) {
@@ -78,11 +74,8 @@ __device__ __forceinline__ void request_pixels(const TmaConvParams& p, const Til
             repeat(divide_up(p.sources[source].channels, step_channels) * step_loads, [&] {
                 place.await_emptied();
                 mbarrier_arrive_expect_tx(place.filled(), bytes);
-                asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
-                             " [%0], [%1, {%3, %4, %5, %6}], [%2], {%7, %8};" ::"r"(place.address()),
-                             "l"(&p.maps[source]), "r"(place.filled()), "r"(at.channel), "r"(x), "r"(y), "r"(image),
-                             "h"(static_cast<std::uint16_t>(at.column)), "h"(static_cast<std::uint16_t>(at.row))
-                             : "memory");
+                cp_async_bulk_tensor_im2col(place.address(), &p.maps[source], place.filled(), at.channel, {image, y, x},
+                                            at.row, at.column);
                 place.advance();
                 at.advance(column_step, columns, down.dilation, rows);
             });
@@ -155,7 +148,7 @@ private:
 __device__ __forceinline__ void gather_pixels(const TmaConvParams& p, const TileWork& work, RingPlace place,
                                               RingPlace weights_place, bool is_first_warp) {
     __shared__ GatheredWindow windows[tma_max_tile_pixels];
-    const auto sync_gatherers = [] { asm volatile("bar.sync 1, %0;" ::"n"(gather_threads) : "memory"); };
+    const auto sync_gatherers = [] { bar_sync<gather_threads>(1); };
     const TmaTiling& tiling = p.tiling;
     const WindowAxis& down = p.window.rows;
     const WindowAxis& across = p.window.columns;
@@ -207,11 +200,7 @@ __device__ __forceinline__ void gather_pixels(const TmaConvParams& p, const Tile
                 place.await_emptied();
                 if (is_plain && (at.channel + step_channels <= all_channels || all_channels % 8 == 0)) {
                     share.for_each<4>(place.address(), passes, [&](std::uint32_t target, GatheredWindow window) {
-                        asm volatile(
-                            "{ .reg .pred p; setp.eq.u32 p, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, p; }" ::
-                                "r"(target),
-                            "l"(address(window)), "r"(std::uint32_t{has(window)})
-                            : "memory");
+                        cp_async_cg_or_zeros(target, address(window), has(window));
                     });
                     cp_async_mbarrier_arrive(place.filled());
                 } else if (is_aligned(data)) {
@@ -232,7 +221,7 @@ __device__ __forceinline__ void gather_pixels(const TmaConvParams& p, const Tile
             });
         }
     }
-    asm volatile("cp.async.wait_all;" ::: "memory");
+    cp_async_wait_all();
 }
 
 } // namespace convoy::cuda

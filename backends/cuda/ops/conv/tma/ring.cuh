@@ -1,14 +1,10 @@
 #pragma once
 
-#include "cuda/arch/barriers.cuh"
+#include "cuda/arch/registers.cuh"
+#include "cuda/arch/tma.cuh"
 #include "cuda/ops/conv/tma/tma_params.hpp"
 
 namespace convoy::cuda {
-
-/// Arrives once this thread's `cp.async` copies have landed.
-__device__ __forceinline__ void cp_async_mbarrier_arrive(std::uint32_t barrier) {
-    asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(barrier) : "memory");
-}
 
 /// For a count above zero.
 template <class Action> __device__ __forceinline__ void repeat(std::int32_t count, Action action) {
@@ -16,13 +12,6 @@ template <class Action> __device__ __forceinline__ void repeat(std::int32_t coun
     do {
         action();
     } while (--count != 0);
-}
-
-/// True in one lane of the warp.
-__device__ __forceinline__ bool elect_sync() {
-    std::uint32_t elected;
-    asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }" : "=r"(elected));
-    return elected != 0;
 }
 
 /// A warp's place in a `StageRing`.

@@ -42,7 +42,7 @@ public:
             if (takes_turns && index >= blocks) {
                 pixels_.skip(tile_loads);
                 weights_.skip(tiling.steps);
-                asm volatile("bar.sync %0, 256;" ::"r"(2 + warpgroup_) : "memory");
+                bar_sync<256>(2 + warpgroup_);
             }
             multiply(sums, takes_turns && index + blocks < work_.tiles);
             epilogue.finish(reinterpret_cast<typename Epilogue::Sums&>(sums));
@@ -78,7 +78,7 @@ private:
                     // nvcc 12.0 crashes on `slices` itself as the argument.
                     start_products<decltype(slices)::value>(sums, first, weights_.first_vector());
                     first += tap_vectors_;
-                    await_products<1>();
+                    wgmma_wait_group<1>();
                     release();
                     used_weights = weights_.emptied();
                     releases_pixels = 0;
@@ -90,7 +90,7 @@ private:
                 pixels_.advance();
             });
         };
-        pin(sums);
+        pin_sums(sums);
 #pragma unroll 1
         for (int source = 0; source < p_.source_count; ++source) {
             const std::uint32_t slices = divide_up(p_.sources[source].channels, 16);
@@ -106,10 +106,10 @@ private:
             }
         }
         if (passes_turn) {
-            asm volatile("bar.arrive %0, 256;" ::"r"(3 - warpgroup_) : "memory");
+            bar_arrive<256>(3 - warpgroup_);
         }
-        await_products<0>();
-        pin(sums);
+        wgmma_wait_group<0>();
+        pin_sums(sums);
         release();
     }
 
@@ -117,7 +117,7 @@ private:
     template <int Slices>
     __device__ __forceinline__ void start_products(SumFragments<Filters> (&sums)[Blocks], std::uint32_t pixels,
                                                    std::uint32_t weights) const {
-        asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+        wgmma_fence();
 #pragma unroll
         for (int slice = 0; slice < Slices; ++slice) {
 #pragma unroll
@@ -127,7 +127,7 @@ private:
                          descriptor(format_of(step_bytes), weights + slice * 2));
             }
         }
-        asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+        wgmma_commit_group();
     }
 
     /// A descriptor's upper half, for rows of that many bytes with the swizzle of the same width.
@@ -138,15 +138,10 @@ private:
         return std::uint64_t{format} << 32 | first_vector;
     }
 
-    template <int Pending> __device__ __forceinline__ static void await_products() {
-        asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Pending) : "memory");
-    }
-
-    /// Keeps the compiler from moving uses of the sums across the asynchronous part.
-    __device__ __forceinline__ static void pin(SumFragments<Filters> (&sums)[Blocks]) {
+    __device__ __forceinline__ static void pin_sums(SumFragments<Filters> (&sums)[Blocks]) {
 #pragma unroll
-        for (int i = 0; i < Blocks * Filters / 2; ++i) {
-            asm volatile("" : "+f"(sums[i / (Filters / 2)].values[i % (Filters / 2)])::"memory");
+        for (SumFragments<Filters>& block : sums) {
+            pin(block.values);
         }
     }
 
@@ -164,10 +159,9 @@ __global__ void __launch_bounds__(tma_threads, is_light(Blocks* block_pixels, Fi
     extern __shared__ __align__(1024) char stages[];
     __shared__ StageBarriers barriers[2][tma_max_stages];
     const TmaTiling& tiling = p.tiling;
-    // The shuffle shows the compiler that the warp agrees on it, which keeps the rings in uniform registers.
-    const int warp = __shfl_sync(all_lanes, threadIdx.x / 32, 0);
+    const int warp = held(threadIdx.x / 32);
     if (warp == 9 && p.gathers_below <= max_pixels && threadIdx.x % 32 < p.source_count) {
-        asm volatile("prefetch.tensormap [%0];" ::"l"(&p.maps[threadIdx.x % 32]) : "memory");
+        prefetch_tensormap(&p.maps[threadIdx.x % 32]);
     }
     if (p.target.is_sparse() || !p.weights_are_constant) {
         await_earlier_kernels();
@@ -190,10 +184,10 @@ __global__ void __launch_bounds__(tma_threads, is_light(Blocks* block_pixels, Fi
     const RingPlace pixels(tiling.pixels, first_vector + tiling.weights.stages.value() * tiling.weights.stage_vectors,
                            barriers[0]);
     if (warp < 8) {
-        asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(light ? 96 : 224));
+        setmaxnreg_inc<light ? 96 : 224>();
         Consumer<T, Blocks, Filters>(p, work, pixels, weights, warp / 4).run();
     } else {
-        asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(light ? 48 : 56));
+        setmaxnreg_dec<light ? 48 : 56>();
         if (work.gathers) {
             gather_pixels(p, work, pixels, weights, warp == 8);
         } else if (warp == 8) {

@@ -34,18 +34,18 @@ public:
         sums.start(nullptr);
         pin(sums.values);
         pin(fragments_);
-        asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+        wgmma_fence();
 #pragma unroll
         for (int vector = 0; vector < Steps * step_vectors; vector += 2) {
             wgmma<T>(sums.values, fragments_[vector / 2],
                      weights_descriptor(weights) + vector / step_vectors * step_channels * step_vectors +
                          vector % step_vectors);
         }
-        asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+        wgmma_commit_group();
     }
 
     __device__ __forceinline__ void await(SumFragments<step_channels>& sums) {
-        asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+        wgmma_wait_group<0>();
         pin(sums.values);
         pin(fragments_);
     }

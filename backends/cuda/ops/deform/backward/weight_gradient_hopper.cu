@@ -22,22 +22,16 @@ constexpr int round_bytes = Block::round_pixels * step_bytes;
 template <class T> class TransposedSums {
 public:
     __device__ __forceinline__ void start_adding(std::uint32_t samples, std::uint32_t gradients) {
-        asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+        wgmma_fence();
 #pragma unroll
         for (int bytes = 0; bytes < round_bytes; bytes += 16 * step_bytes) {
-            std::uint64_t a = descriptor(samples + bytes), b = descriptor(gradients + bytes);
-            float(&d)[Block::filters / 2] = sums_.values;
-            if constexpr (std::is_same_v<T, Float16>) {
-                CONVOY_WGMMA(128, "k16.f32.f16.f16", ", 1, 1");
-            } else {
-                CONVOY_WGMMA(128, "k16.f32.bf16.bf16", ", 1, 1");
-            }
+            wgmma_transposed<T>(sums_.values, descriptor(samples + bytes), descriptor(gradients + bytes));
         }
-        asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+        wgmma_commit_group();
     }
 
     __device__ __forceinline__ void await() {
-        asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+        wgmma_wait_group<0>();
         pin(sums_.values);
     }
 
@@ -157,7 +151,7 @@ __global__ void __launch_bounds__(Block::threads, 1) patch_weight_gradient(const
                 fetch(round + 1);
             }
             sums.await(); // Past the barrier, the other round's samples may be overwritten.
-            asm volatile("bar.sync %0, 128;" ::"r"(warpgroup + 1) : "memory");
+            bar_sync<128>(warpgroup + 1);
             sums.start_adding(samples, gradients + tile % 2 * Block::gradient_bytes + round * round_bytes);
         }
     }
