@@ -141,8 +141,7 @@ private:
         std::uint32_t bits = 0;
         if (columns > 0) {
             threshold = changes.thresholds[origin.image];
-            bits = reached_bits(changes, origin, columns);
-            bits = threshold < 0 ? low_bits(columns) : bits;
+            bits = dirty_bits(changes, origin, columns, threshold);
         }
         if (threadIdx.x < p_.owners) {
             shared<Segment>(p_.segments_at)[threadIdx.x] = {origin, threshold};
@@ -152,12 +151,12 @@ private:
             if (threshold >= 0) {
                 fetch_ahead(origin, bits);
             }
-            // A pixel's result does not depend on its place in the list.
+            // A pixel's result does not depend on its position in the list.
             std::uint16_t* entry = shared<std::uint16_t>(p_.list_at) + atomicAdd(&listed, __popc(bits));
             if (origin.image < PixelShares::counted_images) {
                 atomicAdd(image_counts + origin.image, __popc(bits));
             } else {
-                add_recomputed(origin.image, __popc(bits));
+                add_recomputed(changes.recomputed, origin.image, __popc(bits));
             }
 #pragma unroll 1
             for (; bits != 0; bits &= bits - 1) {
@@ -167,15 +166,9 @@ private:
         cp_async_wait_group<0>();
         __syncthreads();
         if (threadIdx.x < PixelShares::counted_images) {
-            add_recomputed(threadIdx.x, image_counts[threadIdx.x]);
+            add_recomputed(changes.recomputed, threadIdx.x, image_counts[threadIdx.x]);
         }
         return listed;
-    }
-
-    __device__ __forceinline__ void add_recomputed(std::int32_t image, int count) const {
-        if (count > 0 && p_.target.changes.recomputed != nullptr) {
-            atomicAdd(reinterpret_cast<unsigned long long*>(p_.target.changes.recomputed + image), count);
-        }
     }
 
     __device__ __forceinline__ void write_marks() const {

@@ -75,41 +75,34 @@ MaskWork::MaskWork(CudaPlan& plan, const Problem& problem) : size_(size_of_image
     dirty_ = plan.reserve_scratch(mask_desc(problem.outputs[0].shape).span_bytes());
 }
 
-DirtyListParams MaskWork::gather(const Launch& launch, const Arguments& arguments) const {
+MaskChanges MaskWork::gather(const Launch& launch, const Arguments& arguments) const {
     const Changes& changes = arguments.changes.value();
-    DirtyListParams params{.changes = {.output = changes.output.data<std::uint32_t>(),
-                                       .thresholds = changes.threshold.data<float>(),
-                                       .recomputed = changes.recomputed.data<std::int64_t>()},
-                           .is_last = false,
-                           .words = size_.images * size_.height * size_.mask_words(),
-                           .row_words = Divisor(size_.mask_words()),
-                           .height = Divisor(size_.height),
-                           .width = size_.width,
-                           .dirty = scratch_at<std::uint32_t>(arguments, dirty_)};
-    MaskChanges& masks = params.changes;
+    MaskChanges masks{.output = changes.output.data<std::uint32_t>(),
+                      .thresholds = changes.threshold.data<float>(),
+                      .recomputed = changes.recomputed.data<std::int64_t>()};
     const std::uint32_t* readers = sampled_ ? sampled_->find(launch, arguments) : nullptr;
     for (const auto& [input, mask] : changes.inputs) {
         if (masks.source_count == MaskChanges::max_sources) {
-            launch_dirty_list(launch, params);
-            masks.sources[0] = same_pixels(params.dirty, size_);
+            auto* dirty = scratch_at<std::uint32_t>(arguments, dirty_);
+            launch_work_list(launch, PixelListParams{MaskStacks(masks, size_, 1), dirty});
+            masks.sources[0] = same_pixels(dirty, size_);
             masks.source_count = 1;
         }
         masks.sources[masks.source_count++] = sampled_ && input == 0
                                                   ? same_pixels(readers, size_)
                                                   : MaskSource{mask.data<std::uint32_t>(), reaches_[input].get()};
     }
-    return params;
+    return masks;
 }
 
 MaskedTarget MaskWork::begin(const Launch& launch, const Arguments& arguments) const {
-    return {view_of(arguments.outputs[0]), size_,
-            arguments.changes ? gather(launch, arguments).changes : MaskChanges{}};
+    return {view_of(arguments.outputs[0]), size_, arguments.changes ? gather(launch, arguments) : MaskChanges{}};
 }
 
 PixelWork::PixelWork(CudaPlan& plan, const Problem& problem) : masks_(plan, problem) {
     if (problem.options.sparse) {
         const std::int64_t words = mask_desc(problem.outputs[0].shape).elements();
-        block_counts_ = plan.reserve_scratch(divide_up<std::int64_t>(words, DirtyListParams::threads) * 4);
+        block_counts_ = plan.reserve_scratch(divide_up<std::int64_t>(words, PixelListParams::threads) * 4);
         list_ = plan.reserve_scratch(masks_.size_.pixels() * 4);
         list_length_ = plan.reserve_scratch(4);
     }
@@ -120,19 +113,54 @@ PixelTarget PixelWork::begin(const Launch& launch, const Arguments& arguments) c
     if (!arguments.changes) {
         return target;
     }
-    DirtyListParams params = masks_.gather(launch, arguments);
-    params.is_last = true;
-    params.block_counts = scratch_at<std::int32_t>(arguments, block_counts_);
-    params.list = scratch_at<std::int32_t>(arguments, list_);
-    params.list_length = scratch_at<std::int32_t>(arguments, list_length_);
-    launch_dirty_list(launch, params);
+    const PixelListParams params{.words = MaskStacks(masks_.gather(launch, arguments), masks_.size_, 1),
+                                 .dirty = scratch_at<std::uint32_t>(arguments, masks_.dirty_),
+                                 .block_counts = scratch_at<std::int32_t>(arguments, block_counts_),
+                                 .list = scratch_at<std::int32_t>(arguments, list_),
+                                 .list_length = scratch_at<std::int32_t>(arguments, list_length_)};
+    launch_work_list(launch, params);
 
     target.list = params.list;
     target.list_length = params.list_length;
     target.dirty = params.dirty;
-    target.mask = params.changes.output;
-    target.thresholds = params.changes.thresholds;
+    target.mask = params.words.changes.output;
+    target.thresholds = params.words.changes.thresholds;
     return target;
 }
+
+template <int Side>
+TileListing<Side>::TileListing(CudaPlan& plan, const Problem& problem, std::int32_t most_unlisted)
+    : masks_(plan, problem) {
+    using List = TileList<Side>;
+    const ImageSize size = size_of_image(problem.outputs[0].shape);
+    const ImageSize tiles{size.images, 1, divide_up(size.height, Side), divide_up(size.width, Side)};
+    List& list = params_.list;
+    list = {size, PixelNumbering(tiles), static_cast<std::int32_t>(tiles.pixels())};
+    if (!problem.options.sparse || list.count <= most_unlisted) {
+        return;
+    }
+    prepare_tile_list<Side>();
+    params_.stacks = MaskStacks({}, size, Side);
+    const std::int32_t block_stacks = round_up(divide_up(params_.stacks.count, max_sublists), List::round_stacks);
+    list.sublists = divide_up(params_.stacks.count, block_stacks);
+    list.sublist_capacity = block_stacks * List::stack_tiles;
+    tiles_ = plan.reserve_scratch(std::int64_t{sizeof(DirtyTile<Side>)} * list.sublists * list.sublist_capacity);
+    lengths_ = plan.reserve_scratch(std::int64_t{sizeof(std::int32_t)} * list.sublists);
+}
+
+template <int Side>
+TileListParams<Side> TileListing<Side>::begin(const Launch& launch, const Arguments& arguments) const {
+    TileListParams<Side> params = params_;
+    params.stacks.changes = masks_.begin(launch, arguments).changes;
+    if (arguments.changes && params.list.sublists > 0) {
+        params.list.tiles = scratch_at<DirtyTile<Side>>(arguments, tiles_);
+        params.list.lengths = scratch_at<std::int32_t>(arguments, lengths_);
+        launch_work_list(launch, params);
+    }
+    return params;
+}
+
+template class TileListing<4>;
+template class TileListing<8>;
 
 } // namespace convoy::cuda

@@ -1,9 +1,9 @@
 #pragma once
 
 #include "cuda/runtime/cuda_device.hpp"
-#include "cuda/sparse/mask_kernels.hpp"
 #include "cuda/sparse/sampled_readers.hpp"
 #include "cuda/sparse/shares.hpp"
+#include "cuda/sparse/work_list.hpp"
 
 namespace convoy::cuda {
 
@@ -35,8 +35,8 @@ public:
 private:
     friend class PixelWork;
 
-    /// Leaves the last few masks in the result, and grows those before them into its `dirty`.
-    DirtyListParams gather(const Launch& launch, const Arguments& arguments) const;
+    /// Returns the last few masks. Those before them are grown into one, which comes first.
+    MaskChanges gather(const Launch& launch, const Arguments& arguments) const;
 
     ImageSize size_;
     std::vector<ReachTables> reaches_;
@@ -55,6 +55,22 @@ public:
 private:
     MaskWork masks_;
     std::int64_t block_counts_ = 0, list_ = 0, list_length_ = 0; ///< Offsets in the scratch.
+};
+
+/// The part of a plan that lists the tiles of the output that a run computes.
+template <int Side> class TileListing {
+public:
+    /// An output of up to `most_unlisted` tiles gets no list, and its kernel grows the masks.
+    TileListing(CudaPlan& plan, const Problem& problem, std::int32_t most_unlisted = 0);
+
+    std::int32_t tile_count() const { return params_.list.count; }
+    /// In a sparse run, starts the kernel that lists the dirty tiles.
+    TileListParams<Side> begin(const Launch& launch, const Arguments& arguments) const;
+
+private:
+    MaskWork masks_;
+    TileListParams<Side> params_{};
+    std::int64_t tiles_ = 0, lengths_ = 0; ///< Offsets in the scratch.
 };
 
 } // namespace convoy::cuda

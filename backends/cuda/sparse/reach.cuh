@@ -104,6 +104,13 @@ __device__ __forceinline__ std::uint32_t reached_bits(const MaskChanges& changes
     return bits;
 }
 
+/// The pixels that a run computes: those that a change reaches, or all when a negative threshold asks for a refresh.
+__device__ __forceinline__ std::uint32_t dirty_bits(const MaskChanges& changes, Pixel origin, std::int32_t columns,
+                                                    float threshold) {
+    const std::uint32_t reached = reached_bits(changes, origin, columns);
+    return threshold < 0 ? low_bits(columns) : reached;
+}
+
 /// Which word of a mask: `column` is that of its first bit.
 __device__ __forceinline__ Pixel word_origin(std::int32_t word, const Divisor& row_words, const Divisor& height) {
     const std::int32_t column = row_words.split(word) * 32;
@@ -123,17 +130,24 @@ __device__ __forceinline__ int warp_scan(int value) {
 
 __device__ __forceinline__ int warp_sum(int value) { return __shfl_sync(all_lanes, warp_scan(value), 31); }
 
-/// The whole warp calls it.
-__device__ __forceinline__ void count_recomputed(std::int64_t* counters, std::int32_t image, std::uint32_t bits) {
+__device__ __forceinline__ void add_recomputed(std::int64_t* counters, std::int32_t image, int pixels) {
+    if (pixels > 0 && counters != nullptr) {
+        atomicAdd(reinterpret_cast<unsigned long long*>(counters + image), pixels);
+    }
+}
+
+/// The whole warp calls it. The lanes that have the first lane's image add their pixels at once.
+__device__ __forceinline__ void add_recomputed_by_warp(std::int64_t* counters, std::int32_t image, int pixels) {
     if (counters == nullptr) {
         return;
     }
     const bool with_first_lane = image == __shfl_sync(all_lanes, image, 0);
-    const int shared_count = warp_sum(with_first_lane ? __popc(bits) : 0);
-    const int count = threadIdx.x % 32 == 0 ? shared_count : with_first_lane ? 0 : __popc(bits);
-    if (count > 0) {
-        atomicAdd(reinterpret_cast<unsigned long long*>(counters + image), count);
-    }
+    const int sum = warp_sum(with_first_lane ? pixels : 0);
+    add_recomputed(counters, image, threadIdx.x % 32 == 0 ? sum : with_first_lane ? 0 : pixels);
+}
+
+__device__ __forceinline__ void count_recomputed(std::int64_t* counters, std::int32_t image, std::uint32_t bits) {
+    add_recomputed_by_warp(counters, image, __popc(bits));
 }
 
 } // namespace convoy::cuda

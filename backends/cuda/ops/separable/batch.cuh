@@ -6,6 +6,7 @@
 #include "cuda/arch/warp_mma.cuh"
 #include "cuda/epilogue/outputs.cuh"
 #include "cuda/ops/separable/separable_params.hpp"
+#include "cuda/sparse/work_list.cuh"
 
 namespace convoy::cuda {
 
@@ -27,38 +28,16 @@ struct PatchBatch {
     PatchInput inputs[capacity];
     PatchOutput outputs[capacity];
     std::uint32_t marks[capacity / 2];
-    std::int32_t segment_starts[PatchList::max_segments];
-    std::int32_t count; ///< Of all the listed patches.
-
-    /// For the first warp.
-    __device__ __forceinline__ void count_patches(const PatchList& list) {
-        constexpr int lane_segments = PatchList::max_segments / 32;
-        std::int32_t lengths[lane_segments], sum = 0;
-#pragma unroll
-        for (int i = 0; i < lane_segments; ++i) {
-            const int segment = threadIdx.x * lane_segments + i;
-            lengths[i] = segment < list.segments ? list.lengths[segment] : 0;
-            sum += lengths[i];
-        }
-        std::int32_t start = warp_scan(sum) - sum;
-#pragma unroll
-        for (int i = 0; i < lane_segments; ++i) {
-            segment_starts[threadIdx.x * lane_segments + i] = start;
-            start += lengths[i];
-        }
-        if (threadIdx.x == 31) {
-            count = start;
-        }
-    }
+    SublistStarts starts;
 
     /// For whole warps: a thread finds a patch, and says whether it has work. Those from `end` on are empty.
     __device__ __forceinline__ bool find(const SeparableParams& p, PatchHalo halo, std::int32_t first,
                                          std::int32_t end) {
         const ImageSize& size = p.list.size;
         const std::int32_t position = min(first + static_cast<int>(threadIdx.x), end - 1);
-        const DirtyPatch patch = p.list.patches != nullptr ? listed(p.list, position)
-                                 : p.is_sparse()           ? grown(p, first, end)
-                                                           : whole(p.list, position);
+        const DirtyPatch patch = p.list.tiles != nullptr ? starts.find(p.list, position)
+                                 : p.is_sparse()         ? grown(p, first, end)
+                                                         : whole(p.list, position);
         const Pixel cell = p.list.numbering.pixel(patch.number);
         const std::int32_t row = cell.row * patch_side, column = cell.column * patch_side;
         const bool exists = first + static_cast<int>(threadIdx.x) < end;
@@ -135,7 +114,7 @@ private:
         const Pixel cell = list.numbering.pixel(number);
         const std::uint32_t columns = low_bits(min(list.size.width - cell.column * patch_side, patch_side));
         const std::uint32_t rows = low_bits(min(list.size.height - cell.row * patch_side, patch_side) * patch_side);
-        return {number, columns * 0x1111 & rows, -1};
+        return {columns * 0x1111 & rows, number, -1};
     }
 
     /// A lane grows the masks for one row of one of a quad's patches, and clears that part of the output's mask.
@@ -149,8 +128,7 @@ private:
         std::uint32_t bits = 0;
         if (own < end && origin.row < size.height) {
             const std::int32_t columns = min(size.width - origin.column, patch_side);
-            bits = reached_bits(p.changes, origin, columns);
-            bits = threshold < 0 ? low_bits(columns) : bits;
+            bits = dirty_bits(p.changes, origin, columns, threshold);
             const std::uint32_t owned = origin.column + patch_side < size.width ? 0xf : ~0U;
             atomicAnd(p.changes.output + (origin.image * size.height + origin.row) * size.mask_words() +
                           origin.column / 32,
@@ -161,18 +139,8 @@ private:
         bits |= __shfl_xor_sync(all_lanes, bits, 1);
         bits |= __shfl_xor_sync(all_lanes, bits, 2);
         const int owner = threadIdx.x % quad_patches * patch_side;
-        return {__shfl_sync(all_lanes, number, owner), __shfl_sync(all_lanes, bits, owner),
+        return {__shfl_sync(all_lanes, bits, owner), __shfl_sync(all_lanes, number, owner),
                 __shfl_sync(all_lanes, threshold, owner)};
-    }
-
-    __device__ __forceinline__ DirtyPatch listed(const PatchList& list, std::int32_t position) const {
-        int segment = 0;
-#pragma unroll
-        for (int step = PatchList::max_segments / 2; step > 0; step /= 2) {
-            segment += segment_starts[segment + step] <= position ? step : 0;
-        }
-        return list.patches[std::int64_t{segment} * list.segment_stacks * PatchList::stack_patches + position -
-                            segment_starts[segment]];
     }
 };
 

@@ -30,12 +30,12 @@ __global__ void __launch_bounds__(SeparableParams::max_threads, 1)
     fetch_constants(p);
     await_earlier_kernels();
     std::int32_t count = p.list.count;
-    if (p.list.patches != nullptr) {
+    if (p.list.tiles != nullptr) {
         if (warp == 0) {
-            batch.count_patches(p.list);
+            batch.starts.scan(p.list);
         }
         __syncthreads();
-        count = batch.count;
+        count = batch.starts.total();
     }
 
     std::int32_t share = divide_up(count, quad_patches);

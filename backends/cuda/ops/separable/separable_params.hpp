@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cuda/sparse/shares.hpp"
+#include "cuda/sparse/work_list.hpp"
 #include "reference/images/pixel_formulas.hpp"
 
 namespace convoy::cuda {
@@ -9,38 +10,8 @@ namespace convoy::cuda {
 /// *quad*, and 16 hidden channels, a *slab*.
 inline constexpr int patch_side = 4, quad_patches = 4, slab_channels = 16;
 
-struct alignas(16) DirtyPatch {
-    std::int32_t number;
-    std::uint32_t pixels; ///< Four bits for each row.
-    float threshold;
-};
-
-/// The patches that a run computes. Each block that lists them fills a segment of its own, so no counter has to be
-/// cleared first.
-struct PatchList {
-    static constexpr int max_segments = 256, threads = 256;
-    /// A stack is the four mask words that lie above each other.
-    static constexpr int stack_patches = 32 / patch_side, round_stacks = threads / patch_side;
-
-    ImageSize size;
-    PixelNumbering numbering; ///< Of the patches.
-    std::int32_t count;
-
-    // Unset when no list is made.
-    DirtyPatch* patches = nullptr;
-    std::int32_t* lengths = nullptr;
-    std::int32_t segments = 0, segment_stacks = 0;
-};
-
-struct PatchListParams {
-    PatchList list;
-    MaskChanges changes;
-    PixelNumbering stacks;
-    std::int32_t stack_count;
-};
-
-/// Also clears the output's mask.
-void launch_patch_list(const Launch& launch, const PatchListParams& params);
+using DirtyPatch = DirtyTile<patch_side>;
+using PatchList = TileList<patch_side>;
 
 /// Where the packed constants lie. A slab has its expansion's fragments for each step of 16 input channels, and then a
 /// pair of floats for each 8 lanes: the expansion's biases, the depthwise biases, and each tap. After the slabs, each

@@ -65,13 +65,12 @@ public:
     SeparablePlan(Device& device, const Problem& problem, const SeparableShape& shape, PatchHalo halo,
                   const BlockLayout& layout)
         : CudaPlan(device, problem), operands_(problem.as<SeparableConv2d>().operands()),
-          input_(*this, problem.inputs[0], AlignedImage::Address::aligned), masks_(*this, problem),
+          input_(*this, problem.inputs[0], AlignedImage::Address::aligned),
+          work_(*this, problem, hardware_of(device).multiprocessors * layout.resident * quad_patches),
           kernel_(separable_kernel(shape.dtype, halo)), layout_(layout) {
         const auto& op = problem.as<SeparableConv2d>();
-        const ImageSize size = size_of_image(problem.outputs[0].shape), patches = patches_of(size);
-        const auto count = static_cast<std::int32_t>(patches.pixels());
-        params_ = {.list = {size, PixelNumbering(patches), count},
-                   .window = op.window(problem.inputs),
+        const std::int32_t count = work_.tile_count();
+        params_ = {.window = op.window(problem.inputs),
                    .expansion_activation = op.options().expansion_activation,
                    .depthwise_activation = op.options().depthwise_activation,
                    .activation = op.options().activation,
@@ -90,9 +89,6 @@ public:
                    .hidden_at = layout.hidden_at,
                    .constants_at = layout.constants_at};
         place_weights(problem);
-        if (problem.options.sparse && divide_up(count, quad_patches) > params_.blocks.value()) {
-            place_list({size.images, 1, patches.height, size.mask_words()});
-        }
     }
 
 private:
@@ -124,17 +120,6 @@ private:
         CudaDevice::of(device()).run_now([&](const Launch& launch) { pack(launch, uploaded, packed_->handle()); });
     }
 
-    void place_list(const ImageSize& stacks) {
-        PatchList& list = params_.list;
-        stacks_ = stacks;
-        const auto count = static_cast<std::int32_t>(stacks.pixels());
-        list.segment_stacks = round_up(divide_up(count, PatchList::max_segments), PatchList::round_stacks);
-        list.segments = divide_up(count, list.segment_stacks);
-        patches_at_ = reserve_scratch(std::int64_t{sizeof(DirtyPatch)} * list.segments * list.segment_stacks *
-                                      PatchList::stack_patches);
-        lengths_at_ = reserve_scratch(std::int64_t{sizeof(std::int32_t)} * list.segments);
-    }
-
     void run(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const override {
         SeparableParams params = params_;
         params.packed_by_this_run = packed_ == nullptr;
@@ -150,25 +135,20 @@ private:
             params.residual = rows_of(inputs[operands_.residual_index()]);
             params.is_aligned &= view_of(inputs[operands_.residual_index()]).aligned;
         }
-        params.changes = masks_.begin(launch, arguments).changes;
-        if (params.list.segments > 0) {
-            params.list.patches = scratch_at<DirtyPatch>(arguments, patches_at_);
-            params.list.lengths = scratch_at<std::int32_t>(arguments, lengths_at_);
-            launch_patch_list(launch, {params.list, params.changes, PixelNumbering(stacks_),
-                                       static_cast<std::int32_t>(stacks_.pixels())});
-        }
+        const auto [stacks, list] = work_.begin(launch, arguments);
+        params.list = list;
+        params.changes = stacks.changes;
         start_kernel(launch, kernel_, params.blocks.value(), layout_.threads, layout_.bytes, &params);
     }
 
     SeparableConv2dOperands operands_;
     AlignedImage input_;
-    MaskWork masks_;
+    TileListing<patch_side> work_;
     const void* kernel_;
     BlockLayout layout_;
     SeparableParams params_{};
-    ImageSize stacks_{};
     std::shared_ptr<Buffer> packed_;
-    std::int64_t packed_at_ = 0, patches_at_ = 0, lengths_at_ = 0; ///< Offsets in the scratch.
+    std::int64_t packed_at_ = 0; ///< Its offset in the scratch.
 };
 
 std::optional<std::string> why_not(const Hardware& hardware, const Problem& problem, const SeparableShape& shape,

@@ -3,12 +3,23 @@
 // The convolution for thin layers, whose weights stay in shared memory. A warpgroup takes a tile at a time: it copies
 // the patch of input pixels under the tile's windows once, and each tap is then another start address for wgmma.
 
-#include "cuda/ops/conv/tiles/tile_target.hpp"
+#include "cuda/sparse/work_list.hpp"
 #include "reference/images/pixel_formulas.hpp"
 
 namespace convoy::cuda {
 
 inline constexpr int warpgroup_threads = 128;
+
+/// A tile is a square of output pixels, and each of its rows is one byte of a mask.
+inline constexpr int tile_side = 8;
+
+/// An output image, and which of its tiles a kernel computes: all of them, or those on the list.
+struct TileTarget : TileList<tile_side> {
+    ImageView view;
+    std::uint32_t* mask = nullptr; ///< Starts cleared. Null in a dense run.
+
+    CONVOY_PORTABLE bool is_sparse() const { return mask != nullptr; }
+};
 
 /// Up to 16 bytes of each pixel of a patch: adjacent channels of one image. The rest of it is zero.
 struct PatchVector {

@@ -1,9 +1,9 @@
 #include "cuda/offers.hpp"
 
 #include "cuda/ops/conv/tiles/patch_layout.hpp"
-#include "cuda/ops/conv/tiles/tile_listing.hpp"
 #include "cuda/runtime/aligned_image.hpp"
 #include "cuda/runtime/packed_weights.hpp"
+#include "cuda/sparse/pixel_work.hpp"
 #include "reference/images/builders.hpp"
 
 #include <convoy/core/error.hpp>
@@ -109,14 +109,15 @@ private:
         }
         params.weights = reinterpret_cast<const char*>(weights_.get(launch, inputs, arguments));
         params.epilogue = layout_.epilogue(inputs);
-        params.target = work_.begin(launch, arguments);
+        const auto [stacks, list] = work_.begin(launch, arguments);
+        params.target = {list, view_of(arguments.outputs[0]), stacks.changes.output};
         params.has_whole_pixels = params.target.view.aligned && layout_.group_filters == block_.filters;
         start_kernel(launch, block_.kernel, params.blocks.value(), block_.warpgroups * warpgroup_threads,
                      block_.shared_bytes, &params);
     }
 
     ConvLayout layout_;
-    TileListing work_;
+    TileListing<tile_side> work_;
     std::vector<ChannelVector> vectors_;
     std::vector<AlignedImage> images_;
     Tensor tables_;

@@ -3,7 +3,7 @@
 #include "cuda/arch/registers.cuh"
 #include "cuda/arch/shared_memory.cuh"
 #include "cuda/ops/conv/tiles/tile_params.hpp"
-#include "cuda/sparse/reach.cuh"
+#include "cuda/sparse/work_list.cuh"
 
 namespace convoy::cuda {
 
@@ -42,34 +42,19 @@ public:
             return;
         }
         if (threadIdx.x < 32) {
-            constexpr int lane_segments = TileList::max_segments / 32;
-            std::int32_t lengths[lane_segments], sum = 0;
-#pragma unroll
-            for (int i = 0; i < lane_segments; ++i) {
-                const int segment = threadIdx.x * lane_segments + i;
-                lengths[i] = segment < target.list.segments ? target.list.lengths[segment] : 0;
-                sum += lengths[i];
-            }
-            std::int32_t start = warp_scan(sum) - sum;
-#pragma unroll
-            for (int i = 0; i < lane_segments; ++i) {
-                starts()[threadIdx.x * lane_segments + i] = start;
-                start += lengths[i];
-            }
-            if (threadIdx.x == 31) {
-                starts()[TileList::max_segments] = start;
-            }
+            starts().scan(target);
         }
         __syncthreads();
     }
 
     __device__ __forceinline__ std::int32_t count() const {
-        return target_.is_sparse() ? starts()[TileList::max_segments] : target_.count;
+        return target_.is_sparse() ? starts().total() : target_.count;
     }
 
     template <class T>
     __device__ __forceinline__ QueuedTile find(const TileConvParams& p, std::int32_t position) const {
-        DirtyTile tile = target_.is_sparse() ? listed(position) : DirtyTile{0, position, refresh};
+        DirtyTile<tile_side> tile =
+            target_.is_sparse() ? starts().find(target_, position) : DirtyTile<tile_side>{0, position, refresh};
         const Pixel cell = target_.numbering.pixel(tile.number);
         const Pixel corner{cell.image, cell.row * tile_side, cell.column * tile_side};
         const ImageSize& size = target_.size;
@@ -94,18 +79,9 @@ public:
 private:
     static constexpr float refresh = -1;
 
-    __device__ __forceinline__ static std::int32_t* starts() {
-        __shared__ std::int32_t positions[TileList::max_segments + 1];
-        return positions;
-    }
-
-    __device__ __forceinline__ DirtyTile listed(std::int32_t position) const {
-        int segment = 0;
-#pragma unroll
-        for (int step = TileList::max_segments / 2; step > 0; step /= 2) {
-            segment += starts()[segment + step] <= position ? step : 0;
-        }
-        return target_.list.tiles[std::int64_t{segment} * target_.list.segment_capacity + position - starts()[segment]];
+    __device__ __forceinline__ static SublistStarts& starts() {
+        __shared__ SublistStarts one;
+        return one;
     }
 
     __device__ __forceinline__ static PatchRows patch_rows(const TileConvParams& p, Pixel origin,
