@@ -29,21 +29,10 @@ public:
     __device__ __forceinline__ void start(const float* biases) { sums_.start(biases); }
 
     __device__ __forceinline__ void multiply(StepSamples& samples, std::uint32_t weights) {
-        pin(sums_.values);
-        pin(samples.fragments);
-        wgmma_fence();
-#pragma unroll
-        for (int vector = 0; vector < step_vectors; vector += 2) {
-            wgmma<T>(sums_.values, samples.fragments[vector / 2], weights_descriptor(weights) + vector);
-        }
-        wgmma_commit_group();
+        start_wgmmas<T>(sums_.values, samples.fragments, weights);
     }
 
-    __device__ __forceinline__ void await(StepSamples& samples) {
-        wgmma_wait_group<0>();
-        pin(sums_.values);
-        pin(samples.fragments);
-    }
+    __device__ __forceinline__ void await(StepSamples& samples) { await_wgmmas(sums_.values, samples.fragments); }
 
     __device__ __forceinline__ void store(float* sums) const {
         sums_.template store<sums_pitch(Filters)>(sums + threadIdx.x / 32 * 16 * sums_pitch(Filters));

@@ -32,23 +32,10 @@ public:
 
     __device__ __forceinline__ void start_multiplying(SumFragments<step_channels>& sums, std::uint32_t weights) {
         sums.start(nullptr);
-        pin(sums.values);
-        pin(fragments_);
-        wgmma_fence();
-#pragma unroll
-        for (int vector = 0; vector < Steps * step_vectors; vector += 2) {
-            wgmma<T>(sums.values, fragments_[vector / 2],
-                     weights_descriptor(weights) + vector / step_vectors * step_channels * step_vectors +
-                         vector % step_vectors);
-        }
-        wgmma_commit_group();
+        start_wgmmas<T>(sums.values, fragments_, weights);
     }
 
-    __device__ __forceinline__ void await(SumFragments<step_channels>& sums) {
-        wgmma_wait_group<0>();
-        pin(sums.values);
-        pin(fragments_);
-    }
+    __device__ __forceinline__ void await(SumFragments<step_channels>& sums) { await_wgmmas(sums.values, fragments_); }
 
 private:
     std::uint32_t fragments_[Steps * step_vectors / 2][4];
