@@ -5,7 +5,7 @@
 
 namespace convoy::cuda {
 
-// To add a formula or a task, include general_kernels.cuh in a .cu file and instantiate it with the macro there.
+// To add a formula or a task, instantiate it in formula_kernels.cu or task_kernels.cu.
 
 /// With `planar`, neighbouring threads take neighbouring pixels, which suits NCHW.
 template <class Real, class Formula>
