@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cuda/arch/pairs.cuh"
 #include "cuda/arch/vectors.cuh"
 
 #include <cuda_bf16.h>
@@ -37,10 +38,8 @@ template <class T, int Count> struct PackedValues {
         if constexpr (std::is_same_v<T, float>) {
             words[index] = __float_as_uint(low);
             words[index + 1] = __float_as_uint(high);
-        } else if constexpr (std::is_same_v<T, Float16>) {
-            words[index / 2] = bit_cast<std::uint32_t>(__floats2half2_rn(low, high));
         } else {
-            words[index / 2] = bit_cast<std::uint32_t>(__floats2bfloat162_rn(low, high));
+            words[index / 2] = cvt_rn_pair<T>(low, high);
         }
     }
 

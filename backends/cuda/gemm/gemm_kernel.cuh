@@ -11,6 +11,7 @@
 //   load(stage)                        fills the pixels' side of the next step
 // A pipeline takes an MMA policy through a tile's steps: `Staged<Loader>`, or the one in conv_patch_hopper.cu.
 
+#include "cuda/arch/barriers.cuh"
 #include "cuda/arch/shared_memory.cuh"
 #include "cuda/epilogue/epilogue.cuh"
 
@@ -30,7 +31,7 @@ struct TileSteps {
 };
 
 /// A barrier for the `gemm_threads` that compute. A pipeline may have a warp beyond them.
-__device__ __forceinline__ void sync_workers() { asm volatile("bar.sync 1, %0;" ::"n"(gemm_threads) : "memory"); }
+__device__ __forceinline__ void sync_workers() { bar_sync<gemm_threads>(1); }
 
 /// A thread loads one vector of every 32nd row.
 inline constexpr int rows_per_pass = gemm_threads / step_vectors;
@@ -58,13 +59,13 @@ template <class Loader> struct Staged {
                 for (int offset = 0; offset < weights_bytes; offset += gemm_threads * vector_bytes) {
                     if (offset + (gemm_threads - 1) * vector_bytes < weights_bytes ||
                         offset + threadIdx.x * vector_bytes < weights_bytes) {
-                        copy_once(target + pixels_bytes + offset + threadIdx.x * vector_bytes, weights + offset);
+                        cp_async_cg(target + pixels_bytes + offset + threadIdx.x * vector_bytes, weights + offset);
                     }
                 }
                 weights += weights_bytes;
                 loader.load(target);
             }
-            end_copy_group();
+            cp_async_commit_group();
         };
 
 #pragma unroll 1
@@ -73,7 +74,7 @@ template <class Loader> struct Staged {
         }
 #pragma unroll 1
         for (int step = 0, stage = 0, free_stage = stage_count - 1; step < steps.count; ++step) {
-            await_copy_groups<stage_count - 2>();
+            cp_async_wait_group<stage_count - 2>();
             const char* pixels = shared + stage * stage_bytes(MmaPolicy::filters);
             MmaPolicy::publish_stage(shared_address(pixels), tile_pixels);
             __syncthreads();

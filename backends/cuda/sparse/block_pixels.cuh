@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cuda/arch/shared_memory.cuh"
+#include "cuda/arch/tma.cuh"
 #include "cuda/sparse/reach.cuh"
 #include "cuda/sparse/shares.hpp"
 
@@ -35,9 +35,9 @@ public:
         }
 #pragma unroll 1
         for (int offset = threadIdx.x * vector_bytes; offset < constants.bytes; offset += blockDim.x * vector_bytes) {
-            copy_once(shared_address(shared<char>(offset)), static_cast<const char*>(constants.data) + offset);
+            cp_async_cg(shared_address(shared<char>(offset)), static_cast<const char*>(constants.data) + offset);
         }
-        end_copy_group();
+        cp_async_commit_group();
     }
 
     /// Waits for earlier kernels. Then the whole block calls `batch(first, count)` for each batch of positions. In a
@@ -51,7 +51,7 @@ public:
                 count = list_dirty_pixels(pass);
             } else {
                 await_earlier_kernels();
-                await_copy_groups<0>();
+                cp_async_wait_group<0>();
                 __syncthreads();
                 first = blockIdx.x * step;
                 step *= gridDim.x;
@@ -114,8 +114,7 @@ private:
         const int first = __ffs(bits) - 1, last = 31 - __clz(bits);
         if (p_.fetched_bytes > 0) {
             const char* start = advanced(p_.fetched.data, p_.numbering.number(origin) + first, p_.fetched.pixel_bytes);
-            asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(start),
-                         "r"((last - first) * p_.fetched.pixel_bytes + p_.fetched_bytes));
+            cp_async_bulk_prefetch_l2(start, (last - first) * p_.fetched.pixel_bytes + p_.fetched_bytes);
         }
 #endif
     }
@@ -142,8 +141,7 @@ private:
         std::uint32_t bits = 0;
         if (columns > 0) {
             threshold = changes.thresholds[origin.image];
-            bits = reached_bits(changes, origin, columns);
-            bits = threshold < 0 ? low_bits(columns) : bits;
+            bits = dirty_bits(changes, origin, columns, threshold);
         }
         if (threadIdx.x < p_.owners) {
             shared<Segment>(p_.segments_at)[threadIdx.x] = {origin, threshold};
@@ -153,30 +151,24 @@ private:
             if (threshold >= 0) {
                 fetch_ahead(origin, bits);
             }
-            // A pixel's result does not depend on its place in the list.
+            // A pixel's result does not depend on its position in the list.
             std::uint16_t* entry = shared<std::uint16_t>(p_.list_at) + atomicAdd(&listed, __popc(bits));
             if (origin.image < PixelShares::counted_images) {
                 atomicAdd(image_counts + origin.image, __popc(bits));
             } else {
-                add_recomputed(origin.image, __popc(bits));
+                add_recomputed(changes.recomputed, origin.image, __popc(bits));
             }
 #pragma unroll 1
             for (; bits != 0; bits &= bits - 1) {
                 *entry++ = static_cast<std::uint16_t>(threadIdx.x * 32 + __ffs(bits) - 1);
             }
         }
-        await_copy_groups<0>();
+        cp_async_wait_group<0>();
         __syncthreads();
         if (threadIdx.x < PixelShares::counted_images) {
-            add_recomputed(threadIdx.x, image_counts[threadIdx.x]);
+            add_recomputed(changes.recomputed, threadIdx.x, image_counts[threadIdx.x]);
         }
         return listed;
-    }
-
-    __device__ __forceinline__ void add_recomputed(std::int32_t image, int count) const {
-        if (count > 0 && p_.target.changes.recomputed != nullptr) {
-            atomicAdd(reinterpret_cast<unsigned long long*>(p_.target.changes.recomputed + image), count);
-        }
     }
 
     __device__ __forceinline__ void write_marks() const {

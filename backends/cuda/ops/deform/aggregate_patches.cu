@@ -1,3 +1,4 @@
+#include "cuda/arch/registers.cuh"
 #include "cuda/arch/shared_memory.cuh"
 #include "cuda/ops/deform/aggregate_patches.hpp"
 #include "cuda/ops/deform/samples.cuh"
@@ -69,12 +70,12 @@ __device__ __forceinline__ void start_loading_box(const AggregatePatchParams& p,
         const char* source = patch.source + vector + row * pitch + std::int64_t{column} * p.sampled.image.pixel_bytes;
 #pragma unroll 1
         for (const int end = patch.box_row + p.patches.rows.box_extent.value(); row < end; row += step) {
-            static_cast<std::uint32_t>(row) < height ? copy_once(target, source) : store_shared(target, {});
+            static_cast<std::uint32_t>(row) < height ? cp_async_cg(target, source) : store_shared(target, {});
             target += step * width.value() * slab_bytes;
             source += step * pitch;
         }
     }
-    end_copy_group();
+    cp_async_commit_group();
 }
 
 /// A round of taps for a warp's pixels.
@@ -136,9 +137,6 @@ struct TapRound {
     }
 };
 static_assert(sizeof(TapRound) <= AggregatePatches::warp_bytes);
-
-/// Hides how a value was made, so that it stays in a register and is not made again for each sample.
-__device__ __forceinline__ std::uint32_t kept(std::uint32_t value) { return __shfl_xor_sync(all_lanes, value, 0); }
 
 /// One pixel's slab. Eight neighbouring lanes never meet in a bank, wherever their samples lie: four start with a
 /// sample's even column and four with its odd one, and each of those goes through the vectors in an order of its own.
@@ -238,14 +236,6 @@ public:
 private:
     __device__ __forceinline__ static std::uint32_t turn() { return threadIdx.x / 2 % slab_vectors * vector_bytes; }
 
-    __device__ __forceinline__ static uint4 load_shared(std::uint32_t address) {
-        uint4 vector;
-        asm volatile("ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];"
-                     : "=r"(vector.x), "=r"(vector.y), "=r"(vector.z), "=r"(vector.w)
-                     : "r"(address));
-        return vector;
-    }
-
     Widened<T> sums_[slab_vectors] = {};
     std::uint32_t first_vector_ = kept(shared_address(patch_memory) + turn()),
                   odd_ = kept(threadIdx.x % 2 * slab_bytes);
@@ -294,7 +284,7 @@ __global__ void __launch_bounds__(AggregatePatches::max_threads, 3)
     if (has_work) {
         round.load<T, 32>(p, pixel, group, 0);
     }
-    await_copy_groups<0>();
+    cp_async_wait_group<0>();
     __syncthreads();
     if (!has_work) {
         return;

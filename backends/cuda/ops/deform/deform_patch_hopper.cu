@@ -29,21 +29,10 @@ public:
     __device__ __forceinline__ void start(const float* biases) { sums_.start(biases); }
 
     __device__ __forceinline__ void multiply(StepSamples& samples, std::uint32_t weights) {
-        pin(sums_.values);
-        pin(samples.fragments);
-        asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
-#pragma unroll
-        for (int vector = 0; vector < step_vectors; vector += 2) {
-            wgmma<T>(sums_.values, samples.fragments[vector / 2], weights_descriptor(weights) + vector);
-        }
-        asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+        start_wgmmas<T>(sums_.values, samples.fragments, weights);
     }
 
-    __device__ __forceinline__ void await(StepSamples& samples) {
-        asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
-        pin(sums_.values);
-        pin(samples.fragments);
-    }
+    __device__ __forceinline__ void await(StepSamples& samples) { await_wgmmas(sums_.values, samples.fragments); }
 
     __device__ __forceinline__ void store(float* sums) const {
         sums_.template store<sums_pitch(Filters)>(sums + threadIdx.x / 32 * 16 * sums_pitch(Filters));
@@ -100,8 +89,8 @@ public:
 #pragma unroll
         for (int i = 0; i < step_vectors; ++i) {
             std::uint32_t upper[4], lower[4];
-            load_matrices(upper, top ^ i * vector_bytes);
-            load_matrices(lower, bottom ^ i * vector_bytes);
+            ldmatrix(upper, top ^ i * vector_bytes);
+            ldmatrix(lower, bottom ^ i * vector_bytes);
 #pragma unroll
             for (int half = 0; half < 2; ++half) {
                 samples.at(i, half) =
@@ -197,10 +186,10 @@ struct BoxPipeline {
             RawDisplacement<Float16> raw = sampler.read(tap + odd);
             sync_workers();
             sampler.start_loading();
-            end_copy_group();
+            cp_async_commit_group();
             BoxSample sample = sampler.place(tap + odd, raw);
             raw = sampler.read(tap + 2 + odd);
-            await_copy_groups<0>();
+            cp_async_wait_group<0>();
             sync_workers();
 #pragma unroll 1
             for (int first_lane = 0; tap < end; ++tap, ++step, first_lane ^= 16) {

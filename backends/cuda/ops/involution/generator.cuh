@@ -35,7 +35,7 @@ template <class T> __device__ __forceinline__ void generate_by_mma(const TilePar
             for (int half = 0; half < 2; ++half) {
                 const int pixel = smaller(first_pixel + half * 16 + lane / 16 * 8 + lane % 8, p.hidden.pixels - 1);
                 std::uint32_t b[4];
-                load_matrices(b, plane + pixel * vector_bytes);
+                ldmatrix(b, plane + pixel * vector_bytes);
 #pragma unroll
                 for (int i = 0; i < 4; ++i) {
                     mma<T>(sums[i / 2][half * 2 + i % 2], a[i / 2], b[i % 2 * 2], b[i % 2 * 2 + 1]);
@@ -50,7 +50,7 @@ template <class T> __device__ __forceinline__ void generate_by_mma(const TilePar
             for (int i = 0; i < 4; ++i) {
                 const float* pair = sums[eight / 2][i] + eight % 2 * 2;
                 if (filter < p.groups * p.taps) {
-                    shared_at<std::uint32_t>(place + i * 16) = packed_pair<T>(pair[0], pair[1]);
+                    shared_at<std::uint32_t>(place + i * 16) = cvt_rn_pair<T>(pair[0], pair[1]);
                 }
             }
         }

@@ -11,7 +11,7 @@ __device__ __forceinline__ void fetch_constants(const SeparableParams& p) {
 #pragma unroll 1
     for (int offset = (blockIdx.x * blockDim.x + threadIdx.x) * sector_bytes; offset < p.shape.bytes();
          offset += gridDim.x * blockDim.x * sector_bytes) {
-        asm volatile("prefetch.global.L2 [%0];" ::"l"(p.packed + offset));
+        prefetch_l2(p.packed + offset);
     }
 }
 
@@ -30,12 +30,12 @@ __global__ void __launch_bounds__(SeparableParams::max_threads, 1)
     fetch_constants(p);
     await_earlier_kernels();
     std::int32_t count = p.list.count;
-    if (p.list.patches != nullptr) {
+    if (p.list.tiles != nullptr) {
         if (warp == 0) {
-            batch.count_patches(p.list);
+            batch.starts.scan(p.list);
         }
         __syncthreads();
-        count = batch.count;
+        count = batch.starts.total();
     }
 
     std::int32_t share = divide_up(count, quad_patches);
@@ -53,7 +53,7 @@ __global__ void __launch_bounds__(SeparableParams::max_threads, 1)
         if (p.is_sparse()) {
             batch.fetch_published(p, quads);
         }
-        await_copy_groups<0>();
+        cp_async_wait_group<0>();
         __syncthreads();
 
         const int slab_units = quads * p.slabs.value();
@@ -86,7 +86,7 @@ __global__ void __launch_bounds__(SeparableParams::max_threads, 1)
         }
         __syncthreads();
     }
-    await_copy_groups<0>();
+    cp_async_wait_group<0>();
 }
 
 template <class T> const void* kernel_for(PatchHalo halo) {

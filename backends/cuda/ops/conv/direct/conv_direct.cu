@@ -87,10 +87,10 @@ __device__ __forceinline__ void stage_constants(const GemmParamsWith<ConvSources
     for (int index = threadIdx.x; index < p.steps * direct_filters * step_vectors; index += gemm_threads) {
         const int lane = index % 32, octet = index / 32 % filter_octets, round = index / (32 * filter_octets);
         const int filter = lane / 8 * 8 + octet * 2 + lane / 4 % 2;
-        copy_once(shared_address(weights + index), p.weights + round / 2 * (direct_filters * step_bytes) +
-                                                       vector_offset(filter, round % 2 * round_vectors + lane % 4));
+        cp_async_cg(shared_address(weights + index), p.weights + round / 2 * (direct_filters * step_bytes) +
+                                                         vector_offset(filter, round % 2 * round_vectors + lane % 4));
     }
-    end_copy_group();
+    cp_async_commit_group();
     const Window& window = params.sources.window;
     for (int index = threadIdx.x; index < p.steps * step_vectors; index += gemm_threads) {
         const DepthVector vector = p.vectors[index];
@@ -145,10 +145,6 @@ __device__ __forceinline__ void finish_pixels(const GemmParams& p, const float (
     }
 }
 
-__device__ __forceinline__ void prefetch(const char* address) {
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
-}
-
 /// Starts to fetch the middle of each row of a pixel's window, in the first image, from the GPU's memory.
 __device__ __forceinline__ void prefetch_window(const ConvSources& sources, Pixel pixel) {
     const Window& window = sources.window;
@@ -158,7 +154,7 @@ __device__ __forceinline__ void prefetch_window(const ConvSources& sources, Pixe
         const std::int32_t row = tap_position(window.rows, pixel.row, tap);
         if (is_inside(window.rows, row)) {
             const std::int64_t number = (pixel.image * window.rows.input + row) * window.columns.input + column;
-            prefetch(sources.images[0].data + number * sources.images[0].pixel_bytes);
+            prefetch_l2(sources.images[0].data + number * sources.images[0].pixel_bytes);
         }
     }
 }
@@ -180,7 +176,7 @@ __global__ void __launch_bounds__(gemm_threads, 2)
         return;
     }
     stage_constants(params, staged_weights, vectors);
-    await_copy_groups<0>();
+    cp_async_wait_group<0>();
     __syncthreads();
 
     const auto pixel_at = [&](std::int32_t position) {
@@ -195,7 +191,7 @@ __global__ void __launch_bounds__(gemm_threads, 2)
         __syncwarp();
         addresses[threadIdx.x] = own;
         if (p.tiles.target.is_sparse() && pixel.image >= 0) {
-            prefetch(own.output);
+            prefetch_l2(own.output);
         }
         const std::int32_t row = tap_position(window.rows, pixel.row, 0),
                            column = tap_position(window.columns, pixel.column, 0);

@@ -37,7 +37,7 @@ public:
             const std::uint32_t number = rows.origin + row * p_.window.columns.input + column;
             const char* source = advanced(first_, inside ? number : 0, pixel_bytes_);
             if (is_aligned(first_)) {
-                copy_once(target, source, inside ? bytes_ : 0);
+                cp_async_cg(target, source, inside ? bytes_ : 0);
             } else {
                 copy_unaligned(target, source, inside ? bytes_ : 0);
             }
@@ -60,11 +60,8 @@ private:
             const std::int32_t distances[] = {four.x, four.y, four.z, four.w};
 #pragma unroll
             for (const std::int32_t distance : distances) {
-                asm volatile(
-                    "{ .reg .pred p; setp.lt.u32 p, %2, %3; @p cp.async.cg.shared.global [%0], [%1], 16; }" ::"r"(
-                        target),
-                    "l"(advanced(first, distance, pixel_bytes_)), "r"(distance - rows.skipped), "r"(rows.length)
-                    : "memory");
+                cp_async_cg_if_below(target, advanced(first, distance, pixel_bytes_), distance - rows.skipped,
+                                     rows.length);
                 target += p_.patch.pass_bytes;
             }
             entry += p_.patch.pass_pixels * 16;

@@ -8,11 +8,7 @@ inline constexpr int gather_threads = 128;
 
 /// For one thread.
 __device__ __forceinline__ void request_step(const RingPlace& place, const char* weights, std::uint32_t bytes) {
-    arrive_expecting(place.filled(), bytes);
-    asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(
-                     place.address()),
-                 "l"(weights), "r"(bytes), "r"(place.filled())
-                 : "memory");
+    cp_async_bulk(place.address(), weights, bytes, place.filled());
 }
 
 __device__ __forceinline__ const char* weights_of(const TmaConvParams& p, const TileWork::Tile& tile) {
@@ -24,7 +20,7 @@ __device__ __forceinline__ const char* weights_of(const TmaConvParams& p, const 
 __device__ __forceinline__ void request_weights(const TmaConvParams& p, const TileWork& work, RingPlace place) {
     const TmaTiling& tiling = p.tiling;
     const std::int32_t bytes = tiling.weights.stage_vectors * vector_bytes;
-    if (!is_elected()) {
+    if (!elect_sync()) {
         return;
     }
     for (std::int32_t index = blockIdx.x; index < work.tiles; index += gridDim.x) {
@@ -64,7 +60,7 @@ __device__ __forceinline__ void request_pixels(const TmaConvParams& p, const Til
               columns = held(across.taps * across.dilation);
     const int rows = held(down.taps * down.dilation), bytes = held(tiling.walk.load_positions * tiling.pixel_bytes);
     const int step_loads = held(tiling.walk.step_loads);
-    if (!is_elected()) {
+    if (!elect_sync()) {
         return;
     }
     await_earlier_kernels();
@@ -77,12 +73,9 @@ __device__ __forceinline__ void request_pixels(const TmaConvParams& p, const Til
             DepthWalk at;
             repeat(divide_up(p.sources[source].channels, step_channels) * step_loads, [&] {
                 place.await_emptied();
-                arrive_expecting(place.filled(), bytes);
-                asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
-                             " [%0], [%1, {%3, %4, %5, %6}], [%2], {%7, %8};" ::"r"(place.address()),
-                             "l"(&p.maps[source]), "r"(place.filled()), "r"(at.channel), "r"(x), "r"(y), "r"(image),
-                             "h"(static_cast<std::uint16_t>(at.column)), "h"(static_cast<std::uint16_t>(at.row))
-                             : "memory");
+                mbarrier_arrive_expect_tx(place.filled(), bytes);
+                cp_async_bulk_tensor_im2col(place.address(), &p.maps[source], place.filled(), at.channel, {image, y, x},
+                                            at.row, at.column);
                 place.advance();
                 at.advance(column_step, columns, down.dilation, rows);
             });
@@ -155,7 +148,7 @@ private:
 __device__ __forceinline__ void gather_pixels(const TmaConvParams& p, const TileWork& work, RingPlace place,
                                               RingPlace weights_place, bool is_first_warp) {
     __shared__ GatheredWindow windows[tma_max_tile_pixels];
-    const auto sync_gatherers = [] { asm volatile("bar.sync 1, %0;" ::"n"(gather_threads) : "memory"); };
+    const auto sync_gatherers = [] { bar_sync<gather_threads>(1); };
     const TmaTiling& tiling = p.tiling;
     const WindowAxis& down = p.window.rows;
     const WindowAxis& across = p.window.columns;
@@ -190,7 +183,7 @@ __device__ __forceinline__ void gather_pixels(const TmaConvParams& p, const Tile
             repeat(divide_up(p.sources[source].channels, step_channels) * down.taps * across.taps, [&] {
                 if (requests_weights) {
                     weights_place.await_emptied();
-                    if (is_elected()) {
+                    if (elect_sync()) {
                         request_step(weights_place, weights, weight_bytes);
                     }
                     weights += weight_bytes;
@@ -207,32 +200,28 @@ __device__ __forceinline__ void gather_pixels(const TmaConvParams& p, const Tile
                 place.await_emptied();
                 if (is_plain && (at.channel + step_channels <= all_channels || all_channels % 8 == 0)) {
                     share.for_each<4>(place.address(), passes, [&](std::uint32_t target, GatheredWindow window) {
-                        asm volatile(
-                            "{ .reg .pred p; setp.eq.u32 p, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, p; }" ::
-                                "r"(target),
-                            "l"(address(window)), "r"(std::uint32_t{has(window)})
-                            : "memory");
+                        cp_async_cg_or_zeros(target, address(window), has(window));
                     });
-                    arrive_after_copies(place.filled());
+                    cp_async_mbarrier_arrive(place.filled());
                 } else if (is_aligned(data)) {
                     const auto copy = [&](std::uint32_t target, GatheredWindow window) {
-                        copy_once(target, address(window), has(window) ? bytes : 0);
+                        cp_async_cg(target, address(window), has(window) ? bytes : 0);
                     };
                     is_plain ? share.for_each<4>(place.address(), passes, copy)
                              : share.for_each<1>(place.address(), passes, copy);
-                    arrive_after_copies(place.filled());
+                    cp_async_mbarrier_arrive(place.filled());
                 } else {
                     share.for_each<1>(place.address(), passes, [&](std::uint32_t target, GatheredWindow window) {
                         copy_unaligned(target, address(window), has(window) ? bytes : 0);
                     });
-                    arrive_if(1, place.filled());
+                    mbarrier_arrive_if(1, place.filled());
                 }
                 place.advance();
                 at.advance(1, across.taps, 1, down.taps);
             });
         }
     }
-    asm volatile("cp.async.wait_all;" ::: "memory");
+    cp_async_wait_all();
 }
 
 } // namespace convoy::cuda

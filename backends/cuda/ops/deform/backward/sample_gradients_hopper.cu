@@ -32,23 +32,10 @@ public:
 
     __device__ __forceinline__ void start_multiplying(SumFragments<step_channels>& sums, std::uint32_t weights) {
         sums.start(nullptr);
-        pin(sums.values);
-        pin(fragments_);
-        asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
-#pragma unroll
-        for (int vector = 0; vector < Steps * step_vectors; vector += 2) {
-            wgmma<T>(sums.values, fragments_[vector / 2],
-                     weights_descriptor(weights) + vector / step_vectors * step_channels * step_vectors +
-                         vector % step_vectors);
-        }
-        asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+        start_wgmmas<T>(sums.values, fragments_, weights);
     }
 
-    __device__ __forceinline__ void await(SumFragments<step_channels>& sums) {
-        asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
-        pin(sums.values);
-        pin(fragments_);
-    }
+    __device__ __forceinline__ void await(SumFragments<step_channels>& sums) { await_wgmmas(sums.values, fragments_); }
 
 private:
     std::uint32_t fragments_[Steps * step_vectors / 2][4];
@@ -103,7 +90,7 @@ __global__ void __launch_bounds__(gemm_threads, Steps <= 2 ? 2 : 1)
 
     const WeightStages<tap_bytes> weights(shared, p.weights + std::int64_t{step} * taps * tap_bytes, taps);
     start_loading_box<gemm_threads, 1>(sources, corner, channels, box);
-    end_copy_group();
+    cp_async_commit_group();
     SharedSample::prepare();
 
     // Half of the lanes place an even tap's samples, and the rest the next tap's.
@@ -118,7 +105,7 @@ __global__ void __launch_bounds__(gemm_threads, Steps <= 2 ? 2 : 1)
     // Neighbouring pixels start with different halves of the step, so that they do not meet in a bank.
     const bool odd = lane / 4 % 2 != 0;
     const int offsets[] = {lane % 8 * vector_bytes, (lane % 8 ^ 4) * vector_bytes};
-    await_copy_groups<0>();
+    cp_async_wait_group<0>();
     __syncthreads();
 
     SharedSample sample;

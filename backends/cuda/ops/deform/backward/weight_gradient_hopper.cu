@@ -22,22 +22,16 @@ constexpr int round_bytes = Block::round_pixels * step_bytes;
 template <class T> class TransposedSums {
 public:
     __device__ __forceinline__ void start_adding(std::uint32_t samples, std::uint32_t gradients) {
-        asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+        wgmma_fence();
 #pragma unroll
         for (int bytes = 0; bytes < round_bytes; bytes += 16 * step_bytes) {
-            std::uint64_t a = descriptor(samples + bytes), b = descriptor(gradients + bytes);
-            float(&d)[Block::filters / 2] = sums_.values;
-            if constexpr (std::is_same_v<T, Float16>) {
-                CONVOY_WGMMA(128, "k16.f32.f16.f16", ", 1, 1");
-            } else {
-                CONVOY_WGMMA(128, "k16.f32.bf16.bf16", ", 1, 1");
-            }
+            wgmma_transposed<T>(sums_.values, descriptor(samples + bytes), descriptor(gradients + bytes));
         }
-        asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+        wgmma_commit_group();
     }
 
     __device__ __forceinline__ void await() {
-        asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+        wgmma_wait_group<0>();
         pin(sums_.values);
     }
 
@@ -74,9 +68,9 @@ __device__ __forceinline__ void start_loading_gradients(const WeightGradientPara
     tile += vector / step_vectors * half_tile_bytes + vector_offset(column, vector % step_vectors);
 #pragma unroll 1
     for (int line = threadIdx.x / row_vectors / width; line < PixelTiles::patch_height; line += lines) {
-        copy_once(tile + line * width * step_bytes,
-                  advanced(p.gradient.data + offset, number + line * size.width, p.gradient.pixel_bytes),
-                  first.row + line < size.height ? bytes : 0);
+        cp_async_cg(tile + line * width * step_bytes,
+                    advanced(p.gradient.data + offset, number + line * size.width, p.gradient.pixel_bytes),
+                    first.row + line < size.height ? bytes : 0);
     }
 }
 
@@ -111,7 +105,7 @@ __global__ void __launch_bounds__(Block::threads, 1) patch_weight_gradient(const
         raw = GroupDisplacements<T>(sources.sampled, own.image >= 0 ? own : first, vector.source).read(tap);
         start_loading_box<Block::threads, 2>(sources, corner, channels, boxes + tile % 2 * box_bytes);
         start_loading_gradients<T>(p, first, first_filter, gradients + tile % 2 * Block::gradient_bytes);
-        end_copy_group();
+        cp_async_commit_group();
     };
 
     SharedSample::prepare();
@@ -125,8 +119,8 @@ __global__ void __launch_bounds__(Block::threads, 1) patch_weight_gradient(const
         // Most of a gradient may be zero, so no sum is surely long enough to even out the roundings of a `HalfBlend`.
         const WideBlend<T> blend{CornerWeights::with_mask(at, by.mask)};
         const bool any_beyond = __any_sync(all_lanes, sample.is_beyond_box());
-        await_copy_groups<0>();
-        show_to_wgmma();
+        cp_async_wait_group<0>();
+        fence_proxy_async();
         sums.await();
         __syncthreads();
         uint4 values[2][1][bilinear_corners];
@@ -152,12 +146,12 @@ __global__ void __launch_bounds__(Block::threads, 1) patch_weight_gradient(const
                 store_shared(samples + vector_offset(warp * 8 + pass * 4 + lane / 8, lane % 8),
                              blends[pass](values[pass][0]));
             }
-            show_to_wgmma();
+            fence_proxy_async();
             if (round + 1 < tile_rounds) {
                 fetch(round + 1);
             }
             sums.await(); // Past the barrier, the other round's samples may be overwritten.
-            asm volatile("bar.sync %0, 128;" ::"r"(warpgroup + 1) : "memory");
+            bar_sync<128>(warpgroup + 1);
             sums.start_adding(samples, gradients + tile % 2 * Block::gradient_bytes + round * round_bytes);
         }
     }
