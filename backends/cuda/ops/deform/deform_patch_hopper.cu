@@ -192,7 +192,9 @@ struct BoxPipeline {
             cp_async_wait_group<0>();
             sync_workers();
 #pragma unroll 1
-            for (int first_lane = 0; tap < end; ++tap, ++step, first_lane ^= 16) {
+            for (const int first_tap = tap; tap < end; ++tap, ++step) {
+                // As a variable of the loop, this makes the prefetched displacement spill.
+                const int first_lane = (tap - first_tap) % 2 * 16;
                 StepSamples samples;
                 sampler.gather(sample, first_lane, samples);
                 sampler.gather_far(sample, first_lane, tap, samples);
