@@ -1,7 +1,7 @@
 #pragma once
 
 // The vectorised inner loops, as plain functions on plain structs. They compute in float32, keep the order of
-// operations of the formulas in common/, and touch no memory but the elements that they are given. Strides count
+// operations of the formulas in reference/, and touch no memory but the elements that they are given. Strides count
 // elements.
 
 #include "reference/views/image_view.hpp"

@@ -1,4 +1,4 @@
-// The functions of `Pointwise`, in the order of common/pointwise_formulas.hpp.
+// The functions of `Pointwise`, in the order of reference/elementwise/pointwise_formulas.hpp.
 
 HWY_INLINE Lanes power(Lanes base, Lanes exponent) {
     const Lanes half = exponent * splat(0.5);

@@ -3,7 +3,7 @@
 // An MMA policy has `Storage`, `filters`, `resident_blocks`, `is_asynchronous` and
 //   start(biases)                      sets the sums from a tile's biases, or to zero for null
 //   publish_stage(pixels, rows)        called by each thread between its writes to a stage and the barrier
-//   multiply(pixels, weights, vectors)  adds a stage, of which only the first `vectors` are not zero
+//   multiply(pixels, weights, vectors) adds a stage, of which only the first `vectors` are not zero
 //   await()                            waits for that, if it is asynchronous
 //   store(sums)                        writes the tile to shared memory
 // A loader has `Sources`, `stages`, `resident_blocks` and

@@ -1,6 +1,6 @@
 #pragma once
 
-// Convolution on Hopper as a pipeline in each multiprocessor. One warpgroup has the TMA unit (TMA) bring weights and
+// Convolution on Hopper as a pipeline in each multiprocessor. One warpgroup has the TMA unit bring weights and
 // pixels, or itself gathers the pixels of a list. Two warpgroups multiply, and finish their sums in registers.
 
 #include "cuda/gemm/gemm_params.hpp"
