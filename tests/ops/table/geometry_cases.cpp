@@ -22,8 +22,8 @@ namespace {
 using Index = std::int64_t;
 using Inputs = std::vector<CaseInput>;
 
-template <class Kind> Case case_of(Kind op, Inputs inputs) {
-    return {.op = std::make_shared<Kind>(std::move(op)), .inputs = std::move(inputs)};
+template <class Kind> Case case_of(Kind op, const Inputs& inputs) {
+    return {.op = std::make_shared<Kind>(std::move(op)), .inputs = inputs};
 }
 
 template <class Enum> Enum up_to(Random& random, Enum last) {
