@@ -11,6 +11,9 @@ constexpr int product_rows = HWY_TARGET == HWY_AVX2 ? 4 : 8;
 template <int Vectors> struct Sums {
     Lanes at[product_rows][Vectors];
 
+    /// GCC would compile an implicit constructor without the target's instructions, which NEON's vectors need.
+    HWY_INLINE Sums() {}
+
     template <class Action> HWY_INLINE void for_each(const Action& action) {
         CONVOY_IN_REGISTERS
         for (int row = 0; row < product_rows; ++row) {
