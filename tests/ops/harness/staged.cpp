@@ -39,7 +39,7 @@ std::shared_ptr<Buffer> Arena::fenced_buffer(std::int64_t bytes) {
     require(mapped != MAP_FAILED, "cannot map ", room, " bytes");
     const std::shared_ptr<void> owner(mapped, [=](void* block) { munmap(block, room + 2 * page); });
     std::byte* open = static_cast<std::byte*>(mapped) + page;
-    require(mprotect(open, room, PROT_READ | PROT_WRITE) == 0, "cannot unprotect ", room, " bytes");
+    require(room == 0 || mprotect(open, room, PROT_READ | PROT_WRITE) == 0, "cannot unprotect ", room, " bytes");
     return device_.borrow(open + (random_.chance(0.25) ? 0 : room - bytes), bytes, owner);
 }
 
