@@ -6,7 +6,7 @@
 
 namespace convoy {
 
-struct Detector::Parts {
+struct Detector::Impl {
     /// Where an image's objects are.
     struct Found {
         std::shared_ptr<net::PendingObjects> batch; ///< Null before its first frame.
@@ -30,7 +30,7 @@ struct Detector::Parts {
     std::vector<std::int64_t> decoded; ///< The images whose candidates are yet to be collected.
 };
 
-void Detector::Parts::decode(Stream& stream) {
+void Detector::Impl::decode(Stream& stream) {
     // All new frames go as one batch, even if they are asked for one by one.
     std::vector<std::int64_t> changed;
     bool has_new_frames = false;
@@ -52,8 +52,8 @@ void Detector::Parts::decode(Stream& stream) {
     decoded = std::move(changed);
 }
 
-Detector::Suppression Detector::Parts::collect(Stream& stream, std::span<const std::int64_t> wanted,
-                                               net::Finder::When when) {
+Detector::Suppression Detector::Impl::collect(Stream& stream, std::span<const std::int64_t> wanted,
+                                              net::Finder::When when) {
     if (!runner) {
         finder.start(stream, wanted);
         return [batch = finder.collect(stream, wanted, when)] { return batch->get(); };
@@ -91,24 +91,24 @@ Detector::Suppression Detector::Parts::collect(Stream& stream, std::span<const s
 }
 
 Detector::Detector(const Model& model, std::vector<Tensor> outputs, const DetectionOptions& options)
-    : parts_(std::make_shared<Parts>(Parts{{model, outputs, options}})) {}
+    : impl_(std::make_shared<Impl>(Impl{{model, outputs, options}})) {}
 
 Detector::Detector(Runner& runner, const DetectionOptions& options) {
     const net::RunnerAccess access(runner);
     net::Finder finder(runner.network().model(), access, options);
     const std::int64_t images = finder.images();
-    parts_ = std::make_shared<Parts>(Parts{std::move(finder), access, std::vector<Parts::Image>(images)});
+    impl_ = std::make_shared<Impl>(Impl{std::move(finder), access, std::vector<Impl::Image>(images)});
     access.skip_tail();
 }
 
-void Detector::decode(Stream& stream) { parts_->decode(stream); }
+void Detector::decode(Stream& stream) { impl_->decode(stream); }
 
 Detector::Suppression Detector::collect(Stream& stream, std::span<const std::int64_t> images) {
-    return parts_->collect(stream, images, net::Finder::When::later);
+    return impl_->collect(stream, images, net::Finder::When::later);
 }
 
 std::vector<std::vector<Detection>> Detector::detect(Stream& stream, std::span<const std::int64_t> images) {
-    return parts_->collect(stream, images, net::Finder::When::now)();
+    return impl_->collect(stream, images, net::Finder::When::now)();
 }
 
 std::vector<Detection> Detector::detect(Stream& stream, std::int64_t image) {

@@ -95,8 +95,8 @@ public:
     Suppression collect(Stream& stream, std::span<const std::int64_t> images);
 
 private:
-    struct Parts;
-    std::shared_ptr<Parts> parts_;
+    struct Impl;
+    std::shared_ptr<Impl> impl_;
 };
 
 /// The same for one image of outputs on the host. It plans on each call.
