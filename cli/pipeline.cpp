@@ -156,8 +156,8 @@ Detector::Suppression Pipeline::run_network(Frames& frames) {
         measurement_.has_layer_times = true;
     } else {
         // The CPU has finished a run once it is submitted, and a GPU once the wait is over.
-        const bool is_cpu = runner_.network().device().name() == "cpu";
-        measurement_.add_run(is_cpu ? until_submitted : clock.seconds(), std::ssize(frames));
+        const bool is_synchronous = runner_.network().device().is_synchronous();
+        measurement_.add_run(is_synchronous ? until_submitted : clock.seconds(), std::ssize(frames));
     }
     for (const auto& [input, staged] : frames) {
         if (runner_.stream(running_.at(input)).misses_keep() && warned_.insert(input).second) {

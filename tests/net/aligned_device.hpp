@@ -17,6 +17,7 @@ public:
     }
 
     std::string description() const override { return "aligned"; }
+    bool is_synchronous() const override { return test_device()->is_synchronous(); }
     std::int64_t pixel_alignment() const override { return alignment_; }
     std::unique_ptr<Stream> create_stream() override { return test_device()->create_stream(); }
     std::unique_ptr<Stream> borrow_stream(void* handle) override { return test_device()->borrow_stream(handle); }

@@ -64,6 +64,7 @@ public:
         return text(threads_.from_openmp ? "OpenMP's" : text(threads_.count), " threads, ",
                     vectors != nullptr ? vectors->instruction_set : "no SIMD");
     }
+    bool is_synchronous() const override { return true; }
     std::unique_ptr<Stream> create_stream() override { return std::make_unique<CpuStream>(shared_from_this()); }
     std::unique_ptr<Stream> borrow_stream(void* native_handle) override {
         require(native_handle == nullptr, "the cpu backend has no native streams");

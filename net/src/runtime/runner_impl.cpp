@@ -1,7 +1,5 @@
 #include "runtime/runner_impl.hpp"
 
-#include "runtime/synchronous.hpp"
-
 #include <convoy/core/error.hpp>
 
 #include <algorithm>
@@ -31,7 +29,7 @@ std::vector<StreamState> new_states(const Network& network, std::size_t streams)
 
 Runner::Impl::Impl(const Network& chosen, const RunnerOptions& chosen_options)
     : network(chosen), options(with_rule(chosen_options, network)), states(new_states(network, options.streams)),
-      executor(network, *network.impl_, options, states), clock(net::is_synchronous(network.device())),
+      executor(network, *network.impl_, options, states), clock(network.device().is_synchronous()),
       layer_seconds(network.layers().size()), modes_(states.size()) {
     std::optional<Policy::AuditSettings> audits;
     if (options.keep) {
@@ -119,7 +117,7 @@ bool Runner::Impl::can_review_later() {
     // Reviews of several frames, and audits under way, are enough host work to be worth doing while the device is busy.
     const std::int64_t frames = std::ssize(modes_) - std::ranges::count(modes_, FrameMode::hold);
     const bool is_little_work = frames == 1 && !executor.auditor().is_busy();
-    return is_little_work && !inputs_are_exposed_ && !net::is_synchronous(network.device());
+    return is_little_work && !inputs_are_exposed_ && !network.device().is_synchronous();
 }
 
 void Runner::Impl::review() {

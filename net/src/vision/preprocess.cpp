@@ -1,6 +1,5 @@
 #include <convoy/net/preprocess.hpp>
 
-#include "runtime/synchronous.hpp"
 #include "vision/placement.hpp"
 
 #include <convoy/core/error.hpp>
@@ -26,7 +25,7 @@ bool has_no_gaps(const TensorDesc& samples) {
 }
 
 /// A synchronous device can read the caller's memory.
-bool reads_in_place(const Stream& stream) { return net::is_synchronous(stream.device()); }
+bool reads_in_place(const Stream& stream) { return stream.device().is_synchronous(); }
 
 } // namespace
 

@@ -48,6 +48,8 @@ public:
     const std::string& name() const { return name_; }
     /// The hardware, for people.
     virtual std::string description() const = 0;
+    /// Whether its streams finish each piece of work before they return, on the calling thread.
+    virtual bool is_synchronous() const { return false; }
     /// The multiple of bytes between the pixels of a channels-last image that its kernels like best.
     virtual std::int64_t pixel_alignment() const { return 1; }
     /// Of its kernel for this op, in a network of that type. Backing off goes by it.

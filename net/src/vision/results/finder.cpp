@@ -1,7 +1,6 @@
 #include "vision/results/finder.hpp"
 
 #include "runtime/pass.hpp"
-#include "runtime/synchronous.hpp"
 #include "vision/head/cell_candidates.hpp"
 
 namespace convoy::net {
@@ -45,7 +44,7 @@ Objects Finder::objects_now(Stream& stream, std::span<const std::int64_t> images
 
 std::shared_ptr<PendingObjects> Finder::collect(Stream& stream, std::span<const std::int64_t> images, When when) {
     // On a synchronous device, masks that are read later would only take cores from the next frame.
-    if (when == When::now || (masks_ && is_synchronous(stream.device()))) {
+    if (when == When::now || (masks_ && stream.device().is_synchronous())) {
         return std::make_shared<PendingObjects>(objects_now(stream, images));
     }
     // The wait for the candidates is also the wait for this copy.
