@@ -97,7 +97,7 @@ public:
                  : precision == Precision::bf16 ? DType::bfloat16
                                                 : DType::float32;
         program_ = net::fuse(network.model().graph);
-        net::widen_statistics(program_, dtype_);
+        net::assign_storage_types(program_, dtype_);
         for (const auto pass : {net::fuse_separable_blocks, net::read_upsamplings_in_place}) {
             pass(program_, network.device(), {dtype_, network.device().pixel_alignment()},
                  {.mode = network.options().mode});
@@ -116,7 +116,7 @@ public:
             values[program_.inputs[input].value.index] = stored.converted(dtype_);
         }
         for (const Node& node : program_.nodes) {
-            const DType dtype = program_.dtype(node.outputs[0], dtype_);
+            const DType dtype = program_.dtype(node.outputs[0]);
             HostTensor fresh = recompute(node, values, dtype);
             const auto layer = std::ranges::find(network_.layers(), node.name, &Layer::name);
             if (node.op() != nullptr && layer != network_.layers().end()) {

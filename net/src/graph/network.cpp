@@ -57,7 +57,7 @@ Blueprint::Blueprint(std::shared_ptr<Device> chosen_device, Model chosen_model, 
     if (std::ranges::count(device->kernels(), detail::DecodeCells::op_name, &Kernel::op) > 0) {
         grid_head = find_grid_head(program, model);
     }
-    widen_statistics(program, target.dtype);
+    assign_storage_types(program, target.dtype);
     fuse_separable_blocks(program, *device, target, {.mode = options.mode});
     read_upsamplings_in_place(program, *device, target, {.mode = options.mode});
     Schedule layout = lay_out(std::move(program), target);

@@ -5,10 +5,6 @@
 
 namespace convoy::net {
 
-DType Program::dtype(Value value, DType usual) const {
-    return value.index < in_float32.size() && in_float32[value.index] ? DType::float32 : usual;
-}
-
 NameCounts Program::names() const {
     NameCounts taken;
     for (const Port& input : inputs) {
@@ -22,6 +18,7 @@ NameCounts Program::names() const {
 
 Value Program::add_value(Shape shape) {
     shapes.push_back(std::move(shape));
+    dtypes.push_back(network_dtype);
     constants.emplace_back();
     return {shapes.size() - 1};
 }

@@ -12,17 +12,17 @@ using NameCounts = std::unordered_map<std::string, std::size_t>;
 /// A graph laid open, for the passes to rewrite. The tables are indexed by value.
 struct Program {
     std::vector<Shape> shapes;
+    std::vector<DType> dtypes; ///< How each value is stored on the device.
     std::vector<HostTensor> constants;
     std::vector<Node> nodes;
     std::vector<Port> inputs;
     std::vector<Port> outputs;
-    std::vector<Value> taps;      ///< Values that are read where they lie, after each frame.
-    std::vector<bool> in_float32; ///< Whatever the network's type. It may be shorter than the others.
+    std::vector<Value> taps;              ///< Values that are read where they lie, after each frame.
+    DType network_dtype = DType::float32; ///< A new value's type.
 
     const Shape& shape(Value value) const { return shapes[value.index]; }
     const HostTensor& constant(Value value) const { return constants[value.index]; }
-    /// How the value is stored in a network of that type.
-    DType dtype(Value value, DType usual) const;
+    DType dtype(Value value) const { return dtypes[value.index]; }
     Value add_value(Shape shape);
     Value add_constant(HostTensor values);
     /// These append a node, and give its output.
@@ -58,9 +58,9 @@ void chain_pools(Program& program);
 /// convolution's filters so that they are a range of its channels.
 void sort_attention_heads(Program& program);
 
-/// In a network of a 16-bit type, keeps squares, sums and epsilons in float32 until their result is back in range, and
-/// adds the copies that convert. Every other node's inputs and outputs still have one type.
-void widen_statistics(Program& program, DType dtype);
+/// Gives every value that type. If it has 16 bits, squares, sums and epsilons stay in float32 until their result is
+/// back in range, and copies convert them. Every other node's inputs and outputs still have one type.
+void assign_storage_types(Program& program, DType dtype);
 
 /// `x * gain + shift` for each channel. Either list may be empty.
 struct ChannelAffine {

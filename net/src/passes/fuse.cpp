@@ -318,8 +318,8 @@ private:
 Program fuse(const Graph& graph) {
     Program program{.nodes = graph.nodes(), .inputs = graph.inputs(), .outputs = graph.outputs()};
     for (std::size_t index = 0; index < graph.value_count(); ++index) {
-        program.shapes.push_back(graph.shape({index}));
-        program.constants.push_back(graph.constant_of({index}));
+        program.add_value(graph.shape({index}));
+        program.constants.back() = graph.constant_of({index});
     }
     program.remove_dead_nodes();
     join_written_norms(program);

@@ -95,7 +95,7 @@ private:
     void add(const Node& node, const std::shared_ptr<const Op>& op) {
         Step step{.op = op};
         for (const Value input : node.inputs) {
-            step.inputs.push_back(source(input, dtype(node.outputs[0])));
+            step.inputs.push_back(source(input, program_.dtype(node.outputs[0])));
         }
         // Tuned kernels slide their windows over aligned channels-last images only.
         const std::vector<TensorDesc> descs = step.input_descs();
@@ -157,8 +157,6 @@ private:
         return views_[value.index].value();
     }
 
-    DType dtype(Value value) const { return program_.dtype(value, target_.dtype); }
-
     Source source(Value value, DType of_constant) const {
         if (const HostTensor& constant = program_.constant(value)) {
             // Unless the view's type is named, GCC 12 destroys it twice when the constant's copy throws.
@@ -181,17 +179,17 @@ private:
     View aligned_copy(const Node& reader, Value value) {
         std::optional<View>& made = aligned_copies_[value.index];
         if (!made) {
-            made = copy(reader.name, source(value, dtype(value)), image_buffer(value));
+            made = copy(reader.name, source(value, program_.dtype(value)), image_buffer(value));
         }
         return *made;
     }
 
     View image_buffer(Value value) {
-        return schedule_.add_buffer(target_.with(dtype(value)).image(program_.shape(value)));
+        return schedule_.add_buffer(target_.with(program_.dtype(value)).image(program_.shape(value)));
     }
 
     View contiguous_buffer(Value value) {
-        return schedule_.add_buffer(TensorDesc::contiguous(dtype(value), program_.shape(value)));
+        return schedule_.add_buffer(TensorDesc::contiguous(program_.dtype(value), program_.shape(value)));
     }
 
     View copy(const std::string& cause, const Source& from, const View& to) {

@@ -12,7 +12,7 @@ bool offers_own_kernel(const Device& device, std::string_view op, const PlanOpti
 
 bool has_own_kernel(const Program& program, const Node& node, Device& device, const Target& target,
                     const PlanOptions& options) {
-    const Target own = target.with(program.dtype(node.outputs[0], target.dtype));
+    const Target own = target.with(program.dtype(node.outputs[0]));
     std::vector<Operand> inputs;
     for (const Value input : node.inputs) {
         const Shape& shape = program.shape(input);

@@ -234,28 +234,29 @@ private:
 
 } // namespace
 
-void widen_statistics(Program& program, DType dtype) {
+void assign_storage_types(Program& program, DType dtype) {
     if (dtype == DType::float32) {
         return;
     }
     Ranges ranges(program);
-    program.in_float32.resize(program.shapes.size());
+    program.network_dtype = dtype;
+    std::ranges::fill(program.dtypes, dtype);
     for (const Node& node : program.nodes) {
-        program.in_float32[node.outputs[0].index] = ranges.needs_float32(node);
+        program.dtypes[node.outputs[0].index] = ranges.needs_float32(node) ? DType::float32 : dtype;
     }
 
     NameCounts names = program.names();
     std::vector<Value> converted(program.shapes.size());
     for (Node& node : std::exchange(program.nodes, {})) {
-        const bool is_wide = program.in_float32[node.outputs[0].index];
+        const DType wanted = program.dtype(node.outputs[0]);
         for (Value& input : node.inputs) {
-            if (program.constant(input) || program.in_float32[input.index] == is_wide) {
+            if (program.constant(input) || program.dtype(input) == wanted) {
                 continue;
             }
             Value& copy = converted[input.index];
             if (!copy) {
                 copy = program.add_value(program.shape(input));
-                program.in_float32.push_back(is_wide);
+                program.dtypes.back() = wanted;
                 program.nodes.push_back(
                     {claim_name(names, node.name + "/copy"), std::make_shared<const Copy>(), {input}, {copy}});
             }
