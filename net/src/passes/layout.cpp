@@ -1,7 +1,5 @@
 #include "graph/schedule.hpp"
 
-#include <convoy/ops/concat.hpp>
-
 #include <algorithm>
 
 namespace convoy::net {
@@ -99,8 +97,9 @@ private:
         }
         // Tuned kernels slide their windows over aligned channels-last images only.
         const std::vector<TensorDesc> descs = step.input_descs();
-        const bool windowed = !node.op<ElementwiseOp>() && !node.op<Concat>() && op->runs_sparse(descs);
-        bool makes_images = windowed || node.op<Concat>() != nullptr;
+        const OpTraits traits = op->traits();
+        const bool windowed = !traits.elementwise && !traits.joins_channels && op->runs_sparse(descs);
+        bool makes_images = windowed || traits.joins_channels;
         for (std::size_t index = 0; index < descs.size(); ++index) {
             Source& input = step.inputs[index];
             if (windowed && !input.constant && !is_aligned_image(input.view) && op->reach(descs, index)) {

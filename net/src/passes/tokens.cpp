@@ -270,7 +270,7 @@ private:
     }
 
     bool lift_elementwise(const Node& node) {
-        const Value lead = node.op<ElementwiseOp>() ? leading_operand(node) : Value();
+        const Value lead = node.traits().elementwise ? leading_operand(node) : Value();
         if (!lead || is_same_image(lead, image_of(lead))) {
             return false;
         }
@@ -322,8 +322,8 @@ private:
             shape(output).size() == 4 && (is_sparse || node.op<GroupNorm>() ||
                                           (concatenation && concatenation->axis == 1) || (slice && slice->axis == 1));
         const std::optional<Tokens> moved = tokens_.after(node);
-        const bool has_windows = takes_images && node.op() != nullptr && !node.op<ElementwiseOp>() && !moved;
-        const bool joins_image = node.op<ElementwiseOp>() && leading_operand(node);
+        const bool has_windows = takes_images && node.op() != nullptr && !node.traits().elementwise && !moved;
+        const bool joins_image = node.traits().elementwise && leading_operand(node);
         bool makes_image = has_windows;
         Node kept = node;
         for (Value& input : kept.inputs) {

@@ -13,7 +13,7 @@ namespace {
 /// Grids and sizes enter a graph by arithmetic, and change with the input's size. Of arithmetic's constants, only
 /// those with one value for each channel of an image are learned.
 bool is_learned(const Graph& graph, const Node& node, const HostTensor& constant) {
-    if (node.op<ElementwiseOp>() == nullptr) {
+    if (!node.traits().elementwise) {
         return node.op() != nullptr;
     }
     const Shape output = graph.shape(node.outputs[0]);

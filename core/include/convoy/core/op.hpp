@@ -32,6 +32,8 @@ struct OpTraits {
     bool elementwise = false;
     /// It copies, reorders or interpolates values.
     bool moves_data = false;
+    /// It lays its inputs side by side, as the channels of one image.
+    bool joins_channels = false;
     /// Each output value is the sum, mean, extreme or such of some of an input's values.
     bool reduces = false;
     /// A sparse run reads every pixel of its input, however few have changed.

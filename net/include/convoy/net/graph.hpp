@@ -48,6 +48,8 @@ struct Node {
         const auto* held = std::get_if<std::shared_ptr<const Op>>(&action);
         return held ? dynamic_cast<const OpType*>(held->get()) : nullptr;
     }
+    /// None for a view or a concatenation.
+    OpTraits traits() const { return op() != nullptr ? op()->traits() : OpTraits{}; }
 };
 
 /// An input or an output of a graph.

@@ -13,7 +13,7 @@ public:
     std::vector<TensorDesc> outputs(Descs inputs) const override;
     bool runs_sparse(Descs /*inputs*/) const override { return true; }
     std::optional<Reach> reach(Descs inputs, std::size_t input) const override;
-    OpTraits traits() const override { return {.moves_data = true}; }
+    OpTraits traits() const override { return {.moves_data = true, .joins_channels = true}; }
 };
 
 } // namespace convoy
