@@ -1,5 +1,7 @@
 #include "vision/head/probe.hpp"
 
+#include "graph/arithmetic.hpp"
+
 #include <convoy/ops/reduce.hpp>
 #include <convoy/ops/softmax.hpp>
 
@@ -12,7 +14,8 @@ namespace {
 constexpr std::size_t most_depth = 128;
 constexpr std::size_t most_steps = 1 << 21;
 
-/// The functions that heads are written with, a sine's series among them.
+/// The functions that heads are written with, a sine's series among them. A clip is left out on purpose: it could pass
+/// for the identity on the numbers that are tried.
 double activated(double x, const Activation& activation) {
     switch (activation.kind) {
     case ActivationKind::identity: return x;
@@ -22,18 +25,6 @@ double activated(double x, const Activation& activation) {
     case ActivationKind::reciprocal: return 1 / x;
     case ActivationKind::sigmoid: return 1 / (1 + std::exp(-x));
     case ActivationKind::exp: return std::exp(x);
-    default: return NAN;
-    }
-}
-
-double combined(BinaryKind kind, double a, double b) {
-    switch (kind) {
-    case BinaryKind::add: return a + b;
-    case BinaryKind::subtract: return a - b;
-    case BinaryKind::multiply: return a * b;
-    case BinaryKind::divide: return a / b;
-    case BinaryKind::minimum: return std::isnan(b) ? b : std::min(a, b);
-    case BinaryKind::maximum: return std::isnan(b) ? b : std::max(a, b);
     default: return NAN;
     }
 }
