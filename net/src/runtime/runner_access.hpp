@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/frame_clock.hpp"
+#include "runtime/accounting/frame_clock.hpp"
 #include "vision/head/grid_head.hpp"
 
 #include <convoy/net/runner.hpp>

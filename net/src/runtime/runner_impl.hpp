@@ -1,8 +1,8 @@
 #pragma once
 
 #include "control/policy.hpp"
-#include "runtime/executor.hpp"
-#include "runtime/frame_clock.hpp"
+#include "runtime/accounting/frame_clock.hpp"
+#include "runtime/execution/executor.hpp"
 
 namespace convoy {
 

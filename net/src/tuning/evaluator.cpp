@@ -1,7 +1,7 @@
 #include "tuning/evaluator.hpp"
 
 #include "control/rule_scale.hpp"
-#include "runtime/cost_model.hpp"
+#include "runtime/accounting/cost_model.hpp"
 
 #include <convoy/core/error.hpp>
 

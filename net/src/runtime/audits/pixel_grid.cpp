@@ -1,6 +1,6 @@
 #include "runtime/audits/pixel_grid.hpp"
 
-#include "runtime/sample_input.hpp"
+#include "runtime/inputs/sample_input.hpp"
 
 #include <convoy/ops/functions.hpp>
 

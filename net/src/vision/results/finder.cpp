@@ -1,6 +1,6 @@
 #include "vision/results/finder.hpp"
 
-#include "runtime/pass.hpp"
+#include "runtime/execution/pass.hpp"
 #include "vision/head/cell_candidates.hpp"
 
 namespace convoy::net {

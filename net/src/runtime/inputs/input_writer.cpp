@@ -1,4 +1,4 @@
-#include "runtime/input_writer.hpp"
+#include "runtime/inputs/input_writer.hpp"
 
 #include <convoy/core/error.hpp>
 #include <convoy/ops/functions.hpp>

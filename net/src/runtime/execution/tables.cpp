@@ -1,4 +1,4 @@
-#include "runtime/tables.hpp"
+#include "runtime/execution/tables.hpp"
 
 namespace convoy::net {
 

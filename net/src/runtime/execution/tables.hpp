@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/pass.hpp"
+#include "runtime/execution/pass.hpp"
 
 namespace convoy::net {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "runtime/input_changes.hpp"
-#include "runtime/still_frame_test.hpp"
+#include "runtime/inputs/input_changes.hpp"
+#include "runtime/inputs/still_frame_test.hpp"
 
 namespace convoy::net {
 

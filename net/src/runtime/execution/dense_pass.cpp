@@ -1,6 +1,6 @@
-#include "runtime/dense_pass.hpp"
+#include "runtime/execution/dense_pass.hpp"
 
-#include "runtime/sample_input.hpp"
+#include "runtime/inputs/sample_input.hpp"
 
 namespace convoy::net {
 

@@ -1,7 +1,7 @@
-#include "runtime/sparse_pass.hpp"
+#include "runtime/execution/sparse_pass.hpp"
 
-#include "runtime/cost_model.hpp"
-#include "runtime/sample_input.hpp"
+#include "runtime/accounting/cost_model.hpp"
+#include "runtime/inputs/sample_input.hpp"
 
 #include <convoy/core/error.hpp>
 #include <convoy/ops/functions.hpp>

@@ -1,10 +1,10 @@
 #pragma once
 
+#include "runtime/accounting/counters.hpp"
 #include "runtime/audits/auditor.hpp"
 #include "runtime/audits/pixel_grid.hpp"
-#include "runtime/counters.hpp"
-#include "runtime/dense_pass.hpp"
-#include "runtime/input_writer.hpp"
+#include "runtime/execution/dense_pass.hpp"
+#include "runtime/inputs/input_writer.hpp"
 
 namespace convoy::net {
 

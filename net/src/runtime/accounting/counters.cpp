@@ -1,4 +1,4 @@
-#include "runtime/counters.hpp"
+#include "runtime/accounting/counters.hpp"
 
 #include <algorithm>
 #include <numeric>

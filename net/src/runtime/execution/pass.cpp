@@ -1,7 +1,7 @@
-#include "runtime/pass.hpp"
+#include "runtime/execution/pass.hpp"
 
 #include "passes/batching.hpp"
-#include "runtime/sample_input.hpp"
+#include "runtime/inputs/sample_input.hpp"
 
 #include <algorithm>
 #include <chrono>

@@ -1,4 +1,4 @@
-#include "runtime/sample_input.hpp"
+#include "runtime/inputs/sample_input.hpp"
 
 #include "passes/batching.hpp"
 

@@ -1,4 +1,4 @@
-#include "runtime/frame_clock.hpp"
+#include "runtime/accounting/frame_clock.hpp"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "runtime/cost_model.hpp"
+#include "runtime/accounting/cost_model.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "runtime/still_frame_test.hpp"
+#include "runtime/inputs/still_frame_test.hpp"
 
 #include <algorithm>
 

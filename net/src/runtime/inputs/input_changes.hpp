@@ -2,7 +2,7 @@
 
 #include "control/back_off.hpp"
 #include "control/sweep.hpp"
-#include "runtime/tables.hpp"
+#include "runtime/execution/tables.hpp"
 
 namespace convoy::net {
 

@@ -1,4 +1,4 @@
-#include "runtime/executor.hpp"
+#include "runtime/execution/executor.hpp"
 
 #include <convoy/core/error.hpp>
 

@@ -1,4 +1,4 @@
-#include "runtime/input_changes.hpp"
+#include "runtime/inputs/input_changes.hpp"
 
 #include <convoy/ops/detect_changes.hpp>
 #include <convoy/ops/functions.hpp>

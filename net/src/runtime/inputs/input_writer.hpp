@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/sample_input.hpp"
+#include "runtime/inputs/sample_input.hpp"
 #include "runtime/stream_state.hpp"
 
 #include <convoy/net/runner.hpp>

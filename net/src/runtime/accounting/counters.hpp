@@ -1,7 +1,7 @@
 #pragma once
 
-#include "runtime/cost_model.hpp"
-#include "runtime/sparse_pass.hpp"
+#include "runtime/accounting/cost_model.hpp"
+#include "runtime/execution/sparse_pass.hpp"
 #include "runtime/stream_state.hpp"
 
 #include <convoy/core/readback.hpp>

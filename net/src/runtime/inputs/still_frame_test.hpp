@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/tables.hpp"
+#include "runtime/execution/tables.hpp"
 
 namespace convoy::net {
 
