@@ -1,5 +1,5 @@
 #include "cli/commands.hpp"
-#include "cli/console.hpp"
+#include "cli/output/console.hpp"
 
 #include <convoy/backends/threads.hpp>
 #include <convoy/core/error.hpp>

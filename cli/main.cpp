@@ -1,5 +1,5 @@
 #include "cli/commands.hpp"
-#include "cli/console.hpp"
+#include "cli/output/console.hpp"
 #include "video/io.hpp"
 
 #include <convoy/core/error.hpp>

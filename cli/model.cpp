@@ -1,6 +1,6 @@
 #include "cli/model.hpp"
 
-#include "cli/console.hpp"
+#include "cli/output/console.hpp"
 #include "video/io.hpp"
 
 #include <convoy/backends/backends.hpp>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cli/input.hpp"
+#include "cli/input/input.hpp"
 
 namespace convoy::cli {
 

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "cli/console.hpp"
-#include "cli/feeds.hpp"
+#include "cli/commands/stream_capacity.hpp"
+#include "cli/input/feeds.hpp"
 #include "cli/job_queue.hpp"
-#include "cli/reports.hpp"
-#include "cli/stream_capacity.hpp"
+#include "cli/output/console.hpp"
+#include "cli/output/reports.hpp"
 
 #include <convoy/core/readback.hpp>
 

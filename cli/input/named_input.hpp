@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cli/commands.hpp"
-#include "cli/frame.hpp"
+#include "cli/input/frame.hpp"
 #include "video/video.hpp"
 
 #include <convoy/net/npy.hpp>

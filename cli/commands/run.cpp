@@ -1,7 +1,7 @@
-#include "cli/console.hpp"
 #include "cli/model.hpp"
+#include "cli/output/console.hpp"
+#include "cli/output/renderer.hpp"
 #include "cli/pipeline.hpp"
-#include "cli/renderer.hpp"
 #include "video/io.hpp"
 
 #include <convoy/core/error.hpp>

@@ -1,4 +1,4 @@
-#include "cli/frame.hpp"
+#include "cli/input/frame.hpp"
 
 namespace convoy::cli {
 

@@ -1,4 +1,4 @@
-#include "cli/bench_clip.hpp"
+#include "cli/commands/bench_clip.hpp"
 
 #include <convoy/core/error.hpp>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cli/reports.hpp"
+#include "cli/output/reports.hpp"
 #include "video/picture.hpp"
 
 namespace convoy::cli {

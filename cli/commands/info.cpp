@@ -1,6 +1,6 @@
-#include "cli/console.hpp"
 #include "cli/model.hpp"
-#include "cli/reports.hpp"
+#include "cli/output/console.hpp"
+#include "cli/output/reports.hpp"
 
 #include <convoy/backends/backends.hpp>
 #include <convoy/core/error.hpp>

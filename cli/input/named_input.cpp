@@ -1,6 +1,6 @@
-#include "cli/named_input.hpp"
+#include "cli/input/named_input.hpp"
 
-#include "cli/console.hpp"
+#include "cli/output/console.hpp"
 #include "video/io.hpp"
 
 #include <convoy/core/error.hpp>

@@ -1,6 +1,6 @@
-#include "cli/bench_clip.hpp"
+#include "cli/commands/bench_clip.hpp"
 #include "cli/model.hpp"
-#include "cli/output_guard.hpp"
+#include "cli/output/output_guard.hpp"
 #include "cli/pipeline.hpp"
 #include "video/io.hpp"
 

@@ -1,6 +1,6 @@
-#include "cli/reports.hpp"
+#include "cli/output/reports.hpp"
 
-#include "cli/console.hpp"
+#include "cli/output/console.hpp"
 #include "video/io.hpp"
 
 #include <convoy/core/error.hpp>

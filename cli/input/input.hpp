@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cli/commands.hpp"
-#include "cli/named_input.hpp"
+#include "cli/input/named_input.hpp"
 
 #include <convoy/net/npy.hpp>
 

@@ -1,7 +1,7 @@
-#include "cli/console.hpp"
 #include "cli/model.hpp"
-#include "cli/output_guard.hpp"
-#include "cli/reports.hpp"
+#include "cli/output/console.hpp"
+#include "cli/output/output_guard.hpp"
+#include "cli/output/reports.hpp"
 #include "video/io.hpp"
 
 #include <convoy/core/error.hpp>

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "cli/output_guard.hpp"
-#include "cli/reports.hpp"
+#include "cli/output/output_guard.hpp"
+#include "cli/output/reports.hpp"
 
 namespace convoy::cli {
 

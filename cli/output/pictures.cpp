@@ -1,4 +1,4 @@
-#include "cli/pictures.hpp"
+#include "cli/output/pictures.hpp"
 
 #include "video/draw.hpp"
 

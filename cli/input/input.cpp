@@ -1,6 +1,6 @@
-#include "cli/input.hpp"
+#include "cli/input/input.hpp"
 
-#include "cli/console.hpp"
+#include "cli/output/console.hpp"
 #include "video/formats.hpp"
 #include "video/io.hpp"
 

@@ -1,6 +1,6 @@
-#include "cli/findings_picture.hpp"
+#include "cli/output/findings_picture.hpp"
 
-#include "cli/console.hpp"
+#include "cli/output/console.hpp"
 #include "video/draw.hpp"
 
 #include <convoy/core/error.hpp>

@@ -1,6 +1,6 @@
-#include "cli/stream_capacity.hpp"
+#include "cli/commands/stream_capacity.hpp"
 
-#include "cli/console.hpp"
+#include "cli/output/console.hpp"
 
 #include <convoy/core/error.hpp>
 

@@ -1,7 +1,7 @@
-#include "cli/renderer.hpp"
+#include "cli/output/renderer.hpp"
 
-#include "cli/findings_picture.hpp"
-#include "cli/pictures.hpp"
+#include "cli/output/findings_picture.hpp"
+#include "cli/output/pictures.hpp"
 #include "video/draw.hpp"
 #include "video/formats.hpp"
 #include "video/io.hpp"

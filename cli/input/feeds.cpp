@@ -1,4 +1,4 @@
-#include "cli/feeds.hpp"
+#include "cli/input/feeds.hpp"
 
 #include "video/io.hpp"
 

@@ -1,4 +1,4 @@
-#include "cli/output_guard.hpp"
+#include "cli/output/output_guard.hpp"
 
 #include "video/io.hpp"
 
