@@ -1,6 +1,6 @@
 #include "cuda/gemm/conv_gemm.hpp"
 
-#include "cuda/runtime/packed_weights.hpp"
+#include "cuda/weights/packed_weights.hpp"
 
 namespace convoy::cuda {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cuda/gemm/depth.hpp"
-#include "cuda/runtime/packed_weights.hpp"
+#include "cuda/weights/packed_weights.hpp"
 
 namespace convoy::cuda {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cuda/sparse/shares.hpp"
+#include "cuda/sparse/partition.hpp"
 #include "reference/views/image_view.hpp"
 
 namespace convoy::cuda {

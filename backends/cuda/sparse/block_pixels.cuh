@@ -2,7 +2,7 @@
 
 #include "cuda/arch/tma.cuh"
 #include "cuda/sparse/reach.cuh"
-#include "cuda/sparse/shares.hpp"
+#include "cuda/sparse/partition.hpp"
 
 namespace convoy::cuda {
 

@@ -2,7 +2,7 @@
 
 #include "cuda/runtime/cuda_device.hpp"
 #include "cuda/sparse/sampled_readers.hpp"
-#include "cuda/sparse/shares.hpp"
+#include "cuda/sparse/partition.hpp"
 #include "cuda/sparse/work_list.hpp"
 
 namespace convoy::cuda {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cuda/sparse/shares.hpp"
+#include "cuda/sparse/partition.hpp"
 #include "reference/changes/mark_changes_task.hpp"
 
 /// `MarkChanges` and `DetectChanges` on 8-bit samples, in rows without gaps.

@@ -7,7 +7,7 @@
 #include "cuda/ops/conv/depthwise/depthwise.hpp"
 #include "cuda/ops/conv/one_by_one/conv_1x1.hpp"
 #include "cuda/runtime/aligned_image.hpp"
-#include "cuda/runtime/packed_weights.hpp"
+#include "cuda/weights/packed_weights.hpp"
 #include "cuda/sparse/packed_pixels.hpp"
 #include "reference/images/builders.hpp"
 

@@ -4,7 +4,7 @@
 #include "cuda/general/general_plans.hpp"
 #include "cuda/ops/involution/tiling.hpp"
 #include "cuda/runtime/aligned_image.hpp"
-#include "cuda/runtime/packed_weights.hpp"
+#include "cuda/weights/packed_weights.hpp"
 #include "reference/involution/involution_builders.hpp"
 
 namespace convoy::cuda {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cuda/sparse/shares.hpp"
+#include "cuda/sparse/partition.hpp"
 
 #include <convoy/ops/activation.hpp>
 #include <convoy/ops/window.hpp>

@@ -2,7 +2,7 @@
 
 #include "cuda/ops/separable/separable_params.hpp"
 #include "cuda/runtime/aligned_image.hpp"
-#include "cuda/runtime/packed_weights.hpp"
+#include "cuda/weights/packed_weights.hpp"
 #include "cuda/sparse/pixel_work.hpp"
 
 #include <convoy/core/error.hpp>

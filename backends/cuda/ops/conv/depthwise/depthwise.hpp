@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cuda/sparse/shares.hpp"
+#include "cuda/sparse/partition.hpp"
 #include "reference/images/pixel_formulas.hpp"
 
 namespace convoy::cuda {

@@ -1,5 +1,5 @@
 #include "cuda/arch/warpgroup_mma.cuh"
-#include "cuda/ops/conv/tiles/patch_loader.cuh"
+#include "cuda/ops/conv/tiles/halo_loader.cuh"
 #include "cuda/ops/conv/tiles/tile_epilogue.cuh"
 
 namespace convoy::cuda {

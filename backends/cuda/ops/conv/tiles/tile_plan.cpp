@@ -1,7 +1,7 @@
 #include "cuda/offers.hpp"
 
 #include "cuda/gemm/tiled_weights.hpp"
-#include "cuda/ops/conv/tiles/patch_layout.hpp"
+#include "cuda/ops/conv/tiles/halo_layout.hpp"
 #include "cuda/runtime/aligned_image.hpp"
 #include "cuda/sparse/pixel_work.hpp"
 #include "reference/images/builders.hpp"

@@ -1,4 +1,4 @@
-#include "cuda/runtime/packed_weights.hpp"
+#include "cuda/weights/packed_weights.hpp"
 
 #include "reference/weights/weight_cache.hpp"
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cuda/runtime/cuda_device.hpp"
-#include "cuda/runtime/weight_map.hpp"
+#include "cuda/weights/weight_map.hpp"
 
 #include <convoy/ops/conv2d.hpp>
 

@@ -1,4 +1,4 @@
-#include "cuda/ops/conv/tiles/patch_layout.hpp"
+#include "cuda/ops/conv/tiles/halo_layout.hpp"
 
 #include <algorithm>
 

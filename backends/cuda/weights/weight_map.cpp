@@ -1,4 +1,4 @@
-#include "cuda/runtime/weight_map.hpp"
+#include "cuda/weights/weight_map.hpp"
 
 namespace convoy::cuda {
 

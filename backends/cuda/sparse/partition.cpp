@@ -1,4 +1,4 @@
-#include "cuda/sparse/shares.hpp"
+#include "cuda/sparse/partition.hpp"
 
 #include <algorithm>
 #include <utility>

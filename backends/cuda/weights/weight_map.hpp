@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cuda/runtime/weight_packing.hpp"
+#include "cuda/weights/weight_packing.hpp"
 
 #include <convoy/core/op.hpp>
 

@@ -1,4 +1,4 @@
-#include "cuda/runtime/weight_packing.hpp"
+#include "cuda/weights/weight_packing.hpp"
 
 #include "cuda/arch/fragments.cuh"
 #include "cuda/runtime/launch.cuh"
