@@ -72,7 +72,7 @@ std::vector<Kernel> kernel_table() {
         {"attention", "mma", offer_mma_attention},
         {"attention", "fma", offer_fma_attention},
         {"attention", "general", offer_general_attention},
-        {"separable_conv2d", "mma", offer_separable_conv},
+        {"separable_conv2d", "mma", separable::offer_separable_conv},
         {"separable_conv2d", "general", PixelPlan<SeparableBuilder>::offer},
         {"pool2d", "maximum", offer_max_pool},
         {"pool2d", "general", PixelPlan<PoolBuilder>::offer},

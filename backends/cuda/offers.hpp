@@ -48,6 +48,8 @@ Offer offer_general_picture_conv(Device& device, const Problem& problem);
 /// For a `Preprocess` that leaves the samples as they are.
 Offer offer_picture_copy(Device& device, const Problem& problem);
 
+namespace separable {
 Offer offer_separable_conv(Device& device, const Problem& problem);
+} // namespace separable
 
 } // namespace convoy::cuda

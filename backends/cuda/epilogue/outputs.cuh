@@ -69,24 +69,25 @@ template <class T> struct PackedOutput {
 struct BatchItem {
     std::int32_t position, chunk;
 
-    __device__ __forceinline__ static BatchItem of(const PixelShares& p, int plane_shift, std::int32_t item) {
+    __device__ __forceinline__ static BatchItem of(const PixelPartition& p, int plane_shift, std::int32_t item) {
         std::int32_t run = item >> plane_shift;
         const std::int32_t within = item - (run << plane_shift), chunk = p.chunks.split(run);
         return {(run << plane_shift) + within, chunk};
     }
 
-    __device__ __forceinline__ static std::int32_t count(const PixelShares& p, int plane_shift, std::int32_t pixels) {
+    __device__ __forceinline__ static std::int32_t count(const PixelPartition& p, int plane_shift,
+                                                         std::int32_t pixels) {
         return ((pixels + (1 << plane_shift) - 1) >> plane_shift << plane_shift) * p.chunks.value();
     }
 };
 
-template <class Output> __device__ __forceinline__ typename Output::Values* held_values(const PixelShares& p) {
+template <class Output> __device__ __forceinline__ typename Output::Values* held_values(const PixelPartition& p) {
     return BlockPixels::shared<typename Output::Values>(p.values_at);
 }
 
 /// Stores the values of a batch's marked pixels, which were held in shared memory since their comparison.
 template <class Output>
-__device__ __forceinline__ void publish_held(const PixelShares& p, int plane_shift, std::int32_t first,
+__device__ __forceinline__ void publish_held(const PixelPartition& p, int plane_shift, std::int32_t first,
                                              std::int32_t count) {
     const BlockPixels pixels(p);
 #pragma unroll 1
@@ -103,7 +104,7 @@ __device__ __forceinline__ void publish_held(const PixelShares& p, int plane_shi
 /// The body of a kernel whose threads each compute whole chunks: `Values compute(BlockPixel, ChannelRange)`. A sparse
 /// run compares all of a pixel's channels before it stores any.
 template <class Output, class Compute>
-__device__ __forceinline__ void compute_chunks(const PixelShares& p, int plane_shift, Compute compute) {
+__device__ __forceinline__ void compute_chunks(const PixelPartition& p, int plane_shift, Compute compute) {
     const BlockPixels pixels(p);
     const ImageView& view = p.target.view;
     const int lane = threadIdx.x % 32;

@@ -139,14 +139,15 @@ Gemm::Gemm(CudaPlan& plan, const Problem& problem, const GemmShape& shape, MmaKi
 
     params_.tiles = pixel_tiles(shape, problem.options.sparse);
     params_.tiles.in_patches |= policy == MmaKind::patch || shape.box_bytes > 0;
-    const Tiling tiling = choose_tiling({.policy = policy,
-                                         .hardware = hardware,
-                                         .shape = shape,
-                                         .pixel_tiles = params_.tiles.count(static_cast<std::int32_t>(size.pixels())),
-                                         .steps = depth.steps,
-                                         .step_depth = step_bytes / static_cast<std::int32_t>(size_of(dtype)),
-                                         .may_split = !exact},
-                                        kernels);
+    const GemmTiling tiling =
+        choose_tiling({.policy = policy,
+                       .hardware = hardware,
+                       .shape = shape,
+                       .pixel_tiles = params_.tiles.count(static_cast<std::int32_t>(size.pixels())),
+                       .steps = depth.steps,
+                       .step_depth = step_bytes / static_cast<std::int32_t>(size_of(dtype)),
+                       .may_split = !exact},
+                      kernels);
     kernel_ = tiling.kernel.function;
     threads_ = kernels.threads;
     shared_bytes_ = tiling.shared_bytes;

@@ -23,7 +23,7 @@ struct alignas(16) TileRow {
     int publishes;
 };
 
-/// A block's share of the depth.
+/// A block's part of the depth.
 struct TileSteps {
     const DepthVector* vectors;
     const char* weights;
@@ -102,7 +102,7 @@ template <class T, int Filters> struct TileOutput {
     std::int32_t first_filter;
     int filters;
 
-    /// Calls `action(row, the chunk's sums, its first channel, its count)` for this thread's share of the tile.
+    /// Calls `action(row, the chunk's sums, its first channel, its count)` for this thread's part of the tile.
     template <class Action> __device__ __forceinline__ void for_each_chunk(bool planar, Action action) const {
         constexpr int chunks = Filters / chunk_channels;
 #pragma unroll 1

@@ -72,9 +72,9 @@ struct PixelTiles {
             return position < pixels ? target.pixel(position) : Pixel{-1, 0, 0};
         }
         const Pixel patch = patches.pixel(tile);
-        const Pixel place{patch.image, patch.row * patch_height + row / patch_width,
-                          patch.column * patch_width + row % patch_width};
-        return place.row < target.size.height && place.column < target.size.width ? place : Pixel{-1, 0, 0};
+        const Pixel own{patch.image, patch.row * patch_height + row / patch_width,
+                        patch.column * patch_width + row % patch_width};
+        return own.row < target.size.height && own.column < target.size.width ? own : Pixel{-1, 0, 0};
     }
 };
 

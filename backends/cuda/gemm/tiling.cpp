@@ -33,7 +33,7 @@ MmaCosts costs_of(MmaKind policy, std::int32_t step_depth) {
     }
 }
 
-double estimated_cycles(const TilingRequest& request, double loader_cycles, const Tiling& tiling) {
+double estimated_cycles(const TilingRequest& request, double loader_cycles, const GemmTiling& tiling) {
     const MmaCosts costs = costs_of(request.policy, request.step_depth);
     const int filters = tiling.kernel.filters;
     const double busy = tiling.split_steps * (costs.step.at(filters) + loader_cycles) + costs.tile.at(filters);
@@ -57,7 +57,7 @@ int shared_bytes_of(const TilingRequest& request, int stages, int filters) {
 }
 
 /// Each of its threads takes a pixel.
-Tiling direct_tiling(const TilingRequest& request, const GemmKernel& kernel) {
+GemmTiling direct_tiling(const TilingRequest& request, const GemmKernel& kernel) {
     const int shared_bytes = direct_shared_bytes(request.steps);
     return {.kernel = kernel,
             .filter_tiles = 1,
@@ -70,7 +70,7 @@ Tiling direct_tiling(const TilingRequest& request, const GemmKernel& kernel) {
 
 } // namespace
 
-Tiling choose_tiling(const TilingRequest& request, const GemmKernels& kernels) {
+GemmTiling choose_tiling(const TilingRequest& request, const GemmKernels& kernels) {
     if (request.policy == MmaKind::direct) {
         return direct_tiling(request, kernels.widths[0]);
     }
@@ -78,15 +78,15 @@ Tiling choose_tiling(const TilingRequest& request, const GemmKernels& kernels) {
     const std::int32_t most_splits = request.may_split ? 32 : 1;
     // A patch goes through all the taps of its channels.
     const std::int32_t unit = request.policy == MmaKind::patch ? shape.window.rows.taps * shape.window.columns.taps : 1;
-    Tiling best;
+    GemmTiling best;
     double least = std::numeric_limits<double>::infinity();
     for (const GemmKernel& kernel : kernels.widths) {
         if (kernel.function == nullptr) {
             break;
         }
-        Tiling tiling{.kernel = kernel,
-                      .filter_tiles = divide_up(shape.group_filters, kernel.filters),
-                      .shared_bytes = shared_bytes_of(request, kernels.stages, kernel.filters)};
+        GemmTiling tiling{.kernel = kernel,
+                          .filter_tiles = divide_up(shape.group_filters, kernel.filters),
+                          .shared_bytes = shared_bytes_of(request, kernels.stages, kernel.filters)};
         tiling.resident_blocks =
             prepare_kernel(request.hardware, kernel.function, kernels.threads, tiling.shared_bytes);
         for (std::int32_t splits = 1; tiling.resident_blocks > 0 && splits <= most_splits; ++splits) {

@@ -5,7 +5,7 @@
 namespace convoy::cuda {
 
 /// How a GEMM is cut into blocks.
-struct Tiling {
+struct GemmTiling {
     GemmKernel kernel{};
     std::int32_t filter_tiles = 0, split_steps = 0, splits = 0;
     int shared_bytes = 0, resident_blocks = 0;
@@ -22,7 +22,7 @@ struct TilingRequest {
 };
 
 /// It follows from the problem and the card alone, and from no timing, so that results repeat.
-Tiling choose_tiling(const TilingRequest& request, const GemmKernels& kernels);
+GemmTiling choose_tiling(const TilingRequest& request, const GemmKernels& kernels);
 
 inline int direct_shared_bytes(std::int32_t steps) {
     return steps * (direct_filters * step_bytes + direct_table_bytes);

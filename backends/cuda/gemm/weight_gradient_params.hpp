@@ -5,7 +5,7 @@
 
 namespace convoy::cuda {
 
-/// A block sums one step of the depth by this many bytes of filters, over its share of the tiles of pixels.
+/// A block sums one step of the depth by this many bytes of filters, over its part of the tiles of pixels.
 inline constexpr int gradient_filter_bytes = 2 * step_bytes;
 inline constexpr int gradient_shared_bytes = tile_pixels * (step_bytes + gradient_filter_bytes);
 

@@ -8,30 +8,30 @@ namespace convoy::cuda {
 inline constexpr int general_threads = 256;
 
 template <class Formula> struct PixelParams {
-    PixelShares shares;
+    PixelPartition partition;
     int plane_shift;
     Formula formula;
 };
 
 template <class Real, class Formula>
 __global__ void __launch_bounds__(general_threads) pixel_kernel(const __grid_constant__ PixelParams<Formula> p) {
-    compute_chunks<AnyOutput<Real>>(p.shares, p.plane_shift, [&](const BlockPixel& at, ChannelRange range) {
+    compute_chunks<AnyOutput<Real>>(p.partition, p.plane_shift, [&](const BlockPixel& at, ChannelRange range) {
         return p.formula.template at<Real>(at.pixel, range);
     });
 }
 
 template <class Real, class Formula>
 void launch_pixels(const Launch& launch, const Formula& formula, const MaskedTarget& target, bool planar) {
-    static_assert(most_share_bytes(general_threads) <= 48 << 10, "more needs prepare_kernel");
+    static_assert(most_partition_bytes(general_threads) <= 48 << 10, "more needs prepare_kernel");
     // A block of a sparse run has few pixels, in short runs.
     const int plane_shift = !planar || target.size.pixels() < 32 ? 0 : target.is_sparse() ? 3 : 5;
-    const ShareRequest request{general_threads, sizeof(Chunk<Real>), 0, 1 << plane_shift};
-    PixelParams<Formula> p{share_pixels(launch.hardware, target, request), plane_shift, formula};
+    const PartitionRequest request{general_threads, sizeof(Chunk<Real>), 0, 1 << plane_shift};
+    PixelParams<Formula> p{partition_pixels(launch.hardware, target, request), plane_shift, formula};
     const auto slab = static_cast<std::int32_t>(max_pixels / (std::int64_t{target.size.height} * target.size.width));
     for (std::int64_t first = 0; first < target.size.images; first += slab) {
-        p.shares.first_image = static_cast<std::int32_t>(first);
-        p.shares.target.size.images = smaller(slab, target.size.images - p.shares.first_image);
-        start(launch, pixel_kernel<Real, Formula>, grid_of(p.shares, general_threads), p);
+        p.partition.first_image = static_cast<std::int32_t>(first);
+        p.partition.target.size.images = smaller(slab, target.size.images - p.partition.first_image);
+        start(launch, pixel_kernel<Real, Formula>, grid_of(p.partition, general_threads), p);
     }
 }
 

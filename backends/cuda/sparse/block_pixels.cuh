@@ -1,13 +1,13 @@
 #pragma once
 
 #include "cuda/arch/tma.cuh"
-#include "cuda/sparse/reach.cuh"
 #include "cuda/sparse/partition.hpp"
+#include "cuda/sparse/reach.cuh"
 
 namespace convoy::cuda {
 
-inline Grid grid_of(const PixelShares& shares, unsigned threads) {
-    return {static_cast<unsigned>(shares.blocks.value()), threads, shares.shared_bytes};
+inline Grid grid_of(const PixelPartition& partition, unsigned threads) {
+    return {static_cast<unsigned>(partition.blocks.value()), threads, partition.shared_bytes};
 }
 
 struct BlockPixel {
@@ -17,11 +17,11 @@ struct BlockPixel {
     std::uint32_t entry; ///< Its segment's owner, times 32, and its column in the segment.
 };
 
-/// A block's share of an image's pixels. In a sparse run the block grows the masks of its own segments, lists their
+/// A block's part of an image's pixels. In a sparse run the block grows the masks of its own segments, lists their
 /// dirty pixels in shared memory and writes their part of the output's mask, so the whole run is one launch.
 class BlockPixels {
 public:
-    __device__ __forceinline__ explicit BlockPixels(const PixelShares& shares) : p_(shares) {}
+    __device__ __forceinline__ explicit BlockPixels(const PixelPartition& partition) : p_(partition) {}
 
     template <class T> __device__ __forceinline__ static T* shared(std::int32_t offset = 0) {
         extern __shared__ uint4 block_memory[];
@@ -120,7 +120,7 @@ private:
     }
 
     __device__ __forceinline__ std::int32_t list_dirty_pixels(int pass) const {
-        __shared__ int listed, image_counts[PixelShares::counted_images];
+        __shared__ int listed, image_counts[PixelPartition::counted_images];
         const MaskChanges& changes = p_.target.changes;
         const Pixel origin = own_origin(pass);
         const std::int32_t columns =
@@ -128,7 +128,7 @@ private:
         if (pass > 0) {
             __syncthreads();
         }
-        if (threadIdx.x < PixelShares::counted_images) {
+        if (threadIdx.x < PixelPartition::counted_images) {
             image_counts[threadIdx.x] = 0;
         }
         if (threadIdx.x == 0) {
@@ -153,7 +153,7 @@ private:
             }
             // A pixel's result does not depend on its position in the list.
             std::uint16_t* entry = shared<std::uint16_t>(p_.list_at) + atomicAdd(&listed, __popc(bits));
-            if (origin.image < PixelShares::counted_images) {
+            if (origin.image < PixelPartition::counted_images) {
                 atomicAdd(image_counts + origin.image, __popc(bits));
             } else {
                 add_recomputed(changes.recomputed, origin.image, __popc(bits));
@@ -165,7 +165,7 @@ private:
         }
         cp_async_wait_group<0>();
         __syncthreads();
-        if (threadIdx.x < PixelShares::counted_images) {
+        if (threadIdx.x < PixelPartition::counted_images) {
             add_recomputed(changes.recomputed, threadIdx.x, image_counts[threadIdx.x]);
         }
         return listed;
@@ -189,7 +189,7 @@ private:
         }
     }
 
-    const PixelShares& p_;
+    const PixelPartition& p_;
 };
 
 } // namespace convoy::cuda

@@ -18,17 +18,18 @@ inline bool are_packed(const Problem& problem, const Conv2dOperands* conv = null
            (conv == nullptr || !conv->residual || has_numbered_pixels(problem.inputs[conv->residual_index()]));
 }
 
-inline PixelShares packed_shares(const Launch& launch, MaskedTarget target, const Arguments& arguments,
-                                 int constant_bytes, int pixel_multiple = 1) {
+inline PixelPartition packed_partition(const Launch& launch, MaskedTarget target, const Arguments& arguments,
+                                       int constant_bytes, int pixel_multiple = 1) {
     target.view = numbered_view(arguments.outputs[0]);
-    PixelShares shares = share_pixels(launch.hardware, target,
-                                      {packed_threads, chunk_bytes(target.view.dtype), constant_bytes, pixel_multiple});
-    fetch_ahead(shares);
-    return shares;
+    PixelPartition partition = partition_pixels(
+        launch.hardware, target, {packed_threads, chunk_bytes(target.view.dtype), constant_bytes, pixel_multiple});
+    fetch_ahead(partition);
+    return partition;
 }
 
 template <class Params> void start_packed(const Launch& launch, const void* kernel, const Params& params) {
-    start_kernel(launch, kernel, params.shares.blocks.value(), packed_threads, params.shares.shared_bytes, &params);
+    start_kernel(launch, kernel, params.partition.blocks.value(), packed_threads, params.partition.shared_bytes,
+                 &params);
 }
 
 } // namespace convoy::cuda

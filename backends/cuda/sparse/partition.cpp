@@ -7,7 +7,7 @@ namespace convoy::cuda {
 namespace {
 
 /// Larger cells read their masks and their halos in fewer vectors, and smaller ones divide the work more evenly.
-void choose_cells(PixelShares& p, int threads, std::int64_t most_blocks) {
+void choose_cells(PixelPartition& p, int threads, std::int64_t most_blocks) {
     const std::int64_t fewest_cells = most_blocks * 64;
     const ImageSize& size = p.target.size;
     for (const auto& [segment_shift, cell_shift] : {std::pair{5, 2}, {4, 2}, {3, 2}, {3, 1}, {3, 0}}) {
@@ -29,7 +29,7 @@ void choose_cells(PixelShares& p, int threads, std::int64_t most_blocks) {
     p.passes = static_cast<std::int32_t>(divide_up<std::int64_t>(segments, threads));
 }
 
-void share_sparse(PixelShares& p, const Hardware& hardware, const ShareRequest& request) {
+void partition_sparse(PixelPartition& p, const Hardware& hardware, const PartitionRequest& request) {
     choose_cells(p, request.threads, hardware.multiprocessors * 1024 / request.threads);
     const auto reserve = [&](std::int32_t bytes) {
         return std::exchange(p.shared_bytes, p.shared_bytes + round_up(bytes, vector_bytes));
@@ -42,13 +42,13 @@ void share_sparse(PixelShares& p, const Hardware& hardware, const ShareRequest& 
     const std::int64_t pixel_bytes = std::int64_t{p.chunks.value()} * request.value_bytes;
     const std::int32_t multiple = request.pixel_multiple;
     p.holds_values =
-        p.shared_bytes + pixel_bytes * multiple <= request.constant_bytes + most_share_bytes(request.threads);
+        p.shared_bytes + pixel_bytes * multiple <= request.constant_bytes + most_partition_bytes(request.threads);
     p.batch_pixels = std::clamp(static_cast<std::int32_t>(held_value_bytes / pixel_bytes) / multiple * multiple,
                                 multiple, round_up(listed, multiple));
     p.values_at = reserve(p.holds_values ? static_cast<std::int32_t>(p.batch_pixels * pixel_bytes) : 0);
 }
 
-void share_dense(PixelShares& p, const Hardware& hardware, const ShareRequest& request) {
+void partition_dense(PixelPartition& p, const Hardware& hardware, const PartitionRequest& request) {
     const std::int64_t pixels = std::min(p.target.size.pixels(), max_pixels);
     const std::int32_t multiple = request.pixel_multiple;
     // Few enough blocks that the stride over the pixels cannot overflow.
@@ -73,30 +73,30 @@ MaskedTarget::MaskedTarget(const PixelTarget& listed) : view(listed.view), size(
     }
 }
 
-PixelShares share_pixels(const Hardware& hardware, const MaskedTarget& target, const ShareRequest& request) {
-    PixelShares shares{.target = target,
-                       .numbering = PixelNumbering(target.size),
-                       .chunks = Divisor(divide_up(target.size.channels, chunk_channels)),
-                       .shared_bytes = request.constant_bytes};
-    target.is_sparse() ? share_sparse(shares, hardware, request) : share_dense(shares, hardware, request);
-    return shares;
+PixelPartition partition_pixels(const Hardware& hardware, const MaskedTarget& target, const PartitionRequest& request) {
+    PixelPartition partition{.target = target,
+                             .numbering = PixelNumbering(target.size),
+                             .chunks = Divisor(divide_up(target.size.channels, chunk_channels)),
+                             .shared_bytes = request.constant_bytes};
+    target.is_sparse() ? partition_sparse(partition, hardware, request) : partition_dense(partition, hardware, request);
+    return partition;
 }
 
 bool prepare_packed_kernel(const Hardware& hardware, const void* kernel, std::int64_t constant_bytes) {
-    const std::int64_t bytes = constant_bytes + most_share_bytes(packed_threads);
+    const std::int64_t bytes = constant_bytes + most_partition_bytes(packed_threads);
     return bytes <= hardware.shared_bytes_per_block &&
            prepare_kernel(hardware, kernel, packed_threads, static_cast<int>(bytes)) > 0;
 }
 
-void fetch_ahead(PixelShares& shares) {
-    const ImageView& view = shares.target.view;
-    const std::int32_t channels = shares.target.size.channels;
+void fetch_ahead(PixelPartition& partition) {
+    const ImageView& view = partition.target.view;
+    const std::int32_t channels = partition.target.size.channels;
     const auto element_bytes = static_cast<std::int32_t>(size_of(view.dtype));
     const auto pixel_bytes = static_cast<std::int32_t>(view.column_stride * element_bytes);
     // A narrow slice of wide pixels would fetch mostly other channels.
     if (view.aligned && pixel_bytes <= 4 * channels * element_bytes) {
-        shares.fetched = {static_cast<const char*>(view.data), pixel_bytes};
-        shares.fetched_bytes = round_up(channels * element_bytes, vector_bytes);
+        partition.fetched = {static_cast<const char*>(view.data), pixel_bytes};
+        partition.fetched_bytes = round_up(channels * element_bytes, vector_bytes);
     }
 }
 

@@ -28,13 +28,13 @@ struct MaskedTarget {
 inline constexpr int held_value_bytes = 24 << 10;
 
 /// The most shared memory that a block needs beside its constants.
-constexpr int most_share_bytes(int threads) { return threads * (16 + 4 + 32 * 2) + held_value_bytes + 1024; }
+constexpr int most_partition_bytes(int threads) { return threads * (16 + 4 + 32 * 2) + held_value_bytes + 1024; }
 
 /// The block of the kernels for channels-last images.
 inline constexpr int packed_threads = 512;
 
-/// What a kernel asks of `share_pixels`.
-struct ShareRequest {
+/// What a kernel asks of `partition_pixels`.
+struct PartitionRequest {
     int threads;
     int value_bytes;        ///< Of a chunk that waits to be published.
     int constant_bytes = 0; ///< At the start of the shared memory.
@@ -45,7 +45,7 @@ struct ShareRequest {
 ///
 /// In a sparse run a thread owns a *segment* of a mask's row. A few segments above each other make a *cell*, and the
 /// cells are dealt to the blocks in turn, so that each gets a part of every changed region.
-struct PixelShares {
+struct PixelPartition {
     /// A block sums the recomputed pixels of this many images before it adds them to the counters.
     static constexpr int counted_images = 64;
 
@@ -69,10 +69,10 @@ struct PixelShares {
     std::int32_t segments_at = 0, marks_at = 0, list_at = 0, values_at = 0, shared_bytes = 0;
 };
 
-PixelShares share_pixels(const Hardware& hardware, const MaskedTarget& target, const ShareRequest& request);
+PixelPartition partition_pixels(const Hardware& hardware, const MaskedTarget& target, const PartitionRequest& request);
 
 /// Sets `fetched`, for a target that is a `numbered_view`.
-void fetch_ahead(PixelShares& shares);
+void fetch_ahead(PixelPartition& partition);
 
 /// A plan's constants, which its kernel copies to shared memory.
 struct StagedConstants {

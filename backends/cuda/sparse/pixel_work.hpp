@@ -1,8 +1,8 @@
 #pragma once
 
 #include "cuda/runtime/cuda_device.hpp"
-#include "cuda/sparse/sampled_readers.hpp"
 #include "cuda/sparse/partition.hpp"
+#include "cuda/sparse/sampled_readers.hpp"
 #include "cuda/sparse/work_list.hpp"
 
 namespace convoy::cuda {

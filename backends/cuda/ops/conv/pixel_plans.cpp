@@ -7,8 +7,8 @@
 #include "cuda/ops/conv/depthwise/depthwise.hpp"
 #include "cuda/ops/conv/one_by_one/conv_1x1.hpp"
 #include "cuda/runtime/aligned_image.hpp"
-#include "cuda/weights/packed_weights.hpp"
 #include "cuda/sparse/packed_pixels.hpp"
+#include "cuda/weights/packed_weights.hpp"
 #include "reference/images/builders.hpp"
 
 namespace convoy::cuda {
@@ -84,7 +84,7 @@ private:
         layer.input = numbered_view(inputs[0]);
         layer.epilogue = numbered_epilogue(layout_, inputs);
         start_packed(launch, packed_kernel_,
-                     PackedDepthwiseParams{packed_shares(launch, target, arguments, staged_bytes_), layer});
+                     PackedDepthwiseParams{packed_partition(launch, target, arguments, staged_bytes_), layer});
     }
 
     ConvLayout layout_;
@@ -108,8 +108,8 @@ private:
         const StagedConstants packed{weights_.get(launch, inputs, arguments),
                                      static_cast<std::int32_t>(shape_.packed_bytes()), !weights_.are_constant()};
         const ImageView input = numbered_view(inputs[0]);
-        const Conv1x1Params params{.shares = packed_shares(launch, work_.begin(launch, arguments), arguments,
-                                                           packed.bytes, Conv1x1Shape::unit_pixels),
+        const Conv1x1Params params{.partition = packed_partition(launch, work_.begin(launch, arguments), arguments,
+                                                                 packed.bytes, Conv1x1Shape::unit_pixels),
                                    .input = {static_cast<const char*>(input.data),
                                              static_cast<std::int32_t>(input.column_stride * size_of(input.dtype))},
                                    .packed = packed,

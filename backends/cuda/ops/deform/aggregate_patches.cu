@@ -82,7 +82,7 @@ __device__ __forceinline__ void start_loading_box(const AggregatePatchParams& p,
 struct TapRound {
     static constexpr int values = 3 * round_taps;
 
-    float2 places[round_taps];       ///< Of each tap in its window: rows, then columns.
+    float2 positions[round_taps];    ///< Of each tap in its window: rows, then columns.
     float displacements[32][values]; ///< For each pixel and tap: dy and dx with the op's scale in them, and the mask.
 
     /// Reads `Together` pixels at a time, as the registers allow.
@@ -93,10 +93,11 @@ struct TapRound {
         const WindowAxis &rows = layout.window.rows, &columns = layout.window.columns;
         const int lane = threadIdx.x % 32, value = min(lane, values - 1), kind = value % 3;
         const int tap = min(first_tap + value / 3, layout.taps - 1);
-        const Tap place = tap_of(layout, sampled.inner_taps, tap);
+        const Tap in_window = tap_of(layout, sampled.inner_taps, tap);
         const float scale = kind == 2 ? 1 : layout.scale;
-        const float shift = kind == 0 ? scaled_displacement(0.0F, scale, place.row, rows.taps, rows.dilation)
-                                      : scaled_displacement(0.0F, scale, place.column, columns.taps, columns.dilation);
+        const float shift = kind == 0
+                                ? scaled_displacement(0.0F, scale, in_window.row, rows.taps, rows.dilation)
+                                : scaled_displacement(0.0F, scale, in_window.column, columns.taps, columns.dilation);
         const TapValues& source = kind == 2 ? sampled.masks : sampled.offsets;
         const char* first =
             advanced(source.at({own.image, 0, 0}, group), tap, source.tap_bytes) + (kind == 1 ? sampled.dx_bytes : 0);
@@ -130,8 +131,8 @@ struct TapRound {
             }
         }
         if (kind == 0) {
-            places[value / 3] = {static_cast<float>(place.row * rows.dilation),
-                                 static_cast<float>(place.column * columns.dilation)};
+            positions[value / 3] = {static_cast<float>(in_window.row * rows.dilation),
+                                    static_cast<float>(in_window.column * columns.dilation)};
         }
         __syncwarp();
     }
@@ -142,17 +143,17 @@ static_assert(sizeof(TapRound) <= AggregatePatches::warp_bytes);
 /// sample's even column and four with its odd one, and each of those goes through the vectors in an order of its own.
 template <class T> class SlabSums {
 public:
-    /// `place` is the tap's in the box: small whole numbers, which floats hold exactly. Returns whether the sample is
-    /// left for `add_from_image`. Every lane adds some sample of the box, by weights of zero if its own is not there,
-    /// so the sums are right only if they end up finite.
-    __device__ __forceinline__ bool add_from_box(const AggregatePatches& patches, const Patch& patch, float2 place,
+    /// `position` is the tap's in the box: small whole numbers, which floats hold exactly. Returns whether the sample
+    /// is left for `add_from_image`. Every lane adds some sample of the box, by weights of zero if its own is not
+    /// there, so the sums are right only if they end up finite.
+    __device__ __forceinline__ bool add_from_box(const AggregatePatches& patches, const Patch& patch, float2 position,
                                                  Displacement by) {
         const PatchAxis &rows = patches.rows, &columns = patches.columns;
-        const float y = place.x + by.dy, x = place.y + by.dx;
+        const float y = position.x + by.dy, x = position.y + by.dx;
         const bool near = (y > 0) & (y < rows.box_last) & (x > 0) & (x < columns.box_last);
         const float whole_dy = floorf(by.dy), whole_dx = floorf(by.dx);
         const float down = __saturatef(by.dy - whole_dy), right = __saturatef(by.dx - whole_dx);
-        const float number = fused(place.x + whole_dy, columns.box_last + 1, place.y + whole_dx);
+        const float number = fused(position.x + whole_dy, columns.box_last + 1, position.y + whole_dx);
         const std::uint32_t left = first_vector_ + (near ? static_cast<std::uint32_t>(number) : 0) * slab_bytes;
         const std::uint32_t first = left + (left & slab_bytes ^ odd_), second = left + (~left & slab_bytes ^ odd_);
         const float mask = near ? by.mask : 0;
@@ -225,11 +226,12 @@ public:
         }
     }
 
-    /// Lays the slab down in order, at `lane * slab_bytes` from `place`.
-    __device__ __forceinline__ void put(std::uint32_t place) const {
+    /// Lays the slab down in order, at `lane * slab_bytes` from `first_byte`.
+    __device__ __forceinline__ void put(std::uint32_t first_byte) const {
 #pragma unroll
         for (int i = 0; i < slab_vectors; ++i) {
-            shared_vector(place + threadIdx.x % 32 * slab_bytes + (turn() ^ i * vector_bytes)) = sums_[i].rounded();
+            shared_vector(first_byte + threadIdx.x % 32 * slab_bytes + (turn() ^ i * vector_bytes)) =
+                sums_[i].rounded();
         }
     }
 
@@ -241,9 +243,10 @@ private:
                   odd_ = kept(threadIdx.x % 2 * slab_bytes);
 };
 
-/// Stores the slabs that the warp's lanes put at `place`.
+/// Stores the slabs that the warp's lanes put at `first_byte`.
 template <class T>
-__device__ __forceinline__ void store_slabs(const AggregatePatchParams& p, const Patch& patch, std::uint32_t place) {
+__device__ __forceinline__ void store_slabs(const AggregatePatchParams& p, const Patch& patch,
+                                            std::uint32_t first_byte) {
     const ImageView& view = p.output;
     const int lane = threadIdx.x % 32;
     const int first_channel = patch.slab * slab_vectors * vector_values<T>;
@@ -253,7 +256,7 @@ __device__ __forceinline__ void store_slabs(const AggregatePatchParams& p, const
 #pragma unroll 1
         for (int vector = 0; exists && vector < slab_vectors; ++vector) {
             store_vector<T>(view, pixel, first_channel + vector * vector_values<T>,
-                            shared_vector(place + lane * slab_bytes + vector * vector_bytes));
+                            shared_vector(first_byte + lane * slab_bytes + vector * vector_bytes));
         }
         return;
     }
@@ -262,7 +265,7 @@ __device__ __forceinline__ void store_slabs(const AggregatePatchParams& p, const
 #pragma unroll
     for (int i = 0; i < slab_vectors; ++i) {
         if (const std::int64_t offset = __shfl_sync(all_lanes, own, (i * 32 + lane) / slab_vectors); offset >= 0) {
-            *reinterpret_cast<uint4*>(first + offset) = shared_vector(place + (i * 32 + lane) * vector_bytes);
+            *reinterpret_cast<uint4*>(first + offset) = shared_vector(first_byte + (i * 32 + lane) * vector_bytes);
         }
     }
 }
@@ -272,8 +275,8 @@ __global__ void __launch_bounds__(AggregatePatches::max_threads, 3)
     aggregate_patch(const __grid_constant__ AggregatePatchParams p) {
     const Patch patch(p);
     const int taps = p.sampled.field.layout.taps, group = p.patches.group_slabs.quotient(patch.slab);
-    const std::uint32_t warp_place = p.patches.box_pixels() * slab_bytes + threadIdx.x / 32 * p.patches.warp_bytes;
-    auto& round = *reinterpret_cast<TapRound*>(patch_memory + warp_place);
+    const std::uint32_t warp_offset = p.patches.box_pixels() * slab_bytes + threadIdx.x / 32 * p.patches.warp_bytes;
+    auto& round = *reinterpret_cast<TapRound*>(patch_memory + warp_offset);
     Pixel pixel;
     const bool has_work = __any_sync(all_lanes, patch.find(p.patches, threadIdx.x, pixel));
     const Window& window = p.sampled.field.layout.window;
@@ -294,11 +297,12 @@ __global__ void __launch_bounds__(AggregatePatches::max_threads, 3)
     for (int first_tap = 0;;) {
         std::uint32_t left_over = 0;
         const float* own = round.displacements[threadIdx.x % 32];
-        const float2* place = round.places;
+        const float2* position = round.positions;
 #pragma unroll 1
         for (std::uint32_t bit = 1, end = 1 << min(round_taps, taps - first_tap); bit < end;
-             bit *= 2, own += 3, ++place) {
-            if (sums.add_from_box(p.patches, patch, {top + place->x, left + place->y}, {own[0], own[1], own[2]})) {
+             bit *= 2, own += 3, ++position) {
+            if (sums.add_from_box(p.patches, patch, {top + position->x, left + position->y},
+                                  {own[0], own[1], own[2]})) {
                 left_over |= bit;
             }
         }
@@ -319,9 +323,9 @@ __global__ void __launch_bounds__(AggregatePatches::max_threads, 3)
         }
     }
     __syncwarp();
-    sums.put(warp_place);
+    sums.put(warp_offset);
     __syncwarp();
-    store_slabs<T>(p, patch, warp_place);
+    store_slabs<T>(p, patch, warp_offset);
 }
 
 } // namespace

@@ -44,7 +44,7 @@ private:
 
 /// The sample of row `lane % 16` of a warp. Half of the lanes hold an even step's, and the rest the next one's.
 struct BoxSample {
-    std::int32_t place; ///< See `place_in_box`.
+    std::int32_t offset; ///< See `offset_in_box`.
     HalfBlend blend;
 };
 
@@ -73,7 +73,7 @@ public:
     __device__ __forceinline__ BoxSample place(int tap, RawDisplacement<Float16> raw) const {
         const Displacement by = raw.decoded(sources_.sampled.field);
         const Bilinear<float> at = place_if_used(sources_.sampled, own_pixel(), tap, by);
-        return {place_in_box(sources_.box, box_corner(sources_, rows_[0].pixel), at),
+        return {offset_in_box(sources_.box, box_corner(sources_, rows_[0].pixel), at),
                 HalfBlend::of(CornerWeights::with_mask(at, by.mask))};
     }
 
@@ -81,9 +81,9 @@ public:
     __device__ __forceinline__ void gather(const BoxSample& sample, int first_lane, StepSamples& samples) const {
         const int lane = threadIdx.x % 32;
         const std::uint32_t turn = lane % 8 * vector_bytes, nowhere = shared_address(zeros()) + turn;
-        const std::int32_t place = __shfl_sync(all_lanes, sample.place, first_lane + lane % 16);
-        const std::uint32_t top = place >= 0 ? box_ + place + lane / 16 * step_bytes + turn : nowhere;
-        const std::uint32_t bottom = place >= 0 ? top + sources_.box.pitch : nowhere;
+        const std::int32_t offset = __shfl_sync(all_lanes, sample.offset, first_lane + lane % 16);
+        const std::uint32_t top = offset >= 0 ? box_ + offset + lane / 16 * step_bytes + turn : nowhere;
+        const std::uint32_t bottom = offset >= 0 ? top + sources_.box.pitch : nowhere;
         const HalfBlend blends[] = {from_lane(sample.blend, first_lane + lane / 4),
                                     from_lane(sample.blend, first_lane + lane / 4 + 8)};
 #pragma unroll
@@ -116,7 +116,7 @@ public:
                                                StepSamples& samples) const {
         __shared__ uint4 blended[gemm_threads];
         const int lane = threadIdx.x % 32;
-        const std::uint32_t far_rows = __ballot_sync(all_lanes, sample.place == beyond_box) >> first_lane & 0xffff;
+        const std::uint32_t far_rows = __ballot_sync(all_lanes, sample.offset == beyond_box) >> first_lane & 0xffff;
 #pragma unroll 1
         for (int done = 0; done < __popc(far_rows); done += 4) {
             const std::uint32_t row = __fns(far_rows, 0, done + lane / 8 + 1);

@@ -8,7 +8,7 @@
 
 namespace convoy::cuda {
 
-/// What stands for the place of a sample that is not in the box.
+/// What stands for the offset of a sample that is not in the box.
 inline constexpr std::int32_t outside_image = -1, beyond_box = -2;
 
 /// The box's first pixel, from the patch's.
@@ -19,7 +19,7 @@ __device__ __forceinline__ Pixel box_corner(const DeformSources& sources, Pixel 
 }
 
 /// The bytes from the box's start to a sample's top left corner, or one of the above.
-__device__ __forceinline__ std::int32_t place_in_box(const SampleBox& box, Pixel corner, const Bilinear<float>& at) {
+__device__ __forceinline__ std::int32_t offset_in_box(const SampleBox& box, Pixel corner, const Bilinear<float>& at) {
     const std::uint32_t row = at.row - corner.row, column = at.column - corner.column;
     const bool near = row < box.height - 1 && column < box.width - 1;
     return !at.inside() ? outside_image
@@ -74,8 +74,8 @@ class SharedSample {
 public:
     SharedSample() = default;
     __device__ __forceinline__ SharedSample(const DeformSources& sources, Pixel corner, const Bilinear<float>& at)
-        : place_(place_in_box(sources.box, corner, at)), top_(Corners::top_left(sources.sampled, corner.image, at)) {
-        place_ = place_ >= 0 ? place_ : ~at.present;
+        : offset_(offset_in_box(sources.box, corner, at)), top_(Corners::top_left(sources.sampled, corner.image, at)) {
+        offset_ = offset_ >= 0 ? offset_ : ~at.present;
     }
 
     /// Call it once, before a barrier.
@@ -85,7 +85,7 @@ public:
         }
     }
 
-    __device__ __forceinline__ bool is_beyond_box() const { return place_ < outside_image; }
+    __device__ __forceinline__ bool is_beyond_box() const { return offset_ < outside_image; }
 
     /// The whole warp calls this. Each lane gets the vectors at `offsets` in the step, of the sample of lane `owner`.
     /// `any_beyond` says whether some lane's may be beyond the box.
@@ -93,9 +93,9 @@ public:
     __device__ __forceinline__ void load(const DeformSources& sources, const char* channels, std::uint32_t box,
                                          int owner, bool any_beyond, const int (&offsets)[Vectors],
                                          uint4 (&values)[Vectors][bilinear_corners]) const {
-        const std::int32_t place = __shfl_sync(all_lanes, place_, owner);
-        const std::uint32_t top = place >= 0 ? box + place : shared_address(zeros());
-        const std::uint32_t bottom = place >= 0 ? top + sources.box.pitch : top;
+        const std::int32_t offset = __shfl_sync(all_lanes, offset_, owner);
+        const std::uint32_t top = offset >= 0 ? box + offset : shared_address(zeros());
+        const std::uint32_t bottom = offset >= 0 ? top + sources.box.pitch : top;
 #pragma unroll
         for (int vector = 0; vector < Vectors; ++vector) {
 #pragma unroll
@@ -104,11 +104,11 @@ public:
                     load_shared((corner < 2 ? top : bottom) + offsets[vector] + corner % 2 * step_bytes);
             }
         }
-        if (any_beyond && __any_sync(all_lanes, place < outside_image)) {
-            const Corners corners = Corners::from(sources.sampled, __shfl_sync(all_lanes, top_, owner), ~place);
+        if (any_beyond && __any_sync(all_lanes, offset < outside_image)) {
+            const Corners corners = Corners::from(sources.sampled, __shfl_sync(all_lanes, top_, owner), ~offset);
 #pragma unroll
             for (int vector = 0; vector < Vectors; ++vector) {
-                if (place < outside_image) {
+                if (offset < outside_image) {
                     corners.load(channels + offsets[vector], sources.sampled.image.pixel_bytes, values[vector]);
                 }
             }
@@ -121,7 +121,7 @@ private:
         return pixels;
     }
 
-    std::int32_t place_; ///< In the box, or else the complement of `Bilinear::present`.
+    std::int32_t offset_; ///< In the box, or else the complement of `Bilinear::present`.
     std::int32_t top_;
 };
 

@@ -15,8 +15,8 @@ struct LaneAssignment {
 
 /// At one of the subwarp's pixels, which `find(position, pixel)` looks up. That says whether there is such a position.
 template <class Find>
-__device__ __forceinline__ LaneAssignment place_in(const SampleSubwarps& subwarps, std::int32_t run, int subwarp_pixel,
-                                                   Find find) {
+__device__ __forceinline__ LaneAssignment assign_lane(const SampleSubwarps& subwarps, std::int32_t run,
+                                                      int subwarp_pixel, Find find) {
     const int lane =
         subwarps.pixel_blocks.split(run) * SampleSubwarps::block_lanes + threadIdx.x % SampleSubwarps::block_lanes;
     const int subwarp = lane >> (__ffs(subwarps.subwarp_lanes) - 1);
@@ -28,8 +28,8 @@ __device__ __forceinline__ LaneAssignment place_in(const SampleSubwarps& subwarp
             exists && subwarp < subwarps.subwarps};
 }
 
-__device__ __forceinline__ LaneAssignment place_in_strips(const SampleSubwarps& subwarps, int subwarp_pixel) {
-    return place_in(subwarps, blockIdx.x, subwarp_pixel, [&](unsigned position, Pixel& pixel) {
+__device__ __forceinline__ LaneAssignment assign_in_strips(const SampleSubwarps& subwarps, int subwarp_pixel) {
+    return assign_lane(subwarps, blockIdx.x, subwarp_pixel, [&](unsigned position, Pixel& pixel) {
         std::int32_t strip = position / SampleSubwarps::strip_rows;
         pixel.column = subwarps.numbering.width.split(strip);
         const std::int32_t line = strip * SampleSubwarps::strip_rows + position % SampleSubwarps::strip_rows;
@@ -42,23 +42,22 @@ __device__ __forceinline__ LaneAssignment place_in_strips(const SampleSubwarps& 
 
 /// For each tap, a subwarp's lanes place the sample of one pixel each, and then add their own vector of all those
 /// samples.
-template <class T, class Place, class Store>
-__device__ __forceinline__ void aggregate_block(const AggregateParams& p, Place place_at, Store store) {
+template <class T, class Assign, class Store>
+__device__ __forceinline__ void aggregate_block(const AggregateParams& p, Assign assignment_at, Store store) {
     __shared__ Corners corners[SampleSubwarps::threads];
     __shared__ CornerWeights weights[SampleSubwarps::threads];
     const int pixels = p.subwarps.subwarp_pixels, taps = p.sampled.field.layout.taps;
-    const LaneAssignment place = place_at(threadIdx.x & (pixels - 1));
-    const int first_lane = threadIdx.x - place.lane;
-    const int vector = place.subwarp * p.subwarps.subwarp_lanes + place.lane;
+    const LaneAssignment work = assignment_at(threadIdx.x & (pixels - 1));
+    const int first_lane = threadIdx.x - work.lane;
+    const int vector = work.subwarp * p.subwarps.subwarp_lanes + work.lane;
     const char* source = advanced(p.sampled.image.data, vector, vector_bytes);
-    const GroupDisplacements<T> displacements(p.sampled, place.pixel,
-                                              p.subwarps.group_subwarps.quotient(place.subwarp));
+    const GroupDisplacements<T> displacements(p.sampled, work.pixel, p.subwarps.group_subwarps.quotient(work.subwarp));
 
     Widened<T> sums[SampleSubwarps::max_subwarp_pixels] = {};
     RawDisplacement<T> raw = displacements.read(0);
 #pragma unroll 1
     for (int tap = 0; tap < taps; ++tap) {
-        const auto placed = PlacedSample::of(p.sampled, place.pixel, tap, raw.decoded(p.sampled.field));
+        const auto placed = PlacedSample::of(p.sampled, work.pixel, tap, raw.decoded(p.sampled.field));
         raw = displacements.read(min(tap + 1, taps - 1));
         __syncwarp();
         corners[threadIdx.x] = placed.corners;
@@ -86,7 +85,7 @@ __device__ __forceinline__ void aggregate_block(const AggregateParams& p, Place 
     }
 #pragma unroll
     for (int i = 0; i < SampleSubwarps::max_subwarp_pixels; ++i) {
-        if (const LaneAssignment output = place_at(i); i < pixels && output.stores) {
+        if (const LaneAssignment output = assignment_at(i); i < pixels && output.stores) {
             store(output.pixel, vector * vector_values<T>, sums[i].rounded());
         }
     }
@@ -96,7 +95,7 @@ template <class T>
 __global__ void __launch_bounds__(SampleSubwarps::threads, 5) aggregate(const __grid_constant__ AggregateParams p) {
     await_earlier_kernels();
     aggregate_block<T>(
-        p, [&](int subwarp_pixel) { return place_in_strips(p.subwarps, subwarp_pixel); },
+        p, [&](int subwarp_pixel) { return assign_in_strips(p.subwarps, subwarp_pixel); },
         [&](Pixel pixel, int channel, uint4 vector) { store_vector<T>(p.target.view, pixel, channel, vector); });
 }
 
@@ -113,7 +112,7 @@ __global__ void __launch_bounds__(SampleSubwarps::threads, 4)
     };
     for (unsigned block = blockIdx.x; block < blocks; block += gridDim.x) {
         aggregate_block<T>(
-            p, [&](int subwarp_pixel) { return place_in(p.subwarps, block, subwarp_pixel, find); },
+            p, [&](int subwarp_pixel) { return assign_lane(p.subwarps, block, subwarp_pixel, find); },
             [&](Pixel pixel, int channel, uint4 vector) { publish_vector<T>(p.target, pixel, channel, vector); });
     }
 }
@@ -131,22 +130,22 @@ template <class T> __device__ __forceinline__ float add_products(float sum, cons
 template <class T>
 __global__ void __launch_bounds__(SampleSubwarps::threads, 6)
     offset_gradient(const __grid_constant__ OffsetGradientParams p) {
-    const LaneAssignment place = place_in_strips(p.subwarps, 0);
+    const LaneAssignment work = assign_in_strips(p.subwarps, 0);
     const SampleLayout& layout = p.sampled.field.layout;
-    const int lanes = p.subwarps.subwarp_lanes, group = place.subwarp;
+    const int lanes = p.subwarps.subwarp_lanes, group = work.subwarp;
     const int group_vectors = layout.group_channels / vector_values<T>;
     const std::int64_t pixel_number =
-        (place.pixel.image * p.subwarps.size.height + place.pixel.row) * p.subwarps.size.width + place.pixel.column;
+        (work.pixel.image * p.subwarps.size.height + work.pixel.row) * p.subwarps.size.width + work.pixel.column;
     const auto* gradients =
         reinterpret_cast<const uint4*>(p.gradients.rows.data + pixel_number * p.gradients.rows.pixel_bytes);
-    const GroupDisplacements<T> displacements(p.sampled, place.pixel, group);
+    const GroupDisplacements<T> displacements(p.sampled, work.pixel, group);
     await_earlier_kernels();
 
     for (int first_tap = 0; first_tap < layout.taps; first_tap += lanes) {
-        const int own_tap = min(first_tap + place.lane, layout.taps - 1);
+        const int own_tap = min(first_tap + work.lane, layout.taps - 1);
         const Displacement by = displacements[own_tap];
-        const Bilinear<float> at = place_sample(p.sampled, place.pixel, own_tap, by);
-        const Corners own_corners = Corners::of(p.sampled, place.pixel.image, at);
+        const Bilinear<float> at = place_sample(p.sampled, work.pixel, own_tap, by);
+        const Corners own_corners = Corners::of(p.sampled, work.pixel.image, at);
         float own_sums[bilinear_corners] = {};
 #pragma unroll 1
         for (int lane = 0, count = min(lanes, layout.taps - first_tap); lane < count; ++lane) {
@@ -157,7 +156,7 @@ __global__ void __launch_bounds__(SampleSubwarps::threads, 6)
             }
             float sums[bilinear_corners] = {};
 #pragma unroll 2
-            for (int vector = group * group_vectors + place.lane; vector < (group + 1) * group_vectors;
+            for (int vector = group * group_vectors + work.lane; vector < (group + 1) * group_vectors;
                  vector += lanes) {
                 const uint4 gradient =
                     gradients[(first_tap + lane) * p.gradients.tap_stride + p.gradients.position(vector)];
@@ -174,17 +173,17 @@ __global__ void __launch_bounds__(SampleSubwarps::threads, 6)
                 for (int distance = 1; distance < SampleSubwarps::block_lanes; distance *= 2) {
                     sums[corner] += distance < lanes ? __shfl_xor_sync(all_lanes, sums[corner], distance) : 0;
                 }
-                own_sums[corner] = lane == place.lane ? sums[corner] : own_sums[corner];
+                own_sums[corner] = lane == work.lane ? sums[corner] : own_sums[corner];
             }
         }
-        if (place.stores && first_tap + place.lane < layout.taps) {
-            store_field_gradients(p.fields, layout, place.pixel, group, own_tap,
+        if (work.stores && first_tap + work.lane < layout.taps) {
+            store_field_gradients(p.fields, layout, work.pixel, group, own_tap,
                                   sample_gradient(at, own_sums, layout.aggregates ? by.mask * layout.scale : by.mask));
         }
     }
-    if (layout.packed && place.stores && group == 0 && place.lane == 0) {
+    if (layout.packed && work.stores && group == 0 && work.lane == 0) {
         for (int channel = 3 * layout.groups * layout.taps; channel < p.offset_channels; ++channel) {
-            store_if_wanted(p.fields.offset, place.pixel, channel, 0);
+            store_if_wanted(p.fields.offset, work.pixel, channel, 0);
         }
     }
 }

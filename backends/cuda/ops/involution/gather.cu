@@ -21,7 +21,7 @@ __device__ __forceinline__ float bias_of(const TileParams& p, std::int32_t slab,
 }
 
 /// A lane's part of a band: 16 sources by 8 results. The band is at most 8 wide, so of the sources k and k + 8 only one
-/// has a weight, and a lane reads two weights for its four places.
+/// has a weight, and a lane reads two weights for its four positions.
 struct Band {
     __device__ Band(const TileParams& p, const Strip& strip, const Pass& pass, Interval weighted, std::int32_t origin) {
         const int n = threadIdx.x % 32 / 4;
@@ -33,14 +33,14 @@ struct Band {
                                                   : strip.result + n * p.columns.period.value();
             const bool exists = i < pass.count && weighted.holds_offset(column);
             const int tap = pass.tap + i * p.columns.tap_step;
-            places[half] = origin + (exists ? column * p.weights.column_pitch + tap * p.weights.channel_pitch : 0);
+            offsets[half] = origin + (exists ? column * p.weights.column_pitch + tap * p.weights.channel_pitch : 0);
             const std::uint32_t change = (half == 0 ? 0x10U ^ 0x22U : 0x54U ^ 0x22U) << 8 * half;
             near ^= exists && k >= n ? change : 0;
             far ^= exists && k < n ? change : 0;
         }
     }
 
-    std::int32_t places[2];
+    std::int32_t offsets[2];
     /// Selectors for `permuted` of the two weights. Byte 2 is zero.
     std::uint32_t near = 0x2222, far = 0x2222;
 };
@@ -57,7 +57,7 @@ __device__ __forceinline__ void multiply_pass(float (&sums)[strip_rows][4], cons
     const std::uint32_t source_pitch = vector_or_zeros(p.sources, p.rows.source_step, 0, true);
     std::uint32_t address = plane + vector_or_zeros(p.sources, source_row, source_column, true);
     const std::int32_t tap_row_pitch = p.columns.window.taps * p.weights.channel_pitch;
-    std::int32_t places[2] = {band.places[0] + pass.tap * tap_row_pitch, band.places[1] + pass.tap * tap_row_pitch};
+    std::int32_t offsets[2] = {band.offsets[0] + pass.tap * tap_row_pitch, band.offsets[1] + pass.tap * tap_row_pitch};
 
     std::uint32_t sources[strip_rows][4];
     std::int32_t weight_rows[strip_rows];
@@ -85,8 +85,8 @@ __device__ __forceinline__ void multiply_pass(float (&sums)[strip_rows][4], cons
             load_next((turn + strip_rows - 1) % strip_rows);
 #pragma unroll
             for (int i = 0; i < strip_rows * 2; ++i) {
-                weights[i / 2][i % 2] =
-                    shared_at<std::uint16_t>(places[i % 2] + weight_rows[((Backward ? turn : 0) + i / 2) % strip_rows]);
+                weights[i / 2][i % 2] = shared_at<std::uint16_t>(
+                    offsets[i % 2] + weight_rows[((Backward ? turn : 0) + i / 2) % strip_rows]);
             }
 #pragma unroll
             for (int row = 0; row < strip_rows; ++row) {
@@ -97,8 +97,8 @@ __device__ __forceinline__ void multiply_pass(float (&sums)[strip_rows][4], cons
             if (--left == 0) {
                 return;
             }
-            places[0] += p.rows.tap_step * tap_row_pitch;
-            places[1] += p.rows.tap_step * tap_row_pitch;
+            offsets[0] += p.rows.tap_step * tap_row_pitch;
+            offsets[1] += p.rows.tap_step * tap_row_pitch;
         }
     }
 }
@@ -136,15 +136,15 @@ __device__ __forceinline__ bool gather_by_mma(const TileParams& p, const Tile& t
         }
         const int column = columns.result + lane / 4 * p.columns.period.value();
         const int rows_left = column < tile.results.columns.count ? tile.results.rows.count - rows.result : 0;
-        const int place = p.results.offset + slab * 2 * p.results.plane_bytes +
-                          vector_or_zeros(p.results, rows.result, column, true) + lane % 4 * 4;
+        const int shared_offset = p.results.offset + slab * 2 * p.results.plane_bytes +
+                                  vector_or_zeros(p.results, rows.result, column, true) + lane % 4 * 4;
 #pragma unroll
         for (int i = 0; i < strip_rows * 2; ++i) {
             const float* pair = sums[i / 2] + i % 2 * 2;
             zero_if_finite = fused(pair[0], 0, fused(pair[1], 0, zero_if_finite));
             const std::uint32_t channels = movmatrix_trans(cvt_rn_pair<T>(pair[0], pair[1]));
             if (const int row = i / 2 * p.rows.period.value(); row < rows_left) {
-                shared_at<std::uint32_t>(place + i % 2 * p.results.plane_bytes +
+                shared_at<std::uint32_t>(shared_offset + i % 2 * p.results.plane_bytes +
                                          vector_or_zeros(p.results, row, 0, true)) = channels;
             }
         }

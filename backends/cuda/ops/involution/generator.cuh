@@ -45,12 +45,13 @@ template <class T> __device__ __forceinline__ void generate_by_mma(const TilePar
 #pragma unroll
         for (int eight = 0; eight < 4; ++eight) {
             const int filter = filter_block * generator_block + eight * 8 + lane / 4;
-            const int place = p.weights.offset + filter * p.weights.channel_pitch + (first_pixel + lane % 4 * 2) * 2;
+            const int shared_offset =
+                p.weights.offset + filter * p.weights.channel_pitch + (first_pixel + lane % 4 * 2) * 2;
 #pragma unroll
             for (int i = 0; i < 4; ++i) {
                 const float* pair = sums[eight / 2][i] + eight % 2 * 2;
                 if (filter < p.groups * p.taps) {
-                    shared_at<std::uint32_t>(place + i * 16) = cvt_rn_pair<T>(pair[0], pair[1]);
+                    shared_at<std::uint32_t>(shared_offset + i * 16) = cvt_rn_pair<T>(pair[0], pair[1]);
                 }
             }
         }

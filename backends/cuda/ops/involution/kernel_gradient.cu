@@ -15,7 +15,7 @@ __device__ __forceinline__ void multiply_pass(const TileParams& p, const Tile& t
     const int row_period = p.rows.period.value();
 
     // Of the products with sources k and k + 8, a lane keeps at most one for each of its two results.
-    std::int32_t places[2];
+    std::int32_t offsets[2];
     bool kept[2], near[2];
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
@@ -24,7 +24,7 @@ __device__ __forceinline__ void multiply_pass(const TileParams& p, const Tile& t
         const int column = columns.result + n * p.columns.period.value();
         near[half] = lane / 4 >= n;
         kept[half] = i < column_pass.count && column < tile.results.columns.count;
-        places[half] =
+        offsets[half] =
             origin + rows.result * p.weights.row_pitch + column * p.weights.column_pitch +
             (group * p.taps + row_pass.tap * p.columns.window.taps + column_pass.tap + i * p.columns.tap_step) *
                 p.weights.channel_pitch;
@@ -81,7 +81,7 @@ __device__ __forceinline__ void multiply_pass(const TileParams& p, const Tile& t
                 for (int half = 0; half < 2; ++half) {
                     const T product = narrow<T>(near[half] ? sums[row][half] : sums[row][half + 2]);
                     if (kept[half]) {
-                        shared_at<T>(places[half] + offset) = product;
+                        shared_at<T>(offsets[half] + offset) = product;
                     }
                 }
             }
@@ -128,13 +128,13 @@ __device__ __forceinline__ void multiply_by_fma(const TileParams& p, const Tile&
             }
         };
         read_gradient(0);
-        std::int32_t place = origin + group * p.taps * p.weights.channel_pitch + row * p.weights.row_pitch +
-                             column * p.weights.column_pitch;
+        std::int32_t shared_offset = origin + group * p.taps * p.weights.channel_pitch + row * p.weights.row_pitch +
+                                     column * p.weights.column_pitch;
         const WindowAxis& rows = p.rows.window;
         const WindowAxis& columns = p.columns.window;
         for (TapWalk y = forward_walk(rows, tile.results.rows.first + row); y.tap < rows.taps; y.advance()) {
             for (TapWalk x = forward_walk(columns, tile.results.columns.first + column); x.tap < columns.taps;
-                 x.advance(), place += p.weights.channel_pitch) {
+                 x.advance(), shared_offset += p.weights.channel_pitch) {
                 const std::int32_t source = p.sources.offset + first_plane * p.sources.plane_bytes +
                                             vector_or_zeros(p.sources, y.source - tile.sources.rows.first,
                                                             x.source - tile.sources.columns.first,
@@ -152,7 +152,7 @@ __device__ __forceinline__ void multiply_by_fma(const TileParams& p, const Tile&
                         sum = fused(values[i], gradient[i], sum);
                     }
                 }
-                shared_at<T>(place) = narrow<T>(sum);
+                shared_at<T>(shared_offset) = narrow<T>(sum);
             }
         }
     }

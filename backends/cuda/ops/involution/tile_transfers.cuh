@@ -79,15 +79,15 @@ __device__ __forceinline__ void move_pixels(const PixelBox& box, std::int32_t im
             std::int32_t row = pixel;
             const std::int32_t column = box.columns.split(row);
             T* const vector = corner + slab.first + within + row * view.row_stride + column * view.column_stride;
-            const std::int32_t place = box.offset + plane * box.plane_bytes + pixel * vector_bytes;
+            const std::int32_t shared_offset = box.offset + plane * box.plane_bytes + pixel * vector_bytes;
             if (column < area.columns.count && within < slab.count) {
                 if constexpr (Loads) {
-                    cp_async_cg(shared_address(tile_memory) + place, reinterpret_cast<const char*>(vector));
+                    cp_async_cg(shared_address(tile_memory) + shared_offset, reinterpret_cast<const char*>(vector));
                 } else {
-                    *reinterpret_cast<uint4*>(vector) = shared_at<uint4>(place);
+                    *reinterpret_cast<uint4*>(vector) = shared_at<uint4>(shared_offset);
                 }
             } else if (Loads) {
-                shared_at<uint4>(place) = {};
+                shared_at<uint4>(shared_offset) = {};
             }
         }
         return;
@@ -103,11 +103,11 @@ __device__ __forceinline__ void move_pixels(const PixelBox& box, std::int32_t im
         }
         const ChannelRange range = channels_from(box, first_slab + slab);
         T* element = corner + view.offset({0, row, column}, range.first);
-        const std::int32_t place = box.offset + slab * slab_planes<T> * box.plane_bytes + pixel * vector_bytes;
+        const std::int32_t shared_offset = box.offset + slab * slab_planes<T> * box.plane_bytes + pixel * vector_bytes;
         Vector<T> vectors[slab_planes<T>];
 #pragma unroll
         for (int plane = 0; !Loads && plane < slab_planes<T>; ++plane) {
-            vectors[plane] = vector_at<T>(tile_memory + place + plane * box.plane_bytes);
+            vectors[plane] = vector_at<T>(tile_memory + shared_offset + plane * box.plane_bytes);
         }
 #pragma unroll
         for (int channel = 0; channel < slab_channels; ++channel, element += view.channel_stride) {
@@ -120,7 +120,7 @@ __device__ __forceinline__ void move_pixels(const PixelBox& box, std::int32_t im
         }
 #pragma unroll
         for (int plane = 0; Loads && plane < slab_planes<T>; ++plane) {
-            shared_at<uint4>(place + plane * box.plane_bytes) = bit_cast<uint4>(vectors[plane]);
+            shared_at<uint4>(shared_offset + plane * box.plane_bytes) = bit_cast<uint4>(vectors[plane]);
         }
     }
 }
@@ -162,10 +162,11 @@ template <class T> __device__ __forceinline__ void publish_pixels(const TilePara
 
 /// A slab of one pixel, from the offset of its first vector.
 template <class T>
-__device__ __forceinline__ void read_slab(const PixelBox& box, std::int32_t place, float (&values)[slab_channels]) {
+__device__ __forceinline__ void read_slab(const PixelBox& box, std::int32_t shared_offset,
+                                          float (&values)[slab_channels]) {
 #pragma unroll
     for (int plane = 0; plane < slab_planes<T>; ++plane) {
-        const auto vector = vector_at<T>(tile_memory + place + plane * box.plane_bytes);
+        const auto vector = vector_at<T>(tile_memory + shared_offset + plane * box.plane_bytes);
 #pragma unroll
         for (int i = 0; i < vector_values<T>; ++i) {
             values[plane * vector_values<T> + i] = widen(vector.values[i]);
@@ -200,19 +201,21 @@ public:
     /// A run's first vector begins before it, though within the allocation, which is aligned. An asynchronous copy
     /// reads whole vectors, so the tensor's last one goes another way.
     __device__ void start_loading() const {
-        for_each_vector([&](char* vector, std::int32_t place, std::int32_t offset) {
+        for_each_vector([&](char* vector, std::int32_t shared_offset, std::int32_t offset) {
             if (vector + vector_bytes <= box_.end) {
-                cp_async_cg(shared_address(tile_memory) + place, vector, smaller(bytes_ - offset, +vector_bytes));
+                cp_async_cg(shared_address(tile_memory) + shared_offset, vector,
+                            smaller(bytes_ - offset, +vector_bytes));
             } else {
-                copy_unaligned(shared_address(tile_memory) + place, vector, smaller(bytes_ - offset, +vector_bytes));
+                copy_unaligned(shared_address(tile_memory) + shared_offset, vector,
+                               smaller(bytes_ - offset, +vector_bytes));
             }
         });
     }
 
     __device__ void store() const {
-        for_each_vector([&](char* vector, std::int32_t place, std::int32_t offset) {
+        for_each_vector([&](char* vector, std::int32_t shared_offset, std::int32_t offset) {
             if (offset >= 0 && offset + vector_bytes <= bytes_) {
-                *reinterpret_cast<uint4*>(vector) = shared_at<uint4>(place);
+                *reinterpret_cast<uint4*>(vector) = shared_at<uint4>(shared_offset);
             }
         });
         if ((misalignment(corner_) | bytes_ | inner_.pitch | outer_.pitch) % vector_bytes == 0) {
@@ -220,12 +223,12 @@ public:
         }
         // The vectors at both ends, with a thread for each element.
         constexpr unsigned elements = vector_values<T>;
-        for_each_part(box_.end_elements, [&](unsigned part, char* first, std::int32_t place) {
+        for_each_part(box_.end_elements, [&](unsigned part, char* first, std::int32_t shared_offset) {
             const std::int32_t edge = part < elements ? 0 : bytes_;
-            const std::int32_t past = (place + edge) & (vector_bytes - 1);
+            const std::int32_t past = (shared_offset + edge) & (vector_bytes - 1);
             const std::int32_t offset = edge - past + static_cast<std::int32_t>(part % elements) * size;
             if (past != 0 && offset >= 0 && offset < bytes_) {
-                *reinterpret_cast<T*>(first + offset) = shared_at<T>(place + offset);
+                *reinterpret_cast<T*>(first + offset) = shared_at<T>(shared_offset + offset);
             }
         });
     }
@@ -241,8 +244,8 @@ private:
         return reinterpret_cast<std::uintptr_t>(address) % vector_bytes;
     }
 
-    /// The action gets the number of a part, and its run's places in both memories. A thread keeps to one part and one
-    /// inner index, so that it only adds to its addresses.
+    /// The action gets the number of a part, and its run's addresses in both memories. A thread keeps to one part and
+    /// one inner index, so that it only adds to its addresses.
     template <class Action> __device__ void for_each_part(const Divisor& parts, const Action& action) const {
         const std::int32_t step = larger(box_.inner_runs.quotient(parts.quotient(blockDim.x)), 1);
         const std::int32_t slots = bytes_ > 0 ? parts.value() * box_.inner_runs.value() * step : 0;
@@ -251,22 +254,22 @@ private:
             const std::int32_t part = parts.split(outer);
             const std::int32_t inner = box_.inner_runs.split(outer);
             char* first = corner_ + inner * inner_.stride + outer * outer_.stride;
-            std::int32_t place = origin() + inner * inner_.pitch + outer * outer_.pitch;
+            std::int32_t shared_offset = origin() + inner * inner_.pitch + outer * outer_.pitch;
 #pragma unroll 1
             for (int left = inner < inner_.count ? outer_.count - outer : 0; left > 0; left -= step) {
-                action(part, first, place);
+                action(part, first, shared_offset);
                 first += step * outer_.stride;
-                place += step * outer_.pitch;
+                shared_offset += step * outer_.pitch;
             }
         }
     }
 
-    /// The action gets a vector's places in both memories, and its offset in its run.
+    /// The action gets a vector's addresses in both memories, and its offset in its run.
     template <class Action> __device__ void for_each_vector(const Action& action) const {
-        for_each_part(box_.vectors, [&](std::int32_t vector, char* first, std::int32_t place) {
-            const std::int32_t offset = vector * vector_bytes - (place & (vector_bytes - 1));
+        for_each_part(box_.vectors, [&](std::int32_t vector, char* first, std::int32_t shared_offset) {
+            const std::int32_t offset = vector * vector_bytes - (shared_offset & (vector_bytes - 1));
             if (offset < bytes_) {
-                action(first + offset, place + offset, offset);
+                action(first + offset, shared_offset + offset, offset);
             }
         });
     }

@@ -264,8 +264,8 @@ private:
     double cost_ = 0;
 };
 
-/// The share of tiles that hold a dirty pixel, when a tenth of the image is dirty in squares of 16 pixels.
-double working_share(const TileParams& p) {
+/// The fraction of tiles that hold a dirty pixel, when a tenth of the image is dirty in squares of 16 pixels.
+double working_fraction(const TileParams& p) {
     const auto growth = [](const TileAxis& axis) { return 1 + (axis.extent - 1) / 16.0; };
     return std::min(0.1 * growth(p.rows) * growth(p.columns), 1.0);
 }
@@ -312,7 +312,7 @@ std::optional<Tiling> Tiling::choose(const Hardware& hardware, const TileProblem
         }
         // Blocks overlap each other's loads and arithmetic, so the more that fit on a multiprocessor the better.
         const int resident = std::min((hardware.shared_bytes_per_block + 1024) / (layout.bytes() + 1024), 8);
-        const double working = problem.sparse ? blocks * working_share(p) : blocks;
+        const double working = problem.sparse ? blocks * working_fraction(p) : blocks;
         const double time = layout.cost() * (working / hardware.multiprocessors * (1 + 1.5 / resident) + 2);
         if (time < least_time) {
             least_time = time;

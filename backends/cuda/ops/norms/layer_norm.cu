@@ -23,7 +23,7 @@ public:
 
     /// The whole warp calls it.
     __device__ __forceinline__ void find_statistics() {
-        const auto count = static_cast<float>(p_.shares.target.size.channels);
+        const auto count = static_cast<float>(p_.partition.target.size.channels);
         if (p_.subtracts_mean) {
             mean_ = total([](float sum, float x) { return sum + x; }) / count;
         }
@@ -43,7 +43,7 @@ public:
 
     /// Whether any thread of the pixel has a result that moved. The whole warp calls it.
     __device__ __forceinline__ bool has_moved(bool compares) const {
-        const ImageView& view = p_.shares.target.view;
+        const ImageView& view = p_.partition.target.view;
         bool any = !compares;
         if (compares) {
             for_each_chunk<true>([&](ChannelRange range, const PackedChunk<T>& fresh) {
@@ -55,14 +55,14 @@ public:
 
     __device__ __forceinline__ void store() const {
         for_each_chunk<true>([&](ChannelRange range, const PackedChunk<T>& fresh) {
-            Output::store(p_.shares.target.view, at_, range, fresh);
+            Output::store(p_.partition.target.view, at_, range, fresh);
         });
     }
 
 private:
-    __device__ __forceinline__ int chunks() const { return p_.shares.chunks.value(); }
+    __device__ __forceinline__ int chunks() const { return p_.partition.chunks.value(); }
     __device__ __forceinline__ ChannelRange range_of(int chunk) const {
-        return chunk_range(chunk, p_.shares.target.size.channels);
+        return chunk_range(chunk, p_.partition.target.size.channels);
     }
 
     template <bool Results, class Action> __device__ __forceinline__ void for_each_chunk(Action action) const {
@@ -113,8 +113,8 @@ private:
 
 template <class T>
 __global__ void __launch_bounds__(layer_norm_threads) layer_norm(const __grid_constant__ LayerNormParams p) {
-    const BlockPixels pixels(p.shares);
-    const bool sparse = p.shares.target.is_sparse();
+    const BlockPixels pixels(p.partition);
+    const bool sparse = p.partition.target.is_sparse();
     pixels.run([&](std::int32_t first, std::int32_t count) {
 #pragma unroll 1
         for (int item = threadIdx.x; (item - item % 32) >> p.lane_shift < count; item += layer_norm_threads) {
@@ -141,9 +141,9 @@ __global__ void __launch_bounds__(layer_norm_threads) layer_norm(const __grid_co
 } // namespace
 
 void launch_layer_norm(const Launch& launch, const LayerNormParams& params) {
-    static_assert(most_share_bytes(layer_norm_threads) <= 48 << 10, "more needs prepare_kernel");
+    static_assert(most_partition_bytes(layer_norm_threads) <= 48 << 10, "more needs prepare_kernel");
     with_kernel_type(params.input.dtype, [&](auto type) {
-        start(launch, layer_norm<decltype(type)>, grid_of(params.shares, layer_norm_threads), params);
+        start(launch, layer_norm<decltype(type)>, grid_of(params.partition, layer_norm_threads), params);
     });
 }
 

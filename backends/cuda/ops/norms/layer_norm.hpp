@@ -12,7 +12,7 @@ inline constexpr int held_chunks = 3;
 
 /// For numbered views.
 struct LayerNormParams {
-    PixelShares shares;
+    PixelPartition partition;
     ImageView input, gain, bias;
     std::int32_t lane_shift; ///< The logarithm of the threads that share a pixel.
     float epsilon;

@@ -70,8 +70,8 @@ private:
         const auto lanes =
             static_cast<int>(std::min(std::bit_ceil(divide_up<std::uint32_t>(chunks, held_chunks)), 32U));
         const int block_pixels = layer_norm_threads / lanes;
-        LayerNormParams params{.shares =
-                                   share_pixels(launch.hardware, target, {layer_norm_threads, 1, 0, block_pixels}),
+        LayerNormParams params{.partition =
+                                   partition_pixels(launch.hardware, target, {layer_norm_threads, 1, 0, block_pixels}),
                                .input = numbered_view(inputs[0]),
                                .gain = list_view_of(inputs[1]),
                                .bias = list_view_of(inputs[2]),
@@ -79,7 +79,7 @@ private:
                                .epsilon = options_.epsilon,
                                .subtracts_mean = options_.subtracts_mean,
                                .activation = options_.activation};
-        fetch_ahead(params.shares);
+        fetch_ahead(params.partition);
         launch_layer_norm(launch, params);
     }
 

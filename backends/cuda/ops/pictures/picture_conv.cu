@@ -83,7 +83,7 @@ template <class T>
 __device__ __forceinline__ void deliver(const PictureConvParams& p, const BlockPixel& pixel, int position, int chunk,
                                         const float (&sums)[octets][4], int half) {
     using Output = PackedOutput<T>;
-    const MaskedTarget& target = p.shares.target;
+    const MaskedTarget& target = p.partition.target;
     const ChannelRange range = chunk_range(chunk, target.size.channels);
     const PackedChunk<T> values =
         finished<T>(p, BlockPixels::shared<const Shape::Finish>(p.finishes_at)[chunk], sums, half);
@@ -91,17 +91,17 @@ __device__ __forceinline__ void deliver(const PictureConvParams& p, const BlockP
         Output::store(target.view, pixel, range, values);
         return;
     }
-    held_values<Output>(p.shares)[position * p.shares.chunks.value() + chunk] = values;
+    held_values<Output>(p.partition)[position * p.partition.chunks.value() + chunk] = values;
     if (pixel.threshold < 0 || Output::has_moved(target.view, values, Output::published(target.view, pixel, range),
                                                  range.count, pixel.threshold)) {
-        BlockPixels(p.shares).mark(pixel);
+        BlockPixels(p.partition).mark(pixel);
     }
 }
 
 template <class T, int Sets, int Groups>
 __device__ __forceinline__ void compute_unit(const PictureConvParams& p, std::int32_t first, std::int32_t count,
                                              int unit) {
-    const BlockPixels pixels(p.shares);
+    const BlockPixels pixels(p.partition);
     const int lane = threadIdx.x % 32, slice = p.slices.split(unit);
     const auto position = [&](int set, int half) {
         return (unit * Sets + set) * Shape::set_pixels + half * 8 + lane / 4;
@@ -130,7 +130,7 @@ __device__ __forceinline__ void compute_unit(const PictureConvParams& p, std::in
 #pragma unroll
         for (int group = 0; group < Groups; ++group) {
             const int chunk = (slice * Groups + group) * octets + lane % (octets / Sets);
-            if (position(own_set, half) < count && chunk < p.shares.chunks.value()) {
+            if (position(own_set, half) < count && chunk < p.partition.chunks.value()) {
                 deliver<T>(p, at, position(own_set, half), chunk, sums[group], half);
             }
         }
@@ -142,15 +142,15 @@ template <class T, int Sets, int Groups>
 __global__ void __launch_bounds__(packed_threads, 3 - Groups)
     picture_conv(const __grid_constant__ PictureConvParams p) {
     BlockPixels::stage(p.packed);
-    BlockPixels(p.shares).run([&](std::int32_t first, std::int32_t count) {
+    BlockPixels(p.partition).run([&](std::int32_t first, std::int32_t count) {
         const int units = divide_up(count, Sets * Shape::set_pixels) * p.slices.value();
 #pragma unroll 1
         for (int unit = threadIdx.x / 32; unit < units; unit += packed_threads / 32) {
             compute_unit<T, Sets, Groups>(p, first, count, unit);
         }
-        if (p.shares.target.is_sparse()) {
+        if (p.partition.target.is_sparse()) {
             BlockPixels::settle_marks();
-            publish_held<PackedOutput<T>>(p.shares, 0, first, count);
+            publish_held<PackedOutput<T>>(p.partition, 0, first, count);
         }
     });
 }

@@ -44,7 +44,7 @@ struct PictureConvShape {
 };
 
 struct PictureConvParams {
-    PixelShares shares; ///< Its view is numbered.
+    PixelPartition partition; ///< Its view is numbered.
     StagedConstants packed;
     PictureConvShape shape;
     Divisor slices;

@@ -117,9 +117,9 @@ private:
         const auto misalignment = static_cast<std::int32_t>(reinterpret_cast<std::uintptr_t>(picture.data) % 4);
         MaskedTarget target = work_.begin(launch, arguments);
         target.view = numbered_view(arguments.outputs[0]);
-        const ShareRequest request{packed_threads, chunk_channels * static_cast<int>(size_of(conv_.dtype)),
-                                   tiling_.bytes(), tiling_.sets * Tiling::set_pixels};
-        PictureConvParams params{.shares = share_pixels(launch.hardware, target, request),
+        const PartitionRequest request{packed_threads, chunk_channels * static_cast<int>(size_of(conv_.dtype)),
+                                       tiling_.bytes(), tiling_.sets * Tiling::set_pixels};
+        PictureConvParams params{.partition = partition_pixels(launch.hardware, target, request),
                                  .packed = {constants_.data(), tiling_.bytes(), false},
                                  .shape = tiling_,
                                  .slices = Divisor(tiling_.slices),
@@ -138,9 +138,9 @@ private:
             launch_picture_tiles(launch, *tiles);
             return;
         }
-        fetch_ahead(params.shares);
-        start_kernel(launch, picture_conv_kernel(conv_.dtype, tiling_), params.shares.blocks.value(), packed_threads,
-                     params.shares.shared_bytes, &params);
+        fetch_ahead(params.partition);
+        start_kernel(launch, picture_conv_kernel(conv_.dtype, tiling_), params.partition.blocks.value(), packed_threads,
+                     params.partition.shared_bytes, &params);
     }
 
     PictureConvFormula conv_;

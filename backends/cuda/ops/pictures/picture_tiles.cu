@@ -95,7 +95,7 @@ template <class T, int Sets, int Groups>
 __global__ void __launch_bounds__(tile_threads, Groups == 1 ? 3 : 2) picture_tiles(const __grid_constant__ Params p) {
     extern __shared__ uint4 terms[];
     const auto& [rows, columns] = p.conv.window;
-    const MaskedTarget& target = p.conv.shares.target;
+    const MaskedTarget& target = p.conv.partition.target;
     std::int32_t image = blockIdx.x;
     const std::int32_t left = p.column_tiles.split(image) * Params::tile_columns;
     const std::int32_t top = p.row_tiles.split(image) * Params::tile_rows;
@@ -146,7 +146,7 @@ __global__ void __launch_bounds__(tile_threads, Groups == 1 ? 3 : 2) picture_til
 
 std::optional<Params> picture_tiles_for(const PictureConvParams& conv) {
     const auto& [rows, columns] = conv.window;
-    const ImageSize& size = conv.shares.target.size;
+    const ImageSize& size = conv.partition.target.size;
     const auto span = [](const WindowAxis& axis, std::int64_t outputs) {
         return (outputs - 1) * axis.stride + (axis.taps - 1) * axis.dilation + 1;
     };
@@ -154,7 +154,7 @@ std::optional<Params> picture_tiles_for(const PictureConvParams& conv) {
     const std::int64_t tile_rows = span(rows, Params::tile_rows);
     const std::int64_t quads = divide_up<std::int64_t>(span(columns, Params::tile_columns) + 3, 4);
     const bool has_whole_words = (conv.first_byte | conv.image_bytes | conv.row_bytes | columns.input) % 4 == 0;
-    if (conv.shares.target.is_sparse() || conv.channels != 3 || !has_whole_words ||
+    if (conv.partition.target.is_sparse() || conv.channels != 3 || !has_whole_words ||
         tile_rows * quads * 4 * Params::term_bytes > 48 << 10) {
         return std::nullopt;
     }
@@ -164,7 +164,7 @@ std::optional<Params> picture_tiles_for(const PictureConvParams& conv) {
 }
 
 void launch_picture_tiles(const Launch& launch, const Params& params) {
-    const MaskedTarget& target = params.conv.shares.target;
+    const MaskedTarget& target = params.conv.partition.target;
     const Shape& shape = params.conv.shape;
     const auto blocks = unsigned(target.size.images * params.row_tiles.value() * params.column_tiles.value());
     with_kernel_type(target.view.dtype, [&](auto type) {

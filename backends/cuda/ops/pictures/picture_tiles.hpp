@@ -21,7 +21,7 @@ struct PictureTileParams {
     std::int32_t shared_bytes() const { return rows * row_quads.value() * 4 * term_bytes; }
 };
 
-/// Nothing if the kernel cannot take this call. `conv.shares` needs only its target.
+/// Nothing if the kernel cannot take this call. `conv.partition` needs only its target.
 std::optional<PictureTileParams> picture_tiles_for(const PictureConvParams& conv);
 void launch_picture_tiles(const Launch& launch, const PictureTileParams& params);
 

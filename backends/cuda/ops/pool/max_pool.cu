@@ -62,7 +62,7 @@ __device__ __forceinline__ PackedChunk<T> window_maximum(const PoolFormula& pool
 
 template <class T>
 __global__ void __launch_bounds__(packed_threads, 2) max_pool(const __grid_constant__ MaxPoolParams p) {
-    compute_chunks<PackedOutput<T>>(p.shares, 0, [&](const BlockPixel& at, ChannelRange range) {
+    compute_chunks<PackedOutput<T>>(p.partition, 0, [&](const BlockPixel& at, ChannelRange range) {
         return window_maximum<T>(p.pool, at.pixel, range);
     });
 }

@@ -7,7 +7,7 @@ namespace convoy::cuda {
 
 /// For an aligned input, and numbered views.
 struct MaxPoolParams {
-    PixelShares shares;
+    PixelPartition partition;
     PoolFormula pool;
 };
 

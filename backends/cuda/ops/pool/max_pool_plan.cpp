@@ -27,7 +27,7 @@ private:
         }
         pool.input = numbered_view(inputs[0]);
         start_packed(launch, max_pool_kernel(pool.input.dtype),
-                     MaxPoolParams{packed_shares(launch, target, arguments, 0), pool});
+                     MaxPoolParams{packed_partition(launch, target, arguments, 0), pool});
     }
 
     PoolBuilder builder_;

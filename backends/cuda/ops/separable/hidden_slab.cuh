@@ -1,12 +1,12 @@
 #pragma once
 
 // The expansion and the depthwise convolution of a quad and a slab. The product is laid out with channels as rows, and
-// pixels dealt to its columns so that a thread ends with the whole halo of one patch: the window then slides in
+// pixels dealt to its columns so that a thread ends with the whole halo of one tile: the window then slides in
 // registers.
 
 #include "cuda/ops/separable/batch.cuh"
 
-namespace convoy::cuda {
+namespace convoy::cuda::separable {
 
 /// A warp's copy, in shared memory, of the constants of one slab.
 class SlabConstants {
@@ -48,8 +48,8 @@ private:
 
 /// `Rows` rows of a halo: for each pair of pixels, the first channel's two values and then the second's.
 template <class T, int Taps, int Stride, int Rows> struct HaloBand {
-    static constexpr int row_pairs = PatchHalo{Taps, Stride}.row_pairs(), pairs = Rows * row_pairs;
-    static constexpr int step_bytes = PatchHalo{Taps, Stride}.step_bytes();
+    static constexpr int row_pairs = TileHalo{Taps, Stride}.row_pairs(), pairs = Rows * row_pairs;
+    static constexpr int step_bytes = TileHalo{Taps, Stride}.step_bytes();
     float values[pairs * 4];
 
     __device__ __forceinline__ float& at(int row, int column, int channel) {
@@ -94,7 +94,7 @@ template <class T, int Taps, int Stride, int Rows> struct HaloBand {
         for (int row = 0; row < Rows; ++row) {
             const std::uint32_t inside = (rows >> row & 1U) != 0 ? columns : 0;
 #pragma unroll
-            for (int i = 0; i < PatchHalo{Taps, Stride}.side() * 2; ++i) {
+            for (int i = 0; i < TileHalo{Taps, Stride}.side() * 2; ++i) {
                 at(row, i / 2, i % 2) = (inside >> i / 2 & 1U) != 0 ? at(row, i / 2, i % 2) : 0;
             }
         }
@@ -115,21 +115,21 @@ template <class T, int Taps, int Stride, int Rows> struct HaloBand {
     }
 };
 
-/// Where a row of 8 pixels of one channel lies in a patch's four matrices. The turn keeps a warp's stores apart.
-__device__ __forceinline__ int hidden_offset(int patch, int matrix, int channel) {
-    return patch * 512 + matrix * 128 + (channel + patch * 2) % 8 * vector_bytes;
+/// Where a row of 8 pixels of one channel lies in a tile's four matrices. The turn keeps a warp's stores apart.
+__device__ __forceinline__ int hidden_offset(int tile, int matrix, int channel) {
+    return tile * 512 + matrix * 128 + (channel + tile * 2) % 8 * vector_bytes;
 }
 
 template <class T, int Taps, int Stride>
-__device__ __forceinline__ void compute_slab(const SeparableParams& p, const PatchBatch& batch,
-                                             SlabConstants& constants, int quad, int slab, int next_slab) {
-    constexpr PatchHalo halo{Taps, Stride};
+__device__ __forceinline__ void compute_slab(const SeparableParams& p, const TileBatch& batch, SlabConstants& constants,
+                                             int quad, int slab, int next_slab) {
+    constexpr TileHalo halo{Taps, Stride};
     constexpr int side = halo.side(), band_rows = Taps == 3 ? 3 : 2;
     constexpr bool holds_weights = Taps == 3;
-    constexpr int area = patch_side * patch_side;
+    constexpr int area = tile_side * tile_side;
     const int lane = threadIdx.x % 32;
-    const PatchInput patch = batch.inputs[quad * quad_patches + lane % 4];
-    const bool has_padding = __any_sync(all_lanes, (patch.rows & patch.columns) != (1U << side) - 1);
+    const TileInput tile = batch.inputs[quad * quad_tiles + lane % 4];
+    const bool has_padding = __any_sync(all_lanes, (tile.rows & tile.columns) != (1U << side) - 1);
     const std::uint32_t halos = shared_address(BlockPixels::shared<char>()) + quad * p.steps * halo.step_bytes();
     SlabConstants::await();
 
@@ -141,7 +141,7 @@ __device__ __forceinline__ void compute_slab(const SeparableParams& p, const Pat
         if (p.shape.expands) {
             band.expand(p, constants, first);
             if (has_padding) {
-                band.zero_padding(patch.rows >> top, patch.columns);
+                band.zero_padding(tile.rows >> top, tile.columns);
             }
         } else {
             band.load(first + slab * halo.step_bytes());
@@ -171,11 +171,11 @@ __device__ __forceinline__ void compute_slab(const SeparableParams& p, const Pat
             }
 #pragma unroll
             for (int pixel = 0; pixel < area; ++pixel) {
-                const int row = pixel / patch_side * Stride + ky - top;
+                const int row = pixel / tile_side * Stride + ky - top;
 #pragma unroll
                 for (int kx = 0; kx < Taps; ++kx) {
                     if (row >= 0 && row < band_rows) {
-                        const int column = pixel % patch_side * Stride + kx;
+                        const int column = pixel % tile_side * Stride + kx;
                         const float2 sum = ky + kx == 0 ? biases : float2{sums[pixel], sums[area + pixel]};
                         sums[pixel] = fused(band.at(row, column, 0), weights[ky][kx].x, sum.x);
                         sums[area + pixel] = fused(band.at(row, column, 1), weights[ky][kx].y, sum.y);
@@ -201,4 +201,4 @@ __device__ __forceinline__ void compute_slab(const SeparableParams& p, const Pat
     }
 }
 
-} // namespace convoy::cuda
+} // namespace convoy::cuda::separable

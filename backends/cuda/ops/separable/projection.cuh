@@ -1,15 +1,15 @@
 #pragma once
 
-// The projection of two patches to 16 filters. A lane ends with 4 adjacent filters of 4 pixels, two of each patch.
+// The projection of two tiles to 16 filters. A lane ends with 4 adjacent filters of 4 pixels, two of each tile.
 
 #include "cuda/epilogue/output_fragment.cuh"
 #include "cuda/ops/separable/hidden_slab.cuh"
 
-namespace convoy::cuda {
+namespace convoy::cuda::separable {
 
 template <class T> class Projection {
 public:
-    __device__ __forceinline__ Projection(const SeparableParams& p, PatchBatch& batch, int unit)
+    __device__ __forceinline__ Projection(const SeparableParams& p, TileBatch& batch, int unit)
         : p_(p), batch_(batch), pair_(unit), group_(p.filter_groups.split(pair_)),
           held_(BlockPixels::shared<uint2>(unit * SeparableParams::quad_bytes / 2) + lane()) {}
 
@@ -51,25 +51,25 @@ public:
             fresh.rows[row] = bit_cast<typename Fragment::Row>(uint2{held_[row * 32]});
         }
         fresh.store(rows_of(p_.output, [&](int row) {
-            return has(p_.is_sparse() ? batch_.marks[pair_] >> row / 2 * 16 : patch_of(row).pixels, row);
+            return has(p_.is_sparse() ? batch_.marks[pair_] >> row / 2 * 16 : tile_of(row).pixels, row);
         }));
     }
 
 private:
-    static constexpr int patches = 2, rows = patches * 2, filters = 16, slabs_at_once = 6;
+    static constexpr int tiles = 2, rows = tiles * 2, filters = 16, slabs_at_once = 6;
     using Fragment = OutputFragment<T, rows, filters, filters / 4>;
 
     __device__ __forceinline__ static int lane() { return threadIdx.x % 32; }
     __device__ __forceinline__ int first_filter() const { return group_ * filters + lane() % 4 * 4; }
-    __device__ __forceinline__ const PatchOutput& patch_of(int row) const {
-        return batch_.outputs[pair_ * patches + row / 2];
+    __device__ __forceinline__ const TileOutput& tile_of(int row) const {
+        return batch_.outputs[pair_ * tiles + row / 2];
     }
     __device__ __forceinline__ bool has(std::uint32_t pixels, int row) const {
         return (pixels >> (row % 2 * 8 + lane() / 4) & 1U) != 0 && first_filter() < p_.shape.filters;
     }
     __device__ __forceinline__ const char* address(PixelRows image, int row) const {
         const std::int32_t within = (row % 2 * 2 + lane() / 16) * p_.list.size.width + lane() / 4 % 4;
-        return advanced(image.data + first_filter() * 2, patch_of(row).number + within, image.pixel_bytes);
+        return advanced(image.data + first_filter() * 2, tile_of(row).number + within, image.pixel_bytes);
     }
 
     /// The layer has all of a lane's filters or none, so `has` is the only check.
@@ -80,7 +80,7 @@ private:
 
     __device__ __forceinline__ void load(Fragment& fragment, PixelRows image, bool to_compare) const {
         fragment.load(rows_of(image, [&](int row) {
-            return has(patch_of(row).pixels, row) && (!to_compare || patch_of(row).threshold >= 0);
+            return has(tile_of(row).pixels, row) && (!to_compare || tile_of(row).threshold >= 0);
         }));
         if (!p_.is_aligned) {
             __syncwarp();
@@ -95,7 +95,7 @@ private:
     /// Each slab's hidden values are loaded while the one before is multiplied.
     __device__ __forceinline__ void multiply(float (&sums)[rows * 4]) {
         const int slabs = p_.slabs.value();
-        float products[patches][2][4];
+        float products[tiles][2][4];
 #pragma unroll
         for (auto& [front, back] : products) {
             front[0] = front[2] = biases_.x, front[1] = front[3] = biases_.y;
@@ -103,12 +103,12 @@ private:
         }
         const std::uint32_t hidden =
             shared_address(BlockPixels::shared<char>(p_.hidden_at)) + pair_ / 2 * slabs * SeparableParams::quad_bytes;
-        std::uint32_t a[2][patches][4];
+        std::uint32_t a[2][tiles][4];
         const auto load_hidden = [&](int turn, int slab) {
 #pragma unroll
-            for (int patch = 0; patch < patches; ++patch) {
-                ldmatrix_trans(a[turn][patch], hidden + min(slab, slabs - 1) * SeparableParams::quad_bytes +
-                                                   hidden_offset(pair_ % 2 * patches + patch, lane() / 8, lane() % 8));
+            for (int tile = 0; tile < tiles; ++tile) {
+                ldmatrix_trans(a[turn][tile], hidden + min(slab, slabs - 1) * SeparableParams::quad_bytes +
+                                                  hidden_offset(pair_ % 2 * tiles + tile, lane() / 8, lane() % 8));
             }
         };
         load_hidden(0, 0);
@@ -121,9 +121,9 @@ private:
                 }
                 load_hidden((i + 1) % 2, done + i + 1);
 #pragma unroll
-                for (int patch = 0; patch < patches; ++patch) {
-                    mma<T>(products[patch][0], a[i % 2][patch], weights_[i].x, weights_[i].y);
-                    mma<T>(products[patch][1], a[i % 2][patch], weights_[i].z, weights_[i].w);
+                for (int tile = 0; tile < tiles; ++tile) {
+                    mma<T>(products[tile][0], a[i % 2][tile], weights_[i].x, weights_[i].y);
+                    mma<T>(products[tile][1], a[i % 2][tile], weights_[i].z, weights_[i].w);
                 }
                 weights_[i] = load_weights(done + slabs_at_once + i);
             }
@@ -138,8 +138,8 @@ private:
         std::uint32_t marks = 0;
 #pragma unroll
         for (int row = 0; row < rows; ++row) {
-            const bool has_moved = exceeds_threshold(fresh.rows[row], published_.rows[row], patch_of(row).threshold);
-            marks |= (has_moved && has(patch_of(row).pixels, row) ? 1U : 0U) << row * 8;
+            const bool has_moved = exceeds_threshold(fresh.rows[row], published_.rows[row], tile_of(row).threshold);
+            marks |= (has_moved && has(tile_of(row).pixels, row) ? 1U : 0U) << row * 8;
         }
         if (marks != 0) {
             atomicOr(batch_.marks + pair_, marks << lane() / 4);
@@ -147,7 +147,7 @@ private:
     }
 
     const SeparableParams& p_;
-    PatchBatch& batch_;
+    TileBatch& batch_;
     int pair_, group_;
     uint2* held_;
     uint4 weights_[slabs_at_once];
@@ -155,4 +155,4 @@ private:
     Fragment published_{}, residuals_{};
 };
 
-} // namespace convoy::cuda
+} // namespace convoy::cuda::separable

@@ -2,7 +2,7 @@
 
 #include "cuda/ops/separable/projection.cuh"
 
-namespace convoy::cuda {
+namespace convoy::cuda::separable {
 namespace {
 
 /// Earlier frames' images have pushed the constants out of the L2 cache.
@@ -18,7 +18,7 @@ __device__ __forceinline__ void fetch_constants(const SeparableParams& p) {
 template <class T, int Taps, int Stride>
 __global__ void __launch_bounds__(SeparableParams::max_threads, 1)
     separable_conv(const __grid_constant__ SeparableParams p) {
-    __shared__ PatchBatch batch;
+    __shared__ TileBatch batch;
     const int warp = threadIdx.x / 32, warps = blockDim.x / 32;
     const auto slab_of = [&](int unit) { return p.slabs.split(unit); };
     fetch_parameters(p);
@@ -38,14 +38,14 @@ __global__ void __launch_bounds__(SeparableParams::max_threads, 1)
         count = batch.starts.total();
     }
 
-    std::int32_t share = divide_up(count, quad_patches);
-    const std::int32_t block = blockIdx.x, longer = p.blocks.split(share);
-    const std::int32_t start = (block * share + min(block, longer)) * quad_patches;
-    const std::int32_t end = min(start + (share + (block < longer ? 1 : 0)) * quad_patches, count);
+    std::int32_t block_quads = divide_up(count, quad_tiles);
+    const std::int32_t block = blockIdx.x, longer = p.blocks.split(block_quads);
+    const std::int32_t start = (block * block_quads + min(block, longer)) * quad_tiles;
+    const std::int32_t end = min(start + (block_quads + (block < longer ? 1 : 0)) * quad_tiles, count);
 #pragma unroll 1
-    for (std::int32_t first = start; first < end; first += p.batch_patches) {
-        const int quads = divide_up(min(end - first, p.batch_patches), quad_patches);
-        const bool finds = warp * 32 < quads * quad_patches;
+    for (std::int32_t first = start; first < end; first += p.batch_tiles) {
+        const int quads = divide_up(min(end - first, p.batch_tiles), quad_tiles);
+        const bool finds = warp * 32 < quads * quad_tiles;
         if (!__syncthreads_or(finds && batch.find(p, {Taps, Stride}, first, end))) {
             break;
         }
@@ -89,7 +89,7 @@ __global__ void __launch_bounds__(SeparableParams::max_threads, 1)
     cp_async_wait_group<0>();
 }
 
-template <class T> const void* kernel_for(PatchHalo halo) {
+template <class T> const void* kernel_for(TileHalo halo) {
     const auto kernel = halo.taps == 3 && halo.stride == 1   ? separable_conv<T, 3, 1>
                         : halo.taps == 3 && halo.stride == 2 ? separable_conv<T, 3, 2>
                         : halo.taps == 5 && halo.stride == 1 ? separable_conv<T, 5, 1>
@@ -111,8 +111,8 @@ bool is_quick_activation(const Activation& activation) {
     }
 }
 
-const void* separable_kernel(DType dtype, PatchHalo halo) {
+const void* separable_kernel(DType dtype, TileHalo halo) {
     return with_16_bit_type(dtype, [&](auto type) { return kernel_for<decltype(type)>(halo); });
 }
 
-} // namespace convoy::cuda
+} // namespace convoy::cuda::separable

@@ -4,14 +4,14 @@
 #include "cuda/sparse/work_list.hpp"
 #include "reference/images/pixel_formulas.hpp"
 
-namespace convoy::cuda {
+namespace convoy::cuda::separable {
 
-/// A thread computes a square of output pixels, a *patch*, for two hidden channels. A warp takes four patches, a
+/// A thread computes a square of output pixels, a *tile*, for two hidden channels. A warp takes four tiles, a
 /// *quad*, and 16 hidden channels, a *slab*.
-inline constexpr int patch_side = 4, quad_patches = 4, slab_channels = 16;
+inline constexpr int tile_side = 4, quad_tiles = 4, slab_channels = 16;
 
-using DirtyPatch = DirtyTile<patch_side>;
-using PatchList = TileList<patch_side>;
+using ListedTile = DirtyTile<tile_side>;
+using Tiles = TileList<tile_side>;
 
 /// Where the packed constants lie. A slab has its expansion's fragments for each step of 16 input channels, and then a
 /// pair of floats for each 8 lanes: the expansion's biases, the depthwise biases, and each tap. After the slabs, each
@@ -35,11 +35,11 @@ struct SeparableShape {
     CONVOY_PORTABLE std::int32_t bytes() const { return biases_at() + filter_groups() * 16 * 4; }
 };
 
-/// The input pixels that a patch reads. They are taken in pairs along each row.
-struct PatchHalo {
+/// The input pixels that a tile reads. They are taken in pairs along each row.
+struct TileHalo {
     int taps, stride;
 
-    CONVOY_PORTABLE constexpr int side() const { return (patch_side - 1) * stride + taps; }
+    CONVOY_PORTABLE constexpr int side() const { return (tile_side - 1) * stride + taps; }
     CONVOY_PORTABLE constexpr int row_pairs() const { return divide_up(side(), 2); }
     CONVOY_PORTABLE constexpr int pairs() const { return side() * row_pairs(); }
     /// Of a quad's halos, for 16 channels.
@@ -49,12 +49,12 @@ struct PatchHalo {
 struct SeparableParams {
     static constexpr int max_threads = 512, max_quads = 16;
     /// Of a quad, for a slab or for 16 filters.
-    static constexpr int quad_bytes = quad_patches * patch_side * patch_side * 16 * 2;
+    static constexpr int quad_bytes = quad_tiles * tile_side * tile_side * 16 * 2;
 
     CONVOY_PORTABLE bool is_sparse() const { return changes.output != nullptr; }
 
     /// With a block for each quad, a sparse run needs no list: each block grows the masks for its own.
-    PatchList list;
+    Tiles list;
     PixelRows input, output, residual;
     bool is_aligned; ///< The output and the residual are.
     Window window;
@@ -66,7 +66,7 @@ struct SeparableParams {
     std::int32_t steps, slab_bytes, pairs_at, projection_at, biases_at; ///< The shape's.
     Divisor slabs, filter_groups, blocks;
 
-    std::int32_t batch_patches;
+    std::int32_t batch_tiles;
     // Offsets in the shared memory. The halos come first, and later the values that wait to be published lie there.
     std::int32_t hidden_at, constants_at;
 
@@ -76,6 +76,6 @@ struct SeparableParams {
 bool is_quick_activation(const Activation& activation);
 
 /// Null when there is none for the window.
-const void* separable_kernel(DType dtype, PatchHalo halo);
+const void* separable_kernel(DType dtype, TileHalo halo);
 
-} // namespace convoy::cuda
+} // namespace convoy::cuda::separable

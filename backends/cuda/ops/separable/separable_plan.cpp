@@ -2,15 +2,15 @@
 
 #include "cuda/ops/separable/separable_params.hpp"
 #include "cuda/runtime/aligned_image.hpp"
-#include "cuda/weights/packed_weights.hpp"
 #include "cuda/sparse/pixel_work.hpp"
+#include "cuda/weights/packed_weights.hpp"
 
 #include <convoy/core/error.hpp>
 #include <convoy/ops/separable_conv2d.hpp>
 
 #include <algorithm>
 
-namespace convoy::cuda {
+namespace convoy::cuda::separable {
 namespace {
 
 /// More would overflow the offsets in the packed constants, long after the shared memory is full.
@@ -18,7 +18,7 @@ constexpr std::int64_t most_channels = 4096;
 
 /// A block's threads and shared memory.
 struct BlockLayout {
-    BlockLayout(const SeparableShape& shape, PatchHalo halo, int block_threads, int batch_quads)
+    BlockLayout(const SeparableShape& shape, TileHalo halo, int block_threads, int batch_quads)
         : threads(block_threads), quads(batch_quads),
           hidden_at(quads *
                     std::max(shape.steps() * halo.step_bytes(), shape.filter_groups() * SeparableParams::quad_bytes)),
@@ -30,9 +30,9 @@ struct BlockLayout {
 };
 
 /// Two blocks on a multiprocessor hide each other's waits. Each takes as many quads at once as fit.
-BlockLayout choose_layout(const Hardware& hardware, const SeparableShape& shape, PatchHalo halo, std::int64_t patches) {
+BlockLayout choose_layout(const Hardware& hardware, const SeparableShape& shape, TileHalo halo, std::int64_t tiles) {
     const void* kernel = separable_kernel(shape.dtype, halo);
-    const std::int64_t each = divide_up<std::int64_t>(patches, quad_patches * std::int64_t{hardware.multiprocessors});
+    const std::int64_t each = divide_up<std::int64_t>(tiles, quad_tiles * std::int64_t{hardware.multiprocessors});
     const auto largest = [&](int threads, int blocks) {
         const auto most = std::min<std::int64_t>(divide_up<std::int64_t>(each, blocks), SeparableParams::max_quads);
         for (auto quads = static_cast<int>(most); quads > 0; --quads) {
@@ -53,8 +53,8 @@ BlockLayout choose_layout(const Hardware& hardware, const SeparableShape& shape,
     return two.resident > 0 ? two : largest(256, 1);
 }
 
-ImageSize patches_of(const ImageSize& size) {
-    return {size.images, 1, divide_up(size.height, patch_side), divide_up(size.width, patch_side)};
+ImageSize tiles_of(const ImageSize& size) {
+    return {size.images, 1, divide_up(size.height, tile_side), divide_up(size.width, tile_side)};
 }
 
 PixelRows rows_of(const Tensor& image) {
@@ -101,11 +101,11 @@ std::vector<WeightMap> separable_maps(Descs inputs, const SeparableConv2dOperand
 
 class SeparablePlan final : public CudaPlan {
 public:
-    SeparablePlan(Device& device, const Problem& problem, const SeparableShape& shape, PatchHalo halo,
+    SeparablePlan(Device& device, const Problem& problem, const SeparableShape& shape, TileHalo halo,
                   const BlockLayout& layout)
         : CudaPlan(device, problem), operands_(problem.as<SeparableConv2d>().operands()),
           input_(*this, problem.inputs[0], AlignedImage::Address::aligned),
-          work_(*this, problem, hardware_of(device).multiprocessors * layout.resident * quad_patches),
+          work_(*this, problem, hardware_of(device).multiprocessors * layout.resident * quad_tiles),
           kernel_(separable_kernel(shape.dtype, halo)), layout_(layout) {
         const auto& op = problem.as<SeparableConv2d>();
         const std::int32_t count = work_.tile_count();
@@ -123,8 +123,8 @@ public:
                    .slabs = Divisor(shape.slabs()),
                    .filter_groups = Divisor(shape.filter_groups()),
                    .blocks = Divisor(
-                       std::min(divide_up(count, quad_patches), hardware_of(device).multiprocessors * layout.resident)),
-                   .batch_patches = layout.quads * quad_patches,
+                       std::min(divide_up(count, quad_tiles), hardware_of(device).multiprocessors * layout.resident)),
+                   .batch_tiles = layout.quads * quad_tiles,
                    .hidden_at = layout.hidden_at,
                    .constants_at = layout.constants_at};
         keep_constant(problem, 0);
@@ -154,7 +154,7 @@ private:
 
     SeparableConv2dOperands operands_;
     AlignedImage input_;
-    TileListing<patch_side> work_;
+    TileListing<tile_side> work_;
     const void* kernel_;
     BlockLayout layout_;
     SeparableParams params_{};
@@ -178,7 +178,7 @@ std::optional<std::string> why_not(const Hardware& hardware, const Problem& prob
         return text("needs multiples of 8 channels, up to ", most_channels);
     }
     if (shape.hidden * shape.filters > 64 << 10) {
-        return "every four patches read the projection anew, and this one is quicker as a tiled product";
+        return "every four tiles read the projection anew, and this one is quicker as a tiled product";
     }
     const SeparableConv2dOptions& options = op.options();
     if (!std::ranges::all_of(std::array{options.expansion_activation, options.depthwise_activation, options.activation,
@@ -190,7 +190,7 @@ std::optional<std::string> why_not(const Hardware& hardware, const Problem& prob
         (op.operands().residual && !has_numbered_pixels(problem.inputs[op.operands().residual_index()]))) {
         return "needs a channels-last output and residual";
     }
-    // A patch's place in the mask is counted in 32 bits.
+    // A tile's place in the mask is counted in 32 bits.
     if (too_many_pixels(problem.inputs[0]) || too_many_pixels(problem.outputs[0]) ||
         mask_desc(problem.outputs[0].shape).elements() > max_pixels / 8) {
         return "too many pixels";
@@ -214,12 +214,12 @@ Offer offer_separable_conv(Device& device, const Problem& problem) {
     if (const auto reason = why_not(hardware_of(device), problem, shape, window)) {
         return Offer::decline(*reason);
     }
-    const PatchHalo halo{window.rows.taps, window.rows.stride};
-    const BlockLayout layout = choose_layout(hardware_of(device), shape, halo, patches_of(output).pixels());
+    const TileHalo halo{window.rows.taps, window.rows.stride};
+    const BlockLayout layout = choose_layout(hardware_of(device), shape, halo, tiles_of(output).pixels());
     if (layout.resident == 0) {
-        return Offer::decline("four patches do not fit in shared memory");
+        return Offer::decline("four tiles do not fit in shared memory");
     }
     return std::make_shared<SeparablePlan>(device, problem, shape, halo, layout);
 }
 
-} // namespace convoy::cuda
+} // namespace convoy::cuda::separable

@@ -84,7 +84,7 @@ template <class T, int Rows, int Columns>
 __global__ void __launch_bounds__(packed_threads, Rows* Columns * sizeof(T) <= 20 ? 2 : 1)
     depthwise_kernel(const __grid_constant__ PackedDepthwiseParams p) {
     BlockPixels::stage(p.layer.packed);
-    compute_chunks<PackedOutput<T>>(p.shares, 0, [&](const BlockPixel& at, ChannelRange range) {
+    compute_chunks<PackedOutput<T>>(p.partition, 0, [&](const BlockPixel& at, ChannelRange range) {
         return PackedOutput<T>::finished(p.layer.epilogue, window_sums<T, Rows, Columns>(p.layer, at.pixel, range), at,
                                          range);
     });

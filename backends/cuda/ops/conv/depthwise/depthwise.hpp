@@ -20,7 +20,7 @@ void launch_depthwise(const Launch& launch, const DepthwiseParams& params, const
 
 /// For aligned channels-last inputs, and numbered views throughout.
 struct PackedDepthwiseParams {
-    PixelShares shares;
+    PixelPartition partition;
     DepthwiseParams layer;
 };
 

@@ -51,7 +51,7 @@ __device__ __forceinline__ Round load_round(const Window& window, const LaneWind
     return round;
 }
 
-/// mma sums over the depth in any order, so a lane's vector stands for its share of two instructions.
+/// mma sums over the depth in any order, so a lane's vector stands for its part of two instructions.
 template <class T>
 __device__ __forceinline__ void multiply_round(float (&sums)[2][filter_octets][4], Round round, const uint4* weights) {
     if (round.bytes % vector_bytes != 0) {

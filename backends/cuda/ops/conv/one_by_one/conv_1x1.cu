@@ -12,7 +12,7 @@ constexpr int unit_pixels = Conv1x1Shape::unit_pixels, unit_filters = Conv1x1Sha
 constexpr int round_bytes = Conv1x1Shape::round_bytes;
 constexpr int octets = unit_filters / 8;
 
-/// mma sums over the depth in any order, so a lane's vector stands for its share of two instructions.
+/// mma sums over the depth in any order, so a lane's vector stands for its part of two instructions.
 template <class T>
 __device__ __forceinline__ void multiply_round(float (&sums)[octets][4], uint4 upper, uint4 lower,
                                                const uint4* weights) {
@@ -70,8 +70,8 @@ __device__ __forceinline__ void multiply_unit(const Conv1x1Params& p, float (&su
 template <class T>
 __device__ __forceinline__ void compute_unit(const Conv1x1Params& p, std::int32_t first, std::int32_t count, int unit) {
     using Output = PackedOutput<T>;
-    const BlockPixels pixels(p.shares);
-    const MaskedTarget& target = p.shares.target;
+    const BlockPixels pixels(p.partition);
+    const MaskedTarget& target = p.partition.target;
     const int lane = threadIdx.x % 32;
     const int group = p.filter_groups.split(unit);
     const int chunk = group * octets + lane % 4;
@@ -111,7 +111,7 @@ __device__ __forceinline__ void compute_unit(const Conv1x1Params& p, std::int32_
             const PackedChunk<T> values = Output::finished(p.epilogue, row, own[half], range);
             if (target.is_sparse()) {
                 has_moved = values.moved_from(published[half], range.count, own[half].threshold);
-                held_values<Output>(p.shares)[position(half) * p.shares.chunks.value() + chunk] = values;
+                held_values<Output>(p.partition)[position(half) * p.partition.chunks.value() + chunk] = values;
             } else {
                 Output::store(target.view, own[half], range, values);
             }
@@ -126,15 +126,15 @@ __device__ __forceinline__ void compute_unit(const Conv1x1Params& p, std::int32_
 template <class T>
 __global__ void __launch_bounds__(packed_threads, 2) conv_1x1(const __grid_constant__ Conv1x1Params p) {
     BlockPixels::stage(p.packed);
-    BlockPixels(p.shares).run([&](std::int32_t first, std::int32_t count) {
+    BlockPixels(p.partition).run([&](std::int32_t first, std::int32_t count) {
         const int units = divide_up(count, unit_pixels) * p.filter_groups.value();
 #pragma unroll 1
         for (int unit = threadIdx.x / 32; unit < units; unit += packed_threads / 32) {
             compute_unit<T>(p, first, count, unit);
         }
-        if (p.shares.target.is_sparse()) {
+        if (p.partition.target.is_sparse()) {
             BlockPixels::settle_marks();
-            publish_held<PackedOutput<T>>(p.shares, 0, first, count);
+            publish_held<PackedOutput<T>>(p.partition, 0, first, count);
         }
     });
 }

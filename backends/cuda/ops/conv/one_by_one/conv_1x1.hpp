@@ -24,7 +24,7 @@ struct Conv1x1Shape {
 
 /// All its views are numbered.
 struct Conv1x1Params {
-    PixelShares shares;
+    PixelPartition partition;
     PixelRows input;
     StagedConstants packed;
     std::int32_t channel_bytes, rounds, biases_at;

@@ -12,7 +12,7 @@ namespace {
 
 static_assert(PixelTiles::patch_width == 8, "wgmma reads rows in eights, which must be adjacent pixels");
 
-/// A place in a ring of stages for the weights. A stage has a barrier that says when it is filled, and one that says
+/// A position in a ring of stages for the weights. A stage has a barrier that says when it is filled, and one that says
 /// when every warp has finished with it.
 template <int Filters> struct WeightRing {
     static constexpr int stages = patch_weight_stages(Filters);
@@ -45,9 +45,9 @@ struct PatchPipeline {
     template <int Filters> __device__ __forceinline__ static bool feeds(char* shared, const TileSteps& steps) {
         using Ring = WeightRing<Filters>;
         if (threadIdx.x < Ring::stages) {
-            const Ring place{threadIdx.x};
-            mbarrier_init(place.filled(), 1);
-            mbarrier_init(place.emptied(), gemm_threads / 32);
+            const Ring own{threadIdx.x};
+            mbarrier_init(own.filled(), 1);
+            mbarrier_init(own.emptied(), gemm_threads / 32);
             fence_proxy_async();
         }
         __syncthreads();

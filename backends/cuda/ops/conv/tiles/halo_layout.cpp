@@ -5,15 +5,15 @@
 namespace convoy::cuda {
 namespace {
 
-std::int64_t patch_extent(const WindowAxis& axis) {
+std::int64_t halo_extent(const WindowAxis& axis) {
     return std::int64_t{tile_side - 1} * axis.stride + std::int64_t{axis.taps - 1} * axis.dilation + 1;
 }
 
-/// The order of a patch's pixels within a plane.
+/// The order of a halo's pixels within a plane.
 struct Slots {
     explicit Slots(const Window& window)
-        : height(static_cast<std::int32_t>(patch_extent(window.rows))),
-          width(static_cast<std::int32_t>(patch_extent(window.columns))), stride(window.columns.stride) {}
+        : height(static_cast<std::int32_t>(halo_extent(window.rows))),
+          width(static_cast<std::int32_t>(halo_extent(window.columns))), stride(window.columns.stride) {}
 
     std::int32_t count() const { return height * width; }
     std::int32_t of(std::int32_t row, std::int32_t column) const {
@@ -24,14 +24,13 @@ struct Slots {
     std::int32_t height, width, stride;
 };
 
-std::vector<std::int32_t> slot_tables(const Slots& slots, const PatchParams& patch, std::int32_t image_width) {
-    std::vector<std::int32_t> tables(patch.table_bytes / 4, -1);
+std::vector<std::int32_t> slot_tables(const Slots& slots, const HaloParams& halo, std::int32_t image_width) {
+    std::vector<std::int32_t> tables(halo.table_bytes / 4, -1);
     for (std::int32_t row = 0; row < slots.height; ++row) {
         for (std::int32_t column = 0; column < slots.width; ++column) {
-            const std::int32_t slot = slots.of(row, column), pass = slot / patch.pass_pixels;
-            tables[(pass / 4 * patch.pass_pixels + slot % patch.pass_pixels) * 4 + pass % 4] =
-                row * image_width + column;
-            tables[patch.places_offset / 4 + slot] = row << 16 | column;
+            const std::int32_t slot = slots.of(row, column), pass = slot / halo.pass_pixels;
+            tables[(pass / 4 * halo.pass_pixels + slot % halo.pass_pixels) * 4 + pass % 4] = row * image_width + column;
+            tables[halo.coordinates_offset / 4 + slot] = row << 16 | column;
         }
     }
     return tables;
@@ -54,14 +53,14 @@ std::vector<ChannelVector> channel_vectors(std::span<const std::int32_t> image_c
     return vectors;
 }
 
-bool has_compact_patch(const Window& window) {
+bool has_compact_halo(const Window& window) {
     constexpr std::int64_t longest = 64;
-    const std::int64_t height = patch_extent(window.rows), width = patch_extent(window.columns);
+    const std::int64_t height = halo_extent(window.rows), width = halo_extent(window.columns);
     return height <= longest && width <= longest && height * window.columns.input < max_pixels &&
            height * width <= std::int64_t{tile_side} * tile_side * window.rows.taps * window.columns.taps;
 }
 
-PatchLayout::PatchLayout(const Window& window, std::span<const ChannelVector> vectors) {
+HaloLayout::HaloLayout(const Window& window, std::span<const ChannelVector> vectors) {
     const Slots slots(window);
     const auto count = static_cast<std::int32_t>(vectors.size());
     const std::int32_t slot_vectors = slot_vectors_for(count);
@@ -75,8 +74,8 @@ PatchLayout::PatchLayout(const Window& window, std::span<const ChannelVector> ve
     params.pass_pixels = warpgroup_threads / count / 8 * 8;
     params.pass_bytes = params.pass_pixels * slot_vectors * vector_bytes;
     params.rounds = divide_up(slots.count(), 4 * params.pass_pixels);
-    params.places_offset = params.rounds * params.pass_pixels * 16;
-    params.table_bytes = params.places_offset + round_up((slots.count() + params.pass_pixels) * 4, vector_bytes);
+    params.coordinates_offset = params.rounds * params.pass_pixels * 16;
+    params.table_bytes = params.coordinates_offset + round_up((slots.count() + params.pass_pixels) * 4, vector_bytes);
     tables = slot_tables(slots, params, window.columns.input);
 
     // Addresses count vectors, and leave the swizzle to the hardware.

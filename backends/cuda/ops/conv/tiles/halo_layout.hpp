@@ -8,23 +8,23 @@
 
 namespace convoy::cuda {
 
-/// Which channels a `PatchVector` holds.
+/// Which channels a `HaloVector` holds.
 struct ChannelVector {
     std::int32_t image, image_channel, weight_channel, count;
 };
 
 std::vector<ChannelVector> channel_vectors(std::span<const std::int32_t> image_channels, DType dtype);
 
-/// Whether the patch under a tile is small, and no larger than the windows themselves would be.
-bool has_compact_patch(const Window& window);
+/// Whether the halo under a tile is small, and no larger than the windows themselves would be.
+bool has_compact_halo(const Window& window);
 
-/// How a patch lies in shared memory, and how wgmma goes through it. A plane has a slot of up to 8 vectors for each
+/// How a halo lies in shared memory, and how wgmma goes through it. A plane has a slot of up to 8 vectors for each
 /// pixel, so that any 8 adjacent slots are a matrix. With a stride, a row's pixels are sorted by their column's
 /// remainder.
-struct PatchLayout {
-    PatchLayout(const Window& window, std::span<const ChannelVector> vectors);
+struct HaloLayout {
+    HaloLayout(const Window& window, std::span<const ChannelVector> vectors);
 
-    PatchParams params{}; ///< Without addresses.
+    HaloParams params{}; ///< Without addresses.
     std::vector<std::int32_t> tables;
 
     std::uint32_t high_descriptor = 0;

@@ -14,14 +14,14 @@ __device__ __forceinline__ void start_copy(void* target, const void* source, int
 }
 
 template <class T, int Filters>
-__device__ __forceinline__ void multiply(float (&sums)[Filters / 2], const TileConvParams& p, std::uint32_t patch,
+__device__ __forceinline__ void multiply(float (&sums)[Filters / 2], const TileConvParams& p, std::uint32_t halo,
                                          std::uint32_t weights) {
     // Without a swizzle, 8 columns of a vector are adjacent. The next 8 follow, and the next vector follows them all.
     std::uint32_t low_weights = held<std::int32_t>(weights / vector_bytes | Filters << 16);
-    const std::uint32_t low_patch = held<std::int32_t>(patch / vector_bytes);
+    const std::uint32_t low_halo = held<std::int32_t>(halo / vector_bytes);
     pin(sums);
     const auto step = [&](int index) {
-        const std::uint64_t a = std::uint64_t{p.high_descriptor} << 32 | (p.low_descriptors[index] + low_patch);
+        const std::uint64_t a = std::uint64_t{p.high_descriptor} << 32 | (p.low_descriptors[index] + low_halo);
         const std::uint64_t b = std::uint64_t{8} << 32 | low_weights;
         wgmma<T>(sums, a, b);
         low_weights += 2 * Filters;
@@ -49,11 +49,11 @@ __device__ __forceinline__ void multiply(float (&sums)[Filters / 2], const TileC
 /// loads and epilogues. Addresses are those of shared memory.
 template <class T, int Filters> class Warpgroup {
 public:
-    __device__ __forceinline__ Warpgroup(const TileConvParams& p, std::uint32_t patches, std::uint32_t weights,
+    __device__ __forceinline__ Warpgroup(const TileConvParams& p, std::uint32_t halos, std::uint32_t weights,
                                          std::uint32_t tables)
         : p_(p), loader_(p, tables), epilogue_(p), weights_(weights), barrier_(kept(index() + 1)),
-          stage_(held<std::int32_t>(patches + index() * p.stages * p.patch.bytes)),
-          both_stages_(held<std::int32_t>(2 * stage_ + (p.stages - 1) * p.patch.bytes)) {}
+          stage_(held<std::int32_t>(halos + index() * p.stages * p.halo.bytes)),
+          both_stages_(held<std::int32_t>(2 * stage_ + (p.stages - 1) * p.halo.bytes)) {}
 
     __device__ __forceinline__ void compute(std::uint32_t queue, int count) {
         const std::uint32_t turn = blockDim.x / warpgroup_threads * sizeof(QueuedTile);
@@ -77,7 +77,7 @@ public:
             float sums[Filters / 2];
             load_biases(sums);
             multiply<T, Filters>(sums, p_, stage_, weights_);
-            // One barrier says both that this patch is free and that the next has arrived.
+            // One barrier says both that this halo is free and that the next has arrived.
             if (p_.stages == 2) {
                 cp_async_wait_group<0>();
                 receive(other_stage());
@@ -94,9 +94,9 @@ private:
 
     __device__ __forceinline__ void sync() const { bar_sync<warpgroup_threads>(barrier_); }
 
-    __device__ __forceinline__ void request(std::uint32_t tile, std::uint32_t end, std::uint32_t patch) const {
+    __device__ __forceinline__ void request(std::uint32_t tile, std::uint32_t end, std::uint32_t halo) const {
         if (tile < end) {
-            loader_.start(tile, patch);
+            loader_.start(tile, halo);
             if (p_.target.is_sparse()) {
                 epilogue_.prefetch(tile);
             }
@@ -104,9 +104,9 @@ private:
         cp_async_commit_group();
     }
 
-    __device__ __forceinline__ void receive(std::uint32_t patch) const {
+    __device__ __forceinline__ void receive(std::uint32_t halo) const {
         if constexpr (std::is_same_v<T, float>) {
-            loader_.round_to_tf32(patch);
+            loader_.round_to_tf32(halo);
         }
         fence_proxy_async();
     }
@@ -124,7 +124,7 @@ private:
     }
 
     const TileConvParams& p_;
-    PatchLoader loader_;
+    HaloLoader loader_;
     TileEpilogue<T, Filters> epilogue_;
     std::uint32_t weights_, barrier_, stage_, both_stages_;
 };
@@ -137,27 +137,27 @@ constexpr int bounding_threads(int filters, int element_bytes) {
 template <class T, int Filters>
 __global__ void __launch_bounds__(bounding_threads(Filters, sizeof(T)), 1)
     tile_kernel(const __grid_constant__ TileConvParams p) {
-    extern __shared__ __align__(1024) char patches[];
+    extern __shared__ __align__(1024) char halos[];
     __shared__ QueuedTile queue[TileConvParams::queue_capacity];
-    const int patch_bytes = blockDim.x / warpgroup_threads * p.stages * p.patch.bytes;
-    char* weights = patches + patch_bytes;
+    const int halo_bytes = blockDim.x / warpgroup_threads * p.stages * p.halo.bytes;
+    char* weights = halos + halo_bytes;
     char* tables = weights + p.weight_bytes;
 
     if constexpr (leaves_room(Filters, sizeof(T))) {
         let_next_kernel_start();
     }
     fetch_parameters(p);
-    start_copy(tables, p.patch.tables, p.patch.table_bytes);
+    start_copy(tables, p.halo.tables, p.halo.table_bytes);
     if (p.weights_are_constant) {
         start_copy(weights, p.weights, p.weight_bytes);
     }
-    if (p.patch.needs_zeros) {
+    if (p.halo.needs_zeros) {
 #pragma unroll 1
-        for (int offset = threadIdx.x * vector_bytes; offset < patch_bytes; offset += blockDim.x * vector_bytes) {
-            store_shared(shared_address(patches) + offset, {});
+        for (int offset = threadIdx.x * vector_bytes; offset < halo_bytes; offset += blockDim.x * vector_bytes) {
+            store_shared(shared_address(halos) + offset, {});
         }
     }
-    Warpgroup<T, Filters> warpgroup(p, shared_address(patches), shared_address(weights), shared_address(tables));
+    Warpgroup<T, Filters> warpgroup(p, shared_address(halos), shared_address(weights), shared_address(tables));
     await_earlier_kernels();
     if (!p.weights_are_constant) {
         start_copy(weights, p.weights, p.weight_bytes);

@@ -18,7 +18,7 @@ public:
 
     /// Starts to load what the tile's pixels are compared with. `tile` is the address of a `QueuedTile`.
     __device__ __forceinline__ void begin(std::uint32_t tile) {
-        const TileOutput output = in_shared<TileOutput>(tile + offsetof(QueuedTile, output));
+        const QueuedOutput output = in_shared<QueuedOutput>(tile + offsetof(QueuedTile, output));
         tile_ = tile;
         warp_pixels_ = in_shared<std::uint32_t>(tile + pixels_offset_);
         threshold_ = output.threshold;
@@ -32,7 +32,7 @@ public:
 
     /// Starts to bring what a later tile is compared with into the L2 cache.
     __device__ __forceinline__ void prefetch(std::uint32_t tile) const {
-        const TileOutput output = in_shared<TileOutput>(tile + offsetof(QueuedTile, output));
+        const QueuedOutput output = in_shared<QueuedOutput>(tile + offsetof(QueuedTile, output));
         const auto pixels = in_shared<std::uint32_t>(tile + pixels_offset_);
         // A quad's lanes take one half of the channels each, for each of its two pixels.
         const int row = threadIdx.x % 2, channel = threadIdx.x / 2 % 2 * (Fragment::runs / 2) * Fragment::run_pitch;

@@ -1,7 +1,7 @@
 #pragma once
 
 // The convolution for thin layers, whose weights stay in shared memory. A warpgroup takes a tile at a time: it copies
-// the patch of input pixels under the tile's windows once, and each tap is then another start address for wgmma.
+// the halo, which is the input pixels under the windows, once, and each tap is then another start address for wgmma.
 
 #include "cuda/sparse/work_list.hpp"
 #include "reference/images/pixel_formulas.hpp"
@@ -21,29 +21,29 @@ struct TileTarget : TileList<tile_side> {
     CONVOY_PORTABLE bool is_sparse() const { return mask != nullptr; }
 };
 
-/// Up to 16 bytes of each pixel of a patch: adjacent channels of one image. The rest of it is zero.
-struct PatchVector {
+/// Up to 16 bytes of each pixel of a halo: adjacent channels of one image. The rest of it is zero.
+struct HaloVector {
     const char* first; ///< In pixel 0.
     std::int32_t pixel_bytes, bytes;
 };
 
-struct PatchParams {
+struct HaloParams {
     static constexpr int max_vectors = 16;
 
-    PatchVector vectors[max_vectors];
+    HaloVector vectors[max_vectors];
     Divisor vector_count;
     std::int32_t height, width;
     std::int32_t pass_pixels; ///< A warpgroup copies this many at once, with a thread for each vector.
     std::int32_t rounds;      ///< Of four passes.
     std::int32_t pass_bytes;
     /// Two tables of the slots' pixels, in which unused entries are negative. The first has their distances from the
-    /// patch's first pixel, as [round][slot of the pass][pass]. The second has their row times 65536 plus their column.
+    /// halo's first pixel, as [round][slot of the pass][pass]. The second has their row times 65536 plus their column.
     const std::int32_t* tables;
-    std::int32_t places_offset, table_bytes;
+    std::int32_t coordinates_offset, table_bytes;
     std::int32_t slot_vectors, plane_bytes, bytes;
     bool needs_zeros; ///< wgmma reads vectors that no thread copies.
 
-    /// Where a vector lies in the patch. The rotation by slot is wgmma's swizzle for rows of that length.
+    /// Where a vector lies in the halo. The rotation by slot is wgmma's swizzle for rows of that length.
     CONVOY_PORTABLE std::int32_t offset(std::int32_t slot, std::int32_t vector) const {
         const std::int32_t rotated = (vector ^ (slot * slot_vectors / 8)) & (slot_vectors - 1);
         return vector / slot_vectors * plane_bytes + (slot * slot_vectors + rotated) * vector_bytes;
@@ -58,16 +58,16 @@ struct TileConvParams {
     TileTarget target;
     Window window;
     ConvEpilogue epilogue;
-    PatchParams patch;
+    HaloParams halo;
     bool has_whole_pixels; ///< The output is aligned, and has as many channels as the kernel has filters.
-    std::int32_t stages;   ///< Patches for each warpgroup.
+    std::int32_t stages;   ///< Halos for each warpgroup.
 
     Divisor blocks;
     const char* weights; ///< With the biases, as they lie in shared memory.
     std::int32_t weight_bytes;
     bool weights_are_constant;
 
-    /// A step is one wgmma, over two vectors. The low word of its descriptor, for a patch at address 0, is listed here.
+    /// A step is one wgmma, over two vectors. The low word of its descriptor, for a halo at address 0, is listed here.
     std::int32_t steps;
     std::uint32_t high_descriptor;
     std::uint32_t low_descriptors[max_steps];

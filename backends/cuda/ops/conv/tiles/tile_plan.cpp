@@ -22,20 +22,20 @@ struct Block {
     std::int32_t filters, warpgroups, stages, shared_bytes;
 };
 
-std::int32_t weight_bytes(const PatchLayout& patch, std::int32_t filters) {
-    return static_cast<std::int32_t>(patch.depth.size()) * filters * vector_bytes + filters * int{sizeof(float)};
+std::int32_t weight_bytes(const HaloLayout& halo, std::int32_t filters) {
+    return static_cast<std::int32_t>(halo.depth.size()) * filters * vector_bytes + filters * int{sizeof(float)};
 }
 
 std::optional<Block> fit_block([[maybe_unused]] const Hardware& hardware, [[maybe_unused]] DType dtype,
-                               [[maybe_unused]] std::int32_t channels, [[maybe_unused]] const PatchLayout& patch) {
+                               [[maybe_unused]] std::int32_t channels, [[maybe_unused]] const HaloLayout& halo) {
 #ifdef CONVOY_WITH_HOPPER
     const auto filters = static_cast<std::int32_t>(std::bit_ceil(std::max<std::uint32_t>(channels, 16)));
     const void* kernel = tile_conv_kernel(dtype, filters);
-    const auto fixed_bytes = weight_bytes(patch, filters) + patch.params.table_bytes;
+    const auto fixed_bytes = weight_bytes(halo, filters) + halo.params.table_bytes;
     for (std::int32_t warpgroups = max_warpgroups(filters, static_cast<int>(size_of(dtype))); warpgroups >= 2;
          --warpgroups) {
         for (std::int32_t stages = 2; stages >= 1; --stages) {
-            const std::int32_t bytes = fixed_bytes + warpgroups * stages * patch.params.bytes;
+            const std::int32_t bytes = fixed_bytes + warpgroups * stages * halo.params.bytes;
             if (prepare_kernel(hardware, kernel, warpgroups * warpgroup_threads, bytes) > 0) {
                 return Block{kernel, filters, warpgroups, stages, bytes};
             }
@@ -71,10 +71,10 @@ std::vector<WeightMap> tile_maps(Descs inputs, const Conv2dOperands& operands, s
 
 class TileConvPlan final : public CudaPlan {
 public:
-    TileConvPlan(Device& device, const Problem& problem, std::vector<ChannelVector> vectors, const PatchLayout& patch,
+    TileConvPlan(Device& device, const Problem& problem, std::vector<ChannelVector> vectors, const HaloLayout& halo,
                  const Block& block)
         : CudaPlan(device, problem), layout_(problem), work_(*this, problem), vectors_(std::move(vectors)),
-          tables_(upload_table(device, patch.tables)), block_(block) {
+          tables_(upload_table(device, halo.tables)), block_(block) {
         const Conv2dOperands& operands = layout_.operands;
         for (std::size_t image = 0; image < operands.images; ++image) {
             keep_constant(problem, image);
@@ -83,19 +83,19 @@ public:
         if (operands.residual) {
             keep_constant(problem, operands.residual_index());
         }
-        params_.weight_bytes = weight_bytes(patch, block.filters);
+        params_.weight_bytes = weight_bytes(halo, block.filters);
         weights_ = {*this, problem, params_.weight_bytes,
-                    tile_maps(problem.inputs, operands, patch.depth, block.filters)};
+                    tile_maps(problem.inputs, operands, halo.depth, block.filters)};
 
         params_.window = layout_.window;
-        params_.patch = patch.params;
-        params_.patch.tables = tables_.data<std::int32_t>();
+        params_.halo = halo.params;
+        params_.halo.tables = tables_.data<std::int32_t>();
         params_.blocks = Divisor(std::min(work_.tile_count(), hardware_of(device).multiprocessors));
         params_.stages = block.stages;
         params_.weights_are_constant = weights_.are_constant();
-        params_.steps = static_cast<std::int32_t>(patch.low_descriptors.size());
-        params_.high_descriptor = patch.high_descriptor;
-        std::ranges::copy(patch.low_descriptors, params_.low_descriptors);
+        params_.steps = static_cast<std::int32_t>(halo.low_descriptors.size());
+        params_.high_descriptor = halo.high_descriptor;
+        std::ranges::copy(halo.low_descriptors, params_.low_descriptors);
     }
 
 private:
@@ -108,7 +108,7 @@ private:
             if (vector.image_channel == 0) {
                 rows = images_[vector.image].get(launch, inputs[vector.image], arguments).rows;
             }
-            PatchVector& bound = params.patch.vectors[index];
+            HaloVector& bound = params.halo.vectors[index];
             bound.first = rows.data + std::ptrdiff_t{vector.image_channel} * element_bytes;
             bound.pixel_bytes = rows.pixel_bytes;
             bound.bytes = vector.count * element_bytes;
@@ -141,7 +141,7 @@ std::optional<std::string> why_no_tiles(const Hardware& hardware, const Problem&
     if (layout.groups > 1 || layout.group_filters > max_filters) {
         return text("has groups, or more than ", max_filters, " filters");
     }
-    if (layout.window.rows.taps * std::int64_t{layout.window.columns.taps} == 1 || !has_compact_patch(layout.window)) {
+    if (layout.window.rows.taps * std::int64_t{layout.window.columns.taps} == 1 || !has_compact_halo(layout.window)) {
         return "its windows share no pixels, or are too large";
     }
     if (problem.outputs[0].elements() == 0 || problem.inputs[0].elements() == 0) {
@@ -164,16 +164,16 @@ Offer offer_tile_conv(Device& device, const Problem& problem) {
         image_channels.push_back(size_of_image(problem.inputs[image].shape).channels);
     }
     std::vector<ChannelVector> vectors = channel_vectors(image_channels, dtype);
-    if (std::ssize(vectors) > PatchParams::max_vectors ||
+    if (std::ssize(vectors) > HaloParams::max_vectors ||
         std::ssize(vectors) * layout.window.rows.taps * layout.window.columns.taps > 2 * TileConvParams::max_steps) {
         return Offer::decline("too many taps and channels");
     }
-    const PatchLayout patch(layout.window, vectors);
-    const std::optional<Block> block = fit_block(hardware_of(device), dtype, layout.group_filters, patch);
+    const HaloLayout halo(layout.window, vectors);
+    const std::optional<Block> block = fit_block(hardware_of(device), dtype, layout.group_filters, halo);
     if (!block) {
-        return Offer::decline("its weights and patches do not fit in shared memory");
+        return Offer::decline("its weights and halos do not fit in shared memory");
     }
-    return std::make_shared<TileConvPlan>(device, problem, std::move(vectors), patch, *block);
+    return std::make_shared<TileConvPlan>(device, problem, std::move(vectors), halo, *block);
 }
 
 } // namespace convoy::cuda

@@ -7,14 +7,14 @@
 
 namespace convoy::cuda {
 
-/// A patch's rows from the first to the last that a dirty pixel reads. The others may hold anything.
-struct alignas(16) PatchRows {
-    std::uint32_t origin;          ///< The number of the patch's first pixel. It wraps around in the padding.
+/// A halo's rows from the first to the last that a dirty pixel reads. The others may hold anything.
+struct alignas(16) HaloRows {
+    std::uint32_t origin;          ///< The number of the halo's first pixel. It wraps around in the padding.
     std::uint32_t skipped, length; ///< In the image's pixels.
-    std::int32_t is_inside;        ///< The whole patch is.
+    std::int32_t is_inside;        ///< The whole halo is.
 };
 
-struct alignas(16) TileOutput {
+struct alignas(16) QueuedOutput {
     char* first;
     float threshold;
     std::uint32_t mask_byte;
@@ -23,12 +23,12 @@ struct alignas(16) TileOutput {
 /// What only some tiles need.
 struct alignas(16) TileExtras {
     const char* residual;
-    std::int32_t patch_row, patch_column;
+    std::int32_t halo_row, halo_column;
 };
 
 struct QueuedTile {
-    PatchRows patch;
-    TileOutput output;
+    HaloRows halo;
+    QueuedOutput output;
     std::uint32_t pixels[4]; ///< Two rows for each warp.
     TileExtras extras;
 };
@@ -70,7 +70,7 @@ public:
         const auto rows = [&](int warp) { return static_cast<std::uint32_t>(tile.pixels >> warp * 16 & 0xffff); };
         const Pixel origin{corner.image, tap_position(p.window.rows, corner.row, 0),
                            tap_position(p.window.columns, corner.column, 0)};
-        return {patch_rows(p, origin, tile.pixels),
+        return {halo_rows(p, origin, tile.pixels),
                 {address(target_.view), tile.threshold, mask_byte},
                 {rows(0), rows(1), rows(2), rows(3)},
                 {address(p.epilogue.residual), origin.row, origin.column}};
@@ -84,16 +84,15 @@ private:
         return one;
     }
 
-    __device__ __forceinline__ static PatchRows patch_rows(const TileConvParams& p, Pixel origin,
-                                                           std::uint64_t pixels) {
+    __device__ __forceinline__ static HaloRows halo_rows(const TileConvParams& p, Pixel origin, std::uint64_t pixels) {
         const WindowAxis& rows = p.window.rows;
         const std::uint32_t width = p.window.columns.input;
         const int above = (__ffsll(pixels) - 1) / tile_side * rows.stride,
                   below = __clzll(pixels) / tile_side * rows.stride;
         return {(static_cast<std::uint32_t>(origin.image) * rows.input + origin.row) * width + origin.column,
-                above * width, (p.patch.height - above - below) * width,
-                origin.row >= 0 && origin.row <= rows.input - p.patch.height && origin.column >= 0 &&
-                    origin.column <= p.window.columns.input - p.patch.width};
+                above * width, (p.halo.height - above - below) * width,
+                origin.row >= 0 && origin.row <= rows.input - p.halo.height && origin.column >= 0 &&
+                    origin.column <= p.window.columns.input - p.halo.width};
     }
 
     const TileTarget& target_;

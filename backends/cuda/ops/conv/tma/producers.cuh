@@ -7,8 +7,8 @@ namespace convoy::cuda {
 inline constexpr int gather_threads = 128;
 
 /// For one thread.
-__device__ __forceinline__ void request_step(const RingPlace& place, const char* weights, std::uint32_t bytes) {
-    cp_async_bulk(place.address(), weights, bytes, place.filled());
+__device__ __forceinline__ void request_step(const RingCursor& cursor, const char* weights, std::uint32_t bytes) {
+    cp_async_bulk(cursor.address(), weights, bytes, cursor.filled());
 }
 
 __device__ __forceinline__ const char* weights_of(const TmaConvParams& p, const TileWork::Tile& tile) {
@@ -17,7 +17,7 @@ __device__ __forceinline__ const char* weights_of(const TmaConvParams& p, const 
 }
 
 /// For one warp.
-__device__ __forceinline__ void request_weights(const TmaConvParams& p, const TileWork& work, RingPlace place) {
+__device__ __forceinline__ void request_weights(const TmaConvParams& p, const TileWork& work, RingCursor cursor) {
     const TmaTiling& tiling = p.tiling;
     const std::int32_t bytes = tiling.weights.stage_vectors * vector_bytes;
     if (!elect_sync()) {
@@ -26,10 +26,10 @@ __device__ __forceinline__ void request_weights(const TmaConvParams& p, const Ti
     for (std::int32_t index = blockIdx.x; index < work.tiles; index += gridDim.x) {
         const char* weights = weights_of(p, work.tile(tiling, index));
         repeat(tiling.steps, [&] {
-            place.await_emptied();
-            request_step(place, weights, bytes);
+            cursor.await_emptied();
+            request_step(cursor, weights, bytes);
             weights += bytes;
-            place.advance();
+            cursor.advance();
         });
         if (tiling.keeps_weights) {
             return;
@@ -52,7 +52,7 @@ struct DepthWalk {
 };
 
 /// For one warp. The maps take care of the stride, the padding and the channels that a source lacks.
-__device__ __forceinline__ void request_pixels(const TmaConvParams& p, const TileWork& work, RingPlace place) {
+__device__ __forceinline__ void request_pixels(const TmaConvParams& p, const TileWork& work, RingCursor cursor) {
     const TmaTiling& tiling = p.tiling;
     const WindowAxis& down = p.window.rows;
     const WindowAxis& across = p.window.columns;
@@ -72,11 +72,11 @@ __device__ __forceinline__ void request_pixels(const TmaConvParams& p, const Til
         for (int source = 0; source < p.source_count; ++source) {
             DepthWalk at;
             repeat(divide_up(p.sources[source].channels, step_channels) * step_loads, [&] {
-                place.await_emptied();
-                mbarrier_arrive_expect_tx(place.filled(), bytes);
-                cp_async_bulk_tensor_im2col(place.address(), &p.maps[source], place.filled(), at.channel, {image, y, x},
-                                            at.row, at.column);
-                place.advance();
+                cursor.await_emptied();
+                mbarrier_arrive_expect_tx(cursor.filled(), bytes);
+                cp_async_bulk_tensor_im2col(cursor.address(), &p.maps[source], cursor.filled(), at.channel,
+                                            {image, y, x}, at.row, at.column);
+                cursor.advance();
                 at.advance(column_step, columns, down.dilation, rows);
             });
         }
@@ -105,7 +105,7 @@ struct alignas(8) GatheredWindow {
     }
 };
 
-/// A thread's share of each stage: the same vector of every few rows, laid out as the TMA unit would.
+/// A thread's part of each stage: the same vector of every few rows, laid out as the TMA unit would.
 class GatheredRows {
 public:
     __device__ __forceinline__ GatheredRows(const TmaTiling& tiling, const GatheredWindow* windows, int thread) {
@@ -145,16 +145,16 @@ private:
 };
 
 /// For a warpgroup, whose first warp also requests the weights.
-__device__ __forceinline__ void gather_pixels(const TmaConvParams& p, const TileWork& work, RingPlace place,
-                                              RingPlace weights_place, bool is_first_warp) {
+__device__ __forceinline__ void gather_pixels(const TmaConvParams& p, const TileWork& work, RingCursor cursor,
+                                              RingCursor weights_cursor, bool is_first_warp) {
     __shared__ GatheredWindow windows[tma_max_tile_pixels];
     const auto sync_gatherers = [] { bar_sync<gather_threads>(1); };
     const TmaTiling& tiling = p.tiling;
     const WindowAxis& down = p.window.rows;
     const WindowAxis& across = p.window.columns;
     const int thread = threadIdx.x % gather_threads;
-    const GatheredRows share(tiling, windows, thread);
-    const int passes = share.passes(tiling.tile_pixels);
+    const GatheredRows rows(tiling, windows, thread);
+    const int passes = rows.passes(tiling.tile_pixels);
     const std::int32_t weight_bytes = tiling.weights.stage_vectors * vector_bytes;
     await_earlier_kernels();
     for (std::int32_t index = blockIdx.x; index < work.tiles; index += gridDim.x) {
@@ -174,20 +174,20 @@ __device__ __forceinline__ void gather_pixels(const TmaConvParams& p, const Tile
                 }
                 sync_gatherers();
             }
-            const char* data = p.sources[source].rows.data + share.vector() * vector_bytes;
+            const char* data = p.sources[source].rows.data + rows.vector() * vector_bytes;
             const std::int32_t pixel_bytes = held(p.sources[source].rows.pixel_bytes);
             const std::int32_t all_channels = held(p.sources[source].channels),
-                               channels = all_channels - share.vector() * 8;
+                               channels = all_channels - rows.vector() * 8;
             const bool is_plain = held(is_aligned(data) && passes % 4 == 0);
             DepthWalk at;
             repeat(divide_up(p.sources[source].channels, step_channels) * down.taps * across.taps, [&] {
                 if (requests_weights) {
-                    weights_place.await_emptied();
+                    weights_cursor.await_emptied();
                     if (elect_sync()) {
-                        request_step(weights_place, weights, weight_bytes);
+                        request_step(weights_cursor, weights, weight_bytes);
                     }
                     weights += weight_bytes;
-                    weights_place.advance();
+                    weights_cursor.advance();
                 }
                 const std::uint32_t shift =
                     std::uint32_t(at.row * down.dilation) * across.input + at.column * across.dilation;
@@ -197,26 +197,26 @@ __device__ __forceinline__ void gather_pixels(const TmaConvParams& p, const Tile
                 const auto address = [&](GatheredWindow window) {
                     return advanced(data + at.channel * 2, window.origin + shift, pixel_bytes);
                 };
-                place.await_emptied();
+                cursor.await_emptied();
                 if (is_plain && (at.channel + step_channels <= all_channels || all_channels % 8 == 0)) {
-                    share.for_each<4>(place.address(), passes, [&](std::uint32_t target, GatheredWindow window) {
+                    rows.for_each<4>(cursor.address(), passes, [&](std::uint32_t target, GatheredWindow window) {
                         cp_async_cg_or_zeros(target, address(window), has(window));
                     });
-                    cp_async_mbarrier_arrive(place.filled());
+                    cp_async_mbarrier_arrive(cursor.filled());
                 } else if (is_aligned(data)) {
                     const auto copy = [&](std::uint32_t target, GatheredWindow window) {
                         cp_async_cg(target, address(window), has(window) ? bytes : 0);
                     };
-                    is_plain ? share.for_each<4>(place.address(), passes, copy)
-                             : share.for_each<1>(place.address(), passes, copy);
-                    cp_async_mbarrier_arrive(place.filled());
+                    is_plain ? rows.for_each<4>(cursor.address(), passes, copy)
+                             : rows.for_each<1>(cursor.address(), passes, copy);
+                    cp_async_mbarrier_arrive(cursor.filled());
                 } else {
-                    share.for_each<1>(place.address(), passes, [&](std::uint32_t target, GatheredWindow window) {
+                    rows.for_each<1>(cursor.address(), passes, [&](std::uint32_t target, GatheredWindow window) {
                         copy_unaligned(target, address(window), has(window) ? bytes : 0);
                     });
-                    mbarrier_arrive_if(1, place.filled());
+                    mbarrier_arrive_if(1, cursor.filled());
                 }
-                place.advance();
+                cursor.advance();
                 at.advance(1, across.taps, 1, down.taps);
             });
         }

@@ -14,11 +14,11 @@ template <class Action> __device__ __forceinline__ void repeat(std::int32_t coun
     } while (--count != 0);
 }
 
-/// A warp's place in a `StageRing`.
-class RingPlace {
+/// A warp's position in a `StageRing`.
+class RingCursor {
 public:
     /// `memory` counts vectors, as wgmma does.
-    __device__ __forceinline__ RingPlace(const StageRing& ring, std::uint32_t memory, const StageBarriers* barriers)
+    __device__ __forceinline__ RingCursor(const StageRing& ring, std::uint32_t memory, const StageBarriers* barriers)
         : ring_(ring), memory_(held(memory)), barriers_(held(shared_address(barriers))) {}
 
     __device__ __forceinline__ std::uint32_t first_vector() const { return memory_ + stage_ * ring_.stage_vectors; }

@@ -9,8 +9,8 @@ namespace convoy::cuda {
 /// A warpgroup that multiplies `Blocks` times 64 pixels by `Filters`.
 template <class T, int Blocks, int Filters> class Consumer {
 public:
-    __device__ __forceinline__ Consumer(const TmaConvParams& p, const TileWork& work, RingPlace pixels,
-                                        RingPlace weights, int warpgroup)
+    __device__ __forceinline__ Consumer(const TmaConvParams& p, const TileWork& work, RingCursor pixels,
+                                        RingCursor weights, int warpgroup)
         : p_(p), work_(work), pixels_(pixels), weights_(weights), warpgroup_(warpgroup),
           first_row_(p.tiling.shares_tiles ? warpgroup * Blocks * block_pixels : 0),
           shared_taps_(held(work.gathers ? 1 : p.tiling.walk.shared_taps)),
@@ -21,11 +21,11 @@ public:
 
     __device__ __forceinline__ void run() {
         const TmaTiling& tiling = p_.tiling;
-        const bool takes_turns = !tiling.shares_tiles;
+        const bool alternates = !tiling.shares_tiles;
         const std::int32_t tile_loads = tiling.steps / shared_taps_;
         const std::int32_t blocks = gridDim.x;
-        for (std::int32_t index = blockIdx.x + (takes_turns ? warpgroup_ * blocks : 0); index < work_.tiles;
-             index += takes_turns ? 2 * blocks : blocks) {
+        for (std::int32_t index = blockIdx.x + (alternates ? warpgroup_ * blocks : 0); index < work_.tiles;
+             index += alternates ? 2 * blocks : blocks) {
             const TileWork::Tile tile = work_.tile(tiling, index);
             SumFragments<Filters> sums[Blocks];
             sums[0].start(p_.biases + tile.filter_tile * Filters);
@@ -39,12 +39,12 @@ public:
             const int row = first_row_ + threadIdx.x % 128 / 32 * 16 + threadIdx.x % 32 / 4;
             Epilogue epilogue(p_, work_, tile.first_position + row, tile.filter_tile * Filters);
             // A phase is known by its parity alone, so a warpgroup must not look at the rings before its turn.
-            if (takes_turns && index >= blocks) {
+            if (alternates && index >= blocks) {
                 pixels_.skip(tile_loads);
                 weights_.skip(tiling.steps);
                 bar_sync<256>(2 + warpgroup_);
             }
-            multiply(sums, takes_turns && index + blocks < work_.tiles);
+            multiply(sums, alternates && index + blocks < work_.tiles);
             epilogue.finish(reinterpret_cast<typename Epilogue::Sums&>(sums));
         }
     }
@@ -147,7 +147,7 @@ private:
 
     const TmaConvParams& p_;
     const TileWork& work_;
-    RingPlace pixels_, weights_;
+    RingCursor pixels_, weights_;
     int warpgroup_, first_row_, shared_taps_, step_loads_, pixel_vectors_, tap_vectors_;
     std::uint32_t pixel_format_;
 };
@@ -180,9 +180,9 @@ __global__ void __launch_bounds__(tma_threads, is_light(Blocks* block_pixels, Fi
     __syncthreads();
 
     const std::uint32_t first_vector = shared_address(stages) / vector_bytes;
-    const RingPlace weights(tiling.weights, first_vector, barriers[1]);
-    const RingPlace pixels(tiling.pixels, first_vector + tiling.weights.stages.value() * tiling.weights.stage_vectors,
-                           barriers[0]);
+    const RingCursor weights(tiling.weights, first_vector, barriers[1]);
+    const RingCursor pixels(tiling.pixels, first_vector + tiling.weights.stages.value() * tiling.weights.stage_vectors,
+                            barriers[0]);
     if (warp < 8) {
         setmaxnreg_inc<light ? 96 : 224>();
         Consumer<T, Blocks, Filters>(p, work, pixels, weights, warp / 4).run();

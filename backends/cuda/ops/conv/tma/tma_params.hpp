@@ -89,7 +89,7 @@ struct TmaConvParams {
     CUtensorMap maps[tma_max_sources];
 };
 
-/// A warpgroup's share of a tile is `pixels` by `filters`.
+/// A warpgroup's part of a tile is `pixels` by `filters`.
 struct TmaKernel {
     const void* function;
     int pixels, filters;

@@ -1,4 +1,4 @@
-// A block sums the weight's gradient for one step of channels, three taps and 128 filters, over its share of the
+// A block sums the weight's gradient for one step of channels, three taps and 128 filters, over its part of the
 // patches. Each warpgroup blends one tap's samples from the box, a round of pixels at a time. wgmma reads those and the
 // output's gradient transposed, since the sum runs over the pixels.
 
