@@ -35,6 +35,11 @@ __device__ __forceinline__ std::uint32_t rounded_to_tf32(std::uint32_t bits) {
     return (bits & 0x7fffffffU) < 0x7f800000U ? bits + 0x1000U : bits | (isnan(__uint_as_float(bits)) ? 0x400000U : 0U);
 }
 
+/// A register of T as tensor cores should get it.
+template <class T> __device__ __forceinline__ std::uint32_t mma_operand(std::uint32_t bits) {
+    return std::is_same_v<T, float> ? rounded_to_tf32(bits) : bits;
+}
+
 __device__ __forceinline__ void round_vector_to_tf32(std::uint32_t address) {
     const uint4 bits = load_shared(address);
     store_shared(address,

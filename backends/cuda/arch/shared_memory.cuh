@@ -86,6 +86,14 @@ __device__ __forceinline__ void cp_async_cg(std::uint32_t target, const char* so
 #endif
 }
 
+/// The whole block starts to copy aligned vectors.
+__device__ __forceinline__ void start_block_copy(void* target, const void* source, int bytes) {
+#pragma unroll 1
+    for (int offset = threadIdx.x * vector_bytes; offset < bytes; offset += blockDim.x * vector_bytes) {
+        cp_async_cg(shared_address(target) + offset, static_cast<const char*>(source) + offset);
+    }
+}
+
 /// From sm_80 on: copies 16 bytes when `wanted`, and otherwise writes zeros.
 __device__ __forceinline__ void cp_async_cg_or_zeros(std::uint32_t target, const char* source, bool wanted) {
     asm volatile("{ .reg .pred p; setp.eq.u32 p, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, p; }" ::"r"(target),

@@ -12,6 +12,16 @@ __device__ __forceinline__ void ldmatrix(std::uint32_t (&fragment)[4], std::uint
                  : "memory");
 }
 
+/// `ldmatrix` of values that are yet to be rounded for tensor cores.
+template <class T>
+__device__ __forceinline__ void load_operand(std::uint32_t (&fragment)[4], std::uint32_t row_address) {
+    ldmatrix(fragment, row_address);
+#pragma unroll
+    for (std::uint32_t& bits : fragment) {
+        bits = mma_operand<T>(bits);
+    }
+}
+
 /// `ldmatrix`, with each matrix transposed.
 __device__ __forceinline__ void ldmatrix_trans(std::uint32_t (&fragment)[4], std::uint32_t row_address) {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
@@ -79,12 +89,8 @@ public:
             std::uint32_t a[2][4];
 #pragma unroll
             for (int half = 0; half < 2; ++half) {
-                ldmatrix(a[half], shared_address(pixels) +
-                                      vector_offset(first_row() + half * 16 + lane % 16, vector + lane / 16));
-#pragma unroll
-                for (std::uint32_t& bits : a[half]) {
-                    bits = std::is_same_v<T, float> ? rounded_to_tf32(bits) : bits;
-                }
+                load_operand<T>(a[half], shared_address(pixels) +
+                                             vector_offset(first_row() + half * 16 + lane % 16, vector + lane / 16));
             }
 #pragma unroll
             for (int filter = 0; filter < warp_filters; filter += 16) {

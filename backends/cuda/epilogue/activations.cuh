@@ -4,19 +4,10 @@
 // here, since every main loop starts its sums from it.
 
 #include "cuda/arch/float_math.cuh"
+#include "cuda/epilogue/activation_set.hpp"
 #include "reference/math/activate.hpp"
 
 namespace convoy::cuda {
-
-/// The activations that a kernel has code for. Each one is inlined for every sum, so a kernel takes the smallest set
-/// that it needs, and its plan declines the others. All but `exact` are for fast mode.
-enum class ActivationSet {
-    exact,      ///< Every kind, by the reference's formulas.
-    rectifiers, ///< identity, relu and leaky_relu.
-    quick,      ///< Also clip, swish and hard_swish, but leaky_relu only with a slope above 0 and up to 1.
-    inlined,    ///< The rectifiers, clip, swish, hard_swish and mish.
-    any,        ///< Those, and the other kinds by the reference's formulas.
-};
 
 inline constexpr float log2_of_e = 1.4426950408889634F;
 

@@ -101,6 +101,23 @@ __device__ __forceinline__ void publish_held(const PixelPartition& p, int plane_
     }
 }
 
+/// The body of a kernel whose warps each compute units of `UnitPixels` pixels by a part of the channels. In a sparse
+/// run, `compute(first, count, unit)` holds its values and marks the pixels that moved.
+template <class T, int UnitPixels, class Compute>
+__device__ __forceinline__ void compute_units(const PixelPartition& p, const Divisor& parts, Compute compute) {
+    BlockPixels(p).run([&](std::int32_t first, std::int32_t count) {
+        const int units = divide_up(count, UnitPixels) * parts.value();
+#pragma unroll 1
+        for (int unit = threadIdx.x / 32; unit < units; unit += packed_threads / 32) {
+            compute(first, count, unit);
+        }
+        if (p.target.is_sparse()) {
+            BlockPixels::settle_marks();
+            publish_held<PackedOutput<T>>(p, 0, first, count);
+        }
+    });
+}
+
 /// The body of a kernel whose threads each compute whole chunks: `Values compute(BlockPixel, ChannelRange)`. A sparse
 /// run compares all of a pixel's channels before it stores any.
 template <class Output, class Compute>

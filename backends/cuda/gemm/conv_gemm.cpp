@@ -1,25 +1,19 @@
 #include "cuda/gemm/conv_gemm.hpp"
 
-#include "cuda/weights/packed_weights.hpp"
-
 namespace convoy::cuda {
 
-GemmKernels conv_kernels(MmaKind policy, DType dtype) {
+Gemm conv_gemm(Planner& plan, const GemmShape& shape, MmaKind policy) {
+    const auto with = [&](GemmKernels (*kernels)(DType)) { return Gemm(plan, shape, policy, kernels(plan.dtype)); };
+    switch (policy) {
 #ifdef CONVOY_WITH_HOPPER
-    if (policy == MmaKind::patch) {
-        return patch_conv_kernels(dtype);
-    }
-    if (policy == MmaKind::warpgroup) {
-        return warpgroup_conv_kernels(dtype);
-    }
-    if (policy == MmaKind::split) {
-        return split_conv_kernels();
-    }
+    case MmaKind::patch: return with(patch_conv_kernels);
+    case MmaKind::warpgroup: return with(warpgroup_conv_kernels);
+    case MmaKind::split: return with(split_conv_kernels);
 #endif
-    if (policy == MmaKind::direct) {
-        return direct_conv_kernels(dtype);
+    case MmaKind::direct: return with(direct_conv_kernels);
+    case MmaKind::fma: return with(fma_conv_kernels);
+    default: return with(warp_conv_kernels);
     }
-    return policy == MmaKind::fma ? fma_conv_kernels(dtype) : warp_conv_kernels(dtype);
 }
 
 GemmShape conv_shape(const Conv2d& op, Descs inputs) {
@@ -38,17 +32,16 @@ GemmShape conv_shape(const Conv2d& op, Descs inputs) {
     return shape;
 }
 
-ConvImages::ConvImages(CudaPlan& plan, Descs images) {
-    for (const TensorDesc& image : images) {
-        images_.emplace_back(plan, image);
+ConvImages::ConvImages(Planner& plan, const GemmShape& shape, std::size_t first) : window_(shape.window) {
+    while (images_.size() < shape.source_channels.size()) {
+        images_.emplace_back(plan, first + images_.size());
     }
 }
 
-ConvSources ConvImages::sources(const Launch& launch, const Window& window, const Inputs& inputs, std::size_t first,
-                                const Arguments& arguments) const {
-    ConvSources sources{.window = window};
+ConvSources ConvImages::get(const Run& run) const {
+    ConvSources sources{.window = window_};
     for (std::size_t image = 0; image < images_.size(); ++image) {
-        sources.images[image] = images_[image].get(launch, inputs[first + image], arguments).rows;
+        sources.images[image] = images_[image].get(run).rows;
     }
     return sources;
 }

@@ -1,26 +1,23 @@
 #pragma once
 
 #include "cuda/gemm/conv_params.hpp"
-#include "cuda/gemm/depth.hpp"
-#include "cuda/runtime/aligned_image.hpp"
-
-#include <convoy/ops/conv2d.hpp>
+#include "cuda/gemm/gemm.hpp"
 
 /// What a convolution and its gradients share on the way to the GEMM.
 namespace convoy::cuda {
 
-GemmKernels conv_kernels(MmaKind policy, DType dtype);
+Gemm conv_gemm(Planner& plan, const GemmShape& shape, MmaKind policy);
 GemmShape conv_shape(const Conv2d& op, Descs inputs);
 
 /// The part of a plan that hands joined images to the convolution's loader.
 class ConvImages {
 public:
-    ConvImages(CudaPlan& plan, Descs images);
     /// The images are the inputs from `first` on.
-    ConvSources sources(const Launch& launch, const Window& window, const Inputs& inputs, std::size_t first,
-                        const Arguments& arguments) const;
+    ConvImages(Planner& plan, const GemmShape& shape, std::size_t first = 0);
+    ConvSources get(const Run& run) const;
 
 private:
+    Window window_;
     std::vector<AlignedImage> images_;
 };
 

@@ -5,7 +5,6 @@
 namespace convoy::cuda {
 
 struct ConvSources {
-
     Window window;
     PixelRows images[JoinedImages::capacity];
 };
@@ -13,7 +12,7 @@ struct ConvSources {
 GemmKernels patch_conv_kernels(DType dtype);
 GemmKernels warpgroup_conv_kernels(DType dtype);
 GemmKernels warp_conv_kernels(DType dtype);
-GemmKernels split_conv_kernels();
+GemmKernels split_conv_kernels(DType dtype);
 GemmKernels fma_conv_kernels(DType dtype);
 GemmKernels direct_conv_kernels(DType dtype);
 const void* conv_weight_gradient_kernel(DType dtype);

@@ -1,7 +1,6 @@
 #include "cuda/gemm/depth.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 namespace convoy::cuda {
 namespace {
@@ -13,8 +12,7 @@ struct ChannelRun {
 
 /// Cuts each group's channels at the sources' borders, and then into runs of at most `longest`.
 std::vector<std::vector<ChannelRun>> channel_runs(const GemmShape& shape, std::int32_t longest) {
-    const std::int32_t group_inputs =
-        std::reduce(shape.source_channels.begin(), shape.source_channels.end()) / shape.groups;
+    const auto group_inputs = static_cast<std::int32_t>(shape.group_inputs());
     std::vector<std::vector<ChannelRun>> groups(shape.groups);
     std::int32_t channel = 0;
     for (std::int32_t source = 0; source < std::ssize(shape.source_channels); ++source) {

@@ -4,6 +4,8 @@
 
 #include <convoy/core/op.hpp>
 
+#include <numeric>
+
 namespace convoy::cuda {
 
 /// A convolution as the GEMM sees it.
@@ -20,6 +22,9 @@ struct GemmShape {
     /// weights.
     std::int32_t box_bytes = 0;
 
+    std::int64_t group_inputs() const {
+        return std::reduce(source_channels.begin(), source_channels.end(), std::int64_t{}) / groups;
+    }
     ImageSize output() const { return {images, groups * group_filters, window.rows.output, window.columns.output}; }
 };
 

@@ -3,118 +3,73 @@
 #include "cuda/gemm/tiling.hpp"
 #include "cuda/general/general_kernels.hpp"
 
-#include <convoy/core/error.hpp>
-
 #include <algorithm>
-
-#include <limits>
-#include <numeric>
 
 namespace convoy::cuda {
 namespace {
 
 ImageSize patches_of(const ImageSize& size) {
-    return {size.images, 1, divide_up(size.height, PixelTiles::patch_height),
-            divide_up(size.width, PixelTiles::patch_width)};
+    return tile_grid(size, PixelTiles::patch_height, PixelTiles::patch_width);
 }
 
-std::optional<std::string> why_not_patch(const GemmShape& shape, bool sparse) {
+void need_patches(const GemmShape& shape, bool sparse) {
     const auto& [rows, columns] = shape.window;
+    need(!sparse && rows.stride == 1 && columns.stride == 1 && tap_count(shape.window) > 1,
+         "a dense window at stride 1");
     const Halo halo = Halo::of(shape.window);
-    if (sparse || rows.stride > 1 || columns.stride > 1 || rows.taps * columns.taps == 1) {
-        return "needs a dense window at stride 1";
-    }
-    if (std::int64_t{halo.height} * halo.width > Halo::max_pixels) {
-        return "the window is too large";
-    }
+    need(std::int64_t{halo.height} * halo.width <= Halo::max_pixels, "a smaller window");
     // Unused pixels and channels cost nothing until there are enough blocks to fill the GPU.
-    const ImageSize size = shape.output();
-    const std::int64_t covered = patches_of(size).pixels() * tile_pixels;
-    const std::int32_t group_inputs =
-        std::reduce(shape.source_channels.begin(), shape.source_channels.end()) / shape.groups;
-    if (covered > 64 * tile_pixels && (covered > size.pixels() * 3 / 2 || group_inputs < 24)) {
-        return "its patches or its steps would be mostly empty";
-    }
-    return std::nullopt;
+    const std::int64_t covered = patches_of(shape.output()).pixels() * tile_pixels;
+    need(covered <= 64 * tile_pixels || (covered <= shape.output().pixels() * 3 / 2 && shape.group_inputs() >= 24),
+         "patches and steps that are mostly full");
 }
 
-std::optional<std::string> why_not_direct(const GemmShape& shape, DType dtype) {
-    if (shape.groups > 1 || shape.group_filters > direct_filters) {
-        return text("has groups, or more than ", direct_filters, " filters");
-    }
+void need_direct(const GemmShape& shape, DType dtype) {
+    need(shape.groups == 1 && shape.group_filters <= direct_filters, "one group of up to ", direct_filters, " filters");
     // A warp goes through the depth alone, so a long one pays only when there are many warps.
     const std::int32_t most_steps = shape.output().pixels() >= (1 << 16) ? 11 : 5;
-    if (order_depth(shape, dtype, DepthOrder::cached).steps > most_steps) {
-        return "too many taps and channels";
-    }
+    need(order_depth(shape, dtype, DepthOrder::cached).steps <= most_steps, "fewer taps and channels");
     // The kernel numbers a window's first pixel with a sign, even in the padding.
     const auto& [rows, columns] = shape.window;
     const std::int64_t margin = (std::int64_t{rows.input} + rows.padding + rows.padding_after) * columns.input +
                                 columns.padding + columns.padding_after;
-    if (std::int64_t{shape.images} * rows.input * columns.input + margin > max_pixels) {
-        return "too many pixels";
-    }
-    return std::nullopt;
-}
-
-std::optional<std::string> why_not_split(const Hardware& hardware, const GemmShape& shape, DType dtype) {
-    // Each product may be off by 2^-16, which fast mode's bound allows only in a long sum.
-    constexpr std::int64_t least_terms = 160;
-    const std::int64_t inputs = std::reduce(shape.source_channels.begin(), shape.source_channels.end()) / shape.groups;
-    if (!hardware.hopper || dtype != DType::float32 ||
-        inputs * shape.window.rows.taps * shape.window.columns.taps < least_terms) {
-        return text("needs Hopper, and float32 sums of at least ", least_terms, " terms");
-    }
-    return std::nullopt;
+    need(std::int64_t{shape.images} * rows.input * columns.input + margin <= max_pixels, "fewer pixels");
 }
 
 } // namespace
 
-std::optional<std::string> why_no_gemm(MmaKind policy, const Hardware& hardware, const Problem& problem,
-                                       const GemmShape& shape) {
-    const DType dtype = problem.inputs[0].dtype;
-    if (dtype == DType::float64) {
-        return "no float64";
-    }
-    if (policy != MmaKind::fma) {
-        if (problem.options.mode == Mode::exact) {
-            return "tensor cores keep no order";
-        }
-        if (dtype == DType::float32 && !problem.options.allow_tf32 && policy != MmaKind::split) {
-            return "TF32 was not asked for";
-        }
-        if ((policy == MmaKind::warpgroup || policy == MmaKind::patch) && !hardware.hopper) {
-            return "needs Hopper";
-        }
-        if (dtype != DType::float16 && hardware.architecture < 80) {
-            return "needs sm_80 for this type";
-        }
-    }
+void need_gemm(const Planner& plan, MmaKind policy, const GemmShape& shape) {
+    need(plan.dtype != DType::float64, "a type up to float32");
     // These bound the table of vectors and the count of blocks.
     const auto& [rows, columns] = shape.window;
-    const double channels = std::reduce(shape.source_channels.begin(), shape.source_channels.end(), 0.0);
-    const double input_pixels = static_cast<double>(shape.images) * rows.input * columns.input;
-    const double output_pixels = static_cast<double>(shape.images) * rows.output * columns.output;
-    if (std::max(input_pixels, output_pixels) > max_pixels || channels * rows.taps * columns.taps > 0x1p24 ||
-        output_pixels / 64 * shape.groups * divide_up(shape.group_filters, 16) > 0x1p30 ||
-        std::ssize(shape.source_channels) > std::numeric_limits<std::int16_t>::max()) {
-        return "too many pixels, taps or channels";
-    }
-    if (shape.images == 0) {
-        return "the batch is empty";
-    }
-    if (policy == MmaKind::patch) {
-        return why_not_patch(shape, problem.options.sparse);
-    }
+    const double terms = 1.0 * shape.group_inputs() * rows.taps * columns.taps;
+    const double inputs = 1.0 * shape.images * rows.input * columns.input;
+    const double outputs = 1.0 * shape.images * rows.output * columns.output;
+    need(std::max(inputs, outputs) <= max_pixels && terms * shape.groups <= 0x1p24 &&
+             outputs / 64 * shape.groups * divide_up(shape.group_filters, 16) <= 0x1p30 &&
+             std::ssize(shape.source_channels) <= INT16_MAX,
+         "fewer pixels, taps or channels");
+    need(shape.images > 0, "at least one image");
     if (policy == MmaKind::split) {
-        return why_not_split(hardware, shape, dtype);
+        // Each product may be off by 2^-16, which fast mode's bound allows only in a long sum.
+        constexpr int least_terms = 160;
+        need(!plan.is_exact && plan.dtype == DType::float32 && terms >= least_terms,
+             "fast mode, and float32 sums of at least ", least_terms, " terms");
+    } else if (policy != MmaKind::fma) {
+        plan.need_tensor_cores();
     }
-    return policy == MmaKind::direct ? why_not_direct(shape, dtype) : std::nullopt;
+    need(plan.hardware.hopper || policy == MmaKind::fma || policy == MmaKind::warp || policy == MmaKind::direct,
+         "Hopper");
+    if (policy == MmaKind::patch) {
+        need_patches(shape, plan.is_sparse);
+    } else if (policy == MmaKind::direct) {
+        need_direct(shape, plan.dtype);
+    }
 }
 
-MmaKind best_mma_kind(const Hardware& hardware, const Problem& problem, const GemmShape& shape) {
+MmaKind best_mma_kind(const Planner& plan, const GemmShape& shape) {
     for (const MmaKind policy : {MmaKind::patch, MmaKind::warpgroup, MmaKind::warp, MmaKind::split}) {
-        if (!why_no_gemm(policy, hardware, problem, shape)) {
+        if (is_met([&] { need_gemm(plan, policy, shape); })) {
             return policy;
         }
     }
@@ -128,72 +83,45 @@ PixelTiles pixel_tiles(const GemmShape& shape, bool sparse) {
     return {dense_target({}, size), !sparse && shape.window.rows.taps > 1 && patches_fit, PixelNumbering(patches)};
 }
 
-Gemm::Gemm(CudaPlan& plan, const Problem& problem, const GemmShape& shape, MmaKind policy, const GemmKernels& kernels) {
-    Device& device = plan.device();
-    const Hardware& hardware = hardware_of(device);
-    const DType dtype = problem.inputs[0].dtype;
-    const bool exact = problem.options.mode == Mode::exact;
+Gemm::Gemm(Planner& plan, const GemmShape& shape, MmaKind policy, const GemmKernels& kernels) {
     const ImageSize size = shape.output();
     const Depth depth = order_depth(
-        shape, dtype, policy == MmaKind::patch ? DepthOrder::whole_steps : depth_order(problem.options.mode));
-
-    params_.tiles = pixel_tiles(shape, problem.options.sparse);
-    params_.tiles.in_patches |= policy == MmaKind::patch || shape.box_bytes > 0;
-    const GemmTiling tiling =
-        choose_tiling({.policy = policy,
-                       .hardware = hardware,
-                       .shape = shape,
-                       .pixel_tiles = params_.tiles.count(static_cast<std::int32_t>(size.pixels())),
-                       .steps = depth.steps,
-                       .step_depth = step_bytes / static_cast<std::int32_t>(size_of(dtype)),
-                       .may_split = !exact},
-                      kernels);
-    kernel_ = tiling.kernel.function;
-    threads_ = kernels.threads;
-    shared_bytes_ = tiling.shared_bytes;
+        shape, plan.dtype, policy == MmaKind::patch ? DepthOrder::whole_steps : depth_order(plan.problem.options.mode));
+    PixelTiles tiles = pixel_tiles(shape, plan.is_sparse);
+    tiles.in_patches |= policy == MmaKind::patch || shape.box_bytes > 0;
+    const GemmTiling tiling = choose_tiling(
+        {plan, policy, shape, tiles.count(static_cast<std::int32_t>(size.pixels())), depth.steps}, kernels);
     // The length of a list is known only on the device, so a grid that just fills the GPU walks it.
-    const std::int64_t resident = std::int64_t{tiling.resident_blocks} * hardware.multiprocessors;
-    blocks_ = static_cast<int>(
-        std::min(tiling.blocks, problem.options.sparse || policy == MmaKind::direct ? resident : tiling.blocks));
-
-    depth_vectors_ = upload_table(device, depth.inputs);
-    params_.vectors = depth_vectors_.data<DepthVector>();
-    params_.padded_channels = round_up(size.channels, chunk_channels);
-    params_.group_filters = shape.group_filters;
-    params_.steps = depth.steps;
-
-    params_.split_steps = tiling.split_steps;
-    params_.last_step_vectors = depth.vectors - (depth.steps - 1) * step_vectors;
-    params_.filter_tiles = Divisor(tiling.filter_tiles);
-    params_.groups = Divisor(shape.groups);
-    params_.splits = Divisor(tiling.splits);
-
+    const std::int64_t resident = std::int64_t{tiling.resident_blocks} * plan.hardware.multiprocessors;
+    const bool walks = plan.is_sparse || policy == MmaKind::direct;
+    kernel_ = tiling.kernel.function;
+    grid_ = {dim3(walks ? std::min(tiling.blocks, resident) : tiling.blocks), dim3(kernels.threads),
+             tiling.shared_bytes};
+    params_ = {.tiles = tiles,
+               .vectors = plan.upload(depth.inputs),
+               .padded_channels = round_up(size.channels, chunk_channels),
+               .group_filters = shape.group_filters,
+               .steps = depth.steps,
+               .split_steps = tiling.split_steps,
+               .last_step_vectors = depth.vectors - (depth.steps - 1) * step_vectors,
+               .filter_tiles = Divisor(tiling.filter_tiles),
+               .groups = Divisor(shape.groups),
+               .splits = Divisor(tiling.splits)};
     // Exact mode publishes whole pixels, which one block cannot decide when several share a pixel's filters.
-    const bool shares_pixels = shape.groups * tiling.filter_tiles > 1;
-    if (tiling.splits > 1 || (exact && problem.options.sparse && shares_pixels)) {
-        sums_ =
-            plan.reserve_scratch(tiling.splits * size.pixels() * params_.padded_channels * std::int64_t{sizeof(float)});
+    if (tiling.splits > 1 || (plan.is_exact && plan.is_sparse && shape.groups * tiling.filter_tiles > 1)) {
+        sums_ = plan.reserve<float>(tiling.splits * size.pixels() * params_.padded_channels);
     }
-
-    weights_ = {plan,
-                problem,
-                shape,
-                depth,
-                {.rounds_to_tf32 = dtype == DType::float32 && policy != MmaKind::fma && policy != MmaKind::split,
-                 .swaps_pairs = dtype == DType::float32 && policy == MmaKind::fma,
-                 .tile_filters = tiling.kernel.filters}};
+    const bool is_float = plan.dtype == DType::float32;
+    weights_ = tiled_weights(plan, shape, depth,
+                             {.rounds_to_tf32 = is_float && policy != MmaKind::fma && policy != MmaKind::split,
+                              .swaps_pairs = is_float && policy == MmaKind::fma,
+                              .tile_filters = tiling.kernel.filters});
 }
 
-GemmParams Gemm::bind(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const {
-    GemmParams params = params_;
-    std::tie(params.weights, params.biases) = weights_.get(launch, inputs, arguments);
-    params.sums = sums_ ? scratch_at<float>(arguments, *sums_) : nullptr;
-
-    return params;
-}
-
-void Gemm::multiply(const Launch& launch, const GemmParams& gemm, const void* params) const {
-    start_kernel(launch, kernel_, blocks_, threads_, shared_bytes_, params);
+void Gemm::multiply(const Run& run, GemmParams& gemm, const void* params) const {
+    std::tie(gemm.weights, gemm.biases) = weights_.value().with_biases(run);
+    gemm.sums = sums_ ? run.at(*sums_) : nullptr;
+    start_kernel(run, kernel_, grid_, params);
     if (gemm.sums != nullptr) {
         const SumsFormula total{.sums = gemm.sums,
                                 .split_stride = gemm.tiles.target.size.pixels() * gemm.padded_channels,
@@ -201,7 +129,7 @@ void Gemm::multiply(const Launch& launch, const GemmParams& gemm, const void* pa
                                 .padded_channels = gemm.padded_channels,
                                 .numbering = gemm.tiles.target.numbering,
                                 .epilogue = gemm.epilogue};
-        launch_pixels<float>(launch, total, gemm.tiles.target, gemm.tiles.target.is_planar());
+        launch_pixels<float>(run, total, gemm.tiles.target, gemm.tiles.target.is_planar());
     }
 }
 

@@ -230,4 +230,9 @@ template <template <class, int> class MmaPolicy, class T, class Pipeline, int...
             Pipeline::threads};
 }
 
+inline GemmKernels of_type(DType dtype, GemmKernels float16, GemmKernels bfloat16, GemmKernels float32) {
+    require_kernel_type(dtype == DType::float16 || dtype == DType::bfloat16 || dtype == DType::float32, dtype);
+    return dtype == DType::float16 ? float16 : dtype == DType::bfloat16 ? bfloat16 : float32;
+}
+
 } // namespace convoy::cuda

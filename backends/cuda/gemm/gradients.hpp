@@ -1,28 +1,26 @@
 #pragma once
 
-#include "cuda/gemm/depth.hpp"
+#include "cuda/gemm/gemm.hpp"
 #include "cuda/gemm/weight_gradient_params.hpp"
-#include "cuda/runtime/aligned_image.hpp"
 
 #include <convoy/ops/backward.hpp>
 
 /// The parts that the convolutions' backward plans are made of.
 namespace convoy::cuda {
 
-/// Why these parts cannot run a backward op whose forward has that shape, or nothing.
-std::optional<std::string> why_no_gradients(const Hardware& hardware, const Problem& problem, const GemmShape& forward);
+/// Declines unless these parts can run a backward op whose forward has that shape.
+void need_gradients(const Planner& plan, const GemmShape& forward);
 
-/// The output's gradient, taken through the activation, with aligned pixels at an aligned address.
-class AlignedGradient {
-public:
-    AlignedGradient(CudaPlan& plan, const Problem& problem);
-    AlignedPixels get(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const;
+/// Which output is the gradient of one of the problem's inputs. Nothing when it is not wanted.
+inline std::optional<std::size_t> gradient_output(const Planner& plan, std::optional<std::size_t> input) {
+    return input ? plan.problem.as<Backward>().gradient_index(*input - Backward::input_index(0)) : std::nullopt;
+}
 
-private:
-    AlignedImage image_;
-    std::optional<std::size_t> forward_output_;
-    Activation activation_;
-};
+/// Reads the output's gradient, which has been taken through the activation and has an aligned address.
+using GradientStep = std::function<void(const Run&, const AlignedPixels& gradient)>;
+
+/// Runs the steps in turn, and then sums the gradient of the input `bias` if that is wanted.
+Enqueue plan_gradients(Planner& plan, std::vector<GradientStep> steps, std::optional<std::size_t> bias);
 
 /// The defaults are those of a `weight_gradient_kernel` for the forward's loader.
 struct WeightGradientKernel {
@@ -34,42 +32,28 @@ struct WeightGradientKernel {
 
 class WeightGradient {
 public:
-    WeightGradient(CudaPlan& plan, DType dtype, const GemmShape& forward, const WeightGradientKernel& kernel);
+    WeightGradient(Planner& plan, const GemmShape& forward, const WeightGradientKernel& kernel);
 
     template <class Sources>
-    void run(const Launch& launch, const Arguments& arguments, const PixelRows& gradient, const Sources& sources,
-             const Tensor& output) const {
+    void operator()(const Run& run, const PixelRows& gradient, const Sources& sources, const Tensor& output) const {
         WeightGradientParamsWith<Sources> params{params_, sources};
         params.gemm.gradient = gradient;
-        params.gemm.sums = scratch_at<float>(arguments, sums_);
-        multiply(launch, &params, params.gemm.sums, output);
+        params.gemm.sums = run.at(sums_);
+        multiply(run, &params, output);
     }
 
 private:
-    void multiply(const Launch& launch, const void* params, const float* sums, const Tensor& output) const;
+    void multiply(const Run& run, const void* params, const Tensor& output) const;
 
-    WeightGradientKernel kernel_;
-    Tensor depth_vectors_, weight_vectors_;
+    const void* kernel_;
+    Grid grid_;
     WeightGradientParams params_{};
     WeightGradientTotal total_{};
-    std::int32_t blocks_ = 0;
-    std::int64_t sums_ = 0;
+    Scratch<float> sums_;
 };
 
-/// Sums each channel over all the pixels.
-class BiasGradient {
-public:
-    BiasGradient(CudaPlan& plan, const TensorDesc& gradient);
-    void run(const Launch& launch, const Arguments& arguments, const PixelRows& gradient, const Tensor& output) const {
-        run(launch, arguments, gradient, data_of(output), output.strides()[0]);
-    }
-    void run(const Launch& launch, const Arguments& arguments, const PixelRows& gradient, TypedData output,
-             std::int64_t stride) const;
-
-private:
-    DType dtype_;
-    ImageSize size_;
-    std::int64_t sums_[2] = {};
-};
+/// Sums each channel of an image over all its pixels. The totals are `stride` apart.
+using ChannelTotals = std::function<void(const Run&, const PixelRows& image, TypedData totals, std::int64_t stride)>;
+ChannelTotals plan_channel_totals(Planner& plan, DType dtype, const ImageSize& size);
 
 } // namespace convoy::cuda

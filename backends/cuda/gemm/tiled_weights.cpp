@@ -9,9 +9,18 @@ int dealt_filter(int row, int tile_filters) {
     return first + (tile_filters - first < 32 ? lane % 2 * 8 + lane / 2 * 4 : lane * 8) + row % 32 / 8 * 2 + row % 2;
 }
 
-std::vector<WeightMap> gemm_maps(Descs inputs, const GemmShape& shape, const Depth& depth, const WeightTiling& tiling,
-                                 std::int64_t biases_offset) {
-    const DType dtype = inputs[0].dtype;
+} // namespace
+
+void append_vector(MapAxis& columns, const WeightOrder& order, const WeightVector& vector, DType dtype,
+                   std::int64_t target) {
+    for (std::int32_t value = 0; value < vector_bytes / size_of(dtype); ++value) {
+        columns.push_back(
+            {value < vector.count ? order.depth_offset(vector, value) : MapEntry::padding, target + value});
+    }
+}
+
+PackedWeights tiled_weights(Planner& plan, const GemmShape& shape, const Depth& depth, const WeightTiling& tiling) {
+    const DType dtype = plan.dtype;
     const std::int64_t values = vector_bytes / size_of(dtype), step_values = values * step_vectors;
     const std::int64_t tile_values = tiling.tile_filters * step_values;
     WeightMap weights{.input = shape.weight,
@@ -42,31 +51,10 @@ std::vector<WeightMap> gemm_maps(Descs inputs, const GemmShape& shape, const Dep
     for (MapEntry& column : weights.columns) {
         column.target ^= tiling.swaps_pairs ? 1 : 0;
     }
-    return {std::move(weights), bias_map(inputs, shape.bias, biases_offset, std::move(biases))};
-}
-
-} // namespace
-
-void append_vector(MapAxis& columns, const WeightOrder& order, const WeightVector& vector, DType dtype,
-                   std::int64_t target) {
-    for (std::int32_t value = 0; value < vector_bytes / size_of(dtype); ++value) {
-        columns.push_back(
-            {value < vector.count ? order.depth_offset(vector, value) : MapEntry::padding, target + value});
-    }
-}
-
-TiledWeights::TiledWeights(CudaPlan& plan, const Problem& problem, const GemmShape& shape, const Depth& depth,
-                           const WeightTiling& tiling) {
-    const std::int64_t filters = std::int64_t{shape.groups} * round_up(shape.group_filters, tiling.tile_filters);
-    biases_offset_ = filters * depth.steps * step_bytes;
-    packed_ = {plan, problem, biases_offset_ + filters * size_of(DType::float32),
-               gemm_maps(problem.inputs, shape, depth, tiling, biases_offset_)};
-}
-
-std::pair<const char*, const float*> TiledWeights::get(const Launch& launch, const Inputs& inputs,
-                                                       const Arguments& arguments) const {
-    const auto* weights = reinterpret_cast<const char*>(packed_.get(launch, inputs, arguments));
-    return {weights, reinterpret_cast<const float*>(weights + biases_offset_)};
+    const std::int64_t filters = std::ssize(biases), weight_bytes = filters * depth.steps * step_bytes;
+    return {plan,
+            weight_bytes + filters * size_of(DType::float32),
+            {std::move(weights), bias_map(plan.problem.inputs, shape.bias, weight_bytes, std::move(biases))}};
 }
 
 } // namespace convoy::cuda

@@ -19,20 +19,7 @@ struct WeightTiling {
 void append_vector(MapAxis& columns, const WeightOrder& order, const WeightVector& vector, DType dtype,
                    std::int64_t target);
 
-/// The part of a plan that holds a GEMM's weights and biases, as `GemmParams` describes them.
-class TiledWeights {
-public:
-    TiledWeights() = default;
-    TiledWeights(CudaPlan& plan, const Problem& problem, const GemmShape& shape, const Depth& depth,
-                 const WeightTiling& tiling);
-
-    std::pair<const char*, const float*> get(const Launch& launch, const Inputs& inputs,
-                                             const Arguments& arguments) const;
-    bool are_constant() const { return packed_.are_constant(); }
-
-private:
-    PackedWeights packed_;
-    std::int64_t biases_offset_ = 0;
-};
+/// A GEMM's weights and biases, as `GemmParams` describes them.
+PackedWeights tiled_weights(Planner& plan, const GemmShape& shape, const Depth& depth, const WeightTiling& tiling);
 
 } // namespace convoy::cuda

@@ -1,7 +1,5 @@
 #include "cuda/gemm/tiling.hpp"
 
-#include <convoy/core/error.hpp>
-
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -22,8 +20,8 @@ struct MmaCosts {
 };
 
 /// Fitted to Hopper. They only have to rank the tilings of one problem.
-MmaCosts costs_of(MmaKind policy, std::int32_t step_depth) {
-    const double depth = step_depth;
+MmaCosts costs_of(MmaKind policy, DType dtype) {
+    const double depth = 1.0 * step_bytes / size_of(dtype);
     switch (policy) {
     case MmaKind::patch: return {{150, 2.9}, {320, 2.9}, {1840, 5.2}, {6740, 10.8}, 2110};
     case MmaKind::warpgroup: return {{600, 2.5}, {700, 3}, {600, 12}, {4000, 25}};
@@ -34,16 +32,16 @@ MmaCosts costs_of(MmaKind policy, std::int32_t step_depth) {
 }
 
 double estimated_cycles(const TilingRequest& request, double loader_cycles, const GemmTiling& tiling) {
-    const MmaCosts costs = costs_of(request.policy, request.step_depth);
+    const MmaCosts costs = costs_of(request.policy, request.plan.dtype);
     const int filters = tiling.kernel.filters;
     const double busy = tiling.split_steps * (costs.step.at(filters) + loader_cycles) + costs.tile.at(filters);
     const double lone =
         tiling.split_steps * (costs.lone_step.at(filters) + loader_cycles) + costs.lone_tile.at(filters);
-    const double blocks = std::ceil(static_cast<double>(tiling.blocks) / request.hardware.multiprocessors);
+    const double blocks = std::ceil(static_cast<double>(tiling.blocks) / request.plan.hardware.multiprocessors);
     const double cycles = std::max(lone + (blocks - 1) * busy, std::ceil(blocks / tiling.resident_blocks) * lone);
     const double sum_bytes = static_cast<double>(tiling.blocks) * tile_pixels * filters * sizeof(float);
     return cycles +
-           (tiling.splits > 1 ? costs.sum_of_splits + sum_bytes / (10.0 * request.hardware.multiprocessors) : 0);
+           (tiling.splits > 1 ? costs.sum_of_splits + sum_bytes / (10.0 * request.plan.hardware.multiprocessors) : 0);
 }
 
 int shared_bytes_of(const TilingRequest& request, int stages, int filters) {
@@ -52,19 +50,19 @@ int shared_bytes_of(const TilingRequest& request, int stages, int filters) {
             ? patch_weight_stages(filters) * filters * step_bytes + 2 * Halo::of(request.shape.window).bytes()
         : request.shape.box_bytes > 0
             ? stages * filters * step_bytes + request.shape.box_bytes
-            : std::min(request.hardware.architecture >= 80 ? stages : 2, request.steps) * stage_bytes(filters);
+            : std::min(request.plan.hardware.architecture >= 80 ? stages : 2, request.steps) * stage_bytes(filters);
     return std::max(pipeline, tile_pixels * sums_pitch(filters) * int{sizeof(float)});
 }
 
 /// Each of its threads takes a pixel.
 GemmTiling direct_tiling(const TilingRequest& request, const GemmKernel& kernel) {
-    const int shared_bytes = direct_shared_bytes(request.steps);
+    const int shared_bytes = request.steps * (direct_filters * step_bytes + direct_table_bytes);
     return {.kernel = kernel,
             .filter_tiles = 1,
             .split_steps = request.steps,
             .splits = 1,
             .shared_bytes = shared_bytes,
-            .resident_blocks = prepare_kernel(request.hardware, kernel.function, gemm_threads, shared_bytes),
+            .resident_blocks = prepare_kernel(request.plan.hardware, kernel.function, gemm_threads, shared_bytes),
             .blocks = divide_up<std::int64_t>(request.pixel_tiles * tile_pixels, gemm_threads)};
 }
 
@@ -75,7 +73,7 @@ GemmTiling choose_tiling(const TilingRequest& request, const GemmKernels& kernel
         return direct_tiling(request, kernels.widths[0]);
     }
     const GemmShape& shape = request.shape;
-    const std::int32_t most_splits = request.may_split ? 32 : 1;
+    const std::int32_t most_splits = request.plan.is_exact ? 1 : 32;
     // A patch goes through all the taps of its channels.
     const std::int32_t unit = request.policy == MmaKind::patch ? shape.window.rows.taps * shape.window.columns.taps : 1;
     GemmTiling best;
@@ -88,7 +86,7 @@ GemmTiling choose_tiling(const TilingRequest& request, const GemmKernels& kernel
                           .filter_tiles = divide_up(shape.group_filters, kernel.filters),
                           .shared_bytes = shared_bytes_of(request, kernels.stages, kernel.filters)};
         tiling.resident_blocks =
-            prepare_kernel(request.hardware, kernel.function, kernels.threads, tiling.shared_bytes);
+            prepare_kernel(request.plan.hardware, kernel.function, kernels.threads, tiling.shared_bytes);
         for (std::int32_t splits = 1; tiling.resident_blocks > 0 && splits <= most_splits; ++splits) {
             tiling.split_steps = round_up(divide_up(request.steps, splits), unit);
             tiling.splits = divide_up(request.steps, tiling.split_steps);
@@ -100,9 +98,7 @@ GemmTiling choose_tiling(const TilingRequest& request, const GemmKernels& kernel
             }
         }
     }
-    if (best.kernel.function == nullptr) {
-        fail(ErrorKind::unsupported, "cuda: no tile of the convolution fits this GPU's shared memory");
-    }
+    need(best.kernel.function != nullptr, "more shared memory for its narrowest tile");
     return best;
 }
 

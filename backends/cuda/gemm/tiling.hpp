@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cuda/gemm/depth.hpp"
+#include "cuda/runtime/planner.hpp"
 
 namespace convoy::cuda {
 
@@ -13,19 +14,14 @@ struct GemmTiling {
 };
 
 struct TilingRequest {
+    const Planner& plan;
     MmaKind policy;
-    Hardware hardware;
     const GemmShape& shape;
     std::int64_t pixel_tiles;
-    std::int32_t steps, step_depth;
-    bool may_split;
+    std::int32_t steps;
 };
 
 /// It follows from the problem and the card alone, and from no timing, so that results repeat.
 GemmTiling choose_tiling(const TilingRequest& request, const GemmKernels& kernels);
-
-inline int direct_shared_bytes(std::int32_t steps) {
-    return steps * (direct_filters * step_bytes + direct_table_bytes);
-}
 
 } // namespace convoy::cuda

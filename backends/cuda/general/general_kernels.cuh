@@ -5,7 +5,7 @@
 
 namespace convoy::cuda {
 
-inline constexpr int general_threads = 256;
+inline constexpr int general_threads = 256, most_task_blocks = 1 << 22;
 
 template <class Formula> struct PixelParams {
     PixelPartition partition;
@@ -31,7 +31,7 @@ void launch_pixels(const Launch& launch, const Formula& formula, const MaskedTar
     for (std::int64_t first = 0; first < target.size.images; first += slab) {
         p.partition.first_image = static_cast<std::int32_t>(first);
         p.partition.target.size.images = smaller(slab, target.size.images - p.partition.first_image);
-        start(launch, pixel_kernel<Real, Formula>, grid_of(p.partition, general_threads), p);
+        start(launch, pixel_kernel<Real, Formula>, p.partition.grid(general_threads), p);
     }
 }
 
@@ -50,7 +50,8 @@ __global__ void __launch_bounds__(general_threads) task_kernel(const __grid_cons
 }
 
 template <class Real, class Task> void launch_tasks(const Launch& launch, const Task& task, std::int64_t count) {
-    start(launch, task_kernel<Real, Task>, {blocks_for(count, general_threads), general_threads}, {task, count});
+    start(launch, task_kernel<Real, Task>, {blocks_for(count, general_threads, most_task_blocks), general_threads},
+          {task, count});
 }
 
 } // namespace convoy::cuda

@@ -2,7 +2,6 @@
 
 #include "cuda/general/general_kernels.cuh"
 
-#include "cuda/general/packed_copy_task.hpp"
 #include "reference/attention/attention_task.hpp"
 #include "reference/detection/cell_tasks.hpp"
 #include "reference/detection/decode_boxes_tasks.hpp"

@@ -1,6 +1,4 @@
-#include "cuda/general/warp_tasks.hpp"
-
-#include "cuda/runtime/launch.cuh"
+#include "cuda/general/general_kernels.cuh"
 #include "reference/detection/cell_tasks.hpp"
 #include "reference/elementwise/elementwise_formulas.hpp"
 #include "reference/norms/norm_tasks.hpp"
@@ -26,13 +24,8 @@ struct Warp {
     }
 };
 
-template <class Task> struct WarpParams {
-    Task task;
-    std::int64_t count;
-};
-
 template <class Task>
-__global__ void __launch_bounds__(warps* Warp::size) warp_task_kernel(const __grid_constant__ WarpParams<Task> p) {
+__global__ void __launch_bounds__(warps* Warp::size) warp_task_kernel(const __grid_constant__ TaskParams<Task> p) {
     await_earlier_kernels();
     for (std::int64_t index = std::int64_t{blockIdx.x} * warps + threadIdx.y; index < p.count;
          index += std::int64_t{gridDim.x} * warps) {
@@ -43,7 +36,8 @@ __global__ void __launch_bounds__(warps* Warp::size) warp_task_kernel(const __gr
 } // namespace
 
 template <class Task> void launch_warp_tasks(const Launch& launch, const Task& task, std::int64_t count) {
-    start(launch, warp_task_kernel<Task>, {blocks_for(count, warps), {Warp::size, warps}}, {task, count});
+    start(launch, warp_task_kernel<Task>, {blocks_for(count, warps, most_task_blocks), {Warp::size, warps}},
+          {task, count});
 }
 
 template void launch_warp_tasks(const Launch&, const SelectCellsTask&, std::int64_t);

@@ -2,9 +2,6 @@
 
 #include "cuda/general/general_kernels.hpp"
 #include "cuda/runtime/layout_kernels.hpp"
-#include "cuda/sparse/pixel_work.hpp"
-
-#include <convoy/ops/window.hpp>
 
 namespace convoy::cuda {
 namespace {
@@ -14,6 +11,10 @@ std::int64_t pixel_bytes(DType dtype, const ImageSize& size) {
 }
 
 } // namespace
+
+void need_countable_pixels(const TensorDesc& image) {
+    need(size_of_image(image.shape).pixels() <= max_pixels, "at most ", max_pixels, " pixels, not ", image);
+}
 
 bool has_numbered_pixels(const TensorDesc& image) {
     return image.is_channels_last() && image.pixel_stride() <= max_extent * 4;
@@ -27,6 +28,10 @@ ImageView numbered_view(const Tensor& image) {
     ImageView view = view_of(image);
     view.column_stride = image.desc().pixel_stride();
     return view;
+}
+
+PixelRows rows_of(const Tensor& image) {
+    return {image.data<const char>(), static_cast<std::int32_t>(image.desc().pixel_stride() * size_of(image.dtype()))};
 }
 
 void copy_image(const Launch& launch, const ImageView& from, const ImageView& to, const ImageSize& size) {
@@ -49,26 +54,22 @@ PixelTarget padded_target(const AlignedPixels& image, ImageSize size) {
     return dense_target(image.view, size);
 }
 
-AlignedImage::AlignedImage(CudaPlan& plan, const TensorDesc& image, Address address)
-    : dtype_(image.dtype), size_(size_of_image(image.shape)), fits_(has_aligned_pixels(image)) {
+AlignedImage::AlignedImage(Planner& plan, std::size_t input, Address address)
+    : input_(input), dtype_(plan.problem.inputs[input].dtype), size_(size_of_image(plan.problem.inputs[input].shape)),
+      fits_(has_aligned_pixels(plan.problem.inputs[input])) {
     if (!fits_ || address == Address::aligned) {
-        copy_ = plan.reserve_scratch(aligned_bytes(dtype_, size_));
+        copy_ = plan.reserve(aligned_bytes(dtype_, size_));
     }
 }
 
-AlignedPixels AlignedImage::copy(const Arguments& arguments) const {
-    return aligned_pixels(scratch_at<void>(arguments, copy_.value()), dtype_, size_);
-}
-
-AlignedPixels AlignedImage::get(const Launch& launch, const Tensor& image, const Arguments& arguments) const {
-    const ImageView view = view_of(image);
+AlignedPixels AlignedImage::get(const Run& run) const {
+    const ImageView view = view_of(run.inputs[input_]);
     if (!copy_ || (fits_ && view.aligned)) {
-        return {view,
-                {image.data<const char>(), static_cast<std::int32_t>(image.desc().pixel_stride() * size_of(dtype_))}};
+        return {view, rows_of(run.inputs[input_])};
     }
-    const AlignedPixels result = copy(arguments);
-    if (!launch_planes_to_pixels(launch, view, result.view, size_)) {
-        launch_pixels<float>(launch, PaddedCopy{view, size_.channels}, padded_target(result, size_),
+    const AlignedPixels result = copy(run);
+    if (!launch_planes_to_pixels(run, view, result.view, size_)) {
+        launch_pixels<float>(run, PaddedCopy{view, size_.channels}, padded_target(result, size_),
                              view.channel_stride > 1);
     }
     return result;

@@ -1,9 +1,12 @@
 #pragma once
 
-#include "cuda/runtime/cuda_device.hpp"
+#include "cuda/runtime/planner.hpp"
 #include "cuda/sparse/pixel_target.hpp"
 
 namespace convoy::cuda {
+
+/// Declines an image that is too large for kernels that number its pixels.
+void need_countable_pixels(const TensorDesc& image);
 
 /// Channels-last, with each pixel a multiple of 16 bytes from the last.
 bool has_aligned_pixels(const TensorDesc& image);
@@ -13,6 +16,7 @@ bool has_numbered_pixels(const TensorDesc& image);
 
 /// A view of such an image whose `column_stride` lies between any two pixels, even when it is one column wide.
 ImageView numbered_view(const Tensor& image);
+PixelRows rows_of(const Tensor& image);
 
 /// Copies between layouts and types, computing in float32.
 void copy_image(const Launch& launch, const ImageView& from, const ImageView& to, const ImageSize& size);
@@ -33,20 +37,20 @@ PixelTarget padded_target(const AlignedPixels& image, ImageSize size);
 /// The part of a plan that gives a kernel an input with aligned pixels: the input itself, or a copy in the scratch.
 class AlignedImage {
 public:
-    /// A plan sees strides and no addresses. To promise an aligned address too, it has to set scratch aside in any
-    /// case.
+    /// A plan sees strides and no addresses. To promise an aligned address too, it always sets scratch aside.
     enum class Address { any, aligned };
 
-    AlignedImage(CudaPlan& plan, const TensorDesc& image, Address address = Address::any);
-    AlignedPixels get(const Launch& launch, const Tensor& image, const Arguments& arguments) const;
-    /// The place for the copy.
-    AlignedPixels copy(const Arguments& arguments) const;
+    AlignedImage(Planner& plan, std::size_t input, Address address = Address::any);
+    AlignedPixels get(const Run& run) const;
+    /// The memory for the copy.
+    AlignedPixels copy(const Run& run) const { return aligned_pixels(run.at(copy_.value()), dtype_, size_); }
 
 private:
+    std::size_t input_;
     DType dtype_;
     ImageSize size_;
     bool fits_;
-    std::optional<std::int64_t> copy_;
+    std::optional<Scratch<>> copy_;
 };
 
 } // namespace convoy::cuda

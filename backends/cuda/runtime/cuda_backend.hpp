@@ -5,6 +5,5 @@
 namespace convoy::cuda {
 
 std::shared_ptr<Device> open_device(int index);
-std::vector<Kernel> kernel_table();
 
 } // namespace convoy::cuda

@@ -1,15 +1,12 @@
 #include "cuda/runtime/cuda_device.hpp"
 
 #include "cuda/runtime/cuda_backend.hpp"
-#include "cuda/runtime/cuda_readback.hpp"
+#include "cuda/runtime/planner.hpp"
 
 #include <convoy/core/backend.hpp>
-#include <convoy/core/error.hpp>
 
 namespace convoy::cuda {
 namespace {
-
-cudaStream_t native(const Stream& stream) { return static_cast<cudaStream_t>(stream.native_handle()); }
 
 class CudaStream final : public Stream {
 public:
@@ -106,30 +103,6 @@ private:
     cudaGraphExec_t executable_ = nullptr;
 };
 
-/// Lets this thread allocate and upload while the host program captures a graph on a stream of its own.
-class BesideCapture {
-public:
-    BesideCapture() { check(cudaThreadExchangeStreamCaptureMode(&mode_), "work beside a graph's capture"); }
-    ~BesideCapture() { cudaThreadExchangeStreamCaptureMode(&mode_); }
-    BesideCapture(const BesideCapture&) = delete;
-    BesideCapture& operator=(const BesideCapture&) = delete;
-
-private:
-    cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
-};
-
-std::vector<Kernel> kernels_on(int index) {
-    std::vector<Kernel> kernels = kernel_table();
-    for (Kernel& kernel : kernels) {
-        kernel.offer = [index, offer = std::move(kernel.offer)](Device& device, const Problem& problem) {
-            const DeviceScope scope(index);
-            const BesideCapture beside_capture;
-            return offer(device, problem);
-        };
-    }
-    return kernels;
-}
-
 [[noreturn]] void fail_to_count_devices(cudaError_t status) {
     int driver = 0;
     cudaDriverGetVersion(&driver);
@@ -171,12 +144,6 @@ CudaDevice::CudaDevice(int index, const cudaDeviceProp& properties)
     hardware_.hopper = hopper_is_built && properties.major == 9 && hardware_.architecture == 90;
 }
 
-void CudaDevice::run_now(const std::function<void(const Launch&)>& work) {
-    const auto stream = create_stream();
-    work({native(*stream), hardware_});
-    stream->synchronize();
-}
-
 std::unique_ptr<Stream> CudaDevice::create_stream() {
     const DeviceScope scope(index_);
     cudaStream_t stream = nullptr;
@@ -197,14 +164,6 @@ std::shared_ptr<void> CudaDevice::allocate_memory(std::int64_t bytes) {
 
 std::shared_ptr<const Recording> CudaDevice::make_recording(std::vector<Call> checked_calls) {
     return std::make_shared<CudaGraph>(*this, std::move(checked_calls));
-}
-
-void CudaPlan::execute(Stream& stream, const Arguments& arguments) const {
-    const auto& gpu = static_cast<const CudaDevice&>(device());
-    require(scratch_bytes() == 0 || reinterpret_cast<std::uintptr_t>(arguments.scratch.data()) % scratch_alignment == 0,
-            op_name(), ": the scratch's address is no multiple of ", scratch_alignment);
-    const DeviceScope scope(gpu.index());
-    run({native(stream), gpu.hardware()}, {*this, arguments}, arguments);
 }
 
 std::shared_ptr<Device> open_device(int index) {

@@ -1,18 +1,11 @@
 #pragma once
 
 #include "cuda/runtime/pinned_uploads.hpp"
-#include "cuda/runtime/runtime.hpp"
-#include "reference/views/views.hpp"
 
 #include <convoy/core/device.hpp>
+#include <convoy/core/readback.hpp>
 
 namespace convoy::cuda {
-
-#ifdef CONVOY_WITH_HOPPER
-inline constexpr bool hopper_is_built = true;
-#else
-inline constexpr bool hopper_is_built = false;
-#endif
 
 /// Makes a GPU the thread's current one for a scope, and then restores the host program's choice.
 class DeviceScope {
@@ -36,9 +29,6 @@ public:
     const Hardware& hardware() const { return hardware_; }
     PinnedUploads& uploads() { return uploads_; }
 
-    /// Starts kernels and waits for them, for packing constants when planning.
-    void run_now(const std::function<void(const Launch&)>& work);
-
     std::string description() const override { return description_; }
     std::int64_t pixel_alignment() const override { return 16; }
     Speed speed(const Op& op, Descs inputs, DType dtype, bool allow_tf32) const override;
@@ -56,20 +46,9 @@ private:
     PinnedUploads uploads_;
 };
 
-inline const Hardware& hardware_of(Device& device) { return CudaDevice::of(device).hardware(); }
+inline cudaStream_t native(const Stream& stream) { return static_cast<cudaStream_t>(stream.native_handle()); }
 
-/// The base of this backend's plans. Their kernel table runs offers, and this runs `run`, with the right GPU current.
-class CudaPlan : public Plan {
-public:
-    void execute(Stream& stream, const Arguments& arguments) const final;
-
-    // For the parts that plans are made of.
-    using Plan::keep_constant;
-    using Plan::reserve_scratch;
-
-protected:
-    CudaPlan(Device& device, const Problem& problem) : Plan(device, problem) {}
-    virtual void run(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const = 0;
-};
+/// Copies to pinned memory, and waits on an event.
+std::unique_ptr<Readback> make_pinned_readback(Stream& stream, const Tensor& source);
 
 } // namespace convoy::cuda

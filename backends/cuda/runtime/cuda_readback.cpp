@@ -1,5 +1,3 @@
-#include "cuda/runtime/cuda_readback.hpp"
-
 #include "cuda/runtime/cuda_device.hpp"
 
 namespace convoy::cuda {
@@ -8,8 +6,8 @@ namespace {
 class PinnedReadback final : public Readback {
 public:
     PinnedReadback(Stream& stream, Tensor source)
-        : index_(CudaDevice::of(stream.device()).index()), stream_(static_cast<cudaStream_t>(stream.native_handle())),
-          source_(std::move(source)), bytes_(source_.desc().span_bytes()) {
+        : index_(CudaDevice::of(stream.device()).index()), stream_(native(stream)), source_(std::move(source)),
+          bytes_(source_.desc().span_bytes()) {
         const DeviceScope scope(index_);
         void* memory = nullptr;
         check(cudaMallocHost(&memory, bytes_), "allocate pinned memory");

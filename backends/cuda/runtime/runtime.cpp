@@ -18,14 +18,13 @@ void require_kernel_type(bool is_compiled, DType dtype) {
     }
 }
 
-void start_kernel(const Launch& launch, const void* kernel, dim3 blocks, dim3 threads, int shared_bytes,
-                  const void* params) {
+void start_kernel(const Launch& launch, const void* kernel, const Grid& grid, const void* params) {
     cudaLaunchAttribute overlap{};
     overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     overlap.val.programmaticStreamSerializationAllowed = 1;
-    const cudaLaunchConfig_t config{.gridDim = blocks,
-                                    .blockDim = threads,
-                                    .dynamicSmemBytes = static_cast<std::size_t>(shared_bytes),
+    const cudaLaunchConfig_t config{.gridDim = grid.blocks,
+                                    .blockDim = grid.threads,
+                                    .dynamicSmemBytes = static_cast<std::size_t>(grid.shared_bytes),
                                     .stream = launch.stream,
                                     .attrs = &overlap,
                                     .numAttrs = launch.hardware.architecture >= 90 ? 1U : 0U};

@@ -30,12 +30,36 @@ struct Launch {
     Hardware hardware;
 };
 
-void start_kernel(const Launch& launch, const void* kernel, dim3 blocks, dim3 threads, int shared_bytes,
-                  const void* params);
+struct Grid {
+    dim3 blocks;
+    dim3 threads;
+    int shared_bytes = 0;
+};
+
+/// Every kernel takes one struct.
+template <class Params> using KernelFunction = void (*)(Params);
+
+void start_kernel(const Launch& launch, const void* kernel, const Grid& grid, const void* params);
+
+template <class Params>
+void start(const Launch& launch, KernelFunction<Params> kernel, const Grid& grid, const Params& params) {
+    static_assert(sizeof(Params) <= 4096, "CUDA 12.0 gives a kernel no more");
+    start_kernel(launch, reinterpret_cast<const void*>(kernel), grid, &params);
+}
 
 /// Lets a kernel use all the shared memory there is, and returns how many of its blocks fit on a multiprocessor.
 /// Call it when planning.
 int prepare_kernel(const Hardware& hardware, const void* kernel, int threads, int shared_bytes);
+
+template <class Params>
+int prepare_kernel(const Hardware& hardware, KernelFunction<Params> kernel, int threads, int shared_bytes) {
+    return prepare_kernel(hardware, reinterpret_cast<const void*>(kernel), threads, shared_bytes);
+}
+
+/// Blocks for `count` items. Past `most` of them, the kernel has to stride.
+inline unsigned blocks_for(std::int64_t count, int per_block, std::int64_t most = INT32_MAX) {
+    return static_cast<unsigned>(larger<std::int64_t>(smaller(divide_up<std::int64_t>(count, per_block), most), 1));
+}
 
 /// The architecture of the code that the current device would run. Throws when the build has none for it.
 int code_architecture();
@@ -44,11 +68,11 @@ int code_architecture();
 class Divisor {
 public:
     Divisor() = default;
-    explicit Divisor(std::uint32_t value) : value_(value) {
-        while ((std::uint64_t{1} << shift_) < value) {
+    explicit Divisor(std::int64_t divisor) : value_(static_cast<std::uint32_t>(divisor)) {
+        while ((std::uint64_t{1} << shift_) < value_) {
             ++shift_;
         }
-        multiplier_ = static_cast<std::uint32_t>((((std::uint64_t{1} << shift_) - value) << 32) / value + 1);
+        multiplier_ = static_cast<std::uint32_t>((((std::uint64_t{1} << shift_) - value_) << 32) / value_ + 1);
     }
 
     CONVOY_PORTABLE std::int32_t value() const { return static_cast<std::int32_t>(value_); }

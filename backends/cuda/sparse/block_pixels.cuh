@@ -6,10 +6,6 @@
 
 namespace convoy::cuda {
 
-inline Grid grid_of(const PixelPartition& partition, unsigned threads) {
-    return {static_cast<unsigned>(partition.blocks.value()), threads, partition.shared_bytes};
-}
-
 struct BlockPixel {
     Pixel pixel;
     std::int32_t number;
@@ -33,10 +29,7 @@ public:
         if (constants.written_by_this_run) {
             await_earlier_kernels();
         }
-#pragma unroll 1
-        for (int offset = threadIdx.x * vector_bytes; offset < constants.bytes; offset += blockDim.x * vector_bytes) {
-            cp_async_cg(shared_address(shared<char>(offset)), static_cast<const char*>(constants.data) + offset);
-        }
+        start_block_copy(shared<char>(), constants.data, constants.bytes);
         cp_async_commit_group();
     }
 

@@ -24,7 +24,7 @@ void choose_cells(PixelPartition& p, int threads, std::int64_t most_blocks) {
     }
     const std::int64_t blocks = std::min<std::int64_t>(p.cells, most_blocks);
     const std::int64_t segments = divide_up<std::int64_t>(p.cells, blocks) << p.cell_shift;
-    p.blocks = Divisor(static_cast<std::uint32_t>(blocks));
+    p.blocks = Divisor(blocks);
     p.owners = static_cast<std::int32_t>(std::min<std::int64_t>(segments, threads));
     p.passes = static_cast<std::int32_t>(divide_up<std::int64_t>(segments, threads));
 }
@@ -46,6 +46,15 @@ void partition_sparse(PixelPartition& p, const Hardware& hardware, const Partiti
     p.batch_pixels = std::clamp(static_cast<std::int32_t>(held_value_bytes / pixel_bytes) / multiple * multiple,
                                 multiple, round_up(listed, multiple));
     p.values_at = reserve(p.holds_values ? static_cast<std::int32_t>(p.batch_pixels * pixel_bytes) : 0);
+
+    const ImageView& view = p.target.view;
+    const auto element_bytes = static_cast<std::int32_t>(size_of(view.dtype));
+    // A narrow slice of wide pixels would fetch mostly other channels.
+    if (request.prefetches && view.aligned && view.column_stride <= 4 * p.target.size.channels) {
+        p.fetched = {static_cast<const char*>(view.data),
+                     static_cast<std::int32_t>(view.column_stride * element_bytes)};
+        p.fetched_bytes = round_up(p.target.size.channels * element_bytes, vector_bytes);
+    }
 }
 
 void partition_dense(PixelPartition& p, const Hardware& hardware, const PartitionRequest& request) {
@@ -60,8 +69,7 @@ void partition_dense(PixelPartition& p, const Hardware& hardware, const Partitio
         const std::int64_t turns = divide_up(pixels, most_blocks * longest);
         p.batch_pixels = round_up(static_cast<std::int32_t>(divide_up(pixels, most_blocks * turns)), multiple);
     }
-    p.blocks = Divisor(static_cast<std::uint32_t>(
-        std::clamp<std::int64_t>(divide_up<std::int64_t>(pixels, p.batch_pixels), 1, most_blocks)));
+    p.blocks = Divisor(blocks_for(pixels, p.batch_pixels, most_blocks));
 }
 
 } // namespace
@@ -80,24 +88,6 @@ PixelPartition partition_pixels(const Hardware& hardware, const MaskedTarget& ta
                              .shared_bytes = request.constant_bytes};
     target.is_sparse() ? partition_sparse(partition, hardware, request) : partition_dense(partition, hardware, request);
     return partition;
-}
-
-bool prepare_packed_kernel(const Hardware& hardware, const void* kernel, std::int64_t constant_bytes) {
-    const std::int64_t bytes = constant_bytes + most_partition_bytes(packed_threads);
-    return bytes <= hardware.shared_bytes_per_block &&
-           prepare_kernel(hardware, kernel, packed_threads, static_cast<int>(bytes)) > 0;
-}
-
-void fetch_ahead(PixelPartition& partition) {
-    const ImageView& view = partition.target.view;
-    const std::int32_t channels = partition.target.size.channels;
-    const auto element_bytes = static_cast<std::int32_t>(size_of(view.dtype));
-    const auto pixel_bytes = static_cast<std::int32_t>(view.column_stride * element_bytes);
-    // A narrow slice of wide pixels would fetch mostly other channels.
-    if (view.aligned && pixel_bytes <= 4 * channels * element_bytes) {
-        partition.fetched = {static_cast<const char*>(view.data), pixel_bytes};
-        partition.fetched_bytes = round_up(channels * element_bytes, vector_bytes);
-    }
 }
 
 } // namespace convoy::cuda

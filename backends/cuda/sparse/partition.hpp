@@ -36,9 +36,10 @@ inline constexpr int packed_threads = 512;
 /// What a kernel asks of `partition_pixels`.
 struct PartitionRequest {
     int threads;
-    int value_bytes;        ///< Of a chunk that waits to be published.
-    int constant_bytes = 0; ///< At the start of the shared memory.
-    int pixel_multiple = 1; ///< Of a batch.
+    int value_bytes;         ///< Of a chunk that waits to be published.
+    int constant_bytes = 0;  ///< At the start of the shared memory.
+    int pixel_multiple = 1;  ///< Of a batch.
+    bool prefetches = false; ///< The published values, of a target that is a `numbered_view`.
 };
 
 /// How the blocks of a kernel divide an image's pixels, which each then takes in batches.
@@ -67,12 +68,11 @@ struct PixelPartition {
 
     // Offsets in the shared memory, and its size.
     std::int32_t segments_at = 0, marks_at = 0, list_at = 0, values_at = 0, shared_bytes = 0;
+
+    Grid grid(int threads) const { return {dim3(blocks.value()), dim3(threads), shared_bytes}; }
 };
 
 PixelPartition partition_pixels(const Hardware& hardware, const MaskedTarget& target, const PartitionRequest& request);
-
-/// Sets `fetched`, for a target that is a `numbered_view`.
-void fetch_ahead(PixelPartition& partition);
 
 /// A plan's constants, which its kernel copies to shared memory.
 struct StagedConstants {
@@ -80,8 +80,5 @@ struct StagedConstants {
     std::int32_t bytes;
     bool written_by_this_run;
 };
-
-/// Lets a kernel of `packed_threads` have its shared memory, and says whether the card has as much.
-bool prepare_packed_kernel(const Hardware& hardware, const void* kernel, std::int64_t constant_bytes);
 
 } // namespace convoy::cuda

@@ -1,12 +1,24 @@
 #pragma once
 
 #include "cuda/runtime/runtime.hpp"
-#include "reference/views/image_view.hpp"
+#include "reference/images/pixel_formulas.hpp"
 
 namespace convoy::cuda {
 
 /// Kernels number an image's pixels, over the whole batch, in 32 bits, with room to round up to a tile.
 inline constexpr std::int64_t max_pixels = (std::int64_t{1} << 31) - (std::int64_t{1} << 24);
+
+/// The inputs along an axis that so many adjacent outputs read.
+inline std::int64_t input_extent(const WindowAxis& axis, std::int64_t outputs = 1) {
+    return (outputs - 1) * axis.stride + std::int64_t{axis.taps - 1} * axis.dilation + 1;
+}
+
+inline std::int64_t tap_count(const Window& window) { return std::int64_t{window.rows.taps} * window.columns.taps; }
+
+/// An image with a pixel for each tile of that size.
+inline ImageSize tile_grid(const ImageSize& size, std::int32_t height, std::int32_t width) {
+    return {size.images, 1, divide_up(size.height, height), divide_up(size.width, width)};
+}
 
 /// Numbers the pixels of a batch in row order.
 struct PixelNumbering {
@@ -65,5 +77,9 @@ struct PixelTarget {
     }
 #endif
 };
+
+inline PixelTarget dense_target(const ImageView& view, const ImageSize& size) {
+    return {view, size, PixelNumbering(size)};
+}
 
 } // namespace convoy::cuda

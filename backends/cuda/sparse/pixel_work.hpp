@@ -1,76 +1,69 @@
 #pragma once
 
-#include "cuda/runtime/cuda_device.hpp"
+#include "cuda/runtime/aligned_image.hpp"
 #include "cuda/sparse/partition.hpp"
-#include "cuda/sparse/sampled_readers.hpp"
 #include "cuda/sparse/work_list.hpp"
 
 namespace convoy::cuda {
 
-/// Why an image is too large for kernels that number its pixels, or nothing.
-std::optional<std::string> too_many_pixels(const TensorDesc& image);
+/// Uploads the tables.
+DeviceReach device_reach(Planner& plan, const Reach& reach, const Shape& input);
 
-PixelTarget dense_target(const ImageView& view, const ImageSize& size);
+/// Without its sources.
+inline MaskChanges mask_changes_of(const Changes& changes) {
+    return {changes.output.data<std::uint32_t>(), changes.threshold.data<float>(),
+            changes.recomputed.data<std::int64_t>()};
+}
 
-/// A `Reach` with its tables on the device.
-class ReachTables {
-public:
-    ReachTables() = default;
-    ReachTables(Device& device, const Reach& reach, const Shape& input);
-    const DeviceReach& get() const { return reach_; }
-
-private:
-    Tensor spans_;
-    DeviceReach reach_;
-};
+/// Starts the kernels that find the output pixels that a change of input 0 reaches, and returns their mask.
+using ReaderFinder = std::function<const std::uint32_t*(const Run&)>;
+/// For a deformable op, whose offsets say where that is.
+ReaderFinder plan_sampled_readers(Planner& plan);
 
 /// The part of a plan that hands a run's masks to a kernel that finds its own pixels.
 class MaskWork {
 public:
-    MaskWork(CudaPlan& plan, const Problem& problem);
-
-    /// Starts kernels only when there are more masks than one kernel takes.
-    MaskedTarget begin(const Launch& launch, const Arguments& arguments) const;
+    explicit MaskWork(Planner& plan);
+    /// Starts kernels only when there are more masks than one kernel takes. Those before the last few are then grown
+    /// into one.
+    MaskedTarget begin(const Run& run) const;
 
 private:
     friend class PixelWork;
 
-    /// Returns the last few masks. Those before them are grown into one, which comes first.
-    MaskChanges gather(const Launch& launch, const Arguments& arguments) const;
-
     ImageSize size_;
-    std::vector<ReachTables> reaches_;
-    std::optional<SampledReaders> sampled_; ///< Stands in for the reach of input 0.
-    std::int64_t dirty_ = 0;                ///< Its offset in the scratch.
+    std::vector<DeviceReach> reaches_;
+    ReaderFinder sampled_; ///< If set, it stands in for the reach of input 0.
+    Scratch<std::uint32_t> dirty_;
 };
 
 /// The part of a plan that lists the pixels of the output that a run computes.
 class PixelWork {
 public:
-    PixelWork(CudaPlan& plan, const Problem& problem);
-
+    explicit PixelWork(Planner& plan);
     /// In a sparse run, starts the kernels that list the dirty pixels.
-    PixelTarget begin(const Launch& launch, const Arguments& arguments) const;
+    PixelTarget begin(const Run& run) const;
 
 private:
     MaskWork masks_;
-    std::int64_t block_counts_ = 0, list_ = 0, list_length_ = 0; ///< Offsets in the scratch.
+    Scratch<std::int32_t> block_counts_, list_, list_length_;
 };
 
 /// The part of a plan that lists the tiles of the output that a run computes.
 template <int Side> class TileListing {
 public:
     /// An output of up to `most_unlisted` tiles gets no list, and its kernel grows the masks.
-    TileListing(CudaPlan& plan, const Problem& problem, std::int32_t most_unlisted = 0);
+    explicit TileListing(Planner& plan, std::int32_t most_unlisted = 0);
 
     std::int32_t tile_count() const { return params_.list.count; }
     /// In a sparse run, starts the kernel that lists the dirty tiles.
-    TileListParams<Side> begin(const Launch& launch, const Arguments& arguments) const;
+    TileListParams<Side> begin(const Run& run) const;
 
 private:
     MaskWork masks_;
     TileListParams<Side> params_{};
-    std::int64_t tiles_ = 0, lengths_ = 0; ///< Offsets in the scratch.
+    Scratch<DirtyTile<Side>> tiles_;
+    Scratch<std::int32_t> lengths_;
 };
 
 } // namespace convoy::cuda

@@ -111,13 +111,6 @@ __device__ __forceinline__ std::uint32_t dirty_bits(const MaskChanges& changes, 
     return threshold < 0 ? low_bits(columns) : reached;
 }
 
-/// Which word of a mask: `column` is that of its first bit.
-__device__ __forceinline__ Pixel word_origin(std::int32_t word, const Divisor& row_words, const Divisor& height) {
-    const std::int32_t column = row_words.split(word) * 32;
-    const std::int32_t row = height.split(word);
-    return {word, row, column};
-}
-
 /// The sum over this lane and those before it.
 __device__ __forceinline__ int warp_scan(int value) {
 #pragma unroll

@@ -48,7 +48,7 @@ __device__ Scan block_scan(int value, int (&warp_totals)[32]) {
 /// The warp takes its words in turn, a lane for each bit, so that the list is written in whole lines.
 __device__ void write_pixels(const PixelListParams& p, std::int32_t word, std::uint32_t bits, int position) {
     const MaskStacks& words = p.words;
-    const Pixel origin = word_origin(min(word, words.count - 1), words.numbering.width, words.numbering.height);
+    const Pixel origin = words.origin(word);
     const std::int32_t number = (origin.image * words.size.height + origin.row) * words.size.width + origin.column;
     const int lane = threadIdx.x % 32;
     for (std::uint32_t pending = __ballot_sync(all_lanes, bits != 0); pending != 0; pending &= pending - 1) {

@@ -12,9 +12,14 @@ namespace convoy::cuda {
 struct MaskStacks {
     MaskStacks() = default;
     MaskStacks(const MaskChanges& masks, const ImageSize& output, int side)
-        : changes(masks), size(output),
-          numbering(ImageSize{output.images, 1, divide_up(output.height, side), output.mask_words()}),
+        : changes(masks), size(output), numbering(tile_grid(output, side, 32)),
           count(output.images * numbering.height.value() * numbering.width.value()) {}
+
+    /// For stacks of one word: its first pixel. A word past the last counts as the last.
+    CONVOY_PORTABLE Pixel origin(std::int32_t word) const {
+        const Pixel stack = numbering.pixel(smaller(word, count - 1));
+        return {stack.image, stack.row, stack.column * 32};
+    }
 
     MaskChanges changes;
     ImageSize size; ///< Of the output.

@@ -1,26 +1,13 @@
 #include "cuda/weights/packed_weights.hpp"
 
+#include "cuda/runtime/cuda_device.hpp"
 #include "reference/weights/weight_cache.hpp"
-
-#include <convoy/core/error.hpp>
 
 #include <algorithm>
 
 namespace convoy::cuda {
-namespace {
 
-WeightKey key_of(const Problem& problem, const std::vector<WeightMap>& maps) {
-    WeightKey key("maps");
-    for (const WeightMap& map : maps) {
-        key.add(map.offset, map.format, map.groups).add_table(map.rows).add_table(map.columns);
-        key.add_values(map.input ? problem.constants[*map.input] : HostTensor());
-    }
-    return key;
-}
-
-} // namespace
-
-PackedWeights::Packer::Packer(Device& device, const std::vector<WeightMap>& maps) {
+void PackedWeights::upload_maps(Device& device, const std::vector<WeightMap>& maps) {
     require(maps.size() <= PackingParams::max_jobs, "cannot pack ", maps.size(), " operands at once");
     std::vector<MapEntry> entries;
     for (const WeightMap& map : maps) {
@@ -54,8 +41,7 @@ PackedWeights::Packer::Packer(Device& device, const std::vector<WeightMap>& maps
     }
 }
 
-template <class Tensors>
-void PackedWeights::Packer::run(const Launch& launch, const Tensors& inputs, void* packed) const {
+template <class Tensors> void PackedWeights::pack(const Launch& launch, const Tensors& inputs, void* packed) const {
     PackingParams params = params_;
     for (std::int32_t index = 0; index < params.job_count; ++index) {
         const auto& [input, offset] = inputs_and_offsets_[index];
@@ -65,40 +51,47 @@ void PackedWeights::Packer::run(const Launch& launch, const Tensors& inputs, voi
     launch_packing(launch, params);
 }
 
-PackedWeights::PackedWeights(CudaPlan& plan, const Problem& problem, std::int64_t bytes,
-                             const std::vector<WeightMap>& maps) {
-    CudaDevice& device = CudaDevice::of(plan.device());
-    std::vector<std::size_t> operands;
-    for (const WeightMap& map : maps) {
-        if (map.input) {
-            operands.push_back(*map.input);
-        }
-    }
-    if (std::ranges::all_of(operands, [&](std::size_t index) { return bool(problem.constants[index]); })) {
-        constant_ = find_or_pack(device, key_of(problem, maps), bytes, [&](void* packed) {
-            std::vector<Tensor> inputs(problem.inputs.size());
-            for (const std::size_t index : operands) {
-                inputs[index] = device.upload(problem.constants[index]);
-            }
-            const Packer packer(device, maps);
-            device.run_now([&](const Launch& launch) { packer.run(launch, inputs, packed); });
-        });
+PackedWeights::PackedWeights(Planner& plan, std::int64_t bytes, const std::vector<WeightMap>& maps)
+    : last_offset_(maps.back().offset) {
+    const std::vector<HostTensor>& constants = plan.problem.constants;
+    if (std::ranges::any_of(maps, [&](const WeightMap& map) { return map.input && !constants[*map.input]; })) {
+        upload_maps(plan.device, maps);
+        scratch_ = plan.reserve(bytes);
         return;
     }
-    for (const std::size_t index : operands) {
-        plan.keep_constant(problem, index);
+    WeightKey key("maps");
+    std::vector<std::size_t> operands;
+    for (const WeightMap& map : maps) {
+        key.add(map.offset, map.format, map.groups).add_table(map.rows).add_table(map.columns);
+        key.add_values(map.input ? constants[*map.input] : HostTensor());
+        if (map.input) {
+            plan.mark_packed(operands.emplace_back(*map.input));
+        }
     }
-    packer_ = Packer(device, maps);
-    scratch_ = plan.reserve_scratch(bytes);
+    constant_ = find_or_pack(plan.device, key, bytes, [&](void* packed) {
+        std::vector<Tensor> inputs(constants.size());
+        for (const std::size_t index : operands) {
+            inputs[index] = plan.device.upload(constants[index]);
+        }
+        upload_maps(plan.device, maps);
+        const auto stream = plan.device.create_stream();
+        pack({native(*stream), plan.hardware}, inputs, packed);
+        stream->synchronize();
+        tables_ = {};
+    });
 }
 
-const std::byte* PackedWeights::get(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const {
+const char* PackedWeights::get(const Run& run) const {
     if (constant_) {
-        return static_cast<const std::byte*>(constant_->handle());
+        return static_cast<const char*>(constant_->handle());
     }
-    auto* packed = scratch_at<std::byte>(arguments, scratch_);
-    packer_.run(launch, inputs, packed);
-    return packed;
+    pack(run, run.inputs, run.at(scratch_));
+    return run.at(scratch_);
+}
+
+std::pair<const char*, const float*> PackedWeights::with_biases(const Run& run) const {
+    const char* packed = get(run);
+    return {packed, reinterpret_cast<const float*>(packed + last_offset_)};
 }
 
 } // namespace convoy::cuda

@@ -155,8 +155,7 @@ __global__ void __launch_bounds__(attention_threads) fma_attention(const __grid_
 }
 
 template <int Depth, int Width> AttentionKernel kernel() {
-    return {reinterpret_cast<const void*>(fma_attention<Depth, Width>), sizeof(Shared<Depth, Width>), tile_queries,
-            Width};
+    return {fma_attention<Depth, Width>, sizeof(Shared<Depth, Width>), tile_queries, Width};
 }
 
 } // namespace

@@ -10,7 +10,7 @@ inline constexpr int attention_threads = 128;
 /// A kernel that takes an `AttentionTask`. Its blocks count through the parts of the output's channels, then the tiles
 /// of queries, and then the heads.
 struct AttentionKernel {
-    const void* function = nullptr;
+    KernelFunction<AttentionTask> function = nullptr;
     int shared_bytes = 0;
     int tile_queries = 0, tile_channels = 0;
 };

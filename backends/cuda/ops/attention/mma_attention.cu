@@ -31,11 +31,7 @@ public:
     __device__ WarpQueries(const AttentionTask& task, std::uint32_t rows) : task_(task) {
 #pragma unroll
         for (int step = 0; step < steps; ++step) {
-            ldmatrix(queries_[step], rows + lane() % 16 * Layout::key_pitch + (2 * step + lane() / 16) * 16);
-#pragma unroll
-            for (std::uint32_t& bits : queries_[step]) {
-                bits = in_tf32 ? rounded_to_tf32(bits) : bits;
-            }
+            load_operand<T>(queries_[step], rows + lane() % 16 * Layout::key_pitch + (2 * step + lane() / 16) * 16);
         }
     }
 
@@ -121,9 +117,7 @@ public:
     __device__ __forceinline__ void store(const HeadMatrix<T>& output, int first_row) {
 #pragma unroll
         for (float& total : totals_) {
-            total += __shfl_xor_sync(all_lanes, total, 1);
-            total += __shfl_xor_sync(all_lanes, total, 2);
-            total = 1 / task_.divisor_for(total);
+            total = 1 / task_.divisor_for(sum_of_lanes<4>(total));
         }
         const bool in_pairs = output.in_vectors() && task_.value_channels % 2 == 0;
 #pragma unroll
@@ -221,8 +215,7 @@ __global__ void __launch_bounds__(attention_threads, Width <= 64 ? 4 : 2)
 }
 
 template <class T, int Depth, int Width> AttentionKernel kernel() {
-    return {reinterpret_cast<const void*>(mma_attention<T, Depth, Width>), 2 * Stages<T, Depth, Width>::bytes,
-            tile_queries, Width};
+    return {mma_attention<T, Depth, Width>, 2 * Stages<T, Depth, Width>::bytes, tile_queries, Width};
 }
 
 } // namespace

@@ -127,13 +127,4 @@ __device__ __forceinline__ void finish_scores(float (&scores)[Count], const Atte
     }
 }
 
-/// The highest of `Lanes` neighbouring lanes' values.
-template <int Lanes> __device__ __forceinline__ float highest_of_lanes(float value) {
-#pragma unroll
-    for (int distance = 1; distance < Lanes; distance *= 2) {
-        value = fmaxf(value, __shfl_xor_sync(all_lanes, value, distance));
-    }
-    return value;
-}
-
 } // namespace convoy::cuda

@@ -1,10 +1,8 @@
-#include "cuda/offers.hpp"
-
 #include "cuda/general/general_plans.hpp"
-#include "cuda/ops/changes/detect_changes.hpp"
-#include "cuda/ops/changes/mark_changes.hpp"
-#include "cuda/ops/changes/sample_changes.hpp"
+#include "cuda/ops/changes/kernels.hpp"
+#include "cuda/plans.hpp"
 #include "reference/changes/mark_changes_builder.hpp"
+#include "reference/changes/threshold_builder.hpp"
 #include "reference/images/builders.hpp"
 #include "reference/views/packed_rows.hpp"
 
@@ -13,78 +11,56 @@
 namespace convoy::cuda {
 namespace {
 
-class DetectChangesPlan final : public CudaPlan {
-public:
-    DetectChangesPlan(Device& device, const Problem& problem)
-        : CudaPlan(device, problem),
-          growth_(device, problem.as<DetectChanges>().growth(problem.inputs), problem.inputs[0].shape),
-          size_(size_of_image(problem.inputs[0].shape)), in_double_(needs_double(problem)),
-          differing_(reserve_scratch(mask_desc(problem.inputs[0].shape).span_bytes())) {
-        keep_constants(problem);
-    }
-
-private:
-    void run(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const override {
-        const Changes& changes = arguments.changes.value();
-        const MaskedTarget target(view_of(arguments.outputs[0]), size_,
-                                  {changes.output.data<std::uint32_t>(), changes.threshold.data<float>(),
-                                   changes.recomputed.data<std::int64_t>()});
-        const std::uint32_t* marks = arguments.inputs.size() > 1 ? inputs[1].data<std::uint32_t>() : nullptr;
-        auto* differing = scratch_at<std::uint32_t>(arguments, differing_);
-        if (target.view.dtype == DType::uint8) {
-            launch_detect_sample_changes(launch, view_of(inputs[0]), marks, target, differing, growth_.get());
-        } else {
-            launch_detect_changes(launch, view_of(inputs[0]), marks, target, differing, growth_.get(), in_double_);
-        }
-    }
-
-    ReachTables growth_;
-    ImageSize size_;
-    bool in_double_;
-    std::int64_t differing_;
-};
-
-class MarkChangesPlan final : public CudaPlan {
-public:
-    MarkChangesPlan(Device& device, const Problem& problem) : CudaPlan(device, problem), builder_(device, problem) {
-        reserve_scratch(builder_.scratch_bytes());
-        keep_constants(problem);
-    }
-
-private:
-    void run(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const override {
-        builder_.run(inputs, arguments, [&](const MarkChangesTask& task, std::int64_t count) {
-            const bool reads_samples = task.pass == MarkChangesTask::Pass::blocks && task.frame.dtype == DType::uint8;
-            (reads_samples ? launch_sample_blocks : launch_mark_changes)(launch, task, count);
-        });
-    }
-
-    MarkChangesBuilder builder_;
-};
+void need_comparable(const TensorDesc& frame, const TensorDesc& published) {
+    need_countable_pixels(frame);
+    need(samples_refusal(frame, published) == nullptr, "rows of adjacent samples");
+}
 
 } // namespace
 
-Offer offer_mark_changes(Device& device, const Problem& problem) {
-    if (const auto reason = too_many_pixels(problem.inputs[0])) {
-        return Offer::decline(*reason);
-    }
-    if (const char* reason = samples_refusal(problem.inputs[0], problem.inputs[1])) {
-        return Offer::decline(reason);
-    }
-    return std::make_shared<MarkChangesPlan>(device, problem);
+Enqueue plan_mark_changes(Planner& plan) {
+    need_comparable(plan.problem.inputs[0], plan.problem.inputs[1]);
+    const MarkChangesBuilder builder(plan.device, plan.problem);
+    plan.reserve(builder.scratch_bytes());
+    return [builder](const Run& run) {
+        builder.run(run.inputs, run.arguments, [&](const MarkChangesTask& task, std::int64_t count) {
+            const bool reads_samples = task.pass == MarkChangesTask::Pass::blocks && task.frame.dtype == DType::uint8;
+            (reads_samples ? launch_sample_blocks : launch_mark_changes)(run, task, count);
+        });
+    };
 }
 
-Offer offer_detect_changes(Device& device, const Problem& problem) {
-    if (!problem.options.sparse) {
-        return PixelPlan<ElementwiseBuilder>::offer(device, problem);
+Enqueue plan_detect_changes(Planner& plan) {
+    if (!plan.is_sparse) {
+        return plan_pixels<ElementwiseBuilder>(plan);
     }
-    if (const auto reason = too_many_pixels(problem.outputs[0])) {
-        return Offer::decline(*reason);
-    }
-    if (const char* reason = samples_refusal(problem.inputs[0], problem.outputs[0])) {
-        return Offer::decline(reason);
-    }
-    return std::make_shared<DetectChangesPlan>(device, problem);
+    const Problem& problem = plan.problem;
+    const Shape& shape = problem.inputs[0].shape;
+    need_comparable(problem.inputs[0], problem.outputs[0]);
+    const DeviceReach growth = device_reach(plan, problem.as<DetectChanges>().growth(problem.inputs), shape);
+    const auto differing = plan.reserve<std::uint32_t>(mask_desc(shape).elements());
+    return [=, size = size_of_image(shape), in_double = plan.in_double](const Run& run) {
+        DetectParams params{view_of(run.inputs[0]), view_of(run.output()),
+                            MaskStacks(mask_changes_of(run.arguments.changes.value()), size, 1),
+                            run.arguments.inputs.size() > 1 ? run.inputs[1].data<std::uint32_t>() : nullptr,
+                            run.at(differing)};
+        params.words.changes.sources[0] = {params.differing, growth};
+        params.published.dtype == DType::uint8 ? launch_detect_sample_changes(run, params)
+                                               : launch_detect_changes(run, params, in_double);
+    };
+}
+
+Enqueue plan_update_thresholds(Planner& plan) {
+    return [builder = ThresholdBuilder(plan.problem)](const Run& run) {
+        for (std::size_t next = 0; next < builder.layer_count();) {
+            ThresholdParams params{.formula = ThresholdBuilder::bind(run.inputs, run.arguments), .most_images = 1};
+            while (next < builder.layer_count() && params.layer_count < ThresholdParams::capacity) {
+                const ThresholdLayer& layer = params.layers[params.layer_count++] = builder.layer(run.inputs, next++);
+                params.most_images = larger(params.most_images, layer.size.images);
+            }
+            launch_update_thresholds(run, params);
+        }
+    };
 }
 
 } // namespace convoy::cuda

@@ -1,6 +1,4 @@
-// Two kernels: a pixel may be published only once all its neighbours have been compared.
-
-#include "cuda/ops/changes/detect_changes.hpp"
+#include "cuda/ops/changes/kernels.hpp"
 
 #include "cuda/arch/vector_parts.cuh"
 #include "cuda/ops/changes/frame_loads.cuh"
@@ -13,14 +11,9 @@ constexpr int frame_threads = 256;
 constexpr int published_words = 128;
 constexpr int compared_words = 4;
 
-struct CompareParams {
-    ImageView frame, published;
-    ImageSize size;
-    Divisor row_runs, height;
+struct CompareParams : DetectParams {
+    Divisor row_runs;
     std::int32_t runs;
-    const float* thresholds;
-    const std::uint32_t* marks; ///< May be null.
-    std::uint32_t* differing;
 };
 
 /// A warp takes a run of a few words of one row of the mask, and a lane takes a pixel of each.
@@ -30,17 +23,19 @@ public:
         const std::int32_t number = blockIdx.x * (frame_threads / 32) + threadIdx.x / 32;
         std::int32_t row = min(number, p.runs - 1);
         first_word_ = p.row_runs.split(row) * compared_words;
-        words_ = number < p.runs ? p.size.mask_words() - first_word_ : 0;
-        bits_ = p.differing + row * p.size.mask_words() + first_word_;
+        words_ = number < p.runs ? p.words.size.mask_words() - first_word_ : 0;
+        bits_ = p.differing + row * p.words.size.mask_words() + first_word_;
         start.image = row;
-        start.row = p.height.split(start.image);
+        start.row = p.words.numbering.height.split(start.image);
     }
 
     /// This lane's column in one of the run's words, clamped to the row.
-    __device__ __forceinline__ std::int32_t column(int word) const { return min(own_column(word), p_.size.width - 1); }
+    __device__ __forceinline__ std::int32_t column(int word) const {
+        return min(own_column(word), p_.words.size.width - 1);
+    }
 
     __device__ __forceinline__ void write(int word, bool differs) const {
-        const std::uint32_t bits = __ballot_sync(all_lanes, differs && own_column(word) < p_.size.width);
+        const std::uint32_t bits = __ballot_sync(all_lanes, differs && own_column(word) < p_.words.size.width);
         if (threadIdx.x % 32 == 0 && word < words_) {
             bits_[word] = bits | (p_.marks != nullptr ? marked(word) : 0);
         }
@@ -72,7 +67,7 @@ template <class Real>
 __global__ void __launch_bounds__(frame_threads) compare_any(const __grid_constant__ CompareParams p) {
     const ComparedRun run(p);
     await_earlier_kernels();
-    const float threshold = p.thresholds[run.start.image];
+    const float threshold = p.words.changes.thresholds[run.start.image];
     if (run.takes_marks_alone(threshold)) {
         return;
     }
@@ -80,8 +75,8 @@ __global__ void __launch_bounds__(frame_threads) compare_any(const __grid_consta
     for (int word = 0; word < compared_words; ++word) {
         const Pixel pixel{run.start.image, run.start.row, run.column(word)};
         bool differs = threshold < 0;
-        for (int chunk = 0; !differs && chunk * chunk_channels < p.size.channels; ++chunk) {
-            const ChannelRange range = chunk_range(chunk, p.size.channels);
+        for (int chunk = 0; !differs && chunk * chunk_channels < p.words.size.channels; ++chunk) {
+            const ChannelRange range = chunk_range(chunk, p.words.size.channels);
             differs = chunk_moved(p.published, pixel, range, load_chunk<Real>(p.frame, pixel, range), threshold);
         }
         run.write(word, differs);
@@ -98,46 +93,34 @@ __global__ void __launch_bounds__(frame_threads) compare_few(const __grid_consta
     PackedChunk<Frame> frames[compared_words];
     PackedChunk<T> published[compared_words];
     await_earlier_kernels();
-    const float threshold = p.thresholds[run.start.image];
+    const float threshold = p.words.changes.thresholds[run.start.image];
     if (run.takes_marks_alone(threshold)) {
         return;
     }
 #pragma unroll
     for (int index = 0; index < compared_words; ++index) {
         const Pixel pixel{run.start.image, run.start.row, run.column(index)};
-        frames[index] = Loads::template load<Frame, true>(p.frame, pixel, p.size.channels);
-        published[index] = Loads::template load<T, false>(p.published, pixel, p.size.channels);
+        frames[index] = Loads::template load<Frame, true>(p.frame, pixel, p.words.size.channels);
+        published[index] = Loads::template load<T, false>(p.published, pixel, p.words.size.channels);
     }
 #pragma unroll
     for (int index = 0; index < compared_words; ++index) {
         const Values fresh = Values::of(Loads::rounded(frames[index]).vectors);
         Values old = Values::of(published[index].vectors);
-        old.pad_with(fresh, p.size.channels);
+        old.pad_with(fresh, p.words.size.channels);
         // Most of a still scene ends here.
         const bool is_still = std::is_same_v<Frame, T> && __all_sync(all_lanes, fresh.has_same_bits(old));
         run.write(index, is_still ? threshold < 0 : exceeds_threshold(fresh, old, threshold));
     }
 }
 
-using CompareKernel = void (*)(CompareParams);
-
-CompareKernel compare_kernel(const CompareParams& p, bool in_double) {
-    if (in_double || !has_frame_loads(p.frame, p.published, p.size.channels)) {
+KernelFunction<CompareParams> compare_kernel(const CompareParams& p, bool in_double) {
+    if (in_double || !has_frame_loads(p.frame, p.published, p.words.size.channels)) {
         return in_double ? compare_any<double> : compare_any<float>;
     }
-    return with_frame_loads(p.frame, p.published, p.size.channels,
+    return with_frame_loads(p.frame, p.published, p.words.size.channels,
                             [](auto loads) { return &compare_few<decltype(loads)>; });
 }
-
-struct PublishParams {
-    ImageView frame, published;
-    ImageSize size;
-    Divisor row_words, height;
-    std::int32_t words;
-    std::uint32_t* output_mask;
-    std::int64_t* recomputed;
-    MaskSource differing;
-};
 
 /// `store_chunk`, in fewer stores when a 16-bit pixel ends inside its vector.
 template <class Real>
@@ -156,7 +139,7 @@ __device__ __forceinline__ void publish_chunk(const ImageView& view, Pixel pixel
 
 /// A thread dilates a word of the mask. Then the warps take the words that are not empty, a lane for each pixel.
 template <class Real>
-__global__ void __launch_bounds__(frame_threads) publish_frame(const __grid_constant__ PublishParams p) {
+__global__ void __launch_bounds__(frame_threads) publish_frame(const __grid_constant__ DetectParams p) {
     constexpr int warps = frame_threads / 32;
     struct alignas(16) Word {
         Pixel origin;
@@ -165,16 +148,16 @@ __global__ void __launch_bounds__(frame_threads) publish_frame(const __grid_cons
     __shared__ Word listed[published_words];
     __shared__ int count;
     const std::int32_t word = blockIdx.x * published_words + threadIdx.x;
-    const Pixel origin = word_origin(min(word, p.words - 1), p.row_words, p.height);
+    const Pixel origin = p.words.origin(word);
     if (threadIdx.x == 0) {
         count = 0;
     }
     __syncthreads();
     await_earlier_kernels();
     std::uint32_t bits = 0;
-    if (threadIdx.x < published_words && word < p.words) {
-        bits = reached_bits(p.differing, origin, min(p.size.width - origin.column, 32));
-        p.output_mask[word] = bits;
+    if (threadIdx.x < published_words && word < p.words.count) {
+        bits = reached_bits(p.words.changes.sources[0], origin, min(p.words.size.width - origin.column, 32));
+        p.words.changes.output[word] = bits;
     }
     if (bits != 0) {
         listed[atomicAdd(&count, 1)] = {origin, bits};
@@ -182,7 +165,7 @@ __global__ void __launch_bounds__(frame_threads) publish_frame(const __grid_cons
     if (__syncthreads_or(bits != 0) == 0) {
         return;
     }
-    count_recomputed(p.recomputed, origin.image, bits);
+    count_recomputed(p.words.changes.recomputed, origin.image, bits);
 
     const int lane = threadIdx.x % 32;
     const auto has = [&](int index) { return (listed[index].bits >> lane & 1U) != 0; };
@@ -200,8 +183,8 @@ __global__ void __launch_bounds__(frame_threads) publish_frame(const __grid_cons
     }
 #pragma unroll 1
     for (int index = threadIdx.x / 32; index < count; index += warps) {
-        for (int chunk = 0; has(index) && chunk * chunk_channels < p.size.channels; ++chunk) {
-            const ChannelRange range = chunk_range(chunk, p.size.channels);
+        for (int chunk = 0; has(index) && chunk * chunk_channels < p.words.size.channels; ++chunk) {
+            const ChannelRange range = chunk_range(chunk, p.words.size.channels);
             publish_chunk(p.published, pixel(index), range, load_chunk<Real>(p.frame, pixel(index), range));
         }
     }
@@ -209,34 +192,14 @@ __global__ void __launch_bounds__(frame_threads) publish_frame(const __grid_cons
 
 } // namespace
 
-void launch_detect_changes(const Launch& launch, const ImageView& frame, const std::uint32_t* marks,
-                           const MaskedTarget& target, std::uint32_t* differing, const DeviceReach& growth,
-                           bool in_double) {
-    const ImageSize& size = target.size;
+void launch_detect_changes(const Launch& launch, const DetectParams& params, bool in_double) {
+    const ImageSize& size = params.words.size;
     const std::int32_t row_runs = divide_up(size.mask_words(), compared_words);
-    const CompareParams compare{frame,
-                                target.view,
-                                size,
-                                Divisor(row_runs),
-                                Divisor(size.height),
-                                size.images * size.height * row_runs,
-                                target.changes.thresholds,
-                                marks,
-                                differing};
-    start(launch, compare_kernel(compare, in_double),
-          {divide_up<unsigned>(compare.runs, frame_threads / 32), frame_threads}, compare);
-
-    const PublishParams publish{frame,
-                                target.view,
-                                size,
-                                Divisor(size.mask_words()),
-                                compare.height,
-                                size.images * size.height * size.mask_words(),
-                                target.changes.output,
-                                target.changes.recomputed,
-                                {differing, growth}};
+    const CompareParams compare{params, Divisor(row_runs), size.images * size.height * row_runs};
+    start(launch, compare_kernel(compare, in_double), {blocks_for(compare.runs, frame_threads / 32), frame_threads},
+          compare);
     start(launch, in_double ? publish_frame<double> : publish_frame<float>,
-          {divide_up<unsigned>(publish.words, published_words), frame_threads}, publish);
+          {blocks_for(params.words.count, published_words), frame_threads}, params);
 }
 
 } // namespace convoy::cuda

@@ -1,4 +1,4 @@
-#include "cuda/ops/changes/mark_changes.hpp"
+#include "cuda/ops/changes/kernels.hpp"
 
 #include "cuda/ops/changes/frame_loads.cuh"
 
@@ -59,11 +59,9 @@ __global__ void __launch_bounds__(compare_threads) compare_blocks(const __grid_c
     float sum = 0;
 #pragma unroll
     for (int i = 0; i < Loads::most_channels; ++i) {
-        sums[i] += __shfl_xor_sync(all_lanes, sums[i], 1);
-        sum = Task::larger_magnitude(sum, sums[i] + __shfl_xor_sync(all_lanes, sums[i], 2));
+        sum = Task::larger_magnitude(sum, sum_of_lanes<Task::block_side>(sums[i]));
     }
-    peak = fmaxf(peak, __shfl_xor_sync(all_lanes, peak, 1));
-    peak = fmaxf(peak, __shfl_xor_sync(all_lanes, peak, 2));
+    peak = highest_of_lanes<Task::block_side>(peak);
     if (column % Task::block_side == 0 && column < size.width) {
         task.block(image, block_row, column / Task::block_side) = task.in_steps(sum, peak, first_pixel);
     }
@@ -86,15 +84,14 @@ __global__ void __launch_bounds__(pass_threads) run_pass(const __grid_constant__
 void launch_mark_changes(const Launch& launch, const Task& task, std::int64_t count) {
     const ImageSize& size = task.size;
     if (task.pass != Task::Pass::blocks || !has_frame_loads(task.frame, task.published, size.channels)) {
-        start(launch, run_pass, {static_cast<unsigned>(divide_up<std::int64_t>(count, pass_threads)), pass_threads},
-              {task, count});
+        start(launch, run_pass, {blocks_for(count, pass_threads), pass_threads}, {task, count});
         return;
     }
     const CompareParams params{task, Divisor(size.mask_words()), Divisor(task.block_rows()),
                                size.images * task.block_rows() * size.mask_words()};
     const auto kernel = with_frame_loads(task.frame, task.published, size.channels,
                                          [](auto loads) { return &compare_blocks<decltype(loads)>; });
-    start(launch, kernel, {divide_up<unsigned>(params.warps, compare_threads / 32), compare_threads}, params);
+    start(launch, kernel, {blocks_for(params.warps, compare_threads / 32), compare_threads}, params);
 }
 
 } // namespace convoy::cuda

@@ -1,6 +1,6 @@
 // Colour pictures whose rows are aligned go four pixels, or three words, at a time. Others go byte by byte.
 
-#include "cuda/ops/changes/sample_changes.hpp"
+#include "cuda/ops/changes/kernels.hpp"
 
 #include "cuda/arch/vectors.cuh"
 #include "cuda/sparse/reach.cuh"
@@ -77,15 +77,8 @@ __global__ void __launch_bounds__(sample_threads) compare_blocks(const __grid_co
 }
 
 /// In both kernels a thread takes a word of the mask.
-struct WordParams {
-    ImageView frame, published;
-    ImageSize size;
-    Divisor row_words, height;
-    std::int32_t words;
+struct WordParams : DetectParams {
     bool is_aligned;
-    MaskChanges changes; ///< Its one source is the pixels that differ.
-    const std::uint32_t* marks;
-    std::uint32_t* differing;
 };
 
 __device__ __forceinline__ std::uint32_t moved_colours(const uint4* fresh, const uint4* old, int limit) {
@@ -116,13 +109,13 @@ __device__ __forceinline__ std::uint32_t moved_colours(const uint4* fresh, const
 
 __global__ void __launch_bounds__(sample_threads) compare_words(const __grid_constant__ WordParams p) {
     const std::int32_t word = blockIdx.x * sample_threads + threadIdx.x;
-    const Pixel origin = word_origin(min(word, p.words - 1), p.row_words, p.height);
-    const int pixels = min(p.size.width - origin.column, 32);
+    const Pixel origin = p.words.origin(word);
+    const int pixels = min(p.words.size.width - origin.column, 32);
     await_earlier_kernels();
-    if (word >= p.words) {
+    if (word >= p.words.count) {
         return;
     }
-    const float threshold = p.changes.thresholds[origin.image];
+    const float threshold = p.words.changes.thresholds[origin.image];
     std::uint32_t bits = p.marks != nullptr ? p.marks[word] : 0;
     const std::uint8_t *fresh = samples_at(p.frame, origin), *old = samples_at(p.published, origin);
     if (threshold < 0) {
@@ -131,7 +124,7 @@ __global__ void __launch_bounds__(sample_threads) compare_words(const __grid_con
         const int limit = largest_still_step(threshold);
         bits |= p.is_aligned && pixels == 32
                     ? moved_colours(reinterpret_cast<const uint4*>(fresh), reinterpret_cast<const uint4*>(old), limit)
-                    : moved_samples(fresh, old, pixels, p.size.channels, limit);
+                    : moved_samples(fresh, old, pixels, p.words.size.channels, limit);
     }
     p.differing[word] = bits;
 }
@@ -161,14 +154,14 @@ __device__ __forceinline__ void publish_colours(const uint4* fresh, uint4* publi
 
 __global__ void __launch_bounds__(sample_threads) publish_words(const __grid_constant__ WordParams p) {
     const std::int32_t word = blockIdx.x * sample_threads + threadIdx.x;
-    const Pixel origin = word_origin(min(word, p.words - 1), p.row_words, p.height);
-    const int pixels = min(p.size.width - origin.column, 32);
+    const Pixel origin = p.words.origin(word);
+    const int pixels = min(p.words.size.width - origin.column, 32);
     await_earlier_kernels();
     std::uint32_t bits = 0;
-    if (word < p.words) {
-        bits = p.changes.output[word] = reached_bits(p.changes.sources[0], origin, pixels);
+    if (word < p.words.count) {
+        bits = p.words.changes.output[word] = reached_bits(p.words.changes.sources[0], origin, pixels);
     }
-    count_recomputed(p.changes.recomputed, origin.image, bits);
+    count_recomputed(p.words.changes.recomputed, origin.image, bits);
     const std::uint8_t* fresh = samples_at(p.frame, origin);
     std::uint8_t* published = samples_at(p.published, origin);
     if (bits != 0 && p.is_aligned && pixels == 32) {
@@ -176,7 +169,8 @@ __global__ void __launch_bounds__(sample_threads) publish_words(const __grid_con
         return;
     }
     for (; bits != 0; bits &= bits - 1) {
-        for (int channel = 0, at = (__ffs(bits) - 1) * p.size.channels; channel < p.size.channels; ++channel, ++at) {
+        for (int channel = 0, at = (__ffs(bits) - 1) * p.words.size.channels; channel < p.words.size.channels;
+             ++channel, ++at) {
             published[at] = fresh[at];
         }
     }
@@ -188,26 +182,13 @@ void launch_sample_blocks(const Launch& launch, const Task& task, std::int64_t c
     const BlockParams params{task, Divisor(task.block_columns()), Divisor(task.block_rows()),
                              static_cast<std::int32_t>(count),
                              are_aligned_colours(task.frame, task.published, task.size, 4)};
-    start(launch, compare_blocks, {divide_up<unsigned>(params.blocks, sample_threads), sample_threads}, params);
+    start(launch, compare_blocks, {blocks_for(params.blocks, sample_threads), sample_threads}, params);
 }
 
-void launch_detect_sample_changes(const Launch& launch, const ImageView& frame, const std::uint32_t* marks,
-                                  const MaskedTarget& target, std::uint32_t* differing, const DeviceReach& growth) {
-    const ImageSize& size = target.size;
-    WordParams params{frame,
-                      target.view,
-                      size,
-                      Divisor(size.mask_words()),
-                      Divisor(size.height),
-                      size.images * size.height * size.mask_words(),
-                      are_aligned_colours(frame, target.view, size, vector_bytes),
-                      target.changes,
-                      marks,
-                      differing};
-    params.changes.sources[0] = {differing, growth};
-    // A pixel may be published only once all its neighbours have been compared.
+void launch_detect_sample_changes(const Launch& launch, const DetectParams& p) {
+    const WordParams params{p, are_aligned_colours(p.frame, p.published, p.words.size, vector_bytes)};
     for (const auto kernel : {compare_words, publish_words}) {
-        start(launch, kernel, {divide_up<unsigned>(params.words, sample_threads), sample_threads}, params);
+        start(launch, kernel, {blocks_for(p.words.count, sample_threads), sample_threads}, params);
     }
 }
 

@@ -1,11 +1,9 @@
-#include "cuda/ops/changes/threshold_kernel.hpp"
+#include "cuda/ops/changes/kernels.hpp"
 
 #include "cuda/runtime/launch.cuh"
 
 namespace convoy::cuda {
 namespace {
-
-static_assert(sizeof(ThresholdParams) <= 4096);
 
 /// A block takes an image, and a thread a partial sum. On most frames one thread is done after one sample.
 __global__ void __launch_bounds__(ThresholdFormula::partial_sums)

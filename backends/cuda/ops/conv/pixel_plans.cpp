@@ -1,18 +1,17 @@
-#include "cuda/offers.hpp"
-
 #include "cuda/gemm/conv_gemm.hpp"
-#include "cuda/gemm/gemm.hpp"
-#include "cuda/general/general_plans.hpp"
-#include "cuda/ops/conv/conv_plans.hpp"
 #include "cuda/ops/conv/depthwise/depthwise.hpp"
 #include "cuda/ops/conv/one_by_one/conv_1x1.hpp"
-#include "cuda/runtime/aligned_image.hpp"
+#include "cuda/plans.hpp"
 #include "cuda/sparse/packed_pixels.hpp"
-#include "cuda/weights/packed_weights.hpp"
 #include "reference/images/builders.hpp"
 
 namespace convoy::cuda {
 namespace {
+
+bool are_packed(const Problem& problem, const Conv2dOperands& operands) {
+    return cuda::are_packed(problem) &&
+           (!operands.residual || has_numbered_pixels(problem.inputs[operands.residual_index()]));
+}
 
 ConvEpilogue numbered_epilogue(const ConvLayout& layout, const Inputs& inputs) {
     ConvEpilogue epilogue = layout.epilogue(inputs);
@@ -51,129 +50,74 @@ std::vector<WeightMap> conv_1x1_maps(Descs inputs, const Conv2dOperands& operand
                      scattered_axis(shape.filters, 1, {{groups * Conv1x1Shape::unit_filters, 1}}))};
 }
 
-class DepthwisePlan final : public CudaPlan {
-public:
-    DepthwisePlan(Device& device, const Problem& problem)
-        : CudaPlan(device, problem), layout_(problem), work_(*this, problem),
-          padded_channels_(round_up(layout_.groups, chunk_channels)) {
-        keep_images(*this, problem, layout_.operands);
-        const DType dtype = problem.inputs[0].dtype;
-        const std::int64_t taps = std::int64_t{layout_.window.rows.taps} * layout_.window.columns.taps;
-        const std::int64_t bytes = padded_channels_ * (size_of(DType::float32) + taps * size_of(dtype));
-        weights_ = {*this, problem, bytes, depthwise_maps(problem.inputs, layout_.operands, padded_channels_)};
-        const void* kernel = packed_depthwise_kernel(dtype, layout_.window.columns.taps);
-        if (kernel != nullptr && are_packed(problem, &layout_.operands) &&
-            prepare_packed_kernel(hardware_of(device), kernel, bytes)) {
-            packed_kernel_ = kernel;
-            staged_bytes_ = static_cast<std::int32_t>(bytes);
-        }
-    }
-
-private:
-    void run(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const override {
-        DepthwiseParams layer{view_of(inputs[0]),
-                              {weights_.get(launch, inputs, arguments), staged_bytes_, !weights_.are_constant()},
-                              padded_channels_,
-                              layout_.window,
-                              layout_.epilogue(inputs)};
-        const MaskedTarget target = work_.begin(launch, arguments);
-        if (packed_kernel_ == nullptr || !layer.input.aligned) {
-            launch_depthwise(launch, layer, target);
-            return;
-        }
-        layer.input = numbered_view(inputs[0]);
-        layer.epilogue = numbered_epilogue(layout_, inputs);
-        start_packed(launch, packed_kernel_,
-                     PackedDepthwiseParams{packed_partition(launch, target, arguments, staged_bytes_), layer});
-    }
-
-    ConvLayout layout_;
-    MaskWork work_;
-    std::int32_t padded_channels_;
-    PackedWeights weights_;
-    const void* packed_kernel_ = nullptr;
-    std::int32_t staged_bytes_ = 0;
-};
-
-class Conv1x1Plan final : public CudaPlan {
-public:
-    Conv1x1Plan(Device& device, const Problem& problem, const Conv1x1Shape& shape)
-        : CudaPlan(device, problem), layout_(problem), work_(*this, problem), shape_(shape) {
-        keep_images(*this, problem, layout_.operands);
-        weights_ = {*this, problem, shape.packed_bytes(), conv_1x1_maps(problem.inputs, layout_.operands, shape)};
-    }
-
-private:
-    void run(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const override {
-        const StagedConstants packed{weights_.get(launch, inputs, arguments),
-                                     static_cast<std::int32_t>(shape_.packed_bytes()), !weights_.are_constant()};
-        const ImageView input = numbered_view(inputs[0]);
-        const Conv1x1Params params{.partition = packed_partition(launch, work_.begin(launch, arguments), arguments,
-                                                                 packed.bytes, Conv1x1Shape::unit_pixels),
-                                   .input = {static_cast<const char*>(input.data),
-                                             static_cast<std::int32_t>(input.column_stride * size_of(input.dtype))},
-                                   .packed = packed,
-                                   .channel_bytes = shape_.channel_bytes(),
-                                   .rounds = shape_.rounds(),
-                                   .biases_at = static_cast<std::int32_t>(shape_.weight_bytes()),
-                                   .filter_groups = Divisor(shape_.filter_groups()),
-                                   .epilogue = numbered_epilogue(layout_, inputs)};
-        start_packed(launch, conv_1x1_kernel(shape_.dtype), params);
-    }
-
-    ConvLayout layout_;
-    MaskWork work_;
-    Conv1x1Shape shape_;
-    PackedWeights weights_;
-};
-
 bool keeps_pixels(const WindowAxis& axis) {
     return axis.taps == 1 && axis.stride == 1 && axis.padding == 0 && axis.output == axis.input;
 }
 
 } // namespace
 
-Offer offer_depthwise(Device& device, const Problem& problem) {
+Enqueue plan_depthwise(Planner& plan) {
+    const Problem& problem = plan.problem;
     const ConvLayout layout(problem);
-    if (layout.group_inputs != 1 || layout.group_filters != 1 || layout.operands.images != 1) {
-        return Offer::decline("not one filter for each channel of one image");
-    }
-    if (needs_double(problem)) {
-        return Offer::decline("no float64");
-    }
-    if (const auto reason = too_many_pixels(problem.outputs[0])) {
-        return Offer::decline(*reason);
-    }
-    return std::make_shared<DepthwisePlan>(device, problem);
+    need(layout.group_inputs == 1 && layout.group_filters == 1 && layout.operands.images == 1 && !plan.in_double,
+         "one filter for each channel of one image, and no float64");
+    need_countable_pixels(problem.outputs[0]);
+    const std::int32_t padded_channels = round_up(layout.groups, chunk_channels);
+    const std::int64_t bytes =
+        padded_channels * (size_of(DType::float32) + tap_count(layout.window) * size_of(plan.dtype));
+    const PackedWeights weights(plan, bytes, depthwise_maps(problem.inputs, layout.operands, padded_channels));
+    const auto kernel = packed_depthwise_kernel(plan.dtype, layout.window.columns.taps);
+    const bool is_packed =
+        kernel != nullptr && are_packed(problem, layout.operands) && prepare_packed_kernel(plan, kernel, bytes);
+    return [=, work = MaskWork(plan)](const Run& run) {
+        const StagedConstants packed{weights.get(run), static_cast<std::int32_t>(bytes), !weights.are_constant()};
+        DepthwiseParams layer{view_of(run.inputs[0]), packed, padded_channels, layout.window,
+                              layout.epilogue(run.inputs)};
+        if (!is_packed || !layer.input.aligned) {
+            launch_depthwise(run, layer, work.begin(run));
+            return;
+        }
+        layer.input = numbered_view(run.inputs[0]);
+        layer.epilogue = numbered_epilogue(layout, run.inputs);
+        const PixelPartition partition = packed_partition(run, work.begin(run), packed.bytes);
+        start(run, kernel, partition.grid(packed_threads), {partition, layer});
+    };
 }
 
-Offer offer_conv_1x1(Device& device, const Problem& problem) {
+Enqueue plan_conv_1x1(Planner& plan) {
+    const Problem& problem = plan.problem;
     const ConvLayout layout(problem);
-    if (!keeps_pixels(layout.window.rows) || !keeps_pixels(layout.window.columns) || layout.groups != 1 ||
-        layout.operands.images != 1) {
-        return Offer::decline("not a plain 1x1 convolution of one image");
-    }
-    const Hardware& hardware = hardware_of(device);
-    if (const auto reason =
-            why_no_gemm(MmaKind::warp, hardware, problem, conv_shape(problem.as<Conv2d>(), problem.inputs))) {
-        return Offer::decline(*reason);
-    }
-    if (!are_packed(problem, &layout.operands)) {
-        return Offer::decline("needs channels-last images, and an input with aligned pixels");
-    }
-    if (hardware.hopper && size_of(problem.inputs[0].dtype) == 2 && !problem.options.sparse) {
-        return Offer::decline("a dense layer is quicker through the TMA unit");
-    }
-    const Conv1x1Shape shape{problem.inputs[0].dtype, layout.group_inputs, layout.group_filters};
+    need(keeps_pixels(layout.window.rows) && keeps_pixels(layout.window.columns) && layout.groups == 1 &&
+             layout.operands.images == 1,
+         "a plain 1x1 convolution of one image");
+    need_gemm(plan, MmaKind::warp, conv_shape(problem.as<Conv2d>(), problem.inputs));
+    need(are_packed(problem, layout.operands), "channels-last images, and an input with aligned pixels");
+    need(plan.is_sparse || !plan.hardware.hopper || size_of(plan.dtype) != 2,
+         "a sparse call, since a dense one is quicker through the TMA unit");
+    const Conv1x1Shape shape{plan.dtype, layout.group_inputs, layout.group_filters};
+    const auto kernel = conv_1x1_kernel(plan.dtype);
     const std::int64_t unit_bytes =
         std::int64_t{divide_up(shape.filters, chunk_channels)} * chunk_bytes(shape.dtype) * Conv1x1Shape::unit_pixels;
     // A sparse run saves the launches of a list. A dense one of a wider layer is quicker as a tiled product.
-    const std::int64_t most_bytes = (problem.options.sparse ? 96 : 16) << 10;
-    if (shape.packed_bytes() > most_bytes || (problem.options.sparse && unit_bytes > held_value_bytes) ||
-        !prepare_packed_kernel(hardware, conv_1x1_kernel(shape.dtype), shape.packed_bytes())) {
-        return Offer::decline("too many weights or filters");
-    }
-    return std::make_shared<Conv1x1Plan>(device, problem, shape);
+    need(shape.packed_bytes() <= (plan.is_sparse ? 96 : 16) << 10 &&
+             (!plan.is_sparse || unit_bytes <= held_value_bytes) &&
+             prepare_packed_kernel(plan, kernel, shape.packed_bytes()),
+         "fewer weights or filters");
+    const PackedWeights weights(plan, shape.packed_bytes(), conv_1x1_maps(problem.inputs, layout.operands, shape));
+    return [=, work = MaskWork(plan)](const Run& run) {
+        const StagedConstants packed{weights.get(run), static_cast<std::int32_t>(shape.packed_bytes()),
+                                     !weights.are_constant()};
+        const Conv1x1Params params{.partition =
+                                       packed_partition(run, work.begin(run), packed.bytes, Conv1x1Shape::unit_pixels),
+                                   .input = rows_of(run.inputs[0]),
+                                   .packed = packed,
+                                   .channel_bytes = shape.channel_bytes(),
+                                   .rounds = shape.rounds(),
+                                   .biases_at = static_cast<std::int32_t>(shape.weight_bytes()),
+                                   .filter_groups = Divisor(shape.filter_groups()),
+                                   .epilogue = numbered_epilogue(layout, run.inputs)};
+        start(run, kernel, params.partition.grid(packed_threads), params);
+    };
 }
 
 } // namespace convoy::cuda

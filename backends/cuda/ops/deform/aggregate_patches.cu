@@ -330,9 +330,8 @@ __global__ void __launch_bounds__(AggregatePatches::max_threads, 3)
 
 } // namespace
 
-const void* aggregate_patch_kernel(DType dtype) {
-    return with_kernel_type(dtype,
-                            [](auto type) { return reinterpret_cast<const void*>(aggregate_patch<decltype(type)>); });
+KernelFunction<AggregatePatchParams> aggregate_patch_kernel(DType dtype) {
+    return with_kernel_type(dtype, [](auto type) { return aggregate_patch<decltype(type)>; });
 }
 
 } // namespace convoy::cuda

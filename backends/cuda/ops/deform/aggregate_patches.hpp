@@ -48,6 +48,6 @@ struct AggregatePatchParams {
     ImageView output;
 };
 
-const void* aggregate_patch_kernel(DType dtype);
+KernelFunction<AggregatePatchParams> aggregate_patch_kernel(DType dtype);
 
 } // namespace convoy::cuda

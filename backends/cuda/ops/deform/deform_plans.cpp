@@ -1,97 +1,34 @@
 #include "cuda/ops/deform/deform_plans.hpp"
 
 #include "cuda/gemm/gemm.hpp"
-#include "cuda/runtime/aligned_image.hpp"
 
-#include <limits>
 #include <numeric>
 
 namespace convoy::cuda {
 namespace {
 
-GemmKernels kernels_of(MmaKind policy, DType dtype, const DeformSources& sources) {
-    GemmKernels kernels = deform_kernels(policy, dtype, sources.steps_share_samples);
-#ifdef CONVOY_WITH_HOPPER
+Enqueue plan_gemm(Planner& plan, MmaKind policy, const DeformLayout& layout, const SampleBox& box) {
+    need(policy != MmaKind::fma || plan.dtype == DType::float32, "float32, since the samples would be rounded");
+    GemmShape shape = deform_shape(layout, plan.problem);
+    shape.box_bytes = box.bytes();
+    need_gemm(plan, policy, shape);
+    DeformSources fixed = deform_sources(layout, shape, plan.dtype, plan.problem.options.mode);
+    fixed.box = box;
+    GemmKernels kernels = deform_kernels(policy, plan.dtype, fixed.steps_share_samples);
     if (policy == MmaKind::warpgroup) {
-        kernels = sources.box.height > 0 ? patch_deform_kernels() : warpgroup_deform_kernels(dtype);
-    }
-#endif
-    kernels.loader_cycles = sources.box.height > 0 ? 500 : 1500;
-    return kernels;
-}
-
-class DeformConvPlan final : public CudaPlan {
-public:
-    DeformConvPlan(Device& device, const Problem& problem, const DeformLayout& layout, const GemmShape& shape,
-                   MmaKind policy, const DeformSources& sources)
-        : CudaPlan(device, problem), layout_(layout), work_(*this, problem),
-          image_(*this, problem.inputs[layout.image_index]), sources_(sources),
-          gemm_(*this, problem, shape, policy, kernels_of(policy, problem.inputs[0].dtype, sources_)) {
-        for (const std::size_t input :
-             {layout.image_index, layout.offset_index, layout.mask_index.value_or(layout.offset_index)}) {
-            keep_constant(problem, input);
+        need(fixed.steps_share_samples, "groups of whole steps of 128 bytes");
+        need(layout.group_inputs * layout.samples.taps >= 64, "a longer sum, to even out the roundings of its blend");
+        if constexpr (hopper_is_built) {
+            kernels = box.height > 0 ? patch_deform_kernels() : warpgroup_deform_kernels(plan.dtype);
         }
     }
-
-private:
-    void run(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const override {
-        GemmParamsWith<DeformSources> params{.sources = sources_};
-        params.sources.sampled =
-            sampled_image(image_.get(launch, inputs[layout_.image_index], arguments).rows, layout_.field(inputs));
-        gemm_.run(launch, inputs, arguments, work_.begin(launch, arguments), {layout_.activation}, params);
-    }
-
-    DeformLayout layout_;
-    PixelWork work_;
-    AlignedImage image_;
-    DeformSources sources_;
-    Gemm gemm_;
-};
-
-class AggregatePlan final : public CudaPlan {
-public:
-    AggregatePlan(Device& device, const Problem& problem, const DeformLayout& layout)
-        : CudaPlan(device, problem), layout_(layout), work_(*this, problem),
-          image_(*this, problem.inputs[layout.image_index], AlignedImage::Address::aligned),
-          subwarps_(sample_subwarps(layout, problem.inputs[0].dtype, false)) {
-        keep_constants(problem);
-    }
-
-private:
-    void run(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const override {
-        const PixelRows image = image_.get(launch, inputs[layout_.image_index], arguments).rows;
-        launch_aggregate(launch,
-                         {sampled_image(image, layout_.field(inputs)), subwarps_, work_.begin(launch, arguments)});
-    }
-
-    DeformLayout layout_;
-    PixelWork work_;
-    AlignedImage image_;
-    SampleSubwarps subwarps_;
-};
-
-Offer offer_gemm(MmaKind policy, Device& device, const Problem& problem, const SampleBox& box) {
-    if (policy == MmaKind::fma && problem.inputs[0].dtype != DType::float32) {
-        return Offer::decline("float32 only, since the samples would be rounded");
-    }
-    const DeformLayout layout(problem);
-    if (const auto reason = why_no_samples(layout, problem)) {
-        return Offer::decline(*reason);
-    }
-    GemmShape shape = deform_shape(layout, problem);
-    shape.box_bytes = box.bytes();
-    if (const auto reason = why_no_gemm(policy, hardware_of(device), problem, shape)) {
-        return Offer::decline(*reason);
-    }
-    DeformSources sources = deform_sources(layout, shape, problem.inputs[0].dtype, problem.options.mode);
-    sources.box = box;
-    if (policy == MmaKind::warpgroup && !sources.steps_share_samples) {
-        return Offer::decline("needs groups of whole steps of 128 bytes");
-    }
-    if (policy == MmaKind::warpgroup && layout.group_inputs * layout.samples.taps < 64) {
-        return Offer::decline("the roundings of its blend need a longer sum to even out");
-    }
-    return std::make_shared<DeformConvPlan>(device, problem, layout, shape, policy, sources);
+    kernels.loader_cycles = box.height > 0 ? 500 : 1500;
+    return [=, sampled = plan_sampled_image(plan, layout, AlignedImage::Address::any), work = PixelWork(plan),
+            gemm = Gemm(plan, shape, policy, kernels)](const Run& run) {
+        DeformSources sources = fixed;
+        sources.sampled = sampled(run);
+        gemm(run, sources, work.begin(run), {layout.activation});
+    };
 }
 
 } // namespace
@@ -119,15 +56,16 @@ SampledImage sampled_image(const PixelRows& image, const SampleField& field) {
             Divisor(layout.aggregates ? layout.window.rows.taps : layout.window.columns.taps)};
 }
 
-std::optional<std::string> why_no_samples(const DeformLayout& layout, const Problem& problem) {
+std::function<SampledImage(const Run&)> plan_sampled_image(Planner& plan, const DeformLayout& layout,
+                                                           AlignedImage::Address address) {
     for (const std::size_t input : {layout.offset_index, layout.mask_index.value_or(layout.offset_index)}) {
-        TensorDesc one_image = problem.inputs[input];
+        TensorDesc one_image = plan.problem.inputs[input];
         one_image.shape[0] = 1;
-        if (one_image.span_bytes() > std::numeric_limits<std::int32_t>::max()) {
-            return "the offsets of one image span more than 2 GiB";
-        }
+        need(one_image.span_bytes() <= INT32_MAX, "offsets that span at most 2 GiB for one image");
     }
-    return std::nullopt;
+    return [layout, image = AlignedImage(plan, layout.image_index, address)](const Run& run) {
+        return sampled_image(image.get(run).rows, layout.field(run.inputs));
+    };
 }
 
 GemmShape deform_shape(const DeformLayout& layout, const Problem& problem) {
@@ -158,12 +96,9 @@ DeformSources deform_sources(const DeformLayout& layout, const GemmShape& shape,
 }
 
 SampleBox sample_box(const Window& window, std::int64_t most_pixels) {
-    const auto extent = [](const WindowAxis& axis, std::int64_t outputs, std::int64_t margin) {
-        return (outputs - 1) * axis.stride + std::int64_t{axis.taps - 1} * axis.dilation + 1 + 2 * margin;
-    };
     for (const std::int32_t margin : {5, 4}) {
-        const std::int64_t height = extent(window.rows, PixelTiles::patch_height, margin);
-        const std::int64_t width = extent(window.columns, PixelTiles::patch_width, margin);
+        const std::int64_t height = input_extent(window.rows, PixelTiles::patch_height) + 2 * margin;
+        const std::int64_t width = input_extent(window.columns, PixelTiles::patch_width) + 2 * margin;
         if (width <= gemm_threads / step_vectors && height * width <= most_pixels) {
             return {static_cast<std::int32_t>(height), static_cast<std::int32_t>(width), margin,
                     static_cast<std::int32_t>(width * step_bytes)};
@@ -172,21 +107,13 @@ SampleBox sample_box(const Window& window, std::int64_t most_pixels) {
     return {};
 }
 
-std::optional<std::string> why_no_box(const DeformLayout& layout) {
-    if (layout.group_inputs % step_channels != 0 || layout.samples.group_channels % step_channels != 0) {
-        return "needs groups of whole steps of 64 channels";
-    }
-    if (sample_box(layout.samples.window).height == 0 || layout.samples.taps < 4) {
-        return "its samples lie too far apart";
-    }
+void need_box(const DeformLayout& layout) {
+    need(layout.group_inputs % step_channels == 0 && layout.samples.group_channels % step_channels == 0,
+         "groups of whole steps of 64 channels");
+    need(sample_box(layout.samples.window).height > 0 && layout.samples.taps >= 4, "samples that lie close together");
     // Unused pixels cost nothing until there are enough blocks to fill the GPU.
-    const ImageSize& size = layout.output;
-    const std::int64_t covered = std::int64_t{size.images} * round_up(size.height, PixelTiles::patch_height) *
-                                 round_up(size.width, PixelTiles::patch_width);
-    if (covered > std::max<std::int64_t>(64 * tile_pixels, size.pixels() * 4 / 3)) {
-        return "too much of its patches would be empty";
-    }
-    return std::nullopt;
+    const std::int64_t patches = tile_grid(layout.output, PixelTiles::patch_height, PixelTiles::patch_width).pixels();
+    need(patches <= 64 || patches * tile_pixels <= layout.output.pixels() * 4 / 3, "patches that are mostly full");
 }
 
 SampleSubwarps sample_subwarps(const DeformLayout& layout, DType dtype, bool whole_groups) {
@@ -203,46 +130,34 @@ SampleSubwarps sample_subwarps(const DeformLayout& layout, DType dtype, bool who
             layout.output};
 }
 
-std::optional<std::string> why_no_subwarps(const DeformLayout& layout, const Problem& problem) {
-    const DType dtype = problem.inputs[0].dtype;
-    if (dtype == DType::float64) {
-        return "no float64";
-    }
-    if (layout.samples.group_channels * size_of(dtype) % vector_bytes != 0) {
-        return "a group's channels are no multiple of 16 bytes";
-    }
+void need_subwarps(const DeformLayout& layout, DType dtype) {
+    need(dtype != DType::float64, "a type up to float32");
+    need(layout.samples.group_channels * size_of(dtype) % vector_bytes == 0, "a multiple of 16 bytes in each group");
     const std::int64_t blocks = sample_subwarps(layout, dtype, false).blocks();
-    if (blocks == 0 || blocks > max_pixels || layout.input.pixels() > max_pixels ||
-        layout.output.pixels() > max_pixels / SampleSubwarps::strip_rows) {
-        return "no pixels, or too many";
-    }
-    return why_no_samples(layout, problem);
+    need(blocks > 0 && blocks <= max_pixels && layout.input.pixels() <= max_pixels &&
+             layout.output.pixels() <= max_pixels / SampleSubwarps::strip_rows,
+         "some pixels, and fewer than 2^28");
 }
 
-Offer offer_deform_conv(MmaKind policy, Device& device, const Problem& problem) {
-    return offer_gemm(policy, device, problem, {});
+Enqueue plan_deform_conv(Planner& plan, MmaKind policy) {
+    return plan_gemm(plan, policy, DeformLayout(plan.problem), {});
 }
 
-Offer offer_deform_patches(Device& device, const Problem& problem) {
-    const DeformLayout layout(problem);
-    if (problem.options.sparse || problem.inputs[0].dtype != DType::float16) {
-        return Offer::decline("needs dense float16");
-    }
-    if (const auto reason = why_no_box(layout)) {
-        return Offer::decline(*reason);
-    }
-    return offer_gemm(MmaKind::warpgroup, device, problem, sample_box(layout.samples.window));
+Enqueue plan_deform_patches(Planner& plan) {
+    const DeformLayout layout(plan.problem);
+    need(!plan.is_sparse && plan.dtype == DType::float16, "a dense call in float16");
+    need_box(layout);
+    return plan_gemm(plan, MmaKind::warpgroup, layout, sample_box(layout.samples.window));
 }
 
-Offer offer_aggregate(Device& device, const Problem& problem) {
-    if (problem.options.sparse && problem.options.mode == Mode::exact) {
-        return Offer::decline("publishes parts of pixels");
-    }
-    const DeformLayout layout(problem);
-    if (const auto reason = why_no_subwarps(layout, problem)) {
-        return Offer::decline(*reason);
-    }
-    return std::make_shared<AggregatePlan>(device, problem, layout);
+Enqueue plan_aggregate(Planner& plan) {
+    need(!plan.is_sparse || !plan.is_exact, "fast mode, since it publishes parts of pixels");
+    const DeformLayout layout(plan.problem);
+    need_subwarps(layout, plan.dtype);
+    return [sampled = plan_sampled_image(plan, layout), subwarps = sample_subwarps(layout, plan.dtype, false),
+            work = PixelWork(plan)](const Run& run) {
+        launch_aggregate(run, {sampled(run), subwarps, work.begin(run)});
+    };
 }
 
 } // namespace convoy::cuda

@@ -15,8 +15,7 @@ __device__ __forceinline__ float largest_offset(const ReaderSearch& p, Pixel pix
             largest = fmaxf(largest, fabsf(values[i]));
         }
     }
-    largest = fmaxf(largest, __shfl_xor_sync(all_lanes, largest, 1));
-    return fmaxf(largest, __shfl_xor_sync(all_lanes, largest, 2));
+    return highest_of_lanes<pixel_threads>(largest);
 }
 
 /// A block takes a word of the output's mask, with a few threads for each pixel.

@@ -1,32 +1,31 @@
-#include "cuda/sparse/sampled_readers.hpp"
-
-#include "cuda/ops/deform/deform_params.hpp"
+#include "cuda/ops/deform/deform_plans.hpp"
+#include "cuda/sparse/pixel_work.hpp"
 
 namespace convoy::cuda {
 
-SampledReaders::SampledReaders(CudaPlan& plan, const Problem& problem)
-    : plan_(&plan), layout_(problem), in_double_(needs_double(problem)),
-      readers_(plan.reserve_scratch(mask_desc(problem.outputs[0].shape).span_bytes())) {}
-
-const std::uint32_t* SampledReaders::find(const Launch& launch, const Arguments& arguments) const {
-    const SampleLayout& samples = layout_.samples;
-    ReaderSearch search{
-        .changes = {samples, view_of(plan_->input(arguments, layout_.offset_index))},
-        .size = layout_.output,
-        .words = PixelNumbering({.height = layout_.output.height, .width = layout_.output.mask_words()}),
-        .offset_channels = layout_.offset_channels,
-        .samples = samples.groups * samples.taps,
-        .taps = Divisor(samples.taps),
-        .inner_taps = Divisor(samples.aggregates ? samples.window.rows.taps : samples.window.columns.taps),
-        .readers = scratch_at<std::uint32_t>(arguments, readers_)};
-    for (const auto& [input, mask] : arguments.changes.value().inputs) {
-        if (input == layout_.image_index) {
-            search.changes.changed = mask.data<std::uint32_t>();
-            launch_reader_search(launch, search, in_double_);
-            search.continues = true;
+ReaderFinder plan_sampled_readers(Planner& plan) {
+    const DeformLayout layout(plan.problem);
+    const auto readers = plan.reserve<std::uint32_t>(mask_desc(plan.problem.outputs[0].shape).elements());
+    return [=, in_double = plan.in_double](const Run& run) {
+        const SampleLayout& samples = layout.samples;
+        ReaderSearch search{.changes = {samples, view_of(run.inputs[layout.offset_index])},
+                            .size = layout.output,
+                            .words = PixelNumbering(tile_grid(layout.output, 1, 32)),
+                            .offset_channels = layout.offset_channels,
+                            .samples = samples.groups * samples.taps,
+                            .taps = Divisor(samples.taps),
+                            .inner_taps =
+                                Divisor(samples.aggregates ? samples.window.rows.taps : samples.window.columns.taps),
+                            .readers = run.at(readers)};
+        for (const auto& [input, mask] : run.arguments.changes.value().inputs) {
+            if (input == layout.image_index) {
+                search.changes.changed = mask.data<std::uint32_t>();
+                launch_reader_search(run, search, in_double);
+                search.continues = true;
+            }
         }
-    }
-    return search.readers;
+        return search.readers;
+    };
 }
 
 } // namespace convoy::cuda

@@ -1,6 +1,6 @@
 // Aggregation, and the gradients of offsets and masks. See `SampleSubwarps`.
 
-#include "cuda/epilogue/publish_vector.cuh"
+#include "cuda/epilogue/epilogue.cuh"
 #include "cuda/ops/deform/samples.cuh"
 
 namespace convoy::cuda {

@@ -257,8 +257,8 @@ __global__ void __launch_bounds__(most_tile_threads, Generates ? 3 : 4) gather(c
 
 } // namespace
 
-const void* gather_kernel(bool generates, DType dtype) {
-    return kernel_for(
+KernelFunction<TileParams> gather_kernel(bool generates, DType dtype) {
+    return with_kernel_type(
         dtype, [&](auto type) { return generates ? gather<decltype(type), true> : gather<decltype(type), false>; });
 }
 

@@ -179,8 +179,8 @@ __global__ void __launch_bounds__(most_tile_threads, 4) kernel_gradient(const __
 
 } // namespace
 
-const void* kernel_gradient_kernel(DType dtype) {
-    return kernel_for(dtype, [](auto type) { return kernel_gradient<decltype(type)>; });
+KernelFunction<TileParams> kernel_gradient_kernel(DType dtype) {
+    return with_kernel_type(dtype, [](auto type) { return kernel_gradient<decltype(type)>; });
 }
 
 } // namespace convoy::cuda

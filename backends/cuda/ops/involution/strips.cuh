@@ -27,10 +27,4 @@ struct Strip {
     std::int32_t result, source, first_pass, end_pass;
 };
 
-/// The kernel that a template's instance for this type is.
-template <class Choose> const void* kernel_for(DType dtype, const Choose& choose) {
-    void (*kernel)(TileParams) = with_kernel_type(dtype, choose);
-    return reinterpret_cast<const void*>(kernel);
-}
-
 } // namespace convoy::cuda

@@ -117,7 +117,7 @@ struct TileParams {
     PixelTarget sparse;
 };
 
-const void* gather_kernel(bool generates, DType dtype);
-const void* kernel_gradient_kernel(DType dtype);
+KernelFunction<TileParams> gather_kernel(bool generates, DType dtype);
+KernelFunction<TileParams> kernel_gradient_kernel(DType dtype);
 
 } // namespace convoy::cuda

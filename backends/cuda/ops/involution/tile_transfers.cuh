@@ -3,7 +3,7 @@
 // Moves a tile between the tensors and shared memory.
 
 #include "cuda/arch/shared_memory.cuh"
-#include "cuda/epilogue/publish_vector.cuh"
+#include "cuda/epilogue/epilogue.cuh"
 #include "cuda/ops/involution/tile_params.hpp"
 
 namespace convoy::cuda {

@@ -64,10 +64,9 @@ std::vector<TileAxis> cuts_of(TileAxis axis, std::int32_t strip) {
         const std::int32_t tiles = divide_up(size, axis.extent);
         axis.tiles = Divisor(tiles);
         axis.strips = Divisor(period * divide_up(axis.extent / period, strip));
-        const WindowAxis& window = axis.window;
-        const std::int64_t span = std::int64_t{window.taps - 1} * window.dilation;
-        const std::int64_t unclipped = axis.backward ? (axis.extent - 1 + span) / window.stride + 1
-                                                     : std::int64_t{axis.extent - 1} * window.stride + span + 1;
+        const std::int64_t unclipped = axis.backward
+                                           ? (axis.extent + input_extent(axis.window) - 2) / axis.window.stride + 1
+                                           : input_extent(axis.window, axis.extent);
         axis.sourcing = static_cast<std::int32_t>(std::min<std::int64_t>(unclipped, axis.source_size()));
         if (tiles <= 2) {
             axis.sourcing = std::max(
@@ -291,7 +290,7 @@ bool has_runs(const ImageView& weights, const InvolutionShape& shape) {
     return runs_along_channels(weights, shape) || weights.column_stride == 1 || shape.window.columns.output == 1;
 }
 
-std::optional<Tiling> Tiling::choose(const Hardware& hardware, const TileProblem& problem) {
+std::optional<Tiling> choose_tiles(const Hardware& hardware, const TileProblem& problem) {
     const auto& [rows, columns] = problem.shape.window;
     if (std::max({rows.stride, rows.dilation, columns.stride, columns.dilation}) > largest_step) {
         return std::nullopt;
@@ -316,12 +315,9 @@ std::optional<Tiling> Tiling::choose(const Hardware& hardware, const TileProblem
         const double time = layout.cost() * (working / hardware.multiprocessors * (1 + 1.5 / resident) + 2);
         if (time < least_time) {
             least_time = time;
-            best.emplace();
-            best->params_ = layout.params();
-            best->blocks_ = static_cast<unsigned>(blocks);
             const bool small = resident == 8 || p.slabs * p.rows.extent * p.columns.extent <= most_tile_threads / 2;
-            best->threads_ = small ? most_tile_threads / 2 : most_tile_threads;
-            best->shared_bytes_ = layout.bytes();
+            const unsigned threads = small ? most_tile_threads / 2 : most_tile_threads;
+            best = {layout.params(), nullptr, {static_cast<unsigned>(blocks), threads, layout.bytes()}};
         }
     };
     for (const std::int32_t slabs : slab_counts(problem, group_slabs)) {
@@ -337,16 +333,12 @@ std::optional<Tiling> Tiling::choose(const Hardware& hardware, const TileProblem
         }
     }
     if (best) {
-        best->kernel_ = problem.job == TileJob::kernel_gradient
-                            ? kernel_gradient_kernel(problem.dtype)
-                            : gather_kernel(problem.job == TileJob::fused_forward, problem.dtype);
-        prepare_kernel(hardware, best->kernel_, best->threads_, best->shared_bytes_);
+        best->kernel = problem.job == TileJob::kernel_gradient
+                           ? kernel_gradient_kernel(problem.dtype)
+                           : gather_kernel(problem.job == TileJob::fused_forward, problem.dtype);
+        prepare_kernel(hardware, best->kernel, best->grid.threads.x, best->grid.shared_bytes);
     }
     return best;
-}
-
-void Tiling::start(const Launch& launch, const TileParams& params) const {
-    start_kernel(launch, kernel_, blocks_, threads_, shared_bytes_, &params);
 }
 
 void bind(PixelBox& box, const ImageView& view) {

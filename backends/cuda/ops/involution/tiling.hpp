@@ -23,21 +23,14 @@ struct TileProblem {
 bool has_runs(const ImageView& weights, const InvolutionShape& shape);
 
 /// A choice of tiles, with its kernel.
-class Tiling {
-public:
-    /// Nothing when no tile fits in shared memory.
-    static std::optional<Tiling> choose(const Hardware& hardware, const TileProblem& problem);
-
-    /// All but the tensors, for the caller to complete with `bind`.
-    const TileParams& params() const { return params_; }
-    void start(const Launch& launch, const TileParams& params) const;
-
-private:
-    TileParams params_{};
-    const void* kernel_ = nullptr;
-    unsigned blocks_ = 0;
-    int threads_ = 0, shared_bytes_ = 0;
+struct Tiling {
+    TileParams params; ///< All but the tensors, for the caller to complete with `bind`.
+    KernelFunction<TileParams> kernel;
+    Grid grid;
 };
+
+/// Nothing when no tile fits in shared memory.
+std::optional<Tiling> choose_tiles(const Hardware& hardware, const TileProblem& problem);
 
 void bind(PixelBox& box, const ImageView& view);
 

@@ -143,7 +143,7 @@ __global__ void __launch_bounds__(layer_norm_threads) layer_norm(const __grid_co
 void launch_layer_norm(const Launch& launch, const LayerNormParams& params) {
     static_assert(most_partition_bytes(layer_norm_threads) <= 48 << 10, "more needs prepare_kernel");
     with_kernel_type(params.input.dtype, [&](auto type) {
-        start(launch, layer_norm<decltype(type)>, grid_of(params.partition, layer_norm_threads), params);
+        start(launch, layer_norm<decltype(type)>, params.partition.grid(layer_norm_threads), params);
     });
 }
 

@@ -142,27 +142,18 @@ template <class T, int Sets, int Groups>
 __global__ void __launch_bounds__(packed_threads, 3 - Groups)
     picture_conv(const __grid_constant__ PictureConvParams p) {
     BlockPixels::stage(p.packed);
-    BlockPixels(p.partition).run([&](std::int32_t first, std::int32_t count) {
-        const int units = divide_up(count, Sets * Shape::set_pixels) * p.slices.value();
-#pragma unroll 1
-        for (int unit = threadIdx.x / 32; unit < units; unit += packed_threads / 32) {
-            compute_unit<T, Sets, Groups>(p, first, count, unit);
-        }
-        if (p.partition.target.is_sparse()) {
-            BlockPixels::settle_marks();
-            publish_held<PackedOutput<T>>(p.partition, 0, first, count);
-        }
-    });
+    compute_units<T, Sets * Shape::set_pixels>(p.partition, p.slices,
+                                               [&](auto... unit) { compute_unit<T, Sets, Groups>(p, unit...); });
 }
 
 } // namespace
 
-const void* picture_conv_kernel(DType dtype, const PictureConvShape& shape) {
+KernelFunction<PictureConvParams> picture_conv_kernel(DType dtype, const PictureConvShape& shape) {
     return with_kernel_type(dtype, [&](auto type) {
         using T = decltype(type);
-        return reinterpret_cast<const void*>(shape.sets == 2     ? picture_conv<T, 2, 1>
-                                             : shape.groups == 1 ? picture_conv<T, 1, 1>
-                                                                 : picture_conv<T, 1, 2>);
+        return shape.sets == 2     ? picture_conv<T, 2, 1>
+               : shape.groups == 1 ? picture_conv<T, 1, 1>
+                                   : picture_conv<T, 1, 2>;
     });
 }
 

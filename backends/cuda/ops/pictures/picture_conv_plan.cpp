@@ -1,12 +1,10 @@
-#include "cuda/general/general_plans.hpp"
-#include "cuda/offers.hpp"
-#include "cuda/ops/pictures/picture_tiles.hpp"
-#include "cuda/runtime/aligned_image.hpp"
+#include "cuda/ops/pictures/picture_conv.hpp"
+#include "cuda/plans.hpp"
+#include "cuda/sparse/packed_pixels.hpp"
 #include "reference/pictures/picture_conv_builder.hpp"
 #include "reference/views/packed_rows.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 namespace convoy::cuda {
@@ -48,16 +46,13 @@ std::vector<double> folded_filter(const PictureConvFormula& conv, const HostTens
     return terms;
 }
 
-/// Empty if a weight is not finite.
 std::vector<std::byte> packed_constants(const Problem& problem, const PictureConvFormula& conv, const Tiling& tiling) {
     std::vector<std::byte> bytes(tiling.bytes());
     const auto put = [&](std::int64_t offset, auto value) { std::memcpy(bytes.data() + offset, &value, sizeof value); };
     const std::int64_t filters = problem.outputs[0].shape[1];
     for (std::int64_t filter = 0; filter < filters; ++filter) {
         std::vector<double> terms = folded_filter(conv, problem.constants[1], filter);
-        if (!std::ranges::all_of(terms, [](double term) { return std::abs(term) < 0x1p100; })) {
-            return {};
-        }
+        need(std::ranges::all_of(terms, [](double term) { return std::abs(term) < 0x1p100; }), "finite weights");
         const double largest = std::abs(std::ranges::max(terms, {}, [](double term) { return std::abs(term); }));
         const double scale = std::ldexp(1.0, std::ilogb(std::max(largest, 0x1p-100)) - 14);
         const std::int64_t finish = tiling.finishes_at() +
@@ -98,93 +93,55 @@ std::vector<std::byte> packed_constants(const Problem& problem, const PictureCon
     return bytes;
 }
 
-class PictureConvPlan final : public CudaPlan {
-public:
-    PictureConvPlan(Device& device, const Problem& problem, const PictureConvFormula& conv, const Tiling& tiling,
-                    const std::vector<std::byte>& constants)
-        : CudaPlan(device, problem), conv_(conv), tiling_(tiling), work_(*this, problem),
-          constants_(upload_table(device, constants)) {
-        keep_constant(problem, 0);
-    }
-
-private:
-    std::uint32_t shift(int channel) const {
-        return to_float16(static_cast<float>(-(1024 + centre_of(conv_, channel)) / 256)).bits;
-    }
-
-    void run(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const override {
-        const ImageView picture = view_of(inputs[0]);
-        const auto misalignment = static_cast<std::int32_t>(reinterpret_cast<std::uintptr_t>(picture.data) % 4);
-        MaskedTarget target = work_.begin(launch, arguments);
-        target.view = numbered_view(arguments.outputs[0]);
-        const PartitionRequest request{packed_threads, chunk_channels * static_cast<int>(size_of(conv_.dtype)),
-                                       tiling_.bytes(), tiling_.sets * Tiling::set_pixels};
-        PictureConvParams params{.partition = partition_pixels(launch.hardware, target, request),
-                                 .packed = {constants_.data(), tiling_.bytes(), false},
-                                 .shape = tiling_,
-                                 .slices = Divisor(tiling_.slices),
-                                 .finishes_at = tiling_.finishes_at(),
-                                 .taps_at = tiling_.taps_at(),
-                                 .samples = static_cast<const std::uint8_t*>(picture.data) - misalignment,
-                                 .first_byte = misalignment,
-                                 .image_bytes = static_cast<std::int32_t>(picture.image_stride),
-                                 .row_bytes = static_cast<std::int32_t>(inputs[0].strides()[2]),
-                                 .channels = conv_.channels,
-                                 .window = conv_.window,
-                                 .first_shifts = shift(0) | shift(1) << 16,
-                                 .last_shifts = shift(2) | std::uint32_t{to_float16(1.0F).bits} << 16,
-                                 .activation = conv_.activation};
-        if (const std::optional<PictureTileParams> tiles = picture_tiles_for(params)) {
-            launch_picture_tiles(launch, *tiles);
-            return;
-        }
-        fetch_ahead(params.partition);
-        start_kernel(launch, picture_conv_kernel(conv_.dtype, tiling_), params.partition.blocks.value(), packed_threads,
-                     params.partition.shared_bytes, &params);
-    }
-
-    PictureConvFormula conv_;
-    Tiling tiling_;
-    MaskWork work_;
-    Tensor constants_;
-};
-
-bool is_fast(ActivationKind kind) {
-    using enum ActivationKind;
-    return std::ranges::count(std::array{identity, relu, leaky_relu, clip, hard_swish, swish, mish}, kind) > 0;
-}
-
 } // namespace
 
-Offer offer_mma_picture_conv(Device& device, const Problem& problem) {
-    const PictureConvFormula conv = PictureConvBuilder(device, problem).formula();
-    if (problem.options.mode == Mode::exact || !is_fast(conv.activation.kind) ||
-        !std::all_of(problem.constants.begin() + 1, problem.constants.end(),
-                     [](const HostTensor& given) { return bool(given); })) {
-        return Offer::decline("needs fast mode, a common activation and constant weights");
+Enqueue plan_picture_conv(Planner& plan) {
+    const Problem& problem = plan.problem;
+    const PictureConvFormula conv = PictureConvBuilder(plan.device, problem).formula();
+    need(!plan.is_exact && has_activation(ActivationSet::inlined, conv.activation),
+         "fast mode and a common activation");
+    for (std::size_t input = 1; input < problem.inputs.size(); ++input) {
+        need(bool(problem.constants[input]), "constant weights");
+        plan.mark_packed(input);
     }
-    if (!has_packed_rows(problem.inputs[0]) || problem.inputs[0].span_bytes() > INT32_MAX ||
-        !has_numbered_pixels(problem.outputs[0]) || too_many_pixels(problem.outputs[0])) {
-        return Offer::decline("needs rows of adjacent samples, under 2 GiB of them, and a channels-last output");
-    }
-    constexpr std::int64_t most_filters = 256;
-    const auto is_short = [](const WindowAxis& axis) { return (axis.taps - 1) * axis.dilation < Tiling::longest_side; };
-    if (!is_short(conv.window.rows) || !is_short(conv.window.columns) || problem.outputs[0].shape[1] > most_filters) {
-        return Offer::decline("takes windows of up to 15x15, and up to 256 filters");
-    }
+    need(has_packed_rows(problem.inputs[0]) && problem.inputs[0].span_bytes() <= INT32_MAX &&
+             has_numbered_pixels(problem.outputs[0]),
+         "rows of adjacent samples, under 2 GiB of them, and a channels-last output");
+    need_countable_pixels(problem.outputs[0]);
+    need(std::max(input_extent(conv.window.rows), input_extent(conv.window.columns)) <= Tiling::longest_side &&
+             problem.outputs[0].shape[1] <= 256,
+         "windows of up to 15x15, and up to 256 filters");
     const Tiling tiling = tiling_for(problem, conv);
-    if (!prepare_packed_kernel(hardware_of(device), picture_conv_kernel(conv.dtype, tiling), tiling.bytes())) {
-        return Offer::decline("the weights do not fit in shared memory");
-    }
-    const std::vector<std::byte> constants = packed_constants(problem, conv, tiling);
-    if (constants.empty()) {
-        return Offer::decline("a weight is not finite");
-    }
-    return std::make_shared<PictureConvPlan>(device, problem, conv, tiling, constants);
-}
-
-Offer offer_general_picture_conv(Device& device, const Problem& problem) {
-    return PixelPlan<PictureConvBuilder>::offer(device, problem);
+    const auto kernel = picture_conv_kernel(conv.dtype, tiling);
+    need(prepare_packed_kernel(plan, kernel, tiling.bytes()), "more shared memory for its weights");
+    const StagedConstants packed{plan.upload(packed_constants(problem, conv, tiling)), tiling.bytes(), false};
+    const auto shift = [&](int channel) -> std::uint32_t {
+        return to_float16(static_cast<float>(-(1024 + centre_of(conv, channel)) / 256)).bits;
+    };
+    const std::uint32_t first_shifts = shift(0) | shift(1) << 16;
+    const std::uint32_t last_shifts = shift(2) | std::uint32_t{to_float16(1.0F).bits} << 16;
+    return [=, work = MaskWork(plan)](const Run& run) {
+        const ImageView picture = view_of(run.inputs[0]);
+        const auto misalignment = static_cast<std::int32_t>(reinterpret_cast<std::uintptr_t>(picture.data) % 4);
+        const PictureConvParams params{
+            .partition = packed_partition(run, work.begin(run), packed.bytes, tiling.sets * Tiling::set_pixels),
+            .packed = packed,
+            .shape = tiling,
+            .slices = Divisor(tiling.slices),
+            .finishes_at = tiling.finishes_at(),
+            .taps_at = tiling.taps_at(),
+            .samples = static_cast<const std::uint8_t*>(picture.data) - misalignment,
+            .first_byte = misalignment,
+            .image_bytes = static_cast<std::int32_t>(picture.image_stride),
+            .row_bytes = static_cast<std::int32_t>(run.inputs[0].strides()[2]),
+            .channels = conv.channels,
+            .window = conv.window,
+            .first_shifts = first_shifts,
+            .last_shifts = last_shifts,
+            .activation = conv.activation};
+        const std::optional<PictureTileParams> tiles = picture_tiles_for(params);
+        tiles ? launch_picture_tiles(run, *tiles) : start(run, kernel, params.partition.grid(packed_threads), params);
+    };
 }
 
 } // namespace convoy::cuda

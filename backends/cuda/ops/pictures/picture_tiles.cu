@@ -1,5 +1,3 @@
-#include "cuda/ops/pictures/picture_tiles.hpp"
-
 #include "cuda/arch/warp_mma.cuh"
 #include "cuda/ops/pictures/picture_terms.cuh"
 
@@ -147,12 +145,9 @@ __global__ void __launch_bounds__(tile_threads, Groups == 1 ? 3 : 2) picture_til
 std::optional<Params> picture_tiles_for(const PictureConvParams& conv) {
     const auto& [rows, columns] = conv.window;
     const ImageSize& size = conv.partition.target.size;
-    const auto span = [](const WindowAxis& axis, std::int64_t outputs) {
-        return (outputs - 1) * axis.stride + (axis.taps - 1) * axis.dilation + 1;
-    };
     // The first pixel may be the last of its four.
-    const std::int64_t tile_rows = span(rows, Params::tile_rows);
-    const std::int64_t quads = divide_up<std::int64_t>(span(columns, Params::tile_columns) + 3, 4);
+    const std::int64_t tile_rows = input_extent(rows, Params::tile_rows);
+    const std::int64_t quads = divide_up<std::int64_t>(input_extent(columns, Params::tile_columns) + 3, 4);
     const bool has_whole_words = (conv.first_byte | conv.image_bytes | conv.row_bytes | columns.input) % 4 == 0;
     if (conv.partition.target.is_sparse() || conv.channels != 3 || !has_whole_words ||
         tile_rows * quads * 4 * Params::term_bytes > 48 << 10) {

@@ -69,8 +69,8 @@ __global__ void __launch_bounds__(packed_threads, 2) max_pool(const __grid_const
 
 } // namespace
 
-const void* max_pool_kernel(DType dtype) {
-    return with_kernel_type(dtype, [](auto type) { return reinterpret_cast<const void*>(max_pool<decltype(type)>); });
+KernelFunction<MaxPoolParams> max_pool_kernel(DType dtype) {
+    return with_kernel_type(dtype, [](auto type) { return max_pool<decltype(type)>; });
 }
 
 } // namespace convoy::cuda

@@ -12,6 +12,6 @@ struct MaxPoolParams {
 };
 
 /// Of two zeros it takes the positive one, which exact mode does not.
-const void* max_pool_kernel(DType dtype);
+KernelFunction<MaxPoolParams> max_pool_kernel(DType dtype);
 
 } // namespace convoy::cuda

@@ -1,51 +1,29 @@
-#include "cuda/offers.hpp"
-
-#include "cuda/general/general_plans.hpp"
+#include "cuda/general/general_kernels.hpp"
 #include "cuda/ops/pool/max_pool.hpp"
+#include "cuda/plans.hpp"
 #include "cuda/sparse/packed_pixels.hpp"
 #include "reference/images/builders.hpp"
 
 #include <convoy/ops/pool2d.hpp>
 
 namespace convoy::cuda {
-namespace {
 
-class MaxPoolPlan final : public CudaPlan {
-public:
-    MaxPoolPlan(Device& device, const Problem& problem)
-        : CudaPlan(device, problem), builder_(device, problem), work_(*this, problem) {
-        keep_constants(problem);
-    }
-
-private:
-    void run(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const override {
-        PoolFormula pool = builder_.bind(inputs);
-        const MaskedTarget target = work_.begin(launch, arguments);
+Enqueue plan_max_pool(Planner& plan) {
+    plan.need_fast_mode();
+    need(plan.problem.as<Pool2d>().options().kind == PoolKind::max, "the maximum");
+    const auto kernel = max_pool_kernel(plan.dtype);
+    need(are_packed(plan.problem) && prepare_packed_kernel(plan, kernel, 0),
+         "channels-last images, and an input with aligned pixels");
+    return [kernel, builder = PoolBuilder(plan.device, plan.problem), work = MaskWork(plan)](const Run& run) {
+        PoolFormula pool = builder.bind(run.inputs);
         if (!pool.input.aligned) {
-            launch_pixels<float>(launch, pool, target, false);
+            launch_pixels<float>(run, pool, work.begin(run), false);
             return;
         }
-        pool.input = numbered_view(inputs[0]);
-        start_packed(launch, max_pool_kernel(pool.input.dtype),
-                     MaxPoolParams{packed_partition(launch, target, arguments, 0), pool});
-    }
-
-    PoolBuilder builder_;
-    MaskWork work_;
-};
-
-} // namespace
-
-Offer offer_max_pool(Device& device, const Problem& problem) {
-    const auto& op = problem.as<Pool2d>();
-    if (op.options().kind != PoolKind::max || problem.options.mode == Mode::exact || needs_double(problem)) {
-        return Offer::decline("only the maximum, in fast mode, and no float64");
-    }
-    if (!are_packed(problem) ||
-        !prepare_packed_kernel(hardware_of(device), max_pool_kernel(problem.inputs[0].dtype), 0)) {
-        return Offer::decline("needs channels-last images, and an input with aligned pixels");
-    }
-    return std::make_shared<MaxPoolPlan>(device, problem);
+        pool.input = numbered_view(run.inputs[0]);
+        const PixelPartition partition = packed_partition(run, work.begin(run), 0);
+        start(run, kernel, partition.grid(packed_threads), {partition, pool});
+    };
 }
 
 } // namespace convoy::cuda

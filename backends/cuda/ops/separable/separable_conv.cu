@@ -89,30 +89,16 @@ __global__ void __launch_bounds__(SeparableParams::max_threads, 1)
     cp_async_wait_group<0>();
 }
 
-template <class T> const void* kernel_for(TileHalo halo) {
-    const auto kernel = halo.taps == 3 && halo.stride == 1   ? separable_conv<T, 3, 1>
-                        : halo.taps == 3 && halo.stride == 2 ? separable_conv<T, 3, 2>
-                        : halo.taps == 5 && halo.stride == 1 ? separable_conv<T, 5, 1>
-                                                             : nullptr;
-    return reinterpret_cast<const void*>(kernel);
-}
-
 } // namespace
 
-bool is_quick_activation(const Activation& activation) {
-    switch (activation.kind) {
-    case ActivationKind::leaky_relu: return activation.alpha > 0 && activation.alpha <= 1;
-    case ActivationKind::identity:
-    case ActivationKind::relu:
-    case ActivationKind::clip:
-    case ActivationKind::swish:
-    case ActivationKind::hard_swish: return true;
-    default: return false;
-    }
-}
-
-const void* separable_kernel(DType dtype, TileHalo halo) {
-    return with_16_bit_type(dtype, [&](auto type) { return kernel_for<decltype(type)>(halo); });
+KernelFunction<SeparableParams> separable_kernel(DType dtype, TileHalo halo) {
+    return with_16_bit_type(dtype, [&](auto type) {
+        using T = decltype(type);
+        return halo.taps == 3 && halo.stride == 1   ? separable_conv<T, 3, 1>
+               : halo.taps == 3 && halo.stride == 2 ? separable_conv<T, 3, 2>
+               : halo.taps == 5 && halo.stride == 1 ? separable_conv<T, 5, 1>
+                                                    : nullptr;
+    });
 }
 
 } // namespace convoy::cuda::separable

@@ -73,9 +73,7 @@ struct SeparableParams {
     MaskChanges changes;
 };
 
-bool is_quick_activation(const Activation& activation);
-
 /// Null when there is none for the window.
-const void* separable_kernel(DType dtype, TileHalo halo);
+KernelFunction<SeparableParams> separable_kernel(DType dtype, TileHalo halo);
 
 } // namespace convoy::cuda::separable

@@ -1,11 +1,8 @@
-#include "cuda/offers.hpp"
-
 #include "cuda/ops/separable/separable_params.hpp"
-#include "cuda/runtime/aligned_image.hpp"
+#include "cuda/plans.hpp"
 #include "cuda/sparse/pixel_work.hpp"
 #include "cuda/weights/packed_weights.hpp"
 
-#include <convoy/core/error.hpp>
 #include <convoy/ops/separable_conv2d.hpp>
 
 #include <algorithm>
@@ -31,7 +28,7 @@ struct BlockLayout {
 
 /// Two blocks on a multiprocessor hide each other's waits. Each takes as many quads at once as fit.
 BlockLayout choose_layout(const Hardware& hardware, const SeparableShape& shape, TileHalo halo, std::int64_t tiles) {
-    const void* kernel = separable_kernel(shape.dtype, halo);
+    const auto kernel = separable_kernel(shape.dtype, halo);
     const std::int64_t each = divide_up<std::int64_t>(tiles, quad_tiles * std::int64_t{hardware.multiprocessors});
     const auto largest = [&](int threads, int blocks) {
         const auto most = std::min<std::int64_t>(divide_up<std::int64_t>(each, blocks), SeparableParams::max_quads);
@@ -51,14 +48,6 @@ BlockLayout choose_layout(const Hardware& hardware, const SeparableShape& shape,
         return one;
     }
     return two.resident > 0 ? two : largest(256, 1);
-}
-
-ImageSize tiles_of(const ImageSize& size) {
-    return {size.images, 1, divide_up(size.height, tile_side), divide_up(size.width, tile_side)};
-}
-
-PixelRows rows_of(const Tensor& image) {
-    return {image.data<const char>(), static_cast<std::int32_t>(image.desc().pixel_stride() * size_of(image.dtype()))};
 }
 
 /// The layout that `SeparableShape` describes.
@@ -99,127 +88,90 @@ std::vector<WeightMap> separable_maps(Descs inputs, const SeparableConv2dOperand
     return maps;
 }
 
-class SeparablePlan final : public CudaPlan {
-public:
-    SeparablePlan(Device& device, const Problem& problem, const SeparableShape& shape, TileHalo halo,
-                  const BlockLayout& layout)
-        : CudaPlan(device, problem), operands_(problem.as<SeparableConv2d>().operands()),
-          input_(*this, problem.inputs[0], AlignedImage::Address::aligned),
-          work_(*this, problem, hardware_of(device).multiprocessors * layout.resident * quad_tiles),
-          kernel_(separable_kernel(shape.dtype, halo)), layout_(layout) {
-        const auto& op = problem.as<SeparableConv2d>();
-        const std::int32_t count = work_.tile_count();
-        params_ = {.window = op.window(problem.inputs),
-                   .expansion_activation = op.options().expansion_activation,
-                   .depthwise_activation = op.options().depthwise_activation,
-                   .activation = op.options().activation,
-                   .residual_activation = op.options().residual_activation,
-                   .shape = shape,
-                   .steps = shape.steps(),
-                   .slab_bytes = shape.slab_bytes(),
-                   .pairs_at = shape.pairs_at(),
-                   .projection_at = shape.projection_at(),
-                   .biases_at = shape.biases_at(),
-                   .slabs = Divisor(shape.slabs()),
-                   .filter_groups = Divisor(shape.filter_groups()),
-                   .blocks = Divisor(
-                       std::min(divide_up(count, quad_tiles), hardware_of(device).multiprocessors * layout.resident)),
-                   .batch_tiles = layout.quads * quad_tiles,
-                   .hidden_at = layout.hidden_at,
-                   .constants_at = layout.constants_at};
-        keep_constant(problem, 0);
-        if (operands_.residual) {
-            keep_constant(problem, operands_.residual_index());
-        }
-        weights_ = {*this, problem, shape.bytes(), separable_maps(problem.inputs, operands_, shape)};
-    }
-
-private:
-    void run(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const override {
-        SeparableParams params = params_;
-        params.packed_by_this_run = !weights_.are_constant();
-        params.packed = reinterpret_cast<const char*>(weights_.get(launch, inputs, arguments));
-        params.input = input_.get(launch, inputs[0], arguments).rows;
-        params.output = rows_of(arguments.outputs[0]);
-        params.is_aligned = view_of(arguments.outputs[0]).aligned;
-        if (operands_.residual) {
-            params.residual = rows_of(inputs[operands_.residual_index()]);
-            params.is_aligned &= view_of(inputs[operands_.residual_index()]).aligned;
-        }
-        const auto [stacks, list] = work_.begin(launch, arguments);
-        params.list = list;
-        params.changes = stacks.changes;
-        start_kernel(launch, kernel_, params.blocks.value(), layout_.threads, layout_.bytes, &params);
-    }
-
-    SeparableConv2dOperands operands_;
-    AlignedImage input_;
-    TileListing<tile_side> work_;
-    const void* kernel_;
-    BlockLayout layout_;
-    SeparableParams params_{};
-    PackedWeights weights_;
-};
-
-std::optional<std::string> why_not(const Hardware& hardware, const Problem& problem, const SeparableShape& shape,
-                                   const Window& window) {
+void need_suitable(const Planner& plan, const SeparableShape& shape, const Window& window) {
+    const Problem& problem = plan.problem;
     const auto& op = problem.as<SeparableConv2d>();
     const auto& [rows, columns] = window;
-    if (problem.options.mode == Mode::exact || size_of(shape.dtype) != 2 ||
-        (shape.dtype == DType::bfloat16 && hardware.architecture < 80)) {
-        return "needs fast mode, and a 16-bit type that the card's tensor cores take";
-    }
-    if (rows.taps != columns.taps || rows.stride != columns.stride || rows.dilation > 1 || columns.dilation > 1 ||
-        separable_kernel(shape.dtype, {rows.taps, rows.stride}) == nullptr) {
-        return "needs a 3x3 window at stride 1 or 2, or a 5x5 one at stride 1";
-    }
-    if ((shape.channels | shape.hidden | shape.filters) % 8 != 0 ||
-        std::max({shape.channels, shape.hidden, shape.filters}) > most_channels) {
-        return text("needs multiples of 8 channels, up to ", most_channels);
-    }
-    if (shape.hidden * shape.filters > 64 << 10) {
-        return "every four tiles read the projection anew, and this one is quicker as a tiled product";
-    }
+    need(size_of(plan.dtype) == 2, "a 16-bit type");
+    plan.need_tensor_cores();
+    need(rows.taps == columns.taps && rows.stride == columns.stride && rows.dilation == 1 && columns.dilation == 1 &&
+             separable_kernel(shape.dtype, {rows.taps, rows.stride}) != nullptr,
+         "a 3x3 window at stride 1 or 2, or a 5x5 one at stride 1");
+    need((shape.channels | shape.hidden | shape.filters) % 8 == 0 &&
+             std::max({shape.channels, shape.hidden, shape.filters}) <= most_channels,
+         "multiples of 8 channels, up to ", most_channels);
+    need(shape.hidden * shape.filters <= 64 << 10, "a smaller projection, since every four tiles read it anew");
     const SeparableConv2dOptions& options = op.options();
-    if (!std::ranges::all_of(std::array{options.expansion_activation, options.depthwise_activation, options.activation,
-                                        options.residual_activation},
-                             is_quick_activation)) {
-        return "has no such activation";
+    for (const Activation& activation : {options.expansion_activation, options.depthwise_activation, options.activation,
+                                         options.residual_activation}) {
+        need(has_activation(ActivationSet::quick, activation), "common activations");
     }
-    if (!has_numbered_pixels(problem.outputs[0]) ||
-        (op.operands().residual && !has_numbered_pixels(problem.inputs[op.operands().residual_index()]))) {
-        return "needs a channels-last output and residual";
-    }
-    // A tile's place in the mask is counted in 32 bits.
-    if (too_many_pixels(problem.inputs[0]) || too_many_pixels(problem.outputs[0]) ||
-        mask_desc(problem.outputs[0].shape).elements() > max_pixels / 8) {
-        return "too many pixels";
-    }
-    return std::nullopt;
+    need(has_numbered_pixels(problem.outputs[0]) &&
+             (!op.operands().residual || has_numbered_pixels(problem.inputs[op.operands().residual_index()])),
+         "a channels-last output and residual");
+    need_countable_pixels(problem.inputs[0]);
+    need_countable_pixels(problem.outputs[0]);
+    // A tile's position in the mask is counted in 32 bits.
+    need(mask_desc(problem.outputs[0].shape).elements() <= max_pixels / 8, "fewer pixels");
 }
 
 } // namespace
 
-Offer offer_separable_conv(Device& device, const Problem& problem) {
+Enqueue plan_block(Planner& plan) {
+    const Problem& problem = plan.problem;
     const auto& op = problem.as<SeparableConv2d>();
+    const SeparableConv2dOperands operands = op.operands();
     const Window window = op.window(problem.inputs);
     const ImageSize output = size_of_image(problem.outputs[0].shape);
-    const SeparableShape shape{.dtype = problem.inputs[0].dtype,
+    const SeparableShape shape{.dtype = plan.dtype,
                                .channels = size_of_image(problem.inputs[0].shape).channels,
-                               .hidden =
-                                   static_cast<std::int32_t>(problem.inputs[op.operands().depthwise_index()].shape[0]),
+                               .hidden = static_cast<std::int32_t>(problem.inputs[operands.depthwise_index()].shape[0]),
                                .filters = output.channels,
                                .taps = window.rows.taps,
-                               .expands = op.operands().expansion};
-    if (const auto reason = why_not(hardware_of(device), problem, shape, window)) {
-        return Offer::decline(*reason);
-    }
+                               .expands = operands.expansion};
+    need_suitable(plan, shape, window);
     const TileHalo halo{window.rows.taps, window.rows.stride};
-    const BlockLayout layout = choose_layout(hardware_of(device), shape, halo, tiles_of(output).pixels());
-    if (layout.resident == 0) {
-        return Offer::decline("four tiles do not fit in shared memory");
-    }
-    return std::make_shared<SeparablePlan>(device, problem, shape, halo, layout);
+    const BlockLayout layout =
+        choose_layout(plan.hardware, shape, halo, tile_grid(output, tile_side, tile_side).pixels());
+    need(layout.resident > 0, "more shared memory for four tiles");
+
+    const std::int32_t resident = plan.hardware.multiprocessors * layout.resident;
+    const TileListing<tile_side> work(plan, resident * quad_tiles);
+    const PackedWeights weights(plan, shape.bytes(), separable_maps(problem.inputs, operands, shape));
+    const SeparableParams fixed{.window = window,
+                                .expansion_activation = op.options().expansion_activation,
+                                .depthwise_activation = op.options().depthwise_activation,
+                                .activation = op.options().activation,
+                                .residual_activation = op.options().residual_activation,
+                                .packed_by_this_run = !weights.are_constant(),
+                                .shape = shape,
+                                .steps = shape.steps(),
+                                .slab_bytes = shape.slab_bytes(),
+                                .pairs_at = shape.pairs_at(),
+                                .projection_at = shape.projection_at(),
+                                .biases_at = shape.biases_at(),
+                                .slabs = Divisor(shape.slabs()),
+                                .filter_groups = Divisor(shape.filter_groups()),
+                                .blocks = Divisor(blocks_for(work.tile_count(), quad_tiles, resident)),
+                                .batch_tiles = layout.quads * quad_tiles,
+                                .hidden_at = layout.hidden_at,
+                                .constants_at = layout.constants_at};
+    return [=, input = AlignedImage(plan, 0, AlignedImage::Address::aligned)](const Run& run) {
+        SeparableParams params = fixed;
+        params.packed = weights.get(run);
+        params.input = input.get(run).rows;
+        params.output = rows_of(run.output());
+        params.is_aligned = view_of(run.output()).aligned;
+        if (operands.residual) {
+            params.residual = rows_of(run.inputs[operands.residual_index()]);
+            params.is_aligned &= view_of(run.inputs[operands.residual_index()]).aligned;
+        }
+        const auto [stacks, list] = work.begin(run);
+        params.list = list;
+        params.changes = stacks.changes;
+        start(run, separable_kernel(shape.dtype, halo),
+              {dim3(params.blocks.value()), dim3(layout.threads), layout.bytes}, params);
+    };
 }
 
 } // namespace convoy::cuda::separable

@@ -1,6 +1,6 @@
-
 #include "cuda/gemm/weight_gradient_kernel.cuh"
 #include "cuda/general/general_kernels.cuh"
+#include "cuda/ops/conv/backward/depthwise_gradients.hpp"
 #include "cuda/ops/conv/implicit_gemm/conv_loader.cuh"
 
 namespace convoy::cuda {
@@ -11,8 +11,7 @@ const void* conv_weight_gradient_kernel(DType dtype) {
     });
 }
 
-template void launch_tasks<float>(const Launch&, const WeightGradientTotal&, std::int64_t);
-template void launch_tasks<float>(const Launch&, const ChannelSums&, std::int64_t);
-template void launch_pixels<float>(const Launch&, const ActivatedGradient&, const MaskedTarget&, bool);
+template void launch_tasks<float>(const Launch&, const DepthwiseImageGradient&, std::int64_t);
+template void launch_tasks<float>(const Launch&, const DepthwiseWeightSums&, std::int64_t);
 
 } // namespace convoy::cuda

@@ -99,14 +99,14 @@ void launch_depthwise(const Launch& launch, const DepthwiseParams& params, const
     });
 }
 
-const void* packed_depthwise_kernel(DType dtype, std::int32_t column_taps) {
+KernelFunction<PackedDepthwiseParams> packed_depthwise_kernel(DType dtype, std::int32_t column_taps) {
     return with_kernel_type(dtype, [&](auto type) {
         using T = decltype(type);
-        return reinterpret_cast<const void*>(column_taps == 3 ? depthwise_kernel < T, sizeof(T) == 2 ? 3 : 1,
-                                             3 >
-                                         : column_taps == 5 ? depthwise_kernel<T, 1, 5>
-                                         : column_taps == 7 ? depthwise_kernel<T, 1, 7>
-                                                            : nullptr);
+        constexpr int rows_of_three = sizeof(T) == 2 ? 3 : 1;
+        return column_taps == 3   ? depthwise_kernel<T, rows_of_three, 3>
+               : column_taps == 5 ? depthwise_kernel<T, 1, 5>
+               : column_taps == 7 ? depthwise_kernel<T, 1, 7>
+                                  : nullptr;
     });
 }
 

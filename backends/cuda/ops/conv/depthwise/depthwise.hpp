@@ -25,6 +25,6 @@ struct PackedDepthwiseParams {
 };
 
 /// Null when there is none for a window so wide.
-const void* packed_depthwise_kernel(DType dtype, std::int32_t column_taps);
+KernelFunction<PackedDepthwiseParams> packed_depthwise_kernel(DType dtype, std::int32_t column_taps);
 
 } // namespace convoy::cuda

@@ -66,13 +66,13 @@ __device__ __forceinline__ void multiply_round(float (&sums)[2][filter_octets][4
     for (int octet = 0; octet < filter_octets; ++octet) {
         b[octet] = weights[octet * 32];
     }
-    const auto operand = [](std::uint32_t bits) { return std::is_same_v<T, float> ? rounded_to_tf32(bits) : bits; };
 #pragma unroll
     for (int part = 0; part < 4; ++part) {
         const uint4 upper = round.rows[part % 2 * 2], lower = round.rows[part % 2 * 2 + 1];
         const bool front = part < 2;
-        const std::uint32_t a[] = {operand(front ? upper.x : upper.z), operand(front ? lower.x : lower.z),
-                                   operand(front ? upper.y : upper.w), operand(front ? lower.y : lower.w)};
+        const std::uint32_t a[] = {mma_operand<T>(front ? upper.x : upper.z), mma_operand<T>(front ? lower.x : lower.z),
+                                   mma_operand<T>(front ? upper.y : upper.w),
+                                   mma_operand<T>(front ? lower.y : lower.w)};
 #pragma unroll
         for (int octet = 0; octet < filter_octets; ++octet) {
             mma<T>(sums[part % 2][octet], a, front ? b[octet].x : b[octet].z, front ? b[octet].y : b[octet].w);

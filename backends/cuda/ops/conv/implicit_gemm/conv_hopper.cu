@@ -4,13 +4,9 @@
 namespace convoy::cuda {
 
 GemmKernels warpgroup_conv_kernels(DType dtype) {
-    switch (dtype) {
-    case DType::float16: return gemm_kernels<WarpgroupMma, Float16, Staged<ConvLoader>, 16, 32, 48, 64, 96, 128>();
-    case DType::bfloat16: return gemm_kernels<WarpgroupMma, BFloat16, Staged<ConvLoader>, 32, 64, 128>();
-    default:
-        require_kernel_type(dtype == DType::float32, dtype);
-        return gemm_kernels<WarpgroupMma, float, Staged<ConvLoader>, 32, 64, 128>();
-    }
+    return of_type(dtype, gemm_kernels<WarpgroupMma, Float16, Staged<ConvLoader>, 16, 32, 48, 64, 96, 128>(),
+                   gemm_kernels<WarpgroupMma, BFloat16, Staged<ConvLoader>, 32, 64, 128>(),
+                   gemm_kernels<WarpgroupMma, float, Staged<ConvLoader>, 32, 64, 128>());
 }
 
 } // namespace convoy::cuda

@@ -16,9 +16,10 @@ constexpr int octets = unit_filters / 8;
 template <class T>
 __device__ __forceinline__ void multiply_round(float (&sums)[octets][4], uint4 upper, uint4 lower,
                                                const uint4* weights) {
-    const auto operand = [](std::uint32_t bits) { return std::is_same_v<T, float> ? rounded_to_tf32(bits) : bits; };
-    const std::uint32_t front[] = {operand(upper.x), operand(lower.x), operand(upper.y), operand(lower.y)};
-    const std::uint32_t back[] = {operand(upper.z), operand(lower.z), operand(upper.w), operand(lower.w)};
+    const std::uint32_t front[] = {mma_operand<T>(upper.x), mma_operand<T>(lower.x), mma_operand<T>(upper.y),
+                                   mma_operand<T>(lower.y)};
+    const std::uint32_t back[] = {mma_operand<T>(upper.z), mma_operand<T>(lower.z), mma_operand<T>(upper.w),
+                                  mma_operand<T>(lower.w)};
 #pragma unroll
     for (int octet = 0; octet < octets; ++octet) {
         const uint4 b = weights[octet * 32];
@@ -126,23 +127,13 @@ __device__ __forceinline__ void compute_unit(const Conv1x1Params& p, std::int32_
 template <class T>
 __global__ void __launch_bounds__(packed_threads, 2) conv_1x1(const __grid_constant__ Conv1x1Params p) {
     BlockPixels::stage(p.packed);
-    BlockPixels(p.partition).run([&](std::int32_t first, std::int32_t count) {
-        const int units = divide_up(count, unit_pixels) * p.filter_groups.value();
-#pragma unroll 1
-        for (int unit = threadIdx.x / 32; unit < units; unit += packed_threads / 32) {
-            compute_unit<T>(p, first, count, unit);
-        }
-        if (p.partition.target.is_sparse()) {
-            BlockPixels::settle_marks();
-            publish_held<PackedOutput<T>>(p.partition, 0, first, count);
-        }
-    });
+    compute_units<T, unit_pixels>(p.partition, p.filter_groups, [&](auto... unit) { compute_unit<T>(p, unit...); });
 }
 
 } // namespace
 
-const void* conv_1x1_kernel(DType dtype) {
-    return with_kernel_type(dtype, [](auto type) { return reinterpret_cast<const void*>(conv_1x1<decltype(type)>); });
+KernelFunction<Conv1x1Params> conv_1x1_kernel(DType dtype) {
+    return with_kernel_type(dtype, [](auto type) { return conv_1x1<decltype(type)>; });
 }
 
 } // namespace convoy::cuda

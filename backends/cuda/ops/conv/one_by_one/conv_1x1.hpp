@@ -32,6 +32,6 @@ struct Conv1x1Params {
     ConvEpilogue epilogue;
 };
 
-const void* conv_1x1_kernel(DType dtype);
+KernelFunction<Conv1x1Params> conv_1x1_kernel(DType dtype);
 
 } // namespace convoy::cuda

@@ -12,17 +12,16 @@ namespace {
 
 static_assert(PixelTiles::patch_width == 8, "wgmma reads rows in eights, which must be adjacent pixels");
 
-/// A position in a ring of stages for the weights. A stage has a barrier that says when it is filled, and one that says
-/// when every warp has finished with it.
+/// A position in a ring of stages for the weights.
 template <int Filters> struct WeightRing {
     static constexpr int stages = patch_weight_stages(Filters);
     static constexpr int bytes = Filters * step_bytes;
 
-    __device__ static std::uint32_t barriers() {
-        __shared__ std::uint64_t pairs[stages][2];
-        return shared_address(pairs);
+    __device__ static StageBarriers* barriers() {
+        __shared__ StageBarriers all[stages];
+        return all;
     }
-    __device__ std::uint32_t filled() const { return barriers() + stage * 16; }
+    __device__ std::uint32_t filled() const { return shared_address(barriers()) + stage * 16; }
     __device__ std::uint32_t emptied() const { return filled() + 8; }
 
     __device__ void advance() {
@@ -45,10 +44,7 @@ struct PatchPipeline {
     template <int Filters> __device__ __forceinline__ static bool feeds(char* shared, const TileSteps& steps) {
         using Ring = WeightRing<Filters>;
         if (threadIdx.x < Ring::stages) {
-            const Ring own{threadIdx.x};
-            mbarrier_init(own.filled(), 1);
-            mbarrier_init(own.emptied(), gemm_threads / 32);
-            fence_proxy_async();
+            Ring::barriers()[threadIdx.x].start(1, gemm_threads / 32);
         }
         __syncthreads();
         Ring ring;
@@ -153,13 +149,9 @@ struct PatchPipeline {
 } // namespace
 
 GemmKernels patch_conv_kernels(DType dtype) {
-    switch (dtype) {
-    case DType::float16: return gemm_kernels<WarpgroupMma, Float16, PatchPipeline, 16, 32, 48, 64, 80, 96, 112, 128>();
-    case DType::bfloat16: return gemm_kernels<WarpgroupMma, BFloat16, PatchPipeline, 32, 64, 96, 128>();
-    default:
-        require_kernel_type(dtype == DType::float32, dtype);
-        return gemm_kernels<WarpgroupMma, float, PatchPipeline, 32, 48, 64, 96, 128>();
-    }
+    return of_type(dtype, gemm_kernels<WarpgroupMma, Float16, PatchPipeline, 16, 32, 48, 64, 80, 96, 112, 128>(),
+                   gemm_kernels<WarpgroupMma, BFloat16, PatchPipeline, 32, 64, 96, 128>(),
+                   gemm_kernels<WarpgroupMma, float, PatchPipeline, 32, 48, 64, 96, 128>());
 }
 
 } // namespace convoy::cuda

@@ -105,6 +105,9 @@ private:
 } // namespace
 
 /// Wider tiles would leave no registers for a second block.
-GemmKernels split_conv_kernels() { return gemm_kernels<SplitMma, float, Staged<ConvLoader>, 32, 48, 64, 80>(); }
+GemmKernels split_conv_kernels(DType dtype) {
+    require_kernel_type(dtype == DType::float32, dtype);
+    return gemm_kernels<SplitMma, float, Staged<ConvLoader>, 32, 48, 64, 80>();
+}
 
 } // namespace convoy::cuda

@@ -5,15 +5,11 @@
 namespace convoy::cuda {
 namespace {
 
-std::int64_t halo_extent(const WindowAxis& axis) {
-    return std::int64_t{tile_side - 1} * axis.stride + std::int64_t{axis.taps - 1} * axis.dilation + 1;
-}
-
 /// The order of a halo's pixels within a plane.
 struct Slots {
     explicit Slots(const Window& window)
-        : height(static_cast<std::int32_t>(halo_extent(window.rows))),
-          width(static_cast<std::int32_t>(halo_extent(window.columns))), stride(window.columns.stride) {}
+        : height(static_cast<std::int32_t>(input_extent(window.rows, tile_side))),
+          width(static_cast<std::int32_t>(input_extent(window.columns, tile_side))), stride(window.columns.stride) {}
 
     std::int32_t count() const { return height * width; }
     std::int32_t of(std::int32_t row, std::int32_t column) const {
@@ -55,9 +51,9 @@ std::vector<ChannelVector> channel_vectors(std::span<const std::int32_t> image_c
 
 bool has_compact_halo(const Window& window) {
     constexpr std::int64_t longest = 64;
-    const std::int64_t height = halo_extent(window.rows), width = halo_extent(window.columns);
+    const std::int64_t height = input_extent(window.rows, tile_side), width = input_extent(window.columns, tile_side);
     return height <= longest && width <= longest && height * window.columns.input < max_pixels &&
-           height * width <= std::int64_t{tile_side} * tile_side * window.rows.taps * window.columns.taps;
+           height * width <= std::int64_t{tile_side} * tile_side * tap_count(window);
 }
 
 HaloLayout::HaloLayout(const Window& window, std::span<const ChannelVector> vectors) {

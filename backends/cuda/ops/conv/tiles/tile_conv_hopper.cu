@@ -5,14 +5,6 @@
 namespace convoy::cuda {
 namespace {
 
-/// The whole block copies.
-__device__ __forceinline__ void start_copy(void* target, const void* source, int bytes) {
-#pragma unroll 1
-    for (int offset = threadIdx.x * vector_bytes; offset < bytes; offset += blockDim.x * vector_bytes) {
-        cp_async_cg(shared_address(target) + offset, static_cast<const char*>(source) + offset);
-    }
-}
-
 template <class T, int Filters>
 __device__ __forceinline__ void multiply(float (&sums)[Filters / 2], const TileConvParams& p, std::uint32_t halo,
                                          std::uint32_t weights) {
@@ -147,9 +139,9 @@ __global__ void __launch_bounds__(bounding_threads(Filters, sizeof(T)), 1)
         let_next_kernel_start();
     }
     fetch_parameters(p);
-    start_copy(tables, p.halo.tables, p.halo.table_bytes);
+    start_block_copy(tables, p.halo.tables, p.halo.table_bytes);
     if (p.weights_are_constant) {
-        start_copy(weights, p.weights, p.weight_bytes);
+        start_block_copy(weights, p.weights, p.weight_bytes);
     }
     if (p.halo.needs_zeros) {
 #pragma unroll 1
@@ -160,7 +152,7 @@ __global__ void __launch_bounds__(bounding_threads(Filters, sizeof(T)), 1)
     Warpgroup<T, Filters> warpgroup(p, shared_address(halos), shared_address(weights), shared_address(tables));
     await_earlier_kernels();
     if (!p.weights_are_constant) {
-        start_copy(weights, p.weights, p.weight_bytes);
+        start_block_copy(weights, p.weights, p.weight_bytes);
     }
     cp_async_commit_group();
 
@@ -185,12 +177,10 @@ __global__ void __launch_bounds__(bounding_threads(Filters, sizeof(T)), 1)
 
 } // namespace
 
-const void* tile_conv_kernel(DType dtype, int filters) {
+KernelFunction<TileConvParams> tile_conv_kernel(DType dtype, int filters) {
     return with_kernel_type(dtype, [&](auto type) {
         using T = decltype(type);
-        return reinterpret_cast<const void*>(filters == 16   ? tile_kernel<T, 16>
-                                             : filters == 32 ? tile_kernel<T, 32>
-                                                             : tile_kernel<T, 64>);
+        return filters == 16 ? tile_kernel<T, 16> : filters == 32 ? tile_kernel<T, 32> : tile_kernel<T, 64>;
     });
 }
 

@@ -88,6 +88,6 @@ CONVOY_PORTABLE constexpr int run_filters(int filters, int element_bytes) {
 }
 
 /// For 16, 32 or 64 filters. A float32 stands for TF32.
-const void* tile_conv_kernel(DType dtype, int filters);
+KernelFunction<TileConvParams> tile_conv_kernel(DType dtype, int filters);
 
 } // namespace convoy::cuda

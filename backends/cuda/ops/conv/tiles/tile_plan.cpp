@@ -1,12 +1,7 @@
-#include "cuda/offers.hpp"
-
-#include "cuda/gemm/tiled_weights.hpp"
+#include "cuda/gemm/conv_gemm.hpp"
 #include "cuda/ops/conv/tiles/halo_layout.hpp"
-#include "cuda/runtime/aligned_image.hpp"
-#include "cuda/sparse/pixel_work.hpp"
+#include "cuda/plans.hpp"
 #include "reference/images/builders.hpp"
-
-#include <convoy/core/error.hpp>
 
 #include <algorithm>
 #include <bit>
@@ -16,33 +11,26 @@ namespace {
 
 constexpr std::int32_t max_filters = 64;
 
-/// A kernel, and how its block shares out the shared memory.
+/// A kernel, and how its block divides the shared memory. It has no kernel when none fits.
 struct Block {
-    const void* kernel;
-    std::int32_t filters, warpgroups, stages, shared_bytes;
+    KernelFunction<TileConvParams> kernel;
+    std::int32_t warpgroups, stages, shared_bytes;
 };
 
-std::int32_t weight_bytes(const HaloLayout& halo, std::int32_t filters) {
-    return static_cast<std::int32_t>(halo.depth.size()) * filters * vector_bytes + filters * int{sizeof(float)};
-}
-
-std::optional<Block> fit_block([[maybe_unused]] const Hardware& hardware, [[maybe_unused]] DType dtype,
-                               [[maybe_unused]] std::int32_t channels, [[maybe_unused]] const HaloLayout& halo) {
-#ifdef CONVOY_WITH_HOPPER
-    const auto filters = static_cast<std::int32_t>(std::bit_ceil(std::max<std::uint32_t>(channels, 16)));
-    const void* kernel = tile_conv_kernel(dtype, filters);
-    const auto fixed_bytes = weight_bytes(halo, filters) + halo.params.table_bytes;
-    for (std::int32_t warpgroups = max_warpgroups(filters, static_cast<int>(size_of(dtype))); warpgroups >= 2;
-         --warpgroups) {
-        for (std::int32_t stages = 2; stages >= 1; --stages) {
-            const std::int32_t bytes = fixed_bytes + warpgroups * stages * halo.params.bytes;
-            if (prepare_kernel(hardware, kernel, warpgroups * warpgroup_threads, bytes) > 0) {
-                return Block{kernel, filters, warpgroups, stages, bytes};
+Block fit_block(const Planner& plan, std::int32_t filters, std::int32_t fixed_bytes, std::int32_t halo_bytes) {
+    if constexpr (hopper_is_built) {
+        const auto kernel = tile_conv_kernel(plan.dtype, filters);
+        for (int warpgroups = max_warpgroups(filters, static_cast<int>(size_of(plan.dtype))); warpgroups >= 2;
+             --warpgroups) {
+            for (const int stages : {2, 1}) {
+                const std::int32_t bytes = fixed_bytes + warpgroups * stages * halo_bytes;
+                if (prepare_kernel(plan.hardware, kernel, warpgroups * warpgroup_threads, bytes) > 0) {
+                    return {kernel, warpgroups, stages, bytes};
+                }
             }
         }
     }
-#endif
-    return std::nullopt;
+    return {};
 }
 
 /// The weights as [vector of the depth][column of the product], and after them the biases. Of each 8 columns a lane
@@ -69,111 +57,54 @@ std::vector<WeightMap> tile_maps(Descs inputs, const Conv2dOperands& operands, s
             bias_map(inputs, bias_index_of(operands), std::ssize(depth) * columns * vector_bytes, std::move(biases))};
 }
 
-class TileConvPlan final : public CudaPlan {
-public:
-    TileConvPlan(Device& device, const Problem& problem, std::vector<ChannelVector> vectors, const HaloLayout& halo,
-                 const Block& block)
-        : CudaPlan(device, problem), layout_(problem), work_(*this, problem), vectors_(std::move(vectors)),
-          tables_(upload_table(device, halo.tables)), block_(block) {
-        const Conv2dOperands& operands = layout_.operands;
-        for (std::size_t image = 0; image < operands.images; ++image) {
-            keep_constant(problem, image);
-            images_.emplace_back(*this, problem.inputs[image]);
-        }
-        if (operands.residual) {
-            keep_constant(problem, operands.residual_index());
-        }
-        params_.weight_bytes = weight_bytes(halo, block.filters);
-        weights_ = {*this, problem, params_.weight_bytes,
-                    tile_maps(problem.inputs, operands, halo.depth, block.filters)};
-
-        params_.window = layout_.window;
-        params_.halo = halo.params;
-        params_.halo.tables = tables_.data<std::int32_t>();
-        params_.blocks = Divisor(std::min(work_.tile_count(), hardware_of(device).multiprocessors));
-        params_.stages = block.stages;
-        params_.weights_are_constant = weights_.are_constant();
-        params_.steps = static_cast<std::int32_t>(halo.low_descriptors.size());
-        params_.high_descriptor = halo.high_descriptor;
-        std::ranges::copy(halo.low_descriptors, params_.low_descriptors);
-    }
-
-private:
-    void run(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const override {
-        TileConvParams params = params_;
-        const auto element_bytes = static_cast<std::int32_t>(size_of(inputs[0].dtype()));
-        PixelRows rows{};
-        for (std::size_t index = 0; index < vectors_.size(); ++index) {
-            const ChannelVector& vector = vectors_[index];
-            if (vector.image_channel == 0) {
-                rows = images_[vector.image].get(launch, inputs[vector.image], arguments).rows;
-            }
-            HaloVector& bound = params.halo.vectors[index];
-            bound.first = rows.data + std::ptrdiff_t{vector.image_channel} * element_bytes;
-            bound.pixel_bytes = rows.pixel_bytes;
-            bound.bytes = vector.count * element_bytes;
-        }
-        params.weights = reinterpret_cast<const char*>(weights_.get(launch, inputs, arguments));
-        params.epilogue = layout_.epilogue(inputs);
-        const auto [stacks, list] = work_.begin(launch, arguments);
-        params.target = {list, view_of(arguments.outputs[0]), stacks.changes.output};
-        params.has_whole_pixels = params.target.view.aligned && layout_.group_filters == block_.filters;
-        start_kernel(launch, block_.kernel, params.blocks.value(), block_.warpgroups * warpgroup_threads,
-                     block_.shared_bytes, &params);
-    }
-
-    ConvLayout layout_;
-    TileListing<tile_side> work_;
-    std::vector<ChannelVector> vectors_;
-    std::vector<AlignedImage> images_;
-    Tensor tables_;
-    Block block_;
-    PackedWeights weights_;
-    TileConvParams params_{};
-};
-
-std::optional<std::string> why_no_tiles(const Hardware& hardware, const Problem& problem, const ConvLayout& layout) {
-    const DType dtype = problem.inputs[0].dtype;
-    if (!hardware.hopper || problem.options.mode == Mode::exact || dtype == DType::float64 ||
-        (dtype == DType::float32 && !problem.options.allow_tf32)) {
-        return "needs Hopper, fast mode, and a 16-bit type or TF32";
-    }
-    if (layout.groups > 1 || layout.group_filters > max_filters) {
-        return text("has groups, or more than ", max_filters, " filters");
-    }
-    if (layout.window.rows.taps * std::int64_t{layout.window.columns.taps} == 1 || !has_compact_halo(layout.window)) {
-        return "its windows share no pixels, or are too large";
-    }
-    if (problem.outputs[0].elements() == 0 || problem.inputs[0].elements() == 0) {
-        return "an image is empty";
-    }
-    const auto reason = too_many_pixels(problem.inputs[0]);
-    return reason ? reason : too_many_pixels(problem.outputs[0]);
-}
-
 } // namespace
 
-Offer offer_tile_conv(Device& device, const Problem& problem) {
+Enqueue plan_tile_conv(Planner& plan) {
+    const Problem& problem = plan.problem;
     const ConvLayout layout(problem);
-    const DType dtype = problem.inputs[0].dtype;
-    if (const auto reason = why_no_tiles(hardware_of(device), problem, layout)) {
-        return Offer::decline(*reason);
-    }
-    std::vector<std::int32_t> image_channels;
-    for (std::size_t image = 0; image < layout.operands.images; ++image) {
-        image_channels.push_back(size_of_image(problem.inputs[image].shape).channels);
-    }
-    std::vector<ChannelVector> vectors = channel_vectors(image_channels, dtype);
-    if (std::ssize(vectors) > HaloParams::max_vectors ||
-        std::ssize(vectors) * layout.window.rows.taps * layout.window.columns.taps > 2 * TileConvParams::max_steps) {
-        return Offer::decline("too many taps and channels");
-    }
+    const GemmShape shape = conv_shape(problem.as<Conv2d>(), problem.inputs);
+    need_gemm(plan, MmaKind::warpgroup, shape);
+    need(layout.groups == 1 && layout.group_filters <= max_filters, "one group of up to ", max_filters, " filters");
+    need(tap_count(layout.window) > 1 && has_compact_halo(layout.window), "small windows that overlap");
+    need(problem.inputs[0].elements() > 0, "an image that is not empty");
+    const std::vector<ChannelVector> vectors = channel_vectors(shape.source_channels, plan.dtype);
+    need(std::ssize(vectors) <= HaloParams::max_vectors &&
+             std::ssize(vectors) * tap_count(layout.window) <= 2 * TileConvParams::max_steps,
+         "fewer taps and channels");
     const HaloLayout halo(layout.window, vectors);
-    const std::optional<Block> block = fit_block(hardware_of(device), dtype, layout.group_filters, halo);
-    if (!block) {
-        return Offer::decline("its weights and halos do not fit in shared memory");
-    }
-    return std::make_shared<TileConvPlan>(device, problem, std::move(vectors), halo, *block);
+    const auto filters = static_cast<std::int32_t>(std::bit_ceil(std::max<std::uint32_t>(layout.group_filters, 16)));
+    const auto weight_bytes = static_cast<std::int32_t>(filters * (halo.depth.size() * vector_bytes + sizeof(float)));
+    const Block block = fit_block(plan, filters, weight_bytes + halo.params.table_bytes, halo.params.bytes);
+    need(block.kernel != nullptr, "more shared memory for its weights and halos");
+
+    const TileListing<tile_side> work(plan);
+    const PackedWeights weights(plan, weight_bytes, tile_maps(problem.inputs, layout.operands, halo.depth, filters));
+    TileConvParams fixed{.window = layout.window,
+                         .halo = halo.params,
+                         .stages = block.stages,
+                         .blocks = Divisor(std::min(work.tile_count(), plan.hardware.multiprocessors)),
+                         .weight_bytes = weight_bytes,
+                         .weights_are_constant = weights.are_constant(),
+                         .steps = static_cast<std::int32_t>(halo.low_descriptors.size()),
+                         .high_descriptor = halo.high_descriptor};
+    fixed.halo.tables = plan.upload(halo.tables);
+    std::ranges::copy(halo.low_descriptors, fixed.low_descriptors);
+    const Grid grid{dim3(fixed.blocks.value()), dim3(block.warpgroups * warpgroup_threads), block.shared_bytes};
+    const auto element_bytes = static_cast<std::int32_t>(size_of(plan.dtype));
+    return [=, images = ConvImages(plan, shape)](const Run& run) {
+        TileConvParams params = fixed;
+        const ConvSources sources = images.get(run);
+        std::ranges::transform(vectors, params.halo.vectors, [&](const ChannelVector& vector) {
+            const auto [data, pixel_bytes] = sources.images[vector.image];
+            return HaloVector{data + vector.image_channel * element_bytes, pixel_bytes, vector.count * element_bytes};
+        });
+        params.weights = weights.get(run);
+        params.epilogue = layout.epilogue(run.inputs);
+        const auto [stacks, list] = work.begin(run);
+        params.target = {list, view_of(run.output()), stacks.changes.output};
+        params.has_whole_pixels = params.target.view.aligned && layout.group_filters == filters;
+        start(run, block.kernel, grid, params);
+    };
 }
 
 } // namespace convoy::cuda

@@ -199,7 +199,7 @@ __global__ void __launch_bounds__(tma_threads, is_light(Blocks* block_pixels, Fi
 }
 
 template <class T, int Blocks, int Filters> TmaKernel tma_kernel() {
-    return {reinterpret_cast<const void*>(tma_conv_kernel<T, Blocks, Filters>), Blocks * block_pixels, Filters};
+    return {tma_conv_kernel<T, Blocks, Filters>, Blocks * block_pixels, Filters};
 }
 
 } // namespace convoy::cuda

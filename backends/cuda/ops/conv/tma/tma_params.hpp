@@ -91,7 +91,7 @@ struct TmaConvParams {
 
 /// A warpgroup's part of a tile is `pixels` by `filters`.
 struct TmaKernel {
-    const void* function;
+    KernelFunction<TmaConvParams> function;
     int pixels, filters;
 };
 
@@ -104,14 +104,5 @@ struct TmaKernels {
 
 TmaKernels float16_tma_kernels();
 TmaKernels bfloat16_tma_kernels();
-
-/// Whether the kernels have the activation, before a residual and after it.
-CONVOY_PORTABLE constexpr bool is_piecewise_linear(ActivationKind kind) {
-    return kind == ActivationKind::identity || kind == ActivationKind::relu || kind == ActivationKind::leaky_relu;
-}
-CONVOY_PORTABLE constexpr bool has_register_form(ActivationKind kind) {
-    return is_piecewise_linear(kind) || kind == ActivationKind::clip || kind == ActivationKind::hard_swish ||
-           kind == ActivationKind::swish || kind == ActivationKind::mish;
-}
 
 } // namespace convoy::cuda

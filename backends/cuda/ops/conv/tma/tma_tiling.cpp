@@ -1,7 +1,6 @@
-#include "cuda/ops/conv/tma/tma_tiling.hpp"
+#include "cuda/ops/conv/tma/tma_planning.hpp"
 
-#include <convoy/core/error.hpp>
-#include <convoy/ops/conv2d.hpp>
+#include "cuda/epilogue/activation_set.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -26,6 +25,13 @@ struct Channels {
     }
     std::int32_t steps = 0, slices = 0, pixel_bytes = 0;
 };
+
+/// The positions in a row of the output when its taps share their loads, or else its pixels.
+std::int32_t row_positions(const WindowAxis& columns, bool shares_loads) {
+    // The padding before a row also serves as that after the one above.
+    return shares_loads ? std::max(columns.output, columns.input + std::max(columns.padding, columns.padding_after))
+                        : columns.output;
+}
 
 WindowWalk walk_of(const GemmShape& shape, bool shares_loads, std::int32_t pixels) {
     const WindowAxis& columns = shape.window.columns;
@@ -75,11 +81,10 @@ bool size_rings(TmaLaunch& launch, int room) {
 /// Fitted to an H100. It only has to rank the launches of one problem.
 class CycleModel {
 public:
-    CycleModel(const Hardware& hardware, const Problem& problem, const GemmShape& shape)
-        : multiprocessors_(hardware.multiprocessors), pixels_(shape.output().pixels()),
+    CycleModel(const Planner& plan, const GemmShape& shape, const Activation& activation)
+        : multiprocessors_(plan.hardware.multiprocessors), pixels_(shape.output().pixels()),
           slices_(1.0 * Channels(shape).slices * shape.window.rows.taps * shape.window.columns.taps),
-          each_value_(is_piecewise_linear(problem.as<Conv2d>().options().activation.kind) ? 0.08 : 0.2),
-          is_sparse_(problem.options.sparse) {}
+          each_value_(has_activation(ActivationSet::rectifiers, activation) ? 0.08 : 0.2), is_sparse_(plan.is_sparse) {}
 
     /// A sparse call has to suit few dirty pixels as well as all.
     double cost(const TmaLaunch& launch, bool always_gathers) const {
@@ -140,17 +145,17 @@ private:
 
 } // namespace
 
-std::int32_t row_positions(const WindowAxis& columns, bool shares_loads) {
-    // The padding before a row also serves as that after the one above.
-    return shares_loads ? std::max(columns.output, columns.input + std::max(columns.padding, columns.padding_after))
-                        : columns.output;
-}
-
-TmaLaunch choose_tma_launch(const Hardware& hardware, const Problem& problem, const GemmShape& shape,
-                            const TmaKernels& kernels, bool always_gathers) {
+TmaLaunch choose_tma_launch(const Planner& plan, const GemmShape& shape, const Activation& activation,
+                            bool always_gathers) {
+    TmaKernels kernels{};
+    if constexpr (hopper_is_built) {
+        require_kernel_type(plan.dtype == DType::float16 || plan.dtype == DType::bfloat16, plan.dtype);
+        kernels = plan.dtype == DType::float16 ? float16_tma_kernels() : bfloat16_tma_kernels();
+    }
+    const Hardware& hardware = plan.hardware;
     const Channels channels(shape);
     const std::int32_t taps = shape.window.rows.taps * shape.window.columns.taps;
-    const CycleModel model(hardware, problem, shape);
+    const CycleModel model(plan, shape, activation);
     TmaLaunch best;
     double least = std::numeric_limits<double>::infinity();
     for (const TmaKernel& kernel : kernels.shapes) {
@@ -174,11 +179,10 @@ TmaLaunch choose_tma_launch(const Hardware& hardware, const Problem& problem, co
             }
         }
     }
-    if (best.kernel.function == nullptr ||
-        prepare_kernel(hardware, best.kernel.function, tma_threads, best.shared_bytes) == 0) {
-        fail(ErrorKind::unsupported, "cuda: no tile of the convolution fits this GPU's shared memory");
-    }
-    best.gathers_below = problem.options.sparse ? model.gathers_below(best) : 0;
+    need(best.kernel.function != nullptr &&
+             prepare_kernel(hardware, best.kernel.function, tma_threads, best.shared_bytes) > 0,
+         "more shared memory for its smallest tile");
+    best.gathers_below = plan.is_sparse ? model.gathers_below(best) : 0;
     return best;
 }
 

@@ -1,6 +1,4 @@
-#include "cuda/ops/conv/tma/window_map.hpp"
-
-#include <convoy/core/error.hpp>
+#include "cuda/ops/conv/tma/tma_planning.hpp"
 
 #include <array>
 
@@ -31,16 +29,15 @@ void ensure_context() {
     }
 }
 
-std::int64_t span_of(const WindowAxis& axis) { return std::int64_t{axis.taps - 1} * axis.dilation; }
-
 bool fits(const WindowAxis& axis) {
     constexpr int widest_corner = 127;
-    return axis.taps <= tma_max_taps && axis.stride <= 8 && span_of(axis) <= widest_corner && axis.padding >= 0 &&
-           axis.padding <= widest_corner && axis.padding_after >= 0 && axis.padding_after <= widest_corner;
+    return axis.taps <= tma_max_taps && axis.stride <= 8 && input_extent(axis) - 1 <= widest_corner &&
+           axis.padding >= 0 && axis.padding <= widest_corner && axis.padding_after >= 0 &&
+           axis.padding_after <= widest_corner;
 }
 
 /// From the image's last pixel to the last place where a window may start.
-int upper_corner(const WindowAxis& axis) { return axis.padding_after - static_cast<int>(span_of(axis)); }
+int upper_corner(const WindowAxis& axis) { return axis.padding_after - static_cast<int>(input_extent(axis) - 1); }
 
 } // namespace
 

@@ -1,8 +1,4 @@
-#include "cuda/ops/deform/deform_plans.hpp"
-
 #include "cuda/gemm/conv_gemm.hpp"
-#include "cuda/gemm/gemm.hpp"
-#include "cuda/gemm/gradients.hpp"
 #include "cuda/ops/deform/backward/patch_backward.hpp"
 
 #include <algorithm>
@@ -16,6 +12,10 @@ constexpr std::int64_t slab_bytes = std::int64_t{1} << 30;
 /// The channels of `SampleGradients` at a pixel.
 std::int64_t gradient_channels(const DeformLayout& layout) {
     return std::int64_t{layout.input.channels} * (layout.samples.aggregates ? 1 : layout.samples.taps);
+}
+
+ImageSize columns_size(const DeformLayout& layout, std::int32_t images) {
+    return {images, static_cast<std::int32_t>(gradient_channels(layout)), layout.output.height, layout.output.width};
 }
 
 std::int64_t image_pixels(const ImageSize& size) { return std::int64_t{size.height} * size.width; }
@@ -59,189 +59,134 @@ PixelRows from_image(PixelRows rows, const ImageSize& size, std::int32_t image) 
     return {rows.data + image * image_pixels(size) * rows.pixel_bytes, rows.pixel_bytes};
 }
 
-class DeformBackwardPlan final : public CudaPlan {
-public:
-    DeformBackwardPlan(Device& device, const Problem& problem, const DeformLayout& layout, bool in_patches)
-        : CudaPlan(device, problem), layout_(layout), dtype_(problem.inputs[0].dtype), gradient_(*this, problem),
-          image_(*this, problem.inputs[layout.image_index], AlignedImage::Address::aligned),
-          slab_images_(slab_images(layout, dtype_)) {
-        keep_constants(problem);
-        const auto output_of = [&](std::optional<std::size_t> input) {
-            return input ? problem.as<Backward>().gradient_index(*input - Backward::input_index(0)) : std::nullopt;
-        };
-        image_output_ = output_of(layout.image_index);
-        offset_output_ = output_of(layout.offset_index);
-        mask_output_ = output_of(layout.mask_index);
-        if (image_output_) {
-            sorting_ = reserve_scratch(
-                image_gradient_scratch(slab_images_ * image_samples(layout), cell_count(layout.samples, slab_images_)));
-        }
-        if (!layout.samples.aggregates && needs_sample_gradients()) {
-            plan_sample_gradients(problem, in_patches && needs_field_gradients());
-        }
-        if (const auto output = output_of(layout.weight_index)) {
-            const GemmShape forward = deform_shape(layout, problem);
-            sources_ = deform_sources(layout, forward, dtype_, Mode::fast);
-            const WeightGradientKernel plain{deform_weight_gradient_kernel(dtype_, sources_.steps_share_samples)};
-            const auto kernel = in_patches ? patch_weight_gradient(dtype_, layout, sources_) : std::nullopt;
-            weight_.emplace(*output, WeightGradient(*this, dtype_, forward, kernel.value_or(plain)));
-        }
-        if (const auto output = output_of(layout.bias_index)) {
-            bias_.emplace(*output, BiasGradient(*this, problem.inputs[0]));
-        }
-    }
-
-private:
-    bool needs_field_gradients() const { return offset_output_ || mask_output_; }
-    bool needs_sample_gradients() const { return image_output_ || needs_field_gradients(); }
-
-    void plan_sample_gradients(const Problem& problem, bool in_patches) {
-        const GemmShape shape = sample_gradient_shape(layout_, problem, slab_images_);
-        if (in_patches) {
-            patches_.emplace(*this, problem, layout_, slab_images_);
-        } else {
-            const MmaKind policy = best_mma_kind(hardware_of(device()), problem, shape);
-            columns_gemm_.emplace(*this, problem, shape, policy, conv_kernels(policy, dtype_));
-        }
-        if (!in_patches || image_output_) {
-            columns_ = reserve_scratch(aligned_bytes(dtype_, shape.output()));
-        }
-    }
-
-    void run(const Launch& launch, const Inputs& inputs, const Arguments& arguments) const override {
-        const PixelRows gradient = gradient_.get(launch, inputs, arguments).rows;
-        const SampledImage sampled =
-            sampled_image(image_.get(launch, inputs[layout_.image_index], arguments).rows, layout_.field(inputs));
-        for (std::int32_t first = 0; needs_sample_gradients() && first < layout_.input.images; first += slab_images_) {
-            run_slab(launch, inputs, arguments, sampled, gradient, first);
-        }
-        if (weight_) {
-            DeformSources sources = sources_;
-            sources.sampled = sampled;
-            weight_->second.run(launch, arguments, gradient, sources, arguments.outputs[weight_->first]);
-        }
-        if (bias_) {
-            bias_->second.run(launch, arguments, gradient, arguments.outputs[bias_->first]);
-        }
-    }
-
-    void run_slab(const Launch& launch, const Inputs& inputs, const Arguments& arguments, const SampledImage& whole,
-                  PixelRows gradient, std::int32_t first) const {
-        DeformLayout slab = layout_;
-        slab.input.images = slab.output.images = std::min(slab_images_, layout_.input.images - first);
-        const SampleField& field = whole.field;
-        const SampledImage sampled =
-            sampled_image(from_image(whole.image, slab.input, first),
-                          {field.layout, from_image(field.offset, first), from_image(field.mask, first)});
-        const auto output = [&](std::optional<std::size_t> index) {
-            return index ? from_image(view_of(arguments.outputs[*index]), first) : ImageView();
-        };
-
-        const FieldGradients fields{output(offset_output_), output(mask_output_)};
-        gradient = from_image(gradient, slab.output, first);
-        ImageSize size = slab.output;
-        size.channels = static_cast<std::int32_t>(gradient_channels(layout_));
-        const AlignedPixels columns =
-            aligned_pixels(columns_ ? scratch_at<void>(arguments, *columns_) : nullptr, dtype_, size);
-        const SampleGradients gradients = sample_gradients(gradient, columns.rows);
-
-        if (patches_) {
-            patches_->run(launch, inputs, arguments, sampled, size.images, gradient, columns.rows, fields);
-        }
-        if (columns_gemm_) {
-            GemmParamsWith<ConvSources> params{
-                .sources = {.window = {{size.height, size.height}, {size.width, size.width}}, .images = {gradient}}};
-            columns_gemm_->run(launch, inputs, arguments, dense_target(columns.view, size), {}, params);
-        }
-        if (!patches_ && needs_field_gradients()) {
-            launch_offset_gradient(
-                launch, {sampled, sample_subwarps(slab, dtype_, true), gradients, slab.offset_channels, fields},
-                dtype_);
-        }
-        if (image_output_) {
-            launch_image_gradient(launch,
-                                  {sampled, gradients, slab.output, dense_target(output(image_output_), slab.input),
-                                   scratch_at<char>(arguments, sorting_)});
-        }
-    }
-
-    SampleGradients sample_gradients(PixelRows gradient, PixelRows columns) const {
-        const auto vectors = [&](std::int32_t channels) {
-            return static_cast<std::int32_t>(channels * size_of(dtype_) / vector_bytes);
-        };
-        if (layout_.samples.aggregates) {
-            return {gradient, Divisor(vectors(layout_.input.channels)), 0, 0};
-        }
-        const std::int32_t group_vectors = vectors(layout_.group_inputs);
-        return {columns, Divisor(group_vectors), group_vectors * layout_.samples.taps, group_vectors};
-    }
-
-    DeformLayout layout_;
-    DType dtype_;
-    AlignedGradient gradient_;
-    AlignedImage image_;
-    std::int32_t slab_images_;
-    std::optional<std::size_t> image_output_, offset_output_, mask_output_;
-    std::optional<Gemm> columns_gemm_;
-    std::optional<PatchSampleGradients> patches_; ///< In place of that GEMM and of the subwarps.
-    // Offsets in the scratch.
-    std::optional<std::int64_t> columns_;
-    std::int64_t sorting_ = 0;
-    DeformSources sources_{};
-    std::optional<std::pair<std::size_t, WeightGradient>> weight_;
-    std::optional<std::pair<std::size_t, BiasGradient>> bias_;
-};
-
-std::optional<std::string> why_not(Device& device, const Problem& problem, const DeformLayout& layout) {
-    const DType dtype = problem.inputs[0].dtype;
-    if (problem.options.mode == Mode::exact) {
-        return "sums in an order of its own";
-    }
-    if (auto reason = why_no_subwarps(layout, problem)) {
-        return reason;
-    }
-    if (layout.samples.group_channels % chunk_channels != 0 || layout.group_inputs % chunk_channels != 0) {
-        return "a group's channels are no multiple of 8";
-    }
-    // Samples, cells and vectors of gradient are numbered in 32 bits. A gradient that is a slice has a longer stride.
-    const std::int64_t stride = std::max(gradient_channels(layout),
-                                         has_aligned_pixels(problem.inputs[0]) ? problem.inputs[0].pixel_stride() : 0);
-    if (gradient_channels(layout) > max_extent || image_samples(layout) > max_pixels ||
-        cell_count(layout.samples, 1) > max_pixels ||
-        slab_images(layout, dtype) * image_pixels(layout.input) >
-            max_pixels / (layout.input.channels * size_of(dtype) / vector_bytes) ||
-        slab_images(layout, dtype) * image_pixels(layout.output) >
-            (std::int64_t{1} << 32) / (stride * size_of(dtype) / vector_bytes)) {
-        return "too many samples in one image";
-    }
+SampleGradients sample_gradients(const SampleSlab& slab) {
+    const DeformLayout& layout = slab.layout;
+    const std::int64_t values = vector_bytes / size_of(slab.columns.view.dtype);
     if (layout.samples.aggregates) {
-        return std::nullopt;
+        return {slab.gradient, Divisor(layout.input.channels / values), 0, 0};
     }
-    const auto reason = why_no_gradients(hardware_of(device), problem, deform_shape(layout, problem));
-    return reason ? reason
-                  : why_no_gradients(hardware_of(device), problem,
-                                     sample_gradient_shape(layout, problem, slab_images(layout, dtype)));
+    const auto group_vectors = static_cast<std::int32_t>(layout.group_inputs / values);
+    return {slab.columns.rows, Divisor(group_vectors), group_vectors * layout.samples.taps, group_vectors};
+}
+
+/// What `plan_patch_sample_gradients` does, for any shape. An aggregation needs no product.
+SlabStep plan_sample_gradients(Planner& plan, const DeformLayout& layout, std::int32_t images, bool wants_fields) {
+    std::optional<Gemm> gemm;
+    if (!layout.samples.aggregates) {
+        const GemmShape shape = sample_gradient_shape(layout, plan.problem, images);
+        gemm = conv_gemm(plan, shape, best_mma_kind(plan, shape));
+    }
+    return [=, dtype = plan.dtype](const Run& run, const SampleSlab& slab) {
+        if (gemm) {
+            const ImageSize size = columns_size(slab.layout, slab.layout.output.images);
+            const ConvSources sources{{{size.height, size.height}, {size.width, size.width}}, {slab.gradient}};
+            (*gemm)(run, sources, dense_target(slab.columns.view, size));
+        }
+        if (wants_fields) {
+            const SampleSubwarps subwarps = sample_subwarps(slab.layout, dtype, true);
+            launch_offset_gradient(
+                run, {slab.sampled, subwarps, sample_gradients(slab), slab.layout.offset_channels, slab.fields}, dtype);
+        }
+    };
+}
+
+using SampledStep = std::function<void(const Run&, const SampledImage&, const PixelRows& gradient)>;
+
+/// The gradients of the image, the offsets and the mask. Empty when none is wanted.
+SampledStep plan_slabs(Planner& plan, const DeformLayout& layout, bool in_patches) {
+    const auto image = gradient_output(plan, layout.image_index), offset = gradient_output(plan, layout.offset_index),
+               mask = gradient_output(plan, layout.mask_index);
+    if (!image && !offset && !mask) {
+        return {};
+    }
+    in_patches &= offset || mask;
+    const std::int32_t images = slab_images(layout, plan.dtype);
+    const SlabStep step = in_patches ? plan_patch_sample_gradients(plan, layout, images)
+                                     : plan_sample_gradients(plan, layout, images, offset || mask);
+    const bool has_columns = !layout.samples.aggregates && (!in_patches || image);
+    const Scratch<> columns = plan.reserve(has_columns ? aligned_bytes(plan.dtype, columns_size(layout, images)) : 0);
+    const Scratch<> sorting = plan.reserve(
+        image ? image_gradient_scratch(images * image_samples(layout), cell_count(layout.samples, images)) : 0);
+    return [=, dtype = plan.dtype](const Run& run, const SampledImage& whole, const PixelRows& gradient) {
+        for (std::int32_t first = 0; first < layout.input.images; first += images) {
+            const auto output = [&](std::optional<std::size_t> index) {
+                return index ? from_image(view_of(run.output(*index)), first) : ImageView();
+            };
+            const SampleField field{layout.samples, from_image(whole.field.offset, first),
+                                    from_image(whole.field.mask, first)};
+            SampleSlab slab{
+                sampled_image(from_image(whole.image, layout.input, first), field),
+                layout,
+                from_image(gradient, layout.output, first),
+                aligned_pixels(has_columns ? run.at(columns) : nullptr, dtype, columns_size(layout, images)),
+                {output(offset), output(mask)}};
+            slab.layout.input.images = slab.layout.output.images = std::min(images, layout.input.images - first);
+            step(run, slab);
+            if (image) {
+                launch_image_gradient(run, {slab.sampled, sample_gradients(slab), slab.layout.output,
+                                            dense_target(output(image), slab.layout.input), run.at(sorting)});
+            }
+        }
+    };
+}
+
+SampledStep plan_weight_gradient(Planner& plan, const DeformLayout& layout, bool in_patches, std::size_t output) {
+    const GemmShape forward = deform_shape(layout, plan.problem);
+    DeformSources fixed = deform_sources(layout, forward, plan.dtype, Mode::fast);
+    const WeightGradientKernel plain{deform_weight_gradient_kernel(plan.dtype, fixed.steps_share_samples)};
+    const auto kernel = in_patches ? patch_weight_gradient(plan.dtype, layout, fixed) : std::nullopt;
+    const WeightGradient sums(plan, forward, kernel.value_or(plain));
+    return [=](const Run& run, const SampledImage& sampled, const PixelRows& gradient) {
+        DeformSources sources = fixed;
+        sources.sampled = sampled;
+        sums(run, gradient, sources, run.output(output));
+    };
+}
+
+void need_suitable(const Planner& plan, const DeformLayout& layout) {
+    need(!plan.is_exact, "fast mode, since it sums in an order of its own");
+    need_subwarps(layout, plan.dtype);
+    need(layout.samples.group_channels % chunk_channels == 0 && layout.group_inputs % chunk_channels == 0,
+         "a multiple of 8 channels in each group");
+    need(gradient_channels(layout) <= max_extent && image_samples(layout) <= max_pixels &&
+             cell_count(layout.samples, 1) <= max_pixels,
+         "fewer samples in one image");
+    // Vectors of gradient are numbered in 32 bits. A gradient that is a slice has a longer stride.
+    const TensorDesc& gradient = plan.problem.inputs[0];
+    const std::int64_t stride =
+        std::max(gradient_channels(layout), has_aligned_pixels(gradient) ? gradient.pixel_stride() : 0);
+    const std::int32_t images = slab_images(layout, plan.dtype);
+    const std::int64_t values = vector_bytes / size_of(plan.dtype);
+    need(images * image_pixels(layout.input) <= max_pixels / (layout.input.channels / values) &&
+             images * image_pixels(layout.output) <= (std::int64_t{1} << 32) / (stride / values),
+         "fewer values in one image");
+    if (!layout.samples.aggregates) {
+        need_gradients(plan, deform_shape(layout, plan.problem));
+        need_gradients(plan, sample_gradient_shape(layout, plan.problem, images));
+    }
 }
 
 } // namespace
 
-Offer offer_deform_backward(Device& device, const Problem& problem) {
-    const DeformLayout layout(problem);
-    if (const auto reason = why_not(device, problem, layout)) {
-        return Offer::decline(*reason);
+Enqueue plan_deform_backward(Planner& plan, bool in_patches) {
+    const DeformLayout layout(plan.problem);
+    need_suitable(plan, layout);
+    if (in_patches) {
+        need_patch_gradients(plan, layout);
     }
-    return std::make_shared<DeformBackwardPlan>(device, problem, layout, false);
-}
-
-Offer offer_deform_backward_patches(Device& device, const Problem& problem) {
-    const DeformLayout layout(problem);
-    for (const auto& reason :
-         {why_not(device, problem, layout), why_no_patch_gradients(hardware_of(device), problem, layout)}) {
-        if (reason) {
-            return Offer::decline(*reason);
+    const auto sampled_of = plan_sampled_image(plan, layout);
+    const SampledStep slabs = plan_slabs(plan, layout, in_patches);
+    const auto output = gradient_output(plan, layout.weight_index);
+    const SampledStep weight = output ? plan_weight_gradient(plan, layout, in_patches, *output) : nullptr;
+    const GradientStep both = [=](const Run& run, const AlignedPixels& gradient) {
+        const SampledImage sampled = sampled_of(run);
+        for (const SampledStep* step : {&slabs, &weight}) {
+            if (*step) {
+                (*step)(run, sampled, gradient.rows);
+            }
         }
-    }
-    return std::make_shared<DeformBackwardPlan>(device, problem, layout, true);
+    };
+    return plan_gradients(plan, {both}, layout.bias_index);
 }
 
 } // namespace convoy::cuda

@@ -1,14 +1,11 @@
 #include "cuda/ops/deform/backward/patch_backward.hpp"
 
-#include "cuda/gemm/gemm.hpp"
-#include "cuda/ops/deform/deform_plans.hpp"
-
 namespace convoy::cuda {
 namespace {
 
 int filter_steps(const DeformLayout& layout) { return divide_up(layout.output.channels, step_channels); }
 
-const void* sample_gradient_kernel(DType dtype, const DeformLayout& layout) {
+KernelFunction<PatchGradientParams> sample_gradient_kernel(DType dtype, const DeformLayout& layout) {
     if constexpr (hopper_is_built) {
         return patch_sample_gradient_kernel(dtype, filter_steps(layout));
     }
@@ -34,16 +31,12 @@ GemmShape transposed_weight(const DeformLayout& layout, const Problem& problem) 
 
 } // namespace
 
-std::optional<std::string> why_no_patch_gradients(const Hardware& hardware, const Problem& problem,
-                                                  const DeformLayout& layout) {
-    const DType dtype = problem.inputs[0].dtype;
-    if (!hardware.hopper || size_of(dtype) != 2 || layout.groups != 1) {
-        return "needs Hopper, a 16-bit type and no groups of weights";
-    }
-    if (layout.output.channels % 2 != 0 || sample_gradient_kernel(dtype, layout) == nullptr) {
-        return "needs an even count of filters, up to 256 or from 450 to 512";
-    }
-    return why_no_box(layout);
+void need_patch_gradients(const Planner& plan, const DeformLayout& layout) {
+    need(plan.hardware.hopper && size_of(plan.dtype) == 2 && layout.groups == 1,
+         "Hopper, a 16-bit type and no groups of weights");
+    need(layout.output.channels % 2 == 0 && sample_gradient_kernel(plan.dtype, layout) != nullptr,
+         "an even count of filters, up to 256 or from 450 to 512");
+    need_box(layout);
 }
 
 std::optional<WeightGradientKernel> patch_weight_gradient(DType dtype, const DeformLayout& layout,
@@ -62,44 +55,36 @@ std::optional<WeightGradientKernel> patch_weight_gradient(DType dtype, const Def
     return std::nullopt;
 }
 
-PatchSampleGradients::PatchSampleGradients(CudaPlan& plan, const Problem& problem, const DeformLayout& layout,
-                                           std::int32_t images)
-    : dtype_(problem.inputs[0].dtype), kernel_(sample_gradient_kernel(dtype_, layout)),
-      shared_bytes_(2 * filter_steps(layout) * step_channels * step_bytes + sample_box(layout.samples.window).bytes()),
-      sums_(plan.reserve_scratch(std::int64_t{images} * layout.output.height * layout.output.width *
-                                 layout.samples.taps * (layout.input.channels / step_channels) *
-                                 std::int64_t{sizeof(CornerSums)})) {
-    prepare_kernel(hardware_of(plan.device()), kernel_, gemm_threads, shared_bytes_);
-    params_.sources.box = sample_box(layout.samples.window);
-    params_.tiles = pixel_tiles(deform_shape(layout, problem), false);
-    params_.tiles.in_patches = true;
-    params_.filters = layout.output.channels;
-    params_.channel_steps = Divisor(layout.input.channels / step_channels);
-    params_.group_steps = Divisor(layout.samples.group_channels / step_channels);
-    const GemmShape shape = transposed_weight(layout, problem);
-    weights_ = {plan,
-                problem,
-                shape,
-                order_depth(shape, dtype_, DepthOrder::cached),
-                {.deals_filters = true, .tile_filters = step_channels}};
-}
-
-void PatchSampleGradients::run(const Launch& launch, const Inputs& inputs, const Arguments& arguments,
-                               const SampledImage& sampled, std::int32_t images, PixelRows gradient, PixelRows columns,
-                               const FieldGradients& fields) const {
-    PatchGradientParams params = params_;
-    params.sources.sampled = sampled;
-    params.tiles.target.size.images = images;
-    params.gradient = gradient;
-    params.weights = weights_.get(launch, inputs, arguments).first;
-    params.columns = columns;
-    params.sums = scratch_at<CornerSums>(arguments, sums_);
-    params.fields = fields;
-    start_kernel(launch, kernel_, params.tiles.count(0) * params.channel_steps.value(), gemm_threads, shared_bytes_,
-                 &params);
-    if constexpr (hopper_is_built) {
-        launch_field_gradients(launch, params, dtype_);
-    }
+SlabStep plan_patch_sample_gradients(Planner& plan, const DeformLayout& layout, std::int32_t images) {
+    const auto kernel = sample_gradient_kernel(plan.dtype, layout);
+    PatchGradientParams fixed{.sources = {.box = sample_box(layout.samples.window)},
+                              .tiles = pixel_tiles(deform_shape(layout, plan.problem), false),
+                              .filters = layout.output.channels,
+                              .channel_steps = Divisor(layout.input.channels / step_channels),
+                              .group_steps = Divisor(layout.samples.group_channels / step_channels)};
+    fixed.tiles.in_patches = true;
+    const int shared_bytes = 2 * filter_steps(layout) * step_channels * step_bytes + fixed.sources.box.bytes();
+    prepare_kernel(plan.hardware, kernel, gemm_threads, shared_bytes);
+    const auto sums = plan.reserve<CornerSums>(std::int64_t{images} * layout.output.height * layout.output.width *
+                                               layout.samples.taps * fixed.channel_steps.value());
+    const GemmShape shape = transposed_weight(layout, plan.problem);
+    const PackedWeights weights = tiled_weights(plan, shape, order_depth(shape, plan.dtype, DepthOrder::cached),
+                                                {.deals_filters = true, .tile_filters = step_channels});
+    return [=](const Run& run, const SampleSlab& slab) {
+        PatchGradientParams params = fixed;
+        params.sources.sampled = slab.sampled;
+        params.tiles.target.size.images = slab.layout.output.images;
+        params.gradient = slab.gradient;
+        params.weights = weights.get(run);
+        params.columns = slab.columns.rows;
+        params.sums = run.at(sums);
+        params.fields = slab.fields;
+        start(run, kernel, {dim3(params.tiles.count(0) * params.channel_steps.value()), gemm_threads, shared_bytes},
+              params);
+        if constexpr (hopper_is_built) {
+            launch_field_gradients(run, params, slab.columns.view.dtype);
+        }
+    };
 }
 
 } // namespace convoy::cuda

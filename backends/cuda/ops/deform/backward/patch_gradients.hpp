@@ -31,7 +31,7 @@ struct PatchGradientParams {
 
 /// Takes a block for each patch and step of channels, with two taps' weights and the box in shared memory. Null for a
 /// count of steps that it is not built for.
-const void* patch_sample_gradient_kernel(DType dtype, int filter_steps);
+KernelFunction<PatchGradientParams> patch_sample_gradient_kernel(DType dtype, int filter_steps);
 /// From the sums of that kernel.
 void launch_field_gradients(const Launch& launch, const PatchGradientParams& params, DType dtype);
 

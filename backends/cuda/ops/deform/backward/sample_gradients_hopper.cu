@@ -174,15 +174,15 @@ template <class T> struct FinishOffsetGradient {
 
 } // namespace
 
-const void* patch_sample_gradient_kernel(DType dtype, int filter_steps) {
-    return with_16_bit_type(dtype, [&](auto type) -> const void* {
+KernelFunction<PatchGradientParams> patch_sample_gradient_kernel(DType dtype, int filter_steps) {
+    return with_16_bit_type(dtype, [&](auto type) -> KernelFunction<PatchGradientParams> {
         using T = decltype(type);
         switch (filter_steps) {
-        case 1: return reinterpret_cast<const void*>(patch_sample_gradients<T, 1>);
-        case 2: return reinterpret_cast<const void*>(patch_sample_gradients<T, 2>);
-        case 3: return reinterpret_cast<const void*>(patch_sample_gradients<T, 3>);
-        case 4: return reinterpret_cast<const void*>(patch_sample_gradients<T, 4>);
-        case 8: return reinterpret_cast<const void*>(patch_sample_gradients<T, 8>);
+        case 1: return patch_sample_gradients<T, 1>;
+        case 2: return patch_sample_gradients<T, 2>;
+        case 3: return patch_sample_gradients<T, 3>;
+        case 4: return patch_sample_gradients<T, 4>;
+        case 8: return patch_sample_gradients<T, 8>;
         default: return nullptr;
         }
     });
