@@ -112,7 +112,7 @@ HostTensor dog_picture(const InputFormat& format) {
     int height = 0;
     const std::unique_ptr<stbi_uc, void (*)(void*)> pixels(
         stbi_load(data_file("images/dog-320.png").c_str(), &width, &height, nullptr, 3), stbi_image_free);
-    REQUIRE(pixels != nullptr);
+    REQUIRE_MESSAGE(bool(pixels), "cannot read images/dog-320.png");
     const Tensor input =
         test_device()->empty(TensorDesc::contiguous(DType::float32, {1, 3, format.height, format.width}));
     const std::unique_ptr<Stream> stream = test_device()->create_stream();
