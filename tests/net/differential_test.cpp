@@ -140,12 +140,39 @@ public:
 
 private:
     HostTensor recompute(const Node& node, std::vector<HostTensor> values, DType dtype) const {
-        if (!node.op<Conv2d>() && !node.op<SeparableConv2d>() && !node.op<UpsampledConv2d>() && !node.op<LayerNorm>()) {
+        if (const auto* block = node.op<SeparableConv2d>()) {
+            return as_three_convolutions(*block, node, values);
+        }
+        if (!node.op<Conv2d>() && !node.op<UpsampledConv2d>() && !node.op<LayerNorm>()) {
             for (const Value input : node.inputs) {
                 values[input.index] = values[input.index].converted(dtype);
             }
         }
         return evaluate_node(*cpu(), node, values, program_.shape(node.outputs[0]), Mode::exact);
+    }
+
+    /// The same bits as the block's own exact form, which takes seconds where the CPU has only the general kernel.
+    static HostTensor as_three_convolutions(const SeparableConv2d& block, const Node& node,
+                                            const std::vector<HostTensor>& values) {
+        const SeparableConv2dOptions& options = block.options();
+        const SeparableConv2dOperands& operands = block.operands();
+        const auto input = [&](std::size_t index) { return values[node.inputs[index].index]; };
+        Tensor image = cpu()->upload(input(0));
+        const auto convolve = [&](const Conv2dOptions& layer, std::size_t weight, bool adds) {
+            std::vector<Input> inputs{image, input(weight), input(weight + 1)};
+            if (adds) {
+                inputs.emplace_back(cpu()->upload(input(operands.residual_index())));
+            }
+            image = evaluate(Conv2d(layer, {.bias = true, .residual = adds}), inputs, {.mode = Mode::exact})[0];
+        };
+        if (operands.expansion) {
+            convolve({.activation = options.expansion_activation}, 1, false);
+        }
+        convolve({options.stride, options.padding, options.dilation, image.shape()[1], options.depthwise_activation},
+                 operands.depthwise_index(), false);
+        convolve({.activation = options.activation, .residual_activation = options.residual_activation},
+                 operands.projection_index(), operands.residual);
+        return cpu()->create_stream()->read(image);
     }
 
     void compare(const Layer& layer, const HostTensor& stored, const HostTensor& fresh) {
