@@ -3,6 +3,7 @@
 
 #include <convoy/backends/threads.hpp>
 #include <convoy/core/error.hpp>
+#include <convoy/net/frame_rate_limit.hpp>
 
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
@@ -218,9 +219,15 @@ void add_keep(const Flags& flags, Options& options, const char* help) {
     flags.word("--keep", "0.97|38dB", help, [&](const std::string& words) { options.rule.keep = parse_keep(words); });
 }
 
+void add_fps(const Flags& flags, Options& options) {
+    flags.number("--fps", "N", "Take at most N frames a second of each input, by its timestamps", options.fps,
+                 FrameRateLimit::least, FrameRateLimit::most);
+}
+
 CLI::Option* add_streams(const Flags& flags, Options& options, std::string& delta, const char* frames_help) {
     RuleChoice& rule = options.rule;
     flags.number<std::int64_t>("--frames", "N", frames_help, options.frames, 1, most_frames);
+    add_fps(flags, options);
     flags.text("--delta", "RULE", "Recompute only what changed: off (default), lossless, auto, or a profile from tune",
                delta);
     add_keep(flags, options, "The agreement or PSNR against dense that audits hold. Implies --delta auto");
@@ -311,6 +318,7 @@ void add_tune(CLI::App& app, Options& options) {
     flags.text("-o", "FILE|-", "The profile to write, for --delta", options.profile_to_write)->required();
     add_keep(flags, options, "The agreement or PSNR against dense to hold. Default: 38dB for pictures, or else 0.97");
     flags.number<std::int64_t>("--frames", "N", "Read at most N frames of each clip", options.frames, 1, most_frames);
+    add_fps(flags, options);
     flags.number("--effort", "X", "Search X times as long, and on X times as many frames (1)", options.effort, 0.01,
                  1000.0);
     flags.flag("-q,--quiet", "No progress", [&] { options.quiet = true; });

@@ -25,6 +25,7 @@ struct Options {
     std::optional<int> threads;
     RuleChoice rule;
     std::optional<std::int64_t> frames;
+    std::optional<double> fps;
     std::optional<std::size_t> streams;
     bool quiet = false;
     std::string stats;

@@ -11,6 +11,7 @@
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
+#include <deque>
 
 namespace convoy::video {
 namespace {
@@ -33,8 +34,15 @@ struct Log {
     double seconds = 0;
     double frame_rate = 0;
     std::int64_t grid_pixels = 0; ///< Of a picture that is stored as tiles, as a phone's HEIC is.
+    double time_base = 0;
+    /// Of the frames that ffmpeg has decoded and we have yet to give.
+    std::deque<std::optional<double>> timestamps;
 
     void read(std::string_view line) {
+        if (line.starts_with("[Parsed_showinfo")) {
+            read_timing(std::string(line));
+            return;
+        }
         for (const std::string_view level : {"[info] ", "[warning] ", "[error] ", "[fatal] "}) {
             const std::size_t at = line.find(level);
             if (at == std::string_view::npos) {
@@ -55,6 +63,19 @@ struct Log {
                 }
             }
             return;
+        }
+    }
+
+    /// The filter's own `pts_time` has only six digits before FFmpeg 7, too few after some hours.
+    void read_timing(const std::string& line) {
+        double numerator = 0, denominator = 0, ticks = 0;
+        char letter = 0;
+        if (std::sscanf(line.c_str(), "[%*[^]]] [info] config in time_base: %lf/%lf", &numerator, &denominator) == 2) {
+            time_base = denominator > 0 ? numerator / denominator : 0;
+        } else if (std::sscanf(line.c_str(), "[%*[^]]] [info] n: %*f pts: %lf", &ticks) == 1) {
+            timestamps.emplace_back(ticks * time_base);
+        } else if (std::sscanf(line.c_str(), "[%*[^]]] [info] n: %*f pts: %c", &letter) == 1) { // "NOPTS"
+            timestamps.emplace_back();
         }
     }
 
@@ -108,10 +129,14 @@ std::unique_ptr<Process> start_ffmpeg(const std::string& name, const Arguments& 
 /// Frames come as PPM, which states their size, so rotation and odd sizes need no separate probe.
 class FfmpegSource final : public Source {
 public:
-    FfmpegSource(const std::string& input, SilenceLimits limits) : name_(input), silence_limit_(limits.at_first) {
+    FfmpegSource(const std::string& input, Timestamps timestamps, SilenceLimits limits)
+        : name_(input), silence_limit_(limits.at_first) {
         const Arguments source = source_arguments(input);
         Arguments first_track = source;
         append(first_track, {"-map", "0:V:0"});
+        if (timestamps == Timestamps::read) {
+            append(first_track, {"-vf", "showinfo=checksum=0"});
+        }
         start(first_track, "-fps_mode");
         if (reader_.at_end() && holds(log_.first_error, "fps_mode")) {
             start(first_track, "-vsync"); // Its name before FFmpeg 5.1.
@@ -136,7 +161,15 @@ public:
         silence_limit_ = limits.later;
     }
 
-    std::optional<RawPicture> next() override { return first_ ? std::exchange(first_, std::nullopt) : read_frame(); }
+    std::optional<RawPicture> next() override {
+        std::optional<RawPicture> frame = first_ ? std::exchange(first_, std::nullopt) : read_frame();
+        process_->read_log(); // A frame's line is written before the frame.
+        if (frame && !log_.timestamps.empty()) {
+            frame->timestamp = log_.timestamps.front();
+            log_.timestamps.pop_front();
+        }
+        return frame;
+    }
 
 private:
     bool is_one_tile(const std::optional<Picture>& frame) const {
@@ -298,8 +331,8 @@ private:
 
 } // namespace
 
-std::unique_ptr<Source> open_with_ffmpeg(const std::string& input, SilenceLimits limits) {
-    return std::make_unique<FfmpegSource>(input, limits);
+std::unique_ptr<Source> open_with_ffmpeg(const std::string& input, Timestamps timestamps, SilenceLimits limits) {
+    return std::make_unique<FfmpegSource>(input, timestamps, limits);
 }
 
 std::unique_ptr<VideoWriter> open_ffmpeg_writer(const std::string& path) {

@@ -28,12 +28,13 @@ std::size_t number_at(std::string_view bytes, std::size_t offset, std::size_t co
 bool stops_midway(const std::string& path);
 
 /// A file, a camera or a URL. It waits for the first frame.
-std::unique_ptr<Source> open_with_ffmpeg(const std::string& input, SilenceLimits limits = {});
+std::unique_ptr<Source> open_with_ffmpeg(const std::string& input, Timestamps timestamps = Timestamps::ignore,
+                                         SilenceLimits limits = {});
 std::unique_ptr<VideoWriter> open_ffmpeg_writer(const std::string& path);
 
 /// A source that holds up nobody but its reader.
 std::unique_ptr<Source> open_when_read(std::function<std::unique_ptr<Source>()> open, bool live);
 /// The same for a device or a URL, which is reopened when it drops, unless it is a clip whose length is known.
-std::unique_ptr<Source> open_camera(const std::string& input, const Reconnection& reconnection);
+std::unique_ptr<Source> open_camera(const std::string& input, const Reconnection& reconnection, Timestamps timestamps);
 
 } // namespace convoy::video

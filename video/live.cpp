@@ -42,9 +42,9 @@ void pause(double seconds) {
 class Camera final : public LateSource {
 public:
     // The first opening has no limit, since a URL may ask FFmpeg to wait for a sender.
-    Camera(const std::string& input, const Reconnection& reconnection)
-        : LateSource([input, later = reconnection.timeout] { return open_with_ffmpeg(input, {.later = later}); }, true),
-          input_(input), reconnection_(reconnection) {}
+    Camera(const std::string& input, const Reconnection& reconnection, Timestamps timestamps)
+        : LateSource([=] { return open_with_ffmpeg(input, timestamps, {.later = reconnection.timeout}); }, true),
+          input_(input), reconnection_(reconnection), timestamps_(timestamps) {}
 
     std::optional<RawPicture> next() override {
         // One that never opened is more likely mistyped than down.
@@ -81,7 +81,7 @@ private:
         for (double seconds = first_pause; !source_; seconds = std::min(2 * seconds, longest_pause)) {
             pause(seconds);
             try {
-                source_ = open_with_ffmpeg(input_, {at_first, reconnection_.timeout});
+                source_ = open_with_ffmpeg(input_, timestamps_, {at_first, reconnection_.timeout});
             } catch (const Error& error) {
                 if (down.seconds() >= reconnection_.seconds) {
                     fail(error.kind(), error.what(), "; it did not come back within ", reconnection_.seconds, " s");
@@ -92,6 +92,7 @@ private:
 
     std::string input_;
     Reconnection reconnection_;
+    Timestamps timestamps_;
     double opening_seconds_ = 0;
 };
 
@@ -101,8 +102,8 @@ std::unique_ptr<Source> open_when_read(std::function<std::unique_ptr<Source>()> 
     return std::make_unique<LateSource>(std::move(open), live);
 }
 
-std::unique_ptr<Source> open_camera(const std::string& input, const Reconnection& reconnection) {
-    return std::make_unique<Camera>(input, reconnection);
+std::unique_ptr<Source> open_camera(const std::string& input, const Reconnection& reconnection, Timestamps timestamps) {
+    return std::make_unique<Camera>(input, reconnection, timestamps);
 }
 
 } // namespace convoy::video

@@ -40,6 +40,8 @@ struct RawPicture {
     /// When set, the samples are a plane of Y, and then of U and of V unless it is grey. Otherwise a `Picture`'s.
     std::optional<YuvCoding> yuv;
     std::vector<std::uint8_t> samples;
+    /// In seconds, from any origin. Unset where the source has none, or was not asked for them.
+    std::optional<double> timestamp;
 };
 
 /// Throws unless a picture of that size, which the named file claims to hold, is within the limits.

@@ -25,12 +25,13 @@ public:
     std::optional<std::size_t> read_some(void* target, std::size_t most, double seconds);
     /// False when the program has stopped reading.
     bool write(const std::uint8_t* bytes, std::size_t count);
+    /// Gives the listener all that the program has said so far. It does not wait.
+    void read_log();
     /// Closes the pipe and waits. Empty after a success, otherwise such as "was killed by signal 9".
     std::string wait();
 
 private:
     bool data_is_ready(short events);
-    void read_log();
 
     pid_t id_ = 0;
     Descriptor data_;

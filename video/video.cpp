@@ -103,7 +103,8 @@ bool natural_less(std::string_view a, std::string_view b) {
     return rest_of_a.empty() && rest_of_b.empty() ? a < b : rest_of_a.empty();
 }
 
-std::unique_ptr<Source> open_source(const std::string& input, const Reconnection& reconnection, Opening opening) {
+std::unique_ptr<Source> open_source(const std::string& input, const Reconnection& reconnection, Opening opening,
+                                    Timestamps timestamps) {
     const auto open_clip = [&](const std::function<std::unique_ptr<Source>()>& open, bool live) {
         return live || opening == Opening::when_read ? open_when_read(open, live) : open();
     };
@@ -118,8 +119,8 @@ std::unique_ptr<Source> open_source(const std::string& input, const Reconnection
     if (stat(input.c_str(), &status) != 0) {
         const int cause = errno;
         if (input.find("://") != std::string::npos) {
-            return input.starts_with("file://") ? open_clip([input] { return open_with_ffmpeg(input); }, false)
-                                                : open_camera(input, reconnection);
+            return input.starts_with("file://") ? open_clip([=] { return open_with_ffmpeg(input, timestamps); }, false)
+                                                : open_camera(input, reconnection, timestamps);
         }
         if (std::vector<std::string> files = numbered_pictures(input); !files.empty()) {
             return std::make_unique<PictureSource>(std::move(files), false);
@@ -137,9 +138,11 @@ std::unique_ptr<Source> open_source(const std::string& input, const Reconnection
         return std::make_unique<PictureSource>(std::vector{input}, true);
     }
     if (S_ISCHR(status.st_mode)) {
-        return open_camera(input, reconnection);
+        return open_camera(input, reconnection, timestamps);
     }
-    const auto open = [input] { return extension_of(input) == ".y4m" ? open_y4m(input) : open_with_ffmpeg(input); };
+    const auto open = [=] {
+        return extension_of(input) == ".y4m" ? open_y4m(input) : open_with_ffmpeg(input, timestamps);
+    };
     return open_clip(open, S_ISFIFO(status.st_mode));
 }
 

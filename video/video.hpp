@@ -48,10 +48,13 @@ struct Reconnection {
 /// An open clip holds a file, or a running ffmpeg. One that is not yet open has no known length.
 enum class Opening { now, when_read };
 
+/// Reading them takes a filter in ffmpeg, and a line of its log for each frame.
+enum class Timestamps { ignore, read };
+
 /// A picture, a folder or a numbered series of them, Y4M ("-" is standard input), or anything else that ffmpeg opens.
 /// A live one is always opened when it is first read.
 std::unique_ptr<Source> open_source(const std::string& input, const Reconnection& reconnection = {},
-                                    Opening opening = Opening::now);
+                                    Opening opening = Opening::now, Timestamps timestamps = Timestamps::ignore);
 
 /// The order in which people count: "frame2" comes before "Frame10".
 bool natural_less(std::string_view a, std::string_view b);

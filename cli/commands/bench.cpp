@@ -228,6 +228,7 @@ std::string describe_frames(const Options& options, const BenchClip& clip, std::
     return text(streams > 1 ? text(streams, " streams, each ") : "", counted(steps, "frame"), " of ",
                 options.inputs.empty() ? "noise, " + percent(options.changed_share) + " of which changes"
                                        : printable(options.inputs[0]),
+                options.fps ? text(" at up to ", *options.fps, " a second") : "",
                 clip.is_cut() ? text(", of which the first ", clip.size(), " fit in memory") : "",
                 clip.size() == 1 ? ", which never changes" : "");
 }
@@ -236,6 +237,7 @@ std::string describe_frames(const Options& options, const BenchClip& clip, std::
 
 void bench_command(const Options& options) {
     require(options.inputs.size() <= 1, "bench takes at most one INPUT, not ", options.inputs.size());
+    require(!options.fps || !options.inputs.empty(), "--fps needs an INPUT");
     const std::shared_ptr<Device> device = open_backend(options.backend);
     const std::size_t streams = options.streams.value_or(1);
     std::vector<Input> inputs = open_inputs(options);

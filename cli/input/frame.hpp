@@ -20,8 +20,10 @@ struct Content {
 struct Frame {
     /// One for each of the model's inputs.
     std::vector<Content> inputs;
-    /// Its place in its stream.
+    /// Its place in its source, and the seconds since that began.
     std::int64_t number = 0;
+    double time = 0;
+    /// Of the frames that are taken.
     double frame_rate = 0;
 };
 

@@ -7,8 +7,14 @@
 #include <convoy/core/error.hpp>
 
 #include <algorithm>
+#include <cmath>
 
 namespace convoy::cli {
+namespace {
+
+bool goes_by_time(const Options& options) { return options.fps.has_value(); }
+
+} // namespace
 
 bool is_input_failure(const std::exception_ptr& failure) {
     try {
@@ -21,7 +27,8 @@ bool is_input_failure(const std::exception_ptr& failure) {
 }
 
 Input::Input(std::string name, const Options& options, BadInputs bad, video::Opening opening)
-    : name_(std::move(name)), options_(&options), bad_(bad), opening_(opening), most_frames_(options.frames) {
+    : name_(std::move(name)), options_(&options), bad_(bad), opening_(opening), most_frames_(options.frames),
+      rate_limit_(options.fps) {
     attempt([&] { open(); });
     if (opening == video::Opening::when_read) {
         tensors_.reset();
@@ -42,7 +49,8 @@ void Input::attempt(const std::function<void()>& action) {
 
 void Input::open() {
     if (video::extension_of(name_) != ".npy") {
-        pictures_ = video::open_source(name_, {options_->reconnect_seconds, options_->timeout_seconds, tell}, opening_);
+        pictures_ = video::open_source(name_, {options_->reconnect_seconds, options_->timeout_seconds, tell}, opening_,
+                                       goes_by_time(*options_) ? video::Timestamps::read : video::Timestamps::ignore);
         return;
     }
     const Shape& shape = tensors_.emplace(name_).shape();
@@ -63,8 +71,10 @@ void Input::close() {
     others_.clear();
 }
 
+double Input::rate_taken() const { return std::min(info().frame_rate, options_->fps.value_or(HUGE_VAL)); }
+
 std::int64_t Input::expected_frames() const {
-    const std::int64_t all = info().frames;
+    const std::int64_t all = std::llround(std::ceil(double(info().frames) * (rate_taken() / info().frame_rate)));
     return all == 0 ? most_frames_.value_or(0) : std::min(all, most_frames_.value_or(all));
 }
 
@@ -133,7 +143,7 @@ void Input::loop(std::int64_t first, std::int64_t count) {
     for (std::int64_t skipped = 0; skipped < first; ++skipped) {
         next();
     }
-    frames_read_ = 0;
+    frames_taken_ = 0;
     most_frames_ = count;
 }
 
@@ -148,13 +158,23 @@ Content Input::read() {
 }
 
 std::optional<Frame> Input::next() {
-    video::stop_if_asked();
     if (failure_) {
         std::rethrow_exception(failure_);
     }
-    if (frames_read_ == most_frames_) {
+    if (frames_taken_ == most_frames_) {
         return std::nullopt;
     }
+    while (std::optional<Frame> frame = read_frame()) {
+        if (!rate_limit_ || rate_limit_->takes(frame->time)) {
+            ++frames_taken_;
+            return frame;
+        }
+    }
+    return std::nullopt;
+}
+
+std::optional<Frame> Input::read_frame() {
+    video::stop_if_asked();
     Content first = read();
     if (!first && loops_) {
         open();
@@ -167,7 +187,8 @@ std::optional<Frame> Input::next() {
         }
         return std::nullopt;
     }
-    Frame frame{{std::move(first)}, frames_read_++, info().frame_rate};
+    const double time = timeline_.advance(first.picture ? first.picture->timestamp : std::nullopt, info().frame_rate);
+    Frame frame{{std::move(first)}, frames_read_++, time, rate_taken()};
     for (NamedInput& other : others_) {
         frame.inputs.push_back(other.next());
     }
@@ -181,6 +202,10 @@ std::vector<Input> open_inputs(const Options& options, BadInputs bad, std::size_
         require(!name.empty(), "an INPUT is empty");
         inputs.emplace_back(name, options, bad,
                             inputs.size() < most_open ? video::Opening::now : video::Opening::when_read);
+        const video::SourceInfo& info = inputs.back().info();
+        if (goes_by_time(options) && info.frames > 1 && (!info.files.empty() || video::extension_of(name) == ".npy")) {
+            tell(text(name, " has no timestamps, so --fps counts it as ", info.frame_rate, " frames a second"));
+        }
     }
     return inputs;
 }

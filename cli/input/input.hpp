@@ -2,7 +2,9 @@
 
 #include "cli/commands.hpp"
 #include "cli/input/named_input.hpp"
+#include "video/timeline.hpp"
 
+#include <convoy/net/frame_rate_limit.hpp>
 #include <convoy/net/npy.hpp>
 
 #include <exception>
@@ -38,7 +40,7 @@ public:
     /// Makes a file give `count` frames from its frame `first` on, starting over at its end.
     void loop(std::int64_t first, std::int64_t count);
 
-    /// Unset after the last. An input with no frames at all is an error.
+    /// The next frame that --fps takes. Unset after the last. An input with no frames at all is an error.
     std::optional<Frame> next();
     /// Lets go of its files and programs. What `info` says stays.
     void close();
@@ -47,6 +49,8 @@ private:
     void open();
     void attempt(const std::function<void()>& action);
     Content read();
+    std::optional<Frame> read_frame();
+    double rate_taken() const;
 
     std::string name_;
     const Options* options_;
@@ -56,6 +60,9 @@ private:
     std::optional<std::int64_t> most_frames_;
     bool loops_ = false;
     std::int64_t frames_read_ = 0;
+    std::int64_t frames_taken_ = 0;
+    video::Timeline timeline_;
+    std::optional<FrameRateLimit> rate_limit_;
     std::unique_ptr<video::Source> pictures_;
     Content read_ahead_;
     std::vector<NamedInput> others_;
