@@ -1,5 +1,7 @@
 #include "io/file.hpp"
 
+#include "io/text.hpp"
+
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -13,42 +15,6 @@ namespace {
 
 /// An empty line takes one byte of the file and dozens of memory.
 constexpr std::size_t max_lines = 1 << 20;
-
-std::string from_utf16(std::string_view bytes, bool big_endian) {
-    const auto unit = [&](std::size_t at) -> std::uint32_t {
-        return static_cast<std::uint8_t>(bytes[at + !big_endian]) << 8 |
-               static_cast<std::uint8_t>(bytes[at + big_endian]);
-    };
-    std::string out;
-    for (std::size_t at = 0; at + 1 < bytes.size(); at += 2) {
-        std::uint32_t code = unit(at);
-        if ((code & 0xfc00) == 0xd800 && at + 3 < bytes.size() && (unit(at + 2) & 0xfc00) == 0xdc00) {
-            at += 2;
-            code = 0x10000 + ((code & 0x3ff) << 10 | (unit(at) & 0x3ff));
-        }
-        append_utf8(out, code);
-    }
-    return out;
-}
-
-std::string read_text(const std::string& path) {
-    File file(path);
-    std::string content;
-    std::array<char, 1 << 14> block{};
-    while (const std::int64_t count = file.read_some(block.data(), block.size())) {
-        content.append(block.data(), count);
-        if (std::ssize(content) > max_text_bytes) {
-            file.refuse("is over ", max_text_bytes >> 20, " MiB, too large for a text file of a model");
-        }
-    }
-    if (content.starts_with("\xff\xfe") || content.starts_with("\xfe\xff")) {
-        content = from_utf16(content, content[0] == '\xfe');
-    }
-    if (content.find('\0') != std::string::npos) {
-        file.refuse("is not a text file");
-    }
-    return content.starts_with("\xef\xbb\xbf") ? content.substr(3) : content;
-}
 
 } // namespace
 
@@ -119,17 +85,13 @@ void append_utf8(std::string& out, std::uint32_t code) {
 }
 
 std::vector<std::string> read_lines(const std::string& path) {
-    const std::string content = read_text(path);
-    const char line_end = content.find('\n') == std::string::npos ? '\r' : '\n';
     std::vector<std::string> lines;
-    for (std::size_t start = 0; start < content.size();) {
+    for_each_line(read_text(path, max_text_bytes, "a text file of a model"), [&](std::string line) {
         if (lines.size() == max_lines) {
             fail(ErrorKind::bad_file, path, ": has over ", max_lines, " lines");
         }
-        const std::size_t end = std::min(content.find(line_end, start), content.size());
-        std::erase(lines.emplace_back(content, start, end - start), '\r');
-        start = end + 1;
-    }
+        lines.push_back(std::move(line));
+    });
     return lines;
 }
 
