@@ -10,10 +10,14 @@ inline float area_of(const Box& box) {
     return std::max(0.F, box.right - box.left) * std::max(0.F, box.bottom - box.top);
 }
 
+inline float shared_area(const Box& a, const Box& b) {
+    return area_of(
+        {std::max(a.left, b.left), std::max(a.top, b.top), std::min(a.right, b.right), std::min(a.bottom, b.bottom)});
+}
+
 /// The intersection over the union; zero if the union is empty.
 inline float overlap(const Box& a, const Box& b) {
-    const float both = area_of(
-        {std::max(a.left, b.left), std::max(a.top, b.top), std::min(a.right, b.right), std::min(a.bottom, b.bottom)});
+    const float both = shared_area(a, b);
     return both > 0 ? both / (area_of(a) + area_of(b) - both) : 0;
 }
 
