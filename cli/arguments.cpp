@@ -224,12 +224,9 @@ void add_fps(const Flags& flags, Options& options) {
                  FrameRateLimit::least, FrameRateLimit::most);
 }
 
-CLI::Option* add_streams(const Flags& flags, Options& options, std::string& delta, const char* frames_help) {
+/// The flags beside --delta.
+void add_rule_settings(const Flags& flags, Options& options) {
     RuleChoice& rule = options.rule;
-    flags.number<std::int64_t>("--frames", "N", frames_help, options.frames, 1, most_frames);
-    add_fps(flags, options);
-    flags.text("--delta", "RULE", "Recompute only what changed: off (default), lossless, auto, or a profile from tune",
-               delta);
     add_keep(flags, options, "The agreement or PSNR against dense that audits hold. Implies --delta auto");
     flags.number("--level", "N",
                  "An input pixel changed when it moved by more than N of 255, whatever the light and noise", rule.level,
@@ -244,10 +241,33 @@ CLI::Option* add_streams(const Flags& flags, Options& options, std::string& delt
                                rule.sweep_period, 0, 1'000'000'000);
     flags.flag("--no-audits", "Run a profile as it is, with no checks against dense", [&] { rule.audits = false; });
     flags.flag("--no-back-off", "Stay sparse even where dense is quicker", [&] { rule.back_off = false; });
+}
+
+CLI::Option* add_streams(const Flags& flags, Options& options, std::string& delta, const char* frames_help) {
+    flags.number<std::int64_t>("--frames", "N", frames_help, options.frames, 1, most_frames);
+    add_fps(flags, options);
+    flags.text("--delta", "RULE", "Recompute only what changed: off (default), lossless, auto, or a profile from tune",
+               delta);
+    add_rule_settings(flags, options);
     flags.flag("-q,--quiet", "No progress or summary", [&] { options.quiet = true; });
     return flags.command
         ->add_option("INPUT", options.inputs, "A picture, folder, clip, camera, URL, .npy, or - for Y4M on stdin")
         ->type_name("");
+}
+
+void add_detection(const Flags& flags, Options& options, const char* threshold_help) {
+    flags.text("--names", "FILE", "Class names: a data.yaml, or one on each line. Default: the model's own",
+               options.names);
+    flags.word("--classes", "A,B", "Report only these classes, by their names or numbers",
+               [&](const std::string& list) {
+                   options.classes = CLI::detail::split(list, ',');
+                   for (std::string& name : options.classes) {
+                       CLI::detail::trim(name);
+                   }
+               });
+    flags.number("--threshold", "SCORE", threshold_help, options.detection.threshold, 0.F, 1.F);
+    flags.number("--nms", "OVERLAP", "Drop a box that overlaps a better one by more. Default: the model's own",
+                 options.detection.nms, 0.F, 1.F);
 }
 
 void add_run(CLI::App& app, Options& options, std::string& delta) {
@@ -261,19 +281,7 @@ void add_run(CLI::App& app, Options& options, std::string& delta) {
                  options.timeout_seconds, 0.0, most_seconds);
     flags.flag("--latest", "A live input skips the frames that the network is too slow for",
                [&] { options.latest = true; });
-    flags.text("--names", "FILE", "Class names: a data.yaml, or one on each line. Default: the model's own",
-               options.names);
-    flags.word("--classes", "A,B", "Report only these classes, by their names or numbers",
-               [&](const std::string& list) {
-                   options.classes = CLI::detail::split(list, ',');
-                   for (std::string& name : options.classes) {
-                       CLI::detail::trim(name);
-                   }
-               });
-    flags.number("--threshold", "SCORE", "Keep boxes that score above this (0.25)", options.detection.threshold, 0.F,
-                 1.F);
-    flags.number("--nms", "OVERLAP", "Drop a box that overlaps a better one by more. Default: the model's own",
-                 options.detection.nms, 0.F, 1.F);
+    add_detection(flags, options, "Keep boxes that score above this (0.25)");
     flags.number<std::size_t>("--top", "N", "How many of a classifier's classes to report (5)", options.top, 1,
                               1'000'000);
     flags.text("--json", "FILE|-", "JSON Lines, a line for each frame of each stream", options.json);
@@ -324,6 +332,36 @@ void add_tune(CLI::App& app, Options& options) {
     flags.flag("-q,--quiet", "No progress", [&] { options.quiet = true; });
 }
 
+void add_eval(CLI::App& app, Options& options, std::vector<std::string>& deltas) {
+    const Flags flags = add_command(app, "eval", "Measure a detector's mAP and work, beside the dense run's", options);
+    add_backend(flags, options);
+    flags.command->add_option("INPUT", options.inputs, "Any INPUT of run")->type_name("")->required();
+    flags.text("--truth", "FILE", "COCO JSON or MOT text. Default: the dense run's boxes over 0.4", options.truth);
+    flags.number<std::int64_t>("--frames", "N", "Read at most N frames of the input", options.frames, 1, most_frames);
+    flags.word("--fps", "N,N", "Run each rule at each of these frames a second; all takes every frame",
+               [&](const std::string& list) {
+                   options.rates.clear();
+                   for (std::string word : CLI::detail::split(list, ',')) {
+                       CLI::detail::trim(word);
+                       const auto rate = parse_number(word, FrameRateLimit::least, FrameRateLimit::most);
+                       require(rate || word == "all", "--fps takes all or numbers from ", FrameRateLimit::least, " to ",
+                               FrameRateLimit::most, ", with commas between, not '", list, "'");
+                       options.rates.push_back(rate);
+                   }
+               });
+    flags
+        .word("--delta", "RULE", "off (default), lossless, auto, or a profile from tune; may be repeated",
+              [&](const std::string& word) { deltas.push_back(word); })
+        ->trigger_on_parse();
+    add_rule_settings(flags, options);
+    flags.word("--reference-precision", "TYPE", "The dense run's precision (f32)",
+               [&](const std::string& type) { options.reference_precision = parse_precision(type); });
+    add_detection(flags, options, "Keep boxes that score above this (0.001)");
+    flags.text("--json", "FILE|-", "All of COCO's measures for each run, and each class's AP", options.json);
+    flags.text("--plot", "FILE.svg|-", "AP against work, beside frame skipping", options.plot);
+    flags.flag("-q,--quiet", "No progress", [&] { options.quiet = true; });
+}
+
 /// Makes the count the default of every device that the command opens. Unlike the library, the command heeds
 /// OMP_NUM_THREADS, which here only the user can have set.
 void settle_threads(std::optional<int> threads) {
@@ -342,6 +380,7 @@ void settle_threads(std::optional<int> threads) {
 void dispatch(int argc, char** argv) {
     Options options;
     std::string delta;
+    std::vector<std::string> deltas; // Those of eval.
     CLI::App app("Runs convolutional networks on pictures and video, recomputing only what changed.", "convoy");
     app.set_version_flag("--version", "convoy " CONVOY_VERSION);
     app.require_subcommand(1);
@@ -350,15 +389,14 @@ void dispatch(int argc, char** argv) {
     add_compare(app, options, delta);
     add_bench(app, options, delta);
     add_tune(app, options);
+    add_eval(app, options, deltas);
 
     const std::string name = argc > 1 ? argv[1] : "";
-    const std::map<std::string, void (*)(const Options&)> commands = {{"run", run_command},
-                                                                      {"info", info_command},
-                                                                      {"compare", compare_command},
-                                                                      {"bench", bench_command},
-                                                                      {"tune", tune_command}};
+    const std::map<std::string, void (*)(const Options&)> commands = {
+        {"run", run_command},     {"info", info_command}, {"compare", compare_command},
+        {"bench", bench_command}, {"tune", tune_command}, {"eval", eval_command}};
     require(name.starts_with('-') || commands.contains(name), name.empty() ? "no command" : "unknown command ", name,
-            "; the commands are run, info, compare, bench and tune (see convoy --help)");
+            "; the commands are run, info, compare, bench, tune and eval (see convoy --help)");
     try {
         app.parse(argc, argv);
     } catch (const CLI::Success& request) {
@@ -370,7 +408,10 @@ void dispatch(int argc, char** argv) {
         fail(ErrorKind::invalid_argument, error.what(), " (see convoy ", commands.contains(name) ? name + " " : "",
              "--help)");
     }
-    settle_rule(delta, options.rule);
+    for (const std::string& word : deltas.empty() ? std::vector{delta} : deltas) {
+        settle_rule(word, options.rules.emplace_back(options.rule));
+    }
+    options.rule = options.rules.front();
     settle_threads(options.threads);
     commands.at(app.get_subcommands().front()->get_name())(options);
 }

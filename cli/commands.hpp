@@ -56,6 +56,13 @@ struct Options {
     // tune
     std::string profile_to_write;
     double effort = 1;
+
+    // eval
+    std::string truth;
+    std::string plot;
+    /// A rule for each --delta, of which `rule` is the first. Each runs at each rate; an unset one takes every frame.
+    std::vector<RuleChoice> rules;
+    std::vector<std::optional<double>> rates = {std::nullopt};
 };
 
 /// A failure whose messages have been given.
@@ -66,6 +73,7 @@ void info_command(const Options& options);
 void compare_command(const Options& options);
 void bench_command(const Options& options);
 void tune_command(const Options& options);
+void eval_command(const Options& options);
 
 /// Parses the command line and does what it says.
 void dispatch(int argc, char** argv);

@@ -79,7 +79,10 @@ bool has_weights(const Options& options) {
 
 Network load_network_for(std::shared_ptr<Device> device, const Options& options, std::span<Input> inputs,
                          MissingWeights missing) {
-    Model model = load_model_for(options, inputs, missing);
+    return network_for(std::move(device), load_model_for(options, inputs, missing), options);
+}
+
+Network network_for(std::shared_ptr<Device> device, Model model, const Options& options) {
     NetworkOptions settings = options.network;
     // Boxes are decoded on the device, from any layout.
     settings.outputs_in_place = !model.heads.empty() && options.tensors.empty();

@@ -11,7 +11,9 @@ enum class MissingWeights { refuse, draw_at_random };
 
 /// The model, at the size that the options or the inputs give it.
 Model load_model_for(const Options& options, std::span<Input> inputs, MissingWeights missing);
-/// The same, prepared for a device.
+/// That model, prepared for a device.
+Network network_for(std::shared_ptr<Device> device, Model model, const Options& options);
+/// Both in one.
 Network load_network_for(std::shared_ptr<Device> device, const Options& options, std::span<Input> inputs,
                          MissingWeights missing);
 bool has_weights(const Options& options);

@@ -64,9 +64,7 @@ BenchClip BenchClip::read(Input& input) {
             clip.is_cut_ = true;
             break;
         }
-        for (const Content& content : frame->inputs) {
-            bytes += content.bytes();
-        }
+        bytes += frame->bytes();
         clip.frames_.push_back(std::move(*frame));
     }
     return clip;

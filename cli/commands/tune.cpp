@@ -34,7 +34,7 @@ void require_writable(const std::string& path) {
 
 class ClipReader {
 public:
-    explicit ClipReader(const Model& model) : model_(model) {}
+    explicit ClipReader(const Model& model) : loaders_(model) {}
 
     /// The reader must outlive the clip.
     Clip read(Input& input, const std::string& name, std::int64_t most_frames, std::int64_t most_bytes) {
@@ -45,12 +45,8 @@ public:
             if (!frame) {
                 break;
             }
-            for (const Content& content : frame->inputs) {
-                bytes += content.bytes();
-            }
-            clip.emplace_back([this, held = std::move(*frame)](Runner& runner) {
-                loaders_.try_emplace(&runner.queue(), model_).first->second.load(held, runner);
-            });
+            bytes += frame->bytes();
+            clip.emplace_back([this, held = std::move(*frame)](Runner& runner) { loaders_.load(held, runner); });
         }
         if (std::ssize(clip) < least_frames_to_tune) {
             fail(ErrorKind::bad_file, name, ": has ", counted(std::ssize(clip), "frame"),
@@ -64,8 +60,7 @@ public:
     }
 
 private:
-    const Model& model_;
-    std::map<const Stream*, FrameLoader> loaders_;
+    RunnerLoaders loaders_;
 };
 
 std::string report(const Options& options, const Network& network, const Tuning& tuning) {

@@ -15,6 +15,14 @@ template <class Action> void with_view(const video::RawPicture& picture, const A
 
 } // namespace
 
+std::int64_t Frame::bytes() const {
+    std::int64_t sum = 0;
+    for (const Content& content : inputs) {
+        sum += content.bytes();
+    }
+    return sum;
+}
+
 FrameLoader::FrameLoader(const Model& model) {
     // Pictures for further inputs are preprocessed as the first input's are.
     for (const Port& port : model.graph.inputs()) {

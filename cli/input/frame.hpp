@@ -5,6 +5,8 @@
 #include <convoy/net/preprocess.hpp>
 #include <convoy/net/runner.hpp>
 
+#include <map>
+
 namespace convoy::cli {
 
 /// What feeds one of a model's inputs: a picture, or else a tensor of the input's own shape.
@@ -25,6 +27,8 @@ struct Frame {
     double time = 0;
     /// Of the frames that are taken.
     double frame_rate = 0;
+
+    std::int64_t bytes() const;
 };
 
 /// Brings frames to a device, and preprocesses their pictures there. Use it with one queue.
@@ -41,6 +45,20 @@ private:
     void load_picture(std::size_t input, const video::RawPicture& picture, Stream& queue, const Tensor& target);
 
     std::vector<Preprocessor> preprocessors_;
+};
+
+/// A `FrameLoader` for each runner that it meets. The model must outlive it.
+class RunnerLoaders {
+public:
+    explicit RunnerLoaders(const Model& model) : model_(model) {}
+
+    void load(const Frame& frame, Runner& runner) {
+        loaders_.try_emplace(&runner.queue(), model_).first->second.load(frame, runner);
+    }
+
+private:
+    const Model& model_;
+    std::map<const Stream*, FrameLoader> loaders_;
 };
 
 } // namespace convoy::cli

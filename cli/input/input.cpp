@@ -12,7 +12,10 @@
 namespace convoy::cli {
 namespace {
 
-bool goes_by_time(const Options& options) { return options.fps.has_value(); }
+bool goes_by_time(const Options& options) {
+    return options.fps ||
+           std::ranges::any_of(options.rates, [](std::optional<double> rate) { return rate.has_value(); });
+}
 
 } // namespace
 

@@ -19,7 +19,10 @@ OutputGuard::OutputGuard(const Options& options, const Model& model, std::span<c
     for (const std::string& file : model.data_files) {
         protect(file, "the model's weights");
     }
-    protect(options.rule.profile, "the profile");
+    for (const RuleChoice& rule : options.rules) {
+        protect(rule.profile, "the profile");
+    }
+    protect(options.truth, "the truth");
     protect(options.names, "the class names");
     for (const std::string& input : options.inputs) {
         protect(input == "-" ? "/dev/stdin" : input, "an input");

@@ -13,7 +13,7 @@ namespace convoy::cli {
 /// Files are known by their inodes, so links and other spellings of a path change nothing.
 class OutputGuard {
 public:
-    /// Protects the model, its weights, the names and the inputs.
+    /// Protects the model, its weights, the names, profiles, the truth and the inputs.
     OutputGuard(const Options& options, const Model& model, std::span<const Input> inputs);
     /// Removes the files and folders that it made and that are still empty.
     ~OutputGuard();

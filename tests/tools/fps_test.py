@@ -59,8 +59,8 @@ class Fps(CommandTest):
 
     @unittest.skipUnless(FFMPEG, "needs ffmpeg")
     def test_a_variable_rate_goes_by_the_timestamps(self) -> None:
-        # Ten frames a second, and after two days' pause four a second.
-        times = "settb=1/1000,setpts='if(lt(N,10),N*100,172800000+(N-10)*250)'"
+        # Ten frames a second, and after ten hours' pause four a second.
+        times = "settb=1/1000,setpts='if(lt(N,10),N*100,36000000+(N-10)*250)'"
         encode = ["-vf", times, "-enc_time_base", "1/1000", "-c:v", "ffv1", "varying.mkv"]
         subprocess.run([FFMPEG, "-v", "error", "-nostdin", "-i", "ten.y4m", *encode], cwd=self.folder, check=True)
         wanted = [0, 5, 10, 12, 14, 16, 18]

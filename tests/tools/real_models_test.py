@@ -37,6 +37,14 @@ class RealModels(CommandTest):
         files = [DATA / "models/yolo-fastest-1.1.cfg", DATA / "images/dog-320.png"]
         self.assertIn(b"bit for bit", self.convoy("compare", *files, "--backends", f"cpu,{BACKEND}", "--exact"))
 
+    def test_eval_gives_the_map_of_pycocotools(self) -> None:
+        files = [DATA / "models/yolo11n.onnx", DATA / "coco/images", "--truth", DATA / "coco/instances.json"]
+        dense = json.loads(self.convoy("eval", *files, "--json", "-"))["runs"][0]
+        # What pycocotools makes of `convoy run --threshold 0.001 --json`.
+        wanted = {"ap": 0.4479, "ap50": 0.5989, "ap75": 0.5035, "ap_small": 0.2236, "ap_large": 0.6234, "ar1": 0.3861}
+        for key, value in wanted.items():
+            self.assertAlmostEqual(dense[key], value, delta=0.001, msg=key)
+
     def slow_layers(self, model: Path, *flags: str) -> set[str]:
         size = ["--size", "64x64"] if model.stem.startswith(("dncnn", "realesr", "yolo11n-dynamic")) else []
         self.write("still.y4m", grey_clip([7] * 3))
