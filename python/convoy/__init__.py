@@ -5,6 +5,7 @@ from types import ModuleType
 
 from . import _native
 from .errors import BadFileError, Error, InvalidArgumentError, OutOfMemoryError, UnavailableError, UnsupportedError
+from .evaluation import EvaluatedRun, Evaluation, evaluate
 from .model import Model
 from .results import Detection, Detections
 from .rule import Rule
@@ -17,6 +18,8 @@ __all__ = [
     "Detection",
     "Detections",
     "Error",
+    "EvaluatedRun",
+    "Evaluation",
     "InvalidArgumentError",
     "Model",
     "OutOfMemoryError",
@@ -26,6 +29,7 @@ __all__ = [
     "StreamGroup",
     "UnavailableError",
     "UnsupportedError",
+    "evaluate",
 ]
 
 

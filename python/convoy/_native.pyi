@@ -180,3 +180,20 @@ class Runner:
         self, stream: int, /
     ) -> tuple[int, int, float, float | None, str | None, int, str | None, float | None]: ...
     def misses_keep(self, stream: int, /) -> bool: ...
+
+class Evaluation:
+    def add(self, pictures: Sequence[tuple[Any, float, bytes]], /) -> None: ...
+    def report(self) -> tuple[str, str]: ...
+
+def make_evaluation(
+    network: Network,
+    reference: Network,
+    truth: bytes,
+    rules: Sequence[RuleChoice],
+    fps: Sequence[float | None],
+    threshold: float | None,
+    nms: float | None,
+    classes: _Ints,
+    names: Sequence[str],
+    /,
+) -> Evaluation: ...

@@ -12,5 +12,6 @@ void bind_plans(nb::module_& module);
 void bind_network(nb::module_& module);
 void bind_results(nb::module_& module);
 void bind_runner(nb::module_& module);
+void bind_evaluation(nb::module_& module);
 
 } // namespace convoy::python

@@ -70,4 +70,5 @@ NB_MODULE(_native, module) {
     bind_network(module);
     bind_results(module);
     bind_runner(module);
+    bind_evaluation(module);
 }

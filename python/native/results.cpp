@@ -68,6 +68,15 @@ std::vector<nb::bytes> names_of(const Model& model, const nb::bytes& path) {
 
 } // namespace
 
+DetectionOptions detection_options(std::optional<float> threshold, std::optional<float> nms,
+                                   std::optional<std::size_t> max_detections, std::vector<std::int64_t> classes) {
+    require(threshold.value_or(0) >= 0 && nms.value_or(0) >= 0, "threshold and nms must be from 0 to 1, or None");
+    return {.threshold = threshold.value_or(DetectionOptions::from_model),
+            .nms = nms.value_or(DetectionOptions::from_model),
+            .max_detections = max_detections,
+            .classes = std::move(classes)};
+}
+
 nb::list rows_of(const std::vector<Detection>& objects) {
     nb::list rows;
     for (const Detection& object : objects) {

@@ -91,11 +91,7 @@ public:
     /// For each of those streams, its objects and the height and width of its frame.
     nb::list detect(const std::vector<std::int64_t>& streams, std::optional<float> threshold, std::optional<float> nms,
                     std::optional<std::size_t> max_detections, std::vector<std::int64_t> classes) {
-        require(threshold.value_or(0) >= 0 && nms.value_or(0) >= 0, "threshold and nms must be from 0 to 1, or None");
-        const auto found = find_objects(streams, {.threshold = threshold.value_or(DetectionOptions::from_model),
-                                                  .nms = nms.value_or(DetectionOptions::from_model),
-                                                  .max_detections = max_detections,
-                                                  .classes = std::move(classes)});
+        const auto found = find_objects(streams, detection_options(threshold, nms, max_detections, std::move(classes)));
         nb::list lists;
         for (std::size_t index = 0; index < streams.size(); ++index) {
             const RgbView& picture = streams_[streams[index]].picture;
