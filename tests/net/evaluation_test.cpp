@@ -184,6 +184,7 @@ TEST_CASE("COCO's annotations and pictures") {
     CHECK_ERROR(truth_of(coco(car + "," + car, box_of("1"))), "categories[1] repeats the id 1");
     CHECK_ERROR(truth_of(coco(car, box_of("1"), R"({"id": 1})")), "line 3: images[0] has no file_name");
     CHECK_ERROR(truth_of(coco(car, box_of("1") + ",")), "line 2: is not JSON");
+    CHECK(truth_of("// A comment\n" + coco(car, box_of("1"))).frames.size() == 1);
     CHECK_ERROR(truth_of("[" + box_of("1") + "]"), "has no images");
 }
 

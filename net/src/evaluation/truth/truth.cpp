@@ -89,7 +89,8 @@ std::optional<std::int64_t> Truth::key_of(std::int64_t frame, const std::string&
 Truth read_truth(const std::string& path, const ModelClasses& classes) {
     std::string content = read_text(path, most_bytes, "a truth file");
     const std::size_t start = content.find_first_not_of(" \t\r\n");
-    const bool is_json = start != std::string::npos && (content[start] == '{' || content[start] == '[');
+    const bool is_json =
+        start != std::string::npos && std::string_view("{[/").find(content[start]) != std::string_view::npos;
     return is_json ? read_coco(path, std::move(content), classes) : read_mot(path, content, classes);
 }
 
