@@ -22,7 +22,7 @@ def assumed_with_torch() -> dict[str, Any]:
     return {"module": module, "example": example, "frames": [example, example + 0.5]}
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/evaluation.md"])
 def test_the_snippets_run(page: str, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     for suffix in ("cfg", "weights"):
         shutil.copy(DETECTOR / f"model.{suffix}", tmp_path / f"yolo-fastest-1.1-xl.{suffix}")
