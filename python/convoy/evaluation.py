@@ -86,8 +86,8 @@ def evaluate(
     """Runs a detector dense, and with each `delta` at each `fps`, and gives COCO's mAP and the work of each run.
 
     `pictures` are uint8 [height, width, 3] in RGB order, or grey. For a `truth` in COCO JSON each comes with its file's
-    name, as a pair or in a mapping. Without `truth`, the dense run's confident boxes are true. `fps` needs the pictures'
-    `frame_rate`. The dense run is that of `reference`, such as the same file in float32, or else of `model`.
+    name, as a pair or in a mapping. Without `truth`, the dense run's confident boxes are true. `fps` needs the
+    pictures' `frame_rate`. The dense run is that of `reference`, such as the same file in float32, or else of `model`.
     """
     rates = list(fps) if isinstance(fps, Iterable) else [fps]
     if (frame_rate is not None or any(rate is not None for rate in rates)) and not 0 < (frame_rate or 0) < math.inf:
@@ -135,7 +135,8 @@ def _frames_of(pictures: _Pictures, frame_rate: float) -> Iterator[tuple[np.ndar
     for number, each in enumerate(pictures.items() if isinstance(pictures, Mapping) else pictures):
         name, given = each if isinstance(each, tuple) else ("", each)
         picture = np.asarray(given)
-        if picture.dtype != np.uint8 or picture.ndim < 2 or picture.shape[2:] not in ((), (1,), (3,)) or not picture.size:
+        has_shape = picture.ndim >= 2 and picture.shape[2:] in ((), (1,), (3,)) and picture.size > 0
+        if picture.dtype != np.uint8 or not has_shape:
             raise InvalidArgumentError(
                 f"picture {number} is {picture.dtype} {list(picture.shape)}, not uint8 [height, width, 3]"
             )

@@ -89,10 +89,9 @@ std::vector<std::int64_t> classes_in(const net::Truth& truth) {
 TEST_CASE("MOT text is read as people save it") {
     for (const char* content :
          {"3,7,1.5,2,10,20", "3,7,1.5,2,10,20,1\n", "3,7,1.5,2,10,20,1,1,0.8\n", "3,-1,1.5,2,10,20,-1,4.1,5.2,0\n",
-          "\xef\xbb\xbf"
-          "3, 7, 1.5, 2, 10, 20\r\n\r\n",
-          "  3  7 1.5\t2 10 20 \r", "3;7;1,5;2;10;20;\n;;;;;;\n", "3\t7\t1,5\t2\t10\t20\n",
-          "# by hand\nFrame,ID,x,y,w,h\n\"3\",\"7\",\"1.5\",\"2\",\"10\",\"20\"\n", "3.0e+00,7,1.5e+00,+2,10,20"}) {
+          "\ufeff3, 7, 1.5, 2, 10, 20\r\n\r\n", "  3  7 1.5\t2 10 20 \r", "3;7;1,5;2;10;20;\n;;;;;;\n",
+          "3\t7\t1,5\t2\t10\t20\n", "# gate\nFrame,ID,x,y,w,h\n\"3\",\"7\",\"1.5\",\"2\",\"10\",\"20\"\n",
+          "3.0e+00,7,1.5e+00,+2,10,20"}) {
         CAPTURE(content);
         const net::Truth truth = truth_of(content);
         REQUIRE(truth.frames.size() == 1);

@@ -64,7 +64,9 @@ class Files(CommandTest):
     def write_coco(self, *pictures: tuple[str, int]) -> None:
         """Each picture has one box, of that width."""
         truth = {
-            "images": [{"id": at, "file_name": name, "width": 16, "height": 8} for at, (name, _) in enumerate(pictures)],
+            "images": [
+                {"id": at, "file_name": name, "width": 16, "height": 8} for at, (name, _) in enumerate(pictures)
+            ],
             "annotations": [
                 {"image_id": at, "category_id": 5, "bbox": [0, 0, width, 8]} for at, (_, width) in enumerate(pictures)
             ],
