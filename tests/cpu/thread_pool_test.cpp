@@ -1,6 +1,6 @@
 // How steps are run on threads. .ci/threads runs these under ThreadSanitizer.
 
-#include "cpu/runtime/workers.hpp"
+#include "cpu/stepping.hpp"
 #include "support/testing.hpp"
 
 #include <convoy/core/error.hpp>
@@ -8,9 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <array>
 #include <csignal>
-#include <future>
 #include <latch>
 #include <thread>
 
@@ -18,23 +16,6 @@ namespace convoy::cpu {
 namespace {
 
 using namespace std::chrono_literals;
-
-/// A new thread has no helpers yet, and no record of the machine's load.
-template <class Action> void on_new_thread(const Action& action) { std::async(std::launch::async, action).get(); }
-
-/// Each step reads what another worker wrote in the one before.
-bool passes_values_on(Threads threads, int steps) {
-    const WorkerGroup workers(threads);
-    std::vector<int> values(threads.count), next(threads.count);
-    for (int step = 0; step < steps; ++step) {
-        workers.run([&](const Worker& worker) { next[worker.index] = values[(worker.index + 1) % worker.count] + 1; });
-        values.swap(next);
-        if (step % 100 == 0) {
-            std::this_thread::sleep_for(std::chrono::microseconds(step / 4)); // Around when helpers go to sleep.
-        }
-    }
-    return std::ranges::count(values, steps) == threads.count;
-}
 
 TEST_CASE("each step sees all of the one before") {
     for (const int count : {1, 2, 3, 9}) {
@@ -49,17 +30,6 @@ TEST_CASE("indices that are shared out are each taken once") {
         WorkerGroup({3}).share_out(total, [&](int index, const Worker& /*worker*/) { ++calls[index]; });
         CHECK(std::ranges::count(calls, 1) == total);
     }
-}
-
-/// Has two workers meet, which takes two threads, and gives the second one's.
-pthread_t meet_helper() {
-    std::latch both(2);
-    std::array<pthread_t, 2> threads{};
-    WorkerGroup({2}).run([&](const Worker& worker) {
-        threads[worker.index] = pthread_self();
-        both.arrive_and_wait();
-    });
-    return threads[1];
 }
 
 TEST_CASE("a helper that does not run holds nothing up") {

@@ -1,8 +1,10 @@
 #include "cpu/runtime/cpu_device.hpp"
 
 #include "cpu/runtime/usable_cpus.hpp"
+#include "cpu/runtime/workers.hpp"
 #include "cpu/simd/kernels.hpp"
 
+#include <convoy/core/concurrent_stream.hpp>
 #include <convoy/core/error.hpp>
 
 #include <sys/mman.h>
@@ -29,10 +31,15 @@ int default_thread_count() {
 }
 
 /// Does its work as it is enqueued.
-class CpuStream final : public Stream {
+class CpuStream final : public ConcurrentStream {
 public:
-    explicit CpuStream(std::shared_ptr<Device> device) : Stream(std::move(device)) {}
+    explicit CpuStream(std::shared_ptr<Device> device) : ConcurrentStream(std::move(device)) {}
     void synchronize() override {}
+
+    int most_jobs() const override { return thread_budget_.size(); }
+    void run_jobs(int count, const std::function<void(int)>& job) override {
+        thread_budget_.run_jobs(count, Task(&job));
+    }
 
 private:
     static std::byte* address(const Buffer& buffer, std::int64_t offset) {
@@ -47,6 +54,8 @@ private:
     void fill(const Buffer& target, std::int64_t offset, std::uint8_t byte, std::int64_t bytes) override {
         std::memset(address(target, offset), byte, bytes);
     }
+
+    ThreadBudget thread_budget_{device()};
 };
 
 class CpuDevice final : public Device {

@@ -1,192 +1,42 @@
 #include "cpu/runtime/thread_pool.hpp"
 
-#include "cpu/runtime/governor.hpp"
+#include "cpu/runtime/job_team.hpp"
 #include "cpu/runtime/usable_cpus.hpp"
 
 #include <omp.h>
 #include <pthread.h>
-#include <sched.h>
-#include <semaphore.h>
 
 #include <algorithm>
-#include <atomic>
-#include <ctime>
-#include <exception>
 #include <thread>
 #include <utility>
 
 namespace convoy::cpu {
 namespace {
 
-using namespace std::chrono_literals;
 using Clock = Governor::Clock;
 using Duration = Governor::Duration;
 
-/// The CPU time of the thread that reads it. Asking for that is a system call, so short spans go by the wall clock.
-class CpuClock {
-public:
-    Duration at(Clock::time_point now) {
-        if (now - sampled_at_ > 100us && is_precise_) {
-            sample_ = ask();
-            sampled_at_ = now;
-        }
-        return sample_ + (now - sampled_at_);
-    }
-
-private:
-    static Duration ask() {
-        timespec time{};
-        clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-        return std::chrono::seconds(time.tv_sec) + Duration(time.tv_nsec);
-    }
-
-    bool is_precise_ = ask() != ask(); ///< Some sandboxes count in ticks that are longer than a job.
-    Duration sample_{};
-    Clock::time_point sampled_at_;
-};
-
-class Semaphore {
-public:
-    Semaphore() { sem_init(&semaphore_, 0, 0); }
-    ~Semaphore() { sem_destroy(&semaphore_); }
-    Semaphore(const Semaphore&) = delete;
-    Semaphore& operator=(const Semaphore&) = delete;
-
-    void post() { sem_post(&semaphore_); }
-    void wait() {
-        while (sem_wait(&semaphore_) != 0) { // A signal came.
-        }
-    }
-
-private:
-    sem_t semaphore_{};
-};
-
-/// Polls for about the longest gap between a frame's jobs, and soon offers the core to any thread that needs it.
-template <class Condition> bool spin_until(const Condition& holds) {
-    const Clock::time_point start = Clock::now();
-    while (!holds()) {
-        const Duration spent = Clock::now() - start;
-        if (spent > 300us) {
-            return false;
-        }
-        if (spent > 20us) {
-            std::this_thread::yield();
-        }
-#ifdef __SSE__
-        __builtin_ia32_pause();
-#endif
-    }
-    return true;
-}
-
-/// Every so many of a task's indices: what one thread does in a job.
-struct Part {
-    Task task;
-    int first = 0, step = 1, end = 0;
-
-    std::exception_ptr run() const noexcept {
-        try {
-            for (int index = first; index < end; index += step) {
-                task(index);
-            }
-            return nullptr;
-        } catch (...) {
-            return std::current_exception();
-        }
-    }
-};
-
-/// What a thread reports of its parts, or the sum of such reports.
-struct Outcome {
-    Duration longest{}, total{};
-    std::exception_ptr failure;
-
-    void add(const Outcome& other) {
-        longest = std::max(longest, other.longest);
-        total += other.total;
-        failure = failure ? failure : other.failure;
-    }
-};
-
-Outcome run_timed(const Part& part, CpuClock& clock) {
-    const Duration before = clock.at(Clock::now());
-    std::exception_ptr failure = part.run();
-    const Duration spent = clock.at(Clock::now()) - before;
-    return {spent, spent, std::move(failure)};
-}
-
-/// A thread that is offered parts by one other, its owner. The owner takes back a part that the helper has not begun,
-/// and so never waits for a helper that is asleep or has no core.
-class alignas(128) Helper {
+/// A thread that serves a mailbox.
+class Helper {
 public:
     Helper() : thread_([this] { serve(); }) {}
     ~Helper() {
-        announce(State::dismissed);
+        mailbox_.dismiss();
         thread_.join();
     }
     Helper(const Helper&) = delete;
     Helper& operator=(const Helper&) = delete;
 
-    void offer(const Part& part) {
-        part_ = part;
-        owner_cpu_.store(sched_getcpu(), std::memory_order_relaxed);
-        announce(State::offered);
-    }
-    /// The part, unless the helper has begun it.
-    const Part* take_back() {
-        taken_back_ = state_ == State::offered && change(State::offered, State::idle);
-        return taken_back_ ? &part_ : nullptr;
-    }
-    /// Follows `take_back`.
-    Outcome finish() {
-        if (taken_back_) {
-            return {};
-        }
-        if (!spin_until([&] { return state_ != State::running; }) && change(State::running, State::awaited)) {
-            finished_.wait();
-        }
-        return std::move(outcome_);
-    }
+    Mailbox& mailbox() { return mailbox_; }
 
 private:
-    enum class State { idle, asleep, offered, running, awaited, dismissed };
-
-    bool change(State from, State to) { return state_.compare_exchange_strong(from, to); }
-    void announce(State state) {
-        if (state_.exchange(state) == State::asleep) {
-            woken_.post();
-        }
-    }
-
     void serve() {
         pthread_setname_np(pthread_self(), "convoy");
         undo_openmp_binding();
-        CpuClock clock;
-        while (state_ != State::dismissed) {
-            // Linux often wakes a thread on its waker's core, and can be slow to part the two.
-            move_off_cpu(owner_cpu_.load(std::memory_order_relaxed));
-            if (change(State::offered, State::running)) {
-                outcome_ = run_timed(part_, clock);
-                if (state_.exchange(State::idle) == State::awaited) {
-                    finished_.post();
-                }
-            }
-            if (!spin_until([&] { return state_ != State::idle; }) && change(State::idle, State::asleep)) {
-                woken_.wait();
-            }
-        }
+        mailbox_.serve(true);
     }
 
-    // What passes between the two cores fills one cache line.
-    std::atomic<State> state_ = State::idle;
-    std::atomic<int> owner_cpu_ = -1;
-    Part part_;
-    Outcome outcome_;
-
-    alignas(64) Semaphore woken_;
-    Semaphore finished_;
-    bool taken_back_ = false;
+    Mailbox mailbox_;
     std::thread thread_;
 };
 
@@ -196,34 +46,43 @@ bool is_forked_child = false;
 class Pool {
 public:
     int allow(Threads threads, Clock::time_point now) {
-        return uses_openmp(threads, now) ? threads.count
-                                         : std::min(governor_.allow(threads.count, now), most_helpers_ + 1);
+        return uses_openmp(threads, now) ? threads.count : std::min(crew_.allow(threads.count, now), most_helpers_ + 1);
     }
 
     void run(Threads threads, Task task) {
-        Clock::time_point start = Clock::now();
-        const bool on_openmp = uses_openmp(threads, start);
-        if (!on_openmp && std::ssize(helpers_) < std::min(threads.count - 1, most_helpers_)) {
+        if (!threads.from_openmp || !uses_openmp(threads, Clock::now())) {
             start_helpers(threads.count - 1);
-            start = Clock::now();
+            crew_.run(threads.count, task);
+            return;
         }
-        const Part whole{task, 0, allow({threads.count, on_openmp}, start), threads.count};
-        Outcome outcome;
-        if (whole.step == 1) {
-            outcome.failure = whole.run();
-        } else if (on_openmp) {
-            outcome = run_on_openmp(whole);
-            const Clock::time_point end = Clock::now();
-            openmp_governor_.record({2, end - start, outcome.longest, std::min(outcome.total, 2 * outcome.longest)},
-                                    end);
-        } else {
-            outcome = run_on_helpers(whole, start);
-            const Clock::time_point end = Clock::now();
-            governor_.record({whole.step, end - start, outcome.longest, outcome.total}, end);
+        const Clock::time_point start = Clock::now();
+        const Outcome outcome = run_on_openmp(threads.count, task);
+        record_openmp(start, outcome.longest, outcome.total);
+        outcome.rethrow();
+    }
+
+    void run_jobs(Threads threads, int count, Task job) {
+        const bool on_openmp = uses_openmp(threads, Clock::now());
+        start_helpers(on_openmp ? 0 : threads.count - 1);
+        team_.reserve(threads.count);
+        team_.begin(count, job);
+        const auto work = [&](int seat) { team_.work(seat, seat > 0 && !on_openmp); };
+        const Clock::time_point start = Clock::now();
+        const int seats =
+            on_openmp ? threads.count : job_governor_.allow(std::min(threads.count, crew_.size() + 1), start);
+        Outcome outcome =
+            on_openmp ? run_on_openmp(seats, Task(&work)) : crew_.share({Task(&work), 0, seats, seats}, start);
+        outcome.add({.failure = team_.take_failure()});
+        // A thread that is preempted holds up only its own job. So only the time beyond what half as many threads would
+        // have needed, with a core each, is a delay.
+        const Clock::time_point end = Clock::now();
+        const Duration due = std::max(outcome.longest, std::min<Duration>(end - start, 2 * outcome.total / seats));
+        if (on_openmp) {
+            record_openmp(start, due, outcome.total);
+        } else if (seats > 1) {
+            job_governor_.record({seats, end - start, due, outcome.total}, end);
         }
-        if (outcome.failure) {
-            std::rethrow_exception(outcome.failure);
-        }
+        outcome.rethrow();
     }
 
 private:
@@ -233,43 +92,27 @@ private:
         return threads.from_openmp && !is_forked_child && openmp_governor_.allow(2, now) == 2;
     }
 
+    void record_openmp(Clock::time_point start, Duration longest, Duration total) {
+        const Clock::time_point end = Clock::now();
+        openmp_governor_.record({2, end - start, longest, std::min(total, 2 * longest)}, end);
+    }
+
     void start_helpers(int count) {
         try {
-            while (std::ssize(helpers_) < count) {
-                helpers_.push_back(std::make_unique<Helper>());
+            while (std::ssize(helpers_) < std::min(count, most_helpers_)) {
+                crew_.reserve(count);
+                crew_.add(helpers_.emplace_back(std::make_unique<Helper>())->mailbox());
             }
         } catch (const std::system_error&) { // The process may have no more threads, and those that it has will do.
             most_helpers_ = static_cast<int>(helpers_.size());
         }
     }
 
-    Outcome run_on_helpers(Part part, Clock::time_point start) {
-        const Duration before = clock_.at(start);
-        const auto helpers = std::span(helpers_).first(part.step - 1);
-        for (const std::unique_ptr<Helper>& helper : helpers) {
-            ++part.first;
-            helper->offer(part);
-        }
-        part.first = 0;
-        Outcome outcome{.failure = part.run()};
-        for (const std::unique_ptr<Helper>& helper : helpers) {
-            if (const Part* left = helper->take_back()) {
-                outcome.add({.failure = left->run()});
-            }
-        }
-        outcome.longest = outcome.total = clock_.at(Clock::now()) - before;
-        for (const std::unique_ptr<Helper>& helper : helpers) {
-            outcome.add(helper->finish());
-        }
-        return outcome;
-    }
-
-    Outcome run_on_openmp(const Part& whole) {
-        openmp_outcomes_.assign(whole.end, {});
+    Outcome run_on_openmp(int count, Task task) {
+        openmp_outcomes_.assign(count, {});
 #pragma omp parallel
-        if (const int thread = omp_get_thread_num(); thread < whole.end) {
-            thread_local CpuClock clock;
-            openmp_outcomes_[thread] = run_timed({whole.task, thread, omp_get_num_threads(), whole.end}, clock);
+        if (const int thread = omp_get_thread_num(); thread < count) {
+            openmp_outcomes_[thread] = run_timed({task, thread, omp_get_num_threads(), count});
         }
         Outcome outcome;
         for (const Outcome& own : openmp_outcomes_) {
@@ -281,8 +124,9 @@ private:
     std::vector<Outcome> openmp_outcomes_;
     std::vector<std::unique_ptr<Helper>> helpers_;
     int most_helpers_ = Threads::most;
-    Governor governor_, openmp_governor_;
-    CpuClock clock_;
+    Crew crew_;
+    JobTeam team_;
+    Governor job_governor_, openmp_governor_;
 };
 
 /// A plain pointer, so that a call from a destructor at exit still finds it valid.
@@ -305,8 +149,37 @@ Pool& pool() {
 
 } // namespace
 
-int threads_worth_using(Threads threads) { return threads.count > 1 ? pool().allow(threads, Clock::now()) : 1; }
+bool has_helpers() { return own_pool != nullptr || is_in_job(); }
 
-void run_at_once(Threads threads, Task task) { threads.count > 1 ? pool().run(threads, task) : task(0); }
+int threads_worth_using(Threads threads) {
+    Crew* crew = JobTeam::current_crew();
+    const int count = crew != nullptr ? std::min(threads.count, crew->size() + 1) : threads.count;
+    if (count <= 1) {
+        return 1;
+    }
+    return crew != nullptr ? crew->allow(count, Clock::now()) : pool().allow(threads, Clock::now());
+}
+
+void run_at_once(Threads threads, Task task) {
+    if (threads.count <= 1) {
+        task(0);
+    } else if (Crew* crew = JobTeam::current_crew()) {
+        crew->run(threads.count, task);
+    } else {
+        pool().run(threads, task);
+    }
+}
+
+void run_jobs(Threads threads, int count, Task job) {
+    if (threads.count > 1 && count > 1 && !is_in_job()) {
+        pool().run_jobs(threads, count, job);
+        return;
+    }
+    for (int index = 0; index < count; ++index) {
+        job(index);
+    }
+}
+
+bool is_in_job() { return JobTeam::current_crew() != nullptr; }
 
 } // namespace convoy::cpu

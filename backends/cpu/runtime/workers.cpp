@@ -2,6 +2,8 @@
 
 #include <omp.h>
 
+#include <limits>
+
 namespace convoy::cpu {
 
 ThreadBudget::ThreadBudget(const Device& device) : threads_(threads_of(device)) {
@@ -18,8 +20,13 @@ ThreadBudget ThreadBudget::at_most(std::int64_t workers) const {
 
 Threads ThreadBudget::wanted(double operations) const {
     constexpr double least_for_threads = 50'000;
-    // A host that calls from a parallel region has filled the cores already.
-    if (operations < least_for_threads || omp_in_parallel() != 0) {
+    if (operations < least_for_threads) {
+        return {1};
+    }
+    if (is_in_job()) {
+        return {size()};
+    }
+    if (omp_in_parallel() != 0) { // A host that calls from a parallel region has filled the cores already.
         return {1};
     }
     const int openmp_size = omp_get_max_threads();
@@ -31,6 +38,10 @@ WorkerGroup ThreadBudget::workers(double operations) const {
     Threads threads = wanted(operations);
     threads.count = threads_worth_using(threads);
     return WorkerGroup(threads);
+}
+
+void ThreadBudget::run_jobs(int count, Task job) const {
+    cpu::run_jobs(wanted(std::numeric_limits<double>::infinity()), count, job);
 }
 
 } // namespace convoy::cpu

@@ -61,8 +61,13 @@ public:
     /// As many workers as the machine's load allows; or one, when about `operations` scalar operations would not repay
     /// waking the others.
     WorkerGroup workers(double operations) const;
-    /// The same whatever the load, for results that depend on how the work is divided.
+    /// The same, but one on a thread that has no helpers yet. It is for work that programs also do on many threads of
+    /// their own, such as a decoder for each camera.
+    WorkerGroup workers_at_hand(double operations) const { return workers(has_helpers() ? operations : 0); }
+    /// As `workers` whatever the load, for results that depend on how the work is divided.
     WorkerGroup fixed_workers(double operations) const { return WorkerGroup(wanted(operations)); }
+    /// See `cpu::run_jobs`.
+    void run_jobs(int count, Task job) const;
 
 private:
     Threads wanted(double operations) const;
