@@ -98,6 +98,23 @@ TEST_CASE("A runner goes on after a frame that failed") {
     }
 }
 
+TEST_CASE("After its first frames, a runner of several streams allocates nothing") {
+    const Network network(test_device(), load_model(gates));
+    const HostTensor frame = random_tensor(input_shape(network.model()), 1, 0, 1);
+    for (const auto& rule : {std::optional<ChangeRule>(), std::optional(ChangeRule::typical().without_back_off())}) {
+        Runner runner(network, {.rule = rule, .streams = 3});
+        for (int index = 0; index < 8; ++index) {
+            for (std::size_t stream = 0; stream < runner.stream_count(); ++stream) {
+                runner.stream(stream).upload(with_patch(frame, index, 2, 3, 1));
+            }
+            const auto run = [&] { return runner.run(), Results(); };
+            bool has_allocated = false;
+            index < 4 ? run() : attempt(run, 0, has_allocated);
+            CHECK_FALSE(has_allocated);
+        }
+    }
+}
+
 TEST_CASE("Writing and reading files") {
     const TemporaryFolder folder;
     const std::string array = folder.path() / "values.npy";

@@ -234,7 +234,7 @@ TEST_CASE("Outputs that are left in place hold what their copies would") {
     }
 }
 
-TEST_CASE("Each sparse layer takes all streams in one call") {
+TEST_CASE("Each sparse layer takes all streams in one call on a GPU, and one at a time on the CPU") {
     const std::shared_ptr<Device> device = open_device(test_device()->name());
     std::map<std::string, std::int64_t> largest_batches;
     for (const std::string op : {"detect_changes", "conv2d", "pool2d", "copy"}) {
@@ -246,8 +246,9 @@ TEST_CASE("Each sparse layer takes all streams in one call") {
                             }});
     }
     const Runner runner(Network(device, detector_graph()), {.rule = ChangeRule::lossless(), .streams = 5});
-    CHECK(largest_batches ==
-          std::map<std::string, std::int64_t>{{"detect_changes", 5}, {"conv2d", 5}, {"pool2d", 5}, {"copy", 5}});
+    const std::int64_t batch = device->name() == "cpu" ? 1 : 5;
+    CHECK(largest_batches == std::map<std::string, std::int64_t>{
+                                 {"detect_changes", batch}, {"conv2d", batch}, {"pool2d", batch}, {"copy", batch}});
 }
 
 TEST_CASE("A held stream does no work, and an idle runner none at all") {

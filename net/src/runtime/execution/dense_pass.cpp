@@ -26,17 +26,14 @@ const Sequence& DensePass::sequence(std::int64_t stream, Steps which) {
         if (!includes(which, steps[step]) || (samples != nullptr && steps[step].layer == 0)) {
             continue;
         }
-        if (stream == all_streams) {
-            for (auto& [call, part] : pass_.calls_for_all(step)) {
-                calls.push_back(std::move(call));
-            }
-        } else {
-            calls.push_back(pass_.call(step, stream));
+        for (auto& [call, part] : pass_.calls(step, stream)) {
+            calls.push_back(std::move(call));
         }
         layers.resize(calls.size(), steps[step].layer);
     }
     return sequences_
-        .try_emplace({stream, which}, *pass_.blueprint().device, std::move(calls), std::move(layers), scratch_)
+        .try_emplace({stream, which}, *pass_.blueprint().device, std::move(calls), std::move(layers),
+                     scratch_[pass_.lane_of(stream)])
         .first->second;
 }
 

@@ -1,5 +1,7 @@
 #include "runtime/execution/executor.hpp"
 
+#include "runtime/execution/lanes.hpp"
+
 #include <convoy/core/error.hpp>
 
 #include <algorithm>
@@ -28,10 +30,11 @@ Executor::Executor(const Network& network, const Blueprint& blueprint, const Run
       costs_(blueprint.options.mode == Mode::exact
                  ? CostModel(blueprint, CostModel::On::any_device, 1, options.keep.has_value())
                  : device_costs_),
-      runs_streams_sequentially_(streams_ > 1 && device_costs_.prefers_sequential(streams_)), pass_modes_(streams_) {
+      lanes_(streams_ > 1 && device_costs_.prefers_sequential(streams_) ? lanes_for(*queue_, streams_) : 0),
+      pass_modes_(streams_) {
     if (options.rule) {
-        sparse_.emplace(Pass(blueprint, ports_, {true, streams_, streams_, keeps_layers_}), *options.rule,
-                        SparsePass::Options{runs_streams_sequentially_, device_costs_.has_free_calls()});
+        sparse_.emplace(Pass(blueprint, ports_, {true, streams_, lanes_, keeps_layers_}), *options.rule,
+                        SparsePass::Options{device_costs_.has_free_calls()});
         counters_.emplace(*sparse_, costs_, *queue_);
     }
     if (!options.rule || options.rule->back_off) {
@@ -57,16 +60,15 @@ void Executor::prepare_dense() {
         return;
     }
     const bool keep_layers = keeps_layers_ && !sparse_;
-    const std::int64_t copies = runs_streams_sequentially_ && !keep_layers ? 1 : streams_;
-    DensePass made(Pass(blueprint_, ports_, {false, streams_, copies, keep_layers},
-                        sparse_ && !runs_streams_sequentially_ ? sparse_->pass().workspace() : nullptr));
+    DensePass made(Pass(blueprint_, ports_, {false, streams_, lanes_, keep_layers},
+                        sparse_ && !has_lanes() ? sparse_->pass().workspace() : nullptr));
     record_dense(made, steps_);
     dense_.emplace(std::move(made));
 }
 
 void Executor::record_dense(DensePass& dense, Steps steps) const {
-    for (std::int64_t stream = 0; stream < (runs_streams_sequentially_ ? streams_ : 1); ++stream) {
-        dense.sequence(runs_streams_sequentially_ ? stream : all_streams, steps);
+    for (std::int64_t stream = 0; stream < (has_lanes() ? streams_ : 1); ++stream) {
+        dense.sequence(has_lanes() ? stream : all_streams, steps);
     }
 }
 
@@ -116,9 +118,8 @@ std::optional<FrameCounts> Executor::take_counts(std::int64_t stream) {
 void Executor::submit(std::span<const FrameMode> modes, std::span<const Tensor> frames,
                       std::vector<double>* layer_seconds) {
     // In a batch, the dense pass would overwrite the cache of a sparse stream, held or not.
-    const bool runs_sparse = runs_streams_sequentially_
-                                 ? std::ranges::any_of(modes, caches_layers)
-                                 : std::ranges::any_of(states_, caches_layers, &StreamState::last_mode);
+    const bool runs_sparse = has_lanes() ? std::ranges::any_of(modes, caches_layers)
+                                         : std::ranges::any_of(states_, caches_layers, &StreamState::last_mode);
     // The dense pass and audits read the input tensors, and so does `restore_cache` once a skipped tail is enabled.
     if (!sparse_ || modes[0] != FrameMode::sparse || auditor_ || skips_tail() ||
         !sparse_->inputs().compares_every_input()) {
@@ -132,9 +133,9 @@ void Executor::submit(std::span<const FrameMode> modes, std::span<const Tensor> 
     }
     const Launcher launcher{*queue_, layer_seconds};
     if (runs_sparse) {
-        run_sparse(launcher, modes, !runs_streams_sequentially_, frames);
+        run_sparse(launcher, modes, !has_lanes(), frames);
     }
-    if (runs_streams_sequentially_ || !runs_sparse) {
+    if (has_lanes() || !runs_sparse) {
         run_dense(launcher, modes);
     }
     if (counters_) {
@@ -152,16 +153,18 @@ void Executor::run_dense(const Launcher& launcher, std::span<const FrameMode> mo
         sparse_->prime_and_probe(launcher, modes);
     }
     const bool sequentially = device_costs_.prefers_sequential(count);
-    if (!sequentially) {
-        launcher.replay(dense_.value().sequence(all_streams, steps_));
+    DensePass& dense = dense_.value();
+    if (sequentially) {
+        for_each_stream(
+            launcher, dense.pass(), [&](std::int64_t stream) { return is_uncached(modes[stream]); },
+            [&](std::int64_t stream) { launcher.replay(dense.sequence(stream, steps_)); });
+    } else {
+        launcher.replay(dense.sequence(all_streams, steps_));
     }
     for (std::int64_t stream = 0; stream < streams_; ++stream) {
         const bool runs = is_uncached(modes[stream]);
-        if (runs && sequentially) {
-            launcher.replay(dense_.value().sequence(stream, steps_));
-        }
         StreamState& state = states_[stream];
-        state.cache_is_stale |= runs || !runs_streams_sequentially_;
+        state.cache_is_stale |= runs || !has_lanes();
         state.version += runs || !sequentially ? 1 : 0;
         state.totals.dense_pass_frames += runs ? 1 : 0;
     }
@@ -258,9 +261,8 @@ HostTensor Executor::read_layer(std::size_t layer, std::int64_t stream) {
 std::vector<std::string> Executor::kernel_names(bool of_dense_pass) {
     const Schedule& schedule = blueprint_.schedule(!of_dense_pass);
     std::vector<std::string> names(schedule.layers.size(), "none");
-    const Sequence& sequence = of_dense_pass
-                                   ? dense_.value().sequence(runs_streams_sequentially_ ? 0 : all_streams, steps_)
-                                   : sparse_.value().sequence();
+    const Sequence& sequence =
+        of_dense_pass ? dense_.value().sequence(has_lanes() ? 0 : all_streams, steps_) : sparse_.value().sequence();
     for (std::size_t index = 0; index < sequence.layers.size(); ++index) {
         names[sequence.layers[index]] = sequence.recording->calls()[index].plan->kernel_name();
     }

@@ -58,6 +58,7 @@ public:
     std::vector<std::string> kernel_names(bool of_dense_pass);
 
 private:
+    bool has_lanes() const { return lanes_ > 0; }
     void prepare_dense();
     /// The dense sequences that a frame of all streams runs.
     void record_dense(DensePass& dense, Steps steps) const;
@@ -79,9 +80,9 @@ private:
     std::unique_ptr<Stream> queue_;
     Ports ports_;
     CostModel device_costs_, costs_;
-    /// There are several streams, and on this device a batch of them runs dense no sooner than one after another. So
-    /// the dense pass has one stream's memory of its own, and no call runs for a stream that does not need it.
-    bool runs_streams_sequentially_;
+    /// Zero, unless there are several streams and on this device a batch of them saves nothing. With lanes, the dense
+    /// pass has memory of its own, and no call runs for a stream that does not need it.
+    std::int64_t lanes_;
 
     Steps steps_ = Steps::all; ///< Those that a frame runs.
     bool tail_was_read_ = false;

@@ -17,7 +17,7 @@ std::vector<StreamBuffers> allocate_for_streams(Device& device, const Schedule& 
     std::vector<StreamBuffers> buffers;
     for (const View& view : views) {
         const std::int64_t pitch = schedule.buffers[view.buffer].pitch;
-        buffers.push_back({zeroed_memory(device, element_count({pitch, copies})), 0, copies > 1 ? pitch : 0});
+        buffers.push_back({zeroed_memory(device, element_count({pitch, copies})), 0, pitch, copies});
     }
     return buffers;
 }
@@ -25,7 +25,7 @@ std::vector<StreamBuffers> allocate_for_streams(Device& device, const Schedule& 
 Pass::Pass(const Blueprint& blueprint, const Ports& ports, const Options& options, std::shared_ptr<Buffer> workspace)
     : blueprint_(blueprint), options_(options), workspace_(std::move(workspace)), buffers_(schedule().buffers.size()),
       samples_(ports.samples) {
-    Schedule inner = schedule();
+    const Schedule& inner = schedule();
     // A buffer that is also an input's or an output's takes that place.
     for (std::size_t tap = 0; tap < inner.taps.size(); ++tap) {
         buffers_[inner.taps[tap].buffer] = ports.taps[tap];
@@ -38,31 +38,45 @@ Pass::Pass(const Blueprint& blueprint, const Ports& ports, const Options& option
     }
     for (const Step& step : inner.steps) {
         if (StreamBuffers& buffer = buffers_[step.outputs[0].buffer]; step.finds_input_changes() && !buffer.memory) {
-            buffer = allocate_for_streams(*blueprint.device, inner, step.outputs, options.copies)[0];
+            buffer = allocate_for_streams(*blueprint.device, inner, step.outputs, options.streams)[0];
         }
     }
+    place_buffers();
+}
+
+void Pass::place_buffers() {
+    // Lanes are at different layers at any moment, so the buffers that reuse each other's memory form a block for each.
+    const auto is_in_lane = [&](std::size_t index) {
+        return has_lanes() && !options_.keep_layers && !schedule().buffers[index].persistent;
+    };
+    Schedule common = schedule(), lane = schedule();
     for (std::size_t index = 0; index < buffers_.size(); ++index) {
-        Storage& storage = inner.buffers[index];
-        storage.bytes = buffers_[index].memory ? 0 : element_count({storage.pitch, options.copies});
+        const std::int64_t bytes = buffers_[index].memory ? 0 : schedule().buffers[index].pitch;
+        common.buffers[index].bytes = is_in_lane(index) ? 0 : element_count({bytes, options_.streams});
+        lane.buffers[index].bytes = is_in_lane(index) ? bytes : 0;
     }
-    assign_memory(inner, options.keep_layers);
-    if (!workspace_ || workspace_->bytes() < inner.bytes) {
-        workspace_ = zeroed_memory(*blueprint.device, inner.bytes);
+    assign_memory(common, options_.keep_layers);
+    assign_memory(lane);
+    const std::int64_t bytes = common.bytes + element_count({lane.bytes, options_.lanes});
+    if (!workspace_ || workspace_->bytes() < bytes) {
+        workspace_ = zeroed_memory(*blueprint_.device, bytes);
     }
     for (std::size_t index = 0; index < buffers_.size(); ++index) {
-        if (!buffers_[index].memory) {
-            const Storage& storage = inner.buffers[index];
-            buffers_[index] = {workspace_, storage.offset, options.copies > 1 ? storage.pitch : 0};
+        if (const Storage& storage = common.buffers[index]; !buffers_[index].memory) {
+            buffers_[index] =
+                is_in_lane(index)
+                    ? StreamBuffers{workspace_, common.bytes + lane.buffers[index].offset, lane.bytes, options_.lanes}
+                    : StreamBuffers{workspace_, storage.offset, storage.pitch, options_.streams};
         }
     }
 }
 
 Tensor Pass::bind(const View& view, std::int64_t stream) const {
-    const auto& [memory, offset, pitch] = buffers_[view.buffer];
+    const auto& [memory, offset, pitch, copies] = buffers_[view.buffer];
     if (stream == all_streams) {
         return {memory, batched_desc(view.desc, pitch, options_.streams), offset + view.byte_offset};
     }
-    return {memory, view.desc, offset + stream * pitch + view.byte_offset};
+    return {memory, view.desc, offset + stream % copies * pitch + view.byte_offset};
 }
 
 std::vector<Tensor> Pass::bind(const std::vector<View>& views, std::int64_t stream) const {
@@ -96,16 +110,16 @@ Call Pass::call(std::size_t index, std::int64_t stream, std::int64_t radius) con
     return call;
 }
 
-std::vector<std::pair<Call, std::int64_t>> Pass::calls_for_all(std::size_t step, bool sequentially) const {
-    std::vector<std::pair<Call, std::int64_t>> calls;
-    if (Call whole = sequentially ? Call() : call(step, all_streams); whole.plan) {
-        calls.emplace_back(std::move(whole), all_streams);
-        return calls;
+std::vector<std::pair<Call, std::int64_t>> Pass::calls(std::size_t step, std::int64_t stream) const {
+    std::vector<std::pair<Call, std::int64_t>> made;
+    if (Call whole = call(step, stream); whole.plan) {
+        made.emplace_back(std::move(whole), stream);
+        return made;
     }
-    for (std::int64_t stream = 0; stream < options_.streams; ++stream) {
-        calls.emplace_back(call(step, stream), stream);
+    for (std::int64_t each = 0; each < options_.streams; ++each) {
+        made.emplace_back(call(step, each), each);
     }
-    return calls;
+    return made;
 }
 
 Sequence::Sequence(Device& device, std::vector<Call> calls, std::vector<std::size_t> call_layers, Tensor& scratch)

@@ -4,11 +4,12 @@
 
 namespace convoy::net {
 
-/// Where the streams' copies of a buffer lie. With a pitch of zero they share one, and must run one after another.
+/// Where the streams' copies of a buffer lie. Where there are fewer copies than streams, each lane has one.
 struct StreamBuffers {
     std::shared_ptr<Buffer> memory;
     std::int64_t offset = 0;
     std::int64_t pitch = 0;
+    std::int64_t copies = 1;
 };
 
 class SampleInput;
@@ -42,8 +43,9 @@ public:
     struct Options {
         bool sparse = false;
         std::int64_t streams = 1;
-        /// Of the buffers between the ports: one for each stream, or one that they share.
-        std::int64_t copies = 1;
+        /// Zero for streams that are one batch. Otherwise each stream has calls of its own, and those of one lane run
+        /// one after another and share the memory that no frame keeps.
+        std::int64_t lanes = 0;
         bool keep_layers = false;
     };
 
@@ -56,6 +58,9 @@ public:
     const Schedule& schedule() const { return blueprint_.schedule(options_.sparse); }
     const Options& options() const { return options_; }
     const std::shared_ptr<Buffer>& workspace() const { return workspace_; }
+    bool has_lanes() const { return options_.lanes > 0; }
+    /// Zero for all of a batch.
+    std::int64_t lane_of(std::int64_t stream) const { return has_lanes() ? stream % options_.lanes : 0; }
 
     const SampleInput* samples() const { return samples_; }
     /// For the calls that are made from now on. Null goes back to floats.
@@ -65,11 +70,13 @@ public:
     std::vector<Tensor> bind(const std::vector<View>& views, std::int64_t stream) const;
     /// It lacks scratch, thresholds and counters. Its plan is null if the step cannot take all streams at once.
     Call call(std::size_t step, std::int64_t stream, std::int64_t radius = 0) const;
-    /// A call for all streams if it can be and `sequentially` is not set, or else one for each, with the stream
-    /// that each is for.
-    std::vector<std::pair<Call, std::int64_t>> calls_for_all(std::size_t step, bool sequentially = false) const;
+    /// The step's calls, with the stream that each is for. All streams have one call if they can, or else one each.
+    std::vector<std::pair<Call, std::int64_t>> calls(std::size_t step, std::int64_t stream) const;
 
 private:
+    /// Puts the buffers that have no memory yet in the workspace.
+    void place_buffers();
+
     const Blueprint& blueprint_;
     Options options_;
     std::shared_ptr<Buffer> workspace_;

@@ -1,6 +1,7 @@
 #include "runtime/execution/sparse_pass.hpp"
 
 #include "runtime/accounting/cost_model.hpp"
+#include "runtime/execution/lanes.hpp"
 #include "runtime/inputs/sample_input.hpp"
 
 #include <convoy/core/error.hpp>
@@ -46,10 +47,8 @@ float tapered(float share, const ChangeRule& rule, double depth) {
 } // namespace
 
 SparsePass::SparsePass(Pass pass, const ChangeRule& rule, Options options)
-    : pass_(std::move(pass)), streams_(pass_.options().streams),
-      runs_streams_sequentially_(options.runs_streams_sequentially), rows_(pass_.schedule(), streams_),
-      rules_(streams_), sweeps_(streams_),
-      control_(*pass_.blueprint().device, streams_ + rows_.size() - rows_.of_inputs()),
+    : pass_(std::move(pass)), streams_(pass_.options().streams), rows_(pass_.schedule(), streams_), rules_(streams_),
+      sweeps_(streams_), control_(*pass_.blueprint().device, streams_ + rows_.size() - rows_.of_inputs()),
       counters_(
           pass_.blueprint().device->zeros(TensorDesc::contiguous(DType::int64, {rows_.size() + rows_.of_inputs()}))),
       inputs_(pass_, rows_, counters_), skipped_(streams_) {
@@ -106,34 +105,38 @@ void SparsePass::read_samples(const SampleInput* samples) {
 }
 
 void SparsePass::choose_steps(Steps which) {
+    std::vector<Tensor> scratch(std::max<std::int64_t>(pass_.options().lanes, 1));
+    std::vector<Sequence> made;
+    for (std::int64_t stream = 0; stream < (pass_.has_lanes() ? streams_ : 1); ++stream) {
+        made.push_back(record(which, pass_.has_lanes() ? stream : all_streams, scratch[pass_.lane_of(stream)]));
+    }
+    sequences_ = std::move(made);
+}
+
+Sequence SparsePass::record(Steps which, std::int64_t stream, Tensor& scratch) const {
     const std::vector<Step>& steps = pass_.schedule().steps;
-    std::vector<Call> calls = still_test_ ? std::vector<Call>() : threshold_calls_;
+    std::vector<Call> calls = records_thresholds() ? threshold_calls_ : std::vector<Call>();
     if (const SampleInput* samples = pass_.samples()) {
-        if (std::optional<Call> conversion = samples->conversion(pass_, all_streams)) {
+        if (std::optional<Call> conversion = samples->conversion(pass_, stream)) {
             calls.push_back(std::move(*conversion));
         }
     }
     std::vector<std::size_t> layers(calls.size(), 0);
-    std::vector<std::int64_t> streams(calls.size(), all_streams);
     for (std::size_t step = 0; step < steps.size(); ++step) {
         if (steps[step].finds_input_changes() || !includes(which, steps[step])) {
             continue;
         }
-        for (auto& [call, stream] :
-             pass_.calls_for_all(step, runs_streams_sequentially_ && steps[step].visits_every_pixel())) {
+        for (auto& [call, part] : pass_.calls(step, stream)) {
             if (std::optional<Changes>& changes = call.arguments.changes) {
-                const std::int64_t first = rows_.first(step, stream);
-                changes->threshold = thresholds_.slice(0, first - rows_.of_inputs(), rows_.count(step, stream));
-                changes->recomputed = counters_.slice(0, first, rows_.count(step, stream));
+                const std::int64_t first = rows_.first(step, part);
+                changes->threshold = thresholds_.slice(0, first - rows_.of_inputs(), rows_.count(step, part));
+                changes->recomputed = counters_.slice(0, first, rows_.count(step, part));
             }
             calls.push_back(std::move(call));
             layers.push_back(steps[step].layer);
-            streams.push_back(stream);
         }
     }
-    Tensor scratch;
-    sequence_ = Sequence(*pass_.blueprint().device, std::move(calls), std::move(layers), scratch);
-    call_streams_ = std::move(streams);
+    return {*pass_.blueprint().device, std::move(calls), std::move(layers), scratch};
 }
 
 void SparsePass::set_rule(std::int64_t stream, const ChangeRule& rule) {
@@ -191,7 +194,7 @@ void SparsePass::run(const Launcher& launcher, std::span<const FrameMode> modes,
         still_test_->before_input_test(launcher.queue);
     }
     if (frames.empty()) {
-        inputs_.publish(launcher, modes, runs_streams_sequentially_);
+        inputs_.publish(launcher, modes);
     } else {
         inputs_.publish(launcher, frames);
     }
@@ -200,10 +203,12 @@ void SparsePass::run(const Launcher& launcher, std::span<const FrameMode> modes,
 }
 
 void SparsePass::choose_streams_to_skip(const Launcher& launcher, std::span<const FrameMode> modes) {
-    if (still_test_) {
+    if (!records_thresholds()) {
         for (const Call& call : threshold_calls_) {
             launcher.enqueue(call, 0);
         }
+    }
+    if (still_test_) {
         still_test_->after_input_test(launcher.queue);
     }
     for (std::int64_t stream = 0; stream < streams_; ++stream) {
@@ -216,21 +221,12 @@ void SparsePass::choose_streams_to_skip(const Launcher& launcher, std::span<cons
 }
 
 void SparsePass::run_layers(const Launcher& launcher) {
-    const std::int64_t left = std::ranges::count(skipped_, true);
-    if (still_test_ && left == streams_) {
-        return;
-    }
-    if (!runs_streams_sequentially_ || left == 0) {
+    if (pass_.has_lanes()) {
+        for_each_stream(
+            launcher, pass_, [&](std::int64_t stream) { return !was_skipped(stream); },
+            [&](std::int64_t stream) { launcher.replay(sequences_[stream]); });
+    } else if (!still_test_ || std::ranges::count(skipped_, true) < streams_) {
         launcher.replay(sequence());
-        return;
-    }
-    for (std::size_t index = 0; index < call_streams_.size(); ++index) {
-        const Call& call = sequence().recording->calls()[index];
-        if (const std::int64_t stream = call_streams_[index]; stream == all_streams || !skipped_[stream]) {
-            launcher.enqueue(call, sequence().layers[index]);
-        } else if (call.arguments.changes) {
-            launcher.queue.fill_span(call.arguments.changes->output, 0);
-        }
     }
 }
 

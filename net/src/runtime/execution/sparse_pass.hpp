@@ -9,8 +9,6 @@ namespace convoy::net {
 class SparsePass {
 public:
     struct Options {
-        /// The steps that visit every pixel have a call for each stream, which a held stream skips.
-        bool runs_streams_sequentially = false;
         /// The host looks at each frame's input test, and skips the layers where they would change nothing.
         bool skips_still_frames = false;
     };
@@ -22,7 +20,8 @@ public:
     const Pass& pass() const { return pass_; }
     const Rows& rows() const { return rows_; }
     const InputChanges& inputs() const { return inputs_; }
-    const Sequence& sequence() const { return sequence_.value(); }
+    /// That of the batch, or of the first stream.
+    const Sequence& sequence() const { return sequences_.front(); }
     /// Pixels recomputed so far: the rows, and then the inputs' rows again for probes.
     const Tensor& counters() const { return counters_; }
 
@@ -52,13 +51,14 @@ private:
     };
 
     void plan_thresholds();
+    bool records_thresholds() const { return !still_test_ && !pass_.has_lanes(); }
+    Sequence record(Steps which, std::int64_t stream, Tensor& scratch) const;
     void prepare_frame(std::int64_t stream, FrameMode mode);
     void choose_streams_to_skip(const Launcher& launcher, std::span<const FrameMode> modes);
     void run_layers(const Launcher& launcher);
 
     Pass pass_;
     std::int64_t streams_;
-    bool runs_streams_sequentially_;
     Rows rows_;
     std::vector<ChangeRule> rules_;
     std::vector<Sweep> sweeps_;
@@ -67,12 +67,11 @@ private:
     Tensor counters_;
     InputChanges inputs_;
     Tensor thresholds_; ///< Of the rows that are not inputs.
-    /// They start the sequence, unless the host looks at the thresholds first.
+    /// They start the sequence, unless the host looks at the thresholds first or there is one for each stream.
     std::vector<Call> threshold_calls_;
     std::optional<StillFrameTest> still_test_;
     std::vector<bool> skipped_;
-    std::vector<std::int64_t> call_streams_; ///< Which stream each call of the sequence is for.
-    std::optional<Sequence> sequence_;
+    std::vector<Sequence> sequences_; ///< One for the batch, or with lanes one for each stream.
 };
 
 } // namespace convoy::net

@@ -1,5 +1,7 @@
 #include "runtime/inputs/input_changes.hpp"
 
+#include "runtime/execution/lanes.hpp"
+
 #include <convoy/ops/detect_changes.hpp>
 #include <convoy/ops/functions.hpp>
 #include <convoy/ops/mark_changes.hpp>
@@ -37,7 +39,7 @@ MarkChanges marking_for(const InputFormat& format, DType published) {
 InputChanges::InputChanges(const Pass& pass, const Rows& rows, Tensor counters)
     : pass_(pass), rows_(rows), counters_(std::move(counters)),
       control_(*pass.blueprint().device, (2 + MarkChanges::fields) * rows.of_inputs()),
-      streams_(pass.options().streams) {
+      scratch_(std::max<std::int64_t>(pass.options().lanes, 1)), streams_(pass.options().streams) {
     for (std::size_t step = 0; step < pass.schedule().steps.size(); ++step) {
         if (pass.schedule().steps[step].finds_input_changes()) {
             Shape shape = pass.schedule().steps[step].outputs[0].desc.shape;
@@ -54,11 +56,12 @@ const std::string& InputChanges::kernel_name(std::size_t step) const {
     return std::ranges::find(inputs_, step, &Image::step)->each[0].publish.plan->kernel_name();
 }
 
-void InputChanges::share_scratch(Call& call) {
-    if (!scratch_ || scratch_.desc().span_bytes() < call.plan->scratch_bytes()) {
-        scratch_ = pass_.blueprint().device->empty(TensorDesc::contiguous(DType::uint8, {call.plan->scratch_bytes()}));
+void InputChanges::share_scratch(Call& call, std::int64_t stream) {
+    Tensor& scratch = scratch_[pass_.lane_of(stream)];
+    if (!scratch || scratch.desc().span_bytes() < call.plan->scratch_bytes()) {
+        scratch = pass_.blueprint().device->empty(TensorDesc::contiguous(DType::uint8, {call.plan->scratch_bytes()}));
     }
-    call.arguments.scratch = scratch_;
+    call.arguments.scratch = scratch;
 }
 
 InputChanges::Calls InputChanges::calls_for(const Image& image, std::int64_t stream, std::int64_t radius, bool probes) {
@@ -86,8 +89,8 @@ InputChanges::Calls InputChanges::calls_for(const Image& image, std::int64_t str
                                    {arguments.inputs[0].desc(), arguments.outputs[0].desc(), settings.desc()},
                                    {marks.desc()}, {.mode = blueprint.options.mode});
     }
-    share_scratch(calls.mark);
-    share_scratch(calls.publish);
+    share_scratch(calls.mark, stream);
+    share_scratch(calls.publish, stream);
     return calls;
 }
 
@@ -101,7 +104,7 @@ void InputChanges::set_radius(std::int64_t stream, std::int64_t radius) {
         image.elsewhere = {};
     }
     streams_[stream].radius = radius;
-    if (std::ranges::count(streams_, radius, &StreamState::radius) == std::ssize(streams_)) {
+    if (!pass_.has_lanes() && std::ranges::count(streams_, radius, &StreamState::radius) == std::ssize(streams_)) {
         for (Image& image : inputs_) {
             image.all = calls_for(image, all_streams, radius, false);
         }
@@ -174,20 +177,21 @@ void InputChanges::probe(const Launcher& launcher, std::int64_t stream) {
     }
 }
 
-void InputChanges::publish(const Launcher& launcher, std::span<const FrameMode> modes, bool sequentially) {
+void InputChanges::publish(const Launcher& launcher, std::span<const FrameMode> modes) {
     const std::int64_t count = std::ssize(streams_);
-    bool at_once = !sequentially && 2 * std::ranges::count(modes, FrameMode::hold) < count &&
+    bool at_once = !pass_.has_lanes() && 2 * std::ranges::count(modes, FrameMode::hold) < count &&
                    std::ranges::all_of(inputs_, [](const Image& image) { return bool(image.all.publish.plan); });
     for (std::int64_t stream = 0; stream < count; ++stream) {
         at_once &= modes[stream] == FrameMode::hold || streams_[stream].radius == shared_radius_;
     }
     bool marks = false;
-    for (std::int64_t stream = 0; stream < count; ++stream) {
-        if (at_once) {
-            marks |= takes_marks(stream);
-        } else if (modes[stream] != FrameMode::hold) {
-            publish(launcher, stream);
-        }
+    for (std::int64_t stream = 0; at_once && stream < count; ++stream) {
+        marks |= takes_marks(stream);
+    }
+    if (!at_once) {
+        for_each_stream(
+            launcher, pass_, [&](std::int64_t stream) { return modes[stream] != FrameMode::hold; },
+            [&](std::int64_t stream) { publish(launcher, stream); });
     }
     for (const Image& image : inputs_) {
         if (at_once) {

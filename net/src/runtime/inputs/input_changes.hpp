@@ -23,8 +23,8 @@ public:
     void prepare_frame(std::int64_t stream, FrameMode mode, const ChangeRule& rule, const Sweep& sweep);
     void send(Stream& queue) { control_.send(queue); }
 
-    /// For all streams, in one call if it can be and `sequentially` is not set.
-    void publish(const Launcher& launcher, std::span<const FrameMode> modes, bool sequentially);
+    /// For all streams, in their lanes or else in one call if it can be.
+    void publish(const Launcher& launcher, std::span<const FrameMode> modes);
     void publish(const Launcher& launcher, std::int64_t stream);
     /// For the only stream, from frames that are not in its input tensors.
     void publish(const Launcher& launcher, std::span<const Tensor> frames);
@@ -50,7 +50,7 @@ private:
     };
 
     Calls calls_for(const Image& image, std::int64_t stream, std::int64_t radius, bool probes);
-    void share_scratch(Call& call);
+    void share_scratch(Call& call, std::int64_t stream);
     void enqueue(const Launcher& launcher, const Image& image, const Calls& calls, bool marks) const;
     /// Whether `MarkChanges` has to run for the stream now.
     bool takes_marks(std::int64_t stream);
@@ -59,7 +59,7 @@ private:
     const Rows& rows_;
     Tensor counters_;
     Table control_; ///< The rows' thresholds, the same for probes, and then the settings of `MarkChanges`.
-    Tensor scratch_;
+    std::vector<Tensor> scratch_; ///< For each lane.
     std::vector<Image> inputs_;
     std::vector<StreamState> streams_;
     std::int64_t shared_radius_ = -1; ///< That of `Image::all`.
