@@ -16,8 +16,8 @@ using namespace portable;
 /// One worker's part in computing the batches of one run.
 class BatchPlan::Thread {
 public:
-    Thread(const BatchPlan& plan, const Arguments& arguments, const Worker& worker)
-        : plan_(plan), size_(plan.size_), arguments_(arguments), worker_(worker),
+    Thread(const BatchPlan& plan, const Arguments& arguments, const Worker& worker, int slices)
+        : plan_(plan), size_(plan.size_), arguments_(arguments), worker_(worker), slices_(slices),
           output_(view_of(arguments.outputs[0])), changes_(arguments.changes ? &*arguments.changes : nullptr) {
         if (changes_ != nullptr) {
             dirty_ = scratch_at<std::uint32_t>(arguments, plan.offsets_.dirty);
@@ -42,17 +42,32 @@ public:
     }
 
     /// Each worker starts on its own band of the image, which its caches may hold from the last op, and then helps
-    /// the next workers with theirs.
+    /// the next workers with theirs. With slices, so many workers have the same band.
     void run(std::int64_t pixels) {
-        const std::int64_t rounds = divide_up<std::int64_t>(pixels, worker_.count * plan_.batch_pixels_);
-        const auto batch = round_up<std::int64_t>(divide_up(pixels, rounds * worker_.count), simd::tile_pixels);
+        const int bands = worker_.count / slices_;
+        const std::int64_t rounds = divide_up<std::int64_t>(pixels, bands * plan_.batch_pixels_);
+        const auto batch = round_up<std::int64_t>(divide_up(pixels, rounds * bands), simd::tile_pixels);
         PixelCursor cursor(size_, dirty_, row_counts_);
         constexpr int most_bands = 4;
         for (int turn = 0; turn < std::min(worker_.count, most_bands); ++turn) {
-            const Worker owner{(worker_.index + turn) % worker_.count, worker_.count};
-            const auto [first_tile, end_tile] = owner.share_of(divide_up<std::int64_t>(pixels, simd::tile_pixels));
+            const int owner = (worker_.index + turn) % worker_.count;
+            const auto [first_tile, end_tile] =
+                Worker{owner / slices_, bands}.share_of(divide_up<std::int64_t>(pixels, simd::tile_pixels));
             run_band(cursor, {first_tile * simd::tile_pixels, std::min(end_tile * simd::tile_pixels, pixels)}, batch,
-                     owner.index);
+                     owner);
+        }
+    }
+
+    /// The step after a `run` with slices, when each pixel has all its channels.
+    void deliver_share(std::int64_t pixels) {
+        PixelCursor cursor(size_, dirty_, row_counts_);
+        for (auto [first, end] = worker_.share_of(pixels); first < end; first += plan_.batch_pixels_) {
+            const std::span<const Run> runs = list_runs(
+                cursor, first, static_cast<std::int32_t>(std::min<std::int64_t>(plan_.batch_pixels_, end - first)));
+            for (const Run& run : runs) {
+                preload(run, size_.channels);
+            }
+            deliver(runs);
         }
     }
 
@@ -87,9 +102,11 @@ private:
             const std::span<const Run> current = foreseen ? next : list(turn);
             listed = turn + 1;
             next = left > 1 ? list(listed) : std::span<const Run>();
-            plan_.compute(
-                {arguments_, current, next, inputs_.data(), own_scratch<std::byte>(plan_.offsets_.derived), foreseen});
-            deliver(current);
+            plan_.compute({arguments_, current, next, inputs_.data(), own_scratch<std::byte>(plan_.offsets_.derived),
+                           foreseen, Worker{owner % slices_, slices_}});
+            if (slices_ == 1) {
+                deliver(current);
+            }
         }
     }
 
@@ -99,7 +116,10 @@ private:
     std::span<const Run> list_runs(PixelCursor& cursor, std::int64_t first, std::int32_t pixels) {
         auto& runs = runs_[lists_made_++ % runs_.size()];
         std::size_t count = 0;
-        simd::Strip results{own_scratch<float>(plan_.offsets_.results), size_.channels};
+        simd::Strip results{slices_ == 1
+                                ? own_scratch<float>(plan_.offsets_.results)
+                                : scratch_at<float>(arguments_, plan_.offsets_.sliced_results) + first * size_.channels,
+                            size_.channels};
         cursor.for_each_run_in(first, pixels, [&](Pixel pixel, std::int32_t length) {
             Run& run = runs[count++];
             run = {pixel, length, results, results, continues_down(pixel, length)};
@@ -214,6 +234,7 @@ private:
     const ImageSize size_;
     const Arguments& arguments_;
     const Worker worker_;
+    const int slices_;
     const ImageView output_;
     FloatImage direct_output_{}; ///< Without data when the output needs converting.
     const Changes* changes_;
@@ -256,6 +277,12 @@ FloatImage BatchPlan::read_as_floats(const Problem& problem, std::size_t index) 
     return staged.strides();
 }
 
+void BatchPlan::allow_slices(const Slicing& slicing) {
+    slicing_ = slicing;
+    const std::int64_t pixels = std::min<std::int64_t>(size_.pixels(), slicing.most_pixels(thread_budget_.size()));
+    offsets_.sliced_results = reserve_scratch(pixels * size_.channels * size_of(DType::float32));
+}
+
 void BatchPlan::reserve_thread_scratch(std::int64_t bytes) {
     const std::int64_t results =
         round_up(std::int64_t{batch_pixels_} * size_.channels * size_of(DType::float32), scratch_alignment);
@@ -293,10 +320,12 @@ void BatchPlan::prepare_inputs(const Arguments& arguments, const Worker& worker)
 }
 
 void BatchPlan::execute(Stream& /*stream*/, const Arguments& arguments) const {
-    const WorkerGroup workers = thread_budget_.workers(operations_);
+    const auto all_pixels = static_cast<double>(size_.pixels());
     std::int64_t pixels = size_.pixels();
     if (const std::optional<Changes>& changes = arguments.changes) {
-        workers.run([&](const Worker& worker) { find_dirty_pixels(arguments, *changes, worker); });
+        // Masks grow a word of pixels at a time, so most are done sooner than another thread could be told.
+        run_in_parallel(thread_budget_, dirty_.follows_samples() ? operations_ : all_pixels,
+                        [&](const Worker& worker) { find_dirty_pixels(arguments, *changes, worker); });
         const auto* row_counts = scratch_at<std::int32_t>(arguments, offsets_.row_counts);
         pixels = std::accumulate(row_counts, row_counts + lines(), std::int64_t{0});
     }
@@ -304,12 +333,19 @@ void BatchPlan::execute(Stream& /*stream*/, const Arguments& arguments) const {
         return;
     }
     if (prepares() || std::ranges::any_of(inputs_, &StagedInput::scratch_bytes)) {
-        workers.run([&](const Worker& worker) { prepare_inputs(arguments, worker); });
+        run_in_parallel(thread_budget_, operations_, [&](const Worker& worker) { prepare_inputs(arguments, worker); });
     }
+    const WorkerGroup workers =
+        thread_budget_.at_most(divide_up<std::int64_t>(pixels, simd::tile_pixels) * slicing_.blocks)
+            .workers(operations_ * static_cast<double>(pixels) / all_pixels);
     for (int thread = 0; thread < workers.count(); ++thread) {
         Thread::queue(*this, arguments, thread) = 0;
     }
-    workers.run([&](const Worker& worker) { Thread(*this, arguments, worker).run(pixels); });
+    const int slices = slicing_.slices(pixels, workers.count());
+    workers.run([&](const Worker& worker) { Thread(*this, arguments, worker, slices).run(pixels); });
+    if (slices > 1 && (arguments.changes || !output_strides_)) {
+        workers.run([&](const Worker& worker) { Thread(*this, arguments, worker, slices).deliver_share(pixels); });
+    }
 }
 
 } // namespace convoy::cpu

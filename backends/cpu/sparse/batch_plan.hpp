@@ -2,6 +2,7 @@
 
 #include "cpu/runtime/float_image.hpp"
 #include "cpu/sparse/dirty_pixels.hpp"
+#include "cpu/sparse/slicing.hpp"
 
 namespace convoy::cpu {
 
@@ -24,6 +25,7 @@ struct Batch {
     const FloatImage* inputs;       ///< In the order of the calls of `read_as_floats`.
     std::byte* scratch;             ///< The thread's own.
     bool foreseen;                  ///< Its runs were the `next_runs` of the thread's last batch.
+    Worker slice;                   ///< Its share of the blocks of channels: all, unless the plan has a `Slicing`.
 };
 
 /// The base of the SIMD plans that make one image, dense or sparse. It finds the pixels to compute, shares them among
@@ -52,12 +54,13 @@ protected:
     /// Adds an input to `Batch::inputs`, and returns the strides that it will have there.
     FloatImage read_as_floats(const Problem& problem, std::size_t index);
     void set_batch_pixels(std::int32_t pixels) { batch_pixels_ = pixels; }
+    void allow_slices(const Slicing& slicing);
     void reserve_thread_scratch(std::int64_t bytes);
 
     /// Whether a run has work that must be done before the first batch, and a worker's share of it.
     virtual bool prepares() const { return false; }
     virtual void prepare(const Arguments& /*arguments*/, const Worker& /*worker*/) const {}
-    /// Writes every channel of each run's pixels to its target.
+    /// Writes the slice's channels of each run's pixels to its target.
     virtual void compute(const Batch& batch) const = 0;
 
 private:
@@ -75,9 +78,10 @@ private:
     double operations_;
     std::int32_t batch_pixels_;
     ThreadBudget thread_budget_;
+    Slicing slicing_;
 
     struct ScratchOffsets {
-        std::int64_t dirty, row_counts, threads, per_thread;
+        std::int64_t dirty, row_counts, sliced_results, threads, per_thread;
         std::int64_t results, published, derived; ///< Within a thread's part, which starts with its queue.
     } offsets_{};
 };

@@ -48,6 +48,8 @@ class DirtyPixels {
 public:
     explicit DirtyPixels(const Problem& problem);
 
+    /// Whether finding them follows each pixel's samples, which takes far longer than growing masks.
+    bool follows_samples() const { return sampled_.has_value(); }
     /// Writes one row's dirty pixels to the output's mask, counts them, and returns that row of the mask.
     /// The kernel then clears the bits of the pixels that it does not publish.
     std::uint32_t* mark_row(const Changes& changes, const portable::Inputs& inputs, std::int32_t image,

@@ -58,6 +58,9 @@ void LineList::add_for(const Batch& batch, const Window& window, std::span<const
         }
     };
     const auto add_outputs = [&](const Run& run) {
+        if (batch.slice.count > 1) { // Other threads are writing the rest of these pixels.
+            return;
+        }
         add(run.published, {run.count, filters});
         // A block's residual is often its input.
         if (has_residual && batch.inputs[images.size()].data != batch.inputs[0].data) {

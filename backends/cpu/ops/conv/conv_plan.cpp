@@ -41,6 +41,14 @@ public:
             is_upsampled_ |= !factors.is_identity();
         }
         shared_sums_ = SharedSums::of(layout_, conv_.filters(), images_, batch_pixels(), problem.options.mode);
+        if (!shared_sums_ && !conv_.filters().is_depthwise()) {
+            const std::int64_t strides = std::int64_t{layout_.window.rows.stride} * layout_.window.columns.stride;
+            allow_slices(
+                {.blocks = std::ssize(conv_.filters().blocks()),
+                 .weights = conv_.filters().weight_floats(),
+                 .pixel_inputs = std::min(strides, conv_.filters().taps()) * layout_.groups * layout_.group_inputs,
+                 .pixel_outputs = size().channels});
+        }
         const std::int64_t pointers = conv_.filters().table_rows() * batch_pixels() + list_slack;
         table_bytes_ = round_up(pointers * std::int64_t{sizeof(float*)}, scratch_alignment);
         reserve_thread_scratch(table_bytes_ + (shared_sums_ ? shared_sums_->scratch_bytes() : 0));
@@ -230,7 +238,10 @@ private:
         if (shared_sums_) {
             shared_sums_->run(conv_, batch, batch.scratch + table_bytes_, tiles.table, lists, lines);
         } else {
-            conv_.run(batch.arguments, lists, lines.over(conv_.steps(pixels)));
+            const std::span<const simd::FilterBlock> blocks = conv_.filters().blocks();
+            const auto [first, end] = batch.slice.share_of(std::ssize(blocks));
+            conv_.run(batch.arguments, lists, lines.over(conv_.steps(pixels) / batch.slice.count),
+                      {blocks.subspan(first, end - first)});
         }
     }
 
