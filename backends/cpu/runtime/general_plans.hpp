@@ -10,7 +10,10 @@ namespace convoy::cpu {
 inline constexpr double general_cost = 10;
 
 inline double general_operations(const Problem& problem) {
-    const std::int64_t values = problem.inputs[0].elements() + problem.outputs[0].elements();
+    std::int64_t values = problem.outputs[0].elements();
+    for (const TensorDesc& input : problem.inputs) {
+        values += input.elements();
+    }
     return general_cost * (static_cast<double>(values) + static_cast<double>(problem.op.flops(problem.inputs)));
 }
 
@@ -35,8 +38,11 @@ bool pixel_moved(const Formula& formula, const portable::ImageView& output, port
 }
 
 template <class Task> void run_tasks(const WorkerGroup& workers, const Task& task, std::int64_t count, bool in_double) {
-    workers.run([&](const Worker& worker) {
-        for (auto [index, end] = worker.share_of(count); index < end; ++index) {
+    // Tasks can differ widely in cost, as when a few cells hold all the objects, so each worker has several turns.
+    constexpr int turns = 8;
+    const auto shares = static_cast<int>(std::min<std::int64_t>(count, std::int64_t{turns} * workers.count()));
+    workers.share_out(shares, [&](int share, const Worker& /*worker*/) {
+        for (auto [index, end] = Worker{share, shares}.share_of(count); index < end; ++index) {
             in_double ? task.template run<double>(index) : task.template run<float>(index);
         }
     });
