@@ -1,5 +1,6 @@
 #include "cpu/offers.hpp"
 #include "cpu/ops/pictures/picture_rows.hpp"
+#include "cpu/runtime/workers.hpp"
 #include "cpu/simd/widest_vectors.hpp"
 #include "reference/pictures/picture_builders.hpp"
 #include "reference/views/packed_rows.hpp"
@@ -10,6 +11,7 @@
 #include <array>
 #include <bit>
 #include <cstring>
+#include <utility>
 
 namespace convoy::cpu {
 namespace {
@@ -90,44 +92,59 @@ public:
              ++column) {
             starts_.push_back(3 * task.column_taps[column].low);
         }
-        scratch_ = {.source = reserve_scratch(PictureRows::scratch_bytes(source_width_)),
-                    .lows = reserve_scratch(count_ + 4),
-                    .highs = reserve_scratch(count_ + 4),
-                    .rows = reserve_scratch(kept_rows_ * count_ * std::int64_t{sizeof(Short)}),
-                    .sums = reserve_scratch(count_ * std::int64_t{sizeof(std::int32_t)}),
-                    .result = reserve_scratch(count_)};
+        const auto room_for = [&](std::int64_t bytes) {
+            return std::exchange(worker_bytes_, worker_bytes_ + round_up(bytes, scratch_alignment));
+        };
+        scratch_ = {.source = room_for(PictureRows::scratch_bytes(source_width_)),
+                    .lows = room_for(count_ + 4),
+                    .highs = room_for(count_ + 4),
+                    .rows = room_for(kept_rows_ * count_ * std::int64_t{sizeof(Short)}),
+                    .sums = room_for(count_ * std::int64_t{sizeof(std::int32_t)}),
+                    .result = room_for(count_)};
+        reserve_scratch(thread_budget_.size() * worker_bytes_);
         keep_constants(problem);
     }
 
     void execute(Stream& /*stream*/, const Arguments& arguments) const override {
         const PreprocessTask task = builder_.bind({*this, arguments}, arguments);
-        const bool is_direct = task.output.dtype == DType::uint8 && task.size.channels == 3;
-        for (std::int32_t image = 0; image < task.size.images; ++image) {
-            const PictureRows source(task, image, source_width_, scratch_at<Byte>(arguments, scratch_.source));
-            Job job{task, arguments, source};
-            for (std::int32_t row = 0; row < task.size.height; ++row) {
-                if (row < task.top || row >= task.top + task.height) {
-                    fill(task, {image, row, 0}, task.size.width);
-                    continue;
+        const double samples = static_cast<double>(task.size.pixels()) * task.size.channels;
+        thread_budget_.workers_at_hand(samples).run([&](const Worker& worker) {
+            Byte* const scratch = scratch_at<Byte>(arguments, worker.index * worker_bytes_);
+            for (std::int32_t image = 0; image < task.size.images; ++image) {
+                const PictureRows source(task, image, source_width_, scratch + scratch_.source);
+                Job job{task, scratch, source};
+                for (auto [row, end] = worker.share_of(task.size.height); row < end; ++row) {
+                    make_row(job, image, static_cast<std::int32_t>(row));
                 }
-                const Pixel first{image, row, task.left};
-                fill(task, {image, row, 0}, task.left);
-                fill(task, {image, row, task.left + task.width}, task.size.width - task.left - task.width);
-                Byte* room = is_direct ? static_cast<Byte*>(task.output.data) + task.output.offset(first)
-                                       : scratch_at<Byte>(arguments, scratch_.result);
-                deliver(task, keeps_size_ ? source.row(row - task.top, room) : resized(job, row - task.top, room), room,
-                        first);
             }
-        }
+        });
     }
 
 private:
     struct Job {
         const PreprocessTask& task;
-        const Arguments& arguments;
+        Byte* scratch; ///< The worker's own.
         const PictureRows& source;
         std::int32_t next_row = 0; ///< Of the source. Later rows of the output never need earlier ones than are kept.
+
+        template <class T> T* room(std::int64_t offset) const { return reinterpret_cast<T*>(scratch + offset); }
     };
+
+    void make_row(Job& job, std::int32_t image, std::int32_t row) const {
+        const PreprocessTask& task = job.task;
+        if (row < task.top || row >= task.top + task.height) {
+            fill(task, {image, row, 0}, task.size.width);
+            return;
+        }
+        const Pixel first{image, row, task.left};
+        fill(task, {image, row, 0}, task.left);
+        fill(task, {image, row, task.left + task.width}, task.size.width - task.left - task.width);
+        const bool is_direct = task.output.dtype == DType::uint8 && task.size.channels == 3;
+        Byte* room = is_direct ? static_cast<Byte*>(task.output.data) + task.output.offset(first)
+                               : job.room<Byte>(scratch_.result);
+        deliver(task, keeps_size_ ? job.source.row(row - task.top, room) : resized(job, row - task.top, room), room,
+                first);
+    }
 
     static void fill(const PreprocessTask& task, Pixel first, std::int32_t pixels) {
         const std::int64_t start = task.output.offset(first), channels = task.size.channels;
@@ -161,7 +178,7 @@ private:
     }
 
     Short* kept_row(const Job& job, std::int32_t index) const {
-        return scratch_at<Short>(job.arguments, scratch_.rows) + index % kept_rows_ * count_;
+        return job.room<Short>(scratch_.rows) + index % kept_rows_ * count_;
     }
 
     const Byte* resized(Job& job, std::int32_t row, Byte* target) const {
@@ -179,7 +196,7 @@ private:
                        target);
             return target;
         }
-        auto* sums = scratch_at<std::int32_t>(job.arguments, scratch_.sums);
+        auto* sums = job.room<std::int32_t>(scratch_.sums);
         std::fill_n(sums, count_, 0);
         for (std::int32_t line = tap.low; line <= tap.high; ++line) {
             add_row(kept_row(job, line), weights[line - tap.low], count_, sums);
@@ -189,8 +206,8 @@ private:
     }
 
     void across_as_opencv(const Job& job, const Byte* samples, Short* target) const {
-        Byte* const lows = scratch_at<Byte>(job.arguments, scratch_.lows);
-        Byte* const highs = scratch_at<Byte>(job.arguments, scratch_.highs);
+        Byte* const lows = job.room<Byte>(scratch_.lows);
+        Byte* const highs = job.room<Byte>(scratch_.highs);
         const ResizeTap* const taps = job.task.column_taps;
         const std::int64_t width = job.task.width;
         const std::int64_t end = std::ssize(starts_) / 4 * 4;
@@ -213,6 +230,7 @@ private:
         }
     }
 
+    ThreadBudget thread_budget_{device()};
     PreprocessBuilder builder_;
     std::int64_t source_width_;
     std::int64_t count_; ///< Of the samples in a resized row.
@@ -223,6 +241,8 @@ private:
     /// The first byte of each column's pair of pixels, until the row ends within 8 bytes. An unused pixel has no
     /// weight.
     std::vector<std::int32_t> starts_;
+    std::int64_t worker_bytes_ = 0;
+    /// Within a worker's part of the scratch.
     struct Offsets {
         std::int64_t source, lows, highs, rows, sums, result;
     } scratch_{};
