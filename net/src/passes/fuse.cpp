@@ -81,7 +81,7 @@ bool move_to_sources(std::vector<float>& numbers, const Shuffle2d& shuffle, std:
 /// A function that jumps turns a rounding error into a whole step.
 bool jumps(const Node& node) {
     if (const auto* pointwise = node.op<Pointwise>()) {
-        return pointwise->kind() != PointwiseKind::power;
+        return is_comparison(pointwise->kind()) || pointwise->kind() == PointwiseKind::select;
     }
     const auto* activate = node.op<Activate>();
     const auto* binary = node.op<Binary>();

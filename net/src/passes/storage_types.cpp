@@ -50,7 +50,7 @@ bool saturates(const Node& node) {
     using enum ActivationKind;
     const ActivationKind kind = activation_of(node).kind;
     return kind == sigmoid || kind == hard_sigmoid || kind == tanh || kind == erf || node.op<Softmax>() ||
-           (node.op<Pointwise>() && !is(node, PointwiseKind::power) && !is(node, PointwiseKind::select));
+           (node.op<Pointwise>() && is_comparison(node.op<Pointwise>()->kind()));
 }
 
 /// Decides which nodes compute in float32.

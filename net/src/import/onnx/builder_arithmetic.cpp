@@ -130,9 +130,8 @@ Term Builder::power(const Term& base, const Term& exponent) {
 }
 
 Term Builder::pointwise(PointwiseKind kind, const std::vector<Term>& operands) {
-    const ElementType type = kind == PointwiseKind::power    ? operands[0].type
-                             : kind == PointwiseKind::select ? operands[1].type
-                                                             : ElementType::boolean;
+    const ElementType type =
+        is_comparison(kind) ? ElementType::boolean : operands[kind == PointwiseKind::select ? 1 : 0].type;
     if (all_constant(operands)) {
         return fold(type, operands, [&](auto values) { return evaluated(kind, values); });
     }

@@ -13,4 +13,9 @@ enum class PointwiseKind : std::uint8_t {
     select, ///< Of three inputs: b where a is not zero, and c elsewhere.
 };
 
+/// Whether the result is 1 or 0, for true or false.
+constexpr bool is_comparison(PointwiseKind kind) {
+    return kind == PointwiseKind::equal || kind == PointwiseKind::less || kind == PointwiseKind::less_or_equal;
+}
+
 } // namespace convoy
