@@ -1,5 +1,7 @@
 #include "vulkan/runtime/commands.hpp"
 
+#include <convoy/core/error.hpp>
+
 namespace convoy::vulkan {
 namespace {
 
@@ -21,6 +23,15 @@ void write_barrier(VkCommandBuffer buffer, VkPipelineStageFlags from, VkAccessFl
                    VkAccessFlags used) {
     const VkMemoryBarrier barrier{VK_STRUCTURE_TYPE_MEMORY_BARRIER, nullptr, written, used};
     vk().CmdPipelineBarrier(buffer, from, to, 0, 1, &barrier, 0, nullptr, 0, nullptr);
+}
+
+/// shaders/functions.glsl repeats the numbers of the kinds up to `Last`, which has `Number` there.
+template <auto Last, int Number> int shader_number(decltype(Last) kind) {
+    static_assert(static_cast<int>(Last) == Number, "renumber the kinds in shaders/functions.glsl");
+    if (kind > Last) {
+        fail(ErrorKind::unsupported, "the Vulkan backend has no shader for this function");
+    }
+    return static_cast<int>(kind);
 }
 
 } // namespace
@@ -85,8 +96,12 @@ Commands& Commands::operator<<(const Window& window) {
 }
 
 Commands& Commands::operator<<(const Activation& activation) {
-    return *this << activation.kind << activation.alpha << activation.beta;
+    return *this << shader_number<ActivationKind::log, 25>(activation.kind) << activation.alpha << activation.beta;
 }
+
+Commands& Commands::operator<<(BinaryKind kind) { return *this << shader_number<BinaryKind::prelu, 6>(kind); }
+
+Commands& Commands::operator<<(PointwiseKind kind) { return *this << shader_number<PointwiseKind::select, 4>(kind); }
 
 std::int64_t Commands::bytes() const {
     return static_cast<std::int64_t>((words_.size() + work_lists_.size()) * word_bytes) + parameter_bytes;

@@ -5,6 +5,8 @@
 #include "vulkan/runtime/memory.hpp"
 
 #include <convoy/ops/activation.hpp>
+#include <convoy/ops/binary_kind.hpp>
+#include <convoy/ops/pointwise_kind.hpp>
 #include <convoy/ops/window.hpp>
 
 #include <vector>
@@ -49,7 +51,10 @@ public:
     Commands& operator<<(const portable::JoinedImages& joined);
     Commands& operator<<(const portable::ImageSize& size);
     Commands& operator<<(const Window& window);
+    /// These throw for a kind that the shaders lack.
     Commands& operator<<(const Activation& activation);
+    Commands& operator<<(BinaryKind kind);
+    Commands& operator<<(PointwiseKind kind);
 
     /// The device memory that the commands need: first the parameters, then the work lists.
     std::int64_t bytes() const;
