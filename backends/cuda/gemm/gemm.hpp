@@ -11,7 +11,7 @@ void need_gemm(const Planner& plan, MmaKind policy, const GemmShape& shape);
 /// The fastest MMA policy for a convolution that can run it, `direct` aside.
 MmaKind best_mma_kind(const Planner& plan, const GemmShape& shape);
 
-/// With a target that has a size and no memory.
+/// Cuts the output into tiles of pixels. Each run fills in the target's addresses.
 PixelTiles pixel_tiles(const GemmShape& shape, bool sparse);
 
 /// The part of a plan that runs an implicit GEMM: it orders the depth, chooses the tile and packs the weights.
@@ -31,7 +31,7 @@ public:
     }
 
 private:
-    /// `gemm` is a part of `params`.
+    /// `params` is the kernel's whole argument, and `gemm` refers to its member, which this fills in.
     void multiply(const Run& run, GemmParams& gemm, const void* params) const;
 
     GemmParams params_{};

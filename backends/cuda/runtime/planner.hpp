@@ -56,7 +56,7 @@ class Planner {
 public:
     Planner(Device& gpu, const Problem& asked);
 
-    /// The first part that is set aside has offset zero, as a builder's must.
+    /// Sets aside room for `count` values in each run's scratch. The first call gets offset zero.
     template <class T = char> Scratch<T> reserve(std::int64_t count) {
         const std::int64_t offset = scratch_bytes_;
         scratch_bytes_ += round_up(count * std::int64_t{sizeof(T)}, scratch_alignment);
@@ -70,7 +70,7 @@ public:
     void mark_packed(std::size_t input) { is_packed_[input] = true; }
 
     void need_fast_mode() const { need(!is_exact && !in_double, "fast mode, and no float64"); }
-    /// Float32 counts as TF32.
+    /// Declines what tensor cores cannot compute. Float32 passes only where TF32 is allowed.
     void need_tensor_cores() const;
 
     Device& device;
@@ -94,7 +94,7 @@ struct KernelRow {
 
 /// Rows for an op stand fastest first, with a general one last.
 std::vector<KernelRow> kernel_table();
-/// The table as a device takes it.
+/// The table's rows as `Kernel`s that plan for that GPU.
 std::vector<Kernel> kernels_on(int gpu_index);
 
 } // namespace convoy::cuda

@@ -7,7 +7,7 @@ namespace convoy::cuda {
 
 inline int chunk_bytes(DType dtype) { return chunk_channels * static_cast<int>(size_of(dtype)); }
 
-/// Whether those kernels can address the first input and the output.
+/// Whether the kernels for channels-last images can address the first input and the output.
 inline bool are_packed(const Problem& problem) {
     const TensorDesc &input = problem.inputs[0], &output = problem.outputs[0];
     return has_aligned_pixels(input) && has_numbered_pixels(output) && output.dtype == input.dtype &&

@@ -39,7 +39,7 @@ struct PartitionRequest {
     int value_bytes;         ///< Of a chunk that waits to be published.
     int constant_bytes = 0;  ///< At the start of the shared memory.
     int pixel_multiple = 1;  ///< Of a batch.
-    bool prefetches = false; ///< The published values, of a target that is a `numbered_view`.
+    bool prefetches = false; ///< Fetch the published values into L2 early. The target must be a `numbered_view`.
 };
 
 /// How the blocks of a kernel divide an image's pixels, which each then takes in batches.
@@ -62,7 +62,7 @@ struct PixelPartition {
     std::int32_t owners = 0, passes = 1;
     /// Whether a batch's values fit in shared memory until they are published. If not, they are computed again.
     bool holds_values = false;
-    /// The output, whose dirty pixels are fetched into the L2 cache ahead of their comparison, unless no bytes are.
+    /// The output's rows, and the bytes of each dirty pixel to fetch into L2 before its comparison. Zero fetches none.
     PixelRows fetched = {};
     std::int32_t fetched_bytes = 0;
 

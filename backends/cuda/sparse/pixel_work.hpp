@@ -9,7 +9,7 @@ namespace convoy::cuda {
 /// Uploads the tables.
 DeviceReach device_reach(Planner& plan, const Reach& reach, const Shape& input);
 
-/// Without its sources.
+/// The output's mask, thresholds and counters. The caller adds the input masks.
 inline MaskChanges mask_changes_of(const Changes& changes) {
     return {changes.output.data<std::uint32_t>(), changes.threshold.data<float>(),
             changes.recomputed.data<std::int64_t>()};
@@ -17,7 +17,7 @@ inline MaskChanges mask_changes_of(const Changes& changes) {
 
 /// Starts the kernels that find the output pixels that a change of input 0 reaches, and returns their mask.
 using ReaderFinder = std::function<const std::uint32_t*(const Run&)>;
-/// For a deformable op, whose offsets say where that is.
+/// For a deformable op, where the offsets decide which outputs read a changed pixel.
 ReaderFinder plan_sampled_readers(Planner& plan);
 
 /// The part of a plan that hands a run's masks to a kernel that finds its own pixels.

@@ -15,7 +15,7 @@ struct MaskStacks {
         : changes(masks), size(output), numbering(tile_grid(output, side, 32)),
           count(output.images * numbering.height.value() * numbering.width.value()) {}
 
-    /// For stacks of one word: its first pixel. A word past the last counts as the last.
+    /// The first pixel of a mask word, where each stack is one word. An index past the end gives the last word's.
     CONVOY_PORTABLE Pixel origin(std::int32_t word) const {
         const Pixel stack = numbering.pixel(smaller(word, count - 1));
         return {stack.image, stack.row, stack.column * 32};

@@ -15,7 +15,7 @@ public:
     PackedWeights(Planner& plan, std::int64_t bytes, const std::vector<WeightMap>& maps);
 
     const char* get(const Run& run) const;
-    /// The same, with the part that the last map fills.
+    /// The weights, and the biases that the last map packs after them.
     std::pair<const char*, const float*> with_biases(const Run& run) const;
     /// Whether a kernel may read them before the kernels ahead of it have finished.
     bool are_constant() const { return constant_ != nullptr; }

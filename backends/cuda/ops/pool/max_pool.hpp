@@ -11,7 +11,7 @@ struct MaxPoolParams {
     PoolFormula pool;
 };
 
-/// Of two zeros it takes the positive one, which exact mode does not.
+/// For fast mode only: it ranks +0 above -0, where exact mode takes them as equal.
 KernelFunction<MaxPoolParams> max_pool_kernel(DType dtype);
 
 } // namespace convoy::cuda

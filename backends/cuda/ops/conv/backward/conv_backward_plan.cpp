@@ -55,7 +55,7 @@ GemmShape image_gradient_shape(const Problem& problem, const GemmShape& forward,
             .weight_order = order};
 }
 
-/// One phase of rows and columns, from the pixel `first` on, of the image's gradient that is that output.
+/// Plans the pixels of the gradient in `output` that lie whole strides from `first`. They share their taps.
 GradientStep plan_phase(Planner& plan, const GemmShape& shape, Window forward, std::size_t output, Pixel first) {
     need_gradients(plan, shape);
     const bool has_taps = tap_count(shape.window) > 0;

@@ -8,7 +8,7 @@
 namespace convoy::cuda {
 namespace {
 
-/// All but their addresses.
+/// Fills in the sources' sizes. Each run adds their addresses.
 void describe_sources(TmaConvParams& params, const std::vector<Upsampling>& upsampling, const GemmShape& shape) {
     for (TmaSource* source = params.sources; const auto [rows, columns] : upsampling) {
         *source = {.channels = shape.source_channels[params.source_count++],
