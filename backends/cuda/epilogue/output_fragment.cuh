@@ -83,7 +83,8 @@ template <class T, int Rows, int Filters, int Run> struct OutputFragment {
         });
     }
 
-    template <class Image> __device__ __forceinline__ void store(const Image& image) const {
+    /// With `SkipsRows` it branches around each row, which pays where other warps hide the branch.
+    template <bool SkipsRows = false, class Image> __device__ __forceinline__ void store(const Image& image) const {
         const LaneChannels& channels = image.channels;
         if (!channels.aligned) {
             for_each_run([&](int row, int run) {
@@ -92,10 +93,17 @@ template <class T, int Rows, int Filters, int Run> struct OutputFragment {
             });
             return;
         }
-        for_each_run([&](int row, int run) {
-            store_if<run_bytes>(image.exists(row) && channels.count >= run * run_pitch + Run, address(image, row, run),
-                                get(row, run));
-        });
+#pragma unroll
+        for (int row = 0; row < Rows; ++row) {
+            const bool exists = image.exists(row);
+            if (exists || !SkipsRows) {
+#pragma unroll
+                for (int run = 0; run < runs; ++run) {
+                    store_if<run_bytes>(exists && channels.count >= run * run_pitch + Run, address(image, row, run),
+                                        get(row, run));
+                }
+            }
+        }
         // The pixel may end inside one of this lane's runs.
         const int last = unsigned(channels.count) / run_pitch, rest = unsigned(channels.count) % run_pitch;
         if (channels.count > 0 && rest > 0 && rest < Run) {

@@ -51,7 +51,7 @@ public:
             sums, p_.epilogue, [&] { return residual(); });
         const std::uint32_t publishing =
             __any_sync(all_lanes, compares()) ? warp_pixels_ & moved_pixels(fresh) : warp_pixels_;
-        with_output_rows(publishing, [&](const auto& rows) { fresh.store(rows); });
+        with_output_rows(publishing, [&](const auto& rows) { fresh.template store<true>(rows); });
         if (p_.target.is_sparse()) {
             mark(publishing);
         }
