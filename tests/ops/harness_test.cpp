@@ -111,6 +111,7 @@ TEST_CASE("the harness finds planted faults") {
     expect("written though no mask reaches it", fast, true, with_threshold(refresh_threshold));
     expect("marked though nothing moved", fast, true, with_threshold(0));
     expect("not published", exact, true, with_threshold(1e-6F));
+    expect("past their limit", fast, true, with_threshold(100));
     expect("missing from the output mask", fast, true, in_mask(0, 1));
     expect("past the last column", fast, true, in_mask(1, 1U << 3));
 }

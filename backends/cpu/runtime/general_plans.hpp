@@ -2,6 +2,7 @@
 
 #include "cpu/runtime/workers.hpp"
 #include "cpu/sparse/dirty_pixels.hpp"
+#include "reference/changes/change_meter.hpp"
 #include "reference/views/views.hpp"
 
 namespace convoy::cpu {
@@ -29,12 +30,21 @@ void store_pixel(const Formula& formula, const portable::ImageView& output, port
 template <class Real, class Formula>
 bool pixel_moved(const Formula& formula, const portable::ImageView& output, portable::Pixel pixel,
                  std::int32_t channels, float threshold) {
-    bool moved = threshold < 0;
-    for (std::int32_t chunk = 0; !moved && chunk * portable::chunk_channels < channels; ++chunk) {
-        const auto range = portable::chunk_range(chunk, channels);
-        moved = portable::chunk_moved(output, pixel, range, formula.template at<Real>(pixel, range), threshold);
+    if (threshold < 0) {
+        return true;
     }
-    return moved;
+    const portable::ChangeMeter meter(threshold);
+    const std::uint32_t limit = meter.limit(channels);
+    std::uint32_t steps = 0;
+    for (std::int32_t chunk = 0; steps <= limit && chunk * portable::chunk_channels < channels; ++chunk) {
+        const auto range = portable::chunk_range(chunk, channels);
+        portable::Chunk<Real> fresh = formula.template at<Real>(pixel, range);
+        for (Real& value : fresh.values) {
+            value = portable::rounded_to(output.dtype, value);
+        }
+        steps += meter.steps(fresh, portable::load_chunk<Real>(output, pixel, range), range.count);
+    }
+    return steps > limit;
 }
 
 template <class Task> void run_tasks(const WorkerGroup& workers, const Task& task, std::int64_t count, bool in_double) {

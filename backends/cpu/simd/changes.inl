@@ -1,4 +1,5 @@
-// The change rule. Vectors settle the usual cases, and `portable::moved` those with NaNs or infinities.
+// The change rule: for a layer by `ChangeMeter`, and for `DetectChanges` by each value. Vectors settle the usual cases,
+// and the reference's code those with NaNs or infinities.
 
 /// How far values moved, as integers that order as the distances do, with NaN above infinity. Without a threshold,
 /// any difference of bits is at least 1.
@@ -62,13 +63,61 @@ HWY_INLINE std::uint32_t moved_pixels(const float* fresh, Published published, S
     return moved;
 }
 
-template <bool Thresholded, bool Wide> HWY_NOINLINE void publish_pixels(const PublishWork& work) {
+HWY_NOINLINE std::uint32_t steps_between(const float* fresh, const float* published, std::int64_t count,
+                                         const portable::ChangeMeter& meter) {
+    std::uint32_t steps = 0;
+    for (std::int64_t index = 0; index < count; ++index) {
+        steps = portable::ChangeMeter::add(steps, meter.steps(fresh[index], published[index]));
+    }
+    return steps;
+}
+
+/// For each lane, `origin` plus the squared differences of its share of one pixel's channels.
+HWY_INLINE Lanes add_squares(Lanes origin, const float* fresh, const float* published, std::int64_t channels) {
+    const auto at = [&](std::int64_t channel) {
+        return hn::LoadU(floats, fresh + channel) - hn::LoadU(floats, published + channel);
+    };
+    Lanes even = origin, odd = origin;
+    std::int64_t channel = 0;
+    for (; channel + 2 * lanes <= channels; channel += 2 * lanes) {
+        const Lanes first = at(channel), second = at(channel + lanes);
+        even = fused(first, first, even);
+        odd = fused(second, second, odd);
+    }
+    for (; channel < channels; channel += lanes) {
+        const Lanes apart =
+            load_first(fresh + channel, channels - channel) - load_first(published + channel, channels - channel);
+        even = fused(apart, apart, even);
+    }
+    return even + (odd - origin);
+}
+
+/// A bit for each of up to 32 pixels of a layer that moved.
+HWY_INLINE std::uint32_t pixels_over_limit(const float* fresh, float* const* published, StripSize size,
+                                           const portable::ChangeMeter& meter) {
+    const Lanes origin = hn::Set(floats, meter.origin());
+    const std::uint32_t limit = meter.limit(size.channels);
+    std::uint32_t moved = 0;
+    for (std::int64_t pixel = 0; pixel < size.pixels; ++pixel, fresh += size.channels) {
+        // Whole numbers of steps add exactly, until they are past any limit.
+        const Lanes squares = add_squares(origin, fresh, published[pixel], size.channels) - origin;
+        const float sum = meter.origin() + hn::GetLane(hn::SumOfLanes(floats, squares));
+        const std::uint32_t steps =
+            std::isnan(sum) ? steps_between(fresh, published[pixel], size.channels, meter) : meter.steps_in(sum);
+        moved |= std::uint32_t{steps > limit} << pixel;
+    }
+    return moved;
+}
+
+template <bool Wide> HWY_NOINLINE void publish_pixels(const PublishWork& work) {
     const auto [pixels, channels] = work.size;
+    const portable::ChangeMeter meter(work.threshold);
     for (std::int64_t first = 0; first < pixels; first += 32) {
         const float* fresh = work.fresh + first * channels;
         float* const* published = work.published + first;
-        const std::uint32_t moved = moved_pixels<Thresholded, Wide>(
-            fresh, published, {std::min<std::int64_t>(pixels - first, 32), channels}, work.threshold);
+        const StripSize word{std::min<std::int64_t>(pixels - first, 32), channels};
+        const std::uint32_t moved = meter.compares_bits() ? moved_pixels<false, Wide>(fresh, published, word, 0)
+                                                          : pixels_over_limit(fresh, published, word, meter);
         work.moved[first / 32] = moved;
         for (std::uint32_t rest = moved; rest != 0; rest &= rest - 1) {
             const int pixel = std::countr_zero(rest);
@@ -82,14 +131,10 @@ template <bool Thresholded, bool Wide> HWY_NOINLINE void publish_pixels(const Pu
 }
 
 void publish(const PublishWork& work) {
-    if (work.size.channels >= lanes) {
-        work.threshold > 0 ? publish_pixels<true, true>(work) : publish_pixels<false, true>(work);
-    } else {
-        work.threshold > 0 ? publish_pixels<true, false>(work) : publish_pixels<false, false>(work);
-    }
+    work.size.channels >= lanes ? publish_pixels<true>(work) : publish_pixels<false>(work);
 }
 
-/// The same for 32 grey or colour pixels without gaps, a vector of pixels at a time.
+/// `moved_pixels` for 32 grey or colour pixels without gaps, a vector of pixels at a time.
 template <bool Thresholded, int Channels>
 HWY_INLINE std::uint32_t moved_word(const float* fresh, const float* published, float threshold) {
     constexpr int vectors = 32 / lanes * Channels;

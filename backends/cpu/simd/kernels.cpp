@@ -5,6 +5,7 @@
 #include "cpu/simd/attention_work.hpp"
 #include "cpu/simd/deform_work.hpp"
 #include "cpu/simd/norms.hpp"
+#include "reference/changes/change_meter.hpp"
 
 #include <convoy/core/error.hpp>
 

@@ -1,72 +1,72 @@
 #pragma once
 
-// When a thread's channels of a pixel count as moved. Kernels only combine the answers of a pixel's threads.
+// How far a thread's channels of a pixel moved, in the steps of `ChangeMeter`. Kernels add up the steps of a pixel's
+// threads, and publish it when they pass the meter's limit. A negative threshold, which asks for a refresh, passes it.
 
-#include "cuda/arch/float_math.cuh"
 #include "cuda/epilogue/packed_values.cuh"
+#include "reference/changes/change_meter.hpp"
 
 namespace convoy::cuda {
 
-/// The largest absolute difference. It is NaN if any difference is, and infinite after an overflow.
-struct LargestDifference {
-    float value;
-    float tolerance; ///< Twice the relative error that `value` may have.
-};
-
+/// `steps_moved` where a difference is NaN, as that of two NaNs or two infinities is, which are no change. The loop
+/// stays rolled, so that this rare path needs few registers and shares no value with the usual one.
 template <class T, int Count>
-__device__ __forceinline__ LargestDifference largest_difference(const PackedValues<T, Count>& a,
-                                                                const PackedValues<T, Count>& b) {
-#if __CUDA_ARCH__ >= 800
-    if constexpr (sizeof(T) == 2) { // Two values at a time, in the storage type.
-        constexpr bool is_half = std::is_same_v<T, Float16>;
-        using Pair = std::conditional_t<is_half, __half2, __nv_bfloat162>;
-        const auto pair_of = [](const std::uint32_t& word) { return reinterpret_cast<const Pair&>(word); };
-        const auto difference = [&](int word) {
-            return __habs2(__hsub2(pair_of(a.words[word]), pair_of(b.words[word])));
-        };
-        Pair largest = difference(0);
+__device__ __forceinline__ std::uint32_t steps_with_nans(const PackedValues<T, Count>& fresh,
+                                                         const PackedValues<T, Count>& published,
+                                                         const ChangeMeter& meter) {
+    using Values = PackedValues<T, Count>;
+    std::uint32_t steps = 0;
+#pragma unroll 1
+    for (int word = 0; word < Values::word_count; ++word) {
+        PackedValues<T, Values::word_values> a{}, b{};
 #pragma unroll
-        for (int word = 1; word < Count / 2; ++word) {
-            largest = __hmax2_nan(largest, difference(word));
+        for (int each = 0; each < Values::word_count; ++each) {
+            a.words[0] = each == word ? fresh.words[each] : a.words[0];
+            b.words[0] = each == word ? published.words[each] : b.words[0];
         }
-        return {larger_or_nan(__low2float(largest), __high2float(largest)), is_half ? 0x1p-10F : 0x1p-7F};
-    } else
-#endif
-    {
-        float largest = fabsf(a[0] - b[0]);
 #pragma unroll
-        for (int i = 1; i < Count; ++i) {
-            largest = larger_or_nan(largest, fabsf(a[i] - b[i]));
+        for (int i = 0; i < Values::word_values; ++i) {
+            steps = ChangeMeter::add(steps, meter.steps(a[i], b[i]));
         }
-        return {largest, 0};
     }
+    return steps;
 }
 
-/// Whether the reference's `moved` holds for any of the first `count` values.
-template <int Count, class Values>
-__device__ __forceinline__ bool any_value_moved(const Values& fresh, const Values& published, int count,
-                                                float threshold) {
-    bool any = false;
+/// A subtraction and a multiply-add for each value settle nearly all cases, with a single branch.
+template <class T, int Count>
+__device__ __forceinline__ std::uint32_t steps_moved(const PackedValues<T, Count>& fresh,
+                                                     const PackedValues<T, Count>& published, float threshold) {
+    const ChangeMeter meter(threshold);
+    float sum = meter.origin();
 #pragma unroll
     for (int i = 0; i < Count; ++i) {
-        any |= i < count && moved(fresh[i], published[i], threshold);
+        const float apart = fresh[i] - published[i];
+        sum = fused(apart, apart, sum);
     }
-    return any;
+    if (__builtin_expect(!meter.compares_bits() && !isnan(sum), true)) {
+        return meter.steps_in(sum);
+    }
+    const bool is_same = !(threshold < 0) && fresh.has_same_bits(published);
+    if (is_same || threshold < 0 || !isnan(sum)) {
+        return is_same ? 0 : ChangeMeter::most_steps;
+    }
+    return steps_with_nans(fresh, published, meter);
 }
 
-/// Whether the pixel is to be published: one of the values moved, or the threshold is negative, which asks for a
-/// refresh. The largest difference settles nearly all cases, with a single branch.
-template <class T, int Count>
-__device__ __forceinline__ bool exceeds_threshold(const PackedValues<T, Count>& fresh,
-                                                  const PackedValues<T, Count>& published, float threshold) {
-    // This order is the reverse of the rare path's, so that the compiler keeps no difference in a register for that.
-    const auto [largest, tolerance] = largest_difference(published, fresh);
-    const bool is_below = largest < threshold * (1 - tolerance);
-    const bool is_above = (threshold < 0) | ((largest > threshold * (1 + tolerance)) & (largest < INFINITY));
-    if (__builtin_expect(is_below | is_above, true)) {
-        return is_above;
+/// The sum over the four lanes that share a row of an MMA fragment. The whole warp calls it.
+__device__ __forceinline__ std::uint32_t quad_steps(std::uint32_t steps) {
+    steps += __shfl_xor_sync(all_lanes, steps, 1);
+    return steps + __shfl_xor_sync(all_lanes, steps, 2);
+}
+
+/// Adds to a pixel's sum in shared memory, and says whether that took it over the limit. A sum that later wraps around
+/// may say so again.
+__device__ __forceinline__ bool crosses_limit(std::uint32_t* sum, std::uint32_t steps, std::uint32_t limit) {
+    if (steps == 0) {
+        return false;
     }
-    return !fresh.has_same_bits(published) && any_value_moved<Count>(fresh, published, Count, threshold);
+    const std::uint32_t before = atomicAdd(sum, steps);
+    return before <= limit && before + steps > limit;
 }
 
 } // namespace convoy::cuda

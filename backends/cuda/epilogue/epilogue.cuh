@@ -58,14 +58,15 @@ template <class T, int Channels = chunk_channels> struct PackedChunk {
         }
     }
 
-    /// `exceeds_threshold` for the first `channels` values.
-    __device__ __forceinline__ bool moved_from(const PackedChunk& published, int channels, float threshold) const {
+    /// `steps_moved` for the first `channels` values.
+    __device__ __forceinline__ std::uint32_t steps_from(const PackedChunk& published, int channels,
+                                                        float threshold) const {
         const auto fresh = PackedValues<T, Channels>::of(vectors);
         auto old = PackedValues<T, Channels>::of(published.vectors);
         if (channels < Channels) {
             old.pad_with(fresh, channels);
         }
-        return exceeds_threshold(fresh, old, threshold);
+        return steps_moved(fresh, old, threshold);
     }
 };
 
@@ -79,7 +80,7 @@ __device__ __forceinline__ PackedChunk<T> finish_chunk(Chunk<float> sums, const 
 }
 
 /// For fast mode, which may publish part of a pixel: stores the first `count` values of a vector and marks their pixel,
-/// if one of them moved.
+/// if they moved.
 template <class T>
 __device__ __forceinline__ void publish_vector(const PixelTarget& target, Pixel pixel, std::int32_t channel,
                                                uint4 vector, int count = vector_values<T>) {
@@ -89,7 +90,8 @@ __device__ __forceinline__ void publish_vector(const PixelTarget& target, Pixel 
     const Values fresh{{vector}};
     count = min(count, vector_values<T>);
     const float threshold = target.thresholds[pixel.image];
-    if (!(threshold < 0) && !fresh.moved_from(Values::load(first, view.channel_stride, count), count, threshold)) {
+    if (!(threshold < 0) && fresh.steps_from(Values::load(first, view.channel_stride, count), count, threshold) <=
+                                ChangeMeter(threshold).limit(count, target.size.channels)) {
         return;
     }
     fresh.store(first, view.channel_stride, count);

@@ -17,14 +17,17 @@ template <class Real> struct AnyOutput {
         return load_chunk<Real>(view, at.pixel, range);
     }
 
-    __device__ __forceinline__ static bool has_moved(const ImageView& view, Values fresh, const Values& published,
-                                                     int channels, float threshold) {
+    __device__ __forceinline__ static std::uint32_t steps(const ImageView& view, Values fresh, const Values& published,
+                                                          int channels, float threshold) {
+        if (threshold < 0) {
+            return ChangeMeter::most_steps;
+        }
         with_storage_type(view.dtype, [&](auto type) {
             CONVOY_FOR_CHUNK (i) {
                 fresh[i] = static_cast<Real>(widen(narrow<decltype(type)>(fresh[i])));
             }
         });
-        return any_value_moved<chunk_channels>(fresh, published, channels, threshold);
+        return ChangeMeter(threshold).steps(fresh, published, channels);
     }
 
     __device__ __forceinline__ static void store(const ImageView& view, const BlockPixel& at, ChannelRange range,
@@ -48,9 +51,9 @@ template <class T> struct PackedOutput {
         return Values::load(address(view, at.number, range.first), 1, range.count);
     }
 
-    __device__ __forceinline__ static bool has_moved(const ImageView& /*view*/, const Values& fresh,
-                                                     const Values& published, int channels, float threshold) {
-        return fresh.moved_from(published, channels, threshold);
+    __device__ __forceinline__ static std::uint32_t steps(const ImageView& /*view*/, const Values& fresh,
+                                                          const Values& published, int channels, float threshold) {
+        return fresh.steps_from(published, channels, threshold);
     }
 
     __device__ __forceinline__ static void store(const ImageView& view, const BlockPixel& at, ChannelRange range,
@@ -85,6 +88,15 @@ template <class Output> __device__ __forceinline__ typename Output::Values* held
     return BlockPixels::shared<typename Output::Values>(p.values_at);
 }
 
+/// Adds to the steps of the batch's pixel at `position`, and marks it once it has moved.
+__device__ __forceinline__ void add_steps(const PixelPartition& p, const BlockPixel& pixel, int position,
+                                          std::uint32_t steps) {
+    const BlockPixels pixels(p);
+    if (crosses_limit(pixels.steps() + position, steps, ChangeMeter(pixel.threshold).limit(p.target.size.channels))) {
+        pixels.mark(pixel);
+    }
+}
+
 /// Stores the values of a batch's marked pixels, which were held in shared memory since their comparison.
 template <class Output>
 __device__ __forceinline__ void publish_held(const PixelPartition& p, int plane_shift, std::int32_t first,
@@ -102,7 +114,7 @@ __device__ __forceinline__ void publish_held(const PixelPartition& p, int plane_
 }
 
 /// The body of a kernel whose warps each compute units of `UnitPixels` pixels by a part of the channels. In a sparse
-/// run, `compute(first, count, unit)` holds its values and marks the pixels that moved.
+/// run, `compute(first, count, unit)` holds its values and calls `add_steps`.
 template <class T, int UnitPixels, class Compute>
 __device__ __forceinline__ void compute_units(const PixelPartition& p, const Divisor& parts, Compute compute) {
     BlockPixels(p).run([&](std::int32_t first, std::int32_t count) {
@@ -124,17 +136,15 @@ template <class Output, class Compute>
 __device__ __forceinline__ void compute_chunks(const PixelPartition& p, int plane_shift, Compute compute) {
     const BlockPixels pixels(p);
     const ImageView& view = p.target.view;
-    const int lane = threadIdx.x % 32;
     pixels.run([&](std::int32_t first, std::int32_t count) {
         const std::int32_t items = BatchItem::count(p, plane_shift, count);
 #pragma unroll 1
         for (bool compares = p.target.is_sparse();; compares = false) {
 #pragma unroll 1
-            for (int item = threadIdx.x; item - lane < items; item += blockDim.x) {
+            for (int item = threadIdx.x; item < items; item += blockDim.x) {
                 const auto [position, chunk] = BatchItem::of(p, plane_shift, item);
                 const ChannelRange range = chunk_range(chunk, p.target.size.channels);
                 const BlockPixel pixel = pixels.at(first + min(position, count - 1));
-                bool has_moved = false;
                 if (position < count && (compares || !p.target.is_sparse() || pixels.is_marked(pixel))) {
                     typename Output::Values published{};
                     if (compares && pixel.threshold >= 0) {
@@ -144,17 +154,11 @@ __device__ __forceinline__ void compute_chunks(const PixelPartition& p, int plan
                     if (!compares) {
                         Output::store(view, pixel, range, values);
                     } else {
-                        has_moved = pixel.threshold < 0 ||
-                                    Output::has_moved(view, values, published, range.count, pixel.threshold);
+                        add_steps(p, pixel, position,
+                                  Output::steps(view, values, published, range.count, pixel.threshold));
                         if (p.holds_values) {
                             held_values<Output>(p)[item] = values;
                         }
-                    }
-                }
-                if (compares) {
-                    const bool lane_before_marks = (__ballot_sync(all_lanes, has_moved) << 1 >> lane & 1U) != 0;
-                    if (has_moved && (plane_shift > 0 || chunk == 0 || !lane_before_marks)) {
-                        pixels.mark(pixel);
                     }
                 }
             }

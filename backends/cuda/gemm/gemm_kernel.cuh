@@ -20,7 +20,7 @@ namespace convoy::cuda {
 /// A row of a tile. Its image is negative when the row is unused.
 struct alignas(16) TileRow {
     Pixel pixel;
-    int publishes;
+    std::uint32_t steps; ///< How far the tile's filters moved.
 };
 
 /// A block's part of the depth.
@@ -123,6 +123,12 @@ template <class T, int Filters> struct TileOutput {
         });
     }
 
+    __device__ __forceinline__ bool publishes(const TileRow& row) const {
+        const PixelTarget& target = p.tiles.target;
+        return row.steps > 0 &&
+               row.steps > ChangeMeter(target.thresholds[row.pixel.image]).limit(filters, target.size.channels);
+    }
+
     /// A sparse run publishes all of the tile's filters for a pixel, or none.
     __device__ __forceinline__ void finish() const {
         const PixelTarget& target = p.tiles.target;
@@ -135,21 +141,20 @@ template <class T, int Filters> struct TileOutput {
             }
             reinterpret_cast<PackedChunk<T>&>(chunk) = values;
             const float threshold = target.thresholds[rows[row].pixel.image];
-            if (threshold < 0 || values.moved_from(output.published(), count, threshold)) {
-                atomicOr(&rows[row].publishes, 1);
-            }
+            atomicAdd(&rows[row].steps, threshold < 0 ? ChangeMeter::most_steps
+                                                      : values.steps_from(output.published(), count, threshold));
         });
         if (!target.is_sparse()) {
             return;
         }
         sync_workers();
         for_each_chunk(target.is_planar(), [&](int row, PackedChunk<float>& chunk, std::int32_t first, int count) {
-            if (rows[row].publishes != 0) {
+            if (publishes(rows[row])) {
                 OutputChunk<T>(p, addresses[row], first, count)
                     .store(PackedChunk<T>(reinterpret_cast<PackedChunk<T>&>(chunk)));
             }
         });
-        if (threadIdx.x < tile_pixels && rows[threadIdx.x].publishes != 0) {
+        if (threadIdx.x < tile_pixels && publishes(rows[threadIdx.x])) {
             target.mark(rows[threadIdx.x].pixel);
         }
     }

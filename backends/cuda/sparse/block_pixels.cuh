@@ -41,6 +41,7 @@ public:
         for (int pass = 0; pass < p_.passes; ++pass) {
             std::int32_t first = 0, step = p_.batch_pixels, count;
             if (sparse) {
+                clear_steps();
                 count = list_dirty_pixels(pass);
             } else {
                 await_earlier_kernels();
@@ -54,6 +55,7 @@ public:
             for (; first < count; first += step) {
                 batch(first, min(p_.batch_pixels, count - first));
                 if (sparse && first + step < count) {
+                    clear_steps();
                     __syncthreads();
                 }
             }
@@ -75,6 +77,8 @@ public:
         return {segment.origin, p_.numbering.number(segment.origin), segment.threshold, entry};
     }
 
+    /// For each position of a sparse batch, how far its pixel has moved. They start at zero.
+    __device__ __forceinline__ std::uint32_t* steps() const { return shared<std::uint32_t>(p_.steps_at); }
     __device__ __forceinline__ void mark(const BlockPixel& pixel) const {
         atomicOr(marks() + pixel.entry / 32, 1U << (pixel.entry % 32));
     }
@@ -90,6 +94,13 @@ private:
     };
 
     __device__ __forceinline__ std::uint32_t* marks() const { return shared<std::uint32_t>(p_.marks_at); }
+
+    __device__ __forceinline__ void clear_steps() const {
+#pragma unroll 1
+        for (int position = threadIdx.x; position < p_.batch_pixels; position += blockDim.x) {
+            steps()[position] = 0;
+        }
+    }
 
     __device__ __forceinline__ Pixel own_origin(int pass) const {
         const std::uint32_t owner = pass * blockDim.x + threadIdx.x, turn = owner >> p_.cell_shift;

@@ -39,13 +39,16 @@ void partition_sparse(PixelPartition& p, const Hardware& hardware, const Partiti
     p.marks_at = reserve(p.owners * 4);
     p.list_at = reserve(listed * 2);
 
-    const std::int64_t pixel_bytes = std::int64_t{p.chunks.value()} * request.value_bytes;
+    constexpr std::int32_t step_bytes = sizeof(std::uint32_t);
+    const std::int64_t values_bytes = std::int64_t{p.chunks.value()} * request.value_bytes;
+    const std::int64_t pixel_bytes = values_bytes + step_bytes;
     const std::int32_t multiple = request.pixel_multiple;
     p.holds_values =
         p.shared_bytes + pixel_bytes * multiple <= request.constant_bytes + most_partition_bytes(request.threads);
     p.batch_pixels = std::clamp(static_cast<std::int32_t>(held_value_bytes / pixel_bytes) / multiple * multiple,
                                 multiple, round_up(listed, multiple));
-    p.values_at = reserve(p.holds_values ? static_cast<std::int32_t>(p.batch_pixels * pixel_bytes) : 0);
+    p.steps_at = reserve(p.batch_pixels * step_bytes);
+    p.values_at = reserve(p.holds_values ? static_cast<std::int32_t>(p.batch_pixels * values_bytes) : 0);
 
     const ImageView& view = p.target.view;
     const auto element_bytes = static_cast<std::int32_t>(size_of(view.dtype));

@@ -67,7 +67,7 @@ struct PixelPartition {
     std::int32_t fetched_bytes = 0;
 
     // Offsets in the shared memory, and its size.
-    std::int32_t segments_at = 0, marks_at = 0, list_at = 0, values_at = 0, shared_bytes = 0;
+    std::int32_t segments_at = 0, marks_at = 0, list_at = 0, steps_at = 0, values_at = 0, shared_bytes = 0;
 
     Grid grid(int threads) const { return {dim3(blocks.value()), dim3(threads), shared_bytes}; }
 };

@@ -30,7 +30,10 @@ bool differs(Pixel pixel) {
     for (int channel = 0; compares && channel < size.channels; channel += 4) {
         const int count = min(size.channels - channel, 4);
         const vec4 fresh = rounded(published.data.type, load_quad(frame, pixel, channel, count));
-        moved = has_moved(published, pixel, channel, count, fresh, threshold) || moved;
+        const vec4 old = load_output_quad(published, pixel, channel, count);
+        [[unroll]] for (int lane = 0; lane < 4; ++lane) {
+            moved = moved || (lane < count && has_moved(fresh[lane], old[lane], threshold));
+        }
     }
     return moved;
 }

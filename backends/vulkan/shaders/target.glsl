@@ -23,14 +23,35 @@ Pixel listed_pixel(Target target, int slot) {
     return pixel_at(exists(target.list) ? Ints(target.list).at[slot] : slot, target.size);
 }
 
-// For a shared flag that several threads may set at once. Plain stores would race, even of equal values.
-#define raise_flag(flag) atomicStore(flag, 1u, gl_ScopeWorkgroup, gl_StorageSemanticsNone, gl_SemanticsRelaxed)
+// The change rule, as in reference/changes/change_meter.hpp: the threads of a pixel add up their channels' squared
+// differences in whole steps. Fused multiply-adds are not promised here, so a step is a fixed share of the threshold.
+const uint steps_per_channel = 1024, most_steps = 1u << 23;
 
-// Whether these values moved enough that the pixel must be published.
-bool must_publish(Target target, Pixel pixel, int channel, int count, uvec4 bits) {
+// Of up to four fresh values.
+uint steps_moved(Target target, Pixel pixel, int channel, int count, uvec4 bits) {
     const float threshold = Floats(target.thresholds).at[pixel.image];
-    return threshold < 0 ||
-           has_moved(target.image, pixel, channel, count, decoded(target.image.data.type, bits), threshold);
+    if (threshold < 0) {
+        return most_steps;
+    }
+    const float rms = min(threshold / 3, exp2(50.0));
+    const bool compares_bits = rms < exp2(-50.0);
+    const float scale = sqrt(float(steps_per_channel)) / (compares_bits ? 1 : rms);
+    const vec4 fresh = decoded(target.image.data.type, bits);
+    const vec4 old = load_output_quad(target.image, pixel, channel, count);
+    uint steps = 0;
+    [[unroll]] for (int lane = 0; lane < 4; ++lane) {
+        if (lane < count && has_moved(fresh[lane], old[lane], 0)) {
+            const float apart = (fresh[lane] - old[lane]) * scale, square = apart * apart;
+            const bool is_finite_change = is_finite(fresh[lane]) && is_finite(old[lane]) && is_finite(square);
+            steps += compares_bits || !is_finite_change ? most_steps : uint(min(square + 0.5, float(most_steps)));
+        }
+    }
+    return min(steps, most_steps);
+}
+
+// A group's `count` channels of a pixel are published when their steps add up to more than this.
+uint step_limit(Target target, int count) {
+    return steps_per_channel * uint(count == target.size.channels ? max(count, 9) : count);
 }
 
 void mark(Target target, Pixel pixel) {

@@ -203,14 +203,9 @@ vec4 load_output_quad(Image image, Pixel pixel, int channel, int count) {
                                           uint(halves.at[offsets.z]), uint(halves.at[offsets.w])));
 }
 
-// The change rule, for fresh values that are already rounded to the image's type.
-bool has_moved(Image published, Pixel pixel, int channel, int count, vec4 fresh, float threshold) {
-    const vec4 old = load_output_quad(published, pixel, channel, count);
-    bool moved = false;
-    [[unroll]] for (int lane = 0; lane < 4; ++lane) {
-        const float a = fresh[lane], b = old[lane];
-        const bool near = floatBitsToUint(a) == floatBitsToUint(b) || (threshold > 0 && abs(a - b) <= threshold);
-        moved = moved || (lane < count && (is_nan(a) || is_nan(b) ? is_nan(a) != is_nan(b) : !near));
-    }
-    return moved;
+// Whether a value moved by more than the threshold. Both sides are rounded to the image's type.
+bool has_moved(float fresh, float old, float threshold) {
+    const bool same = floatBitsToUint(fresh) == floatBitsToUint(old);
+    const bool near = same || (threshold > 0 && abs(fresh - old) <= threshold);
+    return is_nan(fresh) || is_nan(old) ? is_nan(fresh) != is_nan(old) : !near;
 }

@@ -52,7 +52,7 @@ const int step_weights = 4 * step_quads * tile_quads;
 const int weight_gathers = (step_weights + threads - 1) / threads;
 
 shared ivec4 places[tile_pixels];
-shared uint publishes[tile_pixels];
+shared uint moved_steps[tile_pixels];
 
 // The next term is read a step early, so that the loads of the inputs need not wait for it.
 Term term, next_term;
@@ -138,13 +138,14 @@ void publish(int first, int end) {
         const uvec4 bits =
             encoded(image_type, finished(uintBitsToFloat(results[index]) + added, epilogue, pixel, channel, count));
         results[index] = bits;
-        if (compares && must_publish(target, pixel, channel, count, bits)) {
-            raise_flag(publishes[slot]);
+        if (compares) {
+            atomicAdd(moved_steps[slot], steps_moved(target, pixel, channel, count, bits));
         }
     }
     barrier();
+    const uint limit = step_limit(target, min(group_filters - (in_group - quad * 4), tile_quads * 4));
     [[dont_unroll]] for (int slot = own_first; slot < end; slot += threads / tile_quads) {
-        if (!compares || publishes[slot] != 0) {
+        if (!compares || moved_steps[slot] > limit) {
             store_quad(target.image, pixel_in(slot), channel, count, results[(slot - first) * tile_quads + quad]);
             if (compares && quad == 0) {
                 mark(target, pixel_in(slot));
@@ -159,7 +160,7 @@ void main() {
         for (int slot = THREAD; slot < tile_pixels; slot += threads) {
             const Pixel pixel = listed_pixel(target, min(first + slot, total - 1));
             places[slot] = ivec4(pixel.image, pixel.row, pixel.column, 0);
-            publishes[slot] = 0;
+            moved_steps[slot] = 0;
         }
         barrier();
         clear_sums();

@@ -14,6 +14,8 @@ namespace {
 
 /// The counter is added to, and has 64 bits.
 constexpr double counted_before = 0x1p32 - 3;
+/// Of a layer's limit on a sum of squares. Each square, and the limit for each, is rounded to 256 steps or more.
+constexpr double rounding_of_squares = 1.0 / 255;
 
 class SparseCheck {
 public:
@@ -94,9 +96,11 @@ private:
                 value = rounded(target_.dtype, std::isfinite(value) ? value + by : 1);
             };
             if (threshold > 0 && random_.chance(0.5)) {
+                // A layer's limit is an RMS of a third of the threshold.
+                const double share = trial_.tested.finds_changes ? 0.5 : random_.pick<double>({0.3, 1.0 / 3, 0.37});
                 for (std::int64_t channel = 0; channel < shape_[1]; ++channel) {
                     if (std::isfinite(before_[element(pixel, channel)])) {
-                        shift(channel, threshold / 2);
+                        shift(channel, threshold * share);
                     }
                 }
             }
@@ -123,7 +127,7 @@ private:
         }
     }
 
-    /// Whether the rule calls it moved for every value that the kernel may compute.
+    /// Whether it moved by more than the threshold, for every value that the kernel may compute.
     bool must_move(std::size_t index, double threshold) const {
         const double old = before_[index];
         if (threshold == 0 && (target_.bitwise || trial_.tested.finds_changes)) {
@@ -139,6 +143,36 @@ private:
         return std::isnan(old) != std::isnan(target_.low[index]) || target_.high[index] - old > threshold ||
                old - target_.low[index] > threshold || (threshold == 0 && !same_bits(old, settled_[index]));
     }
+
+    /// Whether the channels that `is_kept` picks are too far from their fresh values for a layer to keep them.
+    template <class IsKept> bool exceeds_limit(std::int64_t pixel, double threshold, IsKept is_kept) const {
+        double squares = 0;
+        for (std::int64_t channel = 0; channel < shape_[1]; ++channel) {
+            if (const std::size_t index = element(pixel, channel); is_kept(index) && must_move(index, 0)) {
+                const double apart =
+                    std::max(target_.low[index] - before_[index], before_[index] - target_.high[index]);
+                squares += apart * apart;
+            }
+        }
+        return !(squares <= threshold * threshold / 9 * counted_channels() * (1 + rounding_of_squares));
+    }
+
+    /// Exact mode's decision for a layer, which has one right answer.
+    bool moves_exactly(std::int64_t pixel, double threshold) const {
+        const float rms = static_cast<float>(threshold) * (1.0F / 3);
+        const auto steps_of = [&](double value) {
+            return std::round(std::ldexp(value * value, 8 - 2 * std::ilogb(rms)));
+        };
+        double steps = 0;
+        for (std::int64_t channel = 0; channel < shape_[1]; ++channel) {
+            if (const std::size_t index = element(pixel, channel); !same_bits(before_[index], settled_[index])) {
+                steps += steps_of(static_cast<float>(settled_[index] - before_[index]));
+            }
+        }
+        return !(steps <= counted_channels() * steps_of(rms));
+    }
+
+    double counted_channels() const { return static_cast<double>(std::max<std::int64_t>(shape_[1], 9)); }
 
     void find_changes() {
         PixelSet differing(shape_);
@@ -218,14 +252,16 @@ private:
         const bool dirty = dirty_.has(pixel);
         const bool forced = dirty && (threshold < 0 || trial_.tested.finds_changes);
         const bool whole = forced || (dirty && marked && trial_.variant.mode == Mode::exact);
+        const bool sums_squares = dirty && !forced && threshold > 0;
         bool needs_mark = forced;
         bool allows_mark = forced;
         std::size_t index = element(pixel, 0);
         for (std::int64_t channel = 0; channel < shape_[1]; ++channel, index += area_) {
             const bool changed = !same_bits(after[index], before_[index]);
-            const bool must = dirty && !forced && must_move(index, threshold);
+            const bool must = dirty && !forced && !sums_squares && must_move(index, 0);
             needs_mark = needs_mark || must || changed;
-            allows_mark = allows_mark || (dirty && may_move(index, threshold));
+            // Fast mode may judge any part of a pixel by itself.
+            allows_mark = allows_mark || (dirty && may_move(index, threshold / 3 * (1 - 0x1p-20)));
             const auto complain = [&](const char* what) {
                 findings_.count(what, shape_, static_cast<std::int64_t>(index), [&] {
                     return text("is ", digits(after[index]), ", was ", digits(before_[index]), ", fresh is ",
@@ -241,6 +277,14 @@ private:
             }
         }
         const auto details = [&] { return text("threshold ", threshold, dirty ? ", dirty" : ", not dirty"); };
+        if (sums_squares && trial_.variant.mode == Mode::exact) {
+            allows_mark = moves_exactly(pixel, threshold);
+            needs_mark = needs_mark || allows_mark;
+        }
+        if (sums_squares &&
+            exceeds_limit(pixel, threshold, [&](auto at) { return same_bits(after[at], before_[at]); })) {
+            findings_.count("pixels past their limit, and not published", dirty_.shape(), pixel, details);
+        }
         if (needs_mark && !marked) {
             findings_.count("pixels missing from the output mask", dirty_.shape(), pixel, details);
         } else if (marked && !allows_mark) {

@@ -34,6 +34,16 @@ public:
 
 private:
     template <class Real>
+    bool differs(const ElementwiseFormula& frame, const ImageView& published, Pixel pixel, float threshold) const {
+        bool moved = threshold < 0;
+        for (std::int32_t chunk = 0; !moved && chunk * chunk_channels < size_.channels; ++chunk) {
+            const ChannelRange range = chunk_range(chunk, size_.channels);
+            moved = chunk_moved(published, pixel, range, frame.at<Real>(pixel, range), threshold);
+        }
+        return moved;
+    }
+
+    template <class Real>
     void run(const ElementwiseFormula& frame, const ImageView& published, const Changes& changes,
              const std::uint32_t* given, std::uint32_t* differing, std::int32_t image) const {
         const float threshold = changes.threshold.data<float>()[image];
@@ -47,7 +57,7 @@ private:
             }
             const bool compares = given == nullptr || threshold != INFINITY;
             for (std::int32_t column = 0; compares && column < size_.width; ++column) {
-                if (pixel_moved<Real>(frame, published, {image, row, column}, size_.channels, threshold)) {
+                if (differs<Real>(frame, published, {image, row, column}, threshold)) {
                     bits[column / 32] |= 1U << (column % 32);
                 }
             }

@@ -2,6 +2,7 @@
 
 #include "cuda/arch/vector_parts.cuh"
 #include "cuda/ops/changes/frame_loads.cuh"
+#include "cuda/ops/changes/largest_difference.cuh"
 
 namespace convoy::cuda {
 namespace {

@@ -41,16 +41,20 @@ public:
         }
     }
 
-    /// Whether any thread of the pixel has a result that moved. The whole warp calls it.
+    /// Whether the pixel's results moved. The whole warp calls it.
     __device__ __forceinline__ bool has_moved(bool compares) const {
         const ImageView& view = p_.partition.target.view;
-        bool any = !compares;
+        std::uint32_t steps = 0;
         if (compares) {
             for_each_chunk<true>([&](ChannelRange range, const PackedChunk<T>& fresh) {
-                any |= Output::has_moved(view, fresh, Output::published(view, at_, range), range.count, at_.threshold);
+                const PackedChunk<T> published = Output::published(view, at_, range);
+                steps = ChangeMeter::add(steps, fresh.steps_from(published, range.count, at_.threshold));
             });
         }
-        return (__ballot_sync(all_lanes, any) >> (threadIdx.x % 32 - lane_) & low_bits(lanes_)) != 0;
+        for (int distance = lanes_ / 2; distance > 0; distance /= 2) {
+            steps += __shfl_xor_sync(all_lanes, steps, distance);
+        }
+        return !compares || steps > ChangeMeter(at_.threshold).limit(p_.partition.target.size.channels);
     }
 
     __device__ __forceinline__ void store() const {

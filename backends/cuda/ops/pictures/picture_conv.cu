@@ -92,10 +92,8 @@ __device__ __forceinline__ void deliver(const PictureConvParams& p, const BlockP
         return;
     }
     held_values<Output>(p.partition)[position * p.partition.chunks.value() + chunk] = values;
-    if (pixel.threshold < 0 || Output::has_moved(target.view, values, Output::published(target.view, pixel, range),
-                                                 range.count, pixel.threshold)) {
-        BlockPixels(p.partition).mark(pixel);
-    }
+    const PackedChunk<T> published = pixel.threshold < 0 ? values : Output::published(target.view, pixel, range);
+    add_steps(p.partition, pixel, position, values.steps_from(published, range.count, pixel.threshold));
 }
 
 template <class T, int Sets, int Groups>

@@ -135,11 +135,18 @@ private:
     }
 
     __device__ __forceinline__ void mark(const Fragment& fresh) const {
+        std::uint32_t* const sums = BlockPixels::shared<std::uint32_t>(p_.sums_at) + pair_ * 32 + lane() / 4;
         std::uint32_t marks = 0;
 #pragma unroll
         for (int row = 0; row < rows; ++row) {
-            const bool has_moved = exceeds_threshold(fresh.rows[row], published_.rows[row], tile_of(row).threshold);
-            marks |= (has_moved && has(tile_of(row).pixels, row) ? 1U : 0U) << row * 8;
+            const float threshold = tile_of(row).threshold;
+            const std::uint32_t own = steps_moved(fresh.rows[row], published_.rows[row], threshold);
+            const std::uint32_t steps = quad_steps(has(tile_of(row).pixels, row) ? own : 0);
+            // Each of a quad's lanes adds another row.
+            if (lane() % 4 == row &&
+                crosses_limit(sums + row * 8, steps, ChangeMeter(threshold).limit(p_.shape.filters))) {
+                marks = 1U << row * 8;
+            }
         }
         if (marks != 0) {
             atomicOr(batch_.marks + pair_, marks << lane() / 4);

@@ -52,6 +52,10 @@ __global__ void __launch_bounds__(SeparableParams::max_threads, 1)
         batch.load_halos<Taps, Stride>(p, quads);
         if (p.is_sparse()) {
             batch.fetch_published(p, quads);
+#pragma unroll 1
+            for (int pixel = threadIdx.x; pixel < quads * SeparableParams::quad_pixels; pixel += blockDim.x) {
+                BlockPixels::shared<std::uint32_t>(p.sums_at)[pixel] = 0;
+            }
         }
         cp_async_wait_group<0>();
         __syncthreads();

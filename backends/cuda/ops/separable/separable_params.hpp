@@ -48,8 +48,9 @@ struct TileHalo {
 
 struct SeparableParams {
     static constexpr int max_threads = 512, max_quads = 16;
+    static constexpr int quad_pixels = quad_tiles * tile_side * tile_side;
     /// Of a quad, for a slab or for 16 filters.
-    static constexpr int quad_bytes = quad_tiles * tile_side * tile_side * 16 * 2;
+    static constexpr int quad_bytes = quad_pixels * 16 * 2;
 
     CONVOY_PORTABLE bool is_sparse() const { return changes.output != nullptr; }
 
@@ -68,7 +69,8 @@ struct SeparableParams {
 
     std::int32_t batch_tiles;
     // Offsets in the shared memory. The halos come first, and later the values that wait to be published lie there.
-    std::int32_t hidden_at, constants_at;
+    // Each pixel has a sum of how far it moved.
+    std::int32_t hidden_at, sums_at, constants_at;
 
     MaskChanges changes;
 };

@@ -19,10 +19,11 @@ struct BlockLayout {
         : threads(block_threads), quads(batch_quads),
           hidden_at(quads *
                     std::max(shape.steps() * halo.step_bytes(), shape.filter_groups() * SeparableParams::quad_bytes)),
-          constants_at(hidden_at + quads * shape.slabs() * SeparableParams::quad_bytes),
+          sums_at(hidden_at + quads * shape.slabs() * SeparableParams::quad_bytes),
+          constants_at(sums_at + quads * SeparableParams::quad_pixels * int{sizeof(std::uint32_t)}),
           bytes(constants_at + threads / 32 * shape.slab_bytes()) {}
 
-    int threads, quads, hidden_at, constants_at, bytes;
+    int threads, quads, hidden_at, sums_at, constants_at, bytes;
     int resident = 0; ///< Blocks on a multiprocessor.
 };
 
@@ -155,6 +156,7 @@ Enqueue plan_block(Planner& plan) {
                                 .blocks = Divisor(blocks_for(work.tile_count(), quad_tiles, resident)),
                                 .batch_tiles = layout.quads * quad_tiles,
                                 .hidden_at = layout.hidden_at,
+                                .sums_at = layout.sums_at,
                                 .constants_at = layout.constants_at};
     return [=, input = AlignedImage(plan, 0, AlignedImage::Address::aligned)](const Run& run) {
         SeparableParams params = fixed;

@@ -26,8 +26,9 @@ struct Changes {
     std::vector<InputMask> inputs;
     /// Overwritten: the pixels that this run published.
     Tensor output;
-    /// Contiguous float32 [N]. A recomputed pixel is published when a channel moves by more than this, or is NaN on
-    /// one side only. At zero, any difference of bits counts.
+    /// Contiguous float32 [N]. A recomputed pixel is published when the root mean square of its channels' differences
+    /// is over a third of this, or a channel is NaN on one side only. A pixel of under 9 channels counts as having 9,
+    /// so one channel may always move by the whole threshold. At zero, any difference of bits counts.
     Tensor threshold;
     /// Optional, contiguous int64 [N]. The number of pixels recomputed is added to it.
     Tensor recomputed;

@@ -16,7 +16,8 @@ struct ChangeRule {
     float level = 0;
     /// Changed input pixels grow to squares of this radius.
     std::int64_t radius = 0;
-    /// A layer publishes a pixel when a channel moved by more than this share of the layer's root mean square.
+    /// A layer's threshold, as a share of the layer's root mean square (RMS). The layer publishes a pixel when the RMS
+    /// of its channels' differences is over a third of the threshold.
     float layer_threshold = 0;
     /// The same for single layers, by name. It has an effect where `Layer::has_threshold` is set.
     std::map<std::string, float> layer_thresholds;

@@ -131,9 +131,10 @@ __device__ __forceinline__ void finish_pixels(const GemmParams& p, const float (
         const PackedChunk<T> values = publishes ? chunk(i).finish(row) : PackedChunk<T>{};
         if (target.is_sparse()) {
             const float threshold = __shfl_sync(all_lanes, own_threshold, lane / 4 + i * 8);
-            const std::uint32_t moved_lanes =
-                __ballot_sync(all_lanes, publishes && values.moved_from(published[i], range.count, threshold));
-            publishes = publishes && (moved_lanes >> (lane / 4 * 4) & 0xf) != 0;
+            const std::uint32_t steps =
+                quad_steps(publishes ? values.steps_from(published[i], range.count, threshold) : 0);
+            publishes = publishes && steps > ChangeMeter(threshold).limit(p.group_filters, target.size.channels);
+            const std::uint32_t moved_lanes = __ballot_sync(all_lanes, publishes);
             own_moved = lane / 8 == i ? moved_lanes >> (lane % 8 * 4) & 0xf : own_moved;
         }
         if (publishes) {

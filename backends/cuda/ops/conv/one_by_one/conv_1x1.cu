@@ -103,7 +103,7 @@ __device__ __forceinline__ void compute_unit(const Conv1x1Params& p, std::int32_
     }
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-        bool has_moved = false;
+        std::uint32_t steps = 0;
         if (stores(half)) {
             Chunk<float> row;
             CONVOY_FOR_CHUNK (i) {
@@ -111,15 +111,15 @@ __device__ __forceinline__ void compute_unit(const Conv1x1Params& p, std::int32_
             }
             const PackedChunk<T> values = Output::finished(p.epilogue, row, own[half], range);
             if (target.is_sparse()) {
-                has_moved = values.moved_from(published[half], range.count, own[half].threshold);
+                steps = values.steps_from(published[half], range.count, own[half].threshold);
                 held_values<Output>(p.partition)[position(half) * p.partition.chunks.value() + chunk] = values;
             } else {
                 Output::store(target.view, own[half], range, values);
             }
         }
-        const std::uint32_t moved_lanes = __ballot_sync(all_lanes, has_moved);
-        if (lane % 4 == 0 && (moved_lanes >> lane & 0xf) != 0) {
-            pixels.mark(own[half]);
+        steps = quad_steps(steps);
+        if (lane % 4 == 0) {
+            add_steps(p.partition, own[half], position(half), steps);
         }
     }
 }

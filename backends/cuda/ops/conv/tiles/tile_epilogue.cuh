@@ -105,10 +105,11 @@ private:
         if (p_.target.size.channels < Filters) {
             published_.pad_with(fresh, channels());
         }
+        const std::uint32_t limit = ChangeMeter(threshold_).limit(p_.target.size.channels);
         std::uint32_t pixels = 0;
 #pragma unroll
         for (int row = 0; row < 2; ++row) {
-            pixels |= exceeds_threshold(fresh.rows[row], published_.rows[row], threshold_) ? bit(row) : 0;
+            pixels |= quad_steps(steps_moved(fresh.rows[row], published_.rows[row], threshold_)) > limit ? bit(row) : 0;
         }
         return __reduce_or_sync(all_lanes, pixels);
     }

@@ -111,9 +111,10 @@ private:
         if (channels_ < (Fragment::runs - 1) * Fragment::run_pitch + run) {
             published.pad_with(fresh, channels_);
         }
+        const std::int32_t tile_channels = channels_ + static_cast<int>(threadIdx.x % 4) * run;
         for_each_row([&](int row) {
-            const bool moves = exceeds_threshold(fresh.rows[row], published.rows[row], thresholds[row]);
-            const bool publishes = (__ballot_sync(all_lanes, moves) >> (threadIdx.x & 28) & 0xf) != 0;
+            const std::uint32_t steps = quad_steps(steps_moved(fresh.rows[row], published.rows[row], thresholds[row]));
+            const bool publishes = steps > ChangeMeter(thresholds[row]).limit(tile_channels, target.size.channels);
             pixels_[row] = publishes ? pixels_[row] : -1;
         });
         // Each of a quad's lanes marks another row.
