@@ -15,10 +15,8 @@
 #include <convoy/ops/update_thresholds.hpp>
 #include <convoy/ops/upsampled_conv2d.hpp>
 
-#include <atomic>
 #include <bit>
 #include <sstream>
-#include <thread>
 
 namespace convoy::testing {
 namespace {
@@ -35,18 +33,10 @@ void for_each_seed(const std::function<void(unsigned, Random&)>& check) {
     char dash = 0;
     range >> first >> dash >> last;
     REQUIRE_MESSAGE((range && dash == '-' && first <= last), "CONVOY_TEST_GRAPHS is FIRST-LAST, such as 0-9999");
-    // Processes would take turns on a GPU, where threads overlap.
-    const char* const jobs = std::getenv("CONVOY_TEST_JOBS");
-    std::atomic<unsigned> next = first;
-    std::vector<std::jthread> threads(jobs != nullptr ? std::max(std::stoi(jobs), 1) : 1);
-    for (std::jthread& thread : threads) {
-        thread = std::jthread([&] {
-            for (unsigned seed = next++; seed <= last; seed = next++) {
-                INFO("CONVOY_TEST_GRAPHS=", seed, "-", seed);
-                Random random("clip " + std::to_string(seed));
-                CHECK_NOTHROW(check(seed, random));
-            }
-        });
+    for (unsigned seed = first; seed <= last; ++seed) {
+        INFO("CONVOY_TEST_GRAPHS=", seed, "-", seed);
+        Random random("clip " + std::to_string(seed));
+        CHECK_NOTHROW(check(seed, random));
     }
 }
 
