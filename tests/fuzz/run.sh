@@ -5,7 +5,7 @@ set -euo pipefail
 source "$(dirname "$0")/../../tools/setup.sh"
 seconds=${1:-600}
 parsers=("${@:2}")
-((${#parsers[@]})) || parsers=(cfg weights onnx npy y4m profile)
+((${#parsers[@]})) || parsers=(cfg weights onnx npy y4m profile truth)
 folder=build/fuzz
 
 install_packages clang libclang-rt-dev llvm cmake ninja-build nlohmann-json3-dev libprotozero-dev

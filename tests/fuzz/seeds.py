@@ -3,6 +3,7 @@
 seeds.py FOLDER    (from the repository's root)
 """
 
+import json
 import re
 import struct
 import sys
@@ -18,6 +19,7 @@ SOURCES = {
     "npy": "net/src/io/npy.cpp",
     "y4m": "video/y4m.cpp",
     "profile": "net/src/tuning/profile.cpp",
+    "truth": "net/src/evaluation/truth/*.cpp",
 }
 NUMBERS = "0 -1 1023 1024 16384 32768 65536 1048576 16777216 2147483648 281474976710656 9223372036854775807 1e29 1e-300"
 
@@ -75,9 +77,20 @@ def profiles() -> list[bytes]:
     return [saved, second, edited, wide(saved), saved.replace(b'"0.98"', b"0.5").replace(b"conv_2", b"conv_2/copy")]
 
 
+def truths() -> list[bytes]:
+    box = {"image_id": 7, "category_id": 3, "bbox": [1, 2.5, 3, 4]}
+    coco = {
+        "images": [{"id": 7, "file_name": "a/b.jpg", "width": 8, "height": 6}, {"id": "x", "file_name": "c\\b.jpg"}],
+        "categories": [{"id": 1, "name": "Person"}, {"id": 3, "name": "traffic_light"}],
+        "annotations": [box, box | {"area": 9, "iscrowd": 1, "segmentation": [[1, 2]]}],
+    }
+    mot = b"# Boxes\nframe,id,left,top,width,height\n1,1,2.5,3,4,5,1,1,0.5\n3,2,-1,0,4,5,0,7,1\n"
+    return [json.dumps(coco).encode(), mot, wide(mot), b"1;1;2,5;3;4;5\r\n", b"2 1 2 3 4 5 1 -1 -1 -1\n"]
+
+
 def main(folder: Path) -> None:
     makers = {"cfg": cfgs, "weights": weights, "onnx": onnx_seeds.models, "npy": arrays, "y4m": clips}
-    for parser, make in (makers | {"profile": profiles}).items():
+    for parser, make in (makers | {"profile": profiles, "truth": truths}).items():
         (folder / parser).mkdir(parents=True, exist_ok=True)
         findings = [path.read_bytes() for path in sorted(Path("tests/fuzz/findings", parser).glob("*"))]
         for index, seed in enumerate(make() + findings):

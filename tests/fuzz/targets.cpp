@@ -1,6 +1,7 @@
 #include "fuzz/targets.hpp"
 
 #include "core/mock_device.hpp"
+#include "evaluation/truth/truth.hpp"
 #include "video/formats.hpp"
 
 #include <convoy/net/npy.hpp>
@@ -108,8 +109,18 @@ void parse_profile(std::string_view bytes) {
     }
 }
 
-constexpr Target targets[] = {{"cfg", parse_cfg}, {"weights", parse_weights}, {"onnx", parse_onnx},
-                              {"npy", parse_npy}, {"y4m", parse_y4m},         {"profile", parse_profile}};
+void parse_truth(std::string_view bytes) {
+    const net::ModelClasses classes{.count = 3, .names = {"person", "car", "traffic light"}};
+    for (const auto& [key, frame] : net::read_truth(file_of("a.txt", bytes), classes).frames) {
+        for (const net::TrueBox& truth : frame.boxes) {
+            expect(truth.class_index >= 0 && truth.class_index < classes.count, "a box has no class of the model");
+            expect(truth.box.left <= truth.box.right && truth.box.top <= truth.box.bottom, "a box is inside out");
+        }
+    }
+}
+
+constexpr Target targets[] = {{"cfg", parse_cfg}, {"weights", parse_weights}, {"onnx", parse_onnx},  {"npy", parse_npy},
+                              {"y4m", parse_y4m}, {"profile", parse_profile}, {"truth", parse_truth}};
 
 } // namespace
 

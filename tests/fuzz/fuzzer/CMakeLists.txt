@@ -28,6 +28,7 @@ set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
 add_executable(convoy-fuzz)
 fuzzer_sources(convoy-fuzz
   core/src/dtype.cpp core/src/*tensor*.cpp ops/src/*.cpp
+  net/src/evaluation/truth/*.cpp
   net/src/import/*.cpp net/src/io/file.cpp net/src/io/npy.cpp net/src/io/text.cpp
   net/src/graph/graph.cpp net/src/graph/program.cpp
   net/src/vision/box_lists.cpp net/src/tuning/agreement.cpp net/src/tuning/json_fields.cpp net/src/tuning/profile.cpp
