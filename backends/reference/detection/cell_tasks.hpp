@@ -57,6 +57,15 @@ struct CellPyramid {
 
     template <class Real> CONVOY_PORTABLE Real score(Real value) const { return logits ? sigmoid(value) : value; }
     template <class Real> CONVOY_PORTABLE bool passes(Real value, std::int32_t image) const {
+#ifndef __CUDA_ARCH__
+        // Nearly all logits are far too low, and a CPU gains by not scoring them. A sigmoid is under 2^(1.44 x) for a
+        // negative x, and a normal threshold is at least two to the power of its exponent.
+        const int exponent =
+            static_cast<int>(bit_cast<std::uint32_t>(thresholds[image * threshold_stride]) >> 23) - 127;
+        if (logits && exponent > -127 && exponent <= 0 && 1.44F * value < static_cast<Real>(exponent - 1)) {
+            return false;
+        }
+#endif
         return score(value) > thresholds[image * threshold_stride];
     }
 
