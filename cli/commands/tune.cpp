@@ -49,7 +49,7 @@ public:
             clip.emplace_back([this, held = std::move(*frame)](Runner& runner) { loaders_.load(held, runner); });
         }
         if (std::ssize(clip) < least_frames_to_tune) {
-            fail(ErrorKind::bad_file, name, ": has ", counted(std::ssize(clip), "frame"),
+            fail(ErrorKind::bad_file, name, ": gives ", counted(std::ssize(clip), "frame"),
                  ", and tuning needs at least ", least_frames_to_tune);
         }
         if (!input.info().warning.empty()) {

@@ -90,6 +90,8 @@ def evaluate(
     pictures' `frame_rate`. The dense run is that of `reference`, such as the same file in float32, or else of `model`.
     """
     rates = list(fps) if isinstance(fps, Iterable) else [fps]
+    if any(isinstance(rate, str) for rate in rates):
+        raise InvalidArgumentError(f"fps takes numbers, and None for every frame, not {fps!r}")
     if (frame_rate is not None or any(rate is not None for rate in rates)) and not 0 < (frame_rate or 0) < math.inf:
         raise InvalidArgumentError(f"fps needs the pictures' frame_rate, a number above 0, not {frame_rate}")
     if len(model.inputs) != 1:
@@ -132,6 +134,8 @@ def _frames_of(pictures: _Pictures, frame_rate: float) -> Iterator[tuple[np.ndar
     """Copies of the pictures, since a reader may use its array again, with their times and names."""
     if isinstance(pictures, str | os.PathLike):
         raise InvalidArgumentError("pictures are arrays, not a path; the command `convoy eval` reads files")
+    if isinstance(pictures, np.ndarray) and (pictures.ndim < 3 or pictures.shape[2:] in ((1,), (3,))):
+        raise InvalidArgumentError(f"pictures is one picture, {list(pictures.shape)}; put it in a list")
     for number, each in enumerate(pictures.items() if isinstance(pictures, Mapping) else pictures):
         name, given = each if isinstance(each, tuple) else ("", each)
         picture = np.asarray(given)

@@ -91,6 +91,7 @@ TEST_CASE("MOT text is read as people save it") {
          {"3,7,1.5,2,10,20", "3,7,1.5,2,10,20,1\n", "3,7,1.5,2,10,20,1,1,0.8\n", "3,-1,1.5,2,10,20,-1,4.1,5.2,0\n",
           "\ufeff3, 7, 1.5, 2, 10, 20\r\n\r\n", "  3  7 1.5\t2 10 20 \r", "3;7;1,5;2;10;20;\n;;;;;;\n",
           "3\t7\t1,5\t2\t10\t20\n", "# gate\nFrame,ID,x,y,w,h\n\"3\",\"7\",\"1.5\",\"2\",\"10\",\"20\"\n",
+          "frame,id,bb_left,bb_top,bb_width,bb_height,conf,x,y,z\n3,7,1.5,2,10,20,1,-1,-1,-1",
           "3.0e+00,7,1.5e+00,+2,10,20"}) {
         CAPTURE(content);
         const net::Truth truth = truth_of(content);
@@ -106,10 +107,19 @@ TEST_CASE("MOT text covers its frames from the first to the last, and has flags 
     const net::Truth truth = truth_of("5,1,0,0,9,9,1,1,1\n2,1,0,0,9,9,0,7,1\n");
     CHECK((!truth.key_of(0, "") && truth.key_of(2, "") == 2 && !truth.key_of(5, "")));
     CHECK(truth.frames.at(1).boxes.at(0).kind == ignored);
+    CHECK(truth.notes.at(0) == "boxes that are ignored, since column 7 is 0: 1");
+
+    const net::Truth key_frames = truth_of("2,1,0,0,9,9\n7,1,0,0,9,9\n12,1,0,0,9,9\n22,1,0,0,9,9\n");
+    CHECK((key_frames.key_of(6, "") == 6 && !key_frames.key_of(7, "") && key_frames.key_of(16, "") == 16));
 
     const std::string two_classes = "1,1,0,0,9,9,1,1,1\n1,2,0,0,9,9,1,2,1\n";
     CHECK(classes_in(truth_of(two_classes, {3, {}, {2, 0}})) == std::vector<std::int64_t>{2, 0});
-    CHECK_ERROR(truth_of(two_classes, {3, {}, {2}}), "line 2: column 8 has class 2");
+    const net::Truth first_class = truth_of(two_classes, {3, {}, {2}});
+    CHECK(classes_in(first_class) == std::vector<std::int64_t>{2});
+    CHECK(first_class.notes.at(0).starts_with("the boxes of classes past 1"));
+    CHECK_ERROR(truth_of(two_classes), "column 8 has classes up to 2");
+    CHECK_ERROR(truth_of(two_classes + "1,3,0,0,9,9,1,0,1\n", {3, {}, {2, 0}}), "counts classes from 1; add 1");
+    CHECK(truth_of("1,1,0,0,9,9,1,4,0,0").notes.at(0).starts_with("column 8 looks like a class"));
     CHECK_ERROR(truth_of("1,1,0,0,9,9", {2, {"cat", "dog"}}), "has no 'person'");
     CHECK_ERROR(truth_of("1,1,0,0,9,9", {3, {}, {2, 0}}), "of one class");
 }
@@ -122,7 +132,12 @@ TEST_CASE("bad MOT text is refused with its line") {
     CHECK_ERROR(truth_of(good + "2,1,0,0,-9,9"), "line 3: the box is negative");
     CHECK_ERROR(truth_of(good + "2,1,0,5,0,9,9"), "line 3: has 7 columns");
     CHECK_ERROR(truth_of("0 0.5 0.5 0.1 0.1"), "line 1: '0 0.5 0.5 0.1 0.1' is not a box");
-    CHECK_ERROR(truth_of("frame,id,x1,y1,x2,y2\n" + good), "line 1: ");
+    CHECK_ERROR(truth_of("frame,id,x1,y1,x2,y2\n" + good), "line 1: column 5 is named 'x2'");
+    CHECK_ERROR(truth_of("frame,id,top,left,width,height\n" + good), "column 3 is named 'top'");
+    CHECK_ERROR(truth_of("frame,id,x_center,y_center,w,h\n" + good), "column 3 is named 'x_center'");
+    CHECK_ERROR(truth_of("frame,id,cx,cy,w,h\n" + good), "column 3 is named 'cx'");
+    CHECK_ERROR(truth_of("frame,id,left,top,width,height,class\n1,1,0,0,9,9,1"), "column 7 is named 'class'");
+    CHECK_ERROR(truth_of("1,1,0.5,0.5,0.1,0.2"), "MOT text is in pixels");
     CHECK_ERROR(truth_of("1,1,0,0,9,9,0"), "column 7 is 0 on every line");
     CHECK_ERROR(truth_of(""), "has no boxes");
     CHECK_ERROR(net::read_truth("/dev/zero", three), "is not a text file");

@@ -88,11 +88,18 @@ def test_notes_are_warnings_and_wrong_calls_are_refused(model, tmp_path):
     (tmp_path / "gt.txt").write_text("1,1,0,0,9,9\n")
     with pytest.warns(RuntimeWarning, match="covers 1 of the input's 2 frames"):
         assert convoy.evaluate(model, pictures, tmp_path / "gt.txt", classes="dog").true_boxes == 1
+    (tmp_path / "large.txt").write_text("1,1,0,0,9,9\n2,1,5000,0,9,9\n")
+    with pytest.warns(RuntimeWarning, match="of frame 2, so the truth may be for another size"):
+        convoy.evaluate(model, pictures, tmp_path / "large.txt", classes="dog")
     with pytest.raises(convoy.BadFileError, match="cannot open"):
         convoy.evaluate(model, pictures, tmp_path / "absent.txt")
     for cause, given, options in [
         ("frame_rate", pictures, {"fps": 5}),
         ("fps is from", pictures, {"fps": 0, "frame_rate": 25}),
+        ("None for every frame", pictures, {"fps": ["all", 5], "frame_rate": 25}),
+        ("is empty", pictures, {"fps": [], "delta": "auto"}),
+        ("is empty", pictures, {"delta": []}),
+        ("put it in a list", pictures[0], {}),
         ("no pictures", [], {}),
         ("not a path", "clip.mp4", {}),
         ("picture 1 is float64", [pictures[0], pictures[0] / 255], {}),

@@ -50,7 +50,7 @@ class Fps(CommandTest):
         bench = ["bench", "copy.cfg", "ten.y4m", "--stats", "-"]
         self.assertEqual(json.loads(self.convoy(*bench, "--fps", "2"))["frames"], 4)
         self.assertEqual(json.loads(self.convoy(*bench, "--fps", "0.1", "--frames", "3"))["frames"], 3)
-        self.refused(1, "has 4 frames", "tune", "copy.cfg", "ten.y4m", "--fps", "2", "-o", "profile.json")
+        self.refused(1, "gives 4 frames", "tune", "copy.cfg", "ten.y4m", "--fps", "2", "-o", "profile.json")
 
     def test_wrong_calls(self) -> None:
         for rate in ["0", "-1", "nan", "2,5", "1001"]:

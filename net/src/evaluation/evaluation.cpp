@@ -62,10 +62,12 @@ struct Evaluation::Impl {
     struct Run {
         Run(std::string label, const Network& network, const RuleChoice& rule, std::optional<double> limit,
             const DetectionOptions& detection)
-            : name(std::move(label)), fps(limit), recorded(network, rule, limit, detection) {}
+            : name(std::move(label)), fps(limit), flops(double(network.flops())),
+              recorded(network, rule, limit, detection) {}
 
         std::string name;
         std::optional<double> fps;
+        double flops; ///< Of a dense frame.
         net::RecordedRun recorded;
     };
     struct Frame {
@@ -74,6 +76,7 @@ struct Evaluation::Impl {
     };
 
     void read_truth(const EvaluationOptions& options);
+    [[noreturn]] void refuse_unknown_pictures(const std::string& example) const;
     void place(const EvaluationFrame& frame);
     void take_dense_as_truth();
     EvaluatedRun score(const std::vector<net::RecordedFrame>& recorded, std::size_t step) const;
@@ -86,7 +89,7 @@ struct Evaluation::Impl {
     bool compares_with_skipping = false;
     std::vector<Frame> frames;
     std::set<std::int64_t> judged; ///< The keys of `frames`.
-    std::string size_note;
+    std::string first_file, size_note;
     bool is_whole = true; ///< False once `add` has failed, which leaves some runs behind the others.
 };
 
@@ -108,14 +111,21 @@ void Evaluation::Impl::read_truth(const EvaluationOptions& options) {
     }
     const auto is_known = [&](const std::string& file) { return truth.key_of(0, file).has_value(); };
     if (!truth.pictures.empty() && !options.files.empty() && std::ranges::none_of(options.files, is_known)) {
-        fail(ErrorKind::bad_file, truth.path, ": has none of the input's pictures, such as ",
-             net::quoted(net::last_part(options.files[0])), "; its own have names such as ",
-             net::quoted(truth.pictures.begin()->first));
+        refuse_unknown_pictures(options.files[0]);
     }
+}
+
+void Evaluation::Impl::refuse_unknown_pictures(const std::string& example) const {
+    fail(ErrorKind::bad_file, truth.path, ": has none of the input's pictures, such as ",
+         net::quoted(net::last_part(example)), "; its own have names such as ",
+         net::quoted(truth.pictures.begin()->first));
 }
 
 void Evaluation::Impl::place(const EvaluationFrame& frame) {
     const std::int64_t number = std::ssize(frames);
+    if (number == 0) {
+        first_file = frame.file;
+    }
     const std::optional<std::int64_t> key = truth.path.empty() ? number : truth.key_of(number, frame.file);
     const InputFormat& format = runs.front().recorded.format();
     frames.push_back({float(frame.width > 0 ? frame.width : format.width),
@@ -130,6 +140,18 @@ void Evaluation::Impl::place(const EvaluationFrame& frame) {
         if (known.width > 0 && (known.width != double(frame.width) || known.height != double(frame.height))) {
             size_note = text(frame.file, " is ", frame.width, 'x', frame.height, ", and the truth says ", known.width,
                              'x', known.height, ", so its boxes and those of other pictures may not fit");
+        }
+    }
+    if (const auto known = truth.frames.find(*key);
+        truth.pictures.empty() && known != truth.frames.end() && size_note.empty()) {
+        const Frame& placed = frames.back();
+        const auto is_outside = [&](const net::TrueBox& each) {
+            return each.kind == net::TrueBox::Kind::counted &&
+                   (each.box.left >= placed.width || each.box.top >= placed.height);
+        };
+        if (std::ranges::any_of(known->second.boxes, is_outside)) {
+            size_note = text("a true box lies outside the ", placed.width, 'x', placed.height, " of frame ", number + 1,
+                             ", so the truth may be for another size");
         }
     }
 }
@@ -222,6 +244,7 @@ Evaluation::Evaluation(const Network& network, const Network& reference, const E
     require(!model.heads.empty(), "only a detector can be evaluated, and this model gives no boxes");
     require(!reference.model().heads.empty() && reference.model().classes() == model.classes(),
             "the reference is no detector of the same classes");
+    require(!options.rules.empty() && !options.fps.empty(), "a list of rules or of rates is empty");
     require(options.rules.size() * options.fps.size() <= most_runs, "an evaluation has at most ", most_runs,
             " runs, not ", options.rules.size() * options.fps.size());
     impl_->classes = {model.classes(), options.class_names.empty() ? model.class_names : options.class_names,
@@ -288,6 +311,9 @@ EvaluationReport Evaluation::report() {
             report.true_boxes += std::ranges::count(frame.boxes, net::TrueBox::Kind::counted, &net::TrueBox::kind);
         }
     }
+    if (self.judged.empty() && !self.truth.pictures.empty()) {
+        self.refuse_unknown_pictures(self.first_file);
+    }
     if (report.true_boxes == 0) {
         fail(ErrorKind::bad_file,
              report.truth.empty() ? text("the dense run finds no box that scores over ", least_true_score)
@@ -301,7 +327,7 @@ EvaluationReport Evaluation::report() {
         EvaluatedRun& scored = report.runs.emplace_back(self.score(run.recorded.frames(), 1));
         scored.name = run.name;
         scored.fps = run.fps;
-        scored.total_work_share = run.recorded.work() / double(report.frames);
+        scored.total_work_share = run.recorded.work() / double(report.frames) * (run.flops / self.runs.front().flops);
     }
     if (self.compares_with_skipping) {
         self.add_skipping(report);

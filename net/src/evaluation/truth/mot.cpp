@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 namespace convoy::net {
@@ -41,15 +42,23 @@ std::vector<std::string> fields_of(std::string_view line) {
     return fields;
 }
 
-/// Only one that names a width and a height where MOT has them, since corners would be misread.
-bool is_header(const std::vector<std::string>& fields) {
-    const auto names = [&](std::size_t column) {
-        std::string word = fields[column];
-        std::ranges::transform(word, word.begin(), [](char letter) { return static_cast<char>(letter | 0x20); });
-        const std::string_view name = column_names[column];
-        return word.find(name) != std::string::npos || word.ends_with(name[0]);
+/// Whether a header's word names what MOT has in that column. Corners, centres or a class would be misread.
+bool names_column(std::string word, std::size_t column) {
+    std::ranges::transform(word, word.begin(), [](char letter) { return static_cast<char>(letter | 0x20); });
+    const auto has_any = [&](std::initializer_list<std::string_view> parts) {
+        return std::ranges::any_of(parts, [&](std::string_view part) { return word.find(part) != word.npos; });
     };
-    return fields.size() >= least_columns && names(0) && names(4) && names(5);
+    const std::string_view name = column_names[column];
+    const char axis = column == 2 ? 'x' : 'y';
+    switch (column) {
+    case 1: return true;
+    case 2:
+    case 3:
+        return has_any({name}) ||
+               ((word.starts_with(axis) || word.ends_with(axis)) && !has_any({"c", "mid", "max", "2"}));
+    case 6: return has_any({name, "conf", "score", "consider", "mark", "valid", "active"});
+    default: return has_any({name}) || word.ends_with(name[0]);
+    }
 }
 
 class MotReader {
@@ -62,7 +71,11 @@ public:
             return;
         }
         const std::vector<std::string> fields = fields_of(line);
-        if (fields.empty() || is_header(fields)) {
+        if (fields.empty()) {
+            return;
+        }
+        if (fields.size() >= least_columns && names_column(fields[0], 0)) {
+            check_header(fields);
             return;
         }
         if (fields.size() < least_columns || fields.size() > most_columns || !parse_decimal(fields[0])) {
@@ -81,6 +94,16 @@ public:
                  truth_.frames.empty() ? ": has no boxes"
                                        : ": column 7 is 0 on every line, which says to ignore the box");
         }
+        if (largest_side_ <= 1) {
+            fail(ErrorKind::bad_file, truth_.path, ": no box is over 1 in size, and MOT text is in pixels");
+        }
+        if (ignored_ > 0) {
+            truth_.notes.push_back(text("boxes that are ignored, since column 7 is 0: ", ignored_));
+        }
+        if (has_whole_column_8_ && columns_ == most_columns) {
+            truth_.notes.emplace_back("column 8 looks like a class, and is not read as one: that takes 8 or 9 columns");
+        }
+        find_frame_step();
         const std::map<std::int64_t, std::int64_t> model_classes = match_classes();
         for (const auto& [mot_class, class_index] : model_classes) {
             truth_.classes.insert(class_index);
@@ -88,8 +111,10 @@ public:
         for (auto& [number, frame] : truth_.frames) {
             for (TrueBox box : std::exchange(frame.boxes, {})) {
                 if (box.kind == TrueBox::Kind::counted) {
-                    box.class_index = model_classes.at(box.class_index);
-                    frame.boxes.push_back(box);
+                    if (const auto found = model_classes.find(box.class_index); found != model_classes.end()) {
+                        box.class_index = found->second;
+                        frame.boxes.push_back(box);
+                    }
                     continue;
                 }
                 for (const std::int64_t class_index : truth_.classes) {
@@ -104,6 +129,26 @@ public:
 private:
     template <class... Parts> [[noreturn]] void refuse(const Parts&... parts) const {
         fail(ErrorKind::bad_file, truth_.path, ": line ", line_, ": ", parts...);
+    }
+
+    void check_header(const std::vector<std::string>& fields) const {
+        for (std::size_t column = 1; column < std::min(fields.size(), least_columns + 1); ++column) {
+            if (!names_column(fields[column], column)) {
+                refuse("column ", column + 1, " is named ", quoted(std::string_view(fields[column])),
+                       ", where MOT text has the ", column_names[column],
+                       column == least_columns ? ", whose 0 ignores a box" : "");
+            }
+        }
+    }
+
+    /// Truth that is given for every Nth frame says nothing of the frames between.
+    void find_frame_step() {
+        constexpr std::size_t least_frames = 4;
+        std::int64_t step = 0;
+        for (const auto& [number, frame] : truth_.frames) {
+            step = std::gcd(step, number - truth_.frames.begin()->first);
+        }
+        truth_.frame_step = truth_.frames.size() >= least_frames ? step : 1;
     }
 
     /// With ten columns, the last three are a place in the world.
@@ -134,7 +179,10 @@ private:
         if (!box) {
             refuse("the box is negative in size or out of range; ", columns_help);
         }
+        largest_side_ = std::max({largest_side_, number(4), number(5)});
+        has_whole_column_8_ &= columns_ > 7 && fields[7].find_first_not_of("0123456789") == std::string::npos;
         if (columns_ > least_columns && number(6) == 0) {
+            ++ignored_;
             box->kind = TrueBox::Kind::ignored;
         } else {
             box->class_index = has_classes() ? whole(7) : 1;
@@ -166,10 +214,17 @@ private:
         }
         std::map<std::int64_t, std::int64_t> result;
         for (const auto& [mot_class, line] : first_lines_) {
-            require(mot_class >= 1 && mot_class <= std::ssize(classes_.chosen), truth_.path, ": line ", line,
-                    ": column 8 has class ", mot_class, ", and ", classes_.chosen.size(),
-                    " classes are chosen; choose one of the model's for each of the file's, in order from class 1");
-            result[mot_class] = classes_.chosen[mot_class - 1];
+            require(mot_class >= 1, truth_.path, ": line ", line, ": column 8 has class ", mot_class,
+                    ", and MOT counts classes from 1", mot_class == 0 ? "; add 1 to each" : "");
+            if (mot_class <= std::ssize(classes_.chosen)) {
+                result[mot_class] = classes_.chosen[mot_class - 1];
+            }
+        }
+        require(!result.empty(), truth_.path, ": column 8 has classes up to ", first_lines_.rbegin()->first,
+                "; give `classes`, with one of the model's for each of the file's, in order from class 1");
+        if (result.size() < first_lines_.size()) {
+            truth_.notes.push_back(text("the boxes of classes past ", classes_.chosen.size(),
+                                        " in column 8 are left out, since no more classes are chosen"));
         }
         return result;
     }
@@ -178,6 +233,9 @@ private:
     Truth truth_;
     std::int64_t line_ = 0;
     std::size_t columns_ = 0;
+    std::int64_t ignored_ = 0;
+    double largest_side_ = 0;
+    bool has_whole_column_8_ = true;
     std::map<std::int64_t, std::int64_t> first_lines_; ///< For each class of the boxes that count.
 };
 

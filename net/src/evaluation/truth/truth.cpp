@@ -65,7 +65,7 @@ std::optional<TrueBox> true_box(std::span<const double, 4> numbers) {
 std::optional<std::int64_t> Truth::key_of(std::int64_t frame, const std::string& file) const {
     if (pictures.empty()) {
         const bool is_inside = !frames.empty() && frame >= frames.begin()->first && frame <= frames.rbegin()->first;
-        return is_inside ? std::optional(frame) : std::nullopt;
+        return is_inside && (frame - frames.begin()->first) % frame_step == 0 ? std::optional(frame) : std::nullopt;
     }
     require(!file.empty(), path, ": COCO JSON finds pictures by their file names, and this input has none; give it ",
             "pictures, or use MOT text for a clip");

@@ -31,6 +31,7 @@ struct Truth {
     std::string path;
     /// A clip's frames by their numbers from 0, less the empty ones. COCO's pictures are in the order of their ids.
     std::map<std::int64_t, TrueFrame> frames;
+    std::int64_t frame_step = 1; ///< It speaks of one of a clip's frames in so many.
     /// For COCO, the keys of `frames` by the last part of each picture's name. Otherwise empty.
     std::multimap<std::string, std::int64_t> pictures;
     /// The classes that it speaks of.
