@@ -160,6 +160,16 @@ TEST_CASE("A layer has no threshold for the sake of its neighbour in a concatena
     CHECK_FALSE(network.layers()[2].has_threshold);
 }
 
+TEST_CASE("A pool has a threshold only where it spreads changes") {
+    Graph graph;
+    const Value first = conv(graph, graph.input("x", {1, 4, 12, 12}), 4);
+    const Value wide = graph.pool2d("wide", first, {.kernel_size = 5, .stride = 1, .padding = 2});
+    graph.output("y", conv(graph, graph.pool2d("halving", wide), 4));
+    const Network network(test_device(), graph);
+    CHECK(std::ranges::find(network.layers(), "wide", &Layer::name)->has_threshold);
+    CHECK_FALSE(std::ranges::find(network.layers(), "halving", &Layer::name)->has_threshold);
+}
+
 TEST_CASE("In exact mode the layers do not depend on the device's alignment") {
     for (unsigned seed = 0; seed < 20; ++seed) {
         const auto ops_at = [&](std::int64_t alignment) {

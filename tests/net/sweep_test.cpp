@@ -78,6 +78,27 @@ TEST_CASE("the sweep rests while nothing differs, and a period of zero has none"
     CHECK_ERROR(Runner(network, ChangeRule{.sweep_period = 7}), "the sweep period is 7");
 }
 
+TEST_CASE("a period of the sweep computes a deep network little more than once") {
+    Graph graph;
+    Value x = graph.input("x", shape);
+    for (int layer = 0; layer < 40; ++layer) {
+        x = graph.conv2d("", x, filled({2, graph.shape(x)[1], 1, 1}, 0.5F));
+    }
+    graph.output("y", x);
+    Runner runner(Network(test_device(), graph),
+                  ChangeRule{.level = 16, .layer_threshold = 0.5F, .back_off = false, .sweep_period = 100});
+    const HostTensor backdrop = random_tensor(shape, 1, 0, 0.5F);
+    for (int frame = 0; frame < 198; ++frame) {
+        if (frame == 100) {
+            runner.clear_statistics();
+        }
+        runner.infer(with_patch(backdrop, 0, 0, 1, float(frame % 2)));
+    }
+    const double dense_frames = runner.statistics().work_share * 98;
+    CHECK(dense_frames > 0.95);
+    CHECK(dense_frames < 1.3);
+}
+
 TEST_CASE("the ready-made rules see a figure enter in the dark, which a level that is given does not") {
     const Model model = small_filter(96, 128);
     const Network network(test_device(), model);

@@ -35,7 +35,8 @@ public:
 
     /// `depth` is the share of the network's cost that comes before the layer, from 0 up to 1.
     bool covers_layer(double depth) const {
-        return !layers_are_exact_ && layer_phase_ == static_cast<std::int64_t>(depth * double(layer_frames_));
+        const auto group = static_cast<std::int64_t>(depth * layer_groups);
+        return !layers_are_exact_ && layer_phase_ == group * layer_frames_ / layer_groups;
     }
     Range cells(std::int64_t count) const {
         const std::int64_t turn = phase_ - layer_frames_;
@@ -44,6 +45,9 @@ public:
     }
 
 private:
+    /// The readers of a swept layer are recomputed in full, which is for nothing unless they are swept with it.
+    static constexpr std::int64_t layer_groups = 8;
+
     std::int64_t frames_ = 0; ///< Sparse ones, since the last that was computed in full.
     std::optional<std::int64_t> last_change_;
     std::int64_t phase_ = -1, layer_phase_ = -1;

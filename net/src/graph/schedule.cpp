@@ -10,6 +10,12 @@ namespace {
 /// Its outputs change by no more than its inputs do, and at little cost.
 bool only_moves_data(const Op& op) { return op.traits().moves_data || op.traits().reduces; }
 
+/// A pool that keeps its input's size, as in spatial pyramid pooling, spreads each change over a whole window. Most of
+/// those pixels move in only a few channels.
+bool spreads_changes(const Step& step) {
+    return step.op->name() == Pool2d::op_name && step.outputs[0].desc.shape == step.inputs[0].view.desc.shape;
+}
+
 bool can_hold_mask(const TensorDesc& desc) {
     return desc.rank() == 4 && desc.elements() > 0 && std::ranges::max(desc.shape) <= max_extent;
 }
@@ -92,7 +98,7 @@ private:
 
     void add_sparse(Step step, bool before_costly_work) {
         Sparsity sparsity;
-        if (before_costly_work && !only_moves_data(*step.op)) {
+        if (before_costly_work && (!only_moves_data(*step.op) || spreads_changes(step))) {
             sparsity.threshold = ThresholdKind::share_of_rms;
         }
         for (std::size_t index = 0; index < step.inputs.size(); ++index) {
