@@ -347,6 +347,24 @@ TEST_CASE("A stream backs off while everything changes, and comes back") {
     CHECK(later.layers[1].path == Path::sparse);
 }
 
+TEST_CASE("A thin network backs off at a share of change at which a wide one still gains") {
+    const auto backs_off = [](std::int64_t channels) {
+        Graph graph;
+        Value x = graph.input("x", {1, 1, 16, 16});
+        for (int layer = 0; layer < 16; ++layer) {
+            x = graph.conv2d("", x, filled({channels, graph.shape(x)[1], 1, 1}, 1.0F / float(channels)));
+        }
+        graph.output("y", x);
+        Runner runner(Network(test_device(), graph, {.mode = Mode::exact}), ChangeRule::lossless());
+        for (int frame = 0; frame < 12; ++frame) {
+            runner.infer(with_patch(filled({1, 1, 16, 16}, 0), 0, 0, 11, float(frame % 2)));
+        }
+        return runner.stream(0).is_backed_off();
+    };
+    CHECK(backs_off(4));
+    CHECK_FALSE(backs_off(128));
+}
+
 TEST_CASE("Few changed pixels that reach everything do not lure a stream back") {
     const Network network(test_device(), detector_graph(), {.mode = Mode::exact});
     Runner runner(network, ChangeRule::lossless());

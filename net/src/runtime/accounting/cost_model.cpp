@@ -2,15 +2,24 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 namespace convoy::net {
 namespace {
 
 /// About this share of an audited stream's sparse frames is checked.
 constexpr double audited_share = 0.035;
+/// On a CPU, scattered pixels miss the caches and break up the vectors' runs. That adds this multiple of a step's time
+/// for moving bytes, times the share recomputed and the share left. A GPU's `Speed` covers it.
+constexpr double scattering_on_cpu = 2;
+/// A CPU's test of the input takes this multiple of the time for moving its bytes.
+constexpr double input_test_on_cpu = 3;
+/// What a CPU spends on the masks and the threshold of each sparse step. All steps together count as at most
+/// `largest_upkeep` of a dense frame, so that a tiny network still runs sparse.
+constexpr double upkeep_seconds_on_cpu = 10e-6, largest_upkeep = 0.2;
 
-double seconds_of(const Step& step, const Speed& speed) {
+bool is_cpu(const Speed& speed) { return speed.call_seconds == 0; }
+
+double moving_seconds(const Step& step, const Speed& speed) {
     std::int64_t bytes = 0;
     for (const Source& input : step.inputs) {
         bytes += input.constant ? 0 : input.view.value_bytes();
@@ -18,8 +27,12 @@ double seconds_of(const Step& step, const Speed& speed) {
     for (const View& output : step.outputs) {
         bytes += output.value_bytes();
     }
+    return static_cast<double>(bytes) / speed.bytes_per_second;
+}
+
+double seconds_of(const Step& step, const Speed& speed) {
     const double computing = static_cast<double>(step.op->flops(step.input_descs())) / speed.flops_per_second;
-    const double moving = static_cast<double>(bytes) / speed.bytes_per_second;
+    const double moving = moving_seconds(step, speed);
     return std::sqrt(computing * computing + moving * moving); // They overlap in part.
 }
 
@@ -51,24 +64,37 @@ CostModel::CostModel(const Blueprint& blueprint, On device, std::int64_t streams
     const double dense = std::max(dense_calls_ / sharers + dense_work_, 1e-12);
     // An audit runs alone, and so pays for every call.
     idle_ = is_audited ? audited_share * (dense_calls_ + dense_work_) / dense : 0;
+    double upkeep = 0;
     for (const Step& step : blueprint.schedule(true).steps) {
         if (step.in_tail) {
-            steps_.push_back(0);
+            steps_.emplace_back();
             continue;
         }
         const Speed speed = speed_of(step);
-        const double work = seconds_of(step, speed) / dense;
+        const double work =
+            seconds_of(step, speed) / dense * (step.finds_input_changes() && is_cpu(speed) ? input_test_on_cpu : 1);
         idle_ += (step.sparsity ? speed.sparse_call_seconds : speed.call_seconds) / sharers / dense;
         idle_ += step.visits_every_pixel() ? work : 0;
-        steps_.push_back(step.sparsity ? seconds_of(step, slowed(speed)) / dense : 0);
+        upkeep += step.sparsity && is_cpu(speed) ? upkeep_seconds_on_cpu / dense : 0;
+        const double scattering = is_cpu(speed) ? scattering_on_cpu * moving_seconds(step, speed) / dense : 0;
+        steps_.push_back(step.sparsity ? StepCost{seconds_of(step, slowed(speed)) / dense, scattering} : StepCost{});
         if (step.finds_input_changes()) {
             probe_ += speed.sparse_call_seconds / dense + 2 * work;
         }
     }
+    idle_ += std::min(upkeep, largest_upkeep);
+}
+
+double CostModel::of_step(std::size_t step, double share) const {
+    return share * (steps_[step].whole + (1 - share) * steps_[step].scattering);
 }
 
 CostEstimate CostModel::estimate() const {
-    return {idle_, std::accumulate(steps_.begin(), steps_.end(), idle_), probe_, !prefers_sequential(streams_)};
+    double whole = idle_;
+    for (const StepCost& step : steps_) {
+        whole += step.whole;
+    }
+    return {idle_, whole, probe_, !prefers_sequential(streams_)};
 }
 
 bool CostModel::prefers_sequential(std::int64_t active) const {

@@ -19,8 +19,8 @@ public:
 
     /// A sparse frame in which nothing is recomputed, with its share of the audits, relative to a dense frame.
     double idle() const { return idle_; }
-    /// What recomputing all of a sparse step's pixels adds to that.
-    double of_step(std::size_t step) const { return steps_[step]; }
+    /// What recomputing a share of a sparse step's pixels adds to that.
+    double of_step(std::size_t step, double share) const;
     CostEstimate estimate() const;
     /// Whether so many streams run dense sooner one at a time than with the others in a batch.
     bool prefers_sequential(std::int64_t active) const;
@@ -29,12 +29,16 @@ public:
     bool has_free_calls() const { return dense_calls_ == 0; }
 
 private:
+    struct StepCost {
+        double whole = 0, scattering = 0;
+    };
+
     std::int64_t streams_;
     double dense_calls_ = 0; ///< Seconds, as is the next.
     double dense_work_ = 0;
     double idle_ = 0;
     double probe_ = 0;
-    std::vector<double> steps_;
+    std::vector<StepCost> steps_;
 };
 
 } // namespace convoy::net

@@ -89,7 +89,7 @@ FrameCounts Counters::read(const std::int64_t* counters, std::int64_t stream, Fr
         if (mode == FrameMode::sparse) {
             const double share = recomputed / pixels;
             totals(stream)[index] += share;
-            count.cost += share * costs_.of_step(index);
+            count.cost += costs_.of_step(index, share);
             count.work_share -= (1 - share) * work_[index];
         }
     }
