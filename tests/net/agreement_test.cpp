@@ -1,5 +1,7 @@
 #include "frames.hpp"
 
+#include "tuning/moving_boxes.hpp"
+
 #include <convoy/net/agreement.hpp>
 
 namespace convoy::testing {
@@ -70,6 +72,37 @@ TEST_CASE("a confident box of either run needs a reported one of its class in th
     CHECK_FALSE(sum.holds({0.7}));
     CHECK(compare_boxes(std::vector<Detection>{{3, 0.9F, box}}, std::vector<Detection>{{3, 0.7F, box}}).risk.mean() >
           0);
+}
+
+TEST_CASE("a box that lags agrees, and adds to the risk by how far it lags") {
+    const auto at = [](float left) { return std::vector<Detection>{{0, 0.9F, {left, 0, left + 100, 100}}}; };
+    CHECK(compare_boxes(at(0), at(1)).risk.mean() == 0);
+    const Agreement near = compare_boxes(at(0), at(5)), far = compare_boxes(at(0), at(10));
+    CHECK((near.value() == 1 && far.value() == 1));
+    CHECK(near.risk.mean() > Agreement::allowed_loss(Measure::boxes, {0.97}));
+    CHECK(far.risk.mean() > 2 * near.risk.mean());
+    CHECK(compare_boxes(at(0), at(30)).risk.mean() == compare_boxes(at(0), at(20)).risk.mean());
+
+    // A doubtful box has no sure place.
+    const Detection doubtful{0, 0.4F, {0, 0, 100, 100}}, shifted{0, 0.4F, {10, 0, 110, 100}};
+    CHECK(compare_boxes(std::vector{doubtful}, std::vector{shifted}).risk.mean() == 0);
+
+    // A second box of the same object, with a higher score, is no lag.
+    std::vector<Detection> twice = at(0);
+    twice.push_back({0, 0.91F, {20, 0, 120, 100}});
+    CHECK(compare_boxes(twice, twice).risk.mean() == 0);
+
+    // One that creeps is too still to count as agreed, and its lag is felt all the same.
+    const Agreement creeping = compare_changed_boxes(at(0), at(10), at(0));
+    CHECK(creeping.loss.count == 0);
+    CHECK(creeping.risk.mean() == far.risk.mean());
+}
+
+TEST_CASE("the largest moving box leaves out those that are parked or doubtful") {
+    const Detection parked{2, 0.9F, {0, 0, 300, 300}}, doubtful{0, 0.2F, {0, 0, 200, 200}};
+    const std::vector<Detection> earlier = {parked}, now = {parked, doubtful, {0, 0.6F, {400, 0, 420, 80}}};
+    CHECK(net::largest_moving_box(earlier, now) == 40);
+    CHECK(net::largest_moving_box(now, now) == 0);
 }
 
 TEST_CASE("best classes agree unless the other run finds them much less likely") {

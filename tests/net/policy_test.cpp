@@ -27,8 +27,11 @@ struct Simulation {
     bool has_audits = false;
     double changed_share = 0.05;
     float brightness = 0;
+    float contrast = 1;
+    bool has_dark_corner = false;
     std::size_t view = 37;
     Agreement audit = losing(0);
+    double largest_box = 0;
 
     std::int64_t age = 0;
     std::map<std::int64_t, FrameCounts> counts;
@@ -51,11 +54,12 @@ struct Simulation {
 
     void review() {
         if (policy.audit_is_due(age + 1)) {
-            policy.note_audit(comparisons.empty() ? Agreement() : audit);
+            policy.note_audit(comparisons.empty() ? Agreement() : audit, largest_box);
         }
         std::vector<float> pixels(columns * columns);
         for (std::size_t index = 0; index < pixels.size(); ++index) {
-            pixels[index] = float(index * view % 200) + brightness;
+            const bool is_dark = has_dark_corner && index % columns < 4 && index / columns < 4;
+            pixels[index] = float(index * view % 200) * (is_dark ? 0.1F : contrast) + brightness;
         }
         const Policy::Review review = policy.review(age + 1, pixels);
         note(baselines, review.audit == Policy::Audit::baseline);
@@ -67,6 +71,25 @@ struct Simulation {
 };
 
 Simulation audited() { return {Policy(start, costs, boxes), true}; }
+
+Simulation with_coarse_layers(const ChangeRule& rule, double largest_box) {
+    Policy::AuditSettings settings = boxes;
+    settings.coarse_layers = {.head_stride = 8, .strides = {{"middle", 16}, {"deep", 32}}};
+    return {.policy = Policy(rule, costs, settings), .has_audits = true, .largest_box = largest_box};
+}
+
+/// A layer's threshold over that of the layers that have none of their own.
+double weight_of(const Simulation& stream, const std::string& layer) {
+    const ChangeRule& rule = stream.policy.rule();
+    return rule.layer_thresholds.contains(layer) ? rule.layer_thresholds.at(layer) / rule.layer_threshold : 1;
+}
+
+Simulation judged_by(Measure measure, const Keep& keep, double changed_share) {
+    return {.policy = Policy(start, costs, Policy::AuditSettings{measure, keep, start, 1, 1, columns}),
+            .has_audits = true,
+            .changed_share = changed_share,
+            .audit = {.measure = measure, .frames = 1, .loss = {1e-6, 1}, .risk = {1e-6, 1}}};
+}
 
 } // namespace
 
@@ -113,6 +136,89 @@ TEST_SUITE("quick") {
         CHECK(stream.rule_changes.at(0) == audits[0] + Policy::audit_lag);
         CHECK(stream.policy.rule().layer_threshold > start.layer_threshold);
         CHECK_FALSE(stream.policy.misses_keep());
+    }
+
+    TEST_CASE("a stream reaches its working point within 50 frames, and is then audited rarely") {
+        for (Simulation stream : {audited(), judged_by(Measure::features, {0.97}, 0.2)}) {
+            stream.play(50);
+            const ChangeRule reached = stream.policy.rule();
+            const std::size_t early_audits = stream.comparisons.size();
+            stream.play(500);
+            CHECK(reached.layer_threshold > 1.5 * start.layer_threshold);
+            CHECK(stream.policy.rule() == reached);
+            CHECK(stream.comparisons.size() - early_audits <= 10);
+        }
+    }
+
+    TEST_CASE("coarse layers are loosened while only small boxes move") {
+        Simulation stream = with_coarse_layers(start, 40);
+        stream.play(50);
+        CHECK(weight_of(stream, "middle") > 1.3);
+        CHECK(weight_of(stream, "deep") > 1.3 * weight_of(stream, "middle"));
+
+        Simulation after_cut = stream, missing = stream, empty = stream, shaded = stream;
+        after_cut.view = 91;
+        after_cut.play(2);
+        CHECK(after_cut.policy.rule() == start);
+        missing.audit = losing(30);
+        empty.largest_box = 0;
+        shaded.has_dark_corner = true;
+        stream.largest_box = 128;
+        for (Simulation* each : {&missing, &empty, &shaded, &stream}) {
+            each->play(130);
+        }
+        CHECK(weight_of(missing, "deep") == 1);
+        CHECK(weight_of(empty, "deep") == 1);
+        CHECK(weight_of(shaded, "deep") == 1);
+        CHECK(weight_of(stream, "middle") == 1);
+        CHECK(weight_of(stream, "deep") > 1.3);
+    }
+
+    TEST_CASE("the level rises in daylight, and not in a dim picture") {
+        Simulation bright = audited(), dim = audited();
+        dim.contrast = 0.2F;
+        bright.play(100);
+        dim.play(100);
+        CHECK(bright.policy.rule().level > start.level);
+        CHECK(dim.policy.rule().level == start.level);
+        CHECK(dim.policy.rule().layer_threshold > start.layer_threshold);
+    }
+
+    TEST_CASE("boxes that only lag tighten a cheap stream far, and a costly one little") {
+        const auto scale_at = [](double changed_share, double lost) {
+            Simulation stream = audited();
+            stream.changed_share = changed_share;
+            stream.audit = {.frames = 1, .loss = {lost, 100}, .risk = {5, 100}};
+            stream.play(200);
+            return stream.policy.rule().layer_threshold / start.layer_threshold;
+        };
+        CHECK(scale_at(0.1, 0) < 0.5);
+        CHECK(scale_at(0.5, 0) > 0.7);
+        CHECK(scale_at(0.5, 2) < 0.5);
+    }
+
+    TEST_CASE("a rule that weighs its layers itself keeps those weights") {
+        ChangeRule tuned = start;
+        tuned.layer_thresholds["deep"] = start.layer_threshold / 2;
+        Simulation stream = with_coarse_layers(tuned, 40);
+        stream.play(50);
+        CHECK(weight_of(stream, "deep") == doctest::Approx(0.5).epsilon(0.01));
+        CHECK(weight_of(stream, "middle") == 1);
+    }
+
+    TEST_CASE("a picture's first audit acts on its third sparse frame") {
+        Simulation stream = judged_by(Measure::psnr, {38, Keep::Unit::decibels}, 0.2);
+        stream.audit.loss = stream.audit.risk = {1e-2, 1};
+        stream.play(4);
+        CHECK(stream.dense == Ages{0, 3});
+        CHECK(stream.policy.rule().layer_threshold < start.layer_threshold / 8);
+    }
+
+    TEST_CASE("features are not audited on the way to backing off") {
+        Simulation stream = judged_by(Measure::features, {0.97}, 1);
+        stream.play(2000);
+        CHECK(stream.dense.size() < 2000 - 2 * Activity::lag); // It has tried again.
+        CHECK(stream.comparisons.empty());
     }
 
     TEST_CASE("an audit that loses many boxes tightens the rule and refreshes the stream") {

@@ -1,5 +1,7 @@
 #include "scenes.hpp"
 
+#include "tuning/starting_rules.hpp"
+
 #include <convoy/net/rule_choice.hpp>
 #include <convoy/net/tuning.hpp>
 
@@ -77,14 +79,33 @@ TEST_CASE("tuning finds the layer whose threshold is free") {
     CHECK(tuning.held_out[0].agreement.holds(decibels(50)));
 }
 
-TEST_CASE("a detector starts with its loosest thresholds in the middle, and other models with one for all") {
+TEST_CASE("a detector starts with its tightest thresholds at the end, and other models with one for all") {
     const Network detector(test_device(), load_model(detector_path));
     const ChangeRule rule = ChangeRule::cautious(detector, {});
-    const auto by_threshold = [](const auto& entry) { return entry.second; };
-    REQUIRE(rule.layer_thresholds.size() > 1);
-    CHECK(rule.layer_thresholds.at("conv_0") <
-          std::ranges::max_element(rule.layer_thresholds, {}, by_threshold)->second);
+    const auto last = std::find_if(detector.layers().rbegin(), detector.layers().rend(),
+                                   [](const Layer& layer) { return layer.has_threshold; });
+    CHECK(rule.layer_thresholds.at(last->name) < rule.layer_thresholds.at("conv_0") / 2);
     CHECK(ChangeRule::cautious(detector, decibels(38)).layer_thresholds.empty());
+}
+
+TEST_CASE("a detector's coarse layers are those past its finest head, without its gates") {
+    Model model{.input = {.width = 64, .height = 64, .channels = 1}};
+    Graph& graph = model.graph;
+    const auto conv = [&](const char* name, Value x, std::int64_t filters, std::int64_t stride) {
+        const HostTensor weight = random_tensor({filters, graph.shape(x)[1], 3, 3}, 1);
+        return graph.conv2d(name, x, weight, {}, {.stride = stride, .padding = 1});
+    };
+    const Value fine = conv("fine", conv("stem", graph.input("x", {1, 1, 64, 64}), 2, 2), 8, 2);
+    const Value coarse = conv("coarse", fine, 8, 4);
+    const Value gated = graph.binary("gated", BinaryKind::multiply, coarse, conv("gate", coarse, 8, 4));
+    const Value joined = graph.concat("joined", {fine, graph.upsample2d("up", gated, 4)});
+    graph.output("y", conv("head", conv("neck", joined, 16, 1), 6, 1));
+    CHECK(net::coarse_layers_of(Network(test_device(), model)).strides.empty());
+
+    model.heads.emplace_back();
+    const net::CoarseLayers found = net::coarse_layers_of(Network(test_device(), model));
+    CHECK(found.head_stride == 4);
+    CHECK(found.strides == std::map<std::string, double>{{"coarse", 16}, {"gated", 16}});
 }
 
 TEST_CASE("a rule with a refresh period computes one frame in so many in full") {

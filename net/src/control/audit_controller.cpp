@@ -10,9 +10,15 @@ namespace {
 
 constexpr double shortest_period = 6;
 constexpr double longest_period = 128;
-/// Audits may take this share of the stream's own work, and this share of a dense run's besides.
-constexpr double share_of_own_work = 0.12;
+/// Audits may take this share of the stream's own work, or of the work that it saves if that is less, and a little
+/// of a dense run's besides.
+constexpr double share_of_own_work = 0.12, share_once_converged = 0.06;
 constexpr double share_of_dense_work = 0.004;
+/// A stream that does more than this share of the work is about to back off, and an audit would only add to its loss.
+constexpr double futile_work_share = 0.9;
+/// Past this share, a much tighter rule would make a small network back off.
+constexpr double costly_work_share = 0.4;
+constexpr double converged_step = 1.15;
 /// The frames over which tighter thresholds make up for excess risk.
 constexpr double repayment_frames = 96;
 constexpr double least_frames_between_refreshes = 48;
@@ -31,7 +37,7 @@ constexpr std::int64_t most_lossless_audits = 32;
 /// rules take smaller steps.
 double largest_step(double scale, const AuditController::Settings& settings) {
     if (!counts_disagreements(settings.measure)) {
-        return settings.audit_coverage < 1 ? 1.08 : 1.25;
+        return settings.audit_coverage < 1 ? 1.08 : settings.measure == Measure::features ? 1.6 : 1.25;
     }
     return scale < 1.3 ? 1.7 : scale < 2 ? 1.3 : 1.12;
 }
@@ -49,9 +55,12 @@ AuditController::AuditController(const Settings& settings)
 }
 
 double AuditController::period(std::int64_t age) const {
-    const double affordable = settings_.audit_cost / (share_of_own_work * work_share_ + share_of_dense_work);
-    // A new scene is audited at gaps that double.
-    const double since_new_scene = double(age - trusted_since_) / (settings_.audit_coverage < 1 ? 3 : 2);
+    const double share = has_converged_ ? share_once_converged : share_of_own_work;
+    const double affordable =
+        settings_.audit_cost / (share * std::min(work_share_, 1 - work_share_) + share_of_dense_work);
+    // A new scene is audited at gaps that double, until the scale has converged.
+    const double since_new_scene =
+        has_converged_ ? longest_period : double(age - trusted_since_) / (settings_.audit_coverage < 1 ? 3 : 2);
     return std::clamp(std::min(audits_more_often_ ? affordable / 3 : affordable, since_new_scene), shortest_period,
                       longest_period);
 }
@@ -60,10 +69,13 @@ bool AuditController::wants_audit(std::int64_t age, std::int64_t sparse_frames) 
     const auto settled = double(std::min(sparse_frames, age - trusted_since_));
     const auto waited = double(age - last_audit_);
     // A stream that is often refreshed never settles, and still has to be checked.
-    const bool is_overdue = waited >= 2 * std::max(period(age), frames_to_mature) && sparse_frames > 0;
+    const bool is_overdue = waited >= 2 * std::max(period(age), frames_to_mature);
     // No starting rule suits every model that is judged by a mean error, and a bad one shows at once.
-    const bool is_first = last_audit_ == 0 && !counts_disagreements(settings_.measure) && sparse_frames > 0;
-    return is_first || is_overdue || (waited >= period(age) && settled >= frames_to_mature / 2);
+    const bool is_first = last_audit_ == 0 && !counts_disagreements(settings_.measure);
+    // The work is counted late. A picture's error is plain to see, so its first audit does not wait for that.
+    const bool is_worthwhile = last_work_share_ < futile_work_share || (is_first && settings_.measure == Measure::psnr);
+    return ((is_first || is_overdue) && sparse_frames > 0 && is_worthwhile) ||
+           (waited >= period(age) && settled >= frames_to_mature / 2);
 }
 
 bool AuditController::wants_refresh(std::int64_t sparse_frames) const {
@@ -99,6 +111,10 @@ bool AuditController::clearly_misses() const {
     return is_missing() && (!counts_disagreements(settings_.measure) || recent_loss_.error > 1.5);
 }
 
+bool AuditController::trusts_scene() const {
+    return compared_ >= least_evidence(settings_.measure) && !is_missing() && !is_dim_or_noisy_;
+}
+
 double AuditController::wanted_scale(const Agreement& found, double aim, double busy) {
     const bool counts = counts_disagreements(settings_.measure), whole = settings_.audit_coverage == 1;
     const double exponent = risk_exponent(settings_.measure);
@@ -132,9 +148,16 @@ void AuditController::leave_lossless() {
     }
 }
 
+bool AuditController::tightens_in_vain() const {
+    const double few = least_evidence(settings_.measure) / 2;
+    const bool loses_no_box =
+        settings_.measure == Measure::boxes && recent_loss_.count >= few && recent_loss_.error < 0.5;
+    return evidence_.count < few || (loses_no_box && work_share_ > costly_work_share);
+}
+
 bool AuditController::audit_finished(const Agreement& found) {
     count_misses(found);
-    audits_more_often_ = false;
+    audits_more_often_ = has_converged_ = false;
     if (target_risk_ <= 0) {
         return false;
     }
@@ -158,8 +181,7 @@ bool AuditController::audit_finished(const Agreement& found) {
         ceiling_ = is_missing() ? tightening * audited_scale_ : ceiling_ * ceiling_growth;
     } else {
         scale = is_dim_or_noisy_ ? std::min(scale, largest_when_dim_or_noisy) : scale;
-        // One unsteady box among a few would otherwise cost a quiet scene most of its gain, for good.
-        if (!clearly_misses() && evidence_.count < least_evidence(settings_.measure) / 2) {
+        if (!clearly_misses() && tightens_in_vain()) {
             scale = std::max(scale, std::min(scale_, tightening * settings_.cautious_scale));
         }
     }
@@ -168,6 +190,11 @@ bool AuditController::audit_finished(const Agreement& found) {
     if (is_missing()) {
         scale = std::min(scale, scale_ * std::pow(tightening, misses_));
     }
+    // A mean error goes on growing for hundreds of frames, so a scale that stays for now says little of it.
+    const bool stays =
+        counts_disagreements(settings_.measure) && scale < scale_ * converged_step && scale_ < scale * converged_step;
+    const bool is_mature = double(last_audit_ - trusted_since_) >= 2 * frames_to_mature;
+    has_converged_ = is_mature && !proves_little && trusts_scene() && (stays || scale == settings_.largest_scale);
     scale_ = scale < least_scale ? 0 : rounded(scale);
 
     const double tolerated = settings_.audit_coverage == 1 ? 2 : 3;
@@ -183,6 +210,7 @@ void AuditController::observe(const Activity& activity, std::int64_t age) {
     }
     const double usual = last_observed_ < 0 ? activity.changed_share : changed_share_;
     last_observed_ = activity.frame;
+    last_work_share_ = activity.work_share;
     work_share_ = std::lerp(work_share_, activity.work_share, 0.2);
     // One frame, such as a codec's key frame, does not make a busy scene.
     changed_share_ = std::lerp(usual, std::min(activity.changed_share, 3 * usual + 0.05), 0.25);
@@ -195,6 +223,7 @@ void AuditController::observe(const Activity& activity, std::int64_t age) {
 void AuditController::begin_at(std::int64_t age) {
     trusted_since_ = age;
     audit_is_stale_ = true;
+    has_converged_ = false;
 }
 
 void AuditController::forget_evidence(std::int64_t age) {

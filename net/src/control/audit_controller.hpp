@@ -29,7 +29,10 @@ public:
     bool is_missing() const { return misses_ > 0; }
     /// The same, but false if the only evidence is one lost box.
     bool clearly_misses() const;
+    /// Whether the audits have seen enough of the present scene, in good light, and found no miss.
+    bool trusts_scene() const;
     bool audited_still_picture() const { return audited_still_picture_; }
+    std::int64_t audited_span() const { return audited_span_; }
     /// `sparse_frames` are those since the last dense one.
     bool wants_audit(std::int64_t age, std::int64_t sparse_frames) const;
     void audit_started(std::int64_t age, std::int64_t sparse_frames);
@@ -39,6 +42,7 @@ public:
     void observe(const Activity& activity, std::int64_t age);
     /// Scores are less steady in a dim or noisy picture, so the scale is capped there.
     void set_dim_or_noisy(bool is_dim_or_noisy) { is_dim_or_noisy_ = is_dim_or_noisy; }
+    bool is_dim_or_noisy() const { return is_dim_or_noisy_; }
     /// For a controller that takes over in mid-stream. An audit that is under way cannot loosen its rule.
     void begin_at(std::int64_t age);
     /// The scene has changed, so what earlier audits found no longer holds.
@@ -50,6 +54,9 @@ private:
     /// Adds `found` to the evidence, and gives the scale that would meet `aim`.
     double wanted_scale(const Agreement& found, double aim, double busy);
     void leave_lossless();
+    /// Whether a much tighter rule would cost most of the gain, for one unsteady box among a few or for boxes that
+    /// only lag.
+    bool tightens_in_vain() const;
 
     Settings settings_;
     double target_risk_;
@@ -76,10 +83,13 @@ private:
     bool audit_is_stale_ = false;
     bool audited_still_picture_ = false;
     bool audits_more_often_ = false;
+    /// The last audit had enough evidence, and hardly moved the scale or took it to its largest.
+    bool has_converged_ = false;
     bool is_dim_or_noisy_ = false;
 
     std::int64_t last_observed_ = -1;
     double work_share_ = 0.25;
+    double last_work_share_ = 1;
     double changed_share_ = 0;
     /// The running mean of the share that changed at the times of the audits.
     std::optional<double> audited_share_;

@@ -10,13 +10,16 @@ namespace convoy::net {
 namespace {
 
 constexpr float much_noise = 2; ///< In 255ths of the input's range.
+constexpr double box_fading = 0.8;
+/// Coarse layers loosen with the scale, so that audits correct both at once.
+constexpr double coarse_exponent = 0.75;
 
 AuditController controller_for(const ChangeRule& rule, const Policy::AuditSettings& settings) {
     // Past these scales, a detector's accuracy falls faster than a few audits can tell. And an audit of features may
     // miss the rare object that matters to them.
     const double cautious = cautious_scale(rule, settings.cautious_rule);
-    const double largest = settings.measure == Measure::boxes      ? std::max(2 * cautious, 1.0)
-                           : settings.measure == Measure::features ? 2.5
+    const double largest = settings.measure == Measure::boxes      ? std::max(1.7 * cautious, 1.0)
+                           : settings.measure == Measure::features ? 2
                                                                    : INFINITY;
     return AuditController({.measure = settings.measure,
                             .keep = settings.keep,
@@ -50,9 +53,10 @@ FrameMode Policy::next_mode(std::int64_t age, const std::optional<FrameCounts>& 
 
 bool Policy::audit_is_due(std::int64_t age) const { return audited_ && audited_->due && *audited_->due <= age; }
 
-void Policy::note_audit(const Agreement& found) {
+void Policy::note_audit(const Agreement& found, double largest_box) {
     Audited& audited = audited_.value();
     audited.due.reset();
+    audited.largest_box = largest_box > 0 ? std::max(largest_box, box_fading * audited.largest_box) : 0;
     wants_refresh_ |= found.frames > 0 && audited.controller.audit_finished(found);
 }
 
@@ -61,6 +65,8 @@ bool Policy::proves_nothing(const Agreement& found) const {
     return !counts_disagreements(audited.settings.measure) && audited.controller.audited_still_picture() &&
            found.loss.mean() < rounding_loss;
 }
+
+std::int64_t Policy::audited_span() const { return audited_.value().controller.audited_span(); }
 
 Policy::Review Policy::review(std::int64_t age, std::span<const float> pixels) {
     Audited& audited = audited_.value();
@@ -99,8 +105,27 @@ Policy::Review Policy::choose_audit(Audited& audited, std::int64_t age) const {
         return {};
     }
     audited.controller.audit_started(age, audited.sparse_frames);
-    audited.due = age + audit_lag;
+    // No starting rule suits every model that is judged by a mean error, so that first verdict cannot wait.
+    const bool is_urgent = audited.comparisons == 0 && !counts_disagreements(audited.settings.measure);
+    audited.due = age + (is_urgent ? 1 : audit_lag);
     return {.audit = Audit::compare, .audit_number = audited.comparisons++};
+}
+
+Policy::Adjustments Policy::wanted_adjustments(const Audited& audited) {
+    const AuditSettings& settings = audited.settings;
+    // In a dim or noisy picture, a higher level loses the faintest objects first, and audits seldom see those.
+    Adjustments wanted{.scale = audited.controller.scale(), .may_raise_level = !audited.controller.is_dim_or_noisy()};
+    if (audited.base_rule.taper < 1 && settings.grid_columns > 0) {
+        wanted.light_scale = dim_light_scale(audited.scene.least_contrast());
+    }
+    // A figure in shade or fog needs the context that the coarse layers give.
+    const bool is_well_lit = wanted.light_scale == 1 && !audited.scene.has_dark_part();
+    // A profile, or a rule made by hand, has weighed its layers already.
+    if (wanted.scale > 1 && audited.largest_box > 0 && audited.controller.trusts_scene() && is_well_lit &&
+        audited.base_rule.layer_thresholds == settings.cautious_rule.layer_thresholds) {
+        wanted.box_stride = settings.coarse_layers.stride_for(audited.largest_box);
+    }
+    return wanted;
 }
 
 bool Policy::rescale_rule(Audited& audited, std::int64_t age) {
@@ -108,16 +133,17 @@ bool Policy::rescale_rule(Audited& audited, std::int64_t age) {
         audited.base_rule = audited.scaled_rule = rule_;
         audited.controller = controller_for(rule_, audited.settings);
         audited.controller.begin_at(age);
-        audited.scale = audited.light_scale = 1;
+        audited.adjustments = {};
     }
-    const bool follows_light = audited.base_rule.taper < 1 && audited.settings.grid_columns > 0;
-    const double light_scale = follows_light ? dim_light_scale(audited.scene.least_contrast()) : 1;
-    if (audited.scale == audited.controller.scale() && audited.light_scale == light_scale) {
+    const Adjustments wanted = wanted_adjustments(audited);
+    if (std::exchange(audited.adjustments, wanted) == wanted) {
         return false;
     }
-    audited.scale = audited.controller.scale();
-    audited.light_scale = light_scale;
-    rule_ = audited.scaled_rule = with_scaled_layers(scaled(audited.base_rule, audited.scale), light_scale);
+    const ChangeRule weighed = audited.settings.coarse_layers.loosened(audited.base_rule, wanted.box_stride,
+                                                                       std::pow(wanted.scale, coarse_exponent));
+    ChangeRule rule = with_scaled_layers(scaled(weighed, wanted.scale), wanted.light_scale);
+    rule.level = wanted.may_raise_level ? rule.level : std::min(rule.level, weighed.level);
+    rule_ = audited.scaled_rule = std::move(rule);
     return true;
 }
 

@@ -2,6 +2,7 @@
 
 #include "control/audit_controller.hpp"
 #include "control/back_off.hpp"
+#include "control/coarse_layers.hpp"
 #include "control/scene.hpp"
 
 namespace convoy::net {
@@ -26,6 +27,7 @@ public:
         double coverage = 1;
         /// Of the grid of pixels that `review` gets. Zero if the input is no picture.
         std::size_t grid_columns = 0;
+        CoarseLayers coarse_layers;
     };
 
     enum class Audit {
@@ -46,9 +48,12 @@ public:
     FrameMode next_mode(std::int64_t age, const std::optional<FrameCounts>& counts, bool wants_refresh);
 
     bool audit_is_due(std::int64_t age) const;
-    void note_audit(const Agreement& found);
+    /// `largest_box` is the size of the largest that moved, or zero.
+    void note_audit(const Agreement& found, double largest_box = 0);
     /// Whether the last audit found no error only because nothing in the picture changed.
     bool proves_nothing(const Agreement& found) const;
+    /// The frames that the last audit stands for.
+    std::int64_t audited_span() const;
     /// `age` counts the frame. `pixels` is a grid of its input, as `Scene::observe` takes it.
     Review review(std::int64_t age, std::span<const float> pixels);
 
@@ -65,14 +70,23 @@ public:
     bool misses_keep() const;
 
 private:
+    struct Adjustments {
+        double scale = 1, light_scale = 1;
+        double box_stride = INFINITY; ///< Layers that are coarser are loosened.
+        bool may_raise_level = true;
+
+        bool operator==(const Adjustments&) const = default;
+    };
+
     /// The state of a policy that has audits.
     struct Audited {
         Audited(const AuditSettings& chosen, const ChangeRule& rule);
 
         AuditSettings settings;
-        /// The user's rule, and what the two scales make of it.
+        /// The user's rule, and what the adjustments make of it.
         ChangeRule base_rule, scaled_rule;
-        double scale = 1, light_scale = 1;
+        Adjustments adjustments;
+        double largest_box = 0;    ///< That moved in the latest audits. Older ones fade.
         bool has_new_rule = false; ///< The user has set one since the last review.
         AuditController controller;
         Scene scene;
@@ -84,6 +98,7 @@ private:
 
     void observe_scene(Audited& audited, std::int64_t age, std::span<const float> pixels);
     Review choose_audit(Audited& audited, std::int64_t age) const;
+    static Adjustments wanted_adjustments(const Audited& audited);
     /// Says whether the rule changed.
     bool rescale_rule(Audited& audited, std::int64_t age);
 

@@ -8,7 +8,7 @@
 namespace convoy::net {
 namespace {
 
-constexpr double largest_layer_threshold = 0.8;
+constexpr double largest_layer_threshold = 1.2;
 /// A level under the camera's noise costs much and gains little, so the level follows the scale only in part.
 constexpr double level_exponent = 0.65;
 
@@ -39,6 +39,8 @@ bool misses(Measure measure, const Tally& loss, const Keep& keep) {
     return loss.mean() > std::max(Agreement::allowed_loss(measure, keep), rounding_loss);
 }
 
+float scaled(float threshold, double scale) { return rounded(std::min(threshold * scale, 100.0)); }
+
 ChangeRule scaled(ChangeRule rule, double scale) {
     if (scale == 1) {
         return rule;
@@ -50,7 +52,7 @@ ChangeRule scaled(ChangeRule rule, double scale) {
 
 double dim_light_scale(double contrast) {
     // In dim light an object changes the layers less, while their RMS, and so their thresholds, stay about the same.
-    constexpr double ordinary_contrast = 0.5, exponent = 0.3;
+    constexpr double ordinary_contrast = 0.5, exponent = 0.45;
     return rounded(std::pow(std::min(contrast / ordinary_contrast, 1.0), exponent));
 }
 
@@ -58,10 +60,9 @@ ChangeRule with_scaled_layers(ChangeRule rule, double scale) {
     if (scale == 1) {
         return rule;
     }
-    const auto apply = [&](float& threshold) { threshold = rounded(std::min(threshold * scale, 100.0)); };
-    apply(rule.layer_threshold);
+    rule.layer_threshold = scaled(rule.layer_threshold, scale);
     for (auto& [name, threshold] : rule.layer_thresholds) {
-        apply(threshold);
+        threshold = scaled(threshold, scale);
     }
     return rule;
 }

@@ -20,6 +20,8 @@ inline constexpr double rounding_loss = 1e-10;
 /// Whether the loss is more than `keep` allows, and more than rounding.
 bool misses(Measure measure, const Tally& loss, const Keep& keep);
 
+/// Of a layer.
+float scaled(float threshold, double scale);
 /// A scale of zero gives a lossless rule.
 ChangeRule scaled(ChangeRule rule, double scale);
 /// The factor on the layers' thresholds at a `Scene::contrast`. It is 1 in ordinary light.

@@ -58,6 +58,30 @@ private:
     double count_ = 0, sum_ = 0, squares_ = 0;
 };
 
+bool shows_dark_part(std::span<const float> samples, std::size_t columns) {
+    constexpr std::size_t side = 3;
+    constexpr double dark_share = 0.25; // Of the way from the darkest sample to the mean.
+    double darkest = INFINITY, sum = 0, count = 0;
+    for (const double sample : samples) {
+        if (std::isfinite(sample)) {
+            darkest = std::min(darkest, sample);
+            sum += sample;
+            count += 1;
+        }
+    }
+    const double limit = count > 0 ? std::lerp(darkest, sum / count, dark_share) : 0;
+    for (std::size_t corner = 0; corner + (side - 1) * columns + side <= samples.size(); ++corner) {
+        bool is_dark = corner % columns + side <= columns;
+        for (std::size_t index = 0; is_dark && index < side * side; ++index) {
+            is_dark = samples[corner + index / side * columns + index % side] < limit;
+        }
+        if (is_dark) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /// Moves `steady` to `value` once they are a step apart.
 void follow_in_steps(float& steady, float value) {
     constexpr float step = 1.2F;
@@ -84,6 +108,8 @@ Scene::Change Scene::observe(std::span<const float> samples, bool ran_dense, flo
     // An exposure that swings looks steady at its turning points, so it must stay so for a few frames.
     constexpr int frames_to_settle = 4;
     constexpr float least_level = 2, other_contrast = 2;
+    constexpr int frames_to_forget_dark_part = 32;
+    dark_part_for_ = shows_dark_part(samples, columns_) ? frames_to_forget_dark_part : std::max(dark_part_for_ - 1, 0);
     const float contrast = measure_contrast(samples);
     level = std::min(level, std::max({level * contrast, 3 * noise_.value_or(level), least_level}));
     const float tolerance = level * drift;

@@ -30,6 +30,8 @@ public:
     float contrast() const { return steady_contrast_; }
     /// The same, or less where fog or shade covers a quarter of the picture.
     float least_contrast() const { return least_contrast_; }
+    /// Whether a part of the picture, of 3x3 samples, was far darker than the rest in a recent frame.
+    bool has_dark_part() const { return dark_part_for_ > 0; }
     /// The median change of a sample from one frame to the next, averaged over the last frames.
     float usual_noise() const { return usual_noise_; }
 
@@ -41,7 +43,7 @@ private:
     std::vector<float> at_dense_frame_;
     std::array<std::vector<float>, 4> recent_;
     std::size_t frames_ = 0;
-    int swinging_for_ = 0;
+    int swinging_for_ = 0, dark_part_for_ = 0;
     std::vector<float> differences_;
     std::optional<float> noise_;    ///< Between the last two frames.
     std::optional<float> contrast_; ///< At the start of this view.

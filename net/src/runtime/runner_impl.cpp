@@ -1,5 +1,7 @@
 #include "runtime/runner_impl.hpp"
 
+#include "tuning/starting_rules.hpp"
+
 #include <convoy/core/error.hpp>
 
 #include <algorithm>
@@ -38,7 +40,8 @@ Runner::Impl::Impl(const Network& chosen, const RunnerOptions& chosen_options)
                                        .cautious_rule = ChangeRule::cautious(network, *options.keep),
                                        .cost = executor.auditor().cost(),
                                        .coverage = executor.auditor().coverage(),
-                                       .grid_columns = executor.pixel_grid().columns()};
+                                       .grid_columns = executor.pixel_grid().columns(),
+                                       .coarse_layers = net::coarse_layers_of(network)};
     }
     if (options.rule) {
         policies.assign(states.size(), Policy(*options.rule, executor.cost_estimate(), audits));
@@ -129,7 +132,8 @@ void Runner::Impl::review() {
     // Audits that are due come first. Finishing one may launch any that has started, and a new one has no copies yet.
     for (std::int64_t stream = 0; stream < std::ssize(states); ++stream) {
         if (policies[stream].audit_is_due(states[stream].age)) {
-            policies[stream].note_audit(finish_audit(stream));
+            const Agreement found = finish_audit(stream);
+            policies[stream].note_audit(found, executor.auditor().largest_moving_box(stream));
         }
     }
     for (std::int64_t stream = 0; stream < std::ssize(states); ++stream) {
@@ -152,7 +156,11 @@ Agreement Runner::Impl::finish_audit(std::int64_t stream) {
     StreamState& state = states[stream];
     const Agreement found = executor.auditor().finish(stream);
     if (std::exchange(state.has_uncounted_audit, false)) {
-        state.totals.audited += policies[stream].proves_nothing(found) ? Agreement{found.measure, found.frames} : found;
+        const Agreement shown = policies[stream].proves_nothing(found) ? Agreement{found.measure, found.frames} : found;
+        const auto span = double(policies[stream].audited_span());
+        state.totals.audited += shown;
+        state.totals.loss_over_frames.error += span * shown.loss.error;
+        state.totals.loss_over_frames.count += span * shown.loss.count;
         state.totals.audit_cost += found.frames > 0 ? executor.auditor().cost() : 0;
     }
     return found;

@@ -19,6 +19,8 @@ struct StreamState {
         /// Those of the dense frames that had each `BackOffReason`.
         std::array<std::int64_t, 3> backed_off_frames{};
         Agreement audited;
+        /// The same loss, with each audit weighed by the frames that it stands for.
+        Tally loss_over_frames;
         double audit_cost = 0; ///< In dense frames.
     };
 

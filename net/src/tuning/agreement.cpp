@@ -1,6 +1,7 @@
 #include <convoy/net/agreement.hpp>
 
 #include "io/file.hpp"
+#include "tuning/moving_boxes.hpp"
 #include "tuning/standouts.hpp"
 #include "vision/results/classes.hpp"
 #include "vision/results/overlaps.hpp"
@@ -20,6 +21,12 @@ constexpr float confident_score = 0.5F;
 constexpr float reported_score = 0.25F;
 constexpr float least_overlap = 0.5F;
 constexpr float still_overlap = 0.75F;
+/// A box that overlaps its earlier self by less is on the move, however slowly, and may lag.
+constexpr float unmoved_overlap = 0.9F;
+/// An average precision over IoUs of 0.5 to 0.95 hardly feels a box that overlaps by more.
+constexpr float exact_overlap = 0.96F;
+/// A box that lacks more overlap is mostly another candidate that won the suppression, which says little of the rule.
+constexpr double largest_lag = 0.15;
 constexpr float least_likeness = 0.8F;
 constexpr float still_likeness = 0.9F;
 constexpr float still_score_change = 0.25F;
@@ -37,16 +44,32 @@ std::int64_t image_channels(const Model& model) {
     return shape.size() == 4 ? shape[1] : 1;
 }
 
+/// How a box or a best class of one run fares in the other.
+struct Match {
+    double fall = 0; ///< Of its score, as a share of a confident one.
+    double overlap = 1;
+    bool is_confident = true;
+    bool is_lost = false;
+
+    bool disagrees() const { return is_confident && is_lost; }
+};
+
 /// Disagreements are rare, and smaller falls of a score foretell them. Many doubtful boxes mean that the confident ones
 /// are near the edge too, so their falls count in full while they hardly add to the count. The weights put the risk at
 /// or above the loss on real detectors and clips.
-void add_fall(Agreement& agreement, double fall, bool is_confident, bool is_lost) {
-    const double share = std::clamp(fall / 0.7, 0.0, 1.0);
-    const double disagreements = is_confident && is_lost ? 1 : 0;
-    agreement.risk.error += 0.31 * share * share * share + 0.4 * disagreements;
-    agreement.risk.count += is_confident ? 1 : 0.15;
-    agreement.loss.error += disagreements;
-    agreement.loss.count += is_confident ? 1 : 0;
+///
+/// A confident box that is out of place adds a part of the overlap that it lacks. Average precision falls with that,
+/// long before a box is lost.
+void add_risk(Tally& risk, const Match& match) {
+    const double share = std::clamp(match.fall / 0.7, 0.0, 1.0), weight = match.is_confident ? 1 : 0.15;
+    const double lag = match.is_confident ? std::clamp(exact_overlap - match.overlap, 0.0, largest_lag) : 0;
+    risk.error += 0.31 * share * share * share + (match.disagrees() ? 0.4 : 0) + 0.6 * lag;
+    risk.count += weight;
+}
+
+void add_loss(Tally& loss, const Match& match) {
+    loss.error += match.disagrees() ? 1 : 0;
+    loss.count += match.is_confident ? 1 : 0;
 }
 
 float overlap(const Detection& a, const Detection& b) {
@@ -59,11 +82,32 @@ float likeness(const Detection& a, const Detection& b) {
     return a.mask || b.mask ? net::overlap(mask_of(a), mask_of(b)) : net::keypoint_similarity(a, b);
 }
 
-bool sat_still(const Detection& box, std::span<const Detection> earlier) {
+bool sat_still(const Detection& box, std::span<const Detection> earlier, float least) {
     return std::ranges::any_of(earlier, [&](const Detection& before) {
         return before.class_index == box.class_index && std::abs(before.score - box.score) < still_score_change &&
-               overlap(before, box) >= still_overlap && likeness(before, box) >= still_likeness;
+               overlap(before, box) >= least && likeness(before, box) >= still_likeness;
     });
+}
+
+Match match_of(const Detection& sought, std::span<const Detection> others) {
+    float found = 0, found_likeness = 1, closest = 0;
+    for (const Detection& other : others) {
+        const float shared = other.class_index == sought.class_index ? overlap(sought, other) : 0;
+        if (!(shared >= least_overlap) || (other.score <= found && shared <= closest)) {
+            continue;
+        }
+        if (const float alike = likeness(sought, other); alike >= least_likeness) {
+            closest = std::max(closest, shared);
+            found_likeness = other.score > found ? alike : found_likeness;
+            found = std::max(found, other.score);
+        }
+    }
+    // A likeness at its limit counts as much as a confident score that fell to its own.
+    const float shape_fall = (confident_score - reported_score) * (1 - found_likeness) / (1 - least_likeness);
+    return {.fall = std::max(sought.score - found, shape_fall) / confident_score,
+            .overlap = closest > 0 ? closest : 1,
+            .is_confident = sought.score > confident_score,
+            .is_lost = found <= reported_score};
 }
 
 void seek_boxes(std::span<const Detection> earlier, std::span<const Detection> ours, std::span<const Detection> theirs,
@@ -72,22 +116,12 @@ void seek_boxes(std::span<const Detection> earlier, std::span<const Detection> o
         if (sought.score <= reported_score) {
             continue;
         }
-        float found = 0, found_likeness = 1;
-        for (const Detection& other : theirs) {
-            if (other.class_index != sought.class_index || other.score <= found ||
-                !(overlap(sought, other) >= least_overlap)) {
-                continue;
-            }
-            if (const float alike = likeness(sought, other); alike >= least_likeness) {
-                found = other.score;
-                found_likeness = alike;
-            }
+        const Match match = match_of(sought, theirs);
+        if (match.disagrees() || !sat_still(sought, earlier, unmoved_overlap)) {
+            add_risk(agreement.risk, match);
         }
-        // A likeness at its limit counts as much as a confident score that fell to its own.
-        const float shape_fall = (confident_score - reported_score) * (1 - found_likeness) / (1 - least_likeness);
-        const bool is_confident = sought.score > confident_score, is_lost = found <= reported_score;
-        if ((is_confident && is_lost) || !sat_still(sought, earlier)) {
-            add_fall(agreement, std::max(sought.score - found, shape_fall) / confident_score, is_confident, is_lost);
+        if (match.disagrees() || !sat_still(sought, earlier, still_overlap)) {
+            add_loss(agreement.loss, match);
         }
     }
 }
@@ -112,7 +146,10 @@ void compare_classes(std::span<const float> reference, std::span<const float> ot
         const auto best = std::ranges::max_element(ours);
         const double found = theirs[best - ours.begin()];
         const bool lost = *best > 0 && found <= 0;
-        add_fall(agreement, *best > 0 ? 1 - found / *best : 0, true, lost || found < std::ranges::max(theirs) / 2);
+        const Match match{.fall = *best > 0 ? 1 - found / *best : 0,
+                          .is_lost = lost || found < std::ranges::max(theirs) / 2};
+        add_risk(agreement.risk, match);
+        add_loss(agreement.loss, match);
     }
 }
 
@@ -142,6 +179,17 @@ double relative_error(std::span<const float> reference, std::span<const float> o
 }
 
 } // namespace
+
+double net::largest_moving_box(std::span<const Detection> earlier, std::span<const Detection> boxes) {
+    double largest = 0;
+    for (const Detection& found : boxes) {
+        if (found.score > reported_score && !sat_still(found, earlier, unmoved_overlap)) {
+            largest =
+                std::max<double>(largest, (found.box.right - found.box.left) * (found.box.bottom - found.box.top));
+        }
+    }
+    return std::sqrt(largest);
+}
 
 Keep parse_keep(std::string_view words) {
     Keep keep;

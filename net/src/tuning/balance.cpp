@@ -92,7 +92,7 @@ public:
             move(step, [&](ChangeRule& rule, double factor) {
                 for (const std::string& name : group) {
                     float& threshold = rule.layer_thresholds.emplace(name, rule.layer_threshold).first->second;
-                    threshold = rounded(std::min(threshold * factor, 100.0));
+                    threshold = scaled(threshold, factor);
                 }
             });
         }
@@ -140,6 +140,11 @@ ChangeRule balance(const Network& network, Evaluator& evaluator, ChangeRule rule
     std::ranges::copy_if(network.layers(), std::back_inserter(layers), &Layer::has_threshold);
     Balancer balancer(evaluator, std::move(rule), cost, budget);
     balancer.attempt(graded(balancer.rule(), network));
+    if (const double box_size = evaluator.usual_largest_box(); box_size > 0) {
+        constexpr double coarse_factor = 1.5;
+        const CoarseLayers coarse = coarse_layers_of(network);
+        balancer.attempt(coarse.loosened(balancer.rule(), coarse.stride_for(box_size), coarse_factor));
+    }
     for (std::size_t parts = 4; balancer.can_go_on(); parts *= 2) {
         const ChangeRule before = balancer.rule();
         const double step = parts == 4 ? 1.45 : 1.35;

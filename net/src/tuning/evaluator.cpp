@@ -2,6 +2,7 @@
 
 #include "control/rule_scale.hpp"
 #include "runtime/accounting/cost_model.hpp"
+#include "tuning/moving_boxes.hpp"
 
 #include <convoy/core/error.hpp>
 
@@ -96,6 +97,25 @@ void Evaluator::prepare(std::span<const Clip> clips) {
     dense_seconds_ = dense.statistics().dense_seconds;
 }
 
+const std::vector<Detection>& Evaluator::Prepared::earlier_boxes(std::int64_t frame) const {
+    const auto later = references.upper_bound(frame - frames_between_looks);
+    return (later == references.begin() ? later : std::prev(later))->second.boxes;
+}
+
+double Evaluator::usual_largest_box() const {
+    std::vector<double> sizes;
+    for (const Prepared& clip : clips_) {
+        for (const auto& [frame, reference] : clip.references) {
+            const double size = frame < clip.seen ? largest_moving_box(clip.earlier_boxes(frame), reference.boxes) : 0;
+            if (size > 0) {
+                sizes.push_back(size);
+            }
+        }
+    }
+    std::ranges::sort(sizes);
+    return sizes.empty() ? 0 : sizes[sizes.size() / 2];
+}
+
 void Evaluator::spend(double dense_frames) {
     spent_ += dense_frames;
     if (progress_) {
@@ -123,10 +143,8 @@ Evaluator::Result Evaluator::run(const ChangeRule& rule, const Stretch& stretch,
         }
         const auto& [outputs, boxes] = found->second;
         if (detector_) {
-            auto earlier = clip.references.upper_bound(frame - frames_between_looks);
-            earlier = earlier == clip.references.begin() ? earlier : std::prev(earlier);
             result.outcome.agreement +=
-                compare_changed_boxes(earlier->second.boxes, boxes, detector_->detect(runner_.queue()));
+                compare_changed_boxes(clip.earlier_boxes(frame), boxes, detector_->detect(runner_.queue()));
         } else {
             result.outcome.agreement += compare_outputs(network_.model(), measure_, outputs, runner_.outputs());
         }

@@ -32,6 +32,8 @@ public:
     Result run_held_out(const ChangeRule& rule, std::size_t clip);
     /// The means over the clips, on up to `frames` of those that the search may see.
     Score score(const ChangeRule& rule, std::int64_t frames);
+    /// The median size of the largest box that moves in a frame that the search may see. Zero if none moves.
+    double usual_largest_box() const;
     /// Gives up what is left of the budget.
     void finish() { spend(std::max(left(), 0.0)); }
 
@@ -52,6 +54,9 @@ private:
         std::span<const FrameUpload> frames;
         std::int64_t seen = 0;
         std::map<std::int64_t, Reference> references; ///< By frame.
+
+        /// Those of the last look before this frame.
+        const std::vector<Detection>& earlier_boxes(std::int64_t frame) const;
     };
 
     void prepare(std::span<const Clip> clips);

@@ -74,7 +74,8 @@ public:
     }
 
 private:
-    /// It starts from the risk, and moves to the counted disagreements, plus a margin, as their number grows.
+    /// It starts from the risk, and moves to the counted disagreements, plus a margin, as their number grows. No count
+    /// shows boxes that are out of place, so there the risk must hold too.
     double strain_of(const TuningOutcome& outcome) const {
         const Agreement& found = outcome.agreement;
         double expected = found.risk.mean();
@@ -83,7 +84,7 @@ private:
         } else if (aim_ > 0) {
             const double prior_count = 12 / aim_;
             const double blend = (1.5 * found.loss.error + prior_count * expected) / (found.loss.count + prior_count);
-            expected = std::max(blend, found.loss.mean());
+            expected = std::max({blend, found.loss.mean(), measure_ == Measure::boxes ? expected : 0});
         }
         return expected == 0 ? 0 : aim_ > 0 ? expected / aim_ : INFINITY;
     }

@@ -66,12 +66,19 @@ Statistics Runner::Impl::statistics(std::int64_t first, std::int64_t end) {
     }
     if (options.keep) {
         Audits& audits = result.audits.emplace(Audits{*options.keep});
+        Tally over_frames;
         for (std::int64_t stream = first; stream < end; ++stream) {
             count_pending_audit(stream);
             audits.agreement += states[stream].totals.audited;
             audits.dense_frames += states[stream].totals.audit_cost;
+            over_frames.error += states[stream].totals.loss_over_frames.error;
+            over_frames.count += states[stream].totals.loss_over_frames.count;
         }
         audits.agreement.measure = executor.auditor().measure();
+        // Audits are closest together while the rule is still being found, which would skew a mean error.
+        if (!net::counts_disagreements(audits.agreement.measure)) {
+            audits.agreement.loss.error = over_frames.mean() * audits.agreement.loss.count;
+        }
     }
     double whole = 0;
     double done = 0;

@@ -1,6 +1,7 @@
 #include "runtime/audits/auditor.hpp"
 
 #include "control/rule_scale.hpp"
+#include "tuning/moving_boxes.hpp"
 #include "vision/results/finder.hpp"
 
 #include <convoy/ops/functions.hpp>
@@ -50,6 +51,7 @@ struct Auditor::Snapshot {
     Band::Position position;
     bool is_baseline = false;
     std::optional<Agreement> result;
+    double largest_moving_box = 0;
     /// The dense results at the stream's last audit: each image's boxes, or a classifier's outputs.
     std::vector<std::vector<Detection>> earlier_boxes;
     std::vector<HostTensor> earlier_outputs;
@@ -122,6 +124,7 @@ void Auditor::start(std::size_t stream, std::optional<std::int64_t> number, std:
     snapshot.position = position;
     snapshot.is_baseline = !number;
     snapshot.result.reset();
+    snapshot.largest_moving_box = 0;
     waiting_.push_back(stream);
 }
 
@@ -171,6 +174,8 @@ Agreement Auditor::collect_boxes(Worker& worker, Snapshot& snapshot) {
     snapshot.earlier_boxes.resize(images.size());
     for (std::size_t image = 0; image < dense.size(); ++image) {
         agreement += compare_changed_boxes(snapshot.earlier_boxes[image], dense[image], found[image]);
+        snapshot.largest_moving_box =
+            std::max(snapshot.largest_moving_box, net::largest_moving_box(snapshot.earlier_boxes[image], dense[image]));
     }
     snapshot.earlier_boxes = std::move(snapshot.is_baseline ? found : dense);
     return agreement;
@@ -216,6 +221,10 @@ void Auditor::advance() {
     for (Worker* worker : earlier) {
         collect(*worker);
     }
+}
+
+double Auditor::largest_moving_box(std::size_t stream) const {
+    return snapshots_[stream] ? snapshots_[stream]->largest_moving_box : 0;
 }
 
 void Auditor::synchronize() {

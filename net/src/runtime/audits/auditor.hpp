@@ -36,6 +36,8 @@ public:
     void advance();
     /// Advances until the stream's audit has its result. That is empty if an earlier call threw while working on it.
     Agreement finish(std::size_t stream);
+    /// The `largest_moving_box` in the dense run of the stream's last finished audit. Zero without one.
+    double largest_moving_box(std::size_t stream) const;
     /// Waits for the dense runs that were launched.
     void synchronize();
 
