@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """Runs detectors dense and with `--delta auto` on dark, foggy and noisy scenes, and prints their agreement on people.
 
+The delay is the most frames from the dense run's first confident box of a person to the sparse run's first box.
 It needs numpy and opencv-python-headless. The clip is a fixed camera's, with people, and has 200 frames or more.
 """
 
@@ -16,6 +17,8 @@ from scenes import NIGHT, Scenes, read_clip, write_y4m
 
 Run = list[list[dict[str, Any]]]
 PERSON = 0
+# The least IoU of a person's boxes in two frames in a row.
+NEAR = 0.2
 
 
 def overlap(a: list[float], b: list[float]) -> float:
@@ -24,14 +27,32 @@ def overlap(a: list[float], b: list[float]) -> float:
     return both / either if either > 0 else 0.0
 
 
+def is_confident(box: dict[str, Any]) -> bool:
+    return bool(box["score"] > 0.5 and box["class"] == PERSON)
+
+
+def has_person_at(boxes: list[dict[str, Any]], box: dict[str, Any], least_overlap: float = 0.5) -> bool:
+    return any(other["class"] == PERSON and overlap(box["box"], other["box"]) >= least_overlap for other in boxes)
+
+
 def agreed(first: Run, second: Run) -> list[bool]:
     """For each person who scores over 0.5 in either run, whether the other run has one there."""
     return [
-        any(other["class"] == PERSON and overlap(box["box"], other["box"]) >= 0.5 for other in theirs)
+        has_person_at(theirs, box)
         for runs in ((first, second), (second, first))
         for ours, theirs in zip(*runs, strict=True)
         for box in ours
-        if box["score"] > 0.5 and box["class"] == PERSON
+        if is_confident(box)
+    ]
+
+
+def delays(dense: Run, sparse: Run) -> list[int]:
+    """For each person whom the dense run newly finds, the frames until the sparse run has one there."""
+    return [
+        next((late for late, boxes in enumerate(sparse[frame:]) if has_person_at(boxes, box, NEAR)), len(dense) - frame)
+        for frame in range(1, len(dense))
+        for box in dense[frame]
+        if is_confident(box) and not has_person_at(list(filter(is_confident, dense[frame - 1])), box, NEAR)
     ]
 
 
@@ -50,7 +71,7 @@ def run(command: list[str], environment: dict[str, str] | None = None) -> tuple[
 def cell(dense: Run, sparse: Run, stats: dict[str, Any]) -> str:
     people = agreed(dense, sparse)
     share = f"{sum(people) / len(people):.3f} of {len(people)}" if people else "no people"
-    return f"{share}; {stats['work_share']:.1%}"
+    return f"{share}; {stats['work_share']:.1%}; {max(delays(dense, sparse), default=0)}"
 
 
 def main() -> None:
@@ -79,7 +100,7 @@ def main() -> None:
         return f"| {' | '.join(cells)} |"
 
     titles = [Path(model).stem for model in options.models for _ in programs]
-    print(f"| Agreement on people; work | {' | '.join(titles)} |\n{'|---' * (len(titles) + 1)}|")
+    print(f"| Agreement on people; work; delay | {' | '.join(titles)} |\n{'|---' * (len(titles) + 1)}|")
     with ThreadPoolExecutor(options.jobs) as pool:
         for line in pool.map(row, options.scenes.split(",") if options.scenes else scenes):
             print(line, flush=True)

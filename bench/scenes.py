@@ -53,20 +53,31 @@ class Scenes:
     def dark_figure(self) -> Frames:
         """A busy street in daylight, and late in the clip one small figure who walks through a dark corner of it."""
         frames = self.real[:150].copy()
-        moved = np.abs(self.real - self.backdrop).max(axis=3) > 40
-        figure = self._lone_figure(moved)
         corner = frames[:, 330:, :260]
-        for number, (pixels, inside) in enumerate(figure):
+        for number, (pixels, inside) in enumerate(self._lone_figure()):
             left, (height, width) = 20 + 4 * number, inside.shape
             place = corner[105 + number, 30 : 30 + height, left : left + width]
             place[inside] = pixels[inside]
         corner *= self.night * 1.5
         return frames
 
-    def _lone_figure(self, moved: NDArray[np.bool_]) -> list[tuple[Frames, NDArray[np.bool_]]]:
+    def near_figure(self) -> Frames:
+        """A street of small figures, and late in the clip one who walks in close to the camera."""
+        frames = self.real[:120].copy()
+        pixels, inside = (part.repeat(4, axis=0).repeat(4, axis=1) for part in self._lone_figure()[0])
+        height, width = inside.shape
+        for number, frame in enumerate(frames[90:], 1):
+            right = 8 * number
+            shown = min(right, width)
+            place, visible = frame[HEIGHT - height :, right - shown : right], inside[:, width - shown :]
+            place[visible] = pixels[:, width - shown :][visible]
+        return frames
+
+    def _lone_figure(self) -> list[tuple[Frames, NDArray[np.bool_]]]:
         """45 cut-outs of people who stand clear of all others, each with its outline."""
         found = []
-        for frame, mask in zip(self.real, moved):
+        for frame in self.real:
+            mask = np.abs(frame - self.backdrop).max(axis=2) > 40
             closed = cv2.morphologyEx(mask.astype(np.uint8), cv2.MORPH_CLOSE, np.ones((5, 5), np.uint8))
             _, labels, boxes, _ = cv2.connectedComponentsWithStats(closed)
             upright = [(h, i) for i, (_, _, w, h, _) in enumerate(boxes) if 55 < h < 110 and 0.25 < w / h < 0.6]
@@ -103,6 +114,7 @@ class Scenes:
             "noisy-idle": lambda: self.noisy(self.empty(90), 5),
             "noisy-busy": lambda: self.noisy(real[:120], 5),
             "dark-figure": self.dark_figure,
+            "near-figure": self.near_figure,
             "fog-bank": lambda: self.partly(self.entry(), self.fog(self.entry())),
             "headlights": self.headlights,
             "flicker": self.flicker,

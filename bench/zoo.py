@@ -9,6 +9,8 @@ Convoy's time for a detector runs to its decoded boxes, and a peer's to its outp
 suppression, which on CUDA is given beside it.
 A sparse time is the mean over the frames played, with the first frame and the audits.
 An unchanged frame's is a median.
+
+With --over-dense, no peer is timed. It prints a table of the sparse run's speed over the dense run's, on each clip.
 """
 
 import argparse
@@ -37,6 +39,7 @@ ROUND, SPARSE_RUN, EXPORTS_SPARSE_RUN = 200, 3500, 1000
 UNCHANGED_FRAMES = 40
 # Long enough for a peer's idle threads to stop spinning.
 SETTLING_SECONDS = 0.1
+OVER_DENSE_FRAMES, OVER_DENSE_ROUNDS = 150, 3
 
 Stats = dict[str, Any]
 
@@ -55,8 +58,10 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--frames", type=positive, help="of a sparse run; default: 8 to 150, by the model's speed")
     parser.add_argument("--threads", type=positive, default=len(os.sched_getaffinity(0)), help="default: every core")
     parser.add_argument("--streams", type=positive, nargs="+", default=[1, 16, 64], help="on CUDA (1 16 64)")
+    parser.add_argument("--over-dense", type=Path, nargs="+", default=[], metavar="CLIP", help="in place of the peers")
     arguments = parser.parse_args()
-    for path in (arguments.convoy, arguments.clip):
+    arguments.clip = arguments.over_dense[0] if arguments.over_dense else arguments.clip
+    for path in (arguments.convoy, arguments.clip, *arguments.over_dense):
         if not path.is_file():
             parser.error(f"{path} is not a file")
 
@@ -204,9 +209,28 @@ def on_cuda(workload: Workload) -> None:
             print_row(f"{streams}: {rule or 'Convoy dense'}", ours, peer / ours, note=note)
 
 
+def over_dense(workload: Workload) -> None:
+    arguments = workload.arguments
+
+    def cell(clip: Path, rule: str) -> str:
+        frames = arguments.frames or OVER_DENSE_FRAMES
+        rounds = [workload.bench(clip, frames, *shlex.split(rule)) for _ in range(OVER_DENSE_ROUNDS)]
+        sparse = min(stats["ms_per_run"] for stats in rounds)
+        dense = min(stats["against_dense"]["ms_per_run"] for stats in rounds)
+        return f"{dense / sparse:.2f}; {rounds[0]['work_share']:.0%}"
+
+    for rule in arguments.rule:
+        cells = [cell(clip, rule) for clip in arguments.over_dense]
+        print(f"| {workload.model.stem}, {workload.size}, `{rule}` | {' | '.join(cells)} |", flush=True)
+
+
 def main() -> None:
     arguments = parse_arguments()
-    if arguments.backend == "cpu":
+    measure = over_dense if arguments.over_dense else on_cpu if arguments.backend == "cpu" else on_cuda
+    if arguments.over_dense:
+        titles = [clip.stem for clip in arguments.over_dense]
+        print(f"| Speed over dense; work | {' | '.join(titles)} |\n{'|---' * (len(titles) + 1)}|")
+    elif arguments.backend == "cpu":
         versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in ("onnxruntime", "openvino"))
         print(f"{versions}; threads: {arguments.threads}; {arguments.clip.name}")
         if not importlib.util.find_spec("convoy"):
@@ -217,7 +241,7 @@ def main() -> None:
         print_row("Streams", "us for all", "over cuDNN")
     for model in arguments.models:
         with tempfile.TemporaryDirectory() as folder:
-            (on_cpu if arguments.backend == "cpu" else on_cuda)(Workload(model, arguments, Path(folder)))
+            measure(Workload(model, arguments, Path(folder)))
 
 
 if __name__ == "__main__":
