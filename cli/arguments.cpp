@@ -232,7 +232,7 @@ void add_rule_settings(const Flags& flags, Options& options) {
                  "An input pixel changed when it moved by more than N of 255, whatever the light and noise", rule.level,
                  0.F, 255.F);
     flags.number<std::int64_t>("--radius", "N", "Changed pixels grow by N on each side", rule.radius, 0, most_radius);
-    flags.number("--layer-threshold", "SHARE", "A layer's pixel changed when it moved by this share of the layer's RMS",
+    flags.number("--layer-threshold", "SHARE", "Each layer's threshold, as a share of the layer's RMS",
                  rule.layer_threshold, 0.F, 100.F);
     flags.number<std::int64_t>("--refresh-period", "N", "Compute one frame in N in full. 0 is never",
                                rule.refresh_period, 0, 1'000'000'000);

@@ -22,7 +22,8 @@ class Rule:
     radius: int | None = None
     """Changed input pixels grow to squares of this radius."""
     layer_threshold: float | None = None
-    """A layer publishes a pixel when a channel moved by more than this share of the layer's root mean square."""
+    """A share of each layer's root mean square (RMS). A layer publishes a pixel when the RMS of its channels'
+    differences is over a third of that."""
     refresh_period: int | None = None
     """If above zero, every so many frames one is computed in full."""
     back_off: bool = True
