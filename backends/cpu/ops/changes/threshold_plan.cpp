@@ -1,9 +1,12 @@
 #include "cpu/offers.hpp"
 
 #include "cpu/runtime/workers.hpp"
+#include "cpu/simd/widest_vectors.hpp"
 #include "reference/changes/threshold_builder.hpp"
 
+#include <algorithm>
 #include <array>
+#include <bit>
 
 namespace convoy::cpu {
 namespace {
@@ -11,37 +14,96 @@ namespace {
 using namespace portable;
 using Partials = std::array<SampleSum, ThresholdFormula::partial_sums>;
 
-/// A place in an image, or a distance in NHWC order.
-struct Place {
-    std::int64_t channel, column, row;
+/// A value for each partial sum. A round gives each sum one sample, so its loops run in vectors.
+template <class T> using Round = std::array<T, ThresholdFormula::partial_sums>;
+
+/// Where a round's samples lie in an image.
+class Places {
+public:
+    explicit Places(const ThresholdLayer& layer)
+        : size_(layer.size), view_(layer.view), round_(distance(layer.sample_step * ThresholdFormula::partial_sums)) {
+        const Place step = distance(layer.sample_step);
+        for (std::size_t index = 1; index < offsets.size(); ++index) {
+            move(index - 1, index, step);
+        }
+    }
+
+    [[gnu::always_inline]] void next_round() {
+#pragma omp simd
+        for (int index = 0; index < ThresholdFormula::partial_sums; ++index) {
+            move(index, index, round_);
+        }
+    }
+
+    Round<std::int64_t> offsets{};
+
+private:
+    struct Place {
+        std::int64_t channel, column, row, offset;
+    };
+
+    /// Of so many elements in NHWC order.
+    Place distance(std::int64_t elements) const {
+        const std::int64_t channel = elements % size_.channels, pixel = elements / size_.channels;
+        const auto column = static_cast<std::int32_t>(pixel % size_.width);
+        const auto row = static_cast<std::int32_t>(pixel / size_.width % size_.height);
+        return {channel, column, row, view_.offset({0, row, column}, channel)};
+    }
+
+    /// Adds with carries, so as not to divide.
+    [[gnu::always_inline]] void move(std::size_t from, std::size_t to, const Place& step) {
+        const std::int64_t channel = channels_[from] + step.channel;
+        const std::int64_t next_pixel = -std::int64_t{channel >= size_.channels}; // All bits, or none.
+        const std::int64_t column = columns_[from] + step.column - next_pixel;
+        const std::int64_t next_row = -std::int64_t{column >= size_.width};
+        const std::int64_t row = rows_[from] + step.row - next_row;
+        const std::int64_t wraps = -std::int64_t{row >= size_.height};
+        channels_[to] = channel - (next_pixel & size_.channels);
+        columns_[to] = column - (next_row & size_.width);
+        rows_[to] = row - (wraps & size_.height);
+        offsets[to] = offsets[from] + step.offset +
+                      (next_pixel & (view_.column_stride - size_.channels * view_.channel_stride)) +
+                      (next_row & (view_.row_stride - size_.width * view_.column_stride)) -
+                      (wraps & (size_.height * view_.row_stride));
+    }
+
+    ImageSize size_;
+    ImageView view_;
+    Place round_;
+    Round<std::int64_t> channels_{}, columns_{}, rows_{};
 };
 
-/// Steps from sample to sample without dividing, and requests a round of them before it reads any.
-Partials add_samples(const ThresholdLayer& layer, std::int32_t image) {
-    const auto [images, channels, height, width] = layer.size;
-    const ImageView& view = layer.view;
-    const auto add_wrapping = [](std::int64_t& digit, std::int64_t added, std::int64_t base) {
-        const std::int64_t carry = digit + added >= base ? 1 : 0;
-        digit += added - carry * base;
-        return carry;
-    };
-    const std::int64_t pixel_step = layer.sample_step / channels;
-    const Place step{layer.sample_step % channels, pixel_step % width, pixel_step / width % height};
-    Place place{};
-    Partials partials{};
-    std::array<std::int64_t, ThresholdFormula::partial_sums> offsets{};
+/// `SampleSum::add` for all of an image's samples.
+CONVOY_WIDEST_VECTORS Partials add_samples(const ThresholdLayer& layer, std::int32_t image) {
+    Places places(layer);
+    Round<double> values{}, squares{};
+    Round<float> magnitudes{}, peaks{};
+    Round<std::int32_t> peak_numbers{}, finite{};
     for (int first = 0; first < ThresholdFormula::samples; first += ThresholdFormula::partial_sums) {
-        for (std::int64_t& offset : offsets) {
-            offset = view.offset({image, static_cast<std::int32_t>(place.row), static_cast<std::int32_t>(place.column)},
-                                 place.channel);
-            __builtin_prefetch(static_cast<const std::byte*>(view.data) + offset * size_of(view.dtype));
-            const std::int64_t next_pixel = add_wrapping(place.channel, step.channel, channels);
-            const std::int64_t next_row = add_wrapping(place.column, step.column + next_pixel, width);
-            add_wrapping(place.row, step.row + next_row, height);
-        }
+        with_storage_type(layer.view.dtype, [&](auto type) {
+            const auto* stored = static_cast<const decltype(type)*>(layer.view.data) + image * layer.view.image_stride;
+            std::ranges::transform(places.offsets, values.begin(), [&](std::int64_t at) { return widen(stored[at]); });
+        });
+        places.next_round();
+#pragma omp simd
         for (int index = 0; index < ThresholdFormula::partial_sums; ++index) {
-            partials[index].add(load<double>(view.data, view.dtype, offsets[index]), first + index);
+            const std::int64_t bits = std::bit_cast<std::int64_t>(values[index]) & INT64_MAX;
+            const std::int64_t is_finite = bits < std::bit_cast<std::int64_t>(double{INFINITY}) ? -1 : 0;
+            const auto magnitude = std::bit_cast<double>(bits & is_finite);
+            squares[index] += magnitude * magnitude;
+            finite[index] -= static_cast<std::int32_t>(is_finite);
+            magnitudes[index] = static_cast<float>(magnitude);
         }
+#pragma omp simd
+        for (int index = 0; index < ThresholdFormula::partial_sums; ++index) {
+            const std::int32_t is_peak = magnitudes[index] > peaks[index] ? -1 : 0;
+            peak_numbers[index] += is_peak & (first + index - peak_numbers[index]);
+            peaks[index] = larger(peaks[index], magnitudes[index]);
+        }
+    }
+    Partials partials;
+    for (std::size_t index = 0; index < partials.size(); ++index) {
+        partials[index] = {squares[index], peaks[index], peak_numbers[index], finite[index]};
     }
     return partials;
 }
