@@ -116,6 +116,15 @@ TEST_SUITE("quick") {
         CHECK_FALSE(stream.policy.back_off_reason());
     }
 
+    TEST_CASE("a retry in a scene that is still busy ends at its first counted frame") {
+        Simulation stream{.policy = Policy(start, costs), .changed_share = 0.85};
+        stream.play(20);
+        const std::int64_t first_try = 20 - std::ssize(stream.dense);
+        stream.play(180);
+        CHECK(first_try == 1 + Activity::lag);
+        CHECK(200 - std::ssize(stream.dense) - first_try == Activity::lag);
+    }
+
     TEST_CASE("the policy neither runs sparse nor audits where that cannot pay") {
         Simulation stream{Policy(start, {.idle = 0.95, .whole = 2}, boxes), true};
         stream.play(100);

@@ -1,5 +1,7 @@
 #include "control/back_off.hpp"
 
+#include <convoy/net/change_rule.hpp>
+
 #include <algorithm>
 #include <cmath>
 
@@ -43,8 +45,10 @@ void BackOff::note(const FrameCounts& count) {
     } else if (!backed_off_ && count.mode == FrameMode::sparse) {
         loss_ = std::max(loss_ + count.cost - break_even_, 0.0);
         losing_frames_ = loss_ > 0 ? losing_frames_ + 1 : 0;
-        // One costly frame, such as a cut, is over by the time that it is counted.
-        if (losing_frames_ > 1 && count.cost > break_even_ && loss_ > tolerated_loss) {
+        // One costly frame, such as a cut, is over by the time that it is counted. But a retry that starts with one has
+        // met the same scene again.
+        const bool opens_retry = retry_after_ > 0 && frames_ <= Activity::lag + 1;
+        if ((losing_frames_ > 1 || opens_retry) && count.cost > break_even_ && loss_ > tolerated_loss) {
             back_off(count.changed_share);
         }
     }
