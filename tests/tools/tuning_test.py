@@ -56,7 +56,7 @@ class Tuning(CommandTest):
         self.write("still.y4m", grey_clip([9] * 12))
         shutil.copy(self.example[0], self.folder / "bare.cfg")
         before = set(self.folder.iterdir())
-        self.refused(1, "clip.y4m: has 3 frames", "tune", "copy.cfg", "clip.y4m", "-o", "new.json")
+        self.refused(1, "clip.y4m: gives 3 frames", "tune", "copy.cfg", "clip.y4m", "-o", "new.json")
         self.refused(1, "nothing moves", "tune", "copy.cfg", "still.y4m", "-o", "old.json")
         self.refused(1, "no confident box", "tune", self.example[0], "still.y4m", "-o", "new.json")
         self.refused(1, "bare.weights", "tune", "bare.cfg", "still.y4m", "-o", "new.json")
