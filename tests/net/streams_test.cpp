@@ -365,6 +365,19 @@ TEST_CASE("A thin network backs off at a share of change at which a wide one sti
     CHECK_FALSE(backs_off(128));
 }
 
+TEST_CASE("A network that costs little more than reading its input runs sparse while little changes") {
+    for (const std::int64_t side : {128, 1024}) {
+        const Shape shape = {1, 3, side, side};
+        Graph graph;
+        graph.output("y", graph.conv2d("", graph.input("x", shape), filled({8, 3, 1, 1}, 1)));
+        Runner runner(Network(test_device(), graph, {.mode = Mode::exact}), ChangeRule::lossless());
+        for (int frame = 0; frame < 6; ++frame) {
+            runner.infer(with_patch(filled(shape, 0), 0, 0, side / 8, float(frame % 2)));
+            CHECK_FALSE(runner.stream(0).is_backed_off());
+        }
+    }
+}
+
 TEST_CASE("Few changed pixels that reach everything do not lure a stream back") {
     const Network network(test_device(), detector_graph(), {.mode = Mode::exact});
     Runner runner(network, ChangeRule::lossless());

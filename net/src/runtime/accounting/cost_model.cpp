@@ -11,11 +11,9 @@ constexpr double audited_share = 0.035;
 /// On a CPU, scattered pixels miss the caches and break up the vectors' runs. That adds this multiple of a step's time
 /// for moving bytes, times the share recomputed and the share left. A GPU's `Speed` covers it.
 constexpr double scattering_on_cpu = 2;
-/// A CPU's test of the input takes this multiple of the time for moving its bytes.
-constexpr double input_test_on_cpu = 3;
-/// What a CPU spends on the masks and the threshold of each sparse step. All steps together count as at most
-/// `largest_upkeep` of a dense frame, so that a tiny network still runs sparse.
-constexpr double upkeep_seconds_on_cpu = 10e-6, largest_upkeep = 0.2;
+/// What a CPU spends on the masks and the threshold of a sparse step, and on those of an input's test. All steps
+/// together count as at most `largest_upkeep` of a dense frame, so that a tiny network still runs sparse.
+constexpr double upkeep_seconds_on_cpu = 10e-6, input_upkeep_seconds_on_cpu = 100e-6, largest_upkeep = 0.2;
 
 bool is_cpu(const Speed& speed) { return speed.call_seconds == 0; }
 
@@ -71,11 +69,12 @@ CostModel::CostModel(const Blueprint& blueprint, On device, std::int64_t streams
             continue;
         }
         const Speed speed = speed_of(step);
-        const double work =
-            seconds_of(step, speed) / dense * (step.finds_input_changes() && is_cpu(speed) ? input_test_on_cpu : 1);
+        const double work = seconds_of(step, speed) / dense;
         idle_ += (step.sparsity ? speed.sparse_call_seconds : speed.call_seconds) / sharers / dense;
         idle_ += step.visits_every_pixel() ? work : 0;
-        upkeep += step.sparsity && is_cpu(speed) ? upkeep_seconds_on_cpu / dense : 0;
+        if (step.sparsity && is_cpu(speed)) {
+            upkeep += (step.finds_input_changes() ? input_upkeep_seconds_on_cpu : upkeep_seconds_on_cpu) / dense;
+        }
         const double scattering = is_cpu(speed) ? scattering_on_cpu * moving_seconds(step, speed) / dense : 0;
         steps_.push_back(step.sparsity ? StepCost{seconds_of(step, slowed(speed)) / dense, scattering} : StepCost{});
         if (step.finds_input_changes()) {
