@@ -115,9 +115,16 @@ def test_what_only_the_newer_exporter_knows():
 def test_audits_in_sixteen_bits(device):
     module = convolutions().to(device, torch.bfloat16)
     frames = list(clip((1, 7, 64, 96), device, torch.bfloat16, 20))
-    fast = ct.accelerate(module, frames[0], convoy.Rule(keep="30dB", back_off=False))
-    assert_near(list(map(fast, frames)), list(map(module, frames)), 2e-2)
-    assert fast.statistics().audited > 30
+    expected = list(map(module, frames))
+    tight, loose = (
+        ct.accelerate(module, frames[0], convoy.Rule(keep=keep, back_off=False)) for keep in ("50dB", "30dB")
+    )
+    assert_near(list(map(tight, frames)), expected, 2e-2)
+    assert tight.statistics().audited > 50
+    # A PSNR bounds the mean error, and no single value's.
+    for frame, theirs in zip(frames, expected):
+        assert (loose(frame) - theirs).double().square().mean().sqrt() < 10 ** (-30 / 20) * theirs.max()
+    assert loose.statistics().audited > 30
 
 
 def test_follows_the_weights(device):
