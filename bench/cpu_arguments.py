@@ -4,10 +4,12 @@ import argparse
 import os
 from pathlib import Path
 
+from programs import built
+
 
 def parse(parser: argparse.ArgumentParser) -> argparse.Namespace:
     """Adds the shared options to a script's own, and reads them all."""
-    parser.add_argument("--bench", type=Path, default=Path(__file__).parents[1] / "build/cpu/bin/convoy-bench")
+    parser.add_argument("--bench", type=Path, default=built("convoy-bench"))
     parser.add_argument("--rounds", type=int, default=2, help="default: %(default)s")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)), help="default: every core")
     arguments = parser.parse_args()

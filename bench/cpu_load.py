@@ -12,6 +12,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from programs import built
+
 LIMIT = 8  # A run is stopped when it has taken this many times as long as one thread.
 
 
@@ -52,7 +54,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model")
     parser.add_argument("clip")
-    parser.add_argument("--convoy", default="build/cpu/bin/convoy")
+    parser.add_argument("--convoy", default=str(built("convoy")))
     parser.add_argument("--other", help="another build of the command, to run with its default threads")
     parser.add_argument("--size", help="the network's input size")
     parser.add_argument("--delta", nargs="+", default=["off", "auto"])

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from programs import built
 
 WEIGHTS = "resnet50.a1_in1k"
 NORMALISATION = ["--mean", "0.485,0.456,0.406", "--deviation", "0.229,0.224,0.225"]
@@ -28,7 +29,7 @@ RULES = [
 def parse_arguments() -> argparse.Namespace:
     root = Path(__file__).parents[1]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--convoy", type=Path, default=root / "build/cpu/bin/convoy")
+    parser.add_argument("--convoy", type=Path, default=built("convoy"))
     parser.add_argument("--model", type=Path, default=root / "build/resnet50-backbone.onnx", help="made if missing")
     parser.add_argument("--clip", type=Path, default=Path(os.environ.get("CONVOY_DATA", "."), "video/pedestrians.avi"))
     parser.add_argument("--size", default="1280x720", metavar="WxH")
@@ -59,6 +60,7 @@ def export(path: Path) -> None:
 def run(arguments: argparse.Namespace, flags: list[str], folder: Path) -> tuple[dict[str, Any], np.ndarray]:
     """The statistics, and the features of each frame."""
     command = [arguments.convoy, "run", arguments.model, arguments.clip, "--size", arguments.size, *NORMALISATION]
+    command += ["--backend", "cpu"]
     command += ["--frames", str(arguments.frames), "--precision", arguments.precision, *flags]
     stats = subprocess.run([*command, "--tensors", folder, "--stats", "-", "-q"], check=True, stdout=subprocess.PIPE)
     return json.loads(stats.stdout), np.load(folder / "output0.npy")

@@ -28,6 +28,7 @@ from typing import Any
 
 import cpu_peers
 import numpy as np
+from programs import built
 from zoo_workload import FLAGS, Workload, read_pictures
 
 DETECTORS = ["yolo11n", "yolov8n", "yolo26n", "yolov8n-pose", "yolov8n-seg", "yolox_nano", "ultraface-RFB-320"]
@@ -50,7 +51,7 @@ def parse_arguments() -> argparse.Namespace:
     names = ", ".join(DETECTORS + DARKNET + EXPORTS)
     parser.add_argument("models", nargs="*", metavar="MODEL", help=f"a file, or a name; default: {names}")
     parser.add_argument("--zoo", type=Path, default=Path("build/zoo"), help="where zoo_export.py wrote (%(default)s)")
-    parser.add_argument("--convoy", type=Path, default=Path(__file__).parents[1] / "build/cpu/bin/convoy")
+    parser.add_argument("--convoy", type=Path, default=built("convoy"))
     parser.add_argument("--backend", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--clip", type=Path, default=data / "video/pedestrians.avi")
     parser.add_argument("--size", type=sides, default="640x480", metavar="WxH", help="unless a model has its own")
