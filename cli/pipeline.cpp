@@ -226,9 +226,9 @@ Outcome Pipeline::unpack(const FinishedFrame& frame, std::span<const Detection> 
     if (staged.width == 0) {
         outcome.format.fit = Fit::stretch; // It is its own source, padding and all.
     }
-    for (const Detection& found : detections) {
-        outcome.result.findings.push_back({found.class_index, label(found.class_index), found.score,
-                                           in_source(found, model.input, staged.width, staged.height)});
+    for (Detection& found :
+         in_source(std::vector(detections.begin(), detections.end()), model.input, staged.width, staged.height)) {
+        outcome.result.findings.push_back({found.class_index, label(found.class_index), found.score, std::move(found)});
     }
     if (model.is_classifier()) {
         outcome.result.findings = best_classes();

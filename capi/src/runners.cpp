@@ -233,8 +233,8 @@ convoy_status convoy_runner_detect(convoy_runner* runner, size_t stream, float t
         }
         slot.detections.clear();
         slot.objects.clear();
-        for (Detection& found : runner->detector->detect(runner->runner.queue(), std::int64_t(stream))) {
-            found = in_source(std::move(found), runner->model().input, slot.ran.width, slot.ran.height);
+        for (Detection& found : in_source(runner->detector->detect(runner->runner.queue(), std::int64_t(stream)),
+                                          runner->model().input, slot.ran.width, slot.ran.height)) {
             const auto [left, top, right, bottom] = found.box;
             slot.detections.push_back(
                 {static_cast<std::int32_t>(found.class_index), found.score, left, top, right, bottom});

@@ -125,9 +125,7 @@ private:
         std::vector<std::vector<Detection>> found = detector_->second.detect(runner_.queue(), streams);
         for (std::size_t index = 0; index < streams.size(); ++index) {
             const RgbView& picture = streams_.at(streams[index]).picture;
-            for (Detection& object : found[index]) {
-                object = in_source(std::move(object), model().input, picture.width, picture.height);
-            }
+            found[index] = in_source(std::move(found[index]), model().input, picture.width, picture.height);
         }
         return found;
     }

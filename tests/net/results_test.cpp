@@ -42,6 +42,18 @@ TEST_CASE("a mask's counts are those of COCO's tools") {
     CHECK_ERROR(coco_counts({1, 0, 2, 2, {1, 1, 1, 1}}, 2, 2), "does not lie in");
 }
 
+TEST_CASE("a letterbox's bars neither thin a mask's edge nor hold an object") {
+    // The picture, of 160x80, has the two middle rows of cells.
+    const InputFormat format{.width = 16, .height = 16, .fit = Fit::letterbox};
+    const auto object = [](float in_picture, float in_bars) {
+        return Detection{.box = {0, 0, 16, 16},
+                         .mask = MaskGrid{{0, 0, 16, 16}, 1, 4, {in_bars, in_picture, in_picture, in_bars}}};
+    };
+    const std::vector<Detection> kept = in_source({object(-1, 9), object(1, -9)}, format, 160, 80);
+    REQUIRE(kept.size() == 1);
+    CHECK(std::ranges::count(mask_of(kept[0]).pixels, 1) == 160 * 80);
+}
+
 TEST_CASE("each image of a batch gets its masks from its own prototypes") {
     const Model model{.input = {.width = 80, .height = 48},
                       .heads = {{.kind = HeadKind::yolov8,

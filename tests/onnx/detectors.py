@@ -147,8 +147,9 @@ def rotated(net: Net, is_in_radians: bool = True) -> str:
 def mask_logits(
     weights: np.ndarray, prototypes: np.ndarray, box: Iterable[float], zoom: int = 1, rows: slice = slice(None)
 ) -> np.ndarray:
-    """They are -1 outside the box. An object with none above zero is not reported."""
-    logits = cv2.resize(np.tensordot(weights, prototypes[0], 1), (zoom * SIDE, zoom * SIDE))[rows]
+    """They are -1 outside the box. An object with none above zero is not reported. `rows` are the picture's cells."""
+    cells = np.tensordot(weights, prototypes[0], 1)[rows]
+    logits = cv2.resize(cells, (zoom * SIDE, zoom * SIDE * len(cells) // cells.shape[1]))
     left, top, right, bottom = (max(int(np.ceil(side)), 0) for side in box)
     inside = np.zeros(logits.shape, bool)
     inside[top:bottom, left:right] = True

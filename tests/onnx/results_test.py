@@ -144,7 +144,7 @@ def test_masks_are_in_the_pixels_of_a_letterboxed_source():
     planes[:, :, 16:48] = PLANES[:, :, 16:48]
     outputs = run_reference(model, [planes])
     extras = [weights for _, weights, _ in reported(outputs, threshold=0.6)]
-    check_masks(run(model, "--threshold=0.6", picture="wide.png"), extras, outputs, zoom=3, rows=slice(48, 144))
+    check_masks(run(model, "--threshold=0.6", picture="wide.png"), extras, outputs, zoom=3, rows=slice(4, 12))
 
 
 def test_key_points_that_contradict_the_metadata_are_refused():

@@ -29,10 +29,9 @@ void RecordedRun::offer(std::int64_t number, const EvaluationFrame& frame, const
         runner_.clear_statistics();
     }
     RecordedFrame recorded{number, run(frame)};
-    for (Detection& object : detector_.detect(runner_.queue())) {
+    for (const Detection& object : in_source(detector_.detect(runner_.queue()), format(), frame.width, frame.height)) {
         if (classes.contains(object.class_index)) {
-            const Detection placed = in_source(std::move(object), format(), frame.width, frame.height);
-            recorded.boxes.push_back({static_cast<std::int32_t>(placed.class_index), placed.score, placed.box});
+            recorded.boxes.push_back({static_cast<std::int32_t>(object.class_index), object.score, object.box});
         }
     }
     recorded.boxes.shrink_to_fit();

@@ -111,6 +111,9 @@ Box clipped(const Box& box, const InputFormat& format);
 /// The same for a whole object, with its key points, its mask and its corners, which alone are not clipped. A size of
 /// zero stands for a frame that was a tensor.
 Detection in_source(Detection object, const InputFormat& format, std::int64_t source_width, std::int64_t source_height);
+/// The same for all of a frame's objects. Those whose masks have no pixel in the source are dropped.
+std::vector<Detection> in_source(std::vector<Detection> objects, const InputFormat& format, std::int64_t source_width,
+                                 std::int64_t source_height);
 
 /// The pixels of a box, row by row: 1 where the object is, and 0 elsewhere.
 struct Mask {

@@ -1,4 +1,4 @@
-#include <convoy/net/detection.hpp>
+#include "vision/results/masks.hpp"
 
 #include <convoy/core/error.hpp>
 
@@ -34,6 +34,26 @@ struct PixelRange {
     std::vector<Tap> taps;
 };
 
+/// The cells along one axis whose centres lie from `start` to `end`. There are none if `last` is under `first`.
+struct CentresWithin {
+    CentresWithin(float start, float end, float grid_start, float grid_end, std::int64_t cells)
+        : cell_size((double(grid_end) - grid_start) / double(cells)) {
+        const auto cell_at = [&](float place) {
+            return std::clamp((place - grid_start) / cell_size - 0.5, -1.0, double(cells));
+        };
+        first = std::max<std::int64_t>(std::llround(std::ceil(cell_at(start))), 0);
+        last = std::min<std::int64_t>(std::llround(std::floor(cell_at(end))), cells - 1);
+    }
+
+    double cell_size;
+    std::int64_t first = 0, last = 0;
+};
+
+void check_grid(const MaskGrid& grid) {
+    require(grid.columns > 0 && grid.rows > 0 && std::ssize(grid.logits) == element_count({grid.rows, grid.columns}),
+            "a mask's grid of ", grid.columns, 'x', grid.rows, " cells cannot have ", grid.logits.size(), " logits");
+}
+
 /// Five bits to a letter, the lowest first, with a sixth that says whether more follow.
 void append_count(std::string& letters, std::int64_t count) {
     for (bool has_more = true; has_more;) {
@@ -51,8 +71,7 @@ Mask mask_of(const Detection& object) {
         return {};
     }
     const auto& [extent, columns, rows, logits] = *object.mask;
-    require(columns > 0 && rows > 0 && std::ssize(logits) == element_count({rows, columns}), "a mask's grid of ",
-            columns, 'x', rows, " cells cannot have ", logits.size(), " logits");
+    check_grid(*object.mask);
     const PixelRange across(object.box.left, object.box.right, extent.left, extent.right, columns);
     const PixelRange down(object.box.top, object.box.bottom, extent.top, extent.bottom, rows);
     const std::int64_t width = std::ssize(across.taps), height = std::ssize(down.taps);
@@ -72,6 +91,41 @@ Mask mask_of(const Detection& object) {
                        [&](float upper, float lower) { return upper + (lower - upper) * tap.weight > 0; });
     }
     return mask;
+}
+
+bool net::has_empty_mask(const Detection& object) {
+    if (!object.mask) {
+        return false;
+    }
+    const auto& [extent, columns, rows, logits] = *object.mask;
+    check_grid(*object.mask);
+    // Most masks show at once that they are not empty, by a pixel of the box that lies between four cells above zero.
+    const CentresWithin across(object.box.left + 1, object.box.right, extent.left, extent.right, columns);
+    const CentresWithin down(object.box.top + 1, object.box.bottom, extent.top, extent.bottom, rows);
+    for (std::int64_t row = down.first; row < down.last && std::min(across.cell_size, down.cell_size) >= 1; ++row) {
+        for (std::int64_t column = across.first; column < across.last; ++column) {
+            const float *above = &logits[row * columns + column], *below = above + columns;
+            if (above[0] > 0 && above[1] > 0 && below[0] > 0 && below[1] > 0) {
+                return false;
+            }
+        }
+    }
+    return std::ranges::count(mask_of(object).pixels, 1) == 0;
+}
+
+void net::keep_to_picture(MaskGrid& grid, const Box& picture) {
+    check_grid(grid);
+    const CentresWithin across(picture.left, picture.right, grid.extent.left, grid.extent.right, grid.columns);
+    const CentresWithin down(picture.top, picture.bottom, grid.extent.top, grid.extent.bottom, grid.rows);
+    if (across.last < across.first || down.last < down.first) {
+        return;
+    }
+    for (std::int64_t row = 0; row < grid.rows; ++row) {
+        const float* nearest = &grid.logits[std::clamp(row, down.first, down.last) * grid.columns];
+        for (std::int64_t column = 0; column < grid.columns; ++column) {
+            grid.logits[row * grid.columns + column] = nearest[std::clamp(column, across.first, across.last)];
+        }
+    }
 }
 
 std::string coco_counts(const Mask& mask, std::int64_t width, std::int64_t height) {

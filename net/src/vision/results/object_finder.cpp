@@ -1,5 +1,6 @@
 #include "vision/results/object_finder.hpp"
 
+#include "vision/results/masks.hpp"
 #include "vision/results/overlaps.hpp"
 
 #include <convoy/core/error.hpp>
@@ -21,20 +22,6 @@ std::array<Point, 4> corners_of(const float* row) {
     };
     const float across = (right - left) / 2, down = (bottom - top) / 2;
     return {corner(across, down), corner(across, -down), corner(-across, -down), corner(-across, down)};
-}
-
-bool has_empty_mask(const Detection& object) {
-    const MaskGrid& grid = object.mask.value();
-    // The centres of all cells but the outermost lie in the box, and so do the pixels between four of them.
-    for (std::int64_t row = 1; row + 2 < grid.rows; ++row) {
-        for (std::int64_t column = 1; column + 2 < grid.columns; ++column) {
-            const float *above = &grid.logits[row * grid.columns + column], *below = above + grid.columns;
-            if (above[0] > 0 && above[1] > 0 && below[0] > 0 && below[1] > 0) {
-                return false;
-            }
-        }
-    }
-    return std::ranges::count(mask_of(object).pixels, 1) == 0;
 }
 
 bool has_valid_extras(const Head& head) {

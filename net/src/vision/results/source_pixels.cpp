@@ -1,5 +1,7 @@
 #include <convoy/net/detection.hpp>
 
+#include "vision/results/masks.hpp"
+
 #include <convoy/net/preprocess.hpp>
 
 #include <algorithm>
@@ -31,6 +33,8 @@ public:
         return between(clipped(Point{box.left, box.top}), clipped(Point{box.right, box.bottom}));
     }
 
+    Box picture() const { return {0, 0, float(width_), float(height_)}; }
+
 private:
     static Box between(const Point& first, const Point& last) { return {first.x, first.y, last.x, last.y}; }
 
@@ -61,11 +65,21 @@ Detection in_source(Detection object, const InputFormat& format, std::int64_t so
     }
     if (object.mask) {
         object.mask->extent = map(object.mask->extent);
+        net::keep_to_picture(*object.mask, map.picture());
     }
     if (object.corners) {
         std::ranges::transform(*object.corners, object.corners->begin(), map);
     }
     return object;
+}
+
+std::vector<Detection> in_source(std::vector<Detection> objects, const InputFormat& format, std::int64_t source_width,
+                                 std::int64_t source_height) {
+    for (Detection& object : objects) {
+        object = in_source(std::move(object), format, source_width, source_height);
+    }
+    std::erase_if(objects, net::has_empty_mask);
+    return objects;
 }
 
 } // namespace convoy
