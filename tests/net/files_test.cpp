@@ -267,6 +267,20 @@ TEST_CASE("Class names read the same however they were saved") {
     CHECK_ERROR(read_class_names(folder.path()), "cannot read");
 }
 
+TEST_CASE("A file that holds only a list or a map of names is not taken for one name on each line") {
+    const TemporaryFolder folder;
+    const auto read = [&](const std::string& content) { return read_class_names(folder.write("names.txt", content)); };
+    for (const char* content : {"0: cat\n1: hot dog\n", "  1: 'hot dog'\r\n  0: cat # pets\r\n",
+                                "# two\n- cat\n- hot dog", R"(["cat", "hot dog"])", "[\n  \"cat\",\n  \"hot dog\"\n]\n",
+                                "{0: 'cat', 1: 'hot dog'}\n", R"({"0": "cat", "1": "hot dog"})"}) {
+        CHECK(read(content) == std::vector<std::string>{"cat", "hot dog"});
+    }
+    CHECK(read("[background]\n50: limit\n- minus") == std::vector<std::string>{"[background]", "50: limit", "- minus"});
+    CHECK_ERROR(read("{\n\"names\": [\"cat\"]}"),
+                "names.txt: line 2: expected the number of a class but found 'names'");
+    CHECK_ERROR(read("1: cat\n2: dog"), "classes are numbered from 0");
+}
+
 TEST_CASE("A .npy file is written and read frame by frame") {
     const TemporaryFolder folder;
     const std::string path = folder.path() / "a.npy";

@@ -100,14 +100,16 @@ Model load_model(const std::string& path, const LoadOptions& options) {
 std::vector<std::string> read_class_names(const std::string& path, std::int64_t classes) {
     std::vector<std::string> names = net::read_lines(path);
     const std::string extension = lower_case_extension(path);
-    if (extension == ".yaml" || extension == ".yml" || std::ranges::any_of(names, net::is_names_key)) {
-        try {
+    try {
+        if (std::optional<std::vector<std::string>> listed = net::names_in_bare_list(names)) {
+            names = std::move(*listed);
+        } else if (extension == ".yaml" || extension == ".yml" || std::ranges::any_of(names, net::is_names_key)) {
             names = net::names_in_yaml(names);
-        } catch (const Error& error) {
-            fail(error.kind(), path, ": ", error.what());
+        } else {
+            trim_lines(names);
         }
-    } else {
-        trim_lines(names);
+    } catch (const Error& error) {
+        fail(error.kind(), path, ": ", error.what());
     }
     if (classes > 0 && std::ssize(names) != classes) {
         fail(ErrorKind::bad_file, path, ": has ", names.size(), " names but the model has ", classes, " classes");

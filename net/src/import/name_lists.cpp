@@ -250,7 +250,40 @@ std::optional<std::size_t> indent_of(std::string_view line) {
     return is_empty ? std::nullopt : std::optional(indent);
 }
 
+/// Whether it starts as an entry of a YAML block does, with `- ` or `12: `.
+bool is_block_entry(std::string_view line) {
+    line.remove_prefix(line.find_first_not_of(blanks));
+    const std::size_t digits = std::min(line.find_first_not_of("0123456789"), line.size());
+    return line.substr(digits).starts_with(digits == 0 ? "- " : ": ");
+}
+
+/// A name may stand in square brackets too, as `[background]` does, but has no quote after them.
+bool starts_literal(std::string_view source) {
+    const std::size_t first = source.find_first_not_of(white_space);
+    const std::size_t second = first == none ? none : source.find_first_not_of(white_space, first + 1);
+    return second != none && (source[first] == '{' || (source[first] == '[' && is_among(source[second], "'\"")));
+}
+
 } // namespace
+
+std::optional<std::vector<std::string>> names_in_bare_list(std::span<const std::string> lines) {
+    std::string source;
+    std::size_t filled = 0, entries = 0;
+    for (const std::string& line : lines) {
+        source += '\n' + line;
+        if (indent_of(line)) {
+            ++filled;
+            entries += is_block_entry(line) ? 1 : 0;
+        }
+    }
+    if (starts_literal(source)) {
+        return NameReader(source, NameReader::Syntax::python, 0).read();
+    }
+    if (entries > 0 && entries == filled) {
+        return NameReader(source, NameReader::Syntax::yaml, 0).read();
+    }
+    return std::nullopt;
+}
 
 std::vector<std::string> names_in_literal(std::string_view literal) {
     return NameReader(literal, NameReader::Syntax::python).read();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -10,6 +11,10 @@ namespace convoy::net {
 
 /// From a Python or JSON literal, such as `{0: 'person', 1: "driver's seat"}`.
 std::vector<std::string> names_in_literal(std::string_view literal);
+
+/// From a file that holds only the list or the map: as a literal, or as YAML's lines without the key `names`. Unset if
+/// its lines do not look so.
+std::optional<std::vector<std::string>> names_in_bare_list(std::span<const std::string> lines);
 
 /// Whether it starts the key `names` of a YAML map.
 bool is_names_key(std::string_view line);
