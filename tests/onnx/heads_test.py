@@ -123,6 +123,18 @@ def test_metadata_settles_what_the_graph_leaves_open() -> None:
     assert "shows 3 classes and the metadata names 2" in convoy("info", "m.onnx", status=1)
 
 
+@pytest.mark.parametrize(("name", "decoder"), [("YOLOv8", "yolov5"), ("YOLOv8", "yolox"), ("YOLOv5", "yolov8")])
+def test_a_decoder_that_the_graph_and_the_names_both_contradict_is_refused(name: str, decoder: str) -> None:
+    model = write(READ[name][0], names=NAMES)
+    assert "both show 3 classes" in convoy("info", "m.onnx", "--decoder", decoder, status=1)
+    check_boxes(model, READ[name][1], "--decoder", READ[name][1])
+
+
+def test_the_size_to_export_at_is_a_multiple_of_the_stride() -> None:
+    write(detectors.yolov8, task="detect", imgsz=str([SIDE, SIDE]), stride="32")
+    assert "imgsz=(256, 320)" in convoy("info", "m.onnx", "--size", "320x240", status=2)
+
+
 def test_an_exported_transposed_head() -> None:
     case = ROOT / "tests/data/onnx/transposed-head"
     expected = json.loads((case / "expected.json").read_text())

@@ -81,6 +81,7 @@ public:
         if (list.has_grid) {
             require_pixels(list);
         }
+        require_not_contradicted(list, objectness);
         std::int64_t classes = list.after_box - objectness;
         if (names_ >= 1 && names_ <= classes) {
             classes = names_;
@@ -165,6 +166,17 @@ private:
         if (list.coding == BoxCoding::corners || list.coding == BoxCoding::not_pixels) {
             fail(ErrorKind::unsupported, describe(list), "no decoder reads boxes that are ",
                  list.coding == BoxCoding::corners ? "corners" : "not in pixels", ". --decoder none gives the tensor");
+        }
+    }
+
+    /// A named decoder overrules the graph or the metadata, but not both.
+    void require_not_contradicted(const List& list, std::int64_t objectness) const {
+        const std::optional<Decoder> shown = has_scores(list) ? family_of(list) : std::nullopt;
+        const std::int64_t own = shown == Decoder::yolov8 ? 0 : 1;
+        if (shown && own != objectness && names_ >= 1 && names_ == list.scores - own) {
+            fail(ErrorKind::invalid_argument, describe(list), "the graph and the metadata both show ", names_,
+                 " classes and ", own == 0 ? "no" : "an",
+                 " objectness, which that decoder would misread. Leave out --decoder");
         }
     }
 

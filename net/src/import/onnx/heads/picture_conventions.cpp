@@ -60,7 +60,13 @@ bool PictureConventions::replaces_size(const LoadOptions& options) const {
 void PictureConventions::refuse_size(const LoadOptions& options) const {
     fail(ErrorKind::invalid_argument, "its boxes are made for the size that it was exported at, ", fixed_.value().width,
          'x', fixed_.value().height,
-         imgsz_ ? text(", and need imgsz=(", options.height, ", ", options.width, ") or dynamic=True") : "");
+         imgsz_ ? text(", and need imgsz=(", padded(options.height), ", ", padded(options.width), ") or dynamic=True")
+                : "");
+}
+
+std::int64_t PictureConventions::padded(std::int64_t side) const {
+    const std::int64_t multiple = letterboxes_ ? stride_ : 1;
+    return (std::min(side, max_extent) + multiple - 1) / multiple * multiple;
 }
 
 LoadOptions PictureConventions::with_size(LoadOptions options) const {
@@ -70,9 +76,6 @@ LoadOptions PictureConventions::with_size(LoadOptions options) const {
     if (letterboxes_ && replaces_size(options) && options.end_at.empty()) {
         refuse_size(options);
     }
-    const auto padded = [multiple = letterboxes_ ? stride_ : 1](std::int64_t side) {
-        return (std::min(side, max_extent) + multiple - 1) / multiple * multiple;
-    };
     require(fixed_ || !options.end_at.empty() ||
                 (padded(options.width) == options.width && padded(options.height) == options.height),
             "each side must be a multiple of its stride, ", stride_, ", as in ", padded(options.width), 'x',

@@ -27,6 +27,8 @@ private:
     };
 
     [[noreturn]] void refuse_size(const LoadOptions& options) const;
+    /// Up to the next side that the model can take.
+    std::int64_t padded(std::int64_t side) const;
 
     std::string_view bytes_;
     std::optional<Size> fixed_; ///< Of the first input.
