@@ -92,9 +92,10 @@ class CommandTest(unittest.TestCase):
         self.write(f"{name}.weights", struct.pack("<3iq", 0, 2, 0, 0) + array("f", weights).tobytes())
 
     def call(self, *words: Word, environment: dict[str, str] | None = None, **options: Any) -> Result:
-        streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "input": b""} | options
+        streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "input": b""}
+        options = streams | {"timeout": SECONDS_BEFORE_A_HANG} | options
         env = os.environ | (environment or {})
-        return subprocess.run([PROGRAM, *words], cwd=self.folder, env=env, timeout=SECONDS_BEFORE_A_HANG, **streams)
+        return subprocess.run([PROGRAM, *words], cwd=self.folder, env=env, **options)
 
     def convoy(self, *words: Word, **options: Any) -> bytes:
         """Its standard output, after a success."""

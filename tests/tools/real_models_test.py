@@ -39,7 +39,8 @@ class RealModels(CommandTest):
 
     def test_eval_gives_the_map_of_pycocotools(self) -> None:
         files = [DATA / "models/yolo11n.onnx", DATA / "coco/images", "--truth", DATA / "coco/instances.json"]
-        dense = json.loads(self.convoy("eval", *files, "--json", "-"))["runs"][0]
+        # Under the sanitizers, each of the 128 pictures takes seconds.
+        dense = json.loads(self.convoy("eval", *files, "--json", "-", timeout=1800))["runs"][0]
         # What pycocotools makes of `convoy run --threshold 0.001 --json`.
         wanted = {"ap": 0.4479, "ap50": 0.5989, "ap75": 0.5035, "ap_small": 0.2236, "ap_large": 0.6234, "ar1": 0.3861}
         for key, value in wanted.items():
