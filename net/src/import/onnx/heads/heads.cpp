@@ -26,6 +26,9 @@ std::vector<std::string> list_in(const Entries& metadata, std::string_view key) 
     }
 }
 
+/// How many fields lie between a box and its classes.
+std::int64_t objectness_fields(Decoder family) { return family == Decoder::yolov8 ? 0 : 1; }
+
 /// An output, and which of its axes is taken to hold the boxes.
 struct List : ListFields {
     std::size_t output = 0;
@@ -64,7 +67,7 @@ public:
     }
 
     void apply(Decoder decoder) {
-        const std::int64_t objectness = decoder == Decoder::yolov8 ? 0 : 1;
+        const std::int64_t objectness = objectness_fields(decoder);
         std::vector<List> lists = lists_of([](std::int64_t /*boxes*/) { return true; });
         std::erase_if(lists, [&](const List& list) {
             return list.after_box <= objectness ||
@@ -172,10 +175,10 @@ private:
     /// A named decoder overrules the graph or the metadata, but not both.
     void require_not_contradicted(const List& list, std::int64_t objectness) const {
         const std::optional<Decoder> shown = has_scores(list) ? family_of(list) : std::nullopt;
-        const std::int64_t own = shown == Decoder::yolov8 ? 0 : 1;
-        if (shown && own != objectness && names_ >= 1 && names_ == list.scores - own) {
+        if (shown && objectness_fields(*shown) != objectness && names_ >= 1 &&
+            names_ == list.scores - objectness_fields(*shown)) {
             fail(ErrorKind::invalid_argument, describe(list), "the graph and the metadata both show ", names_,
-                 " classes and ", own == 0 ? "no" : "an",
+                 " classes and ", objectness == 0 ? "an" : "no",
                  " objectness, which that decoder would misread. Leave out --decoder");
         }
     }
@@ -234,7 +237,7 @@ private:
         if (!family || (family != Decoder::yolov8 && list.first_is_a_factor)) {
             refuse(list, "neither the graph nor the metadata shows whether the first score is an objectness");
         }
-        const std::int64_t objectness = family == Decoder::yolov8 ? 0 : 1;
+        const std::int64_t objectness = objectness_fields(*family);
         const std::int64_t fields = list.after_box - objectness;
         std::int64_t classes = list.scores - objectness;
         const bool is_named = names_ >= 1 && names_ <= fields;
@@ -295,9 +298,9 @@ private:
                          .output = list.output,
                          .classes = classes,
                          .transposed = list.fields_first != is_yolov8,
-                         .has_bounded_scores = list.scores >= classes + (is_yolov8 ? 0 : 1),
+                         .has_bounded_scores = list.scores >= classes + objectness_fields(family),
                          .best_class_only = !is_yolox}};
-        set_extras(model_.heads[0], list, list.after_box - (is_yolov8 ? 0 : 1) - classes);
+        set_extras(model_.heads[0], list, list.after_box - objectness_fields(family) - classes);
         model_.detection = is_yolov8 ? yolov8_defaults : DetectionDefaults();
         model_.input.fit = is_yolox ? Fit::letterbox_top_left : Fit::letterbox;
         model_.input.fill = 114;
