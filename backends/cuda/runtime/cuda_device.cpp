@@ -142,6 +142,10 @@ CudaDevice::CudaDevice(int index, const cudaDeviceProp& properties)
                  .shared_bytes_per_block = static_cast<int>(properties.sharedMemPerBlockOptin),
                  .architecture = code_architecture()};
     hardware_.hopper = hopper_is_built && properties.major == 9 && hardware_.architecture == 90;
+    // Asking for a clock takes 0.4 ms, under a lock that all processes share, so it is asked for once.
+    int kilohertz = 0;
+    check(cudaDeviceGetAttribute(&kilohertz, cudaDevAttrMemoryClockRate, index), "query the GPU");
+    peak_bandwidth_ = 2e3 * kilohertz * properties.memoryBusWidth / 8;
 }
 
 std::unique_ptr<Stream> CudaDevice::create_stream() {

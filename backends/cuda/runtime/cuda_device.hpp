@@ -43,6 +43,7 @@ private:
     int index_;
     std::string description_;
     Hardware hardware_;
+    double peak_bandwidth_ = 0; ///< Of the memory, in bytes a second.
     PinnedUploads uploads_;
 };
 

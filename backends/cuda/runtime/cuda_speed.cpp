@@ -8,17 +8,10 @@ namespace convoy::cuda {
 
 // Fitted on Hopper with convoy-bench-back-off, and scaled by the multiprocessors and the memory for other cards.
 Speed CudaDevice::usual_speed(DType dtype, bool allow_tf32) const {
-    const auto attribute = [&](cudaDeviceAttr which) {
-        int value = 0;
-        check(cudaDeviceGetAttribute(&value, which, index_), "query the GPU");
-        return static_cast<double>(value);
-    };
-    const double peak_bytes =
-        attribute(cudaDevAttrMemoryClockRate) * 2e3 * attribute(cudaDevAttrGlobalMemoryBusWidth) / 8;
     const double half_flops = hardware_.hopper ? 3.5e12 : 1e12;
     const double flops = dtype != DType::float32 ? half_flops : allow_tf32 ? 0.6e12 : 0.2e12;
     return {.flops_per_second = flops * hardware_.multiprocessors,
-            .bytes_per_second = peak_bytes > 0 ? 0.3 * peak_bytes : 100e9,
+            .bytes_per_second = peak_bandwidth_ > 0 ? 0.3 * peak_bandwidth_ : 100e9,
             .call_seconds = 4e-6,
             .sparse_call_seconds = 10.5e-6,
             .sparse_flops_slowdown = dtype != DType::float32 ? 3.0 : 2.0,
