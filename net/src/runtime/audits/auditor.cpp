@@ -1,12 +1,14 @@
 #include "runtime/audits/auditor.hpp"
 
 #include "control/rule_scale.hpp"
+#include "runtime/execution/lanes.hpp"
 #include "tuning/moving_boxes.hpp"
 #include "vision/results/finder.hpp"
 
 #include <convoy/ops/functions.hpp>
 
 #include <algorithm>
+#include <chrono>
 #include <numeric>
 
 namespace convoy::net {
@@ -66,13 +68,16 @@ struct Auditor::Worker {
     /// The finder's tensors, and the copies that bring a snapshot's there once the dense run's are read.
     std::vector<std::pair<Tensor, Copier>> searched;
     std::optional<std::size_t> stream;
+    bool is_warm = false;
 };
 
 Auditor::Auditor(const Network& network, Stream& queue, std::size_t streams, Measure measure)
     : queue_(queue), measure_(measure), band_(band_for(network, measure)),
       network_(band_ ? Network(queue_.device().shared_from_this(), band_->model, network.options()) : network),
       snapshots_(streams) {
-    while (workers_.size() < std::min(streams, 2 * most_at_once)) {
+    const std::size_t workers = queue.device().is_synchronous() ? lanes_for(queue, std::ssize(snapshots_))
+                                                                : std::min(streams, 2 * most_at_once);
+    while (workers_.size() < workers) {
         Worker& worker = *workers_.emplace_back(std::make_unique<Worker>(network_));
         if (measure == Measure::boxes) {
             const RunnerAccess access(worker.runner);
@@ -90,7 +95,11 @@ Auditor::~Auditor() = default;
 double Auditor::cost() const { return band_ ? double(band_->model.input.height) / double(band_->image_rows) : 1; }
 
 std::optional<double> Auditor::dense_seconds() {
-    const std::optional<double> seconds = workers_[0]->runner.statistics().dense_seconds;
+    // Jobs share the cores, so a worker's own clock would count the others' runs too.
+    const std::optional<double> seconds = !queue_.device().is_synchronous()
+                                              ? workers_[0]->runner.statistics().dense_seconds
+                                          : timed_runs_ > 0 ? std::optional(timed_seconds_ / double(timed_runs_))
+                                                            : std::nullopt;
     return seconds ? std::optional(*seconds / cost()) : std::nullopt;
 }
 
@@ -133,7 +142,6 @@ bool Auditor::is_busy() const {
 }
 
 void Auditor::launch(Worker& worker, std::size_t stream) {
-    std::erase(waiting_, stream);
     if (snapshots_[stream]->is_baseline) {
         worker.stream = stream;
         return;
@@ -145,6 +153,7 @@ void Auditor::launch(Worker& worker, std::size_t stream) {
     }
     worker.runner.run();
     worker.stream = stream;
+    worker.is_warm = true;
 }
 
 void Auditor::collect(Worker& worker) {
@@ -207,7 +216,33 @@ Agreement Auditor::collect_outputs(Worker& worker, Snapshot& snapshot) {
     return is_unchanged && found.loss.error == 0 ? Agreement{.measure = measure_, .frames = 1} : found;
 }
 
+void Auditor::run_as_jobs() {
+    const std::size_t count = std::min(waiting_.size(), workers_.size());
+    const std::vector<std::size_t> streams(waiting_.begin(), waiting_.begin() + std::ptrdiff_t(count));
+    waiting_.erase(waiting_.begin(), waiting_.begin() + std::ptrdiff_t(count));
+    bool is_typical = true;
+    for (std::size_t job = 0; job < count; ++job) {
+        is_typical = is_typical && workers_[job]->is_warm && !snapshots_[streams[job]]->is_baseline;
+    }
+    const auto start = std::chrono::steady_clock::now();
+    run_jobs(queue_, int(count), [&](int job) { launch(*workers_[job], streams[job]); });
+    if (is_typical) {
+        timed_seconds_ += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+        timed_runs_ += count;
+    }
+    run_jobs(queue_, int(count), [&](int job) { collect(*workers_[job]); });
+}
+
 void Auditor::advance() {
+    if (queue_.device().is_synchronous()) {
+        for (const std::unique_ptr<Worker>& worker : workers_) {
+            collect(*worker); // It has an audit only if another job threw.
+        }
+        if (!waiting_.empty()) {
+            run_as_jobs();
+        }
+        return;
+    }
     // Launching comes first, so that the device works while the host compares.
     std::vector<Worker*> earlier;
     std::size_t launched = 0;
@@ -215,7 +250,9 @@ void Auditor::advance() {
         if (worker->stream) {
             earlier.push_back(worker.get());
         } else if (!waiting_.empty() && launched++ < most_at_once) {
-            launch(*worker, waiting_.front());
+            const std::size_t stream = waiting_.front();
+            waiting_.pop_front();
+            launch(*worker, stream);
         }
     }
     for (Worker* worker : earlier) {

@@ -45,6 +45,8 @@ private:
     struct Snapshot;
     struct Worker;
 
+    /// On a synchronous device: runs and compares an audit for each worker, side by side.
+    void run_as_jobs();
     void launch(Worker& worker, std::size_t stream);
     void collect(Worker& worker);
     Agreement collect_boxes(Worker& worker, Snapshot& snapshot);
@@ -57,6 +59,8 @@ private:
     std::vector<std::unique_ptr<Snapshot>> snapshots_; ///< For each stream, from its first audit on.
     std::vector<std::unique_ptr<Worker>> workers_;     ///< They read the snapshots, so they are destroyed first.
     std::deque<std::size_t> waiting_;
+    double timed_seconds_ = 0; ///< Of the dense runs in `run_as_jobs`.
+    std::size_t timed_runs_ = 0;
 };
 
 } // namespace convoy::net
