@@ -224,10 +224,13 @@ TEST_SUITE("quick") {
     }
 
     TEST_CASE("features are not audited on the way to backing off") {
-        Simulation stream = judged_by(Measure::features, {0.97}, 1);
-        stream.play(2000);
-        CHECK(stream.dense.size() < 2000 - 2 * Activity::lag); // It has tried again.
-        CHECK(stream.comparisons.empty());
+        // At the second share, sparse frames save work and still lose time.
+        for (const double changed_share : {1.0, 0.8}) {
+            Simulation stream = judged_by(Measure::features, {0.97}, changed_share);
+            stream.play(2000);
+            CHECK(stream.dense.size() < 2000 - 2 * Activity::lag); // It has tried again.
+            CHECK(stream.comparisons.empty());
+        }
     }
 
     TEST_CASE("an audit that loses many boxes tightens the rule and refreshes the stream") {

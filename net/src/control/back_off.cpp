@@ -54,6 +54,8 @@ void BackOff::note(const FrameCounts& count) {
     }
 }
 
+bool BackOff::is_about_to_back_off() const { return !backed_off_ && loss_ > tolerated_loss; }
+
 void BackOff::back_off(double changed_share) {
     // A probe sees one frame's change, and misses the drift that adds up over sparse frames. So if sparse mode still
     // does not pay, the next try needs less change.

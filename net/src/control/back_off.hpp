@@ -43,6 +43,8 @@ public:
     FrameMode next(bool may_back_off, bool refreshes);
 
     bool is_backed_off() const { return backed_off_; }
+    /// One more sparse frame that loses time will back it off.
+    bool is_about_to_back_off() const;
     /// Whether sparse frames could be quicker at all.
     bool can_pay() const { return can_pay_; }
     FrameMode last() const { return last_; }

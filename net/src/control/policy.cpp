@@ -101,7 +101,10 @@ Policy::Review Policy::choose_audit(Audited& audited, std::int64_t age) const {
         audited.due = age + audit_lag;
         return {.audit = Audit::baseline};
     }
-    if (audited.due || !audited.controller.wants_audit(age, audited.sparse_frames)) {
+    // An audit would only add to the loss of such a stream. A picture's error is plain to see, so it is still checked.
+    const bool is_futile =
+        rule_.back_off && back_off_.is_about_to_back_off() && audited.settings.measure != Measure::psnr;
+    if (audited.due || is_futile || !audited.controller.wants_audit(age, audited.sparse_frames)) {
         return {};
     }
     audited.controller.audit_started(age, audited.sparse_frames);
