@@ -68,7 +68,7 @@ struct ThresholdFormula {
         }
         const int age = whole_below(before.at(row, runs), 2 * period);
         // Values far out of range make a huge threshold, which must go as soon as they do.
-        return (age & (age - 1)) == 0 ||
+        return (age % 4 == 0 && (age & (age - 1)) == 0) ||
                4 * std::fabs(layer.sample(image, whole_below(before.at(row, peak_number), samples))) <
                    before.at(row, peak);
     }

@@ -56,7 +56,7 @@ Row updated(Row row, double command, double share, const Array& images, Index n)
         row.largest = 0;
         return row;
     }
-    const bool is_due = std::ranges::count(std::array{0, 1, 2, 4, 8, 16, 32}, row.runs) > 0;
+    const bool is_due = std::ranges::count(std::array{0, 4, 8, 16, 32}, row.runs) > 0;
     if (share > 0 && (is_due || std::abs(sample_of(images, n, static_cast<Index>(row.peak_number))) < row.peak / 4)) {
         measure(row, images, n);
     }

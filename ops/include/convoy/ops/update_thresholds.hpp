@@ -12,7 +12,7 @@ namespace convoy::detail {
 /// its batch, and the rows are all their images in turn. The output is the new [fields, rows], whose field 0 holds the
 /// thresholds.
 ///
-/// A row is measured on its first 3 runs, after 4, 8, 16 and then every 32, and when the largest of its samples has
+/// A row is measured on its first run, after 4, 8, 16 and then every 32, and when the largest of its samples has
 /// fallen to under a quarter. A threshold that falls under half the largest since the row was last refreshed is given
 /// as `refresh_threshold` once, since the values that the large one held back would otherwise stay. So is that of
 /// a row whose share is negative, and that run does not count.
