@@ -19,6 +19,7 @@ void RunnerAccess::skip_tail() const {
 
 FrameClock& RunnerAccess::clock() const { return runner_->clock; }
 std::int64_t RunnerAccess::streams() const { return std::ssize(runner_->states); }
+bool RunnerAccess::has_lanes() const { return runner_->executor.pass().has_lanes(); }
 std::int64_t RunnerAccess::version(std::int64_t stream) const { return runner_->states[stream].version; }
 
 } // namespace convoy::net

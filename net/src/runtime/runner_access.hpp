@@ -22,6 +22,8 @@ public:
 
     FrameClock& clock() const;
     std::int64_t streams() const;
+    /// Whether each stream has calls of its own.
+    bool has_lanes() const;
     /// It stays the same for as long as the stream's tensors do.
     std::int64_t version(std::int64_t stream) const;
 

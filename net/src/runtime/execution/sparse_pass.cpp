@@ -44,14 +44,18 @@ float tapered(float share, const ChangeRule& rule, double depth) {
     return share * static_cast<float>(std::lerp(rule.taper, 1.0, std::min(depth / full_depth, 1.0)));
 }
 
+Tensor slice(const Tensor& table, std::size_t axis, Rows::Range rows) {
+    return table.slice(axis, rows.first, rows.count);
+}
+
 } // namespace
 
 SparsePass::SparsePass(Pass pass, const ChangeRule& rule, Options options)
-    : pass_(std::move(pass)), streams_(pass_.options().streams), rows_(pass_.schedule(), streams_), rules_(streams_),
-      sweeps_(streams_), control_(*pass_.blueprint().device, streams_ + rows_.size() - rows_.of_inputs()),
+    : pass_(std::move(pass)), streams_(pass_.options().streams), rows_(pass_), rules_(streams_), sweeps_(streams_),
+      control_(*pass_.blueprint().device, streams_ + rows_.size() - rows_.of_inputs()),
       counters_(
           pass_.blueprint().device->zeros(TensorDesc::contiguous(DType::int64, {rows_.size() + rows_.of_inputs()}))),
-      inputs_(pass_, rows_, counters_), skipped_(streams_) {
+      inputs_(pass_, rows_, counters_), outcomes_(streams_) {
     const Schedule& schedule = pass_.schedule();
     std::vector<double> cost_before = {0};
     for (const Layer& layer : schedule.layers) {
@@ -68,7 +72,10 @@ SparsePass::SparsePass(Pass pass, const ChangeRule& rule, Options options)
     }
     plan_thresholds();
     if (options.skips_still_frames && inputs_.compares_every_input()) {
-        still_test_.emplace(schedule, rows_, counters_.slice(0, 0, rows_.of_inputs()), thresholds_);
+        for (std::int64_t stream = 0; stream < streams_; ++stream) {
+            still_tests_.emplace_back(schedule, rows_, slice(counters_, 0, rows_.inputs(stream)),
+                                      slice(thresholds_, 0, rows_.layers(stream)));
+        }
     }
     choose_steps(Steps::all);
 }
@@ -82,17 +89,21 @@ void SparsePass::plan_thresholds() {
     const Tensor state = device.zeros(state_desc);
     thresholds_ = state.reshaped({state_desc.elements()}).slice(0, 0, size);
 
-    std::vector<Input> subjects = {control_.tensor.slice(0, 0, streams_), control_.tensor.slice(0, streams_, size),
-                                   last_state};
-    for (const Step& step : steps) {
-        if (step.sparsity && !step.finds_input_changes()) {
-            subjects.emplace_back(pass_.bind(step.outputs[0], all_streams));
+    threshold_calls_.resize(sequence_count());
+    for (std::int64_t sequence = 0; size > 0 && sequence < sequence_count(); ++sequence) {
+        const std::int64_t stream = stream_of(sequence);
+        const Rows::Range rows = rows_.layers(stream);
+        const Tensor before = slice(last_state, 1, rows), after = slice(state, 1, rows);
+        std::vector<Input> subjects = {control_.tensor.slice(0, sequence, streams_ / sequence_count()),
+                                       control_.tensor.slice(0, streams_ + rows.first, rows.count), before};
+        for (const Step& step : steps) {
+            if (step.sparsity && !step.finds_input_changes()) {
+                subjects.emplace_back(pass_.bind(step.outputs[0], stream));
+            }
         }
-    }
-    if (size > 0) {
         const PlanOptions options{.mode = pass_.blueprint().options.mode};
-        threshold_calls_ = {prepare(detail::UpdateThresholds(), subjects, {state}, std::nullopt, options),
-                            prepare(Copy(), {state}, {last_state}, std::nullopt, options)};
+        threshold_calls_[sequence] = {prepare(detail::UpdateThresholds(), subjects, {after}, std::nullopt, options),
+                                      prepare(Copy(), {after}, {before}, std::nullopt, options)};
     }
 }
 
@@ -107,15 +118,15 @@ void SparsePass::read_samples(const SampleInput* samples) {
 void SparsePass::choose_steps(Steps which) {
     std::vector<Tensor> scratch(std::max<std::int64_t>(pass_.options().lanes, 1));
     std::vector<Sequence> made;
-    for (std::int64_t stream = 0; stream < (pass_.has_lanes() ? streams_ : 1); ++stream) {
-        made.push_back(record(which, pass_.has_lanes() ? stream : all_streams, scratch[pass_.lane_of(stream)]));
+    for (std::int64_t sequence = 0; sequence < sequence_count(); ++sequence) {
+        made.push_back(record(which, stream_of(sequence), scratch[pass_.lane_of(sequence)]));
     }
     sequences_ = std::move(made);
 }
 
 Sequence SparsePass::record(Steps which, std::int64_t stream, Tensor& scratch) const {
     const std::vector<Step>& steps = pass_.schedule().steps;
-    std::vector<Call> calls = records_thresholds() ? threshold_calls_ : std::vector<Call>();
+    std::vector<Call> calls = runs_streams_apart() ? std::vector<Call>() : threshold_calls_[0];
     if (const SampleInput* samples = pass_.samples()) {
         if (std::optional<Call> conversion = samples->conversion(pass_, stream)) {
             calls.push_back(std::move(*conversion));
@@ -185,49 +196,54 @@ void SparsePass::run(const Launcher& launcher, std::span<const FrameMode> modes,
     }
     inputs_.send(launcher.queue);
     control_.send(launcher.queue);
+    std::ranges::transform(modes, outcomes_.begin(),
+                           [](FrameMode mode) { return mode == FrameMode::hold ? Outcome::skipped : Outcome::ran; });
+    if (!runs_streams_apart()) {
+        run_batch(launcher, modes, frames);
+        return;
+    }
+    for (std::int64_t stream = 0; stream < streams_; ++stream) {
+        if (modes[stream] == FrameMode::hold) {
+            inputs_.hold(launcher, stream);
+        }
+    }
+    for_each_stream(
+        launcher, pass_, [&](std::int64_t stream) { return modes[stream] != FrameMode::hold; },
+        [&](std::int64_t stream) { outcomes_[stream] = run_stream(launcher, stream, modes[stream], frames); });
+}
+
+void SparsePass::run_batch(const Launcher& launcher, std::span<const FrameMode> modes, std::span<const Tensor> frames) {
     for (std::int64_t stream = 0; stream < streams_; ++stream) {
         if (modes[stream] == FrameMode::probe) {
             inputs_.probe(launcher, stream);
         }
     }
-    if (still_test_) {
-        still_test_->before_input_test(launcher.queue);
-    }
-    if (frames.empty()) {
-        inputs_.publish(launcher, modes);
-    } else {
-        inputs_.publish(launcher, frames);
-    }
-    choose_streams_to_skip(launcher, modes);
-    run_layers(launcher);
+    frames.empty() ? inputs_.publish(launcher, modes) : inputs_.publish(launcher, frames);
+    launcher.replay(sequence());
 }
 
-void SparsePass::choose_streams_to_skip(const Launcher& launcher, std::span<const FrameMode> modes) {
-    if (!records_thresholds()) {
-        for (const Call& call : threshold_calls_) {
-            launcher.enqueue(call, 0);
+SparsePass::Outcome SparsePass::run_stream(const Launcher& launcher, std::int64_t stream, FrameMode mode,
+                                           std::span<const Tensor> frames) {
+    StillFrameTest* const test = still_tests_.empty() ? nullptr : &still_tests_[stream];
+    if (mode == FrameMode::probe) {
+        inputs_.probe(launcher, stream);
+    }
+    if (test != nullptr) {
+        test->before_input_test(launcher.queue);
+    }
+    frames.empty() ? inputs_.publish(launcher, stream) : inputs_.publish(launcher, frames);
+    for (const Call& call : threshold_calls_[stream]) {
+        launcher.enqueue(call, 0);
+    }
+    if (test != nullptr) {
+        test->after_input_test(launcher.queue);
+        if (mode == FrameMode::sparse && test->is_still()) {
+            return Outcome::skipped;
         }
+        test->note_run();
     }
-    if (still_test_) {
-        still_test_->after_input_test(launcher.queue);
-    }
-    for (std::int64_t stream = 0; stream < streams_; ++stream) {
-        const bool is_still = still_test_ && modes[stream] == FrameMode::sparse && still_test_->is_still(stream);
-        skipped_[stream] = modes[stream] == FrameMode::hold || is_still;
-        if (still_test_ && !skipped_[stream]) {
-            still_test_->note_run(stream);
-        }
-    }
-}
-
-void SparsePass::run_layers(const Launcher& launcher) {
-    if (pass_.has_lanes()) {
-        for_each_stream(
-            launcher, pass_, [&](std::int64_t stream) { return !was_skipped(stream); },
-            [&](std::int64_t stream) { launcher.replay(sequences_[stream]); });
-    } else if (!still_test_ || std::ranges::count(skipped_, true) < streams_) {
-        launcher.replay(sequence());
-    }
+    launcher.replay(sequences_[stream]);
+    return Outcome::ran;
 }
 
 void SparsePass::prime_and_probe(const Launcher& launcher, std::span<const FrameMode> modes) {

@@ -9,7 +9,8 @@ namespace convoy::net {
 class SparsePass {
 public:
     struct Options {
-        /// The host looks at each frame's input test, and skips the layers where they would change nothing.
+        /// The host looks at each frame's input test, and skips the layers where they would change nothing. It needs
+        /// one stream, or lanes.
         bool skips_still_frames = false;
     };
 
@@ -38,7 +39,7 @@ public:
     /// `frames`, if there are any, stand in for the input tensors of the only stream.
     void run(const Launcher& launcher, std::span<const FrameMode> modes, std::span<const Tensor> frames = {});
     /// Whether the last `run` left the stream's layers as they were.
-    bool was_skipped(std::int64_t stream) const { return skipped_[stream]; }
+    bool was_skipped(std::int64_t stream) const { return outcomes_[stream] == Outcome::skipped; }
     /// Only primes and probes, for a frame that the dense calls compute.
     void prime_and_probe(const Launcher& launcher, std::span<const FrameMode> modes);
 
@@ -50,12 +51,18 @@ private:
         std::vector<float> shares; ///< For each stream.
     };
 
+    enum class Outcome : std::uint8_t { ran, skipped };
+
+    /// Each sequence is for the batch, or with lanes for one stream.
+    std::int64_t sequence_count() const { return pass_.has_lanes() ? streams_ : 1; }
+    std::int64_t stream_of(std::int64_t sequence) const { return pass_.has_lanes() ? sequence : all_streams; }
+    bool runs_streams_apart() const { return pass_.has_lanes() || !still_tests_.empty(); }
     void plan_thresholds();
-    bool records_thresholds() const { return !still_test_ && !pass_.has_lanes(); }
     Sequence record(Steps which, std::int64_t stream, Tensor& scratch) const;
     void prepare_frame(std::int64_t stream, FrameMode mode);
-    void choose_streams_to_skip(const Launcher& launcher, std::span<const FrameMode> modes);
-    void run_layers(const Launcher& launcher);
+    void run_batch(const Launcher& launcher, std::span<const FrameMode> modes, std::span<const Tensor> frames);
+    /// All of one stream's frame. It touches nothing of another lane.
+    Outcome run_stream(const Launcher& launcher, std::int64_t stream, FrameMode mode, std::span<const Tensor> frames);
 
     Pass pass_;
     std::int64_t streams_;
@@ -67,11 +74,11 @@ private:
     Tensor counters_;
     InputChanges inputs_;
     Tensor thresholds_; ///< Of the rows that are not inputs.
-    /// They start the sequence, unless the host looks at the thresholds first or there is one for each stream.
-    std::vector<Call> threshold_calls_;
-    std::optional<StillFrameTest> still_test_;
-    std::vector<bool> skipped_;
-    std::vector<Sequence> sequences_; ///< One for the batch, or with lanes one for each stream.
+    /// For each sequence. They start it, unless the streams run apart.
+    std::vector<std::vector<Call>> threshold_calls_;
+    std::vector<StillFrameTest> still_tests_; ///< One for each stream, or none.
+    std::vector<Outcome> outcomes_;
+    std::vector<Sequence> sequences_;
 };
 
 } // namespace convoy::net

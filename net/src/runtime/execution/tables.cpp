@@ -2,16 +2,24 @@
 
 namespace convoy::net {
 
-Rows::Rows(const Schedule& schedule, std::int64_t streams)
-    : streams_(streams), firsts_(schedule.steps.size()), images_(schedule.steps.size()) {
+Rows::Rows(const Pass& pass)
+    : streams_(pass.options().streams), firsts_(pass.schedule().steps.size()), images_(firsts_), pitches_(firsts_) {
     for (const bool inputs : {true, false}) {
         of_inputs_ = size_;
+        std::vector<std::size_t> steps;
+        std::int64_t images = 0; // Of one stream, so far.
         for (std::size_t index = 0; index < firsts_.size(); ++index) {
-            if (const Step& step = schedule.steps[index]; step.sparsity && step.finds_input_changes() == inputs) {
-                images_[index] = step.outputs[0].desc.shape[0];
-                firsts_[index] = std::exchange(size_, size_ + images_[index] * streams);
+            const Step& step = pass.schedule().steps[index];
+            if (step.sparsity && step.finds_input_changes() == inputs) {
+                steps.push_back(index);
+                firsts_[index] = size_ + images * (pass.has_lanes() ? 1 : streams_);
+                images += images_[index] = step.outputs[0].desc.shape[0];
             }
         }
+        for (const std::size_t index : steps) {
+            pitches_[index] = pass.has_lanes() ? images : images_[index];
+        }
+        size_ += images * streams_;
     }
 }
 

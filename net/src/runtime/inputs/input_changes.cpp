@@ -1,7 +1,5 @@
 #include "runtime/inputs/input_changes.hpp"
 
-#include "runtime/execution/lanes.hpp"
-
 #include <convoy/ops/detect_changes.hpp>
 #include <convoy/ops/functions.hpp>
 #include <convoy/ops/mark_changes.hpp>
@@ -72,7 +70,7 @@ InputChanges::Calls InputChanges::calls_for(const Image& image, std::int64_t str
     }
     const std::int64_t first = rows_.first(image.step, stream);
     const std::int64_t count = rows_.count(image.step, stream);
-    const Tensor marks = image.marks.slice(0, first - rows_.first(image.step, 0), count);
+    const Tensor marks = image.marks.slice(0, stream == all_streams ? 0 : stream * count, count);
     arguments.inputs.push_back(marks);
     arguments.changes->threshold = control_.tensor.slice(0, first + (probes ? rows_.of_inputs() : 0), count);
     arguments.changes->recomputed = counters_.slice(0, first + (probes ? rows_.size() : 0), count);
@@ -179,29 +177,29 @@ void InputChanges::probe(const Launcher& launcher, std::int64_t stream) {
 
 void InputChanges::publish(const Launcher& launcher, std::span<const FrameMode> modes) {
     const std::int64_t count = std::ssize(streams_);
-    bool at_once = !pass_.has_lanes() && 2 * std::ranges::count(modes, FrameMode::hold) < count &&
+    bool at_once = 2 * std::ranges::count(modes, FrameMode::hold) < count &&
                    std::ranges::all_of(inputs_, [](const Image& image) { return bool(image.all.publish.plan); });
     for (std::int64_t stream = 0; stream < count; ++stream) {
         at_once &= modes[stream] == FrameMode::hold || streams_[stream].radius == shared_radius_;
     }
     bool marks = false;
-    for (std::int64_t stream = 0; at_once && stream < count; ++stream) {
-        marks |= takes_marks(stream);
-    }
-    if (!at_once) {
-        for_each_stream(
-            launcher, pass_, [&](std::int64_t stream) { return modes[stream] != FrameMode::hold; },
-            [&](std::int64_t stream) { publish(launcher, stream); });
-    }
-    for (const Image& image : inputs_) {
+    for (std::int64_t stream = 0; stream < count; ++stream) {
         if (at_once) {
-            enqueue(launcher, image, image.all, marks);
+            marks |= takes_marks(stream);
+        } else if (modes[stream] == FrameMode::hold) {
+            hold(launcher, stream);
+        } else {
+            publish(launcher, stream);
         }
-        for (std::int64_t stream = 0; !at_once && stream < count; ++stream) {
-            if (modes[stream] == FrameMode::hold) {
-                launcher.queue.fill_span(image.each[stream].publish.arguments.changes.value().output, 0);
-            }
-        }
+    }
+    for (const Image& image : std::span(inputs_).first(at_once ? inputs_.size() : 0)) {
+        enqueue(launcher, image, image.all, marks);
+    }
+}
+
+void InputChanges::hold(const Launcher& launcher, std::int64_t stream) const {
+    for (const Image& image : inputs_) {
+        launcher.queue.fill_span(image.each[stream].publish.arguments.changes.value().output, 0);
     }
 }
 

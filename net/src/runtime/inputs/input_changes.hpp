@@ -23,11 +23,13 @@ public:
     void prepare_frame(std::int64_t stream, FrameMode mode, const ChangeRule& rule, const Sweep& sweep);
     void send(Stream& queue) { control_.send(queue); }
 
-    /// For all streams, in their lanes or else in one call if it can be.
+    /// For all streams of a batch, in one call if it can be.
     void publish(const Launcher& launcher, std::span<const FrameMode> modes);
     void publish(const Launcher& launcher, std::int64_t stream);
     /// For the only stream, from frames that are not in its input tensors.
     void publish(const Launcher& launcher, std::span<const Tensor> frames);
+    /// Clears the masks of a stream that has no new frame.
+    void hold(const Launcher& launcher, std::int64_t stream) const;
     /// Compares whatever the mode, and counts in the probes' rows.
     void probe(const Launcher& launcher, std::int64_t stream);
 

@@ -4,11 +4,11 @@
 
 namespace convoy::net {
 
-/// Tells, between a sparse frame's input test and its layers, which streams the layers would leave as they are. It
+/// Tells, between a sparse frame's input test and its layers, whether the layers would leave one stream as it is. It
 /// waits for the queue, so it suits a device that works as calls are enqueued.
 class StillFrameTest {
 public:
-    /// `counters` and `thresholds` are those of the inputs' rows, and of the other rows.
+    /// `counters` and `thresholds` are those of the stream's inputs, and of its other rows.
     StillFrameTest(const Schedule& schedule, const Rows& rows, Tensor counters, Tensor thresholds);
 
     void before_input_test(Stream& queue);
@@ -16,16 +16,14 @@ public:
     void after_input_test(Stream& queue);
     /// No input pixel was published, no layer is to be refreshed, and none that compares all of its pixels has a
     /// tighter threshold than when it last did.
-    bool is_still(std::int64_t stream) const;
-    void note_run(std::int64_t stream);
+    bool is_still() const;
+    void note_run();
 
 private:
-    const Schedule& schedule_;
-    const Rows& rows_;
     Tensor counters_on_device_, thresholds_on_device_;
     std::vector<std::int64_t> counters_before_, counters_;
     std::vector<float> thresholds_, thresholds_in_last_run_;
-    std::vector<bool> compares_all_; ///< For each step.
+    std::vector<bool> compares_all_; ///< For each threshold.
 };
 
 } // namespace convoy::net

@@ -31,4 +31,8 @@ public:
 std::unique_ptr<CandidateSource> candidates_in_outputs(const Model& model, std::vector<Tensor> outputs,
                                                        float threshold);
 
+/// Joins sources that have `images` each, and runs them as jobs.
+std::unique_ptr<CandidateSource> candidates_by_stream(std::vector<std::unique_ptr<CandidateSource>> streams,
+                                                      std::int64_t images);
+
 } // namespace convoy::net

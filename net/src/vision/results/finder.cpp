@@ -15,21 +15,41 @@ std::vector<Tensor> outputs_among(const std::vector<Tensor>& taps, const GridHea
     return outputs;
 }
 
+std::int64_t images_in(const Model& model, const std::vector<Tensor>& tensors, const GridHead* head) {
+    return tensors[head != nullptr ? head->levels[0].classes.tap : model.heads[0].output].shape()[0];
+}
+
+std::unique_ptr<CandidateSource> candidates_in(const Model& model, const RunnerAccess& runner, float threshold) {
+    const GridHead* head = runner.grid_head();
+    const auto of = [&](std::int64_t stream) {
+        return head != nullptr ? candidates_in_cells(*head, runner.tensors(stream), threshold, runner.plan_options())
+                               : candidates_in_outputs(model, runner.tensors(stream), threshold);
+    };
+    if (!runner.has_lanes()) {
+        return of(all_streams);
+    }
+    std::vector<std::unique_ptr<CandidateSource>> streams;
+    while (std::ssize(streams) < runner.streams()) {
+        streams.push_back(of(std::ssize(streams)));
+    }
+    return candidates_by_stream(std::move(streams), images_in(model, runner.tensors(0), head));
+}
+
 } // namespace
 
 Finder::Finder(const Model& model, const std::vector<Tensor>& outputs, const DetectionOptions& options)
-    : Finder(model, outputs, options, nullptr, {}) {}
+    : Finder(model, outputs, options, nullptr,
+             candidates_in_outputs(model, outputs, settled(model, options).threshold)) {}
 
 Finder::Finder(const Model& model, const RunnerAccess& runner, const DetectionOptions& options)
-    : Finder(model, runner.tensors(all_streams), options, runner.grid_head(), runner.plan_options()) {}
+    : Finder(model, runner.tensors(all_streams), options, runner.grid_head(),
+             candidates_in(model, runner, settled(model, options).threshold)) {}
 
 Finder::Finder(const Model& model, const std::vector<Tensor>& tensors, const DetectionOptions& options,
-               const GridHead* head, const PlanOptions& plan)
+               const GridHead* head, std::unique_ptr<CandidateSource> candidates)
     : objects_(
           std::make_shared<ObjectFinder>(model, head != nullptr ? outputs_among(tensors, *head) : tensors, options)),
-      candidates_(head != nullptr ? candidates_in_cells(*head, tensors, settled(model, options).threshold, plan)
-                                  : candidates_in_outputs(model, tensors, settled(model, options).threshold)),
-      images_(tensors[head != nullptr ? head->levels[0].classes.tap : model.heads[0].output].shape()[0]) {
+      candidates_(std::move(candidates)), images_(images_in(model, tensors, head)) {
     if (const Tensor& prototypes = objects_->prototypes()) {
         masks_.emplace(prototypes, model.input);
         prototype_copies_.emplace(prototypes, model.input);

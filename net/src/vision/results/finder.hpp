@@ -30,7 +30,7 @@ public:
 private:
     Objects objects_now(Stream& stream, std::span<const std::int64_t> images);
     Finder(const Model& model, const std::vector<Tensor>& tensors, const DetectionOptions& options,
-           const GridHead* head, const PlanOptions& plan);
+           const GridHead* head, std::unique_ptr<CandidateSource> candidates);
 
     std::shared_ptr<const ObjectFinder> objects_;
     std::unique_ptr<CandidateSource> candidates_;
