@@ -43,7 +43,8 @@ struct Simulation {
             const FrameMode mode =
                 policy.next_mode(age, lagged != counts.end() ? std::optional(lagged->second) : std::nullopt, false);
             if (mode == FrameMode::sparse || mode == FrameMode::probe) {
-                counts[age] = {mode, changed_share, changed_share, std::lerp(costs.idle, costs.whole, changed_share)};
+                const double work_share = mode == FrameMode::probe ? 1 : changed_share;
+                counts[age] = {mode, changed_share, work_share, std::lerp(costs.idle, costs.whole, changed_share)};
             }
             note(dense, mode != FrameMode::sparse);
             if (has_audits) {
