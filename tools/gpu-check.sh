@@ -108,11 +108,8 @@ for step in "${steps[@]}"; do
         done
         ;;
     large) run_op_tests large tests "$bin/convoy-test-ops" --test-suite=large,drawn --no-skip ;;
-    graphs)
-        # In two halves, so that each fits the limit.
-        for seeds in 0-4999 5000-9999; do
-            run "graphs $seeds" tests env CONVOY_TEST_GRAPHS=$seeds "$bin/convoy-test-net" --test-suite=differential
-        done
+    graphs) # Each core takes graphs of its own.
+        run graphs tests env CONVOY_TEST_GRAPHS=0-9999 CONVOY_THREADS=1 "$bin/convoy-test-net" --test-suite=differential
         ;;
     vulkan) CONVOY_BACKEND=vulkan check_vulkan ;;
     memcheck | racecheck | initcheck)

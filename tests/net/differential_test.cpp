@@ -15,8 +15,10 @@
 #include <convoy/ops/update_thresholds.hpp>
 #include <convoy/ops/upsampled_conv2d.hpp>
 
+#include <atomic>
 #include <bit>
 #include <sstream>
+#include <thread>
 
 namespace convoy::testing {
 namespace {
@@ -33,11 +35,21 @@ void for_each_seed(const std::function<void(unsigned, Random&)>& check) {
     char dash = 0;
     range >> first >> dash >> last;
     REQUIRE_MESSAGE((range && dash == '-' && first <= last), "CONVOY_TEST_GRAPHS is FIRST-LAST, such as 0-9999");
-    for (unsigned seed = first; seed <= last; ++seed) {
-        INFO("CONVOY_TEST_GRAPHS=", seed, "-", seed);
-        Random random("clip " + std::to_string(seed));
-        CHECK_NOTHROW(check(seed, random));
+    std::atomic<unsigned> next = first;
+    const auto work = [&] {
+        for (unsigned seed = next++; seed <= last; seed = next++) {
+            INFO("CONVOY_TEST_GRAPHS=", seed, "-", seed);
+            Random random("clip " + std::to_string(seed));
+            CHECK_NOTHROW(check(seed, random));
+        }
+    };
+    // A GPU waits for the host's reference most of the time, and processes that share one take turns.
+    const bool is_long_on_gpu = asked != nullptr && test_device()->name().starts_with("cuda");
+    std::vector<std::jthread> others;
+    while (is_long_on_gpu && others.size() + 1 < std::thread::hardware_concurrency()) {
+        others.emplace_back(work);
     }
+    work();
 }
 
 const std::shared_ptr<Device>& cpu() {
