@@ -1,4 +1,4 @@
-#include "control/back_off.hpp"
+#include "control/batch_back_off.hpp"
 
 #include <doctest/doctest.h>
 
@@ -8,40 +8,72 @@ namespace convoy::net {
 namespace {
 
 constexpr int frames = 100;
+constexpr double whole_cost = 1.6;
 
-/// How many frames run sparse when each would recompute this share.
-int sparse_frames(const CostEstimate& estimate, double share) {
-    BackOff back_off(estimate);
-    int count = 0;
-    for (int frame = 0; frame < frames; ++frame) {
-        const FrameMode mode = back_off.next(true, false);
-        back_off.note({mode, share, share, std::lerp(estimate.idle, estimate.whole, share)});
-        count += mode == FrameMode::sparse ? 1 : 0;
+/// Streams of one batch, each of whose sparse frames would recompute its share.
+struct Batch {
+    Batch(const CostEstimate& chosen, std::size_t count)
+        : estimate(chosen), together(chosen, count), streams(count, BackOff(chosen)) {}
+
+    /// How many of each stream's frames ran sparse.
+    std::vector<int> play(const std::vector<double>& shares, bool may_back_off = true) {
+        std::vector<int> sparse(streams.size());
+        for (int frame = 0; frame < frames; ++frame) {
+            const bool is_backed_off = together.next(may_back_off);
+            for (std::size_t index = 0; index < streams.size(); ++index) {
+                const FrameMode mode = streams[index].next(may_back_off, false, is_backed_off);
+                const double share = shares[index];
+                together.note_mode(index, mode);
+                if (mode == FrameMode::sparse || mode == FrameMode::probe) {
+                    const FrameCounts counts{mode, share, share, std::lerp(estimate.idle, whole_cost, share)};
+                    streams[index].note(counts);
+                    together.note_counts(index, counts);
+                }
+                sparse[index] += mode == FrameMode::sparse ? 1 : 0;
+            }
+        }
+        return sparse;
     }
-    return count;
+
+    CostEstimate estimate;
+    BatchBackOff together;
+    std::vector<BackOff> streams;
+};
+
+TEST_CASE("A stream of a batch backs off only where it would cost less dense, and the others stay sparse") {
+    const CostEstimate estimate{.idle = 0.6, .backed_off = 1.3, .in_batch = true};
+    CHECK(Batch(estimate, 4).play({0.05, 0.05, 0.05, 0.6}) == std::vector(4, frames - 1));
+    CHECK(Batch(estimate, 4).play({0.05, 0.05, 0.05, 1}) == std::vector{frames - 1, frames - 1, frames - 1, 2});
 }
 
-TEST_CASE("A batch that ordinary footage would split runs dense from the start") {
-    CHECK(sparse_frames({.idle = 0.85, .whole = 2, .in_batch = false}, 0.05) == frames - 1);
-    CHECK(sparse_frames({.idle = 0.85, .whole = 2, .in_batch = true}, 0.05) == 0);
-    CHECK(sparse_frames({.idle = 0.6, .whole = 2, .in_batch = true}, 0.05) == frames - 1);
+TEST_CASE("A batch backs off as one while its streams together lose, and returns once they calm down") {
+    const CostEstimate estimate{.idle = 0.6, .backed_off = whole_cost, .in_batch = true};
+    Batch batch(estimate, 4);
+    CHECK(batch.play({0.05, 0.9, 0.9, 0.9}) == std::vector(4, 2));
+    CHECK(batch.streams[0].is_backed_off());
+    CHECK(batch.play({0.05, 0.05, 0.05, 0.9})[0] > frames - 10);
+    CHECK_FALSE(batch.streams[3].is_backed_off());
+    CHECK(Batch(estimate, 4).play({0.05, 0.9, 0.9, 0.9}, false) == std::vector(4, frames - 1));
 }
 
-TEST_CASE("A stream of a batch tolerates a small loss, and not a large one") {
-    const CostEstimate alone{.idle = 0.6, .whole = 1.6}, batched{.idle = 0.6, .whole = 1.6, .in_batch = true};
-    CHECK(sparse_frames(alone, 0.55) == 2);
-    CHECK(sparse_frames(batched, 0.55) == frames - 1);
-    CHECK(sparse_frames(batched, 1) == 2);
+TEST_CASE("Streams that have backed off count against their batch") {
+    CHECK(Batch({.idle = 0.6, .backed_off = 1.3, .in_batch = true}, 8).play({0, 1, 1, 1, 1, 1, 0.65, 0.65})[0] < 10);
+}
+
+TEST_CASE("A batch with a high fixed cost runs sparse while almost nothing changes") {
+    const CostEstimate estimate{.idle = 0.85, .backed_off = whole_cost, .in_batch = true};
+    CHECK(Batch(estimate, 2).play({0.05, 0.05})[0] == frames - 1);
+    CHECK(Batch(estimate, 2).play({0.4, 0.4})[0] < 10);
 }
 
 TEST_CASE("A stream that resumed too early still returns soon once its scene is calm") {
-    BackOff back_off({.idle = 0.1, .whole = 1.6});
+    BackOff back_off({.idle = 0.1});
     const auto play = [&](int count, double sparse_share) {
         int sparse = 0;
         for (int frame = 0; frame < count; ++frame) {
             const FrameMode mode = back_off.next(true, false);
             const double share = mode == FrameMode::sparse ? sparse_share : 0; // Probes see nothing of a slow drift.
-            back_off.note({mode, share, share, std::lerp(0.1, 1.6, share)});
+            back_off.note({mode, share, share, std::lerp(0.1, whole_cost, share)});
             sparse += mode == FrameMode::sparse ? 1 : 0;
         }
         return sparse;

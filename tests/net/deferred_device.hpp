@@ -2,10 +2,12 @@
 
 #include "support/testing.hpp"
 
+#include <convoy/core/error.hpp>
 #include <convoy/core/readback.hpp>
 
 #include <cstring>
 #include <deque>
+#include <map>
 
 namespace convoy::testing {
 
@@ -80,7 +82,7 @@ private:
 /// The CPU's kernels on `DeferredStream`s. A missed wait, or memory that is reused too early, gives wrong results.
 class DeferredDevice final : public Device {
 public:
-    DeferredDevice() : Device("deferred", {}) {
+    explicit DeferredDevice(double call_seconds = 1e-6) : Device("deferred", {}), call_seconds_(call_seconds) {
         const std::vector<Kernel>& kernels = test_device()->kernels();
         for (auto kernel = kernels.rbegin(); kernel != kernels.rend(); ++kernel) {
             add_kernel({kernel->op, kernel->name, [offer = kernel->offer](Device& device, const Problem& problem) {
@@ -94,25 +96,31 @@ public:
     std::int64_t pixel_alignment() const override { return test_device()->pixel_alignment(); }
     /// Calls cost time to start, as on a GPU.
     Speed speed(const Op& /*op*/, Descs /*inputs*/, DType /*dtype*/, bool /*allow_tf32*/) const override {
-        return {.call_seconds = 1e-6, .sparse_call_seconds = 1e-6};
+        return {.call_seconds = call_seconds_, .sparse_call_seconds = call_seconds_};
     }
     std::unique_ptr<Stream> create_stream() override { return std::make_unique<DeferredStream>(*this); }
     std::unique_ptr<Stream> borrow_stream(void* /*native_handle*/) override { return create_stream(); }
+
+    /// How many calls of an op have been enqueued. Sparse ones are counted under "sparse " and its name.
+    std::int64_t calls(const std::string& op) { return calls_[op]; }
 
 private:
     class LatePlan final : public Plan {
     public:
         LatePlan(Device& device, const Problem& problem, std::shared_ptr<const Plan> plan)
-            : Plan(device, problem), plan_(std::move(plan)) {
+            : Plan(device, problem), plan_(std::move(plan)),
+              name_(text(problem.options.sparse ? "sparse " : "", problem.op.name())) {
             reserve_scratch(plan_->scratch_bytes());
         }
         void execute(Stream& stream, const Arguments& arguments) const override {
+            ++dynamic_cast<DeferredDevice&>(stream.device()).calls_[name_];
             DeferredStream::of(stream).defer(
                 [plan = plan_, arguments] { plan->execute(*test_device()->create_stream(), arguments); });
         }
 
     private:
         std::shared_ptr<const Plan> plan_;
+        std::string name_;
     };
 
     /// It is kept for as long as the device, since a GPU frees memory only once the work on it is done.
@@ -121,6 +129,8 @@ private:
         return {buffer, buffer->handle()};
     }
 
+    double call_seconds_;
+    std::map<std::string, std::int64_t> calls_;
     std::vector<std::shared_ptr<Buffer>> buffers_;
 };
 

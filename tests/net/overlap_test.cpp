@@ -78,7 +78,24 @@ void check_same_decisions(Runner& runner, Runner& reference) {
     CHECK(expected.audits.value().agreement.frames >= 3);
     CHECK(found.audits.value().agreement.frames == expected.audits.value().agreement.frames);
     CHECK(found.audits.value().agreement.risk.error == expected.audits.value().agreement.risk.error);
-    CHECK(runner.stream(0).rule() == reference.stream(0).rule());
+    for (std::size_t stream = 0; stream < runner.stream_count(); ++stream) {
+        CHECK(runner.stream(stream).rule() == reference.stream(stream).rule());
+        CHECK(runner.stream(stream).statistics().audits.value().agreement.risk.error ==
+              reference.stream(stream).statistics().audits.value().agreement.risk.error);
+    }
+}
+
+/// Of one channel.
+void give(RunnerStream stream, const HostTensor& frame, bool as_picture) {
+    if (!as_picture) {
+        stream.upload(frame);
+        return;
+    }
+    std::vector<std::uint8_t> samples;
+    for (const float value : frame.floats()) {
+        samples.insert(samples.end(), 3, static_cast<std::uint8_t>(255 * std::clamp(value, 0.0F, 1.0F)));
+    }
+    stream.write_picture(RgbView{samples.data(), int(frame.shape()[3]), int(frame.shape()[2])});
 }
 
 const std::array<std::int64_t, 1> first_image = {0};
@@ -194,6 +211,39 @@ TEST_SUITE("quick") {
                 }
             }
             check_same_decisions(runner, reference);
+        }
+    }
+
+    TEST_CASE("several streams' audits run as batches, and each finds what it would alone" * needs_cpu) {
+        constexpr std::size_t streams = 11;
+        for (const Model& model : {small_detector(false), small_detector(true), small_filter(160, 32)}) {
+            // Calls are so slow to start on the one device that all streams make a batch, and on the other a few.
+            for (const double call_seconds : {1e-3, 1e-5}) {
+                CAPTURE(call_seconds);
+                const auto device = std::make_shared<DeferredDevice>(call_seconds);
+                const Network network = exact(device, model);
+                Runner runner(network, audited(network, streams));
+                Runner reference(exact(test_device(), model), audited(network, streams));
+                const Scene scene{model.input.height, model.input.width};
+                for (std::int64_t number = 0; number < 60; ++number) {
+                    for (std::size_t stream = 0; stream < streams; ++stream) {
+                        // Every third stream starts late, and the first floats end the samples in mid-audit.
+                        if (stream % 3 != 1 || number >= std::int64_t(stream) / 3) {
+                            const HostTensor frame = scene.frame(number + 5 * std::int64_t(stream));
+                            give(runner.stream(stream), frame, number < 19);
+                            give(reference.stream(stream), frame, number < 19);
+                        }
+                    }
+                    runner.run();
+                    reference.run();
+                }
+                check_same_decisions(runner, reference);
+                const auto batches = double(device->calls("conv2d")) /
+                                     double(std::ranges::count(network.layers(), "conv2d", &Layer::op));
+                CHECK(batches >= 1);
+                CHECK(
+                    (call_seconds < 1e-3 || 3 * batches < double(runner.statistics().audits.value().agreement.frames)));
+            }
         }
     }
 

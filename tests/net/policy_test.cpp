@@ -14,7 +14,8 @@ namespace {
 using Ages = std::vector<std::int64_t>;
 
 constexpr std::size_t columns = 14;
-constexpr CostEstimate costs{.idle = 0.1, .whole = 1.5, .probe = 0.01};
+constexpr CostEstimate costs{.idle = 0.1, .probe = 0.01};
+constexpr double whole_cost = 1.5;
 const ChangeRule start{.level = 16, .radius = 2, .layer_threshold = 0.2F};
 const Policy::AuditSettings boxes{.keep = {0.97}, .cautious_rule = start, .grid_columns = columns};
 
@@ -44,7 +45,7 @@ struct Simulation {
                 policy.next_mode(age, lagged != counts.end() ? std::optional(lagged->second) : std::nullopt, false);
             if (mode == FrameMode::sparse || mode == FrameMode::probe) {
                 const double work_share = mode == FrameMode::probe ? 1 : changed_share;
-                counts[age] = {mode, changed_share, work_share, std::lerp(costs.idle, costs.whole, changed_share)};
+                counts[age] = {mode, changed_share, work_share, std::lerp(costs.idle, whole_cost, changed_share)};
             }
             note(dense, mode != FrameMode::sparse);
             if (has_audits) {
@@ -127,7 +128,7 @@ TEST_SUITE("quick") {
     }
 
     TEST_CASE("the policy neither runs sparse nor audits where that cannot pay") {
-        Simulation stream{Policy(start, {.idle = 0.95, .whole = 2}, boxes), true};
+        Simulation stream{Policy(start, {.idle = 0.95}, boxes), true};
         stream.play(100);
         CHECK(stream.dense.size() == 100);
         CHECK(stream.policy.back_off_reason() == BackOffReason::cannot_pay);
@@ -158,6 +159,24 @@ TEST_SUITE("quick") {
             CHECK(stream.policy.rule() == reached);
             CHECK(stream.comparisons.size() - early_audits <= 10);
         }
+    }
+
+    TEST_CASE("settled streams that do unlike amounts of work are still audited on the same few frames") {
+        std::map<std::int64_t, int> audits_by_age;
+        int audits = 0;
+        for (int index = 0; index < 20; ++index) {
+            Simulation stream = audited();
+            stream.changed_share = 0.05 + 0.005 * index;
+            stream.play(100);
+            stream.comparisons.clear();
+            stream.play(600);
+            for (const std::int64_t age : stream.comparisons) {
+                ++audits_by_age[age];
+                ++audits;
+            }
+        }
+        CHECK(audits >= 20 * 600 / 135);
+        CHECK(audits >= 4 * std::ssize(audits_by_age));
     }
 
     TEST_CASE("coarse layers are loosened while only small boxes move") {

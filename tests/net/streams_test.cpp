@@ -1,4 +1,5 @@
 #include "graph/network_impl.hpp"
+#include "net/deferred_device.hpp"
 #include "net/frames.hpp"
 #include "passes/batching.hpp"
 
@@ -154,6 +155,54 @@ TEST_CASE("Streams come and go, and each has the bits of a lone runner") {
         CHECK(statistics.dense_frames > statistics.frames / 8);
         CHECK(statistics.dense_frames < statistics.frames);
     }
+}
+
+TEST_CASE("Backed-off streams keep their bits as refreshes, and in a dense batch of their own" * needs_cpu) {
+    for (const Graph& graph : {detector_graph(), unbatchable_graph()}) {
+        for (const double call_seconds : {1e-9, 1e-5, 1e-2}) {
+            CAPTURE(call_seconds);
+            const Network network(std::make_shared<DeferredDevice>(call_seconds), graph, {.mode = Mode::exact});
+            check_against_lone_runners(network, ChangeRule{.level = 4, .radius = 1, .layer_threshold = 0.05F}, 0);
+        }
+    }
+}
+
+TEST_CASE("A batch takes the passes that cost least for its mix of calm, wild and waiting streams" * needs_cpu) {
+    enum class Feed { calm, waits };
+    struct Calls {
+        bool sparse, dense;
+        bool operator==(const Calls&) const = default;
+    };
+    // Which convolutions the last of some runs enqueues.
+    const auto calls_for = [](double call_seconds, std::size_t wild, Feed others) {
+        constexpr std::size_t streams = 8;
+        const auto device = std::make_shared<DeferredDevice>(call_seconds);
+        const Network network(device, detector_graph());
+        Runner runner(network, {.rule = ChangeRule::lossless(), .streams = streams}), dense(network);
+        Calls calls{};
+        for (unsigned run = 0; run < 12; ++run) {
+            std::vector<HostTensor> frames;
+            for (unsigned index = 0; index < streams; ++index) {
+                const bool waits = index >= wild && others == Feed::waits && run > 1;
+                frames.push_back(index < wild ? scene(run * streams + index)
+                                              : with_patch(scene(index), 3, waits ? 1 : run, 1, 1));
+                if (!waits) {
+                    runner.stream(index).upload(frames.back());
+                }
+            }
+            const std::pair before(device->calls("sparse conv2d"), device->calls("conv2d"));
+            runner.run();
+            calls = {device->calls("sparse conv2d") > before.first, device->calls("conv2d") > before.second};
+            for (std::size_t index = 0; index < streams; ++index) {
+                REQUIRE(largest_difference(runner.stream(index).outputs()[1], dense.infer(frames[index])[1]) < 1e-4);
+            }
+        }
+        return calls;
+    };
+    CHECK(calls_for(1e-7, 2, Feed::calm) == Calls{.sparse = true, .dense = true});
+    CHECK(calls_for(1e-7, 2, Feed::waits) == Calls{.sparse = false, .dense = true});
+    CHECK(calls_for(5e-5, 2, Feed::calm) == Calls{.sparse = true, .dense = false});
+    CHECK(calls_for(5e-5, 7, Feed::calm) == Calls{.sparse = false, .dense = true});
 }
 
 TEST_CASE("In fast mode, streams are within rounding of lone runners") {

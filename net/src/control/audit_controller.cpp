@@ -42,6 +42,15 @@ double largest_step(double scale, const AuditController::Settings& settings) {
     return scale < 1.3 ? 1.7 : scale < 2 ? 1.3 : 1.12;
 }
 
+/// At most half the period. Powers of three keep out of step with the usual periods of key frames and refreshes.
+std::int64_t step_for(double period) {
+    std::int64_t step = 1;
+    while (double(3 * step) <= period / 2) {
+        step *= 3;
+    }
+    return step;
+}
+
 } // namespace
 
 AuditController::AuditController(const Settings& settings)
@@ -74,8 +83,13 @@ bool AuditController::wants_audit(std::int64_t age, std::int64_t sparse_frames) 
     const bool is_first = last_audit_ == 0 && !counts_disagreements(settings_.measure);
     // The work is counted late. A picture's error is plain to see, so its first audit does not wait for that.
     const bool is_worthwhile = last_work_share_ < futile_work_share || (is_first && settings_.measure == Measure::psnr);
+    // Once the period follows the stream's own work, an audit falls on the nearest multiple of a step. So those of
+    // streams that began together still come together, and share a batch.
+    const bool is_new = !has_converged_ && double(age - trusted_since_) <= 3 * period(age);
+    const std::int64_t step = is_new ? 1 : step_for(period(age));
+    const bool is_time = waited + double(step / 2) >= period(age) && age % step == 0;
     return ((is_first || is_overdue) && sparse_frames > 0 && is_worthwhile) ||
-           (waited >= period(age) && settled >= frames_to_mature / 2);
+           (is_time && settled >= frames_to_mature / 2);
 }
 
 bool AuditController::wants_refresh(std::int64_t sparse_frames) const {

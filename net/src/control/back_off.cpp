@@ -11,10 +11,6 @@ namespace {
 constexpr double least_gain = 0.1;      ///< Of a frame with no change. Real frames would use up a smaller one.
 constexpr double probing_budget = 0.01; ///< Of the dense time.
 constexpr double tolerated_loss = 0.2;
-// A batch in which only some streams have backed off is slower than both a dense and a sparse one. So a batch runs
-// sparse only if that pays on ordinary footage, and its streams back off late.
-constexpr double ordinary_share = 0.25;
-constexpr double break_even_in_batch = 1.2;
 constexpr double resume_factor = 0.7;
 constexpr double hopeless_share = 0.9;
 constexpr double calm_share = 0.05;
@@ -23,15 +19,10 @@ constexpr std::int64_t short_attempt = 32;
 constexpr std::int64_t shortest_retry = 128;
 constexpr std::int64_t longest_retry = 1024;
 
-bool could_pay(const CostEstimate& estimate) {
-    return estimate.idle < 1 - least_gain &&
-           (!estimate.in_batch || std::lerp(estimate.idle, estimate.whole, ordinary_share) < 1);
-}
-
 } // namespace
 
 BackOff::BackOff(const CostEstimate& estimate)
-    : can_pay_(could_pay(estimate)), break_even_(estimate.in_batch ? break_even_in_batch : 1),
+    : can_pay_(estimate.idle < 1 - least_gain), break_even_(estimate.backed_off),
       probe_period_(std::llround(std::clamp(2 * estimate.probe / probing_budget, 4.0, 64.0))) {}
 
 void BackOff::note(const FrameCounts& count) {
@@ -72,15 +63,15 @@ void BackOff::resume() {
     loss_ = 0;
 }
 
-FrameMode BackOff::next(bool may_back_off, bool refreshes) {
+FrameMode BackOff::next(bool may_back_off, bool refreshes, bool with_batch) {
     if (!may_back_off || (backed_off_ && frames_ >= (probed_share_ > hopeless_share ? longest_retry : retry_after_))) {
         resume();
     }
     if (may_back_off && !can_pay_) {
         backed_off_ = true;
         last_ = FrameMode::dense;
-    } else if (backed_off_) {
-        const std::int64_t phase = frames_ % probe_period_;
+    } else if (backed_off_ || with_batch) {
+        const std::int64_t phase = (with_batch ? frames_with_batch_ : frames_) % probe_period_;
         last_ = phase == 0 ? FrameMode::prime : phase == 1 ? FrameMode::probe : FrameMode::dense;
     } else if (refreshes && refreshed_) {
         last_ = FrameMode::dense; // After two refreshes in a row, the cache is unlikely to be used.
@@ -89,6 +80,7 @@ FrameMode BackOff::next(bool may_back_off, bool refreshes) {
     }
     refreshed_ = refreshes;
     ++frames_;
+    frames_with_batch_ = with_batch ? frames_with_batch_ + 1 : 0;
     return last_;
 }
 

@@ -28,9 +28,10 @@ struct FrameCounts {
 /// What a stream's frames are expected to cost, relative to a dense one.
 struct CostEstimate {
     double idle = 0;  ///< A sparse frame that recomputes nothing.
-    double whole = 1; ///< One that recomputes everything.
     double probe = 0; ///< Finding the changes in the inputs.
-    /// The streams share their calls, so backing off saves nothing until all of them have.
+    /// One that is computed in full once the stream has backed off. In a batch it is more, as the others stay sparse.
+    double backed_off = 1;
+    /// The streams share their calls, and so also back off together.
     bool in_batch = false;
 };
 
@@ -40,9 +41,10 @@ public:
     explicit BackOff(const CostEstimate& estimate);
 
     void note(const FrameCounts& count);
-    FrameMode next(bool may_back_off, bool refreshes);
+    /// `with_batch` backs it off for this frame, whatever it has counted.
+    FrameMode next(bool may_back_off, bool refreshes, bool with_batch = false);
 
-    bool is_backed_off() const { return backed_off_; }
+    bool is_backed_off() const { return backed_off_ || frames_with_batch_ > 0; }
     /// One more sparse frame that loses time will back it off.
     bool is_about_to_back_off() const;
     /// Whether sparse frames could be quicker at all.
@@ -60,7 +62,8 @@ private:
     bool backed_off_ = false;
     bool refreshed_ = false;
     FrameMode last_ = FrameMode::hold;
-    std::int64_t frames_ = 0; ///< Since it last backed off or resumed.
+    std::int64_t frames_ = 0;            ///< Since it last backed off or resumed.
+    std::int64_t frames_with_batch_ = 0; ///< In a row.
 
     double loss_ = 0; ///< In dense frames, since sparse frames last broke even.
     std::int64_t losing_frames_ = 0;

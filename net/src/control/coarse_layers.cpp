@@ -17,7 +17,7 @@ ChangeRule CoarseLayers::loosened(ChangeRule rule, double stride, double factor)
     constexpr double largest_factor = 3;
     for (const auto& [name, own_stride] : strides) {
         if (own_stride > stride) {
-            float& threshold = rule.layer_thresholds.emplace(name, rule.layer_threshold).first->second;
+            float& threshold = rule.layer_thresholds.try_emplace(name, rule.layer_threshold).first->second;
             threshold = scaled(threshold, std::min(std::pow(factor, std::log2(own_stride / stride)), largest_factor));
         }
     }

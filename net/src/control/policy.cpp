@@ -42,13 +42,15 @@ Policy::Policy(const ChangeRule& rule, const CostEstimate& costs, const std::opt
     }
 }
 
-FrameMode Policy::next_mode(std::int64_t age, const std::optional<FrameCounts>& counts, bool wants_refresh) {
+FrameMode Policy::next_mode(std::int64_t age, const std::optional<FrameCounts>& counts, bool wants_refresh,
+                            bool batch_is_backed_off) {
     if (counts) {
         activity_ = {age - Activity::lag, counts->changed_share, counts->work_share};
         back_off_.note(*counts);
     }
     const bool period_is_over = rule_.refresh_period > 0 && age > 0 && age % rule_.refresh_period == 0;
-    return back_off_.next(rule_.back_off, std::exchange(wants_refresh_, false) || wants_refresh || period_is_over);
+    return back_off_.next(rule_.back_off, std::exchange(wants_refresh_, false) || wants_refresh || period_is_over,
+                          batch_is_backed_off);
 }
 
 bool Policy::audit_is_due(std::int64_t age) const { return audited_ && audited_->due && *audited_->due <= age; }
@@ -142,11 +144,13 @@ bool Policy::rescale_rule(Audited& audited, std::int64_t age) {
     if (std::exchange(audited.adjustments, wanted) == wanted) {
         return false;
     }
-    const ChangeRule weighed = audited.settings.coarse_layers.loosened(audited.base_rule, wanted.box_stride,
-                                                                       std::pow(wanted.scale, coarse_exponent));
-    ChangeRule rule = with_scaled_layers(scaled(weighed, wanted.scale), wanted.light_scale);
-    rule.level = wanted.may_raise_level ? rule.level : std::min(rule.level, weighed.level);
-    rule_ = audited.scaled_rule = std::move(rule);
+    // Assigning a rule to another with the same layers allocates nothing.
+    ChangeRule& rule = audited.scaled_rule = audited.base_rule;
+    rule = audited.settings.coarse_layers.loosened(std::move(rule), wanted.box_stride,
+                                                   std::pow(wanted.scale, coarse_exponent));
+    rule = with_scaled_layers(scaled(std::move(rule), wanted.scale), wanted.light_scale);
+    rule.level = wanted.may_raise_level ? rule.level : std::min(rule.level, audited.base_rule.level);
+    rule_ = rule;
     return true;
 }
 

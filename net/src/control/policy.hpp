@@ -14,8 +14,8 @@ namespace convoy::net {
 /// `audit_is_due`.
 class Policy {
 public:
-    /// Frames from an audit's start to its effect. Streams that began together are audited together, and this leaves
-    /// time to run a few of those audits in each frame.
+    /// Frames from an audit's start to its effect. This leaves time to gather several streams' audits into a batch, or
+    /// to run several batches.
     static constexpr std::int64_t audit_lag = 5;
 
     struct AuditSettings {
@@ -45,7 +45,8 @@ public:
     Policy(const ChangeRule& rule, const CostEstimate& costs, const std::optional<AuditSettings>& audits = {});
 
     /// `counts` are those of the frame `Activity::lag` before this one, if it counted anything.
-    FrameMode next_mode(std::int64_t age, const std::optional<FrameCounts>& counts, bool wants_refresh);
+    FrameMode next_mode(std::int64_t age, const std::optional<FrameCounts>& counts, bool wants_refresh,
+                        bool batch_is_backed_off = false);
 
     bool audit_is_due(std::int64_t age) const;
     /// `largest_box` is the size of the largest that moved, or zero.

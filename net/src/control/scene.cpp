@@ -71,7 +71,7 @@ bool shows_dark_part(std::span<const float> samples, std::size_t columns) {
     }
     const double limit = count > 0 ? std::lerp(darkest, sum / count, dark_share) : 0;
     for (std::size_t corner = 0; corner + (side - 1) * columns + side <= samples.size(); ++corner) {
-        bool is_dark = corner % columns + side <= columns;
+        bool is_dark = samples[corner] < limit && corner % columns + side <= columns;
         for (std::size_t index = 0; is_dark && index < side * side; ++index) {
             is_dark = samples[corner + index / side * columns + index % side] < limit;
         }
@@ -93,9 +93,10 @@ void follow_in_steps(float& steady, float value) {
 float Scene::measure_contrast(std::span<const float> samples) {
     Contrast whole;
     std::array<Contrast, 4> quarters;
-    for (std::size_t index = 0; index < samples.size(); ++index) {
+    for (std::size_t index = 0, column = 0; index < samples.size(); ++index) {
         whole.add(samples[index]);
-        quarters.at(2 * index / samples.size() * 2 + 2 * (index % columns_) / columns_).add(samples[index]);
+        quarters.at((2 * index < samples.size() ? 0 : 2) + (2 * column < columns_ ? 0 : 1)).add(samples[index]);
+        column = column + 1 < columns_ ? column + 1 : 0;
     }
     // A part of an ordinary picture has less contrast than the whole.
     const float least = 2 * std::ranges::min(quarters, {}, &Contrast::value).value();

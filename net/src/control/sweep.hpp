@@ -34,9 +34,13 @@ public:
     }
 
     /// `depth` is the share of the network's cost that comes before the layer, from 0 up to 1.
-    bool covers_layer(double depth) const {
-        const auto group = static_cast<std::int64_t>(depth * layer_groups);
-        return !layers_are_exact_ && layer_phase_ == group * layer_frames_ / layer_groups;
+    bool covers_layer(double depth) const { return covers_group(static_cast<std::int64_t>(depth * layer_groups)); }
+    bool covers_any_layer() const {
+        bool covers = false;
+        for (std::int64_t group = 0; group < layer_groups; ++group) {
+            covers |= covers_group(group);
+        }
+        return covers;
     }
     Range cells(std::int64_t count) const {
         const std::int64_t turn = phase_ - layer_frames_;
@@ -47,6 +51,10 @@ public:
 private:
     /// The readers of a swept layer are recomputed in full, which is for nothing unless they are swept with it.
     static constexpr std::int64_t layer_groups = 8;
+
+    bool covers_group(std::int64_t group) const {
+        return !layers_are_exact_ && layer_phase_ == group * layer_frames_ / layer_groups;
+    }
 
     std::int64_t frames_ = 0; ///< Sparse ones, since the last that was computed in full.
     std::optional<std::int64_t> last_change_;

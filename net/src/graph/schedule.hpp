@@ -95,6 +95,8 @@ struct Schedule {
     std::int64_t bytes = 0;
 
     View add_buffer(TensorDesc desc, bool persistent = false);
+    /// What boxes are found in: the taps if there is a grid head, and otherwise the outputs.
+    const std::vector<View>& box_views() const { return taps.empty() ? outputs : taps; }
 };
 
 /// What layouts depend on.

@@ -62,6 +62,10 @@ TensorDesc batched_desc(TensorDesc desc, std::int64_t pitch, std::int64_t stream
     return desc;
 }
 
+bool can_batch(const TensorDesc& desc, std::int64_t pitch) {
+    return desc.rank() > 0 && desc.elements() > 0 && (desc.shape[0] == 1 || outer_bytes(desc) == pitch);
+}
+
 std::optional<Step> batched_step(const Schedule& schedule, const Step& step, std::int64_t streams) {
     Step batched = step;
     if (streams == 1) {
@@ -69,8 +73,7 @@ std::optional<Step> batched_step(const Schedule& schedule, const Step& step, std
     }
     const auto widen = [&](View& view) {
         const std::int64_t pitch = schedule.buffers[view.buffer].pitch;
-        const bool joins = view.desc.rank() > 0 && view.desc.elements() > 0 &&
-                           (view.desc.shape[0] == 1 || outer_bytes(view.desc) == pitch);
+        const bool joins = can_batch(view.desc, pitch);
         view.desc = batched_desc(view.desc, pitch, streams);
         return joins;
     };

@@ -4,18 +4,16 @@
 
 namespace convoy::net {
 
-const GridHead* RunnerAccess::grid_head() const {
-    const std::optional<GridHead>& head = runner_->executor.pass().blueprint().grid_head;
-    return head ? &*head : nullptr;
-}
-
-PlanOptions RunnerAccess::plan_options() const { return runner_->executor.pass().blueprint().plan_options(); }
+const Blueprint& RunnerAccess::blueprint() const { return runner_->executor.pass().blueprint(); }
 std::vector<Tensor> RunnerAccess::tensors(std::int64_t stream) const { return runner_->executor.box_tensors(stream); }
 
 void RunnerAccess::skip_tail() const {
     runner_->review();
     runner_->executor.skip_tail();
 }
+
+void RunnerAccess::attach_detector() const { runner_->attach_detector(); }
+void RunnerAccess::review_before_wait() const { runner_->review_before_wait(); }
 
 FrameClock& RunnerAccess::clock() const { return runner_->clock; }
 std::int64_t RunnerAccess::streams() const { return std::ssize(runner_->states); }

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "graph/network_impl.hpp"
 #include "runtime/accounting/frame_clock.hpp"
-#include "vision/head/grid_head.hpp"
 
 #include <convoy/net/runner.hpp>
 
@@ -12,13 +12,15 @@ class RunnerAccess {
 public:
     explicit RunnerAccess(Runner& runner) : runner_(runner.impl_.get()) {}
 
-    /// Null unless the model has one.
-    const GridHead* grid_head() const;
-    PlanOptions plan_options() const;
-    /// What boxes are found in: the taps if there is a grid head, and otherwise the outputs.
+    const Blueprint& blueprint() const;
+    /// See `Schedule::box_views`.
     std::vector<Tensor> tensors(std::int64_t stream) const;
     /// The layers that only the model's list of boxes needs are skipped from now on, unless the outputs are asked for.
     void skip_tail() const;
+
+    /// See `Runner::Impl`.
+    void attach_detector() const;
+    void review_before_wait() const;
 
     FrameClock& clock() const;
     std::int64_t streams() const;

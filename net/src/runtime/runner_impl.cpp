@@ -31,8 +31,8 @@ std::vector<StreamState> new_states(const Network& network, std::size_t streams)
 
 Runner::Impl::Impl(const Network& chosen, const RunnerOptions& chosen_options)
     : network(chosen), options(with_rule(chosen_options, network)), states(new_states(network, options.streams)),
-      executor(network, *network.impl_, options, states), clock(network.device().is_synchronous()),
-      layer_seconds(network.layers().size()), modes_(states.size()) {
+      executor(*network.impl_, options, states), clock(network.device().is_synchronous()),
+      layer_seconds(network.layers().size()), counts_(states.size()), modes_(states.size()) {
     std::optional<Policy::AuditSettings> audits;
     if (options.keep) {
         audits = Policy::AuditSettings{.measure = executor.auditor().measure(),
@@ -45,6 +45,9 @@ Runner::Impl::Impl(const Network& chosen, const RunnerOptions& chosen_options)
     }
     if (options.rule) {
         policies.assign(states.size(), Policy(*options.rule, executor.cost_estimate(), audits));
+    }
+    if (options.rule && executor.cost_estimate().in_batch) {
+        batch_back_off_.emplace(executor.cost_estimate(), states.size());
     }
 }
 
@@ -67,8 +70,10 @@ void Runner::Impl::run(bool timed, std::span<const Tensor> frames) {
     timed_runs += timed ? 1 : 0;
     count_frames();
     run_awaits_review_ = options.keep.has_value();
-    if (run_awaits_review_ && !can_review_later()) {
+    if (inputs_are_exposed_ || network.device().is_synchronous()) {
         review();
+    } else if (!has_detector_) {
+        review_before_wait();
     }
     clock.end_run();
 }
@@ -84,19 +89,41 @@ bool Runner::Impl::choose_modes() {
                  states.size() > 1 ? text(" of stream ", stream) : "");
         }
     }
-    for (std::int64_t stream = 0; stream < std::ssize(states); ++stream) {
+    if (std::ranges::none_of(states, runs)) {
+        return false;
+    }
+    for (std::size_t stream = 0; stream < states.size(); ++stream) {
+        const bool counts = runs(states[stream]) && !policies.empty();
+        counts_[stream] = counts ? executor.take_counts(std::int64_t(stream)) : std::nullopt;
+        modes_[stream] = runs(states[stream]) ? FrameMode::dense : FrameMode::hold;
+    }
+    const bool batch_is_backed_off = backs_off_batch();
+    for (std::size_t stream = 0; stream < states.size(); ++stream) {
         StreamState& state = states[stream];
-        if (!runs(state)) {
-            modes_[stream] = FrameMode::hold;
-        } else if (policies.empty()) {
-            modes_[stream] = state.last_mode = FrameMode::dense;
-        } else {
-            const std::optional<net::FrameCounts> counts = executor.take_counts(stream);
-            modes_[stream] = state.last_mode =
-                policies[stream].next_mode(state.age, counts, std::exchange(state.wants_refresh, false));
+        if (modes_[stream] == FrameMode::hold) {
+            continue;
+        }
+        if (!policies.empty()) {
+            modes_[stream] = policies[stream].next_mode(state.age, counts_[stream],
+                                                        std::exchange(state.wants_refresh, false), batch_is_backed_off);
+        }
+        state.last_mode = modes_[stream];
+    }
+    return true;
+}
+
+bool Runner::Impl::backs_off_batch() {
+    if (!batch_back_off_) {
+        return false;
+    }
+    for (std::size_t stream = 0; stream < states.size(); ++stream) {
+        batch_back_off_->note_mode(stream, states[stream].last_mode);
+        if (const std::optional<net::FrameCounts>& counts = counts_[stream]) {
+            batch_back_off_->note_counts(stream, *counts);
         }
     }
-    return std::ranges::any_of(states, runs);
+    // One stream that has to stay sparse keeps the sparse pass running for all.
+    return batch_back_off_->next(std::ranges::all_of(policies, [](const Policy& own) { return own.rule().back_off; }));
 }
 
 void Runner::Impl::count_frames() {
@@ -115,19 +142,20 @@ void Runner::Impl::count_frames() {
     }
 }
 
-/// A review waits for the run to begin. Left until the caller has waited for the results, it adds no wait.
-bool Runner::Impl::can_review_later() {
-    // Reviews of several frames, and audits under way, are enough host work to be worth doing while the device is busy.
+void Runner::Impl::review_before_wait() {
+    // A review waits for the run to begin. That of one frame, with no audit under way, is quick and can do without.
     const std::int64_t frames = std::ssize(modes_) - std::ranges::count(modes_, FrameMode::hold);
-    const bool is_little_work = frames == 1 && !executor.auditor().is_busy();
-    return is_little_work && !inputs_are_exposed_ && !network.device().is_synchronous();
+    if (run_awaits_review_ && (frames > 1 || executor.auditor().is_busy())) {
+        review();
+    }
 }
 
 void Runner::Impl::review() {
     if (!std::exchange(run_awaits_review_, false)) {
         return;
     }
-    executor.pixel_grid().wait(); // So the copies for earlier frames' audits are made too.
+    executor.pixel_grid().wait();             // So the copies for earlier frames' audits are made too.
+    executor.counters().collect_lagged_run(); // Otherwise the next run would begin with that.
     executor.auditor().advance();
     // Audits that are due come first. Finishing one may launch any that has started, and a new one has no copies yet.
     for (std::int64_t stream = 0; stream < std::ssize(states); ++stream) {
@@ -136,6 +164,7 @@ void Runner::Impl::review() {
             policies[stream].note_audit(found, executor.auditor().largest_moving_box(stream));
         }
     }
+    std::vector<net::Auditor::Request> audits;
     for (std::int64_t stream = 0; stream < std::ssize(states); ++stream) {
         if (modes_[stream] == FrameMode::hold) {
             continue;
@@ -146,9 +175,14 @@ void Runner::Impl::review() {
             executor.set_rule(stream, policies[stream].rule());
         }
         if (audit != Policy::Audit::none) {
-            executor.start_audit(stream, audit == Policy::Audit::compare ? std::optional(number) : std::nullopt);
-            states[stream].has_uncounted_audit = true;
+            audits.push_back({stream, audit == Policy::Audit::compare ? std::optional(number) : std::nullopt});
         }
+    }
+    if (!audits.empty()) {
+        executor.start_audits(audits);
+    }
+    for (const net::Auditor::Request& audit : audits) {
+        states[audit.stream].has_uncounted_audit = true;
     }
 }
 
@@ -175,6 +209,7 @@ void Runner::Impl::count_pending_audit(std::int64_t stream) {
 
 void Runner::Impl::synchronize() {
     clock.begin_wait();
+    review_before_wait();
     executor.queue().synchronize();
     if (options.keep) {
         review();
@@ -188,6 +223,7 @@ void Runner::Impl::synchronize() {
 
 net::InputWriter& Runner::Impl::inputs() {
     review();
+    executor.start_readback();
     return executor.inputs();
 }
 
@@ -212,6 +248,9 @@ void Runner::Impl::reset(std::int64_t stream) {
         return;
     }
     executor.counters().forget(stream);
+    if (batch_back_off_) {
+        batch_back_off_->forget(stream);
+    }
     count_pending_audit(stream);
     policies[stream].reset();
     state.wants_refresh = false;

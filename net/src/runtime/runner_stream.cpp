@@ -40,7 +40,8 @@ const ChangeRule& RunnerStream::rule() const { return runner_->policy(index_).ru
 
 void RunnerStream::set_rule(const ChangeRule& rule) {
     net::Policy& policy = runner_->policy(index_);
-    runner_->executor.set_rule(index_, rule); // First, since it checks the rule.
+    runner_->executor.check_rule(rule);
+    runner_->executor.set_rule(index_, rule);
     policy.set_rule(rule);
 }
 

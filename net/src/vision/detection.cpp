@@ -66,6 +66,7 @@ Detector::Suppression Detector::Impl::collect(Stream& stream, std::span<const st
     if (!is_current) {
         decode(stream);
         const net::FrameClock::Time start = std::chrono::steady_clock::now();
+        runner->review_before_wait();
         const std::shared_ptr<net::PendingObjects> batch = finder.collect(stream, decoded, when);
         runner->clock().add_search(start);
         runner->clock().end_wait();
@@ -95,10 +96,11 @@ Detector::Detector(const Model& model, std::vector<Tensor> outputs, const Detect
 
 Detector::Detector(Runner& runner, const DetectionOptions& options) {
     const net::RunnerAccess access(runner);
-    net::Finder finder(runner.network().model(), access, options);
+    net::Finder finder(access, options);
     const std::int64_t images = finder.images();
     impl_ = std::make_shared<Impl>(Impl{std::move(finder), access, std::vector<Impl::Image>(images)});
     access.skip_tail();
+    access.attach_detector();
 }
 
 void Detector::decode(Stream& stream) { impl_->decode(stream); }

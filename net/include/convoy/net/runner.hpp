@@ -179,7 +179,8 @@ public:
     std::int64_t age() const;
     /// Whether the last frame was computed in full, so that its outputs are the dense ones.
     bool ran_dense() const;
-    /// Whether the stream runs dense for now because too much changes, or because sparse runs cannot pay on its device.
+    /// Whether the stream runs dense for now because too much changes, in it or on a GPU in all streams together, or
+    /// because sparse runs cannot pay on its device.
     bool is_backed_off() const;
     std::optional<BackOffReason> back_off_reason() const;
     /// Whether the latest audits clearly missed the accuracy to keep. The rule tightens until they hold it.

@@ -1,5 +1,7 @@
 #include "runtime/accounting/cost_model.hpp"
 
+#include <convoy/ops/elementwise.hpp>
+
 #include <algorithm>
 #include <cmath>
 
@@ -8,6 +10,9 @@ namespace {
 
 /// About this share of an audited stream's sparse frames is checked.
 constexpr double audited_share = 0.035;
+constexpr double share_audited_together = 0.25; ///< Of the streams.
+/// A batch's work, over what its calls take to start: in the largest that is worth its memory, and in the smallest.
+constexpr double most_work_in_batch = 4, least_work_in_batch = 0.25;
 /// On a CPU, scattered pixels miss the caches and break up the vectors' runs. That adds this multiple of a step's time
 /// for moving bytes, times the share recomputed and the share left. A GPU's `Speed` covers it.
 constexpr double scattering_on_cpu = 2;
@@ -59,9 +64,17 @@ CostModel::CostModel(const Blueprint& blueprint, On device, std::int64_t streams
         dense_work_ += seconds_of(step, speed);
     }
     const auto sharers = static_cast<double>(streams);
-    const double dense = std::max(dense_calls_ / sharers + dense_work_, 1e-12);
-    // An audit runs alone, and so pays for every call.
-    idle_ = is_audited ? audited_share * (dense_calls_ + dense_work_) / dense : 0;
+    const double dense = dense_ = std::max(dense_calls_ / sharers + dense_work_, 1e-12);
+    const Schedule& schedule = blueprint.schedule(false);
+    for (const std::vector<View>* views : {&schedule.inputs, &schedule.box_views()}) {
+        for (const View& view : *views) {
+            const Step copy{.op = std::make_shared<const Copy>(), .inputs = {{view}}, .outputs = {view}};
+            copy_calls_ += speed_of(copy).call_seconds;
+            copy_work_ += moving_seconds(copy, speed_of(copy));
+        }
+    }
+    const double audited_together = std::clamp(share_audited_together * sharers, 1.0, double(batch_sizes().front()));
+    idle_ = is_audited ? audited_share * (dense_calls_ / audited_together + dense_work_) / dense : 0;
     double upkeep = 0;
     for (const Step& step : blueprint.schedule(true).steps) {
         if (step.in_tail) {
@@ -77,6 +90,7 @@ CostModel::CostModel(const Blueprint& blueprint, On device, std::int64_t streams
         }
         const double scattering = is_cpu(speed) ? scattering_on_cpu * moving_seconds(step, speed) / dense : 0;
         steps_.push_back(step.sparsity ? StepCost{seconds_of(step, slowed(speed)) / dense, scattering} : StepCost{});
+        refresh_ += steps_.back().whole;
         if (step.finds_input_changes()) {
             probe_ += speed.sparse_call_seconds / dense + 2 * work;
         }
@@ -89,11 +103,36 @@ double CostModel::of_step(std::size_t step, double share) const {
 }
 
 CostEstimate CostModel::estimate() const {
-    double whole = idle_;
-    for (const StepCost& step : steps_) {
-        whole += step.whole;
+    CostEstimate estimate{.idle = idle_, .probe = probe_, .in_batch = !prefers_sequential(streams_)};
+    if (estimate.in_batch) {
+        // As when every other stream has backed off.
+        estimate.backed_off = idle_ + std::min(refresh_, in_own_batch(streams_ / 2, streams_ / 2));
     }
-    return {idle_, whole, probe_, !prefers_sequential(streams_)};
+    return estimate;
+}
+
+double CostModel::in_own_batch(std::int64_t count, std::int64_t groups) const {
+    const std::vector<std::int64_t> sizes = batch_sizes();
+    double seconds = double(groups) * copy_calls_ + double(count) * copy_work_;
+    for (std::int64_t left = count; left > 0; left -= sizes.front()) {
+        const auto size = std::find_if(sizes.rbegin(), sizes.rend() - 1, [&](std::int64_t own) { return own >= left; });
+        seconds += dense_calls_ + double(*size) * dense_work_;
+    }
+    return seconds / double(count) / dense_;
+}
+
+bool CostModel::prefers_own_batch(std::int64_t count, std::int64_t groups, bool shares_pass) const {
+    return in_own_batch(count, groups) < refresh_ + (shares_pass ? 0 : idle_ * double(streams_) / double(count));
+}
+
+std::vector<std::int64_t> CostModel::batch_sizes() const {
+    const double streams_per_calls = dense_calls_ / std::max(dense_work_, 1e-12);
+    const double batches = std::ceil(double(streams_) / std::max(most_work_in_batch * streams_per_calls, 1.0));
+    std::vector<std::int64_t> sizes = {std::llround(std::ceil(double(streams_) / batches))};
+    while (sizes.back() > 1 && double(sizes.back()) / 2 >= least_work_in_batch * streams_per_calls) {
+        sizes.push_back((sizes.back() + 1) / 2);
+    }
+    return sizes;
 }
 
 bool CostModel::prefers_sequential(std::int64_t active) const {

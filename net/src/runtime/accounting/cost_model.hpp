@@ -24,6 +24,12 @@ public:
     CostEstimate estimate() const;
     /// Whether so many streams run dense sooner one at a time than with the others in a batch.
     bool prefers_sequential(std::int64_t active) const;
+    /// Whether so many backed-off streams run sooner in a dense batch of their own than as refreshes in the sparse
+    /// pass. They lie in `groups` of adjacent streams. Unless `shares_pass`, the sparse pass would run for them alone.
+    bool prefers_own_batch(std::int64_t count, std::int64_t groups, bool shares_pass) const;
+    /// For dense runs of some of the streams, largest first. Larger batches would take memory and save little, and
+    /// smaller ones would be hardly quicker.
+    std::vector<std::int64_t> batch_sizes() const;
 
     /// Whether calls cost nothing to start, as on a CPU. Then waiting for one costs nothing either.
     bool has_free_calls() const { return dense_calls_ == 0; }
@@ -33,10 +39,17 @@ private:
         double whole = 0, scattering = 0;
     };
 
+    /// What one of so many streams adds in a batch of their own, relative to a dense frame.
+    double in_own_batch(std::int64_t count, std::int64_t groups) const;
+
     std::int64_t streams_;
-    double dense_calls_ = 0; ///< Seconds, as is the next.
+    double dense_calls_ = 0; ///< Seconds, as are the next four.
     double dense_work_ = 0;
+    double dense_ = 0; ///< A stream's part of a dense run of all.
+    /// For bringing a stream's inputs to another batch, and its results back.
+    double copy_calls_ = 0, copy_work_ = 0;
     double idle_ = 0;
+    double refresh_ = 0; ///< What recomputing everything adds to an idle frame.
     double probe_ = 0;
     std::vector<StepCost> steps_;
 };

@@ -6,24 +6,30 @@
 namespace convoy::net {
 
 Counters::Counters(const SparsePass& sparse, const CostModel& costs, Stream& queue)
-    : schedule_(sparse.pass().schedule()), rows_(sparse.rows()), costs_(costs),
-      collected_(sparse.counters().desc().elements()), streams_(sparse.pass().options().streams) {
-    for (const Step& step : schedule_.steps) {
-        work_.push_back(step.in_tail ? 0 : static_cast<double>(step.op->flops(step.input_descs())));
+    : rows_(sparse.rows()), costs_(costs), collected_(sparse.counters().desc().elements()),
+      streams_(sparse.pass().options().streams) {
+    const std::vector<Step>& steps = sparse.pass().schedule().steps;
+    std::vector<double> work(steps.size());
+    std::ranges::transform(steps, work.begin(), [](const Step& step) {
+        return step.in_tail ? 0 : static_cast<double>(step.op->flops(step.input_descs()));
+    });
+    if (std::ranges::max(work) == 0) {
+        work.back() = 1;
     }
-    if (std::ranges::max(work_) == 0) {
-        work_.back() = 1;
-    }
-    const double all = std::accumulate(work_.begin(), work_.end(), 0.0);
-    for (double& work : work_) {
-        work /= all;
+    const double all = std::accumulate(work.begin(), work.end(), 0.0);
+    for (std::size_t index = 0; index < steps.size(); ++index) {
+        if (const Step& step = steps[index]; step.sparsity) {
+            const Shape& shape = step.outputs[0].desc.shape;
+            steps_.push_back(
+                {index, step.finds_input_changes(), double(shape[0] * shape[2] * shape[3]), work[index] / all});
+        }
     }
     for (Run& run : runs_) {
         run = {Readback::create(queue, sparse.counters()), std::vector<FrameMode>(streams_.size()),
                std::vector<std::int64_t>(streams_.size())};
     }
     for (std::int64_t stream = 0; stream < std::ssize(streams_); ++stream) {
-        totals(stream).resize(schedule_.steps.size());
+        totals(stream).resize(steps.size());
         forget(stream);
     }
 }
@@ -39,11 +45,19 @@ void Counters::end_run(std::span<const FrameMode> modes, std::span<const StreamS
     }
     std::ranges::copy(modes, run.modes.begin());
     std::ranges::transform(states, run.ages.begin(), &StreamState::age);
-    run.readback->start();
+    unstarted_ = run.readback.get();
     run.is_pending = true;
 }
 
+void Counters::start_readback() {
+    if (unstarted_ != nullptr) {
+        unstarted_->start();
+        unstarted_ = nullptr;
+    }
+}
+
 void Counters::collect() {
+    start_readback();
     for (std::int64_t run = run_count_; run < run_count_ + depth; ++run) {
         collect(runs_[run % depth]);
     }
@@ -69,10 +83,8 @@ FrameCounts Counters::read(const std::int64_t* counters, std::int64_t stream, Fr
     FrameCounts count{.mode = mode, .cost = costs_.idle()};
     double changed = 0;
     double input_pixels = 0;
-    for (std::size_t index = 0; index < schedule_.steps.size(); ++index) {
-        const Step& step = schedule_.steps[index];
-        const bool is_input = step.finds_input_changes();
-        if (!step.sparsity || (mode == FrameMode::probe && !is_input)) {
+    for (const auto& [index, is_input, pixels, work] : steps_) {
+        if (mode == FrameMode::probe && !is_input) {
             continue;
         }
         const std::int64_t first = rows_.first(index, stream) + (mode == FrameMode::probe ? rows_.size() : 0);
@@ -80,8 +92,6 @@ FrameCounts Counters::read(const std::int64_t* counters, std::int64_t stream, Fr
         for (std::int64_t row = first; row < first + rows_.count(index, stream); ++row) {
             recomputed += static_cast<double>(counters[row] - collected_[row]);
         }
-        const Shape& shape = step.outputs[0].desc.shape;
-        const auto pixels = static_cast<double>(shape[0] * shape[2] * shape[3]);
         if (is_input) {
             changed += recomputed;
             input_pixels += pixels;
@@ -90,7 +100,7 @@ FrameCounts Counters::read(const std::int64_t* counters, std::int64_t stream, Fr
             const double share = recomputed / pixels;
             totals(stream)[index] += share;
             count.cost += costs_.of_step(index, share);
-            count.work_share -= (1 - share) * work_[index];
+            count.work_share -= (1 - share) * work;
         }
     }
     count.changed_share = input_pixels > 0 ? changed / input_pixels : 1;

@@ -18,6 +18,10 @@ public:
 
     /// After the run's work is enqueued, and before the states' ages count it.
     void end_run(std::span<const FrameMode> modes, std::span<const StreamState> states, bool ran_sparse_pass);
+    /// For the run that has ended, unless it has started. It must come before any work that counts.
+    void start_readback();
+    /// Waits for the run whose counts the next one needs, which is the one before the last.
+    void collect_lagged_run();
     /// Waits for all runs.
     void collect();
 
@@ -38,20 +42,25 @@ private:
         std::vector<std::int64_t> ages;
         bool is_pending = false;
     };
+    struct Counted {
+        std::size_t step = 0;
+        bool is_input = false;
+        double pixels = 0;
+        double work = 0; ///< Its share of the network's arithmetic.
+    };
     struct History {
         std::array<std::pair<std::int64_t, FrameCounts>, depth> counts; ///< With their ages.
         Totals totals;
     };
 
     void collect(Run& run);
-    void collect_lagged_run();
     FrameCounts read(const std::int64_t* counters, std::int64_t stream, FrameMode mode);
 
-    const Schedule& schedule_;
     const Rows& rows_;
     const CostModel& costs_;
-    std::vector<double> work_; ///< Each step's share of the network's arithmetic.
+    std::vector<Counted> steps_; ///< The sparse ones.
     std::array<Run, depth> runs_;
+    Readback* unstarted_ = nullptr;
     std::int64_t run_count_ = 0;
     std::vector<std::int64_t> collected_;
     std::vector<History> streams_;

@@ -1,283 +1,273 @@
 #include "runtime/audits/auditor.hpp"
 
+#include "control/policy.hpp"
 #include "control/rule_scale.hpp"
+#include "runtime/accounting/cost_model.hpp"
 #include "runtime/execution/lanes.hpp"
 #include "tuning/moving_boxes.hpp"
-#include "vision/results/finder.hpp"
-
-#include <convoy/ops/functions.hpp>
 
 #include <algorithm>
 #include <chrono>
-#include <numeric>
 
 namespace convoy::net {
 namespace {
 
-/// One stream's dense run leaves most of a GPU idle, so a few run at once.
-constexpr std::size_t most_at_once = 4;
 /// Under this risk between two dense results, a classifier saw the same thing in both.
 constexpr double still_classes_risk = 1e-3;
 
-std::optional<Band> band_for(const Network& network, Measure measure) {
-    return counts_disagreements(measure) ? std::nullopt : band_of(network.model());
-}
-
 /// `count` rows from `first` on, where the whole image has `all`.
-Tensor rows_of(const Tensor& image, std::int64_t first, std::int64_t count, std::int64_t all) {
-    return image.slice(2, first * image.shape()[2] / all, count * image.shape()[2] / all);
+StreamTensor rows_of(const StreamTensor& images, std::int64_t first, std::int64_t count, std::int64_t all) {
+    const std::int64_t height = images.first.shape()[2];
+    return {images.first.slice(2, first * height / all, count * height / all), images.pitch};
 }
 
-/// A copy that is planned once, and then serves any tensors with the same layouts.
-class Copier {
-public:
-    void enqueue(Stream& queue, const Tensor& source, const Tensor& target) {
-        if (!call_.plan) {
-            call_ = prepare(Copy(), {source}, {target});
-        }
-        call_.arguments.inputs[0] = source;
-        call_.arguments.outputs[0] = target;
-        queue.enqueue(call_);
+std::vector<StreamTensor> rows_of(std::span<const StreamTensor> images, std::int64_t first, std::int64_t count,
+                                  std::int64_t all) {
+    std::vector<StreamTensor> rows;
+    for (const StreamTensor& image : images) {
+        rows.push_back(rows_of(image, first, count, all));
     }
+    return rows;
+}
 
-private:
-    Call call_;
-};
+std::vector<HostTensor> read_floats(Stream& queue, std::span<const StreamTensor> tensors, std::int64_t stream) {
+    std::vector<HostTensor> values;
+    for (const StreamTensor& tensor : tensors) {
+        values.push_back(queue.read(tensor.of(stream)).converted(DType::float32));
+    }
+    return values;
+}
 
 } // namespace
 
-/// Copies of a frame's inputs and then of its results, which stay while the stream goes on.
-struct Auditor::Snapshot {
-    std::vector<Tensor> tensors;
-    std::vector<Copier> copiers;
-    Band::Position position;
-    bool is_baseline = false;
-    std::optional<Agreement> result;
-    double largest_moving_box = 0;
-    /// The dense results at the stream's last audit: each image's boxes, or a classifier's outputs.
-    std::vector<std::vector<Detection>> earlier_boxes;
-    std::vector<HostTensor> earlier_outputs;
-};
-
-struct Auditor::Worker {
-    explicit Worker(const Network& network) : runner(network), copiers(network.model().graph.inputs().size()) {}
-
-    Runner runner;
-    std::vector<Copier> copiers;
-    std::optional<Finder> finder;
-    /// The finder's tensors, and the copies that bring a snapshot's there once the dense run's are read.
-    std::vector<std::pair<Tensor, Copier>> searched;
-    std::optional<std::size_t> stream;
-    bool is_warm = false;
-};
-
-Auditor::Auditor(const Network& network, Stream& queue, std::size_t streams, Measure measure)
-    : queue_(queue), measure_(measure), band_(band_for(network, measure)),
-      network_(band_ ? Network(queue_.device().shared_from_this(), band_->model, network.options()) : network),
-      snapshots_(streams) {
-    const std::size_t workers = queue.device().is_synchronous() ? lanes_for(queue, std::ssize(snapshots_))
-                                                                : std::min(streams, 2 * most_at_once);
-    while (workers_.size() < workers) {
-        Worker& worker = *workers_.emplace_back(std::make_unique<Worker>(network_));
-        if (measure == Measure::boxes) {
-            const RunnerAccess access(worker.runner);
-            worker.finder.emplace(network_.model(), access, detail::boxes_to_compare);
-            access.skip_tail();
-            for (const Tensor& tensor : access.tensors(0)) {
-                worker.searched.emplace_back(tensor, Copier());
-            }
-        }
+Auditor::Auditor(const Blueprint& blueprint, Stream& queue, std::int64_t streams, Measure measure)
+    : whole_(blueprint), queue_(queue), measure_(measure),
+      band_(counts_disagreements(measure) ? std::nullopt : band_of(blueprint.model)), audits_(streams) {
+    if (band_) {
+        band_blueprint_.emplace(blueprint.device, band_->model, blueprint.options);
     }
 }
-
-Auditor::~Auditor() = default;
 
 double Auditor::cost() const { return band_ ? double(band_->model.input.height) / double(band_->image_rows) : 1; }
-
-std::optional<double> Auditor::dense_seconds() {
-    // Jobs share the cores, so a worker's own clock would count the others' runs too.
-    const std::optional<double> seconds = !queue_.device().is_synchronous()
-                                              ? workers_[0]->runner.statistics().dense_seconds
-                                          : timed_runs_ > 0 ? std::optional(timed_seconds_ / double(timed_runs_))
-                                                            : std::nullopt;
-    return seconds ? std::optional(*seconds / cost()) : std::nullopt;
-}
-
 double Auditor::coverage() const { return band_ ? double(band_->rows) / double(band_->image_rows) : 1; }
 
-void Auditor::start(std::size_t stream, std::optional<std::int64_t> number, std::span<const Tensor> inputs,
-                    std::span<const Tensor> results) {
-    const Band::Position position = band_ ? band_->position(number.value_or(0)) : Band::Position();
-    std::vector<Tensor> sources;
-    for (const Tensor& whole : inputs) {
-        sources.push_back(band_ ? rows_of(whole, position.top, band_->model.input.height, band_->image_rows) : whole);
+std::optional<double> Auditor::dense_seconds() const {
+    return timed_runs_ > 0 ? std::optional(timed_seconds_ / double(timed_runs_) / cost()) : std::nullopt;
+}
+
+void Auditor::prepare(bool reads_samples) {
+    if (!workers_.empty() && reads_samples == reads_samples_) {
+        return;
     }
-    for (const Tensor& whole : results) {
-        sources.push_back(band_ ? rows_of(whole, position.first, band_->rows, band_->image_rows) : whole);
+    if (is_busy()) {
+        queue_.synchronize();
     }
-    if (!snapshots_[stream]) {
-        Snapshot snapshot{.copiers = std::vector<Copier>(sources.size())};
-        for (const Tensor& source : sources) {
-            const std::size_t index = snapshot.tensors.size();
-            snapshot.tensors.push_back(network_.device().empty(
-                index < inputs.size()        ? workers_[0]->runner.input_tensor(index).desc()
-                : measure_ == Measure::boxes ? workers_[0]->searched[index - inputs.size()].first.desc()
-                                             : TensorDesc::contiguous(DType::float32, source.shape())));
+    while (is_busy()) {
+        work(true);
+    }
+    workers_.clear();
+    inputs_ = {};
+    warm_workers_ = 0;
+    const std::int64_t streams = std::ssize(audits_);
+    const std::vector<std::int64_t> sizes =
+        CostModel(blueprint(), CostModel::On::own_device, streams, false).batch_sizes();
+    std::vector<std::unique_ptr<AuditWorker>> workers(lanes_for(queue_, streams));
+    for (std::unique_ptr<AuditWorker>& worker : workers) {
+        worker = std::make_unique<AuditWorker>(blueprint(), sizes, reads_samples, measure_ == Measure::boxes);
+    }
+    workers_ = std::move(workers);
+    reads_samples_ = reads_samples;
+}
+
+void Auditor::allocate_snapshots(std::span<const StreamTensor> results) {
+    std::vector<StreamTensor> of_inputs, of_results;
+    const auto add = [&](std::vector<StreamTensor>& tensors, const TensorDesc& desc, std::int64_t pitch) {
+        tensors.push_back(empty_for_streams(queue_.device(), desc, pitch, std::ssize(audits_)));
+    };
+    for (const auto& [first, pitch] : workers_[0]->inputs()) {
+        add(of_inputs, first.desc(), pitch);
+    }
+    for (const auto& [first, pitch] : results) {
+        const TensorDesc floats = TensorDesc::contiguous(DType::float32, first.shape());
+        measure_ == Measure::boxes ? add(of_results, first.desc(), pitch)
+                                   : add(of_results, floats, floats.span_bytes());
+    }
+    results_ = {std::move(of_results)};
+    inputs_ = {std::move(of_inputs)};
+}
+
+void Auditor::start(std::span<const Request> requests, std::span<const StreamTensor> inputs,
+                    std::span<const StreamTensor> results) {
+    // Streams whose bands lie alike are copied together.
+    for (auto request = requests.begin(); request != requests.end();) {
+        const std::optional<std::int64_t> number = request->number;
+        const Band::Position position = band_ ? band_->position(number.value_or(0)) : Band::Position();
+        std::vector<StreamTensor> own_inputs(inputs.begin(), inputs.end()), own_results(results.begin(), results.end());
+        if (band_) {
+            own_inputs = rows_of(inputs, position.top, band_->model.input.height, band_->image_rows);
+            own_results = rows_of(results, position.first, band_->rows, band_->image_rows);
         }
-        snapshots_[stream] = std::make_unique<Snapshot>(std::move(snapshot));
+        if (inputs_.tensors.empty()) {
+            allocate_snapshots(own_results);
+        }
+        const auto first = request;
+        std::vector<StreamCopies::Move> moves, compared;
+        for (; request != requests.end() && (!band_ || request->number == number); ++request) {
+            moves.push_back({request->stream, request->stream});
+            compared.insert(compared.end(), request->number ? 1 : 0, moves.back());
+        }
+        inputs_.copies.enqueue(queue_, own_inputs, inputs_.tensors, compared);
+        results_.copies.enqueue(queue_, own_results, results_.tensors, moves);
+        for (const Request& copied : std::span(first, request)) {
+            Audit& audit = audits_[copied.stream];
+            audit.position = position;
+            audit.is_baseline = !copied.number;
+            audit.run = runs_;
+            audit.result.reset();
+            audit.largest_moving_box = 0;
+            waiting_.push_back(copied.stream);
+        }
     }
-    Snapshot& snapshot = *snapshots_[stream];
-    for (std::size_t index = 0; index < sources.size(); ++index) {
-        snapshot.copiers[index].enqueue(queue_, sources[index], snapshot.tensors[index]);
-    }
-    snapshot.position = position;
-    snapshot.is_baseline = !number;
-    snapshot.result.reset();
-    snapshot.largest_moving_box = 0;
-    waiting_.push_back(stream);
 }
 
-bool Auditor::is_busy() const {
-    return !waiting_.empty() || std::ranges::any_of(workers_, [](const auto& worker) { return bool(worker->stream); });
+bool Auditor::is_busy() const { return !waiting_.empty() || !launched_.streams.empty(); }
+
+Auditor::Batch Auditor::take_batch() {
+    const auto end = waiting_.begin() + std::min(std::ssize(waiting_), workers_[0]->capacity());
+    Batch batch{{waiting_.begin(), end}};
+    waiting_.erase(waiting_.begin(), end);
+    const auto is_baseline = [&](std::int64_t stream) { return audits_[stream].is_baseline; };
+    std::ranges::sort(batch.streams, {}, [&](std::int64_t stream) { return std::pair(is_baseline(stream), stream); });
+    batch.dense_runs = std::ranges::find_if(batch.streams, is_baseline) - batch.streams.begin();
+    return batch;
 }
 
-void Auditor::launch(Worker& worker, std::size_t stream) {
-    if (snapshots_[stream]->is_baseline) {
-        worker.stream = stream;
-        return;
-    }
-    for (std::size_t input = 0; input < worker.copiers.size(); ++input) {
-        worker.copiers[input].enqueue(worker.runner.queue(), snapshots_[stream]->tensors[input],
-                                      worker.runner.input_tensor(input));
-        worker.runner.stream(0).mark_written(input);
-    }
-    worker.runner.run();
-    worker.stream = stream;
-    worker.is_warm = true;
+void Auditor::run_dense(AuditWorker& worker, const Batch& batch) {
+    worker.run(inputs_.tensors, std::span(batch.streams).first(batch.dense_runs));
 }
 
-void Auditor::collect(Worker& worker) {
-    const std::optional<std::size_t> stream = std::exchange(worker.stream, std::nullopt);
-    if (!stream) {
-        return;
+void Auditor::search(AuditWorker& worker, const Batch& batch) {
+    if (measure_ == Measure::boxes) {
+        worker.search(batch.dense_runs, results_.tensors, batch.streams);
     }
-    Snapshot& snapshot = *snapshots_[*stream];
-    snapshot.result = measure_ == Measure::boxes ? collect_boxes(worker, snapshot) : collect_outputs(worker, snapshot);
 }
 
-Agreement Auditor::collect_boxes(Worker& worker, Snapshot& snapshot) {
-    Stream& queue = worker.runner.queue();
+std::function<void()> Auditor::collect(AuditWorker& worker, const Batch& batch) {
+    if (measure_ == Measure::boxes) {
+        return [this, batch, images = worker.images_per_stream(), pending = worker.read()] {
+            const std::span all(pending->get());
+            for (std::int64_t slot = 0; slot < std::ssize(batch.streams); ++slot) {
+                compare_boxes(audits_[batch.streams[slot]],
+                              all.subspan(slot * images, slot < batch.dense_runs ? images : 0),
+                              all.subspan((batch.dense_runs + slot) * images, images));
+            }
+        };
+    }
+    // Outputs may be large, so those of only one audit are on the host at a time.
+    for (std::int64_t slot = 0; slot < std::ssize(batch.streams); ++slot) {
+        Audit& audit = audits_[batch.streams[slot]];
+        std::vector<StreamTensor> dense = audit.is_baseline ? std::vector<StreamTensor>() : worker.results();
+        if (band_) {
+            dense = rows_of(dense, audit.position.first - audit.position.top, band_->rows, band_->model.input.height);
+        }
+        compare_outputs(audit, read_floats(worker.queue(), dense, slot),
+                        read_floats(worker.queue(), results_.tensors, batch.streams[slot]));
+    }
+    return [] {};
+}
+
+void Auditor::compare_boxes(Audit& audit, std::span<const std::vector<Detection>> dense,
+                            std::span<const std::vector<Detection>> found) const {
     Agreement agreement{.measure = measure_};
-    Finder& finder = worker.finder.value();
-    std::vector<std::int64_t> images(finder.images());
-    std::iota(images.begin(), images.end(), 0);
-    std::vector<std::vector<Detection>> dense;
-    if (!snapshot.is_baseline) {
-        dense = finder.find(queue, images);
-    }
-    std::size_t kept = worker.copiers.size();
-    for (auto& [tensor, copier] : worker.searched) {
-        copier.enqueue(queue, snapshot.tensors[kept++], tensor);
-    }
-    std::vector<std::vector<Detection>> found = finder.find(queue, images);
-    snapshot.earlier_boxes.resize(images.size());
+    audit.earlier_boxes.resize(found.size());
     for (std::size_t image = 0; image < dense.size(); ++image) {
-        agreement += compare_changed_boxes(snapshot.earlier_boxes[image], dense[image], found[image]);
-        snapshot.largest_moving_box =
-            std::max(snapshot.largest_moving_box, net::largest_moving_box(snapshot.earlier_boxes[image], dense[image]));
+        agreement += compare_changed_boxes(audit.earlier_boxes[image], dense[image], found[image]);
+        audit.largest_moving_box =
+            std::max(audit.largest_moving_box, net::largest_moving_box(audit.earlier_boxes[image], dense[image]));
     }
-    snapshot.earlier_boxes = std::move(snapshot.is_baseline ? found : dense);
-    return agreement;
+    std::ranges::copy(audit.is_baseline ? found : dense, audit.earlier_boxes.begin());
+    audit.result = agreement;
 }
 
-Agreement Auditor::collect_outputs(Worker& worker, Snapshot& snapshot) {
-    Stream& queue = worker.runner.queue();
-    std::vector<HostTensor> dense, sparse;
-    for (const Tensor& kept : std::span(snapshot.tensors).subspan(worker.copiers.size())) {
-        sparse.push_back(queue.read(kept));
+void Auditor::compare_outputs(Audit& audit, const std::vector<HostTensor>& dense, std::vector<HostTensor> found) const {
+    if (audit.is_baseline) {
+        audit.earlier_outputs = std::move(found);
+        audit.result = {.measure = measure_};
+        return;
     }
-    if (snapshot.is_baseline) {
-        snapshot.earlier_outputs = std::move(sparse);
-        return {.measure = measure_};
+    const Model& model = blueprint().model;
+    Agreement agreement = convoy::compare_outputs(model, measure_, dense, found);
+    if (measure_ == Measure::classes) {
+        const std::vector<HostTensor> earlier = std::exchange(audit.earlier_outputs, dense);
+        if (agreement.loss.error == 0 && !earlier.empty() &&
+            convoy::compare_outputs(model, measure_, earlier, dense).risk.mean() < still_classes_risk) {
+            agreement = {.measure = measure_, .frames = 1};
+        }
     }
-    for (const Tensor& output : worker.runner.output_tensors()) {
-        const std::int64_t first = snapshot.position.first - snapshot.position.top;
-        dense.push_back(queue.read(band_ ? rows_of(output, first, band_->rows, band_->model.input.height) : output)
-                            .converted(DType::float32));
-    }
-    const Agreement found = compare_outputs(network_.model(), measure_, dense, sparse);
-    if (measure_ != Measure::classes) {
-        return found;
-    }
-    const std::vector<HostTensor> earlier = std::exchange(snapshot.earlier_outputs, dense);
-    const bool is_unchanged =
-        !earlier.empty() &&
-        compare_outputs(network_.model(), measure_, earlier, dense).risk.mean() < still_classes_risk;
-    return is_unchanged && found.loss.error == 0 ? Agreement{.measure = measure_, .frames = 1} : found;
+    audit.result = agreement;
 }
 
 void Auditor::run_as_jobs() {
-    const std::size_t count = std::min(waiting_.size(), workers_.size());
-    const std::vector<std::size_t> streams(waiting_.begin(), waiting_.begin() + std::ptrdiff_t(count));
-    waiting_.erase(waiting_.begin(), waiting_.begin() + std::ptrdiff_t(count));
-    bool is_typical = true;
-    for (std::size_t job = 0; job < count; ++job) {
-        is_typical = is_typical && workers_[job]->is_warm && !snapshots_[streams[job]]->is_baseline;
+    std::vector<Batch> batches;
+    std::int64_t dense_runs = 0;
+    bool has_baselines = false;
+    while (!waiting_.empty() && batches.size() < workers_.size()) {
+        const Batch& batch = batches.emplace_back(take_batch());
+        dense_runs += batch.dense_runs;
+        has_baselines |= batch.dense_runs < std::ssize(batch.streams);
     }
     const auto start = std::chrono::steady_clock::now();
-    run_jobs(queue_, int(count), [&](int job) { launch(*workers_[job], streams[job]); });
-    if (is_typical) {
+    run_jobs(queue_, int(batches.size()), [&](int job) { run_dense(*workers_[job], batches[job]); });
+    if (!has_baselines && batches.size() <= warm_workers_) {
         timed_seconds_ += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-        timed_runs_ += count;
+        timed_runs_ += dense_runs;
     }
-    run_jobs(queue_, int(count), [&](int job) { collect(*workers_[job]); });
+    warm_workers_ = std::max(warm_workers_, has_baselines ? 0 : batches.size());
+    run_jobs(queue_, int(batches.size()), [&](int job) {
+        search(*workers_[job], batches[job]);
+        collect(*workers_[job], batches[job])();
+    });
+}
+
+void Auditor::work(bool launches) {
+    if (queue_.device().is_synchronous()) {
+        run_as_jobs();
+        return;
+    }
+    AuditWorker& worker = *workers_[0];
+    const Batch earlier = std::exchange(launched_, {});
+    const std::function<void()> compare = earlier.streams.empty() ? [] {} : collect(worker, earlier);
+    // Launching comes first, so that the device works while the host compares.
+    if (launches && !waiting_.empty()) {
+        Batch next = take_batch();
+        run_dense(worker, next);
+        search(worker, next);
+        launched_ = std::move(next);
+    }
+    compare();
 }
 
 void Auditor::advance() {
-    if (queue_.device().is_synchronous()) {
-        for (const std::unique_ptr<Worker>& worker : workers_) {
-            collect(*worker); // It has an audit only if another job threw.
-        }
-        if (!waiting_.empty()) {
-            run_as_jobs();
-        }
-        return;
+    ++runs_;
+    if (is_busy()) {
+        // Audits that start meanwhile join the batch. It is launched in time to be compared when the first is due.
+        work(!waiting_.empty() && (std::ssize(waiting_) >= workers_[0]->capacity() ||
+                                   runs_ - audits_[waiting_.front()].run >= Policy::audit_lag - 1));
     }
-    // Launching comes first, so that the device works while the host compares.
-    std::vector<Worker*> earlier;
-    std::size_t launched = 0;
-    for (const std::unique_ptr<Worker>& worker : workers_) {
-        if (worker->stream) {
-            earlier.push_back(worker.get());
-        } else if (!waiting_.empty() && launched++ < most_at_once) {
-            const std::size_t stream = waiting_.front();
-            waiting_.pop_front();
-            launch(*worker, stream);
-        }
-    }
-    for (Worker* worker : earlier) {
-        collect(*worker);
-    }
-}
-
-double Auditor::largest_moving_box(std::size_t stream) const {
-    return snapshots_[stream] ? snapshots_[stream]->largest_moving_box : 0;
 }
 
 void Auditor::synchronize() {
-    for (const std::unique_ptr<Worker>& worker : workers_) {
-        if (worker->stream) {
-            worker->runner.synchronize();
-        }
+    if (!launched_.streams.empty()) {
+        workers_[0]->queue().synchronize();
     }
 }
 
-Agreement Auditor::finish(std::size_t stream) {
-    const Snapshot* snapshot = snapshots_[stream].get();
-    while (snapshot != nullptr && !snapshot->result && is_busy()) {
-        advance();
+Agreement Auditor::finish(std::int64_t stream) {
+    const Audit& audit = audits_[stream];
+    while (!audit.result && is_busy()) {
+        work(std::ranges::count(launched_.streams, stream) == 0 || std::ssize(waiting_) >= workers_[0]->capacity());
     }
-    return (snapshot != nullptr ? snapshot->result : std::nullopt).value_or(Agreement{.measure = measure_});
+    return audit.result.value_or(Agreement{.measure = measure_});
 }
 
 } // namespace convoy::net

@@ -13,17 +13,9 @@ std::unique_ptr<Stream> queue_for(Device& device, const RunnerOptions& options) 
     return options.native_stream ? device.borrow_stream(*options.native_stream) : device.create_stream();
 }
 
-Ports allocate_ports(const Blueprint& blueprint, std::int64_t streams) {
-    const Schedule& schedule = blueprint.schedule(true);
-    return {allocate_for_streams(*blueprint.device, schedule, schedule.inputs, streams),
-            allocate_for_streams(*blueprint.device, schedule, schedule.outputs, streams),
-            allocate_for_streams(*blueprint.device, schedule, schedule.taps, streams)};
-}
-
 } // namespace
 
-Executor::Executor(const Network& network, const Blueprint& blueprint, const RunnerOptions& options,
-                   std::span<StreamState> states)
+Executor::Executor(const Blueprint& blueprint, const RunnerOptions& options, std::span<StreamState> states)
     : blueprint_(blueprint), states_(states), streams_(std::ssize(states)), keeps_layers_(options.keep_layers),
       queue_(queue_for(*blueprint.device, options)), ports_(allocate_ports(blueprint, streams_)),
       device_costs_(blueprint, CostModel::On::own_device, streams_, options.keep.has_value()),
@@ -40,9 +32,10 @@ Executor::Executor(const Network& network, const Blueprint& blueprint, const Run
     if (!options.rule || options.rule->back_off) {
         prepare_dense();
     }
+    reads_held_caches_ = reads_held_caches();
     inputs_.emplace(pass(), *queue_, states);
     if (options.keep) {
-        auditor_.emplace(network, *queue_, states.size(), measure_for(blueprint.model, *options.keep));
+        auditor_.emplace(blueprint, *queue_, streams_, measure_for(blueprint.model, *options.keep));
         pixel_grid_.emplace(*queue_, blueprint.model.input, inputs().tensor(0, all_streams), streams_);
     }
 }
@@ -80,7 +73,21 @@ void Executor::choose_steps(Steps steps) {
     if (sparse_) {
         sparse_->choose_steps(steps);
     }
+    own_batch_.reset();
     steps_ = steps;
+    reads_held_caches_ = reads_held_caches();
+}
+
+bool Executor::reads_held_caches() const {
+    return !has_lanes() && std::ranges::any_of(pass().schedule().steps, [&](const Step& step) {
+        return includes(steps_, step) && step.visits_every_pixel() && !step.finds_input_changes();
+    });
+}
+
+void Executor::start_readback() {
+    if (counters_) {
+        counters_->start_readback();
+    }
 }
 
 void Executor::adopt_input_form() {
@@ -117,9 +124,12 @@ std::optional<FrameCounts> Executor::take_counts(std::int64_t stream) {
 
 void Executor::submit(std::span<const FrameMode> modes, std::span<const Tensor> frames,
                       std::vector<double>* layer_seconds) {
+    start_readback();
     // In a batch, the dense pass would overwrite the cache of a sparse stream, held or not.
-    const bool runs_sparse = has_lanes() ? std::ranges::any_of(modes, caches_layers)
-                                         : std::ranges::any_of(states_, caches_layers, &StreamState::last_mode);
+    const bool keeps_caches = !has_lanes() && std::ranges::any_of(states_, caches_layers, &StreamState::last_mode);
+    const bool runs_apart = keeps_caches && prefers_own_batch(modes);
+    const bool refreshes_uncached = keeps_caches && !runs_apart;
+    const bool runs_sparse = refreshes_uncached || std::ranges::any_of(modes, caches_layers);
     // The dense pass and audits read the input tensors, and so does `restore_cache` once a skipped tail is enabled.
     if (!sparse_ || modes[0] != FrameMode::sparse || auditor_ || skips_tail() ||
         !sparse_->inputs().compares_every_input()) {
@@ -128,57 +138,82 @@ void Executor::submit(std::span<const FrameMode> modes, std::span<const Tensor> 
         }
         frames = {};
     }
+    if (auditor_ && runs_sparse) {
+        auditor_->prepare(ports_.samples != nullptr); // In the first frame, which is slow in any case.
+    }
     if (pixel_grid_) {
         pixel_grid_->start();
     }
     const Launcher launcher{*queue_, layer_seconds};
     if (runs_sparse) {
-        run_sparse(launcher, modes, !has_lanes(), frames);
+        run_sparse(launcher, modes, {.uncached = refreshes_uncached, .stale = reads_held_caches_}, frames);
     }
-    if (has_lanes() || !runs_sparse) {
-        run_dense(launcher, modes);
+    if (!refreshes_uncached && std::ranges::any_of(modes, is_uncached)) {
+        run_uncached(launcher, modes, runs_apart);
     }
     if (counters_) {
         counters_->end_run(modes, states_, runs_sparse);
     }
 }
 
-void Executor::run_dense(const Launcher& launcher, std::span<const FrameMode> modes) {
-    const std::int64_t count = std::ranges::count_if(modes, is_uncached);
-    if (count == 0) {
-        return;
+bool Executor::prefers_own_batch(std::span<const FrameMode> modes) const {
+    std::int64_t count = 0, groups = 0;
+    for (std::size_t stream = 0; stream < modes.size(); ++stream) {
+        if (is_uncached(modes[stream])) {
+            ++count;
+            groups += stream == 0 || !is_uncached(modes[stream - 1]) ? 1 : 0;
+        }
     }
+    return count > 0 && device_costs_.prefers_own_batch(count, groups, std::ranges::any_of(modes, caches_layers));
+}
+
+void Executor::run_uncached(const Launcher& launcher, std::span<const FrameMode> modes, bool apart) {
     prepare_dense();
     if (sparse_) {
         sparse_->prime_and_probe(launcher, modes);
     }
-    const bool sequentially = device_costs_.prefers_sequential(count);
+    const bool takes_all = !apart && !device_costs_.prefers_sequential(std::ranges::count_if(modes, is_uncached));
     DensePass& dense = dense_.value();
-    if (sequentially) {
+    if (apart) {
+        run_own_batch(launcher, modes);
+    } else if (takes_all) {
+        launcher.replay(dense.sequence(all_streams, steps_));
+    } else {
         for_each_stream(
             launcher, dense.pass(), [&](std::int64_t stream) { return is_uncached(modes[stream]); },
             [&](std::int64_t stream) { launcher.replay(dense.sequence(stream, steps_)); });
-    } else {
-        launcher.replay(dense.sequence(all_streams, steps_));
     }
     for (std::int64_t stream = 0; stream < streams_; ++stream) {
         const bool runs = is_uncached(modes[stream]);
         StreamState& state = states_[stream];
-        state.cache_is_stale |= runs || !has_lanes();
-        state.version += runs || !sequentially ? 1 : 0;
+        state.cache_is_stale |= runs || !(has_lanes() || apart);
+        state.version += runs || takes_all ? 1 : 0;
         state.totals.dense_pass_frames += runs ? 1 : 0;
     }
 }
 
-void Executor::run_sparse(const Launcher& launcher, std::span<const FrameMode> modes, bool takes_all,
+void Executor::run_own_batch(const Launcher& launcher, std::span<const FrameMode> modes) {
+    if (!own_batch_) {
+        own_batch_.emplace(blueprint_, DenseBatch::Options{.sizes = device_costs_.batch_sizes(),
+                                                           .reads_samples = ports_.samples != nullptr,
+                                                           .steps = steps_});
+    }
+    std::vector<std::int64_t> streams;
+    for (std::int64_t stream = 0; stream < streams_; ++stream) {
+        streams.insert(streams.end(), is_uncached(modes[stream]) ? 1 : 0, stream);
+    }
+    own_batch_->run_for(launcher, dense_.value().pass(), streams);
+}
+
+void Executor::run_sparse(const Launcher& launcher, std::span<const FrameMode> modes, Refreshes refreshes,
                           std::span<const Tensor> frames) {
     for (std::int64_t stream = 0; stream < streams_; ++stream) {
         StreamState& state = states_[stream];
         FrameMode mode = modes[stream];
-        if (!takes_all && !caches_layers(mode)) {
+        if (is_uncached(mode) && !refreshes.uncached) {
             mode = FrameMode::hold;
-        } else if (mode == FrameMode::hold && state.cache_is_stale && state.age > 0) {
-            mode = FrameMode::refresh; // Its dense layers run again, and must give the same outputs.
+        } else if (mode == FrameMode::hold && refreshes.stale && state.cache_is_stale && state.age > 0) {
+            mode = FrameMode::refresh;
         }
         pass_modes_[stream] = mode;
         state.cache_is_stale &= mode == FrameMode::hold;
@@ -189,13 +224,15 @@ void Executor::run_sparse(const Launcher& launcher, std::span<const FrameMode> m
     }
 }
 
-void Executor::start_audit(std::int64_t stream, std::optional<std::int64_t> number) {
-    std::vector<Tensor> values;
-    for (std::size_t input = 0; input < ports_.inputs.size(); ++input) {
-        values.push_back(inputs().values(input, stream));
+void Executor::start_audits(std::span<const Auditor::Request> requests) {
+    const bool finds_boxes = auditor().measure() == Measure::boxes;
+    if (!finds_boxes) {
+        enable_tail();
     }
-    auditor().start(stream, number, values,
-                    auditor().measure() == Measure::boxes ? box_tensors(stream) : output_tensors(stream));
+    const Schedule& schedule = pass().schedule();
+    auditor().prepare(ports_.samples != nullptr);
+    auditor().start(requests, pass().input_tensors(),
+                    pass().tensors(finds_boxes ? schedule.box_views() : schedule.outputs));
 }
 
 void Executor::skip_tail() {
@@ -226,8 +263,7 @@ std::vector<Tensor> Executor::output_tensors(std::int64_t stream) {
 }
 
 std::vector<Tensor> Executor::box_tensors(std::int64_t stream) const {
-    const Schedule& schedule = pass().schedule();
-    return pass().bind(schedule.taps.empty() ? schedule.outputs : schedule.taps, stream);
+    return pass().bind(pass().schedule().box_views(), stream);
 }
 
 void Executor::restore_cache(std::int64_t stream) {
@@ -237,7 +273,8 @@ void Executor::restore_cache(std::int64_t stream) {
     require(std::ranges::none_of(states_, &StreamState::has_new_input),
             "the last frame ran dense and kept no layers; read them before the next upload");
     const std::vector<FrameMode> all_held(streams_, FrameMode::hold);
-    run_sparse({*queue_}, all_held, true);
+    start_readback();
+    run_sparse({*queue_}, all_held, {.stale = true});
     counters_->end_run(all_held, states_, true);
 }
 

@@ -7,19 +7,30 @@
 #include <chrono>
 
 namespace convoy::net {
+namespace {
 
 std::shared_ptr<Buffer> zeroed_memory(Device& device, std::int64_t bytes) {
     return device.zeros(TensorDesc::contiguous(DType::uint8, {bytes})).buffer();
 }
 
-std::vector<StreamBuffers> allocate_for_streams(Device& device, const Schedule& schedule,
-                                                const std::vector<View>& views, std::int64_t copies) {
-    std::vector<StreamBuffers> buffers;
-    for (const View& view : views) {
-        const std::int64_t pitch = schedule.buffers[view.buffer].pitch;
-        buffers.push_back({zeroed_memory(device, element_count({pitch, copies})), 0, pitch, copies});
-    }
-    return buffers;
+StreamBuffers allocate_copies(Device& device, const Storage& storage, std::int64_t copies) {
+    return {zeroed_memory(device, element_count({storage.pitch, copies})), 0, storage.pitch, copies};
+}
+
+} // namespace
+
+Ports allocate_ports(const Blueprint& blueprint, std::int64_t streams, std::int64_t spare) {
+    const Schedule& schedule = blueprint.schedule(true);
+    const auto allocate = [&](const std::vector<View>& views) {
+        std::vector<StreamBuffers> buffers;
+        for (const View& view : views) {
+            const bool has_spare = std::ranges::count(schedule.box_views(), view.buffer, &View::buffer) > 0;
+            buffers.push_back(
+                allocate_copies(*blueprint.device, schedule.buffers[view.buffer], streams + (has_spare ? spare : 0)));
+        }
+        return buffers;
+    };
+    return {allocate(schedule.inputs), allocate(schedule.outputs), allocate(schedule.taps)};
 }
 
 Pass::Pass(const Blueprint& blueprint, const Ports& ports, const Options& options, std::shared_ptr<Buffer> workspace)
@@ -38,7 +49,7 @@ Pass::Pass(const Blueprint& blueprint, const Ports& ports, const Options& option
     }
     for (const Step& step : inner.steps) {
         if (StreamBuffers& buffer = buffers_[step.outputs[0].buffer]; step.finds_input_changes() && !buffer.memory) {
-            buffer = allocate_for_streams(*blueprint.device, inner, step.outputs, options.streams)[0];
+            buffer = allocate_copies(*blueprint.device, inner.buffers[step.outputs[0].buffer], options.streams);
         }
     }
     place_buffers();
@@ -83,6 +94,22 @@ std::vector<Tensor> Pass::bind(const std::vector<View>& views, std::int64_t stre
     std::vector<Tensor> tensors(views.size());
     std::ranges::transform(views, tensors.begin(), [&](const View& view) { return bind(view, stream); });
     return tensors;
+}
+
+std::vector<StreamTensor> Pass::tensors(const std::vector<View>& views) const {
+    std::vector<StreamTensor> all(views.size());
+    std::ranges::transform(views, all.begin(), [&](const View& view) {
+        return StreamTensor{bind(view, 0), buffers_[view.buffer].pitch};
+    });
+    return all;
+}
+
+std::vector<StreamTensor> Pass::input_tensors() const {
+    std::vector<StreamTensor> all = tensors(schedule().inputs);
+    if (samples_ != nullptr) {
+        all[0] = {samples_->frame(0), samples_->frame(all_streams).desc().strides[0]};
+    }
+    return all;
 }
 
 Call Pass::call(std::size_t index, std::int64_t stream, std::int64_t radius) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "graph/network_impl.hpp"
+#include "runtime/execution/stream_copies.hpp"
 
 namespace convoy::net {
 
@@ -22,10 +23,8 @@ struct Ports {
     const SampleInput* samples = nullptr; ///< Set while they stand for the first input.
 };
 
-std::shared_ptr<Buffer> zeroed_memory(Device& device, std::int64_t bytes);
-/// New memory for so many copies of each view's buffer.
-std::vector<StreamBuffers> allocate_for_streams(Device& device, const Schedule& schedule,
-                                                const std::vector<View>& views, std::int64_t copies);
+/// What boxes are found in gets `spare` more copies.
+Ports allocate_ports(const Blueprint& blueprint, std::int64_t streams, std::int64_t spare = 0);
 
 /// In place of a stream's index.
 inline constexpr std::int64_t all_streams = -1;
@@ -68,6 +67,10 @@ public:
 
     Tensor bind(const View& view, std::int64_t stream) const;
     std::vector<Tensor> bind(const std::vector<View>& views, std::int64_t stream) const;
+    /// For views of the ports.
+    std::vector<StreamTensor> tensors(const std::vector<View>& views) const;
+    /// The first is the samples while it reads those.
+    std::vector<StreamTensor> input_tensors() const;
     /// It lacks scratch, thresholds and counters. Its plan is null if the step cannot take all streams at once.
     Call call(std::size_t step, std::int64_t stream, std::int64_t radius = 0) const;
     /// The step's calls, with the stream that each is for. All streams have one call if they can, or else one each.

@@ -18,27 +18,6 @@ constexpr std::int64_t max_radius = 4096;
 constexpr std::int64_t max_period = 1'000'000'000;
 constexpr float max_share = 100;
 
-void check_rule(const ChangeRule& rule, const std::vector<Layer>& layers, const Graph& graph) {
-    require(rule.level >= 0 && rule.level <= 255, "the level is ", rule.level, " but must be from 0 to 255");
-    require(rule.radius >= 0 && rule.radius <= max_radius, "the radius is ", rule.radius, " but must be from 0 to ",
-            max_radius);
-    require(rule.layer_threshold >= 0 && rule.layer_threshold <= max_share, "the layer threshold is ",
-            rule.layer_threshold, " but must be from 0 to ", max_share);
-    require(rule.taper >= 0 && rule.taper <= 1, "the taper is ", rule.taper, " but must be from 0 to 1");
-    require(rule.refresh_period >= 0, "the refresh period is ", rule.refresh_period, " but must not be negative");
-    require(rule.sweep_period == 0 || (rule.sweep_period >= Sweep::shortest_period && rule.sweep_period <= max_period),
-            "the sweep period is ", rule.sweep_period, " but must be 0, or from ", Sweep::shortest_period, " to ",
-            max_period);
-    for (const auto& [name, share] : rule.layer_thresholds) {
-        require(share >= 0 && share <= max_share, "the threshold of the layer '", name, "' is ", share,
-                " but must be from 0 to ", max_share);
-        // Which copies there are, and which nodes are joined, depends on the device.
-        require(std::ranges::count(layers, name, &Layer::name) > 0 || name.find("/copy") != std::string::npos ||
-                    std::ranges::count(graph.nodes(), name, &Node::name) > 0,
-                "there is a threshold for '", name, "', which is no layer of the network");
-    }
-}
-
 float tapered(float share, const ChangeRule& rule, double depth) {
     constexpr double full_depth = 0.4;
     return share * static_cast<float>(std::lerp(rule.taper, 1.0, std::min(depth / full_depth, 1.0)));
@@ -52,7 +31,7 @@ Tensor slice(const Tensor& table, std::size_t axis, Rows::Range rows) {
 
 SparsePass::SparsePass(Pass pass, const ChangeRule& rule, Options options)
     : pass_(std::move(pass)), streams_(pass_.options().streams), rows_(pass_), rules_(streams_), sweeps_(streams_),
-      control_(*pass_.blueprint().device, streams_ + rows_.size() - rows_.of_inputs()),
+      has_plain_shares_(streams_), control_(*pass_.blueprint().device, streams_ + rows_.size() - rows_.of_inputs()),
       counters_(
           pass_.blueprint().device->zeros(TensorDesc::contiguous(DType::int64, {rows_.size() + rows_.of_inputs()}))),
       inputs_(pass_, rows_, counters_), outcomes_(streams_) {
@@ -67,6 +46,7 @@ SparsePass::SparsePass(Pass pass, const ChangeRule& rule, Options options)
             thresholded_.push_back({step, depth, std::vector<float>(streams_)});
         }
     }
+    check_rule(rule);
     for (std::int64_t stream = 0; stream < streams_; ++stream) {
         set_rule(stream, rule);
     }
@@ -150,11 +130,34 @@ Sequence SparsePass::record(Steps which, std::int64_t stream, Tensor& scratch) c
     return {*pass_.blueprint().device, std::move(calls), std::move(layers), scratch};
 }
 
+void SparsePass::check_rule(const ChangeRule& rule) const {
+    const std::vector<Layer>& layers = pass_.schedule().layers;
+    const Graph& graph = pass_.blueprint().model.graph;
+    require(rule.level >= 0 && rule.level <= 255, "the level is ", rule.level, " but must be from 0 to 255");
+    require(rule.radius >= 0 && rule.radius <= max_radius, "the radius is ", rule.radius, " but must be from 0 to ",
+            max_radius);
+    require(rule.layer_threshold >= 0 && rule.layer_threshold <= max_share, "the layer threshold is ",
+            rule.layer_threshold, " but must be from 0 to ", max_share);
+    require(rule.taper >= 0 && rule.taper <= 1, "the taper is ", rule.taper, " but must be from 0 to 1");
+    require(rule.refresh_period >= 0, "the refresh period is ", rule.refresh_period, " but must not be negative");
+    require(rule.sweep_period == 0 || (rule.sweep_period >= Sweep::shortest_period && rule.sweep_period <= max_period),
+            "the sweep period is ", rule.sweep_period, " but must be 0, or from ", Sweep::shortest_period, " to ",
+            max_period);
+    for (const auto& [name, share] : rule.layer_thresholds) {
+        require(share >= 0 && share <= max_share, "the threshold of the layer '", name, "' is ", share,
+                " but must be from 0 to ", max_share);
+        // Which copies there are, and which nodes are joined, depends on the device.
+        require(std::ranges::count(layers, name, &Layer::name) > 0 || name.find("/copy") != std::string::npos ||
+                    std::ranges::count(graph.nodes(), name, &Node::name) > 0,
+                "there is a threshold for '", name, "', which is no layer of the network");
+    }
+}
+
 void SparsePass::set_rule(std::int64_t stream, const ChangeRule& rule) {
     const Schedule& schedule = pass_.schedule();
-    check_rule(rule, schedule.layers, pass_.blueprint().model.graph);
     inputs_.set_radius(stream, rule.radius);
     rules_[stream] = rule;
+    has_plain_shares_[stream] = false;
     for (Thresholded& layer : thresholded_) {
         const auto own = rule.layer_thresholds.find(schedule.layers[schedule.steps[layer.step].layer].name);
         const float share = own == rule.layer_thresholds.end() ? rule.layer_threshold : own->second;
@@ -183,6 +186,11 @@ void SparsePass::prepare_frame(std::int64_t stream, FrameMode mode) {
                  mode == FrameMode::hold     ? UpdateThresholds::hold
                  : mode == FrameMode::sparse ? UpdateThresholds::run
                                              : UpdateThresholds::refresh);
+    const bool is_plain = !sweep.covers_any_layer();
+    if (is_plain && has_plain_shares_[stream]) {
+        return;
+    }
+    has_plain_shares_[stream] = is_plain;
     for (const auto& [step, depth, shares] : thresholded_) {
         const bool is_swept = shares[stream] > 0 && sweep.covers_layer(depth);
         control_.set(streams_ + rows_.first(step, stream) - rows_.of_inputs(), rows_.count(step, stream),
@@ -247,19 +255,15 @@ SparsePass::Outcome SparsePass::run_stream(const Launcher& launcher, std::int64_
 }
 
 void SparsePass::prime_and_probe(const Launcher& launcher, std::span<const FrameMode> modes) {
+    const auto compares = [](FrameMode mode) { return mode == FrameMode::probe || mode == FrameMode::prime; };
+    if (std::ranges::none_of(modes, compares)) {
+        return;
+    }
     for (std::int64_t stream = 0; stream < streams_; ++stream) {
-        if (modes[stream] == FrameMode::probe || modes[stream] == FrameMode::prime) {
-            inputs_.prepare_frame(stream, modes[stream], rules_[stream], {});
-        }
+        inputs_.prepare_frame(stream, compares(modes[stream]) ? modes[stream] : FrameMode::hold, rules_[stream], {});
     }
     inputs_.send(launcher.queue);
-    for (std::int64_t stream = 0; stream < streams_; ++stream) {
-        if (modes[stream] == FrameMode::probe) {
-            inputs_.probe(launcher, stream);
-        } else if (modes[stream] == FrameMode::prime) {
-            inputs_.publish(launcher, stream);
-        }
-    }
+    inputs_.prime_and_probe(launcher, modes);
 }
 
 } // namespace convoy::net

@@ -27,6 +27,8 @@ public:
     const Tensor& counters() const { return counters_; }
 
     const ChangeRule& rule(std::int64_t stream) const { return rules_[stream]; }
+    /// Throws unless `set_rule` can take it. Scaling a rule that passes gives another that does.
+    void check_rule(const ChangeRule& rule) const;
     void set_rule(std::int64_t stream, const ChangeRule& rule);
     /// What an earlier frame of the stream counted.
     void note(std::int64_t stream, const FrameCounts& count);
@@ -69,6 +71,7 @@ private:
     Rows rows_;
     std::vector<ChangeRule> rules_;
     std::vector<Sweep> sweeps_;
+    std::vector<bool> has_plain_shares_; ///< For each stream: `control_` holds its rule's shares, with no layer swept.
     std::vector<Thresholded> thresholded_;
     Table control_; ///< Each stream's command, and then the shares of the rows that are not inputs.
     Tensor counters_;

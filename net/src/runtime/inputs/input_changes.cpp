@@ -105,6 +105,7 @@ void InputChanges::set_radius(std::int64_t stream, std::int64_t radius) {
     if (!pass_.has_lanes() && std::ranges::count(streams_, radius, &StreamState::radius) == std::ssize(streams_)) {
         for (Image& image : inputs_) {
             image.all = calls_for(image, all_streams, radius, false);
+            image.all_probes = calls_for(image, all_streams, radius, true);
         }
         shared_radius_ = radius;
     }
@@ -112,7 +113,7 @@ void InputChanges::set_radius(std::int64_t stream, std::int64_t radius) {
 
 void InputChanges::forget_calls() {
     for (Image& image : inputs_) {
-        image.all = image.each[0] = {};
+        image.all = image.all_probes = image.each[0] = {};
     }
     for (StreamState& state : streams_) {
         state.radius = -1;
@@ -133,7 +134,7 @@ void InputChanges::prepare_frame(std::int64_t stream, FrameMode mode, const Chan
                      mode == FrameMode::hold     ? infinity
                      : mode == FrameMode::sparse ? threshold
                                                  : refresh_threshold);
-        control_.set(rows_.of_inputs() + first, count, threshold);
+        control_.set(rows_.of_inputs() + first, count, mode == FrameMode::probe ? threshold : infinity);
 
         const Sweep::Range cells = mode == FrameMode::sparse && rule.level > 0
                                        ? sweep.cells(MarkChanges::cell_count(published.shape))
@@ -175,25 +176,49 @@ void InputChanges::probe(const Launcher& launcher, std::int64_t stream) {
     }
 }
 
-void InputChanges::publish(const Launcher& launcher, std::span<const FrameMode> modes) {
-    const std::int64_t count = std::ssize(streams_);
-    bool at_once = 2 * std::ranges::count(modes, FrameMode::hold) < count &&
-                   std::ranges::all_of(inputs_, [](const Image& image) { return bool(image.all.publish.plan); });
-    for (std::int64_t stream = 0; stream < count; ++stream) {
-        at_once &= modes[stream] == FrameMode::hold || streams_[stream].radius == shared_radius_;
-    }
-    bool marks = false;
-    for (std::int64_t stream = 0; stream < count; ++stream) {
-        if (at_once) {
-            marks |= takes_marks(stream);
-        } else if (modes[stream] == FrameMode::hold) {
-            hold(launcher, stream);
-        } else {
-            publish(launcher, stream);
+bool InputChanges::can_take_all(std::span<const FrameMode> modes) const {
+    for (std::size_t stream = 0; stream < streams_.size(); ++stream) {
+        if (modes[stream] != FrameMode::hold && streams_[stream].radius != shared_radius_) {
+            return false;
         }
     }
-    for (const Image& image : std::span(inputs_).first(at_once ? inputs_.size() : 0)) {
-        enqueue(launcher, image, image.all, marks);
+    return std::ranges::all_of(inputs_, [](const Image& image) { return bool(image.all.publish.plan); });
+}
+
+void InputChanges::enqueue_for_all(const Launcher& launcher, bool probes) {
+    bool marks = false;
+    for (std::int64_t stream = 0; stream < std::ssize(streams_); ++stream) {
+        marks |= takes_marks(stream);
+    }
+    for (const Image& image : inputs_) {
+        enqueue(launcher, image, probes ? image.all_probes : image.all, marks);
+    }
+}
+
+void InputChanges::publish(const Launcher& launcher, std::span<const FrameMode> modes) {
+    // However many streams are held: clearing their masks would take a launch for each.
+    if (can_take_all(modes)) {
+        enqueue_for_all(launcher, false);
+        return;
+    }
+    for (std::int64_t stream = 0; stream < std::ssize(streams_); ++stream) {
+        modes[stream] == FrameMode::hold ? hold(launcher, stream) : publish(launcher, stream);
+    }
+}
+
+void InputChanges::prime_and_probe(const Launcher& launcher, std::span<const FrameMode> modes) {
+    for (const FrameMode mode : {FrameMode::probe, FrameMode::prime}) {
+        // One call for all would clear the masks of a stream that has just run sparse.
+        if (2 * std::ranges::count(modes, mode) > std::ssize(modes) && std::ranges::none_of(modes, caches_layers) &&
+            can_take_all(modes)) {
+            enqueue_for_all(launcher, mode == FrameMode::probe);
+            continue;
+        }
+        for (std::int64_t stream = 0; stream < std::ssize(modes); ++stream) {
+            if (modes[stream] == mode) {
+                mode == FrameMode::probe ? probe(launcher, stream) : publish(launcher, stream);
+            }
+        }
     }
 }
 

@@ -32,6 +32,8 @@ public:
     void hold(const Launcher& launcher, std::int64_t stream) const;
     /// Compares whatever the mode, and counts in the probes' rows.
     void probe(const Launcher& launcher, std::int64_t stream);
+    /// For the streams that are in those two modes. The others must have been prepared as held.
+    void prime_and_probe(const Launcher& launcher, std::span<const FrameMode> modes);
 
 private:
     /// `MarkChanges`, and then `DetectChanges`.
@@ -41,7 +43,7 @@ private:
     struct Image {
         std::size_t step = 0;
         Tensor marks; ///< Of all streams.
-        Calls all;
+        Calls all, all_probes;
         std::vector<Calls> each, probes;
         Calls elsewhere; ///< `each[0]`, for a frame that is not in the input tensor.
     };
@@ -54,6 +56,8 @@ private:
     Calls calls_for(const Image& image, std::int64_t stream, std::int64_t radius, bool probes);
     void share_scratch(Call& call, std::int64_t stream);
     void enqueue(const Launcher& launcher, const Image& image, const Calls& calls, bool marks) const;
+    bool can_take_all(std::span<const FrameMode> modes) const;
+    void enqueue_for_all(const Launcher& launcher, bool probes);
     /// Whether `MarkChanges` has to run for the stream now.
     bool takes_marks(std::int64_t stream);
 

@@ -90,6 +90,14 @@ SampleInput::SampleInput(const Blueprint& blueprint, std::int64_t streams)
     }
 }
 
+SampleInput SampleInput::first(std::int64_t streams) const {
+    SampleInput part = *this;
+    for (Tensor* tensor : {&part.frames_, &part.published_, &part.no_thresholds_, &part.unread_marks_}) {
+        *tensor = *tensor ? tensor->slice(0, 0, streams) : Tensor();
+    }
+    return part;
+}
+
 Tensor SampleInput::part_of(const Tensor& all, std::int64_t stream) const {
     return stream == all_streams ? all : all.slice(0, stream, 1);
 }

@@ -17,6 +17,8 @@ public:
     static bool suits(const Blueprint& blueprint);
 
     SampleInput(const Blueprint& blueprint, std::int64_t streams);
+    /// The same memory, for only so many streams.
+    SampleInput first(std::int64_t streams) const;
 
     const Normalisation& normalisation() const { return normalisation_; }
     /// What the caller writes, and what the input's test published.

@@ -19,12 +19,18 @@ std::int64_t images_in(const Model& model, const std::vector<Tensor>& tensors, c
     return tensors[head != nullptr ? head->levels[0].classes.tap : model.heads[0].output].shape()[0];
 }
 
-std::unique_ptr<CandidateSource> candidates_in(const Model& model, const RunnerAccess& runner, float threshold) {
-    const GridHead* head = runner.grid_head();
-    const auto of = [&](std::int64_t stream) {
-        return head != nullptr ? candidates_in_cells(*head, runner.tensors(stream), threshold, runner.plan_options())
-                               : candidates_in_outputs(model, runner.tensors(stream), threshold);
-    };
+const GridHead* head_of(const Blueprint& blueprint) { return blueprint.grid_head ? &*blueprint.grid_head : nullptr; }
+
+std::unique_ptr<CandidateSource> candidates_in(const Blueprint& blueprint, const std::vector<Tensor>& tensors,
+                                               const DetectionOptions& options) {
+    const float threshold = settled(blueprint.model, options).threshold;
+    return blueprint.grid_head ? candidates_in_cells(*blueprint.grid_head, tensors, threshold, blueprint.plan_options())
+                               : candidates_in_outputs(blueprint.model, tensors, threshold);
+}
+
+std::unique_ptr<CandidateSource> candidates_in(const RunnerAccess& runner, const DetectionOptions& options) {
+    const Blueprint& blueprint = runner.blueprint();
+    const auto of = [&](std::int64_t stream) { return candidates_in(blueprint, runner.tensors(stream), options); };
     if (!runner.has_lanes()) {
         return of(all_streams);
     }
@@ -32,7 +38,7 @@ std::unique_ptr<CandidateSource> candidates_in(const Model& model, const RunnerA
     while (std::ssize(streams) < runner.streams()) {
         streams.push_back(of(std::ssize(streams)));
     }
-    return candidates_by_stream(std::move(streams), images_in(model, runner.tensors(0), head));
+    return candidates_by_stream(std::move(streams), images_in(blueprint.model, runner.tensors(0), head_of(blueprint)));
 }
 
 } // namespace
@@ -41,9 +47,12 @@ Finder::Finder(const Model& model, const std::vector<Tensor>& outputs, const Det
     : Finder(model, outputs, options, nullptr,
              candidates_in_outputs(model, outputs, settled(model, options).threshold)) {}
 
-Finder::Finder(const Model& model, const RunnerAccess& runner, const DetectionOptions& options)
-    : Finder(model, runner.tensors(all_streams), options, runner.grid_head(),
-             candidates_in(model, runner, settled(model, options).threshold)) {}
+Finder::Finder(const RunnerAccess& runner, const DetectionOptions& options)
+    : Finder(runner.blueprint().model, runner.tensors(all_streams), options, head_of(runner.blueprint()),
+             candidates_in(runner, options)) {}
+
+Finder::Finder(const Blueprint& blueprint, const std::vector<Tensor>& tensors, const DetectionOptions& options)
+    : Finder(blueprint.model, tensors, options, head_of(blueprint), candidates_in(blueprint, tensors, options)) {}
 
 Finder::Finder(const Model& model, const std::vector<Tensor>& tensors, const DetectionOptions& options,
                const GridHead* head, std::unique_ptr<CandidateSource> candidates)

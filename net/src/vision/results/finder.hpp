@@ -15,7 +15,9 @@ public:
     /// In the graph's outputs.
     Finder(const Model& model, const std::vector<Tensor>& outputs, const DetectionOptions& options);
     /// In the runner's `tensors`, for all of its streams.
-    Finder(const Model& model, const RunnerAccess& runner, const DetectionOptions& options);
+    Finder(const RunnerAccess& runner, const DetectionOptions& options);
+    /// In tensors of a schedule's `box_views`, for any number of streams.
+    Finder(const Blueprint& blueprint, const std::vector<Tensor>& tensors, const DetectionOptions& options);
 
     std::int64_t images() const { return images_; }
     /// As `CandidateSource`'s.
