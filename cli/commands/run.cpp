@@ -172,12 +172,14 @@ void run_command(const Options& options) {
     if (!options.quiet) {
         const std::optional<double> time_share = measurement.statistics.time_share;
         const std::string back_off = describe_back_off(measurement.statistics);
+        const std::string hint = suggest_precision(network);
         tell(text(counted(measurement.statistics.frames, "frame"), " at ", describe(network), ": ",
                   decimal(measurement.milliseconds_per_frame(), 2), " ms each in the network, doing ",
                   percent(measurement.statistics.work_share), " of the work",
                   time_share ? text(" in ", percent(*time_share), " of a dense run's time; ") : "; ",
                   decimal(measurement.pipeline_frames_per_second.value_or(0), 1), " a second in all",
-                  audits ? "; " + describe(*audits) : "", back_off.empty() ? "" : "; ", back_off));
+                  audits ? "; " + describe(*audits) : "", back_off.empty() ? "" : "; ", back_off,
+                  hint.empty() ? "" : "; ", hint));
     }
 }
 

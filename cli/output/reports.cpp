@@ -4,6 +4,7 @@
 #include "video/io.hpp"
 
 #include <convoy/core/error.hpp>
+#include <convoy/ops/conv2d.hpp>
 
 #include <nlohmann/json.hpp>
 
@@ -207,6 +208,22 @@ std::string describe(const Audits& audits) {
                  found.loss.error > 0 ? ", one of them lost" : "", ": too little evidence, so the rule stayed tight");
     }
     return text(counted(found.frames, "audit"), " found ", result, " (keeping ", to_string(audits.keep), ")");
+}
+
+std::string suggest_precision(const Network& network) {
+    const NetworkOptions& options = network.options();
+    if (options.mode == Mode::exact || (options.precision != Precision::f32 && options.precision != Precision::tf32)) {
+        return {};
+    }
+    const auto flops_in = [&](DType dtype) {
+        const std::array inputs = {TensorDesc::channels_last(dtype, {1, 64, 64, 64}),
+                                   TensorDesc::contiguous(dtype, {64, 64, 3, 3})};
+        return network.device().speed(Conv2d(), inputs, dtype, false).flops_per_second;
+    };
+    // Without tensor cores, float16 is at most twice as quick.
+    return flops_in(DType::float16) > 2 * flops_in(DType::float32)
+               ? "this GPU has tensor cores, on which --precision f16 is usually quicker"
+               : "";
 }
 
 std::string describe_back_off(const Statistics& statistics) {

@@ -74,6 +74,8 @@ void write_stats(const Options& options, const Runner& runner, const Measurement
 std::string describe(const Network& network);
 /// Such as "9 audits found 38.6 dB (keeping 38 dB)".
 std::string describe(const Audits& audits);
+/// Points a float32 run to float16, on a device with tensor cores. Otherwise empty.
+std::string suggest_precision(const Network& network);
 /// Such as "backed off to dense for 80 of 100 frames, because ...". Empty if no stream did.
 std::string describe_back_off(const Statistics& statistics);
 
