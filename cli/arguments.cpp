@@ -308,7 +308,8 @@ void add_bench(CLI::App& app, Options& options, std::string& delta) {
     const Flags flags = add_command(app, "bench", "Time a model, on random weights when it has none", options);
     add_backend(flags, options);
     add_streams(flags, options, delta, "How many frames of each stream to time. Default: the whole clip, or 30");
-    flags.number<std::size_t>("--streams", "N", "Play N streams at once, from different starting frames (1)",
+    flags.number<std::size_t>("--streams", "N",
+                              "Play N streams at once, which take the INPUTs in turn. Default: one each",
                               options.streams, 1, most_streams);
     flags.number("--changed", "SHARE", "Without INPUT, how much of each frame changes (0.1)", options.changed_share,
                  0.0, 1.0);

@@ -26,12 +26,18 @@ RunnerOptions with_streams(RunnerOptions options, std::size_t streams) {
     return options;
 }
 
-/// Plays a clip on all streams of one runner.
+/// The clips, and what each stream plays of them.
+struct Programme {
+    std::vector<BenchClip> clips;
+    std::vector<Part> parts;
+};
+
+/// Plays a programme on one runner.
 class Player {
 public:
-    Player(const Network& network, RunnerOptions options, std::size_t streams, const BenchClip& clip)
-        : runner(network, with_streams(std::move(options), streams)), clip_(clip), loader_(network.model()),
-          images_(streams) {
+    Player(const Network& network, RunnerOptions options, const Programme& programme)
+        : runner(network, with_streams(std::move(options), programme.parts.size())), programme_(programme),
+          loader_(network.model()), images_(programme.parts.size()) {
         std::iota(images_.begin(), images_.end(), 0);
         if (!network.model().heads.empty()) {
             detector_.emplace(runner);
@@ -124,12 +130,13 @@ private:
     void load() {
         video::stop_if_asked();
         for (const std::int64_t stream : images_) {
-            loader_.load(clip_.at(clip_.start_of(stream, std::ssize(images_)) + step_), runner, stream);
+            const auto [clip, start] = programme_.parts[stream];
+            loader_.load(programme_.clips[clip].at(start + step_), runner, stream);
         }
         ++step_;
     }
 
-    const BenchClip& clip_;
+    const Programme& programme_;
     FrameLoader loader_;
     std::vector<std::int64_t> images_;
     std::optional<Detector> detector_;
@@ -181,14 +188,15 @@ class Discarding final : public Sink {
 };
 
 /// Frames a second, with each stream decoding the file for itself.
-std::optional<double> time_pipeline(Runner& runner, const BenchClip& clip, std::int64_t steps, const Options& options) {
+std::optional<double> time_pipeline(Runner& runner, std::span<const Part> parts, std::int64_t steps,
+                                    const Options& options) {
     const Model& model = runner.network().model();
     const auto streams = static_cast<std::int64_t>(runner.stream_count());
     std::vector<Input> inputs;
-    for (std::int64_t stream = 0; stream < streams; ++stream) {
-        Input& input = inputs.emplace_back(options.inputs[0], options);
+    for (const auto [clip, start] : parts) {
+        Input& input = inputs.emplace_back(options.inputs[clip], options);
         input.connect(model);
-        input.loop(clip.start_of(stream, streams), steps);
+        input.loop(start, steps);
     }
     runner.reset();
     Discarding sink;
@@ -223,48 +231,84 @@ Row timing_row(const char* name, const Player& player, const Player& dense) {
             decimal(dense.measurement.seconds / measured.seconds, 2)};
 }
 
-std::string describe_frames(const Options& options, const BenchClip& clip, std::int64_t steps) {
-    const auto streams = static_cast<std::int64_t>(options.streams.value_or(1));
-    return text(streams > 1 ? text(streams, " streams, each ") : "", counted(steps, "frame"), " of ",
-                options.inputs.empty() ? "noise, " + percent(options.changed_share) + " of which changes"
-                                       : printable(options.inputs[0]),
-                options.fps ? text(" at up to ", *options.fps, " a second") : "",
-                clip.is_cut() ? text(", of which the first ", clip.size(), " fit in memory") : "",
-                clip.size() == 1 ? ", which never changes" : "");
+std::string describe_frames(const Options& options, const Programme& programme, std::int64_t steps) {
+    std::string lines;
+    for (std::size_t index = 0; index < programme.clips.size(); ++index) {
+        const BenchClip& clip = programme.clips[index];
+        const std::int64_t streams = std::ranges::count(programme.parts, index, &Part::clip);
+        lines +=
+            text(programme.parts.size() > 1 ? text(counted(streams, "stream"), streams > 1 ? ", each " : ", ") : "",
+                 counted(steps, "frame"), " of ",
+                 options.inputs.empty() ? "noise, " + percent(options.changed_share) + " of which changes"
+                                        : printable(options.inputs[index]),
+                 options.fps ? text(" at up to ", *options.fps, " a second") : "",
+                 clip.is_cut() ? text(", of which the first ", clip.size(), " fit in memory") : "",
+                 clip.size() == 1 ? ", which never changes" : "", '\n');
+    }
+    return lines;
+}
+
+/// Leaves each name once, and gives for each of those that there were its place among them.
+std::vector<std::size_t> merge_repeats(std::vector<std::string>& names) {
+    std::vector<std::size_t> places;
+    for (const std::string& name : std::exchange(names, {})) {
+        places.push_back(std::ranges::find(names, name) - names.begin());
+        names.resize(std::max(names.size(), places.back() + 1), name);
+    }
+    return places;
+}
+
+Programme read_programme(std::span<Input> inputs, std::span<const std::size_t> turns, std::size_t streams,
+                         const Model& model, const Options& options) {
+    if (inputs.empty()) {
+        std::vector clips = {BenchClip::of_noise(model, options.changed_share)};
+        return {clips, deal(clips, std::array<std::size_t, 1>{}, streams)};
+    }
+    Programme programme;
+    for (Input& input : inputs) {
+        if (input.info().live) {
+            input.limit(options.frames.value_or(usual_frames));
+        } else if (streams > 1) {
+            input.limit(std::nullopt); // Several streams start all over the clip, however few frames each plays.
+        }
+        programme.clips.push_back(BenchClip::read(input, std::ssize(inputs)));
+    }
+    programme.parts = deal(programme.clips, turns, streams);
+    return programme;
 }
 
 } // namespace
 
-void bench_command(const Options& options) {
-    require(options.inputs.size() <= 1, "bench takes at most one INPUT, not ", options.inputs.size());
+void bench_command(const Options& given) {
+    Options options = given;
+    const std::vector<std::size_t> turns = merge_repeats(options.inputs);
+    const std::size_t streams = options.streams.value_or(std::max<std::size_t>(turns.size(), 1));
+    require(turns.size() <= streams, "--streams ", streams, " leaves no stream for some of the ", turns.size(),
+            " INPUTs");
     require(!options.fps || !options.inputs.empty(), "--fps needs an INPUT");
     const std::shared_ptr<Device> device = open_backend(options.backend);
-    const std::size_t streams = options.streams.value_or(1);
     std::vector<Input> inputs = open_inputs(options);
-    const bool is_file = !inputs.empty() && !inputs[0].info().live;
+    const bool can_reopen =
+        !inputs.empty() && std::ranges::none_of(inputs, [](const Input& input) { return input.info().live; }) &&
+        std::ranges::none_of(options.inputs,
+                             [](const std::string& name) { return name == "-" || name == "/dev/stdin"; });
     const Network network = load_network_for(device, options, inputs, MissingWeights::draw_at_random);
     const RunnerOptions sparse_options = options.rule.runner_options(network);
     StreamCapacity(network, sparse_options).require_for(streams);
     OutputGuard guard(options, network.model(), inputs);
     guard.claim("--stats", options.stats);
-    // Several streams start all over the clip, however few frames each plays.
-    if (is_file && streams > 1) {
-        inputs[0].limit(std::nullopt);
-    } else if (!inputs.empty() && !is_file) {
-        inputs[0].limit(options.frames.value_or(usual_frames));
-    }
-    const BenchClip clip =
-        inputs.empty() ? BenchClip::of_noise(network.model(), options.changed_share) : BenchClip::read(inputs[0]);
-    const bool is_clip = !inputs.empty() && clip.size() > 1;
-    const std::int64_t steps = options.frames.value_or(is_clip ? clip.size() : usual_frames);
+    const Programme programme = read_programme(inputs, turns, streams, network.model(), options);
+    const std::int64_t longest = std::ranges::max_element(programme.clips, {}, &BenchClip::size)->size();
+    const bool is_clip = !inputs.empty() && longest > 1;
+    const std::int64_t steps = options.frames.value_or(is_clip ? longest : usual_frames);
     inputs.clear();
 
-    Player dense(network, {}, streams, clip);
+    Player dense(network, {}, programme);
     dense.warm_up(is_clip);
     std::optional<Player> sparse;
     std::optional<Baseline> baseline;
     if (sparse_options.rule) {
-        sparse.emplace(network, sparse_options, streams, clip).warm_up(is_clip);
+        sparse.emplace(network, sparse_options, programme).warm_up(is_clip);
         const Agreement agreement = play_both(*sparse, dense, steps, options);
         baseline = {dense.measurement, agreement};
         sparse->measurement.statistics = sparse->runner.statistics();
@@ -278,8 +322,8 @@ void bench_command(const Options& options) {
     Player& chosen = sparse ? *sparse : dense;
     chosen.measurement.median_seconds = chosen.median_seconds();
     chosen.time_layers();
-    if (is_file && options.inputs[0] != "-" && options.inputs[0] != "/dev/stdin" && !options.network_only) {
-        chosen.measurement.pipeline_frames_per_second = time_pipeline(chosen.runner, clip, steps, options);
+    if (can_reopen && !options.network_only) {
+        chosen.measurement.pipeline_frames_per_second = time_pipeline(chosen.runner, programme.parts, steps, options);
     }
 
     std::vector<Row> rows = {{"", "mean ms", "median ms", "frames/s", "work", "time", "speed-up"},
@@ -305,9 +349,9 @@ void bench_command(const Options& options) {
     }
     if (options.stats != "-") {
         print(text(printable(options.model), has_weights(options) ? "" : " with random weights", ", ",
-                   describe(network), " (", device->description(), ")\n", describe_frames(options, clip, steps), "\n\n",
-                   list_layers(chosen.measurement.statistics.layers, options.all_layers), '\n', table("lrrrrrr", rows),
-                   notes.empty() ? "" : "\n", notes));
+                   describe(network), " (", device->description(), ")\n", describe_frames(options, programme, steps),
+                   '\n', list_layers(chosen.measurement.statistics.layers, options.all_layers), '\n',
+                   table("lrrrrrr", rows), notes.empty() ? "" : "\n", notes));
     }
     if (!options.stats.empty()) {
         write_stats(options, chosen.runner, chosen.measurement, baseline);

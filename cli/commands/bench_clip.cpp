@@ -55,8 +55,8 @@ BenchClip BenchClip::of_noise(const Model& model, double share) {
     return clip;
 }
 
-BenchClip BenchClip::read(Input& input) {
-    constexpr std::int64_t most_bytes = std::int64_t{1} << 30;
+BenchClip BenchClip::read(Input& input, std::int64_t clips) {
+    const std::int64_t most_bytes = (std::int64_t{1} << 30) / clips;
     BenchClip clip;
     std::int64_t bytes = 0;
     while (std::optional<Frame> frame = input.next()) {
@@ -73,6 +73,19 @@ BenchClip BenchClip::read(Input& input) {
 const Frame& BenchClip::at(std::int64_t step) const {
     const std::int64_t period = std::max<std::int64_t>(2 * size() - 2, 1);
     return frames_[std::min(step % period, period - step % period)];
+}
+
+std::vector<Part> deal(std::span<const BenchClip> clips, std::span<const std::size_t> turns, std::size_t streams) {
+    std::vector<Part> parts;
+    std::vector<std::int64_t> players(clips.size());
+    for (std::size_t stream = 0; stream < streams; ++stream) {
+        const std::size_t clip = turns[stream % turns.size()];
+        parts.push_back({clip, players[clip]++});
+    }
+    for (auto& [clip, start] : parts) {
+        start = start * clips[clip].size() / players[clip];
+    }
+    return parts;
 }
 
 } // namespace convoy::cli

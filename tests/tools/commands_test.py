@@ -196,6 +196,27 @@ class OtherCommands(CommandTest):
         self.assertAlmostEqual(short["against_dense"]["value"], 1 - 10 / 110 / math.sqrt(4), places=3)
         self.assertIsNone(short["pipeline_frames_per_second"])
 
+    def test_bench_deals_its_inputs_to_the_streams_in_turn(self) -> None:
+        self.write("still.y4m", grey_clip([100]))
+        self.write("flicker.y4m", grey_clip([10, 200, 10, 200]))
+        words = ["bench", "copy.cfg", *["still.y4m"] * 3, "flicker.y4m", "--delta", "lossless", "--no-back-off"]
+        report = self.convoy(*words, "--streams", "8").decode()
+        self.assertRegex(report, r"6 streams, each 4 frames of still.y4m.*\n2 streams, each 4 frames of flicker.y4m")
+        self.assertIn("The whole pipeline", report)
+        stats = json.loads(self.convoy(*words, "--stats", "-"))
+        # Each stream's first frame, and the three others of the one that flickers.
+        self.assertEqual((stats["streams"], stats["frames"], stats["work_share"]), (4, 16, 7 / 16))
+        self.refused(2, "--streams 3 leaves no stream for some of the 4 INPUTs", *words, "--streams", "3")
+
+    def test_float32_on_tensor_cores_points_to_float16(self) -> None:
+        def suggests(*flags: str) -> bool:
+            return b"--precision f16" in self.call("run", "copy.cfg", "clip.y4m", *flags).stderr
+
+        if BACKEND != "vulkan":  # There it depends on the card.
+            self.assertEqual(suggests(), BACKEND == "cuda")
+        self.assertFalse(suggests("--precision", "f16"))
+        self.assertFalse(suggests("--exact"))
+
     def test_bench_counts_the_boxes_that_agree(self) -> None:
         words = ["bench", "whole.cfg", "-", "--delta", "lossless", "--streams", "2", "--frames", "5"]
         report = self.convoy(*words, input=self.read("clip.y4m")).decode()
