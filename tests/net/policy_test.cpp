@@ -179,6 +179,24 @@ TEST_SUITE("quick") {
         CHECK(audits >= 4 * std::ssize(audits_by_age));
     }
 
+    TEST_CASE("a still picture is audited rarely from the start, and at once when something moves") {
+        Simulation still = audited();
+        still.changed_share = 0;
+        still.audit = {.frames = 1};
+        Simulation missing = still;
+        missing.audit = {.frames = 1, .loss = {1, 1}, .risk = {1, 1}}; // Something too faint to count as a change.
+        still.play(100);
+        missing.play(100);
+        CHECK(still.comparisons.size() == 1);
+        CHECK(missing.comparisons.size() >= 4);
+        Simulation moving = still;
+        moving.changed_share = 0.005;
+        moving.play(5);
+        CHECK(moving.comparisons.size() == 2);
+        still.play(300);
+        CHECK(still.comparisons.size() >= 3);
+    }
+
     TEST_CASE("coarse layers are loosened while only small boxes move") {
         Simulation stream = with_coarse_layers(start, 40);
         stream.play(50);

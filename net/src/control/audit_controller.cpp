@@ -63,13 +63,15 @@ AuditController::AuditController(const Settings& settings)
     }
 }
 
+bool AuditController::is_settled() const { return has_converged_ || (found_nothing_ && changed_share_ < still_share); }
+
 double AuditController::period(std::int64_t age) const {
     const double share = has_converged_ ? share_once_converged : share_of_own_work;
     const double affordable =
         settings_.audit_cost / (share * std::min(work_share_, 1 - work_share_) + share_of_dense_work);
-    // A new scene is audited at gaps that double, until the scale has converged.
+    // A new scene is audited at gaps that double, until it has settled.
     const double since_new_scene =
-        has_converged_ ? longest_period : double(age - trusted_since_) / (settings_.audit_coverage < 1 ? 3 : 2);
+        is_settled() ? longest_period : double(age - trusted_since_) / (settings_.audit_coverage < 1 ? 3 : 2);
     return std::clamp(std::min(audits_more_often_ ? affordable / 3 : affordable, since_new_scene), shortest_period,
                       longest_period);
 }
@@ -85,7 +87,7 @@ bool AuditController::wants_audit(std::int64_t age, std::int64_t sparse_frames) 
     const bool is_worthwhile = last_work_share_ < futile_work_share || (is_first && settings_.measure == Measure::psnr);
     // Once the period follows the stream's own work, an audit falls on the nearest multiple of a step. So those of
     // streams that began together still come together, and share a batch.
-    const bool is_new = !has_converged_ && double(age - trusted_since_) <= 3 * period(age);
+    const bool is_new = !is_settled() && double(age - trusted_since_) <= 3 * period(age);
     const std::int64_t step = is_new ? 1 : step_for(period(age));
     const bool is_time = waited + double(step / 2) >= period(age) && age % step == 0;
     return ((is_first || is_overdue) && sparse_frames > 0 && is_worthwhile) ||
@@ -171,7 +173,7 @@ bool AuditController::tightens_in_vain() const {
 
 bool AuditController::audit_finished(const Agreement& found) {
     count_misses(found);
-    audits_more_often_ = has_converged_ = false;
+    audits_more_often_ = has_converged_ = found_nothing_ = false;
     if (target_risk_ <= 0) {
         return false;
     }
@@ -209,6 +211,8 @@ bool AuditController::audit_finished(const Agreement& found) {
         counts_disagreements(settings_.measure) && scale < scale_ * converged_step && scale_ < scale * converged_step;
     const bool is_mature = double(last_audit_ - trusted_since_) >= 2 * frames_to_mature;
     has_converged_ = is_mature && !proves_little && trusts_scene() && (stays || scale == settings_.largest_scale);
+    found_nothing_ = counts_disagreements(settings_.measure) && audited_still_picture_ && !audit_is_stale_ &&
+                     found.risk.count == 0 && !is_missing() && scale <= settings_.cautious_scale;
     scale_ = scale < least_scale ? 0 : rounded(scale);
 
     const double tolerated = settings_.audit_coverage == 1 ? 2 : 3;
@@ -237,7 +241,7 @@ void AuditController::observe(const Activity& activity, std::int64_t age) {
 void AuditController::begin_at(std::int64_t age) {
     trusted_since_ = age;
     audit_is_stale_ = true;
-    has_converged_ = false;
+    has_converged_ = found_nothing_ = false;
 }
 
 void AuditController::forget_evidence(std::int64_t age) {

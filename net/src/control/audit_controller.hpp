@@ -49,6 +49,8 @@ public:
     void forget_evidence(std::int64_t age);
 
 private:
+    /// The scale has converged, or cannot until something moves.
+    bool is_settled() const;
     double period(std::int64_t age) const;
     void count_misses(const Agreement& found);
     /// Adds `found` to the evidence, and gives the scale that would meet `aim`.
@@ -85,6 +87,9 @@ private:
     bool audits_more_often_ = false;
     /// The last audit had enough evidence, and hardly moved the scale or took it to its largest.
     bool has_converged_ = false;
+    /// The last audit saw a still picture and no result that changed, and left the rule no looser than the cautious
+    /// one.
+    bool found_nothing_ = false;
     bool is_dim_or_noisy_ = false;
 
     std::int64_t last_observed_ = -1;
