@@ -89,7 +89,7 @@ bool AuditController::wants_audit(std::int64_t age, std::int64_t sparse_frames) 
     // streams that began together still come together, and share a batch.
     const bool is_new = !is_settled() && double(age - trusted_since_) <= 3 * period(age);
     const std::int64_t step = is_new ? 1 : step_for(period(age));
-    const bool is_time = waited + double(step / 2) >= period(age) && age % step == 0;
+    const bool is_time = waited + double(step - 1) / 2 >= period(age) && age % step == 0;
     return ((is_first || is_overdue) && sparse_frames > 0 && is_worthwhile) ||
            (is_time && settled >= frames_to_mature / 2);
 }

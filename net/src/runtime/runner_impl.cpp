@@ -176,13 +176,11 @@ void Runner::Impl::review() {
         }
         if (audit != Policy::Audit::none) {
             audits.push_back({stream, audit == Policy::Audit::compare ? std::optional(number) : std::nullopt});
+            states[stream].has_uncounted_audit = true;
         }
     }
     if (!audits.empty()) {
         executor.start_audits(audits);
-    }
-    for (const net::Auditor::Request& audit : audits) {
-        states[audit.stream].has_uncounted_audit = true;
     }
 }
 

@@ -98,6 +98,10 @@ void Auditor::allocate_snapshots(std::span<const StreamTensor> results) {
 
 void Auditor::start(std::span<const Request> requests, std::span<const StreamTensor> inputs,
                     std::span<const StreamTensor> results) {
+    for (const Request& request : requests) {
+        audits_[request.stream].result.reset();
+        audits_[request.stream].largest_moving_box = 0;
+    }
     // Streams whose bands lie alike are copied together.
     for (auto request = requests.begin(); request != requests.end();) {
         const std::optional<std::int64_t> number = request->number;
@@ -123,8 +127,6 @@ void Auditor::start(std::span<const Request> requests, std::span<const StreamTen
             audit.position = position;
             audit.is_baseline = !copied.number;
             audit.run = runs_;
-            audit.result.reset();
-            audit.largest_moving_box = 0;
             waiting_.push_back(copied.stream);
         }
     }
