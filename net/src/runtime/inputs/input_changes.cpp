@@ -103,18 +103,19 @@ void InputChanges::set_radius(std::int64_t stream, std::int64_t radius) {
     }
     streams_[stream].radius = radius;
     if (!pass_.has_lanes() && std::ranges::count(streams_, radius, &StreamState::radius) == std::ssize(streams_)) {
-        for (Image& image : inputs_) {
-            image.all = calls_for(image, all_streams, radius, false);
-            image.all_probes = calls_for(image, all_streams, radius, true);
-        }
-        shared_radius_ = radius;
+        const auto takes_all = [&](const Image& image) {
+            return bool(pass_.call(image.step, all_streams, radius).plan);
+        };
+        shared_radius_ = std::ranges::all_of(inputs_, takes_all) ? radius : -1;
     }
 }
 
 void InputChanges::forget_calls() {
     for (Image& image : inputs_) {
-        image.all = image.all_probes = image.each[0] = {};
+        image.each[0] = {};
     }
+    for_all_.clear();
+    shared_radius_ = -1;
     for (StreamState& state : streams_) {
         state.radius = -1;
     }
@@ -182,7 +183,7 @@ bool InputChanges::can_take_all(std::span<const FrameMode> modes) const {
             return false;
         }
     }
-    return std::ranges::all_of(inputs_, [](const Image& image) { return bool(image.all.publish.plan); });
+    return shared_radius_ >= 0 && !inputs_.empty();
 }
 
 void InputChanges::enqueue_for_all(const Launcher& launcher, bool probes) {
@@ -190,9 +191,22 @@ void InputChanges::enqueue_for_all(const Launcher& launcher, bool probes) {
     for (std::int64_t stream = 0; stream < std::ssize(streams_); ++stream) {
         marks |= takes_marks(stream);
     }
-    for (const Image& image : inputs_) {
-        enqueue(launcher, image, probes ? image.all_probes : image.all, marks);
+    auto recorded = for_all_.find({shared_radius_, probes, marks});
+    if (recorded == for_all_.end()) {
+        std::vector<Call> calls;
+        std::vector<std::size_t> layers;
+        for (const Image& image : inputs_) {
+            const Calls own = calls_for(image, all_streams, shared_radius_, probes);
+            calls.insert(calls.end(), marks ? 1 : 0, own.mark);
+            calls.push_back(own.publish);
+            layers.resize(calls.size(), pass_.schedule().steps[image.step].layer);
+        }
+        recorded = for_all_
+                       .try_emplace({shared_radius_, probes, marks}, *pass_.blueprint().device, std::move(calls),
+                                    std::move(layers), scratch_[0])
+                       .first;
     }
+    launcher.replay(recorded->second);
 }
 
 void InputChanges::publish(const Launcher& launcher, std::span<const FrameMode> modes) {

@@ -43,7 +43,6 @@ private:
     struct Image {
         std::size_t step = 0;
         Tensor marks; ///< Of all streams.
-        Calls all, all_probes;
         std::vector<Calls> each, probes;
         Calls elsewhere; ///< `each[0]`, for a frame that is not in the input tensor.
     };
@@ -68,7 +67,9 @@ private:
     std::vector<Tensor> scratch_; ///< For each lane.
     std::vector<Image> inputs_;
     std::vector<StreamState> streams_;
-    std::int64_t shared_radius_ = -1; ///< That of `Image::all`.
+    std::int64_t shared_radius_ = -1; ///< The last that all streams had, if one call can take them all.
+    /// By the radius, whether it probes, and whether it marks. One launch lets the host reach the layers sooner.
+    std::map<std::tuple<std::int64_t, bool, bool>, Sequence> for_all_;
 };
 
 } // namespace convoy::net
