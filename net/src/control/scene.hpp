@@ -36,11 +36,11 @@ public:
     float usual_noise() const { return usual_noise_; }
 
 private:
-    /// Gives that of the whole picture.
-    float measure_contrast(std::span<const float> samples);
+    /// Follows the contrasts and the dark part, and gives the whole picture's contrast.
+    float measure_light(std::span<const float> samples);
 
     std::size_t columns_;
-    std::vector<float> at_dense_frame_;
+    std::vector<float> now_, at_dense_frame_;
     std::array<std::vector<float>, 4> recent_;
     std::size_t frames_ = 0;
     int swinging_for_ = 0, dark_part_for_ = 0;

@@ -98,10 +98,6 @@ CostModel::CostModel(const Blueprint& blueprint, On device, std::int64_t streams
     idle_ += std::min(upkeep, largest_upkeep);
 }
 
-double CostModel::of_step(std::size_t step, double share) const {
-    return share * (steps_[step].whole + (1 - share) * steps_[step].scattering);
-}
-
 CostEstimate CostModel::estimate() const {
     CostEstimate estimate{.idle = idle_, .probe = probe_, .in_batch = !prefers_sequential(streams_)};
     if (estimate.in_batch) {

@@ -20,7 +20,9 @@ public:
     /// A sparse frame in which nothing is recomputed, with its share of the audits, relative to a dense frame.
     double idle() const { return idle_; }
     /// What recomputing a share of a sparse step's pixels adds to that.
-    double of_step(std::size_t step, double share) const;
+    double of_step(std::size_t step, double share) const {
+        return share * (steps_[step].whole + (1 - share) * steps_[step].scattering);
+    }
     CostEstimate estimate() const;
     /// Whether so many streams run dense sooner one at a time than with the others in a batch.
     bool prefers_sequential(std::int64_t active) const;

@@ -6,7 +6,7 @@
 namespace convoy::net {
 
 Counters::Counters(const SparsePass& sparse, const CostModel& costs, Stream& queue)
-    : rows_(sparse.rows()), costs_(costs), collected_(sparse.counters().desc().elements()),
+    : rows_(sparse.rows()), costs_(costs), collected_(sparse.counters().desc().elements()), recomputed_(collected_),
       streams_(sparse.pass().options().streams) {
     const std::vector<Step>& steps = sparse.pass().schedule().steps;
     std::vector<double> work(steps.size());
@@ -67,22 +67,26 @@ void Counters::collect(Run& run) {
     if (!std::exchange(run.is_pending, false)) {
         return;
     }
+    // One pass in order, since the reads that follow are scattered and the device's writes are in no cache.
     const auto* counters = static_cast<const std::int64_t*>(run.readback->wait());
+    for (std::size_t row = 0; row < collected_.size(); ++row) {
+        recomputed_[row] = counters[row] - std::exchange(collected_[row], counters[row]);
+    }
     for (std::int64_t stream = 0; stream < std::ssize(streams_); ++stream) {
         if (run.modes[stream] == FrameMode::sparse || run.modes[stream] == FrameMode::probe) {
-            const FrameCounts count = read(counters, stream, run.modes[stream]);
+            const FrameCounts count = read(stream, run.modes[stream]);
             if (const std::int64_t age = run.ages[stream]; age != no_age) {
                 streams_[stream].counts[age % depth] = {age, count};
             }
         }
     }
-    std::copy_n(counters, collected_.size(), collected_.begin());
 }
 
-FrameCounts Counters::read(const std::int64_t* counters, std::int64_t stream, FrameMode mode) {
-    FrameCounts count{.mode = mode, .cost = costs_.idle()};
+FrameCounts Counters::read(std::int64_t stream, FrameMode mode) {
     double changed = 0;
     double input_pixels = 0;
+    double* const shares = totals(stream).data();
+    double cost = costs_.idle(), work_share = 1;
     for (const auto& [index, is_input, pixels, work] : steps_) {
         if (mode == FrameMode::probe && !is_input) {
             continue;
@@ -90,7 +94,7 @@ FrameCounts Counters::read(const std::int64_t* counters, std::int64_t stream, Fr
         const std::int64_t first = rows_.first(index, stream) + (mode == FrameMode::probe ? rows_.size() : 0);
         double recomputed = 0;
         for (std::int64_t row = first; row < first + rows_.count(index, stream); ++row) {
-            recomputed += static_cast<double>(counters[row] - collected_[row]);
+            recomputed += static_cast<double>(recomputed_[row]);
         }
         if (is_input) {
             changed += recomputed;
@@ -98,14 +102,12 @@ FrameCounts Counters::read(const std::int64_t* counters, std::int64_t stream, Fr
         }
         if (mode == FrameMode::sparse) {
             const double share = recomputed / pixels;
-            totals(stream)[index] += share;
-            count.cost += costs_.of_step(index, share);
-            count.work_share -= (1 - share) * work;
+            shares[index] += share;
+            cost += costs_.of_step(index, share);
+            work_share -= (1 - share) * work;
         }
     }
-    count.changed_share = input_pixels > 0 ? changed / input_pixels : 1;
-    count.work_share = std::max(count.work_share, 0.0);
-    return count;
+    return {mode, input_pixels > 0 ? changed / input_pixels : 1, std::max(work_share, 0.0), cost};
 }
 
 std::optional<FrameCounts> Counters::lagged(std::int64_t stream, std::int64_t age) {

@@ -54,7 +54,7 @@ private:
     };
 
     void collect(Run& run);
-    FrameCounts read(const std::int64_t* counters, std::int64_t stream, FrameMode mode);
+    FrameCounts read(std::int64_t stream, FrameMode mode);
 
     const Rows& rows_;
     const CostModel& costs_;
@@ -62,7 +62,7 @@ private:
     std::array<Run, depth> runs_;
     Readback* unstarted_ = nullptr;
     std::int64_t run_count_ = 0;
-    std::vector<std::int64_t> collected_;
+    std::vector<std::int64_t> collected_, recomputed_; ///< Up to the last run that was collected, and in it.
     std::vector<History> streams_;
 };
 

@@ -24,15 +24,12 @@ Tensor grid_of(const Tensor& images) {
     return grid;
 }
 
-/// A letterbox's bars stay as they are whatever the light does.
-void drop_bars(std::vector<float>& pixels, const InputFormat& format) {
+/// The value of a letterbox's bars, which stay as they are whatever the light does. NaN if there are none.
+float bar_value(const InputFormat& format) {
     const std::int64_t channel = sampled_channel(format.channels);
-    const float bar = (format.fill * format.scale - format.mean[channel]) / format.deviation[channel];
-    const float tolerance = format.range() / 2048;
-    if (format.fit == Fit::letterbox || format.fit == Fit::letterbox_top_left) {
-        std::ranges::replace_if(
-            pixels, [&](float pixel) { return std::abs(pixel - bar) < tolerance; }, NAN);
-    }
+    return format.fit == Fit::letterbox || format.fit == Fit::letterbox_top_left
+               ? (format.fill * format.scale - format.mean[channel]) / format.deviation[channel]
+               : NAN;
 }
 
 } // namespace
@@ -71,12 +68,9 @@ void PixelGrid::start() {
 void PixelGrid::wait() { arrived_ = static_cast<const float*>(readback_->wait()); }
 
 std::span<const float> PixelGrid::of_stream(std::int64_t stream) {
-    std::copy_n(arrived_ + stream * std::ssize(pixels_), pixels_.size(), pixels_.begin());
-    drop_bars(pixels_, format_);
-    const float gain = 255 / format_.range();
-    for (float& pixel : pixels_) {
-        pixel *= gain;
-    }
+    const float bar = bar_value(format_), tolerance = format_.range() / 2048, gain = 255 / format_.range();
+    std::ranges::transform(std::span(arrived_ + stream * std::ssize(pixels_), pixels_.size()), pixels_.begin(),
+                           [=](float pixel) { return std::abs(pixel - bar) < tolerance ? NAN : pixel * gain; });
     return pixels_;
 }
 
