@@ -48,7 +48,7 @@ struct Simulation {
                 counts[age] = {mode, changed_share, work_share, std::lerp(costs.idle, whole_cost, changed_share)};
             }
             note(dense, mode != FrameMode::sparse);
-            if (has_audits) {
+            if (has_audits && policy.needs_review()) {
                 review();
             }
         }
@@ -132,6 +132,7 @@ TEST_SUITE("quick") {
         stream.play(100);
         CHECK(stream.dense.size() == 100);
         CHECK(stream.policy.back_off_reason() == BackOffReason::cannot_pay);
+        CHECK_FALSE(stream.policy.needs_review());
         CHECK(stream.baselines.empty());
         CHECK(stream.comparisons.empty());
     }

@@ -29,11 +29,15 @@ AuditController controller_for(const ChangeRule& rule, const Policy::AuditSettin
                             .audit_coverage = settings.coverage});
 }
 
+bool has_own_weights(const ChangeRule& rule, const Policy::AuditSettings& settings) {
+    return rule.layer_thresholds != settings.cautious_rule.layer_thresholds;
+}
+
 } // namespace
 
 Policy::Audited::Audited(const AuditSettings& chosen, const ChangeRule& rule)
-    : settings(chosen), base_rule(rule), scaled_rule(rule), controller(controller_for(rule, chosen)),
-      scene(std::max<std::size_t>(chosen.grid_columns, 1)) {}
+    : settings(chosen), base_rule(rule), scaled_rule(rule), weighs_own_layers(has_own_weights(rule, chosen)),
+      controller(controller_for(rule, chosen)), scene(std::max<std::size_t>(chosen.grid_columns, 1)) {}
 
 Policy::Policy(const ChangeRule& rule, const CostEstimate& costs, const std::optional<AuditSettings>& audits)
     : rule_(rule), costs_(costs), back_off_(costs) {
@@ -51,6 +55,10 @@ FrameMode Policy::next_mode(std::int64_t age, const std::optional<FrameCounts>& 
     const bool period_is_over = rule_.refresh_period > 0 && age > 0 && age % rule_.refresh_period == 0;
     return back_off_.next(rule_.back_off, std::exchange(wants_refresh_, false) || wants_refresh || period_is_over,
                           batch_is_backed_off);
+}
+
+bool Policy::needs_review() const {
+    return audited_ && (audited_->due || back_off_reason() != BackOffReason::cannot_pay);
 }
 
 bool Policy::audit_is_due(std::int64_t age) const { return audited_ && audited_->due && *audited_->due <= age; }
@@ -99,7 +107,7 @@ void Policy::observe_scene(Audited& audited, std::int64_t age, std::span<const f
 }
 
 Policy::Review Policy::choose_audit(Audited& audited, std::int64_t age) const {
-    if (age == 1 && counts_disagreements(audited.settings.measure) && back_off_reason() != BackOffReason::cannot_pay) {
+    if (age == 1 && counts_disagreements(audited.settings.measure)) {
         audited.due = age + audit_lag;
         return {.audit = Audit::baseline};
     }
@@ -125,9 +133,8 @@ Policy::Adjustments Policy::wanted_adjustments(const Audited& audited) {
     }
     // A figure in shade or fog needs the context that the coarse layers give.
     const bool is_well_lit = wanted.light_scale == 1 && !audited.scene.has_dark_part();
-    // A profile, or a rule made by hand, has weighed its layers already.
     if (wanted.scale > 1 && audited.largest_box > 0 && audited.controller.trusts_scene() && is_well_lit &&
-        audited.base_rule.layer_thresholds == settings.cautious_rule.layer_thresholds) {
+        !audited.weighs_own_layers) {
         wanted.box_stride = settings.coarse_layers.stride_for(audited.largest_box);
     }
     return wanted;
@@ -136,6 +143,7 @@ Policy::Adjustments Policy::wanted_adjustments(const Audited& audited) {
 bool Policy::rescale_rule(Audited& audited, std::int64_t age) {
     if (std::exchange(audited.has_new_rule, false)) {
         audited.base_rule = audited.scaled_rule = rule_;
+        audited.weighs_own_layers = has_own_weights(rule_, audited.settings);
         audited.controller = controller_for(rule_, audited.settings);
         audited.controller.begin_at(age);
         audited.adjustments = {};

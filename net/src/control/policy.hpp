@@ -10,7 +10,7 @@ namespace convoy::net {
 /// Makes all decisions for one sparse stream: each frame's mode, the rule, and when to audit. It takes numbers and
 /// returns decisions, and knows nothing of devices, of other streams or of the clock. An age is a count of frames.
 ///
-/// Call `next_mode` before each frame. With audits, call `review` after it, and before that `note_audit` if
+/// Call `next_mode` before each frame. If it `needs_review`, call `review` after it, and before that `note_audit` if
 /// `audit_is_due`.
 class Policy {
 public:
@@ -48,6 +48,8 @@ public:
     FrameMode next_mode(std::int64_t age, const std::optional<FrameCounts>& counts, bool wants_refresh,
                         bool batch_is_backed_off = false);
 
+    /// Not without audits, nor for a stream that never runs sparse.
+    bool needs_review() const;
     bool audit_is_due(std::int64_t age) const;
     /// `largest_box` is the size of the largest that moved, or zero.
     void note_audit(const Agreement& found, double largest_box = 0);
@@ -86,6 +88,7 @@ private:
         AuditSettings settings;
         /// The user's rule, and what the adjustments make of it.
         ChangeRule base_rule, scaled_rule;
+        bool weighs_own_layers; ///< As a profile does, or a rule made by hand.
         Adjustments adjustments;
         double largest_box = 0;    ///< That moved in the latest audits. Older ones fade.
         bool has_new_rule = false; ///< The user has set one since the last review.

@@ -53,7 +53,7 @@ ChangeRule scaled(ChangeRule rule, double scale) {
 double dim_light_scale(double contrast) {
     // In dim light an object changes the layers less, while their RMS, and so their thresholds, stay about the same.
     constexpr double ordinary_contrast = 0.5, exponent = 0.45;
-    return rounded(std::pow(std::min(contrast / ordinary_contrast, 1.0), exponent));
+    return contrast < ordinary_contrast ? rounded(std::pow(contrast / ordinary_contrast, exponent)) : 1;
 }
 
 ChangeRule with_scaled_layers(ChangeRule rule, double scale) {

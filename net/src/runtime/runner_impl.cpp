@@ -58,8 +58,9 @@ void Runner::Impl::run(bool timed, std::span<const Tensor> frames) {
         return;
     }
     clock.begin_run(modes_, timed);
+    const bool needs_review = std::ranges::any_of(policies, &Policy::needs_review);
     try {
-        executor.submit(modes_, frames, timed ? &layer_seconds : nullptr);
+        executor.submit(modes_, frames, needs_review, timed ? &layer_seconds : nullptr);
     } catch (...) {
         for (std::int64_t stream = 0; stream < std::ssize(states); ++stream) {
             reset(stream); // Their caches are half updated.
@@ -69,7 +70,7 @@ void Runner::Impl::run(bool timed, std::span<const Tensor> frames) {
     clock.end_layers();
     timed_runs += timed ? 1 : 0;
     count_frames();
-    run_awaits_review_ = options.keep.has_value();
+    run_awaits_review_ = needs_review;
     if (inputs_are_exposed_ || network.device().is_synchronous()) {
         review();
     } else if (!has_detector_) {
@@ -166,7 +167,7 @@ void Runner::Impl::review() {
     }
     std::vector<net::Auditor::Request> audits;
     for (std::int64_t stream = 0; stream < std::ssize(states); ++stream) {
-        if (modes_[stream] == FrameMode::hold) {
+        if (modes_[stream] == FrameMode::hold || !policies[stream].needs_review()) {
             continue;
         }
         const auto [audit, number, changed_rule] =

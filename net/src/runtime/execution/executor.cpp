@@ -122,7 +122,7 @@ std::optional<FrameCounts> Executor::take_counts(std::int64_t stream) {
     return counts;
 }
 
-void Executor::submit(std::span<const FrameMode> modes, std::span<const Tensor> frames,
+void Executor::submit(std::span<const FrameMode> modes, std::span<const Tensor> frames, bool is_reviewed,
                       std::vector<double>* layer_seconds) {
     start_readback();
     // In a batch, the dense pass would overwrite the cache of a sparse stream, held or not.
@@ -141,8 +141,8 @@ void Executor::submit(std::span<const FrameMode> modes, std::span<const Tensor> 
     if (auditor_ && runs_sparse) {
         auditor_->prepare(ports_.samples != nullptr); // In the first frame, which is slow in any case.
     }
-    if (pixel_grid_) {
-        pixel_grid_->start();
+    if (is_reviewed) {
+        pixel_grid().start();
     }
     const Launcher launcher{*queue_, layer_seconds};
     if (runs_sparse) {

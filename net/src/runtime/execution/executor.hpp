@@ -39,11 +39,12 @@ public:
     void adopt_input_form();
     /// Enqueues a frame of each stream, in its mode. `frames`, if there are any, are the inputs of the only stream.
     /// With `layer_seconds` it waits for each call, and adds its time there.
-    void submit(std::span<const FrameMode> modes, std::span<const Tensor> frames, std::vector<double>* layer_seconds);
+    void submit(std::span<const FrameMode> modes, std::span<const Tensor> frames, bool is_reviewed,
+                std::vector<double>* layer_seconds);
 
     // An audited runner's.
     Auditor& auditor() { return auditor_.value(); }
-    /// It is read at the start of each frame.
+    /// It is read at the start of each frame that `is_reviewed`.
     PixelGrid& pixel_grid() { return pixel_grid_.value(); }
     /// Enqueues copies of those streams' inputs and results.
     void start_audits(std::span<const Auditor::Request> requests);
