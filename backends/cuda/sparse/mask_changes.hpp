@@ -18,10 +18,20 @@ struct DeviceAxis {
     std::int32_t stride = 1, origin = 0, taps = 1;
 };
 
-/// A `Reach` on the device. Axes left as they are made reach the same pixel.
+/// The quickest way to follow a reach.
+enum class ReachForm : std::int32_t {
+    same,       ///< Each output reads the input of its own size at its own place.
+    neighbours, ///< It also reads the eight pixels around that.
+    doubled,    ///< It reads the input at half of its row and column.
+    sliding,    ///< Both axes have a stride, as they also do in the first two forms.
+    table,
+};
+
+/// A `Reach` on the device. Left as it is made, it reaches the same pixel.
 struct DeviceReach {
     DeviceAxis rows, columns;
     std::int32_t input_height = 0, input_words = 0;
+    ReachForm form = ReachForm::same;
 };
 
 struct MaskSource {

@@ -37,6 +37,26 @@ DeviceAxis device_axis(const AxisReach& reach, const IndexSpan* table, std::int6
     return axis;
 }
 
+bool doubles_inputs(const AxisReach& reach) {
+    return std::ranges::all_of(reach.spans, [&](const Span& span) {
+        return span.count == 1 && span.first == (&span - reach.spans.data()) / 2;
+    });
+}
+
+ReachForm form_of(const Reach& reach, const DeviceAxis& rows, const DeviceAxis& columns, const ImageSize& input) {
+    const auto is_centred = [&](std::int32_t taps) {
+        return std::ssize(reach.rows.spans) == input.height && std::ssize(reach.columns.spans) == input.width &&
+               std::ranges::all_of(std::array{rows, columns}, [&](const DeviceAxis& axis) {
+                   return axis.stride == 1 && axis.taps == taps && axis.origin == -(taps / 2) &&
+                          (taps == 1 || axis.step == 1);
+               });
+    };
+    if (rows.stride != 0 && columns.stride != 0) {
+        return is_centred(1) ? ReachForm::same : is_centred(3) ? ReachForm::neighbours : ReachForm::sliding;
+    }
+    return doubles_inputs(reach.rows) && doubles_inputs(reach.columns) ? ReachForm::doubled : ReachForm::table;
+}
+
 } // namespace
 
 DeviceReach device_reach(Planner& plan, const Reach& reach, const Shape& input) {
@@ -45,10 +65,9 @@ DeviceReach device_reach(Planner& plan, const Reach& reach, const Shape& input) 
     spans.insert(spans.end(), reach.columns.spans.begin(), reach.columns.spans.end());
     const auto* table = reinterpret_cast<const IndexSpan*>(plan.upload(spans));
     const ImageSize size = size_of_image(input);
-    return {.rows = device_axis(reach.rows, table, size.height),
-            .columns = device_axis(reach.columns, table + reach.rows.spans.size(), size.width),
-            .input_height = size.height,
-            .input_words = size.mask_words()};
+    const DeviceAxis rows = device_axis(reach.rows, table, size.height);
+    const DeviceAxis columns = device_axis(reach.columns, table + reach.rows.spans.size(), size.width);
+    return {rows, columns, size.height, size.mask_words(), form_of(reach, rows, columns, size)};
 }
 
 MaskWork::MaskWork(Planner& plan) : size_(size_of_image(plan.problem.outputs[0].shape)) {

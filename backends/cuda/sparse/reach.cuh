@@ -23,6 +23,23 @@ __device__ __forceinline__ std::uint32_t even_bits(std::uint32_t bits) {
     return (bits | bits >> 8) & 0xffffU;
 }
 
+/// Each of the low 16 bits twice.
+__device__ __forceinline__ std::uint32_t doubled_bits(std::uint32_t bits) {
+    bits = __byte_perm(bits, 0, 0x4140);
+    bits = (bits | bits << 4) & 0x0f0f0f0fU;
+    bits = (bits | bits << 2) & 0x33333333U;
+    return ((bits | bits << 1) & 0x55555555U) * 3;
+}
+
+__device__ __forceinline__ std::uint32_t reached_by_doubling(const DeviceReach& reach, const std::uint32_t* image,
+                                                             Pixel origin) {
+    const std::uint32_t* row = image + (origin.row >> 1) * reach.input_words;
+    const std::int32_t first = origin.column >> 1;
+    const std::uint32_t bits =
+        __funnelshift_r(row[first >> 5], word_of(row, reach.input_words, (first >> 5) + 1), first);
+    return __funnelshift_r(doubled_bits(bits), bits >> 16, origin.column & 1);
+}
+
 /// Joins the window's rows, several at a time so that their loads overlap, and then slides along the result.
 __device__ __forceinline__ std::uint32_t reached_by_shifts(const DeviceReach& reach, const std::uint32_t* image,
                                                            Pixel origin, std::int32_t columns) {
@@ -90,9 +107,9 @@ __device__ __forceinline__ std::uint32_t reached_by_table(const DeviceReach& rea
 __device__ __forceinline__ std::uint32_t reached_bits(const MaskSource& source, Pixel origin, std::int32_t columns) {
     const DeviceReach& reach = source.reach;
     const std::uint32_t* image = source.mask + std::int64_t{origin.image} * reach.input_height * reach.input_words;
-    const bool slides = reach.rows.stride != 0 && reach.columns.stride != 0;
-    return low_bits(columns) & (slides ? reached_by_shifts(reach, image, origin, columns)
-                                       : reached_by_table(reach, image, origin, columns));
+    return low_bits(columns) & (reach.form == ReachForm::doubled ? reached_by_doubling(reach, image, origin)
+                                : reach.form == ReachForm::table ? reached_by_table(reach, image, origin, columns)
+                                                                 : reached_by_shifts(reach, image, origin, columns));
 }
 
 __device__ __forceinline__ std::uint32_t reached_bits(const MaskChanges& changes, Pixel origin, std::int32_t columns) {
@@ -109,6 +126,75 @@ __device__ __forceinline__ std::uint32_t dirty_bits(const MaskChanges& changes, 
                                                     float threshold) {
     const std::uint32_t reached = reached_bits(changes, origin, columns);
     return threshold < 0 ? low_bits(columns) : reached;
+}
+
+/// One word of an output's mask. It may have no columns, but it lies in the mask.
+struct MaskWord {
+    std::int32_t index;
+    Pixel origin;
+    std::int32_t columns;
+};
+
+/// The word's own pixels and their eight neighbours. It may also set bits past the word's columns.
+__device__ __forceinline__ std::uint32_t reached_by_neighbours(const MaskSource& source, const MaskWord& word) {
+    const std::int32_t words = source.reach.input_words;
+    const bool has_left = word.origin.column > 0, has_right = word.origin.column / 32 + 1 < words;
+    std::uint32_t left = 0, middle = 0, right = 0;
+#pragma unroll
+    for (int down = -1; down <= 1; ++down) {
+        const bool inside = unsigned(word.origin.row + down) < unsigned(source.reach.input_height);
+        const std::uint32_t* own = source.mask + (word.index + (inside ? down * words : 0));
+        left |= has_left ? own[-1] : 0;
+        middle |= own[0];
+        right |= has_right ? own[1] : 0;
+    }
+    return __funnelshift_l(left, middle, 1) | middle | __funnelshift_r(middle, right, 1);
+}
+
+/// `dirty_bits` for whole words. Where the masks have the usual forms, all of their loads are under way at once.
+template <int Count>
+__device__ __forceinline__ void find_dirty_bits(const MaskChanges& changes, const MaskWord (&words)[Count],
+                                                std::uint32_t (&bits)[Count]) {
+    constexpr int sources_at_once = 4;
+    const auto is_loaded_first = [&](int source) {
+        return source < changes.source_count && changes.sources[source].reach.form == ReachForm::same;
+    };
+    float thresholds[Count];
+    std::uint32_t same[Count][sources_at_once];
+#pragma unroll
+    for (int i = 0; i < Count; ++i) {
+        thresholds[i] = changes.thresholds[words[i].origin.image];
+        bits[i] = 0;
+#pragma unroll
+        for (int source = 0; source < sources_at_once; ++source) {
+            same[i][source] = is_loaded_first(source) ? changes.sources[source].mask[words[i].index] : 0;
+        }
+    }
+    const bool has_neighbours = changes.source_count > 0 && changes.sources[0].reach.form == ReachForm::neighbours;
+    if (has_neighbours) {
+#pragma unroll
+        for (int i = 0; i < Count; ++i) {
+            bits[i] = reached_by_neighbours(changes.sources[0], words[i]);
+        }
+    }
+#pragma unroll 1
+    for (int source = has_neighbours ? 1 : 0; source < changes.source_count; ++source) {
+        if (source >= sources_at_once || !is_loaded_first(source)) {
+#pragma unroll
+            for (int i = 0; i < Count; ++i) {
+                bits[i] |=
+                    words[i].columns > 0 ? reached_bits(changes.sources[source], words[i].origin, words[i].columns) : 0;
+            }
+        }
+    }
+#pragma unroll
+    for (int i = 0; i < Count; ++i) {
+#pragma unroll
+        for (const std::uint32_t own : same[i]) {
+            bits[i] |= own;
+        }
+        bits[i] = (thresholds[i] < 0 ? ~0U : bits[i]) & low_bits(words[i].columns);
+    }
 }
 
 /// The sum over this lane and those before it.
