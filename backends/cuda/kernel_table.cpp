@@ -24,6 +24,7 @@ template <auto Function, auto Variant> Enqueue with(Planner& plan) { return Func
 std::vector<KernelRow> kernel_table() {
     return {
         {"conv2d", "depthwise", plan_depthwise},
+        {"conv2d", "gather", plan_gather_conv},
         {"conv2d", "1x1", plan_conv_1x1},
         {"conv2d", "tiles", plan_tile_conv},
         {"conv2d", "tma", plan_tma_conv},
@@ -34,6 +35,7 @@ std::vector<KernelRow> kernel_table() {
         {"conv2d", "split", with<plan_gemm_conv, MmaKind::split>},
         {"conv2d", "fma", with<plan_gemm_conv, MmaKind::fma>},
         {"conv2d", "general", plan_pixels<ConvBuilder>},
+        {"upsampled_conv2d", "gather", plan_gather_conv},
         {"upsampled_conv2d", "tma", plan_tma_conv},
         {"upsampled_conv2d", "general", plan_pixels<UpsampledConvBuilder>},
         {"conv2d_backward", "depthwise", plan_depthwise_backward},

@@ -15,6 +15,7 @@ Enqueue plan_mark_changes(Planner& plan);
 Enqueue plan_update_thresholds(Planner& plan);
 
 Enqueue plan_depthwise(Planner& plan);
+Enqueue plan_gather_conv(Planner& plan);
 Enqueue plan_conv_1x1(Planner& plan);
 Enqueue plan_tile_conv(Planner& plan);
 Enqueue plan_tma_conv(Planner& plan);

@@ -13,7 +13,7 @@ Speed CudaDevice::usual_speed(DType dtype, bool allow_tf32) const {
     return {.flops_per_second = flops * hardware_.multiprocessors,
             .bytes_per_second = peak_bandwidth_ > 0 ? 0.3 * peak_bandwidth_ : 100e9,
             .call_seconds = 4e-6,
-            .sparse_call_seconds = 10.5e-6,
+            .sparse_call_seconds = 8e-6,
             .sparse_flops_slowdown = dtype != DType::float32 ? 3.0 : 2.0,
             .sparse_bytes_slowdown = 1.35};
 }
@@ -29,15 +29,16 @@ Speed CudaDevice::speed(const Op& op, Descs inputs, DType dtype, bool allow_tf32
         speed.call_seconds = 5.5e-6;
         speed.sparse_call_seconds = 12e-6;
         speed.sparse_flops_slowdown = speed.sparse_bytes_slowdown;
-    } else if (conv != nullptr && conv->options().groups == 1 && hardware_.hopper && size_of(inputs[0].dtype) == 2) {
-        // Few filters go to `tiles`, which runs sparse as it does dense. The rest go to `tma`, which has to gather.
+    } else if (conv != nullptr && conv->options().groups == 1 && size_of(inputs[0].dtype) == 2) {
+        // Before Hopper, `gather` runs both kinds of call. On Hopper the dense kernels are quicker, most of all where
+        // there are many filters.
         const Shape& weight = inputs[conv->operands().weight_index()].shape;
-        const bool in_tiles = weight[0] <= 64 && weight[2] * weight[3] > 1;
-        speed.flops_per_second *= 2.1;
-        speed.bytes_per_second *= 2.1;
-        speed.call_seconds = 3.6e-6;
-        speed.sparse_flops_slowdown = in_tiles ? 1.8 : 4;
-        speed.sparse_bytes_slowdown = in_tiles ? 1.8 : 2;
+        speed.flops_per_second *= hardware_.hopper ? 2.1 : 1.6;
+        speed.bytes_per_second *= hardware_.hopper ? 2.1 : 1.2;
+        speed.call_seconds = hardware_.hopper ? 3.6e-6 : 4.5e-6;
+        speed.sparse_call_seconds = 6.5e-6;
+        speed.sparse_flops_slowdown = !hardware_.hopper ? 1.2 : weight[0] <= 64 ? 1.8 : 2.5;
+        speed.sparse_bytes_slowdown = hardware_.hopper ? 1.8 : 1.2;
     } else if (conv != nullptr) {
         speed.call_seconds = 7e-6;
     }

@@ -1,0 +1,7 @@
+#include "cuda/ops/conv/gather/gather_kernel.cuh"
+
+namespace convoy::cuda::gather {
+
+template KernelFunction<Params> kernel_for<float>(int);
+
+} // namespace convoy::cuda::gather
