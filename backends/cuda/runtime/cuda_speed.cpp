@@ -36,9 +36,9 @@ Speed CudaDevice::speed(const Op& op, Descs inputs, DType dtype, bool allow_tf32
         speed.flops_per_second *= hardware_.hopper ? 2.1 : 1.6;
         speed.bytes_per_second *= hardware_.hopper ? 2.1 : 1.2;
         speed.call_seconds = hardware_.hopper ? 3.6e-6 : 4.5e-6;
-        speed.sparse_call_seconds = 6.5e-6;
-        speed.sparse_flops_slowdown = !hardware_.hopper ? 1.2 : weight[0] <= 64 ? 1.8 : 2.5;
-        speed.sparse_bytes_slowdown = hardware_.hopper ? 1.8 : 1.2;
+        speed.sparse_call_seconds = 6.7e-6;
+        speed.sparse_flops_slowdown = !hardware_.hopper ? 1.2 : weight[0] <= 64 ? 2.1 : 3;
+        speed.sparse_bytes_slowdown = hardware_.hopper ? 2.1 : 1.2;
     } else if (conv != nullptr) {
         speed.call_seconds = 7e-6;
     }
