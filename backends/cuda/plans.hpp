@@ -14,6 +14,9 @@ Enqueue plan_detect_changes(Planner& plan);
 Enqueue plan_mark_changes(Planner& plan);
 Enqueue plan_update_thresholds(Planner& plan);
 
+Enqueue plan_select_cells(Planner& plan);
+Enqueue plan_decode_cells(Planner& plan);
+
 Enqueue plan_depthwise(Planner& plan);
 Enqueue plan_gather_conv(Planner& plan);
 Enqueue plan_conv_1x1(Planner& plan);

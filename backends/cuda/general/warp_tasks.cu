@@ -1,6 +1,6 @@
 #include "cuda/general/general_kernels.cuh"
+#include "cuda/general/lane_group.cuh"
 #include "reference/detection/cell_tasks.hpp"
-#include "reference/elementwise/elementwise_formulas.hpp"
 #include "reference/norms/norm_tasks.hpp"
 #include "reference/reduce/reduce_task.hpp"
 #include "reference/softmax/softmax_task.hpp"
@@ -10,19 +10,7 @@ namespace {
 
 constexpr int warps = 8;
 
-/// A thread group, as `SingleThread` is.
-struct Warp {
-    static constexpr int size = 32;
-    int rank;
-
-    __device__ float reduce(BinaryKind kind, float value) const {
-#pragma unroll
-        for (int distance = size / 2; distance > 0; distance /= 2) {
-            value = combined(kind, value, __shfl_xor_sync(all_lanes, value, distance));
-        }
-        return value;
-    }
-};
+using Warp = LaneGroup<32>;
 
 template <class Task>
 __global__ void __launch_bounds__(warps* Warp::size) warp_task_kernel(const __grid_constant__ TaskParams<Task> p) {
@@ -40,7 +28,6 @@ template <class Task> void launch_warp_tasks(const Launch& launch, const Task& t
           {task, count});
 }
 
-template void launch_warp_tasks(const Launch&, const SelectCellsTask&, std::int64_t);
 template void launch_warp_tasks(const Launch&, const DecodeCellsTask&, std::int64_t);
 template void launch_warp_tasks(const Launch&, const BlockMomentsTask&, std::int64_t);
 template void launch_warp_tasks(const Launch&, const MergeMomentsTask&, std::int64_t);

@@ -78,7 +78,6 @@ DecodeCellsTask DecodeCellsBuilder::bind(const Inputs& inputs, const Arguments& 
         level.distances = view_of(inputs[first + 2]);
         level.extras = task.extra_fields > 0 ? view_of(inputs[first + 3]) : ImageView();
     }
-    task.word_counts = scratch_at<std::int32_t>(arguments, 0);
     task.rows = data_of(arguments.outputs[0]);
     task.totals = arguments.outputs[1].data<std::int64_t>();
     return task;

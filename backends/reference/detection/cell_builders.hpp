@@ -25,6 +25,7 @@ public:
 
     template <class Start> void run(const Inputs& inputs, const Arguments& arguments, const Start& start) const {
         DecodeCellsTask task = bind(inputs, arguments);
+        task.word_counts = scratch_at<std::int32_t>(arguments, 0);
         task.per_image = task.pyramid.words;
         start(task, images_ * task.per_image);
         task.writes = true;
@@ -32,9 +33,10 @@ public:
         start(task, images_ * task.per_image);
     }
 
-private:
+    /// Without the scratch.
     DecodeCellsTask bind(const Inputs& inputs, const Arguments& arguments) const;
 
+private:
     std::int64_t images_;
     std::size_t inputs_per_level_;
     DecodeCellsTask task_{};

@@ -55,6 +55,10 @@ struct CellPyramid {
                     column * level.mask_word_stride};
     }
 
+    /// No score is above 1, and so an image that nobody asks for costs nothing.
+    CONVOY_PORTABLE bool can_pass(std::int32_t image) const {
+        return !logits || thresholds[image * threshold_stride] < 1;
+    }
     template <class Real> CONVOY_PORTABLE Real score(Real value) const { return logits ? sigmoid(value) : value; }
     template <class Real> CONVOY_PORTABLE bool passes(Real value, std::int32_t image) const {
 #ifndef __CUDA_ARCH__
@@ -90,19 +94,13 @@ CONVOY_PORTABLE std::uint32_t ballot(ThreadGroup threads, std::int32_t count, Te
 struct SelectCellsTask {
     CellPyramid pyramid;
 
-    template <class Real, class ThreadGroup = SingleThread>
-    CONVOY_PORTABLE void run(std::int64_t index, ThreadGroup threads = {}) const {
+    template <class Real> CONVOY_PORTABLE void run(std::int64_t index) const {
         const auto image = static_cast<std::int32_t>(index / pyramid.words);
         const CellPyramid::Word word = pyramid.word(image, static_cast<std::int32_t>(index % pyramid.words));
         const ImageView& classes = pyramid.levels[word.level].classes;
-        // No score is above 1, and so an image that nobody asks for costs nothing.
-        const bool can_pass = !pyramid.logits || pyramid.thresholds[image * pyramid.threshold_stride] < 1;
-        const std::uint32_t bits = ballot(threads, can_pass ? word.cells : 0, [&](std::int32_t cell) {
+        *word.bits = ballot(SingleThread(), pyramid.can_pass(image) ? word.cells : 0, [&](std::int32_t cell) {
             return pyramid.passes(highest<Real>(classes, {image, word.first.row, word.first.column + cell}), image);
         });
-        if (threads.rank == 0) {
-            *word.bits = bits;
-        }
     }
 
 private:
@@ -112,9 +110,6 @@ private:
             const T* values = static_cast<const T*>(classes.data) + classes.offset(cell);
             const std::int32_t chunks = classes.aligned ? pyramid.classes / chunk_channels : 0;
             auto lanes = Chunk<Real>::filled(-INFINITY);
-#ifdef __CUDA_ARCH__
-#pragma unroll 5
-#endif
             for (std::int32_t chunk = 0; chunk < chunks; ++chunk) {
                 const StoredChunk<T> stored = reinterpret_cast<const StoredChunk<T>*>(values)[chunk];
                 CONVOY_FOR_CHUNK (i) {
@@ -146,7 +141,7 @@ struct DecodeCellsTask {
     const CellFieldFormula* extras; ///< [levels, extra_fields]
     std::int32_t* word_counts;      ///< [N, words]
 
-    TypedData rows;
+    TypedData rows; ///< Of the type that the task computes in.
     std::int64_t capacity, image_stride, row_stride, field_stride;
     std::int64_t* totals;
     std::int64_t total_stride;
@@ -174,7 +169,8 @@ struct DecodeCellsTask {
             for_each_class<Real>(pyramid.levels[word.level].classes, cell, threads,
                                  [&](std::int32_t found, Real value) {
                                      if (writes && row < capacity) {
-                                         write_row(word.level, cell, row, found, pyramid.score(value), threads);
+                                         write_row(pyramid.levels[word.level], word.level, cell, row, found,
+                                                   pyramid.score(value), threads);
                                      }
                                      ++row;
                                  });
@@ -184,7 +180,27 @@ struct DecodeCellsTask {
         }
     }
 
+    /// `level` is the pyramid's at `index`.
+    template <class Real, class ThreadGroup>
+    CONVOY_PORTABLE void write_best(const CellLevel& level, std::int32_t index, Pixel cell, std::int64_t row,
+                                    ThreadGroup threads) const {
+        const auto [found, value] = best_class<Real>(level.classes, cell, threads);
+        write_row(level, index, cell, row, found, pyramid.score(value), threads);
+    }
+
+    template <class Real, class ThreadGroup>
+    CONVOY_PORTABLE void clear_row(std::int32_t image, std::int64_t row, ThreadGroup threads) const {
+        for (std::int32_t field = threads.rank; field < 6 + extra_fields; field += threads.size) {
+            field_of<Real>(image, row, field) = 0;
+        }
+    }
+
 private:
+    template <class Real>
+    CONVOY_PORTABLE Real& field_of(std::int32_t image, std::int64_t row, std::int32_t field) const {
+        return static_cast<Real*>(rows.data)[image * image_stride + row * row_stride + field * field_stride];
+    }
+
     template <class ThreadGroup>
     CONVOY_PORTABLE std::int64_t rows_before(std::int32_t image, std::int32_t word, ThreadGroup threads) const {
         std::int64_t own = 0;
@@ -205,27 +221,36 @@ private:
             totals[image * total_stride] = total;
         }
         for (std::int64_t row = larger(first, total); row < smaller(first + rows_to_clear, capacity); ++row) {
-            for (std::int32_t field = threads.rank; field < 6 + extra_fields; field += threads.size) {
-                rows.set(image * image_stride + row * row_stride + field * field_stride, Real{0});
-            }
+            clear_row<Real>(image, row, threads);
         }
+    }
+
+    template <class Real> struct Best {
+        std::int32_t index;
+        Real value;
+    };
+
+    template <class Real, class ThreadGroup>
+    CONVOY_PORTABLE Best<Real> best_class(const ImageView& classes, Pixel cell, ThreadGroup threads) const {
+        Best<Real> own{0, -INFINITY};
+#ifdef __CUDA_ARCH__
+#pragma unroll 4
+#endif
+        for (std::int32_t index = threads.rank; index < pyramid.classes; index += threads.size) {
+            const Real value = classes.at<Real>(cell, index);
+            own = {value > own.value ? index : own.index, larger(own.value, value)};
+        }
+        const Real best = threads.reduce(BinaryKind::maximum, own.value);
+        const auto first = static_cast<float>(own.value == best ? own.index : pyramid.classes);
+        return {static_cast<std::int32_t>(threads.reduce(BinaryKind::minimum, first)), best};
     }
 
     /// The whole thread group calls `found(class, channel's value)` for each class that gets a row.
     template <class Real, class ThreadGroup, class Found>
     CONVOY_PORTABLE void for_each_class(const ImageView& classes, Pixel cell, ThreadGroup threads, Found found) const {
         if (best_class_only) {
-            Real own = -INFINITY;
-            std::int32_t own_class = 0;
-            for (std::int32_t index = threads.rank; index < pyramid.classes; index += threads.size) {
-                if (const Real value = classes.at<Real>(cell, index); value > own) {
-                    own = value;
-                    own_class = index;
-                }
-            }
-            const Real best = threads.reduce(BinaryKind::maximum, own);
-            const auto first = static_cast<float>(own == best ? own_class : pyramid.classes);
-            found(static_cast<std::int32_t>(threads.reduce(BinaryKind::minimum, first)), best);
+            const auto [index, value] = best_class<Real>(classes, cell, threads);
+            found(index, value);
             return;
         }
         for (std::int32_t first = 0; first < pyramid.classes; first += 32) {
@@ -268,9 +293,10 @@ private:
         });
     }
 
-    template <class Real> CONVOY_PORTABLE Real extra(std::int32_t level, Pixel cell, std::int32_t field) const {
-        const CellFieldFormula formula = extras[level * extra_fields + field];
-        const Real value = pyramid.levels[level].extras.at<Real>(cell, field);
+    template <class Real>
+    CONVOY_PORTABLE Real extra(const CellLevel& level, std::int32_t index, Pixel cell, std::int32_t field) const {
+        const CellFieldFormula formula = extras[index * extra_fields + field];
+        const Real value = level.extras.at<Real>(cell, field);
         return formula.gain * (formula.sigmoid != 0 ? CellPyramid::sigmoid(value) : value) +
                (formula.per_column * Real(cell.column) + formula.per_row * Real(cell.row) + formula.offset);
     }
@@ -293,11 +319,11 @@ private:
     }
 
     template <class Real, class ThreadGroup>
-    CONVOY_PORTABLE void write_row(std::int32_t level, Pixel cell, std::int64_t row, std::int32_t class_index,
-                                   Real score, ThreadGroup threads) const {
+    CONVOY_PORTABLE void write_row(const CellLevel& level, std::int32_t level_index, Pixel cell, std::int64_t row,
+                                   std::int32_t class_index, Real score, ThreadGroup threads) const {
         Real sides[4] = {};
         for (std::int32_t side = threads.rank; side < 4; side += threads.size) {
-            const Real own = distance<Real>(pyramid.levels[level].distances, cell, side);
+            const Real own = distance<Real>(level.distances, cell, side);
             CONVOY_UNROLL
             for (std::int32_t index = 0; index < 4; ++index) {
                 sides[index] = index == side ? own : sides[index];
@@ -310,26 +336,25 @@ private:
         Real right = (sides[2] - sides[0]) / 2, down = (sides[3] - sides[1]) / 2;
         if (rotated) {
             Real cosine = 1, sine = 0;
-            turn(extra<Real>(level, cell, 0), cosine, sine);
+            turn(extra<Real>(level, level_index, cell, 0), cosine, sine);
             const Real turned_right = right * cosine - down * sine;
             down = right * sine + down * cosine;
             right = turned_right;
         }
         const Real x = Real(cell.column) + Real(0.5) + right, y = Real(cell.row) + Real(0.5) + down;
         const Real half_width = (sides[0] + sides[2]) / 2, half_height = (sides[1] + sides[3]) / 2;
-        const Real stride = pyramid.levels[level].stride;
-        const std::int64_t start = cell.image * image_stride + row * row_stride;
+        const Real stride = level.stride;
         if (threads.rank == 0) {
             const Real fields[] = {Real(class_index),         score,
                                    (x - half_width) * stride, (y - half_height) * stride,
                                    (x + half_width) * stride, (y + half_height) * stride};
             CONVOY_UNROLL
             for (std::int32_t field = 0; field < 6; ++field) {
-                rows.set(start + field * field_stride, fields[field]);
+                field_of<Real>(cell.image, row, field) = fields[field];
             }
         }
         for (std::int32_t field = threads.rank; field < extra_fields; field += threads.size) {
-            rows.set(start + (6 + field) * field_stride, extra<Real>(level, cell, field));
+            field_of<Real>(cell.image, row, 6 + field) = extra<Real>(level, level_index, cell, field);
         }
     }
 };

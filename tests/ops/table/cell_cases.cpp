@@ -194,6 +194,7 @@ std::vector<Case> cell_cases() {
         select_case("of 80 classes", many_classes, true),
         select_case("of six levels of probabilities", deep, false),
         select_case("of no image", {0, 3, {{2, 2}}}, true),
+        decode_case("of many words", {1, 2, {{270, 2}}}, {.bins = 1, .capacity = 300}),
         decode_case("of three levels", usual, {}),
         decode_case("that overflow", usual, {.bins = 5, .capacity = 7}),
         decode_case("of each class", many_classes, {.best_class_only = false, .bins = 1, .capacity = 1000}),
