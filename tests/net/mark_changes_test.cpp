@@ -226,9 +226,54 @@ TEST_CASE("given marks are published with what passes the threshold, or alone wh
     CHECK_ERROR(evaluate(DetectChanges(), {device.upload(frame), device.upload(words)}), "a dense run takes no marks");
 }
 
+/// The marks, the mask, the counts and the published samples after the input's test, as bytes.
+std::vector<std::vector<std::byte>> test_samples(Device& device, const Shape& shape, std::int64_t radius) {
+    const TensorDesc desc = TensorDesc::channels_last(DType::uint8, shape);
+    std::vector<std::uint8_t> before(desc.elements()), after(desc.elements());
+    std::minstd_rand engine(1);
+    for (std::size_t at = 0; at < before.size(); ++at) {
+        before[at] = std::uint8_t(engine() % 200);
+        after[at] = std::uint8_t(before[at] + engine() % 3 + (engine() % (300 + 40 * radius * radius) == 0 ? 50 : 0));
+    }
+    const Tensor frame = device.empty(desc), published = device.empty(desc), marks = device.empty(mask_desc(shape));
+    const Changes changes{.output = device.empty(mask_desc(shape)),
+                          .threshold = device.upload(HostTensor({3}, {INFINITY, 20, INFINITY})),
+                          .recomputed = device.zeros(TensorDesc::contiguous(DType::int64, {3}))};
+    const Tensor settings = device.upload(HostTensor({3, MarkChanges::fields}, {10, 0, 0, 0, 1, 2, 10, 2, 3}));
+    const Call calls[] = {
+        prepare(MarkChanges({.range = 255, .of_samples = true}), {frame, published, settings}, {marks}),
+        prepare(DetectChanges({.radius = radius, .of_samples = true}), {frame, marks}, {published}, changes)};
+    const auto stream = device.create_stream();
+    stream->write_span(published, before.data());
+    stream->write_span(frame, after.data());
+    for (const Call& call : calls) {
+        stream->enqueue(call);
+    }
+    std::vector<std::vector<std::byte>> results;
+    for (const Tensor& result : {marks, changes.output, changes.recomputed, published}) {
+        stream->read_span(result, results.emplace_back(result.desc().span_bytes()).data());
+    }
+    stream->synchronize();
+    return results;
+}
+
+constexpr Needs needs_samples{"a GPU with kernels for 8-bit samples",
+                              [] { return test_device()->name().starts_with("cuda"); }};
+
 } // namespace
 
 TEST_SUITE("quick") {
+    TEST_CASE("samples are marked and published as on the CPU, whatever the rows' alignment" * needs_samples) {
+        for (const Shape& shape :
+             {Shape{3, 3, 131, 304}, {3, 3, 70, 132}, {3, 3, 98, 129}, {3, 1, 101, 176}, {3, 1, 5, 7}}) {
+            for (const std::int64_t radius : {0, 3, 32, 45}) {
+                INFO(to_string(shape), ", radius ", radius);
+                CHECK(
+                    (test_samples(*test_device(), shape, radius) == test_samples(*open_device("cpu"), shape, radius)));
+            }
+        }
+    }
+
     TEST_CASE("every kernel marks as the CPU's general one does, in any size, type and layout") {
         using enum DType;
         const std::shared_ptr<Device> cpu = open_device("cpu");

@@ -40,6 +40,10 @@ __device__ __forceinline__ uint4 load_vector_if(bool wanted, const char* source)
     return load_vector_unless_negative(wanted ? 0 : -1, source);
 }
 
+__device__ __forceinline__ void prefetch_l1(const void* address) {
+    asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
+}
+
 __device__ __forceinline__ void prefetch_l2(const void* address) {
     asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }

@@ -29,12 +29,17 @@ MarkChangesBuilder::MarkChangesBuilder(Device& /*device*/, const Problem& proble
     scratch_bytes_ = pictures_offset_ + bytes(1, sizeof(Task::Picture));
 }
 
-Task MarkChangesBuilder::bind(const Inputs& inputs, const Arguments& arguments) const {
+Task MarkChangesBuilder::bind_tensors(const Inputs& inputs, const Arguments& arguments) const {
     Task task = task_;
     task.frame = view_of(inputs[0]);
     task.published = view_of(inputs[1]);
     task.settings = inputs[2].data<float>();
     task.mask = arguments.outputs[0].data<std::uint32_t>();
+    return task;
+}
+
+Task MarkChangesBuilder::bind(const Inputs& inputs, const Arguments& arguments) const {
+    Task task = bind_tensors(inputs, arguments);
     task.blocks = scratch_at<Task::Block>(arguments, 0);
     task.cells = scratch_at<Task::Cell>(arguments, cells_offset_);
     task.pictures = scratch_at<Task::Picture>(arguments, pictures_offset_);

@@ -11,6 +11,8 @@ public:
 
     std::int64_t scratch_bytes() const { return scratch_bytes_; }
     MarkChangesTask bind(const Inputs& inputs, const Arguments& arguments) const;
+    /// For a kernel that lays out its own scratch.
+    MarkChangesTask bind_tensors(const Inputs& inputs, const Arguments& arguments) const;
 
     template <class Start> void run(const Inputs& inputs, const Arguments& arguments, const Start& start) const {
         using Pass = MarkChangesTask::Pass;

@@ -49,6 +49,11 @@ struct MarkChangesTask {
         /// Not 0 when all its blocks are equally bright, as in a letterbox's bars. Such a cell shows no noise.
         std::int32_t is_flat;
     };
+    /// What a block adds to its cell's statistics. Each is summed over the blocks row by row.
+    enum Term : std::uint8_t { brightness_term, square_term, drift_term, mean_term, peak_term, uneven_term, terms };
+    struct Terms {
+        float of[terms];
+    };
     /// What a cell's blocks are held to.
     struct Test {
         float mean = 0, peak = 0;
@@ -60,6 +65,11 @@ struct MarkChangesTask {
             const float size = std::fabs(found.mean);
             return (size > mean) | (found.peak > peak) | (smaller(size, std::fabs(found.mean - drift)) > faint);
         }
+    };
+    /// Sums over a cell and the eight around it, and the largest of their noises.
+    struct Neighbourhood {
+        float own_brightness, sum, squares, drift;
+        Noise noise;
     };
     struct Picture {
         float black, deviation;
@@ -119,7 +129,7 @@ struct MarkChangesTask {
                 peak < most_steps ? peak : +most_steps, std::fabs(brightness) < most_steps ? brightness : 0};
     }
 
-    CONVOY_PORTABLE void compare_block(std::int32_t image, std::int32_t row, std::int32_t column) const {
+    CONVOY_PORTABLE Block compare_block(std::int32_t image, std::int32_t row, std::int32_t column) const {
         const Pixel first{image, row * block_side, column * block_side};
         const std::int32_t rows = smaller(size.height - first.row, +block_side);
         const std::int32_t columns = smaller(size.width - first.column, +block_side);
@@ -139,36 +149,45 @@ struct MarkChangesTask {
             sum = larger_magnitude(sum, (sums[0] + sums[1]) + (sums[2] + sums[3]));
             first_pixel += rounded_to(published.dtype, frame.at<float>(first, channel));
         }
-        block(image, row, column) = in_steps(sum, peak, first_pixel);
+        return in_steps(sum, peak, first_pixel);
     }
 
-    /// Noise is what makes the means of neighbouring blocks differ, which a change of exposure does not.
+    /// For block `x` of a cell's row. Noise is what makes the means of neighbouring blocks differ, which a change of
+    /// exposure does not.
+    CONVOY_PORTABLE static Terms terms_of(const Block* line, int x, const Block& corner) {
+        const Block own = line[x];
+        return {{own.brightness, own.brightness * own.brightness, own.mean,
+                 x > 0 ? std::fabs(own.mean - line[x - 1].mean) : 0, own.peak,
+                 own.brightness == corner.brightness ? 0.0F : 1.0F}};
+    }
+    CONVOY_PORTABLE std::int32_t rows_in(std::int32_t cell_row) const {
+        return smaller(block_rows() - cell_row * cell_blocks, +cell_blocks);
+    }
+    CONVOY_PORTABLE std::int32_t columns_in(std::int32_t cell_column) const {
+        return smaller(block_columns() - cell_column * cell_blocks, +cell_blocks);
+    }
+    CONVOY_PORTABLE Cell cell_from(const Terms& sums, std::int32_t row, std::int32_t column) const {
+        const auto count = static_cast<float>(rows_in(row) * columns_in(column));
+        const auto pairs = static_cast<float>(larger(rows_in(row) * (columns_in(column) - 1), 1));
+        return {sums.of[brightness_term] / count,
+                sums.of[square_term] / count,
+                sums.of[drift_term] / count,
+                {sums.of[mean_term] / pairs, sums.of[peak_term] / count},
+                sums.of[uneven_term] == 0 ? 1 : 0};
+    }
+
     CONVOY_PORTABLE void measure_cell(std::int32_t image, std::int32_t row, std::int32_t column) const {
-        const std::int32_t rows = smaller(block_rows() - row * cell_blocks, +cell_blocks);
-        const std::int32_t columns = smaller(block_columns() - column * cell_blocks, +cell_blocks);
-        const float corner = block(image, row * cell_blocks, column * cell_blocks).brightness;
-        Cell sums{0, 0, 0, {0, 0}, 1};
-        for (int y = 0; y < rows; ++y) {
-            const Block* line = &block(image, row * cell_blocks + y, column * cell_blocks);
-            CONVOY_UNROLL
-            for (int x = 0; x < cell_blocks; ++x) {
-                if (x < columns) {
-                    sums.brightness += line[x].brightness;
-                    sums.square += line[x].brightness * line[x].brightness;
-                    sums.noise.mean += x > 0 ? std::fabs(line[x].mean - line[x - 1].mean) : 0;
-                    sums.drift += line[x].mean;
-                    sums.noise.peak += line[x].peak;
-                    sums.is_flat &= line[x].brightness == corner ? 1 : 0;
+        const Block* first = &block(image, row * cell_blocks, column * cell_blocks);
+        Terms sums{};
+        for (std::int64_t y = 0; y < rows_in(row); ++y) {
+            for (int x = 0; x < columns_in(column); ++x) {
+                const Terms own = terms_of(first + y * block_columns(), x, *first);
+                for (int term = 0; term < terms; ++term) {
+                    sums.of[term] += own.of[term];
                 }
             }
         }
-        const auto count = static_cast<float>(rows * columns);
-        const auto pairs = static_cast<float>(larger(rows * (columns - 1), 1));
-        cell(image, row, column) = {sums.brightness / count,
-                                    sums.square / count,
-                                    sums.drift / count,
-                                    {sums.noise.mean / pairs, sums.noise.peak / count},
-                                    sums.is_flat};
+        cell(image, row, column) = cell_from(sums, row, column);
     }
 
     CONVOY_PORTABLE const Cell& sample(std::int32_t image, int number) const {
@@ -181,63 +200,76 @@ struct MarkChangesTask {
         return std::sqrt(larger(squares / count - mean * mean, 0.0F));
     }
 
-    /// Each sample finds its own rank, and the one at the quartile writes the noise. The first writes the rest.
-    CONVOY_PORTABLE void measure_picture(std::int32_t image, int number) const {
-        const Cell own = sample(image, number);
-        int count = 0, mean_rank = 0, peak_rank = 0;
-        float sum = 0, squares = 0, darkest = 0;
-        CONVOY_UNROLL
+    /// Each sample finds its own rank in one kind of noise, and the one at the quartile writes it.
+    template <float Noise::*Kind, class Samples>
+    CONVOY_PORTABLE void rank_noise(const Samples& sampled, int number, Picture& picture) const {
+        const Cell own = sampled(number);
+        int count = 0, rank = 0;
+#ifdef __CUDA_ARCH__
+#pragma unroll 8
+#endif
         for (int index = 0; index < samples; ++index) {
-            const Cell other = sample(image, index);
-            const auto precedes = [&](float theirs, float ours) {
-                return index < number ? theirs <= ours : theirs < ours;
-            };
+            const Cell& other = sampled(index);
+            const float theirs = other.noise.*Kind, ours = own.noise.*Kind;
             const bool counts = other.is_flat == 0;
             count += counts ? 1 : 0;
-            mean_rank += counts && precedes(other.noise.mean, own.noise.mean) ? 1 : 0;
-            peak_rank += counts && precedes(other.noise.peak, own.noise.peak) ? 1 : 0;
+            rank += counts & ((theirs < ours) | ((theirs == ours) & (index < number))) ? 1 : 0;
+        }
+        // Among few cells, a thing that moves would pass for noise.
+        const bool shows_noise = 4 * count >= samples && cell_rows() * cell_columns() >= least_cells;
+        if (shows_noise ? own.is_flat == 0 && rank == count / 4 : number == 0) {
+            picture.noise.*Kind = shows_noise ? own.noise.*Kind : 0;
+        }
+    }
+
+    template <class Samples> CONVOY_PORTABLE static void measure_light(const Samples& sampled, Picture& picture) {
+        int count = 0;
+        float sum = 0, squares = 0, darkest = 0;
+#ifdef __CUDA_ARCH__
+#pragma unroll 8
+#endif
+        for (int index = 0; index < samples; ++index) {
+            const Cell other = sampled(index);
+            const bool counts = other.is_flat == 0;
+            count += counts ? 1 : 0;
             sum += counts ? other.brightness : 0;
             squares += counts ? other.square : 0;
             darkest = smaller(darkest, other.brightness);
         }
-        Picture& picture = pictures[image];
-        // Among few cells, a thing that moves would pass for noise.
-        const bool shows_noise = 4 * count >= samples && cell_rows() * cell_columns() >= least_cells;
-        if (shows_noise && own.is_flat == 0 && mean_rank == count / 4) {
-            picture.noise.mean = own.noise.mean;
-        }
-        if (shows_noise && own.is_flat == 0 && peak_rank == count / 4) {
-            picture.noise.peak = own.noise.peak;
-        }
+        picture.black = darkest; // An input that was normalised in an unknown way goes below the stated black.
+        picture.deviation = deviation(sum, squares, static_cast<float>(larger(count, 1)));
+    }
+
+    CONVOY_PORTABLE void measure_picture(std::int32_t image, int number) const {
+        const auto sampled = [&](int index) -> const Cell& { return sample(image, index); };
+        rank_noise<&Noise::mean>(sampled, number, pictures[image]);
+        rank_noise<&Noise::peak>(sampled, number, pictures[image]);
         if (number == 0) {
-            picture.black = darkest; // An input that was normalised in an unknown way goes below the stated black.
-            picture.deviation = deviation(sum, squares, static_cast<float>(larger(count, 1)));
-        }
-        if (number == 0 && !shows_noise) {
-            picture.noise = {0, 0};
+            measure_light(sampled, pictures[image]);
         }
     }
 
-    /// From the cell and the eight around it.
-    CONVOY_PORTABLE Test test_in(std::int32_t image, std::int32_t row, std::int32_t column) const {
-        float sum = 0, squares = 0, drift = 0;
-        Noise noise{0, 0};
+    CONVOY_PORTABLE Neighbourhood around(std::int32_t image, std::int32_t row, std::int32_t column) const {
+        Neighbourhood all{cell(image, row, column).brightness, 0, 0, 0, {0, 0}};
         CONVOY_UNROLL
         for (int index = 0; index < 9; ++index) {
             const Cell& near = cell(image, larger(smaller(row + index / 3 - 1, cell_rows() - 1), 0),
                                     larger(smaller(column + index % 3 - 1, cell_columns() - 1), 0));
-            sum += near.brightness;
-            squares += near.square;
-            drift += near.drift;
-            noise = {larger(noise.mean, near.noise.mean), larger(noise.peak, near.noise.peak)};
+            all.sum += near.brightness;
+            all.squares += near.square;
+            all.drift += near.drift;
+            all.noise = {larger(all.noise.mean, near.noise.mean), larger(all.noise.peak, near.noise.peak)};
         }
-        const Picture& picture = pictures[image];
-        const float brightness = smaller(cell(image, row, column).brightness, sum / 9) - picture.black;
+        return all;
+    }
+
+    CONVOY_PORTABLE Test test_in(const Neighbourhood& near, const Picture& picture, float own_level) const {
+        const auto [own_brightness, sum, squares, drift, noise] = near;
+        const float brightness = smaller(own_brightness, sum / 9) - picture.black;
         const float light =
             smaller(smaller(brightness / limits.daylight, picture.deviation / limits.picture_deviation), 1.0F);
         const float contrast =
             smaller(light, larger(deviation(sum, squares, 9) / limits.local_deviation, limits.flat_share));
-        const float own_level = level(image);
         const float floor_share = smaller(own_level / limits.full_floor_level, 1.0F);
         const auto floor = [&](float multiple, float local, float overall, float noise_multiple, float least) {
             const float wanted = larger(smaller(local, limits.noise_spread * overall) * noise_multiple, least);
@@ -252,24 +284,34 @@ struct MarkChangesTask {
                 larger(limits.mean * own_level * contrast, mean_floor), drift / 9};
     }
 
+    /// Bit x of `passed` is for block x of one row of a cell.
+    CONVOY_PORTABLE void write_marks(std::int32_t image, std::int32_t row, std::int32_t word,
+                                     std::uint32_t passed) const {
+        std::uint32_t bits = (passed | passed << 12) & 0x000f000fU;
+        bits = (bits | bits << 6) & 0x03030303U;
+        bits = ((bits | bits << 3) & 0x11111111U) * 15 & ~0U >> (32 - smaller(size.width - 32 * word, 32));
+        for (std::int32_t y = row * block_side; y < smaller((row + 1) * block_side, size.height); ++y) {
+            mask[image * mask_strides[0] + y * mask_strides[1] + word * mask_strides[2]] = bits;
+        }
+    }
+
     /// A word in each of the mask's rows, for `count` rows of blocks from `first` on that lie in one cell.
     CONVOY_PORTABLE void mark(std::int32_t image, std::int32_t first, std::int32_t count, std::int32_t word) const {
         const std::int32_t cell_row = first / cell_blocks;
         const bool compares = is_compared(image, cell_row, word);
-        const Test test = !compares || is_swept(image, cell_row, word) ? Test{} : test_in(image, cell_row, word);
+        const Test test = !compares || is_swept(image, cell_row, word)
+                              ? Test{}
+                              : test_in(around(image, cell_row, word), pictures[image], level(image));
         const std::int32_t pixels = smaller(size.width - 32 * word, 32);
         for (std::int32_t row = first; row < smaller(first + count, block_rows()); ++row) {
-            std::uint32_t bits = 0;
+            std::uint32_t passed = 0;
             CONVOY_UNROLL
             for (int x = 0; x < cell_blocks; ++x) {
                 if (compares && x * block_side < pixels) {
-                    bits |= test.is_passed_by(block(image, row, word * cell_blocks + x)) ? 15U << x * block_side : 0;
+                    passed |= test.is_passed_by(block(image, row, word * cell_blocks + x)) ? 1U << x : 0;
                 }
             }
-            for (std::int32_t y = row * block_side; y < smaller((row + 1) * block_side, size.height); ++y) {
-                mask[image * mask_strides[0] + y * mask_strides[1] + word * mask_strides[2]] =
-                    bits & ~0U >> (32 - pixels);
-            }
+            write_marks(image, row, word, passed);
         }
     }
 
@@ -279,7 +321,7 @@ struct MarkChangesTask {
         if (pass == Pass::blocks) {
             const std::int32_t row = item / block_columns(), column = item % block_columns();
             if (is_compared(image, row / cell_blocks, column / cell_blocks)) {
-                compare_block(image, row, column);
+                block(image, row, column) = compare_block(image, row, column);
             }
         } else if (pass == Pass::marks) {
             mark(image, item / cell_columns(), 1, item % cell_columns());

@@ -28,7 +28,7 @@ CONVOY_PORTABLE std::uint32_t moved_samples(const std::uint8_t* fresh, const std
 }
 
 /// `MarkChangesTask::compare_block`.
-CONVOY_PORTABLE void compare_sample_block(const MarkChangesTask& task, Pixel first) {
+CONVOY_PORTABLE MarkChangesTask::Block compare_sample_block(const MarkChangesTask& task, Pixel first) {
     constexpr int side = MarkChangesTask::block_side;
     const int channels = task.size.channels;
     const int rows = smaller(task.size.height - first.row, side),
@@ -49,8 +49,7 @@ CONVOY_PORTABLE void compare_sample_block(const MarkChangesTask& task, Pixel fir
         largest = MarkChangesTask::larger_magnitude(largest, float(sum));
         first_pixel += fresh[channel];
     }
-    task.block(first.image, first.row / side, first.column / side) =
-        task.in_steps(largest, float(peak), float(first_pixel));
+    return task.in_steps(largest, float(peak), float(first_pixel));
 }
 
 } // namespace convoy::portable

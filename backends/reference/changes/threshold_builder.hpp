@@ -18,8 +18,12 @@ public:
         std::int32_t rows = 0;
         for (const TensorDesc& image : Descs(problem.inputs).subspan(detail::UpdateThresholds::first_image)) {
             const ImageSize size = size_of_image(image.shape);
-            layers_.push_back(
-                {{}, size, detail::UpdateThresholds::sample_step(image.shape), rows, size.images / streams});
+            const Shape& steps = image.strides;
+            layers_.push_back({{nullptr, steps[0], steps[1], steps[2], steps[3], image.dtype},
+                               size,
+                               detail::UpdateThresholds::sample_step(image.shape),
+                               rows,
+                               size.images / streams});
             rows += size.images;
         }
     }
@@ -29,6 +33,8 @@ public:
     }
 
     std::size_t layer_count() const { return layers_.size(); }
+    /// Their views have no data.
+    const std::vector<ThresholdLayer>& unbound_layers() const { return layers_; }
     ThresholdLayer layer(const Inputs& inputs, std::size_t index) const {
         ThresholdLayer bound = layers_[index];
         bound.view = view_of(inputs[detail::UpdateThresholds::first_image + index]);

@@ -12,12 +12,16 @@ struct ThresholdLayer {
     std::int32_t first_row;
     std::int32_t stream_images;
 
-    CONVOY_PORTABLE double sample(std::int32_t image, int number) const {
+    /// From the start of an image.
+    CONVOY_PORTABLE std::int64_t sample_offset(int number) const {
         const std::int64_t element = number * sample_step % (std::int64_t{size.channels} * size.height * size.width);
         const std::int64_t position = element / size.channels;
-        const Pixel pixel{image, static_cast<std::int32_t>(position / size.width),
+        const Pixel pixel{0, static_cast<std::int32_t>(position / size.width),
                           static_cast<std::int32_t>(position % size.width)};
-        return view.at<double>(pixel, element % size.channels);
+        return view.offset(pixel, element % size.channels);
+    }
+    CONVOY_PORTABLE double sample(std::int32_t image, int number) const {
+        return load<double>(view.data, view.dtype, image * view.image_stride + sample_offset(number));
     }
 };
 
@@ -83,6 +87,9 @@ struct ThresholdFormula {
         }
         if (partials != nullptr) {
             SampleSum total{};
+#ifdef __CUDA_ARCH__
+#pragma unroll 16
+#endif
             for (int index = 0; index < partial_sums; ++index) {
                 total.add(partials[index]);
             }

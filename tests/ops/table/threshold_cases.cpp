@@ -117,9 +117,12 @@ Case threshold_case(Index streams, const std::vector<Shape>& layers,
 } // namespace
 
 std::vector<Case> threshold_cases() {
-    return {threshold_case(1, {{3, 7, 9, 11}, {1, 1, 1, 1}}), threshold_case(2, {{2, 16, 23, 31}, {4, 3, 5, 2}}),
-            threshold_case(33, {{33, 8, 2, 2}}), threshold_case(1, std::vector<Shape>(50, {1, 5, 3, 4})),
-            threshold_case(5, {{5, 4, 3, 3}, {10, 2, 2, 2}}, {-1, -1, 0, 0.5})};
+    return {threshold_case(1, {{3, 7, 9, 11}, {1, 1, 1, 1}}),
+            threshold_case(2, {{2, 16, 23, 31}, {4, 3, 5, 2}}),
+            threshold_case(33, {{33, 8, 2, 2}}),
+            threshold_case(1, std::vector<Shape>(50, {1, 5, 3, 4})),
+            threshold_case(5, {{5, 4, 3, 3}, {10, 2, 2, 2}}, {-1, -1, 0, 0.5}),
+            threshold_case(3, std::vector<Shape>(130, {3, 2, 1, 2}))};
 }
 
 } // namespace convoy::cases

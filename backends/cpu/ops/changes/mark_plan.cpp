@@ -113,7 +113,7 @@ private:
             if (std::isfinite(total)) {
                 blocks[column] = local.in_steps(sum, peak, first_pixel);
             } else {
-                task.compare_block(first.image, row, column);
+                blocks[column] = task.compare_block(first.image, row, column);
             }
         }
     }

@@ -105,7 +105,7 @@ void compare_sample_blocks(const Task& task, Pixel first, std::int32_t count) {
         first.column += pixels;
     }
     for (; first.column < end; first.column += side) {
-        compare_sample_block(task, first);
+        task.block(first.image, first.row / side, first.column / side) = compare_sample_block(task, first);
     }
 }
 

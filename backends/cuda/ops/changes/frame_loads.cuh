@@ -56,6 +56,14 @@ template <class FrameType, class T, int MostChannels, bool AnyLayout = false> st
     }
 };
 
+/// Whether every row of both images of 8-bit samples starts on a multiple of `bytes`.
+inline bool have_aligned_rows(const ImageView& frame, const ImageView& published, int bytes) {
+    const auto steps = [](const ImageView& image) {
+        return reinterpret_cast<std::uintptr_t>(image.data) | std::uintptr_t(image.row_stride | image.image_stride);
+    };
+    return (steps(frame) | steps(published)) % bytes == 0;
+}
+
 /// Whether some `FrameLoads` suits the two.
 inline bool has_frame_loads(const ImageView& frame, const ImageView& published, int channels) {
     return channels <= chunk_channels && published.dtype != DType::float64 &&
