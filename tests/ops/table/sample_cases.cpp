@@ -130,6 +130,8 @@ std::vector<Case> sample_cases() {
         {.channels = {3}, .filters = 24, .size = {20, 132}, .kernel = 6, .stride = 2, .padding = 2},
         {.channels = {3}, .filters = 70, .size = {17, 72}, .kernel = 7, .stride = 2, .activation = relu},
         {.channels = {3}, .filters = 9, .size = {11, 68}, .padding = Padding2d(4, 6), .dilation = 2},
+        {.channels = {1}, .filters = 8, .size = {14, 44}, .kernel = 5},
+        {.channels = {3}, .filters = 72, .size = {9, 28}, .padding = 0},
     };
     for (const ConvLayer& layer : layers) {
         for (const DType dtype : {DType::float32, DType::float16, DType::bfloat16}) {

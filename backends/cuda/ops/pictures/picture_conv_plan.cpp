@@ -1,6 +1,6 @@
 #include "cuda/ops/pictures/picture_conv.hpp"
 #include "cuda/plans.hpp"
-#include "cuda/sparse/packed_pixels.hpp"
+#include "cuda/sparse/pixel_work.hpp"
 #include "reference/pictures/picture_conv_builder.hpp"
 #include "reference/views/packed_rows.hpp"
 
@@ -11,6 +11,7 @@ namespace convoy::cuda {
 namespace {
 
 using Tiling = PictureConvShape;
+using Params = PictureConvParams;
 
 Tiling tiling_for(const Problem& problem, const PictureConvFormula& conv) {
     const auto filters = static_cast<std::int32_t>(problem.outputs[0].shape[1]);
@@ -72,8 +73,8 @@ std::vector<std::byte> packed_constants(const Problem& problem, const PictureCon
                 rest -= to_float(rounded);
                 for (std::int64_t set = 0; set < tiling.sets; ++set) {
                     const std::int64_t column = (filter % Tiling::group_filters / 8 + 2 * set) * 2 + filter % 2;
-                    const std::int64_t step = (slice * tiling.sets + set) * tiling.steps + term / 16;
-                    const std::int64_t fragment = (step * tiling.parts + part) * tiling.groups + group;
+                    const std::int64_t step = (slice * tiling.parts + part) * tiling.steps + term / 16;
+                    const std::int64_t fragment = (step * tiling.sets + set) * tiling.groups + group;
                     const std::int64_t vector = octet / 2 * 32 + column * 4 + term / 4 % 4;
                     put(fragment * Tiling::fragment_bytes + vector * vector_bytes + octet % 2 * 8 + term % 4 * 2,
                         rounded);
@@ -83,7 +84,7 @@ std::vector<std::byte> packed_constants(const Problem& problem, const PictureCon
     }
     const auto& [rows, columns] = conv.window;
     const std::int64_t row_bytes = problem.inputs[0].strides[2];
-    for (std::int32_t tap = 0; tap < tiling.steps * Tiling::step_taps; ++tap) {
+    for (std::int32_t tap = 0; tap < tiling.padded_taps(); ++tap) {
         const std::int32_t y = tap / columns.taps * rows.dilation, x = tap % columns.taps * columns.dilation;
         put(tiling.taps_at() + tap * std::int64_t{sizeof(Tiling::Tap)},
             tap < rows.taps * columns.taps
@@ -91,6 +92,11 @@ std::vector<std::byte> packed_constants(const Problem& problem, const PictureCon
                 : Tiling::Tap{0, ~0U});
     }
     return bytes;
+}
+
+/// The places along an axis from which so many outputs, and `spare` more pixels, lie inside the picture.
+std::uint32_t interior_starts(const WindowAxis& axis, int outputs, int spare) {
+    return static_cast<std::uint32_t>(std::max<std::int64_t>(axis.input - input_extent(axis, outputs) - spare + 1, 0));
 }
 
 } // namespace
@@ -112,9 +118,19 @@ Enqueue plan_picture_conv(Planner& plan) {
              problem.outputs[0].shape[1] <= 256,
          "windows of up to 15x15, and up to 256 filters");
     const Tiling tiling = tiling_for(problem, conv);
-    const auto kernel = picture_conv_kernel(conv.dtype, tiling);
-    need(prepare_packed_kernel(plan, kernel, tiling.bytes()), "more shared memory for its weights");
-    const StagedConstants packed{plan.upload(packed_constants(problem, conv, tiling)), tiling.bytes(), false};
+    const auto kernel = picture_conv_kernel(conv.dtype, tiling, plan.is_sparse);
+    const int resident = prepare_kernel(plan.hardware, kernel, Params::threads, tiling.bytes());
+    need(resident > 0, "more shared memory for its weights");
+    const void* constants = plan.upload(packed_constants(problem, conv, tiling));
+    const TensorDesc& output = problem.outputs[0];
+    const ImageSize parts =
+        tile_grid(size_of_image(output.shape), Params::tile_rows, plan.is_sparse ? 32 : Params::tile_columns);
+    const Grid grid{blocks_for(parts.pixels(), plan.is_sparse ? Params::run_stacks : Params::threads / 32,
+                               std::int64_t{resident} * plan.hardware.multiprocessors),
+                    Params::threads, tiling.bytes()};
+    const auto row_bytes = static_cast<std::int32_t>(problem.inputs[0].strides[2]);
+    const std::uint32_t window_bytes = std::uint32_t(row_bytes) * conv.window.rows.stride;
+    const auto pixel_bytes = static_cast<std::uint32_t>(output.pixel_stride() * size_of(output.dtype));
     const auto shift = [&](int channel) -> std::uint32_t {
         return to_float16(static_cast<float>(-(1024 + centre_of(conv, channel)) / 256)).bits;
     };
@@ -123,24 +139,32 @@ Enqueue plan_picture_conv(Planner& plan) {
     return [=, work = MaskWork(plan)](const Run& run) {
         const ImageView picture = view_of(run.inputs[0]);
         const auto misalignment = static_cast<std::int32_t>(reinterpret_cast<std::uintptr_t>(picture.data) % 4);
-        const PictureConvParams params{
-            .partition = packed_partition(run, work.begin(run), packed.bytes, tiling.sets * Tiling::set_pixels),
-            .packed = packed,
-            .shape = tiling,
-            .slices = Divisor(tiling.slices),
-            .finishes_at = tiling.finishes_at(),
-            .taps_at = tiling.taps_at(),
-            .samples = static_cast<const std::uint8_t*>(picture.data) - misalignment,
-            .first_byte = misalignment,
-            .image_bytes = static_cast<std::int32_t>(picture.image_stride),
-            .row_bytes = static_cast<std::int32_t>(run.inputs[0].strides()[2]),
-            .channels = conv.channels,
-            .window = conv.window,
-            .first_shifts = first_shifts,
-            .last_shifts = last_shifts,
-            .activation = conv.activation};
-        const std::optional<PictureTileParams> tiles = picture_tiles_for(params);
-        tiles ? launch_picture_tiles(run, *tiles) : start(run, kernel, params.partition.grid(packed_threads), params);
+        const MaskedTarget target = work.begin(run);
+        start(run, kernel, grid,
+              {.target = target,
+               .parts = PixelNumbering(parts),
+               .part_count = static_cast<std::int32_t>(parts.pixels()),
+               .constants = constants,
+               .shape = tiling,
+               .finishes_at = tiling.finishes_at(),
+               .taps_at = tiling.taps_at(),
+               .samples = static_cast<const std::uint8_t*>(picture.data) - misalignment,
+               .first_byte = misalignment,
+               .image_bytes = static_cast<std::int32_t>(picture.image_stride),
+               .row_bytes = row_bytes,
+               .channels = conv.channels,
+               .window_bytes = window_bytes,
+               .pixel_bytes = pixel_bytes,
+               .plain_rows = window_bytes % 4 == 0 && target.view.aligned && target.size.channels % chunk_channels == 0
+                                 ? interior_starts(conv.window.rows, Params::tile_rows, 0)
+                                 : 0,
+               // A tap reads the word after that of its first sample.
+               .plain_columns =
+                   interior_starts(conv.window.columns, Params::tile_columns, divide_up(8, conv.channels) - 1),
+               .window = conv.window,
+               .first_shifts = first_shifts,
+               .last_shifts = last_shifts,
+               .activation = conv.activation});
     };
 }
 
