@@ -80,6 +80,7 @@ void add_pools(std::vector<Case>& cases) {
         cases.push_back(pool_case({1, 8, 2, 3}, {kind, 2, 1, 3}));
         cases.push_back(pool_case({3, 40, 7, 9}, {kind, {7, 9}, 1}));
     }
+    cases.push_back(pool_case({2, 16, 9, 8}, {PoolKind::max, {2, 6}, 1, 0}));
     cases.push_back(pool_case({1, 8, 19, 19}, {PoolKind::max, 9, 1, 4}));
     cases.push_back(pool_case({1, 272, 3, 4}, {PoolKind::max, 13, 1, 6}));
     cases.push_back(pool_case({1, 5, 37, 41}, {PoolKind::average, {37, 41}, 1}));

@@ -67,7 +67,64 @@ __global__ void __launch_bounds__(packed_threads, 2) max_pool(const __grid_const
     });
 }
 
+/// Reads each input row under a strip once, for all the strip's windows that hold it.
+template <class T>
+__global__ void __launch_bounds__(PoolStripParams::threads) max_pool_strips(const __grid_constant__ PoolStripParams p) {
+    constexpr int strip_rows = PoolStripParams::strip_rows, block_rows = 2, block_columns = 5;
+    const auto& [rows, columns] = p.window;
+    std::int32_t number = blockIdx.x * PoolStripParams::threads + threadIdx.x;
+    const bool is_wanted = number < p.count;
+    const std::int32_t channel = p.vectors.split(number) * vector_values<T>;
+    const Pixel strip = p.strips.pixel(number), first{strip.image, strip.row * strip_rows, strip.column};
+    const std::int32_t top = first.row - rows.padding, left = first.column - columns.padding;
+    const std::int32_t last_row = min(top + strip_rows - 1 + rows.taps, rows.input) - 1;
+    const std::int32_t last_column = min(left + columns.taps, columns.input) - 1;
+    const uint4 lowest = PackedChunk<T>::of(Chunk<float>::filled(-INFINITY)).vectors[0];
+    uint4 results[strip_rows] = {lowest, lowest, lowest, lowest};
+    await_earlier_kernels();
+    if (!is_wanted) {
+        return;
+    }
+#pragma unroll 1
+    for (std::int32_t row = max(top, 0); row <= last_row; row += block_rows) {
+#pragma unroll 1
+        for (std::int32_t column = max(left, 0); column <= last_column; column += block_columns) {
+            uint4 cells[block_rows][block_columns];
+#pragma unroll
+            for (int tap = 0; tap < block_rows * block_columns; ++tap) {
+                const std::int32_t line = first.image * rows.input + min(row + tap / block_columns, last_row);
+                const std::int32_t pixel = line * columns.input + min(column + tap % block_columns, last_column);
+                cells[tap / block_columns][tap % block_columns] = load_vector_if(
+                    true, reinterpret_cast<const char*>(PackedOutput<T>::address(p.input, pixel, channel)));
+            }
+#pragma unroll
+            for (int y = block_rows - 1; y >= 0; --y) {
+#pragma unroll
+                for (int x = 1; x < block_columns; ++x) {
+                    cells[y][0] = larger_values<T>(cells[y][0], cells[y][x]);
+                }
+#pragma unroll
+                for (int own = 0; own < strip_rows; ++own) {
+                    if (std::uint32_t(min(row + y, last_row) - top - own) < std::uint32_t(rows.taps)) {
+                        results[own] = larger_values<T>(results[own], cells[y][0]);
+                    }
+                }
+            }
+        }
+    }
+#pragma unroll
+    for (int own = 0; own < strip_rows && first.row + own < p.size.height; ++own) {
+        const std::int32_t pixel = (first.image * p.size.height + first.row + own) * p.size.width + first.column;
+        *reinterpret_cast<uint4*>(PackedOutput<T>::address(p.output, pixel, channel)) = results[own];
+    }
+}
+
 } // namespace
+
+void launch_max_pool_strips(const Launch& launch, const PoolStripParams& params) {
+    start(launch, with_kernel_type(params.input.dtype, [](auto type) { return max_pool_strips<decltype(type)>; }),
+          {blocks_for(params.count, PoolStripParams::threads), PoolStripParams::threads}, params);
+}
 
 KernelFunction<MaxPoolParams> max_pool_kernel(DType dtype) {
     return with_kernel_type(dtype, [](auto type) { return max_pool<decltype(type)>; });
