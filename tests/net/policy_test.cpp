@@ -166,7 +166,7 @@ TEST_SUITE("quick") {
         std::map<std::int64_t, int> audits_by_age;
         int audits = 0;
         for (int index = 0; index < 20; ++index) {
-            Simulation stream = audited();
+            Simulation stream{Policy(start, {.idle = 0.1, .probe = 0.01, .in_batch = true}, boxes), true};
             stream.changed_share = 0.05 + 0.005 * index;
             stream.play(100);
             stream.comparisons.clear();

@@ -88,7 +88,7 @@ bool AuditController::wants_audit(std::int64_t age, std::int64_t sparse_frames) 
     // Once the period follows the stream's own work, an audit falls on the nearest multiple of a step. So those of
     // streams that began together still come together, and share a batch.
     const bool is_new = !is_settled() && double(age - trusted_since_) <= 3 * period(age);
-    const std::int64_t step = is_new ? 1 : step_for(period(age));
+    const std::int64_t step = is_new || !settings_.shares_batches ? 1 : step_for(period(age));
     const bool is_time = waited + double(step - 1) / 2 >= period(age) && age % step == 0;
     return ((is_first || is_overdue) && sparse_frames > 0 && is_worthwhile) ||
            (is_time && settled >= frames_to_mature / 2);

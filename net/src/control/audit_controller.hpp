@@ -19,6 +19,8 @@ public:
         /// The share of a dense frame's work that an audit takes, and the share of the picture that it sees.
         double audit_cost = 1;
         double audit_coverage = 1;
+        /// Audits of streams that fall on the same frame run as one batch.
+        bool shares_batches = false;
     };
 
     explicit AuditController(const Settings& settings);

@@ -14,7 +14,7 @@ constexpr double box_fading = 0.8;
 /// Coarse layers loosen with the scale, so that audits correct both at once.
 constexpr double coarse_exponent = 0.75;
 
-AuditController controller_for(const ChangeRule& rule, const Policy::AuditSettings& settings) {
+AuditController controller_for(const ChangeRule& rule, const Policy::AuditSettings& settings, bool in_batch) {
     // Past these scales, a detector's accuracy falls faster than a few audits can tell. And an audit of features may
     // miss the rare object that matters to them.
     const double cautious = cautious_scale(rule, settings.cautious_rule);
@@ -26,7 +26,8 @@ AuditController controller_for(const ChangeRule& rule, const Policy::AuditSettin
                             .cautious_scale = cautious,
                             .largest_scale = std::min(largest_scale(rule), largest),
                             .audit_cost = settings.cost,
-                            .audit_coverage = settings.coverage});
+                            .audit_coverage = settings.coverage,
+                            .shares_batches = in_batch});
 }
 
 bool has_own_weights(const ChangeRule& rule, const Policy::AuditSettings& settings) {
@@ -35,14 +36,14 @@ bool has_own_weights(const ChangeRule& rule, const Policy::AuditSettings& settin
 
 } // namespace
 
-Policy::Audited::Audited(const AuditSettings& chosen, const ChangeRule& rule)
+Policy::Audited::Audited(const AuditSettings& chosen, const ChangeRule& rule, bool in_batch)
     : settings(chosen), base_rule(rule), scaled_rule(rule), weighs_own_layers(has_own_weights(rule, chosen)),
-      controller(controller_for(rule, chosen)), scene(std::max<std::size_t>(chosen.grid_columns, 1)) {}
+      controller(controller_for(rule, chosen, in_batch)), scene(std::max<std::size_t>(chosen.grid_columns, 1)) {}
 
 Policy::Policy(const ChangeRule& rule, const CostEstimate& costs, const std::optional<AuditSettings>& audits)
     : rule_(rule), costs_(costs), back_off_(costs) {
     if (audits) {
-        audited_.emplace(*audits, rule);
+        audited_.emplace(*audits, rule, costs.in_batch);
     }
 }
 
@@ -144,7 +145,7 @@ bool Policy::rescale_rule(Audited& audited, std::int64_t age) {
     if (std::exchange(audited.has_new_rule, false)) {
         audited.base_rule = audited.scaled_rule = rule_;
         audited.weighs_own_layers = has_own_weights(rule_, audited.settings);
-        audited.controller = controller_for(rule_, audited.settings);
+        audited.controller = controller_for(rule_, audited.settings, costs_.in_batch);
         audited.controller.begin_at(age);
         audited.adjustments = {};
     }
@@ -175,7 +176,7 @@ void Policy::reset() {
     activity_.reset();
     if (audited_) {
         rule_ = audited_->has_new_rule ? rule_ : audited_->base_rule;
-        audited_ = Audited(audited_->settings, rule_);
+        audited_ = Audited(audited_->settings, rule_, costs_.in_batch);
     }
 }
 

@@ -83,7 +83,7 @@ private:
 
     /// The state of a policy that has audits.
     struct Audited {
-        Audited(const AuditSettings& chosen, const ChangeRule& rule);
+        Audited(const AuditSettings& chosen, const ChangeRule& rule, bool in_batch);
 
         AuditSettings settings;
         /// The user's rule, and what the adjustments make of it.
