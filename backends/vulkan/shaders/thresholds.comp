@@ -104,7 +104,7 @@ void update(Layer layer, int image) {
     const int age = whole_below(state[runs], 2 * period);
     if (THREAD == 0) {
         measures = command == 0 && share > 0 &&
-                   ((age & age - 1) == 0 ||
+                   ((age % 4 == 0 && (age & age - 1) == 0) ||
                     4 * magnitude_of(layer, image, whole_below(state[peak_number], samples)) < state[peak]);
     }
     barrier();
