@@ -15,12 +15,15 @@ struct Batch {
     Batch(const CostEstimate& chosen, std::size_t count)
         : estimate(chosen), together(chosen, count), streams(count, BackOff(chosen)) {}
 
-    /// How many of each stream's frames ran sparse.
+    /// How many of each stream's frames ran sparse. The streams past the last share are held.
     std::vector<int> play(const std::vector<double>& shares, bool may_back_off = true) {
         std::vector<int> sparse(streams.size());
         for (int frame = 0; frame < frames; ++frame) {
+            for (std::size_t index = shares.size(); index < streams.size(); ++index) {
+                together.note_mode(index, FrameMode::hold);
+            }
             const bool is_backed_off = together.next(may_back_off);
-            for (std::size_t index = 0; index < streams.size(); ++index) {
+            for (std::size_t index = 0; index < shares.size(); ++index) {
                 const FrameMode mode = streams[index].next(may_back_off, false, is_backed_off);
                 const double share = shares[index];
                 together.note_mode(index, mode);
@@ -58,6 +61,21 @@ TEST_CASE("A batch backs off as one while its streams together lose, and returns
 
 TEST_CASE("Streams that have backed off count against their batch") {
     CHECK(Batch({.idle = 0.6, .backed_off = 1.3, .in_batch = true}, 8).play({0, 1, 1, 1, 1, 1, 0.65, 0.65})[0] < 10);
+}
+
+TEST_CASE("Busy streams that stop without a reset do not keep their batch backed off") {
+    Batch batch({.idle = 0.3, .backed_off = whole_cost, .in_batch = true}, 8);
+    CHECK(batch.play({0, 0, 1, 1, 1, 1, 1, 1})[0] < 10);
+    batch.play({0, 0});
+    CHECK(batch.play({0, 0})[0] == frames);
+}
+
+TEST_CASE("The last streams of a wide batch run dense where calls of their own are quicker than the sparse pass") {
+    const CostEstimate estimate{.idle = 0.5, .backed_off = whole_cost, .alone = 4, .in_batch = true};
+    CHECK(Batch(estimate, 16).play({0})[0] == 0);
+    CHECK(Batch(estimate, 16).play({0, 0, 0})[0] >= frames - 2);
+    CHECK(Batch({.idle = 0.3, .backed_off = whole_cost, .alone = 2.5, .in_batch = true}, 8).play({1})[0] < 10);
+    CHECK(Batch(estimate, 16).play({0}, false)[0] == frames - 1);
 }
 
 TEST_CASE("A batch with a high fixed cost runs sparse while almost nothing changes") {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 
 namespace convoy::net {
 
@@ -29,8 +30,10 @@ struct FrameCounts {
 struct CostEstimate {
     double idle = 0;  ///< A sparse frame that recomputes nothing.
     double probe = 0; ///< Finding the changes in the inputs.
-    /// One that is computed in full once the stream has backed off. In a batch it is more, as the others stay sparse.
+    /// A frame of a stream that has backed off. In a batch it is over 1, as the other streams stay sparse.
     double backed_off = 1;
+    /// A dense frame of a batch's stream in calls of its own.
+    double alone = std::numeric_limits<double>::infinity();
     /// The streams share their calls, and so also back off together.
     bool in_batch = false;
 };

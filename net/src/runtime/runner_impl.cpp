@@ -118,7 +118,8 @@ bool Runner::Impl::backs_off_batch() {
         return false;
     }
     for (std::size_t stream = 0; stream < states.size(); ++stream) {
-        batch_back_off_->note_mode(stream, states[stream].last_mode);
+        const FrameMode latest = states[stream].age > 0 ? states[stream].last_mode : FrameMode::refresh;
+        batch_back_off_->note_mode(stream, modes_[stream] == FrameMode::hold ? FrameMode::hold : latest);
         if (const std::optional<net::FrameCounts>& counts = counts_[stream]) {
             batch_back_off_->note_counts(stream, *counts);
         }

@@ -101,7 +101,8 @@ CostModel::CostModel(const Blueprint& blueprint, On device, std::int64_t streams
 CostEstimate CostModel::estimate() const {
     CostEstimate estimate{.idle = idle_, .probe = probe_, .in_batch = !prefers_sequential(streams_)};
     if (estimate.in_batch) {
-        // As when every other stream has backed off.
+        estimate.alone = (dense_calls_ + dense_work_) / dense_;
+        // As when half of the streams have backed off, and no two of those are neighbours.
         estimate.backed_off = idle_ + std::min(refresh_, in_own_batch(streams_ / 2, streams_ / 2));
     }
     return estimate;
