@@ -157,7 +157,7 @@ void Runner::Impl::review() {
         return;
     }
     executor.pixel_grid().wait();             // So the copies for earlier frames' audits are made too.
-    executor.counters().collect_lagged_run(); // Otherwise the next run would begin with that.
+    executor.counters().collect_lagged_run(); // So that the next run need not do it first.
     executor.auditor().advance();
     // Audits that are due come first. Finishing one may launch any that has started, and a new one has no copies yet.
     for (std::int64_t stream = 0; stream < std::ssize(states); ++stream) {
@@ -178,6 +178,7 @@ void Runner::Impl::review() {
         }
         if (audit != Policy::Audit::none) {
             audits.push_back({stream, audit == Policy::Audit::compare ? std::optional(number) : std::nullopt});
+            executor.auditor().forget_result(stream);
             states[stream].has_uncounted_audit = true;
         }
     }

@@ -98,10 +98,6 @@ void Auditor::allocate_snapshots(std::span<const StreamTensor> results) {
 
 void Auditor::start(std::span<const Request> requests, std::span<const StreamTensor> inputs,
                     std::span<const StreamTensor> results) {
-    for (const Request& request : requests) {
-        audits_[request.stream].result.reset();
-        audits_[request.stream].largest_moving_box = 0;
-    }
     // Streams whose bands lie alike are copied together.
     for (auto request = requests.begin(); request != requests.end();) {
         const std::optional<std::int64_t> number = request->number;
@@ -262,6 +258,11 @@ void Auditor::synchronize() {
     if (!launched_.streams.empty()) {
         workers_[0]->queue().synchronize();
     }
+}
+
+void Auditor::forget_result(std::int64_t stream) {
+    audits_[stream].result.reset();
+    audits_[stream].largest_moving_box = 0;
 }
 
 Agreement Auditor::finish(std::int64_t stream) {

@@ -32,7 +32,9 @@ public:
 
     /// Makes the dense runs ready for this form of the first input, unless they are. It must come before `start`.
     void prepare(bool reads_samples);
-    /// Enqueues copies of a frame's inputs and results, for streams that have no audit under way.
+    /// It comes as soon as a new audit is chosen, so that one that then fails to start has an empty result.
+    void forget_result(std::int64_t stream);
+    /// Enqueues copies of a frame's inputs and results, for streams that have no audit under way and no result.
     void start(std::span<const Request> requests, std::span<const StreamTensor> inputs,
                std::span<const StreamTensor> results);
     /// Whether any audit has started and has no result yet.
@@ -72,7 +74,7 @@ private:
     const Blueprint& blueprint() const { return band_blueprint_ ? *band_blueprint_ : whole_; }
     void allocate_snapshots(std::span<const StreamTensor> results);
     Batch take_batch();
-    /// One step of the work, which launches the next batch only if it is to.
+    /// Compares the launched batch. With `launches` it also launches the next.
     void work(bool launches);
     /// On a synchronous device: runs and compares a batch for each worker, side by side.
     void run_as_jobs();
