@@ -248,7 +248,7 @@ std::string describe_frames(const Options& options, const Programme& programme, 
     return lines;
 }
 
-/// Leaves each name once, and gives for each of those that there were its place among them.
+/// Removes repeated names. For each original entry it gives the index of its name among those that are left.
 std::vector<std::size_t> merge_repeats(std::vector<std::string>& names) {
     std::vector<std::size_t> places;
     for (const std::string& name : std::exchange(names, {})) {

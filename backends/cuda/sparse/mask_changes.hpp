@@ -23,11 +23,11 @@ enum class ReachForm : std::int32_t {
     same,       ///< Each output reads the input of its own size at its own place.
     neighbours, ///< It also reads the eight pixels around that.
     doubled,    ///< It reads the input at half of its row and column.
-    sliding,    ///< Both axes have a stride, as they also do in the first two forms.
+    sliding,    ///< Any other window that slides by `DeviceAxis::stride` along both axes.
     table,
 };
 
-/// A `Reach` on the device. Left as it is made, it reaches the same pixel.
+/// A `Reach` on the device. By default it reaches the same pixel.
 struct DeviceReach {
     DeviceAxis rows, columns;
     std::int32_t input_height = 0, input_words = 0;

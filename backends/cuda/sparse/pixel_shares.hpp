@@ -9,7 +9,7 @@ namespace convoy::cuda {
 ///
 /// The mask is cut into *chunks* of 32 words, which are dealt in turn to *groups* of blocks. Every block of a group
 /// grows all of the group's words and counts their pixels, and then takes its own run of those. So the blocks of a
-/// group get equal work without a word between them, and each group gets a part of every image.
+/// group get equal work without communicating, and each group gets a part of every image.
 struct PixelShares {
     static constexpr int threads = 512, thread_words = 2, chunks = threads * thread_words / 32;
 

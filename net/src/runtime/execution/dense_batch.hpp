@@ -15,7 +15,7 @@ public:
         std::vector<std::int64_t> sizes; ///< Largest first.
         bool reads_samples = false;
         Steps steps = Steps::all;
-        /// What boxes are found in has so many more slots, which the pass leaves alone.
+        /// Extra slots in the tensors that boxes are decoded from. The pass leaves them alone.
         std::int64_t spare_slots = 0;
     };
 
