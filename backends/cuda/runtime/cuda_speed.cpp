@@ -4,14 +4,19 @@
 #include <convoy/ops/separable_conv2d.hpp>
 #include <convoy/ops/upsampled_conv2d.hpp>
 
+#include <algorithm>
+
 namespace convoy::cuda {
 
 // Fitted on Hopper with convoy-bench-back-off, and scaled by the multiprocessors and the memory for other cards.
 Speed CudaDevice::usual_speed(DType dtype, bool allow_tf32) const {
     const double half_flops = hardware_.hopper ? 3.5e12 : 1e12;
     const double flops = dtype != DType::float32 ? half_flops : allow_tf32 ? 0.6e12 : 0.2e12;
+    // Past some bandwidth the multiprocessors are the limit: an H200 runs these layers no quicker than an H100.
+    const double bytes =
+        std::min(peak_bandwidth_ > 0 ? 0.43 * peak_bandwidth_ : 100e9, 11e9 * hardware_.multiprocessors);
     return {.flops_per_second = flops * hardware_.multiprocessors,
-            .bytes_per_second = peak_bandwidth_ > 0 ? 0.3 * peak_bandwidth_ : 100e9,
+            .bytes_per_second = bytes,
             .call_seconds = 4e-6,
             .sparse_call_seconds = 8e-6,
             .sparse_flops_slowdown = dtype != DType::float32 ? 3.0 : 2.0,
