@@ -182,6 +182,9 @@ struct MarkChangesTask {
         for (std::int64_t y = 0; y < rows_in(row); ++y) {
             for (int x = 0; x < columns_in(column); ++x) {
                 const Terms own = terms_of(first + y * block_columns(), x, *first);
+#ifndef __CUDACC__
+#pragma GCC unroll 8 // So that the sums stay in registers.
+#endif
                 for (int term = 0; term < terms; ++term) {
                     sums.of[term] += own.of[term];
                 }
