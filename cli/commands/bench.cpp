@@ -27,17 +27,17 @@ RunnerOptions with_streams(RunnerOptions options, std::size_t streams) {
 }
 
 /// The clips, and what each stream plays of them.
-struct Programme {
+struct Playlist {
     std::vector<BenchClip> clips;
     std::vector<Part> parts;
 };
 
-/// Plays a programme on one runner.
+/// Plays a playlist on one runner.
 class Player {
 public:
-    Player(const Network& network, RunnerOptions options, const Programme& programme)
-        : runner(network, with_streams(std::move(options), programme.parts.size())), programme_(programme),
-          loader_(network.model()), images_(programme.parts.size()) {
+    Player(const Network& network, RunnerOptions options, const Playlist& playlist)
+        : runner(network, with_streams(std::move(options), playlist.parts.size())), playlist_(playlist),
+          loader_(network.model()), images_(playlist.parts.size()) {
         std::iota(images_.begin(), images_.end(), 0);
         if (!network.model().heads.empty()) {
             detector_.emplace(runner);
@@ -130,13 +130,13 @@ private:
     void load() {
         video::stop_if_asked();
         for (const std::int64_t stream : images_) {
-            const auto [clip, start] = programme_.parts[stream];
-            loader_.load(programme_.clips[clip].at(start + step_), runner, stream);
+            const auto [clip, start] = playlist_.parts[stream];
+            loader_.load(playlist_.clips[clip].at(start + step_), runner, stream);
         }
         ++step_;
     }
 
-    const Programme& programme_;
+    const Playlist& playlist_;
     FrameLoader loader_;
     std::vector<std::int64_t> images_;
     std::optional<Detector> detector_;
@@ -231,19 +231,18 @@ Row timing_row(const char* name, const Player& player, const Player& dense) {
             decimal(dense.measurement.seconds / measured.seconds, 2)};
 }
 
-std::string describe_frames(const Options& options, const Programme& programme, std::int64_t steps) {
+std::string describe_frames(const Options& options, const Playlist& playlist, std::int64_t steps) {
     std::string lines;
-    for (std::size_t index = 0; index < programme.clips.size(); ++index) {
-        const BenchClip& clip = programme.clips[index];
-        const std::int64_t streams = std::ranges::count(programme.parts, index, &Part::clip);
-        lines +=
-            text(programme.parts.size() > 1 ? text(counted(streams, "stream"), streams > 1 ? ", each " : ", ") : "",
-                 counted(steps, "frame"), " of ",
-                 options.inputs.empty() ? "noise, " + percent(options.changed_share) + " of which changes"
-                                        : printable(options.inputs[index]),
-                 options.fps ? text(" at up to ", *options.fps, " a second") : "",
-                 clip.is_cut() ? text(", of which the first ", clip.size(), " fit in memory") : "",
-                 clip.size() == 1 ? ", which never changes" : "", '\n');
+    for (std::size_t index = 0; index < playlist.clips.size(); ++index) {
+        const BenchClip& clip = playlist.clips[index];
+        const std::int64_t streams = std::ranges::count(playlist.parts, index, &Part::clip);
+        lines += text(playlist.parts.size() > 1 ? text(counted(streams, "stream"), streams > 1 ? ", each " : ", ") : "",
+                      counted(steps, "frame"), " of ",
+                      options.inputs.empty() ? "noise, " + percent(options.changed_share) + " of which changes"
+                                             : printable(options.inputs[index]),
+                      options.fps ? text(" at up to ", *options.fps, " a second") : "",
+                      clip.is_cut() ? text(", of which the first ", clip.size(), " fit in memory") : "",
+                      clip.size() == 1 ? ", which never changes" : "", '\n');
     }
     return lines;
 }
@@ -258,23 +257,23 @@ std::vector<std::size_t> merge_repeats(std::vector<std::string>& names) {
     return places;
 }
 
-Programme read_programme(std::span<Input> inputs, std::span<const std::size_t> turns, std::size_t streams,
-                         const Model& model, const Options& options) {
+Playlist read_playlist(std::span<Input> inputs, std::span<const std::size_t> turns, std::size_t streams,
+                       const Model& model, const Options& options) {
     if (inputs.empty()) {
         std::vector clips = {BenchClip::of_noise(model, options.changed_share)};
         return {clips, deal(clips, std::array<std::size_t, 1>{}, streams)};
     }
-    Programme programme;
+    Playlist playlist;
     for (Input& input : inputs) {
         if (input.info().live) {
             input.limit(options.frames.value_or(usual_frames));
         } else if (streams > 1) {
             input.limit(std::nullopt); // Several streams start all over the clip, however few frames each plays.
         }
-        programme.clips.push_back(BenchClip::read(input, std::ssize(inputs)));
+        playlist.clips.push_back(BenchClip::read(input, std::ssize(inputs)));
     }
-    programme.parts = deal(programme.clips, turns, streams);
-    return programme;
+    playlist.parts = deal(playlist.clips, turns, streams);
+    return playlist;
 }
 
 } // namespace
@@ -297,18 +296,18 @@ void bench_command(const Options& given) {
     StreamCapacity(network, sparse_options).require_for(streams);
     OutputGuard guard(options, network.model(), inputs);
     guard.claim("--stats", options.stats);
-    const Programme programme = read_programme(inputs, turns, streams, network.model(), options);
-    const std::int64_t longest = std::ranges::max_element(programme.clips, {}, &BenchClip::size)->size();
+    const Playlist playlist = read_playlist(inputs, turns, streams, network.model(), options);
+    const std::int64_t longest = std::ranges::max_element(playlist.clips, {}, &BenchClip::size)->size();
     const bool is_clip = !inputs.empty() && longest > 1;
     const std::int64_t steps = options.frames.value_or(is_clip ? longest : usual_frames);
     inputs.clear();
 
-    Player dense(network, {}, programme);
+    Player dense(network, {}, playlist);
     dense.warm_up(is_clip);
     std::optional<Player> sparse;
     std::optional<Baseline> baseline;
     if (sparse_options.rule) {
-        sparse.emplace(network, sparse_options, programme).warm_up(is_clip);
+        sparse.emplace(network, sparse_options, playlist).warm_up(is_clip);
         const Agreement agreement = play_both(*sparse, dense, steps, options);
         baseline = {dense.measurement, agreement};
         sparse->measurement.statistics = sparse->runner.statistics();
@@ -323,7 +322,7 @@ void bench_command(const Options& given) {
     chosen.measurement.median_seconds = chosen.median_seconds();
     chosen.time_layers();
     if (can_reopen && !options.network_only) {
-        chosen.measurement.pipeline_frames_per_second = time_pipeline(chosen.runner, programme.parts, steps, options);
+        chosen.measurement.pipeline_frames_per_second = time_pipeline(chosen.runner, playlist.parts, steps, options);
     }
 
     std::vector<Row> rows = {{"", "mean ms", "median ms", "frames/s", "work", "time", "speed-up"},
@@ -349,7 +348,7 @@ void bench_command(const Options& given) {
     }
     if (options.stats != "-") {
         print(text(printable(options.model), has_weights(options) ? "" : " with random weights", ", ",
-                   describe(network), " (", device->description(), ")\n", describe_frames(options, programme, steps),
+                   describe(network), " (", device->description(), ")\n", describe_frames(options, playlist, steps),
                    '\n', list_layers(chosen.measurement.statistics.layers, options.all_layers), '\n',
                    table("lrrrrrr", rows), notes.empty() ? "" : "\n", notes));
     }

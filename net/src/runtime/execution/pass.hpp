@@ -23,7 +23,7 @@ struct Ports {
     const SampleInput* samples = nullptr; ///< Set while they stand for the first input.
 };
 
-/// What boxes are found in gets `spare` more copies.
+/// The tensors that boxes are decoded from get `spare` more copies.
 Ports allocate_ports(const Blueprint& blueprint, std::int64_t streams, std::int64_t spare = 0);
 
 /// In place of a stream's index.
