@@ -143,9 +143,12 @@ CudaDevice::CudaDevice(int index, const cudaDeviceProp& properties)
                  .architecture = code_architecture()};
     hardware_.hopper = hopper_is_built && properties.major == 9 && hardware_.architecture == 90;
     // Asking for a clock takes 0.4 ms, under a lock that all processes share, so it is asked for once.
-    int kilohertz = 0;
-    check(cudaDeviceGetAttribute(&kilohertz, cudaDevAttrMemoryClockRate, index), "query the GPU");
-    peak_bandwidth_ = 2e3 * kilohertz * properties.memoryBusWidth / 8;
+    const auto kilohertz = [&](cudaDeviceAttr clock) {
+        int value = 0;
+        check(cudaDeviceGetAttribute(&value, clock, index), "query the GPU");
+        return value;
+    };
+    peaks_ = peaks_of(properties, kilohertz(cudaDevAttrClockRate), kilohertz(cudaDevAttrMemoryClockRate));
 }
 
 std::unique_ptr<Stream> CudaDevice::create_stream() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cuda/runtime/cuda_speed.hpp"
 #include "cuda/runtime/pinned_uploads.hpp"
 
 #include <convoy/core/device.hpp>
@@ -31,19 +32,20 @@ public:
 
     std::string description() const override { return description_; }
     std::int64_t pixel_alignment() const override { return 16; }
-    Speed speed(const Op& op, Descs inputs, DType dtype, bool allow_tf32) const override;
+    Speed speed(const Op& op, Descs inputs, DType dtype, bool allow_tf32) const override {
+        return speed_on(hardware_, peaks_, op, inputs, dtype, allow_tf32);
+    }
     std::unique_ptr<Stream> create_stream() override;
     std::unique_ptr<Stream> borrow_stream(void* native_handle) override;
 
 private:
     std::shared_ptr<void> allocate_memory(std::int64_t bytes) override;
     std::shared_ptr<const Recording> make_recording(std::vector<Call> checked_calls) override;
-    Speed usual_speed(DType dtype, bool allow_tf32) const;
 
     int index_;
     std::string description_;
     Hardware hardware_;
-    double peak_bandwidth_ = 0; ///< Of the memory, in bytes a second.
+    Peaks peaks_;
     PinnedUploads uploads_;
 };
 

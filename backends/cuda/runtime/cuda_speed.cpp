@@ -1,53 +1,82 @@
-#include "cuda/runtime/cuda_device.hpp"
+#include "cuda/runtime/cuda_speed.hpp"
 
 #include <convoy/ops/conv2d.hpp>
 #include <convoy/ops/separable_conv2d.hpp>
 #include <convoy/ops/upsampled_conv2d.hpp>
 
 #include <algorithm>
+#include <string_view>
 
 namespace convoy::cuda {
+namespace {
 
-// Fitted on Hopper with convoy-bench-back-off, and scaled by the multiprocessors and the memory for other cards.
-Speed CudaDevice::usual_speed(DType dtype, bool allow_tf32) const {
-    const double half_flops = hardware_.hopper ? 3.5e12 : 1e12;
-    const double flops = dtype != DType::float32 ? half_flops : allow_tf32 ? 0.6e12 : 0.2e12;
-    // Past some bandwidth the multiprocessors are the limit: an H200 runs these layers no quicker than an H100.
-    const double bytes =
-        std::min(peak_bandwidth_ > 0 ? 0.43 * peak_bandwidth_ : 100e9, 11e9 * hardware_.multiprocessors);
-    return {.flops_per_second = flops * hardware_.multiprocessors,
-            .bytes_per_second = bytes,
-            .call_seconds = 4e-6,
-            .sparse_call_seconds = 8e-6,
-            .sparse_flops_slowdown = dtype != DType::float32 ? 3.0 : 2.0,
-            .sparse_bytes_slowdown = 1.35};
+/// What a kernel's instructions allow one multiprocessor, as convoy-bench-back-off measures it on a card whose peaks
+/// are far higher.
+struct KernelRates {
+    double flops, bytes; ///< In a clock.
+    double call_clocks;
+};
+
+struct FamilyRates {
+    KernelRates dense, sparse;
+};
+
+FamilyRates rates_of(const Hardware& hardware, const Op& op, Descs inputs, DType dtype, bool allow_tf32) {
+    const double flops = dtype != DType::float32 ? (hardware.hopper ? 1770 : 500) : allow_tf32 ? 300 : 100;
+    if (dynamic_cast<const SeparableConv2d*>(&op) != nullptr) {
+        return {{230, 5.5, 10'900}, {170, 4.1, 20'000}};
+    }
+    const auto* conv = dynamic_cast<const Conv2d*>(&op);
+    if (conv != nullptr && conv->options().groups == 1 && size_of(inputs[0].dtype) == 2) {
+        const bool is_narrow = inputs[conv->operands().weight_index()].shape[0] <= 64;
+        constexpr double call = 10'500;
+        return hardware.hopper ? FamilyRates{{3700, 11.5, 7000}, {is_narrow ? 1770.0 : 1240.0, 5.5, call}}
+                               : FamilyRates{{1400, 9, 8900}, {900, 5.5, call}};
+    }
+    const double sparse_flops = flops / (dtype != DType::float32 ? 3 : 2);
+    return {{flops, 5.5, conv != nullptr ? 13'900.0 : 7900.0}, {sparse_flops, 4.1, 15'800}};
 }
 
-Speed CudaDevice::speed(const Op& op, Descs inputs, DType dtype, bool allow_tf32) const {
+} // namespace
+
+Peaks peaks_of(const cudaDeviceProp& card, int clock_kilohertz, int memory_kilohertz) {
+    const int architecture = card.major * 10 + card.minor;
+    const bool is_large = architecture == 80 || architecture == 87 || (card.major >= 9 && card.major < 12);
+    const std::string_view name(&card.name[0]);
+    // GeForce cards sum in float32 at half the rate, and the GTX 16 series has no tensor cores.
+    const double small_flops = name.find("GTX") != name.npos ? 128 : name.find("GeForce") != name.npos ? 512 : 1024;
+    // A driver may give no clock, as for memory that the CPU shares.
+    return {.clocks_per_second = clock_kilohertz > 0 ? 1e3 * clock_kilohertz : 1e9,
+            .bytes_per_second = memory_kilohertz > 0 ? 2e3 * memory_kilohertz * card.memoryBusWidth / 8 : 100e9,
+            .tensor_flops = !is_large         ? small_flops
+                            : card.major >= 9 ? 4096
+                                              : 2048,
+            .scalar_flops = architecture <= 80 ? 128.0 : 256.0};
+}
+
+Speed speed_on(const Hardware& hardware, const Peaks& peaks, const Op& op, Descs inputs, DType dtype, bool allow_tf32) {
     if (const auto* upsampled = dynamic_cast<const UpsampledConv2d*>(&op)) {
-        return speed(upsampled->convolution(), inputs, dtype, allow_tf32);
+        return speed_on(hardware, peaks, upsampled->convolution(), inputs, dtype, allow_tf32);
     }
-    Speed speed = usual_speed(dtype, allow_tf32);
-    const auto* conv = dynamic_cast<const Conv2d*>(&op);
-    if (dynamic_cast<const SeparableConv2d*>(&op) != nullptr) {
-        speed.flops_per_second *= 0.13; // Its products are narrow.
-        speed.call_seconds = 5.5e-6;
-        speed.sparse_call_seconds = 12e-6;
-        speed.sparse_flops_slowdown = speed.sparse_bytes_slowdown;
-    } else if (conv != nullptr && conv->options().groups == 1 && size_of(inputs[0].dtype) == 2) {
-        // Before Hopper, `gather` runs both kinds of call. On Hopper the dense kernels are quicker, most of all where
-        // there are many filters.
-        const Shape& weight = inputs[conv->operands().weight_index()].shape;
-        speed.flops_per_second *= hardware_.hopper ? 2.1 : 1.6;
-        speed.bytes_per_second *= hardware_.hopper ? 2.1 : 1.2;
-        speed.call_seconds = hardware_.hopper ? 3.6e-6 : 4.5e-6;
-        speed.sparse_call_seconds = 6.7e-6;
-        speed.sparse_flops_slowdown = !hardware_.hopper ? 1.2 : weight[0] <= 64 ? 2.1 : 3;
-        speed.sparse_bytes_slowdown = hardware_.hopper ? 2.1 : 1.2;
-    } else if (conv != nullptr) {
-        speed.call_seconds = 7e-6;
-    }
-    return speed;
+    // The shares of a peak that can be reached. A sparse call also reads what it published, and in short runs.
+    constexpr double of_flops = 0.9, of_dense_bytes = 0.9, of_sparse_bytes = 0.45;
+    // Before sm_90 a kernel begins only when the one before it has ended.
+    const double gap_seconds = hardware.architecture >= 90 ? 0 : 1e-6;
+    const double clocks = hardware.multiprocessors * peaks.clocks_per_second;
+    const double peak_flops = dtype != DType::float32                     ? peaks.tensor_flops
+                              : allow_tf32 && hardware.architecture >= 80 ? peaks.tensor_flops / 2
+                                                                          : peaks.scalar_flops;
+    const auto flops = [&](const KernelRates& own) { return clocks * std::min(own.flops, of_flops * peak_flops); };
+    const auto bytes = [&](const KernelRates& own, double share) {
+        return std::min(clocks * own.bytes, share * peaks.bytes_per_second);
+    };
+    const auto [dense, sparse] = rates_of(hardware, op, inputs, dtype, allow_tf32);
+    return {.flops_per_second = flops(dense),
+            .bytes_per_second = bytes(dense, of_dense_bytes),
+            .call_seconds = dense.call_clocks / peaks.clocks_per_second + gap_seconds,
+            .sparse_call_seconds = sparse.call_clocks / peaks.clocks_per_second + gap_seconds,
+            .sparse_flops_slowdown = flops(dense) / flops(sparse),
+            .sparse_bytes_slowdown = bytes(dense, of_dense_bytes) / bytes(sparse, of_sparse_bytes)};
 }
 
 } // namespace convoy::cuda
