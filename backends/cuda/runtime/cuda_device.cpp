@@ -61,48 +61,6 @@ private:
     std::shared_ptr<void> handle_;
 };
 
-class CudaGraph final : public Recording {
-public:
-    CudaGraph(CudaDevice& device, std::vector<Call> calls)
-        : Recording(device.shared_from_this(), std::move(calls)), index_(device.index()) {
-        const DeviceScope scope(index_);
-        const auto stream = device.create_stream();
-        cudaGraph_t graph = nullptr;
-        check(cudaStreamBeginCapture(native(*stream), cudaStreamCaptureModeRelaxed), "begin a graph");
-        try {
-            Recording::execute(*stream);
-        } catch (...) {
-            if (cudaStreamEndCapture(native(*stream), &graph) == cudaSuccess) {
-                cudaGraphDestroy(graph);
-            }
-            throw;
-        }
-        check(cudaStreamEndCapture(native(*stream), &graph), "end a graph");
-        const cudaError_t status = cudaGraphInstantiateWithFlags(&executable_, graph, 0);
-        cudaGraphDestroy(graph);
-        check(status, "instantiate a graph");
-    }
-
-    ~CudaGraph() override { cudaGraphExecDestroy(executable_); }
-    CudaGraph(const CudaGraph&) = delete;
-    CudaGraph& operator=(const CudaGraph&) = delete;
-
-    void execute(Stream& stream) const override {
-        const DeviceScope scope(index_);
-        cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
-        check(cudaStreamIsCapturing(native(stream), &capture), "query a stream");
-        if (capture == cudaStreamCaptureStatusNone) {
-            check(cudaGraphLaunch(executable_, native(stream)), "replay a graph");
-        } else {
-            Recording::execute(stream); // The host program's own capture takes kernels, and no graph.
-        }
-    }
-
-private:
-    int index_;
-    cudaGraphExec_t executable_ = nullptr;
-};
-
 [[noreturn]] void fail_to_count_devices(cudaError_t status) {
     int driver = 0;
     cudaDriverGetVersion(&driver);
@@ -167,10 +125,6 @@ std::shared_ptr<void> CudaDevice::allocate_memory(std::int64_t bytes) {
     void* memory = nullptr;
     check(cudaMalloc(&memory, round_up(bytes, pixel_alignment())), text("allocate ", bytes, " bytes").c_str());
     return {memory, cudaFree};
-}
-
-std::shared_ptr<const Recording> CudaDevice::make_recording(std::vector<Call> checked_calls) {
-    return std::make_shared<CudaGraph>(*this, std::move(checked_calls));
 }
 
 std::shared_ptr<Device> open_device(int index) {

@@ -21,6 +21,18 @@ private:
     int previous_ = 0;
 };
 
+/// Lets this thread allocate and upload while the host program captures a graph on a stream of its own.
+class BesideCapture {
+public:
+    BesideCapture() { check(cudaThreadExchangeStreamCaptureMode(&mode_), "work beside a graph's capture"); }
+    ~BesideCapture() { cudaThreadExchangeStreamCaptureMode(&mode_); }
+    BesideCapture(const BesideCapture&) = delete;
+    BesideCapture& operator=(const BesideCapture&) = delete;
+
+private:
+    cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
+};
+
 class CudaDevice final : public Device {
 public:
     CudaDevice(int index, const cudaDeviceProp& properties);

@@ -3,21 +3,6 @@
 #include "cuda/runtime/cuda_device.hpp"
 
 namespace convoy::cuda {
-namespace {
-
-/// Lets this thread allocate and upload while the host program captures a graph on a stream of its own.
-class BesideCapture {
-public:
-    BesideCapture() { check(cudaThreadExchangeStreamCaptureMode(&mode_), "work beside a graph's capture"); }
-    ~BesideCapture() { cudaThreadExchangeStreamCaptureMode(&mode_); }
-    BesideCapture(const BesideCapture&) = delete;
-    BesideCapture& operator=(const BesideCapture&) = delete;
-
-private:
-    cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
-};
-
-} // namespace
 
 class CudaPlan final : public Plan {
 public:
@@ -31,19 +16,28 @@ public:
         }
     }
 
-    void execute(Stream& stream, const Arguments& arguments) const override {
+    void execute(Stream& stream, const Arguments& arguments) const override { execute(stream, arguments, {}); }
+
+    void execute(Stream& stream, const Arguments& arguments, Sharing sharing) const {
         const auto& gpu = static_cast<const CudaDevice&>(device());
         require(scratch_bytes() == 0 ||
                     reinterpret_cast<std::uintptr_t>(arguments.scratch.data()) % scratch_alignment == 0,
                 op_name(), ": the scratch's address is no multiple of ", scratch_alignment);
         const DeviceScope scope(gpu.index());
-        enqueue_({{native(stream), gpu.hardware()}, {*this, arguments}, arguments});
+        enqueue_({{native(stream), gpu.hardware(), sharing}, {*this, arguments}, arguments});
     }
 
 private:
     std::vector<Tensor> tables_;
     Enqueue enqueue_;
 };
+
+bool is_built_in(const Plan& plan) { return dynamic_cast<const CudaPlan*>(&plan) != nullptr; }
+
+void execute_beside_others(const Plan& plan, Stream& stream, const Arguments& arguments, Sharing sharing) {
+    is_built_in(plan) ? static_cast<const CudaPlan&>(plan).execute(stream, arguments, sharing)
+                      : plan.execute(stream, arguments);
+}
 
 Planner::Planner(Device& gpu, const Problem& asked)
     : device(gpu), problem(asked), hardware(CudaDevice::of(gpu).hardware()), dtype(asked.inputs.at(0).dtype),

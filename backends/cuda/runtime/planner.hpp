@@ -94,6 +94,10 @@ struct KernelRow {
 
 /// Rows for an op stand fastest first, with a general one last.
 std::vector<KernelRow> kernel_table();
+/// Whether a row of the table made it.
+bool is_built_in(const Plan& plan);
+/// `Plan::execute`, for a call in one of several branches.
+void execute_beside_others(const Plan& plan, Stream& stream, const Arguments& arguments, Sharing sharing);
 /// The table's rows as `Kernel`s that plan for that GPU.
 std::vector<Kernel> kernels_on(int gpu_index);
 

@@ -19,6 +19,7 @@ void require_kernel_type(bool is_compiled, DType dtype) {
 }
 
 void start_kernel(const Launch& launch, const void* kernel, const Grid& grid, const void* params) {
+    const bool overlaps = launch.hardware.architecture >= 90 && launch.sharing.starts_early;
     cudaLaunchAttribute overlap{};
     overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     overlap.val.programmaticStreamSerializationAllowed = 1;
@@ -27,7 +28,7 @@ void start_kernel(const Launch& launch, const void* kernel, const Grid& grid, co
                                     .dynamicSmemBytes = static_cast<std::size_t>(grid.shared_bytes),
                                     .stream = launch.stream,
                                     .attrs = &overlap,
-                                    .numAttrs = launch.hardware.architecture >= 90 ? 1U : 0U};
+                                    .numAttrs = overlaps ? 1U : 0U};
     void* arguments[] = {const_cast<void*>(params)};
     check(cudaLaunchKernelExC(&config, kernel, arguments), "start a kernel");
 }

@@ -25,9 +25,16 @@ struct Hardware {
     bool hopper = false;
 };
 
+/// How a call shares the GPU with those in a recording's other branches.
+struct Sharing {
+    int calls_at_once = 1;    ///< As far as can be foreseen, with this one.
+    bool starts_early = true; ///< See arch/griddepcontrol.cuh.
+};
+
 struct Launch {
     cudaStream_t stream;
     Hardware hardware;
+    Sharing sharing;
 };
 
 struct Grid {
