@@ -177,6 +177,12 @@ void Launcher::enqueue(const Call& call, std::size_t layer) const {
     (*seconds)[layer] += std::chrono::duration<double>(Clock::now() - start).count();
 }
 
+void Launcher::enqueue(std::span<const Call> calls, std::size_t layer) const {
+    for (const Call& call : calls) {
+        enqueue(call, layer);
+    }
+}
+
 void Launcher::replay(const Sequence& sequence) const {
     if (seconds == nullptr) {
         queue.replay(*sequence.recording);

@@ -102,6 +102,7 @@ struct Launcher {
     std::vector<double>* seconds = nullptr;
 
     void enqueue(const Call& call, std::size_t layer) const;
+    void enqueue(std::span<const Call> calls, std::size_t layer) const;
     void replay(const Sequence& sequence) const;
 };
 

@@ -106,7 +106,7 @@ void SparsePass::choose_steps(Steps which) {
 
 Sequence SparsePass::record(Steps which, std::int64_t stream, Tensor& scratch) const {
     const std::vector<Step>& steps = pass_.schedule().steps;
-    std::vector<Call> calls = runs_streams_apart() ? std::vector<Call>() : threshold_calls_[0];
+    std::vector<Call> calls;
     if (const SampleInput* samples = pass_.samples()) {
         if (std::optional<Call> conversion = samples->conversion(pass_, stream)) {
             calls.push_back(std::move(*conversion));
@@ -226,7 +226,12 @@ void SparsePass::run_batch(const Launcher& launcher, std::span<const FrameMode> 
             inputs_.probe(launcher, stream);
         }
     }
-    frames.empty() ? inputs_.publish(launcher, modes) : inputs_.publish(launcher, frames);
+    if (frames.empty()) {
+        inputs_.publish(launcher, modes, threshold_calls_[0]);
+    } else {
+        inputs_.publish(launcher, frames);
+        launcher.enqueue(threshold_calls_[0], 0);
+    }
     launcher.replay(sequence());
 }
 
@@ -240,9 +245,7 @@ SparsePass::Outcome SparsePass::run_stream(const Launcher& launcher, std::int64_
         test->before_input_test(launcher.queue);
     }
     frames.empty() ? inputs_.publish(launcher, stream) : inputs_.publish(launcher, frames);
-    for (const Call& call : threshold_calls_[stream]) {
-        launcher.enqueue(call, 0);
-    }
+    launcher.enqueue(threshold_calls_[stream], 0);
     if (test != nullptr) {
         test->after_input_test(launcher.queue);
         if (mode == FrameMode::sparse && test->is_still()) {

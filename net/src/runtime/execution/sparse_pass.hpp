@@ -76,10 +76,9 @@ private:
     Table control_; ///< Each stream's command, and then the shares of the rows that are not inputs.
     Tensor counters_;
     InputChanges inputs_;
-    Tensor thresholds_; ///< Of the rows that are not inputs.
-    /// For each sequence. They start it, unless the streams run apart.
-    std::vector<std::vector<Call>> threshold_calls_;
-    std::vector<StillFrameTest> still_tests_; ///< One for each stream, or none.
+    Tensor thresholds_;                              ///< Of the rows that are not inputs.
+    std::vector<std::vector<Call>> threshold_calls_; ///< For each sequence.
+    std::vector<StillFrameTest> still_tests_;        ///< One for each stream, or none.
     std::vector<Outcome> outcomes_;
     std::vector<Sequence> sequences_;
 };

@@ -186,12 +186,13 @@ bool InputChanges::can_take_all(std::span<const FrameMode> modes) const {
     return shared_radius_ >= 0 && !inputs_.empty();
 }
 
-void InputChanges::enqueue_for_all(const Launcher& launcher, bool probes) {
+void InputChanges::enqueue_for_all(const Launcher& launcher, bool probes, std::span<const Call> beside) {
     bool marks = false;
     for (std::int64_t stream = 0; stream < std::ssize(streams_); ++stream) {
         marks |= takes_marks(stream);
     }
-    auto recorded = for_all_.find({shared_radius_, probes, marks});
+    const std::tuple key(shared_radius_, probes, marks, beside.size());
+    auto recorded = for_all_.find(key);
     if (recorded == for_all_.end()) {
         std::vector<Call> calls;
         std::vector<std::size_t> layers;
@@ -201,23 +202,24 @@ void InputChanges::enqueue_for_all(const Launcher& launcher, bool probes) {
             calls.push_back(own.publish);
             layers.resize(calls.size(), pass_.schedule().steps[image.step].layer);
         }
-        recorded = for_all_
-                       .try_emplace({shared_radius_, probes, marks}, *pass_.blueprint().device, std::move(calls),
-                                    std::move(layers), scratch_[0])
-                       .first;
+        calls.insert(calls.end(), beside.begin(), beside.end());
+        layers.resize(calls.size(), 0);
+        Device& device = *pass_.blueprint().device;
+        recorded = for_all_.try_emplace(key, device, std::move(calls), std::move(layers), scratch_[0]).first;
     }
     launcher.replay(recorded->second);
 }
 
-void InputChanges::publish(const Launcher& launcher, std::span<const FrameMode> modes) {
+void InputChanges::publish(const Launcher& launcher, std::span<const FrameMode> modes, std::span<const Call> beside) {
     // However many streams are held: clearing their masks would take a launch for each.
     if (can_take_all(modes)) {
-        enqueue_for_all(launcher, false);
+        enqueue_for_all(launcher, false, beside);
         return;
     }
     for (std::int64_t stream = 0; stream < std::ssize(streams_); ++stream) {
         modes[stream] == FrameMode::hold ? hold(launcher, stream) : publish(launcher, stream);
     }
+    launcher.enqueue(beside, 0);
 }
 
 void InputChanges::prime_and_probe(const Launcher& launcher, std::span<const FrameMode> modes) {

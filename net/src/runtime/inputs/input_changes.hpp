@@ -23,8 +23,9 @@ public:
     void prepare_frame(std::int64_t stream, FrameMode mode, const ChangeRule& rule, const Sweep& sweep);
     void send(Stream& queue) { control_.send(queue); }
 
-    /// For all streams of a batch, in one call if it can be.
-    void publish(const Launcher& launcher, std::span<const FrameMode> modes);
+    /// For all streams of a batch, in one call if it can be. The device may run the calls `beside` at the same time.
+    /// They must be the same on every frame.
+    void publish(const Launcher& launcher, std::span<const FrameMode> modes, std::span<const Call> beside);
     void publish(const Launcher& launcher, std::int64_t stream);
     /// For the only stream, from frames that are not in its input tensors.
     void publish(const Launcher& launcher, std::span<const Tensor> frames);
@@ -56,7 +57,7 @@ private:
     void share_scratch(Call& call, std::int64_t stream);
     void enqueue(const Launcher& launcher, const Image& image, const Calls& calls, bool marks) const;
     bool can_take_all(std::span<const FrameMode> modes) const;
-    void enqueue_for_all(const Launcher& launcher, bool probes);
+    void enqueue_for_all(const Launcher& launcher, bool probes, std::span<const Call> beside = {});
     /// Whether `MarkChanges` has to run for the stream now.
     bool takes_marks(std::int64_t stream);
 
@@ -68,8 +69,9 @@ private:
     std::vector<Image> inputs_;
     std::vector<StreamState> streams_;
     std::int64_t shared_radius_ = -1; ///< The last that all streams had, if one call can take them all.
-    /// By the radius, whether it probes, and whether it marks. One launch lets the host reach the layers sooner.
-    std::map<std::tuple<std::int64_t, bool, bool>, Sequence> for_all_;
+    /// By the radius, whether it probes, whether it marks, and the number of calls beside it. One launch lets the host
+    /// reach the layers sooner.
+    std::map<std::tuple<std::int64_t, bool, bool, std::size_t>, Sequence> for_all_;
 };
 
 } // namespace convoy::net
