@@ -97,6 +97,7 @@ std::vector<KernelRow> kernel_table() {
         {"mark_sample_changes", "general", plan_mark_changes},
         {"preprocess", "copy", plan_picture_copy},
         {"preprocess", "general", plan_tasks<PreprocessBuilder>},
+        {"decode_boxes", "lanes", plan_decode_boxes},
         {"decode_boxes", "general", plan_tasks<DecodeBoxesBuilder>},
         {"select_cells", "warp", plan_select_cells},
         {"select_cells", "general", plan_tasks<SelectCellsBuilder>},

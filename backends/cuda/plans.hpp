@@ -14,6 +14,7 @@ Enqueue plan_detect_changes(Planner& plan);
 Enqueue plan_mark_changes(Planner& plan);
 Enqueue plan_update_thresholds(Planner& plan);
 
+Enqueue plan_decode_boxes(Planner& plan);
 Enqueue plan_select_cells(Planner& plan);
 Enqueue plan_decode_cells(Planner& plan);
 

@@ -36,14 +36,16 @@ public:
                                                           row_ * head.row_stride + column_ * head.column_stride),
           activated_(head.kind == HeadKind::yolo_new_coords || head.kind >= HeadKind::yolov5) {}
 
-    /// Calls `found(class, score, corners)` for each class that scores above the threshold, or for the best of them.
-    template <class Found> CONVOY_PORTABLE void find(Real threshold, Found&& found) const {
+    CONVOY_PORTABLE bool may_pass(Real threshold) const { return objectness(threshold) > least_objectness(threshold); }
+
+    /// Calls `found(class, score, corners)` for each class from `begin` up to `end` that scores above the threshold, or
+    /// for the best of them.
+    template <class Found>
+    CONVOY_PORTABLE void find(Real threshold, std::int64_t begin, std::int64_t end, Found&& found) const {
         const bool is_region = head_.kind == HeadKind::region;
         const bool normalises = is_region && head_.softmax;
-        // A region's classes without softmax are unbounded, so its objectness rules nothing out.
-        const Real least = is_region && !normalises ? -INFINITY : threshold;
-        Real confidence = head_.kind == HeadKind::yolov8 ? 1 : probability_over(least, field(head_.first_class - 1));
-        if (!(confidence > least)) {
+        Real confidence = objectness(threshold);
+        if (!(confidence > least_objectness(threshold))) {
             return;
         }
         const Corners<Real> box = head_.kind >= HeadKind::yolov5 ? listed_corners() : anchored_corners();
@@ -62,10 +64,10 @@ public:
         }
         const Real least_class = threshold / confidence;
         std::int64_t best_class = -1;
-        for (std::int64_t first = 0; first < head_.classes; first += batch) {
+        for (std::int64_t first = begin; first < end; first += batch) {
             Real values[batch];
             load_classes(first, values);
-            for (int index = 0; index < smaller<std::int64_t>(batch, head_.classes - first); ++index) {
+            for (int index = 0; index < smaller<std::int64_t>(batch, end - first); ++index) {
                 const Real value = values[index];
                 const Real score = confidence * (normalises  ? exponential(value - highest) / sum
                                                  : is_region ? value
@@ -107,6 +109,16 @@ private:
     CONVOY_PORTABLE Real probability_over(Real least, Real value) const {
         return !activated_ && value < 0 && least * (2 - value + value * value / 2) > Real(1.01) ? 0
                                                                                                 : probability(value);
+    }
+
+    /// A region's classes without softmax are unbounded, so its objectness rules nothing out.
+    CONVOY_PORTABLE Real least_objectness(Real threshold) const {
+        return head_.kind == HeadKind::region && !head_.softmax ? -INFINITY : threshold;
+    }
+    CONVOY_PORTABLE Real objectness(Real threshold) const {
+        return head_.kind == HeadKind::yolov8
+                   ? 1
+                   : probability_over(least_objectness(threshold), field(head_.first_class - 1));
     }
 
     CONVOY_PORTABLE void load_classes(std::int64_t first, Real (&values)[batch]) const {
@@ -191,8 +203,28 @@ struct DecodeBoxesTask {
         } else if (item < head.boxes) {
             visit_box<Real>(image, item);
         } else if (item - head.boxes >= group_starts[image * (groups + 1) + groups]) {
-            write_row<Real>(image, item - head.boxes, 0, 0, {}, nullptr);
+            clear_row<Real>(image, item - head.boxes);
         }
+    }
+
+    /// Without a `source`, the extra fields are zero.
+    template <class Real>
+    CONVOY_PORTABLE void write_row(std::int64_t image, std::int64_t row, Real class_index, Real score,
+                                   Corners<Real> box, const HeadBox<Real>* source) const {
+        const Real fields[] = {class_index, score, box.left, box.top, box.right, box.bottom};
+        std::int64_t offset = image * image_stride + row * row_stride;
+        CONVOY_UNROLL
+        for (const Real value : fields) {
+            rows.set(offset, value);
+            offset += field_stride;
+        }
+        for (std::int64_t index = 0; index < head.extra_fields; ++index) {
+            rows.set(offset + index * field_stride, source != nullptr ? source->extra(index) : Real(0));
+        }
+    }
+
+    template <class Real> CONVOY_PORTABLE void clear_row(std::int64_t image, std::int64_t row) const {
+        write_row<Real>(image, row, 0, 0, {}, nullptr);
     }
 
 private:
@@ -217,7 +249,8 @@ private:
         std::int64_t row =
             writes ? group_starts[image * (groups + 1) + box / group_boxes] + sum(count - before, before) : 0;
         const HeadBox<Real> source(head, image, box);
-        source.find(thresholds[image * threshold_stride], [&](std::int64_t index, Real score, Corners<Real> corners) {
+        const Real threshold = thresholds[image * threshold_stride];
+        source.find(threshold, 0, head.classes, [&](std::int64_t index, Real score, Corners<Real> corners) {
             if (writes && row < capacity) {
                 write_row(image, row, Real(index), score, corners, &source);
             }
@@ -225,22 +258,6 @@ private:
         });
         if (!writes) {
             *count = static_cast<std::int32_t>(row);
-        }
-    }
-
-    /// Without a `source`, the extra fields are zero.
-    template <class Real>
-    CONVOY_PORTABLE void write_row(std::int64_t image, std::int64_t row, Real class_index, Real score,
-                                   Corners<Real> box, const HeadBox<Real>* source) const {
-        const Real fields[] = {class_index, score, box.left, box.top, box.right, box.bottom};
-        std::int64_t offset = image * image_stride + row * row_stride;
-        CONVOY_UNROLL
-        for (const Real value : fields) {
-            rows.set(offset, value);
-            offset += field_stride;
-        }
-        for (std::int64_t index = 0; index < head.extra_fields; ++index) {
-            rows.set(offset + index * field_stride, source != nullptr ? source->extra(index) : Real(0));
         }
     }
 };

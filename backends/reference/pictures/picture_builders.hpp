@@ -42,9 +42,9 @@ public:
         }
     }
 
-private:
     DecodeBoxesTask bind(const Inputs& inputs, const Arguments& arguments) const;
 
+private:
     std::int64_t images_;
     DecodeBoxesTask task_{};
     Tensor anchors_, strides_;

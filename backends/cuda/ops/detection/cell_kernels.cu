@@ -3,7 +3,7 @@
 #include "cuda/arch/pairs.cuh"
 #include "cuda/arch/vector_parts.cuh"
 #include "cuda/general/lane_group.cuh"
-#include "cuda/sparse/reach.cuh"
+#include "cuda/sparse/block_scan.cuh"
 
 namespace convoy::cuda {
 namespace {
@@ -123,17 +123,9 @@ __global__ void __launch_bounds__(cell_threads, 4) decode_rows(const __grid_cons
     for (std::int32_t done = 0; done < pyramid.words; done += cell_threads) {
         const CellPyramid::Word word = pyramid.word(image, min(done + int(threadIdx.x), pyramid.words - 1));
         std::uint32_t marks = done + threadIdx.x < pyramid.words ? *word.bits & low_bits(word.cells) : 0;
-        const int through = warp_scan(__popc(marks));
-        if (threadIdx.x % 32 == 31) {
-            warp_counts[threadIdx.x / 32] = through;
-        }
-        __syncthreads();
-        std::int32_t row = total + through - __popc(marks);
-#pragma unroll
-        for (int warp = 0; warp < warps; ++warp) {
-            row += warp < threadIdx.x / 32 ? warp_counts[warp] : 0;
-            total += warp_counts[warp];
-        }
+        const Scan scan = block_scan(__popc(marks), warp_counts);
+        std::int32_t row = total + scan.before;
+        total += scan.total;
 #pragma unroll 1
         for (; marks != 0 && row < end; marks &= marks - 1, ++row) {
             if (row >= first) {

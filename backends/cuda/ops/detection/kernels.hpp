@@ -2,8 +2,12 @@
 
 #include "cuda/runtime/runtime.hpp"
 #include "reference/detection/cell_tasks.hpp"
+#include "reference/detection/decode_boxes_tasks.hpp"
 
 namespace convoy::cuda {
+
+/// For a type up to float32, and a head with boxes.
+void launch_decode_boxes(const Launch& launch, const DecodeBoxesTask& task, std::int32_t images);
 
 // For levels of one type, up to float32.
 

@@ -1,13 +1,29 @@
+#include "cuda/plans.hpp"
 #include "cuda/general/general_plans.hpp"
 #include "cuda/ops/detection/kernels.hpp"
-#include "cuda/plans.hpp"
 #include "reference/detection/cell_builders.hpp"
+#include "reference/pictures/picture_builders.hpp"
 
+#include <convoy/ops/decode_boxes.hpp>
 #include <convoy/ops/decode_cells.hpp>
 
 #include <algorithm>
 
 namespace convoy::cuda {
+
+Enqueue plan_decode_boxes(Planner& plan) {
+    const TensorDesc& head = plan.problem.inputs[0];
+    const Shape& rows = plan.problem.outputs[0].shape;
+    need(!plan.in_double && head.elements() > 0, "a type up to float32, and a head with boxes");
+    need(plan.problem.as<DecodeBoxes>().options().kind != HeadKind::yolov8,
+         "an objectness, which rules most boxes out");
+    need(std::max(head.elements(), rows[1]) <= max_pixels, "fewer values and rows");
+    const DecodeBoxesBuilder builder(plan.device, plan.problem);
+    plan.reserve(builder.scratch_bytes());
+    return [builder, images = static_cast<std::int32_t>(rows[0])](const Run& run) {
+        launch_decode_boxes(run, builder.bind(run.inputs, run.arguments), images);
+    };
+}
 
 Enqueue plan_select_cells(Planner& plan) {
     const SelectCellsBuilder builder(plan.device, plan.problem);
