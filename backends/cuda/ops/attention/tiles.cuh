@@ -43,6 +43,14 @@ public:
             gather(*this, target, first_row, first_column, Rows, Columns / vector_values<T>, Pitch);
             return;
         }
+        if (first_row + Rows <= rows_ && first_column + Columns <= columns_) {
+            // Nearly all tiles are whole, and checking each vector took a fifth of the instructions.
+            const T* const first = at(first_row, first_column);
+            for_own_vectors<Rows, Columns, Pitch>([&](int row, int column, int offset) {
+                cp_async_cg(target + offset, reinterpret_cast<const char*>(first + (row * all_.row_stride + column)));
+            });
+            return;
+        }
         for_own_vectors<Rows, Columns, Pitch>([&](int row, int column, int offset) {
             const int left = first_row + row < rows_ ? columns_ - first_column - column : 0;
             const T* source = left > 0 ? at(first_row + row, first_column + column) : at(0, 0);
