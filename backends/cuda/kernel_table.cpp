@@ -70,6 +70,7 @@ std::vector<KernelRow> kernel_table() {
         {"attention", "mma", plan_mma_attention},
         {"attention", "fma", plan_fma_attention},
         {"attention", "general", plan_tasks<AttentionBuilder>},
+        {"separable_conv2d", "gather", plan_gather_separable},
         {"separable_conv2d", "mma", separable::plan_block},
         {"separable_conv2d", "general", plan_pixels<SeparableBuilder>},
         {"pool2d", "maximum", plan_max_pool},

@@ -20,6 +20,7 @@ Enqueue plan_decode_cells(Planner& plan);
 
 Enqueue plan_depthwise(Planner& plan);
 Enqueue plan_gather_conv(Planner& plan);
+Enqueue plan_gather_separable(Planner& plan);
 Enqueue plan_conv_1x1(Planner& plan);
 Enqueue plan_tile_conv(Planner& plan);
 Enqueue plan_tma_conv(Planner& plan);

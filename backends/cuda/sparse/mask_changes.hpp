@@ -22,6 +22,7 @@ struct DeviceAxis {
 enum class ReachForm : std::int32_t {
     same,       ///< Each output reads the input of its own size at its own place.
     neighbours, ///< It also reads the eight pixels around that.
+    halved,     ///< It reads the input at twice its row and column, and the eight pixels around that.
     doubled,    ///< It reads the input at half of its row and column.
     sliding,    ///< Any other window that slides by `DeviceAxis::stride` along both axes.
     table,

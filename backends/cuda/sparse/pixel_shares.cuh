@@ -1,91 +1,117 @@
 #pragma once
 
+#include "cuda/arch/barriers.cuh"
 #include "cuda/sparse/pixel_shares.hpp"
-#include "cuda/sparse/reach.cuh"
+#include "cuda/sparse/word_reach.cuh"
 
 namespace convoy::cuda {
 
-/// The position of the set bit that has `rank` set bits below it.
+/// The position of the set bit that has `rank` set bits below it. Each step's counts do not wait for each other.
 __device__ __forceinline__ int nth_set_bit(std::uint32_t bits, int rank) {
     int position = 0;
-#pragma unroll
-    for (int width = 16; width > 0; width /= 2) {
-        position += __popc(bits & low_bits(position + width)) <= rank ? width : 0;
-    }
-    return position;
+    const auto is_past = [&](int width) { return __popc(bits & low_bits(position + width)) <= rank ? 1 : 0; };
+    position += 8 * (is_past(8) + is_past(16) + is_past(24));
+    position += 2 * (is_past(2) + is_past(4) + is_past(6));
+    return position + is_past(1);
 }
 
-/// One block's view of `PixelShares`. The dirty pixels of its group have *positions*, in the order of their words.
+/// One block's view of `PixelShares`. The dirty pixels of its group have *positions*, a word's in a row. The
+/// block's first `PixelShares::threads` list them, and meet at the named barrier `barrier`.
 ///
 /// Several blocks may publish pixels of one word, so each bit of the output's mask is written by an atomic operation of
 /// its own owner: that of a dirty pixel in `mark`, and the others in `settle_words`.
 class BlockShare {
 public:
-    struct Memory {
-        static constexpr int words = PixelShares::chunks * 32;
+    static constexpr int barrier = 2, warps = PixelShares::threads / 32;
 
-        std::uint32_t bits[words];
-        std::uint16_t starts[words]; ///< The position of each word's first dirty pixel.
-        std::int32_t chunk_totals[PixelShares::chunks];
-    };
-    struct Range {
+    struct alignas(8) Range {
         std::int32_t begin, end;
+    };
+    struct alignas(8) Word {
+        std::uint32_t bits;
+        std::int32_t start; ///< The position of its first dirty pixel.
+    };
+    struct alignas(16) Memory {
+        Word words[PixelShares::group_words];
+        std::int32_t warp_totals[warps];
+    };
+    using Signpost = PixelShares::Signpost;
+
+    /// What a listing thread works out ahead of the wait for earlier kernels.
+    struct OwnWords {
+        WordReach first, second;
     };
 
     __device__ __forceinline__ BlockShare(const PixelShares& shares, const MaskChanges& changes, Memory& memory)
-        : p_(shares), changes_(changes), memory_(memory) {}
+        : p_(shares), changes_(changes), memory_(memory), member_(shares.groups.quotient(blockIdx.x)) {}
 
     __device__ __forceinline__ bool is_sparse() const { return changes_.output != nullptr; }
 
-    /// Waits for earlier kernels, and returns the block's positions. All threads call it.
-    __device__ __forceinline__ Range list(int pass) const {
+    __device__ __forceinline__ OwnWords own_words() const {
+        return {{changes_, word_of(own_index(0))}, {changes_, word_of(own_index(1))}};
+    }
+
+    /// Returns the block's positions.
+    __device__ __forceinline__ Range list(const OwnWords& own) const {
         if (!is_sparse()) {
-            await_earlier_kernels();
             return own_range(static_cast<std::int32_t>(p_.size.pixels()));
         }
-        const int lane = threadIdx.x % 32;
-        const MaskWord words[] = {word_of(pass, own_index(0)), word_of(pass, own_index(1))};
-        std::uint32_t bits[count];
-        await_earlier_kernels();
-        find_dirty_bits(changes_, words, bits);
-
-        // The two counts share a scan, since a chunk has 1,024 pixels at most.
-        static_assert(count == 2);
-        const int both = warp_scan(__popc(bits[0]) | __popc(bits[1]) << 16);
-        const int through[] = {both & 0xffff, both >> 16};
-        if (pass > 0) {
-            __syncthreads();
+        const WordReach::Loaded loaded[] = {own.first.load(changes_), own.second.load(changes_)};
+        const std::uint32_t first = own.first.dirty_bits(changes_, loaded[0]);
+        const std::uint32_t second = own.second.dirty_bits(changes_, loaded[1]);
+        const unsigned lane = threadIdx.x % 32, warp = threadIdx.x / 32;
+        const int through = warp_scan(__popc(first) + __popc(second));
+        if (lane == 31) {
+            memory_.warp_totals[warp] = through;
         }
+        bar_sync<PixelShares::threads>(barrier);
+        const int warp_total = lane < warps ? memory_.warp_totals[lane] : 0;
+        const int middle = warp_sum(lane < warp ? warp_total : 0) + through - __popc(second);
+        memory_.words[own_index(0)] = {first, middle - __popc(first)};
+        memory_.words[own_index(1)] = {second, middle};
+        return own_range(warp_sum(warp_total));
+    }
+
+    /// Prepares `at` for the segment of `count` positions from `first` on. A word signs the place of its first pixel,
+    /// and that where it reaches into the next warp's.
+    __device__ __forceinline__ void begin_segment(std::int32_t first, int count, Signpost* signposts) const {
 #pragma unroll
-        for (int i = 0; i < count; ++i) {
-            memory_.bits[own_index(i)] = bits[i];
-            if (lane == 31) {
-                memory_.chunk_totals[own_index(i) / 32] = through[i];
+        for (int turn = 0; turn < PixelShares::thread_words; ++turn) {
+            const std::uint32_t index = own_index(turn);
+            const Word word = is_sparse() ? memory_.words[index] : Word{};
+            const int begin = max(word.start - first, 0), end = min(word.start - first + __popc(word.bits), count);
+            if (begin < end) {
+                signposts[begin] = signposts[max(begin, (end - 1) & ~31)] = static_cast<Signpost>(index + 1);
             }
         }
-        __syncthreads();
-        const int chunk_total = memory_.chunk_totals[lane], chunks_through = warp_scan(chunk_total);
-#pragma unroll
-        for (int i = 0; i < count; ++i) {
-            const int before = __shfl_sync(all_lanes, chunks_through - chunk_total, own_index(i) / 32);
-            memory_.starts[own_index(i)] = static_cast<std::uint16_t>(before + through[i] - __popc(bits[i]));
+        bar_sync<PixelShares::threads>(barrier);
+    }
+
+    /// A warp calls it once for each 32 places of the segment. Past the segment's end it gives any column.
+    __device__ __forceinline__ Pixel at(std::int32_t first, int place, int count, Signpost* signposts) const {
+        if (!is_sparse()) {
+            return p_.pixels.pixel(first + min(place, count - 1));
         }
-        const Range range = own_range(__shfl_sync(all_lanes, chunks_through, 31));
-        __syncthreads();
-        return range;
+        const std::uint32_t own = signposts[place];
+        signposts[place] = 0;
+        const std::uint32_t signed_lanes = __ballot_sync(all_lanes, own != 0) << (31 - threadIdx.x % 32);
+        const std::uint32_t index = __shfl_up_sync(all_lanes, own, __clz(signed_lanes)) - 1;
+        const Word word = memory_.words[index];
+        Pixel pixel = word_of(index).origin;
+        pixel.column += nth_set_bit(word.bits, first + place - word.start);
+        return pixel;
     }
 
     /// Does this block's part of clearing the bits of the pixels that are not dirty, and of counting those that are.
     /// Each of `parts` warps calls it once after `list`.
-    __device__ __forceinline__ void settle_words(int pass, int part, int parts) const {
-        const std::int32_t members = p_.members.value();
+    __device__ __forceinline__ void settle_words(int part, int parts) const {
         // The last members have the fewest pixels.
 #pragma unroll 1
-        for (int chunk = (part + 1) * members - 1 - member(); chunk < PixelShares::chunks && is_sparse();
-             chunk += parts * members) {
-            const int index = chunk * 32 + threadIdx.x % 32;
-            const MaskWord word = word_of(pass, index);
-            const std::uint32_t bits = memory_.bits[index];
+        for (int turn = (part + 1) * p_.members - 1 - member_; turn < PixelShares::group_words / 32 && is_sparse();
+             turn += parts * p_.members) {
+            const int index = turn * 32 + threadIdx.x % 32;
+            const MaskWord word = word_of(index);
+            const std::uint32_t bits = memory_.words[index].bits;
             if (word.columns > 0 && bits == 0) {
                 changes_.output[word.index] = 0;
             } else if (word.columns > 0) {
@@ -95,57 +121,41 @@ public:
         }
     }
 
-    __device__ __forceinline__ Pixel at(int pass, std::int32_t position) const {
-        if (!is_sparse()) {
-            return p_.pixels.pixel(position);
-        }
-        int index = 0;
-#pragma unroll
-        for (int step = Memory::words / 4; step > 0; step /= 4) {
-            const std::uint16_t* starts = memory_.starts + index;
-            index += step * ((starts[step] <= position ? 1 : 0) + (starts[2 * step] <= position ? 1 : 0) +
-                             (starts[3 * step] <= position ? 1 : 0));
-        }
-        Pixel pixel = word_of(pass, index).origin;
-        pixel.column += nth_set_bit(memory_.bits[index], position - memory_.starts[index]);
-        return pixel;
-    }
-
     /// Once for each dirty pixel.
-    __device__ __forceinline__ void mark(Pixel pixel, bool is_published) const {
-        std::uint32_t* word = changes_.output + p_.words.number({pixel.image, pixel.row, pixel.column >> 5});
-        const std::uint32_t bit = 1U << (pixel.column & 31);
+    __device__ __forceinline__ void mark(std::int32_t number, bool is_published) const {
+        const std::int32_t column = p_.pixels.width.split(number);
+        std::uint32_t* word = changes_.output + (number * p_.words.width.value() + (column >> 5));
+        const std::uint32_t bit = 1U << (column & 31);
         is_published ? atomicOr(word, bit) : atomicAnd(word, ~bit);
     }
 
 private:
-    static constexpr int count = PixelShares::thread_words;
+    static_assert(PixelShares::thread_words == 2);
 
-    __device__ __forceinline__ static int own_index(int turn) { return turn * PixelShares::threads + threadIdx.x; }
-    __device__ __forceinline__ std::int32_t member() const { return p_.groups.quotient(blockIdx.x); }
+    __device__ __forceinline__ static std::uint32_t own_index(int turn) {
+        return threadIdx.x + (threadIdx.x & ~31U) + turn * 32;
+    }
 
     /// Past the mask's end it gives the last word, without columns.
-    __device__ __forceinline__ MaskWord word_of(int pass, int index) const {
-        const std::uint32_t group = blockIdx.x - member() * p_.groups.value();
-        const std::uint32_t chunk = (pass * PixelShares::chunks + index / 32) * p_.groups.value() + group;
-        const std::uint32_t wanted = chunk * 32 + index % 32, word = min(wanted, p_.word_count - 1U);
+    __device__ __forceinline__ MaskWord word_of(std::uint32_t index) const {
+        constexpr std::uint32_t chunk_words = PixelShares::chunk_words;
+        const std::uint32_t chunk = (index / chunk_words - member_) * p_.groups.value() + blockIdx.x;
+        const std::uint32_t wanted = chunk * chunk_words + index % chunk_words, word = min(wanted, p_.word_count - 1U);
         Pixel origin = p_.words.pixel(word);
         origin.column *= 32;
         return {static_cast<std::int32_t>(word), origin, word == wanted ? min(p_.size.width - origin.column, 32) : 0};
     }
 
     __device__ __forceinline__ Range own_range(std::int32_t total) const {
-        const auto divided_up = [](std::int32_t count, const Divisor& by) {
-            return by.quotient(count + by.value() - 1);
-        };
         const std::int32_t share =
-            divided_up(divided_up(total, p_.members), p_.share_multiple) * p_.share_multiple.value();
-        return {member() * share, min(total, (member() + 1) * share)};
+            p_.group_multiple.quotient(total + p_.group_multiple.value() - 1) * PixelShares::multiple;
+        return {member_ * share, min(total, (member_ + 1) * share)};
     }
 
     const PixelShares& p_;
     const MaskChanges& changes_;
     Memory& memory_;
+    std::int32_t member_;
 };
 
 } // namespace convoy::cuda

@@ -44,15 +44,19 @@ bool doubles_inputs(const AxisReach& reach) {
 }
 
 ReachForm form_of(const Reach& reach, const DeviceAxis& rows, const DeviceAxis& columns, const ImageSize& input) {
-    const auto is_centred = [&](std::int32_t taps) {
-        return std::ssize(reach.rows.spans) == input.height && std::ssize(reach.columns.spans) == input.width &&
+    const auto is_centred = [&](std::int32_t taps, std::int32_t stride) {
+        return std::ssize(reach.rows.spans) == divide_up(input.height, stride) &&
+               std::ssize(reach.columns.spans) == divide_up(input.width, stride) &&
                std::ranges::all_of(std::array{rows, columns}, [&](const DeviceAxis& axis) {
-                   return axis.stride == 1 && axis.taps == taps && axis.origin == -(taps / 2) &&
+                   return axis.stride == stride && axis.taps == taps && axis.origin == -(taps / 2) &&
                           (taps == 1 || axis.step == 1);
                });
     };
     if (rows.stride != 0 && columns.stride != 0) {
-        return is_centred(1) ? ReachForm::same : is_centred(3) ? ReachForm::neighbours : ReachForm::sliding;
+        return is_centred(1, 1)   ? ReachForm::same
+               : is_centred(3, 1) ? ReachForm::neighbours
+               : is_centred(3, 2) ? ReachForm::halved
+                                  : ReachForm::sliding;
     }
     return doubles_inputs(reach.rows) && doubles_inputs(reach.columns) ? ReachForm::doubled : ReachForm::table;
 }

@@ -128,75 +128,6 @@ __device__ __forceinline__ std::uint32_t dirty_bits(const MaskChanges& changes, 
     return threshold < 0 ? low_bits(columns) : reached;
 }
 
-/// One word of an output's mask. It may have no columns, but it lies in the mask.
-struct MaskWord {
-    std::int32_t index;
-    Pixel origin;
-    std::int32_t columns;
-};
-
-/// The word's own pixels and their eight neighbours. It may also set bits past the word's columns.
-__device__ __forceinline__ std::uint32_t reached_by_neighbours(const MaskSource& source, const MaskWord& word) {
-    const std::int32_t words = source.reach.input_words;
-    const bool has_left = word.origin.column > 0, has_right = word.origin.column / 32 + 1 < words;
-    std::uint32_t left = 0, middle = 0, right = 0;
-#pragma unroll
-    for (int down = -1; down <= 1; ++down) {
-        const bool inside = unsigned(word.origin.row + down) < unsigned(source.reach.input_height);
-        const std::uint32_t* own = source.mask + (word.index + (inside ? down * words : 0));
-        left |= has_left ? own[-1] : 0;
-        middle |= own[0];
-        right |= has_right ? own[1] : 0;
-    }
-    return __funnelshift_l(left, middle, 1) | middle | __funnelshift_r(middle, right, 1);
-}
-
-/// `dirty_bits` for whole words. Where the masks have the usual forms, all of their loads are under way at once.
-template <int Count>
-__device__ __forceinline__ void find_dirty_bits(const MaskChanges& changes, const MaskWord (&words)[Count],
-                                                std::uint32_t (&bits)[Count]) {
-    constexpr int sources_at_once = 4;
-    const auto is_loaded_first = [&](int source) {
-        return source < changes.source_count && changes.sources[source].reach.form == ReachForm::same;
-    };
-    float thresholds[Count];
-    std::uint32_t same[Count][sources_at_once];
-#pragma unroll
-    for (int i = 0; i < Count; ++i) {
-        thresholds[i] = changes.thresholds[words[i].origin.image];
-        bits[i] = 0;
-#pragma unroll
-        for (int source = 0; source < sources_at_once; ++source) {
-            same[i][source] = is_loaded_first(source) ? changes.sources[source].mask[words[i].index] : 0;
-        }
-    }
-    const bool has_neighbours = changes.source_count > 0 && changes.sources[0].reach.form == ReachForm::neighbours;
-    if (has_neighbours) {
-#pragma unroll
-        for (int i = 0; i < Count; ++i) {
-            bits[i] = reached_by_neighbours(changes.sources[0], words[i]);
-        }
-    }
-#pragma unroll 1
-    for (int source = has_neighbours ? 1 : 0; source < changes.source_count; ++source) {
-        if (source >= sources_at_once || !is_loaded_first(source)) {
-#pragma unroll
-            for (int i = 0; i < Count; ++i) {
-                bits[i] |=
-                    words[i].columns > 0 ? reached_bits(changes.sources[source], words[i].origin, words[i].columns) : 0;
-            }
-        }
-    }
-#pragma unroll
-    for (int i = 0; i < Count; ++i) {
-#pragma unroll
-        for (const std::uint32_t own : same[i]) {
-            bits[i] |= own;
-        }
-        bits[i] = (thresholds[i] < 0 ? ~0U : bits[i]) & low_bits(words[i].columns);
-    }
-}
-
 /// The sum over this lane and those before it.
 __device__ __forceinline__ int warp_scan(int value) {
 #pragma unroll
@@ -207,7 +138,13 @@ __device__ __forceinline__ int warp_scan(int value) {
     return value;
 }
 
-__device__ __forceinline__ int warp_sum(int value) { return __shfl_sync(all_lanes, warp_scan(value), 31); }
+__device__ __forceinline__ int warp_sum(int value) {
+#if __CUDA_ARCH__ >= 800
+    return __reduce_add_sync(all_lanes, value);
+#else
+    return across_lanes<32>(value, [](int a, int b) { return a + b; });
+#endif
+}
 
 __device__ __forceinline__ void add_recomputed(std::int64_t* counters, std::int32_t image, int pixels) {
     if (pixels > 0 && counters != nullptr) {

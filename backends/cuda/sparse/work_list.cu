@@ -1,6 +1,7 @@
 #include "cuda/sparse/work_list.hpp"
 
-#include "cuda/sparse/reach.cuh"
+#include "cuda/sparse/block_scan.cuh"
+#include "cuda/sparse/word_reach.cuh"
 
 namespace convoy::cuda {
 namespace {
@@ -18,31 +19,14 @@ template <int Side> __device__ __forceinline__ GrownWord grow_word(const MaskSta
     const Pixel origin{stack.image, stack.row * Side + row, stack.column * 32};
     const std::int32_t columns = min(p.size.width - origin.column, 32);
     const bool exists = number < p.count && origin.row < p.size.height;
+    const std::int32_t index = (origin.image * p.size.height + origin.row) * p.numbering.width.value() + stack.column;
+    const WordReach reach(p.changes, {index, origin, exists ? columns : 0});
     await_earlier_kernels();
-    const float threshold = p.changes.thresholds[origin.image];
-    std::uint32_t bits = 0;
+    const WordReach::Loaded loaded = reach.load(p.changes);
     if (exists) {
-        bits = dirty_bits(p.changes, origin, columns, threshold);
-        p.changes.output[(origin.image * p.size.height + origin.row) * p.numbering.width.value() + stack.column] = 0;
+        p.changes.output[index] = 0;
     }
-    return {origin, bits, threshold};
-}
-
-struct Scan {
-    int before, total;
-};
-
-/// For a block of 1024 threads. Each call site needs a `warp_totals` of its own.
-__device__ Scan block_scan(int value, int (&warp_totals)[32]) {
-    const int through = warp_scan(value);
-    if (threadIdx.x % 32 == 31) {
-        warp_totals[threadIdx.x / 32] = through;
-    }
-    __syncthreads();
-    const int own = warp_totals[threadIdx.x % 32];
-    const int totals = warp_scan(own);
-    return {__shfl_sync(all_lanes, totals - own, threadIdx.x / 32) + through - value,
-            __shfl_sync(all_lanes, totals, 31)};
+    return {origin, reach.dirty_bits(p.changes, loaded), loaded.threshold};
 }
 
 /// The warp takes its words in turn, a lane for each bit, so that the list is written in whole lines.

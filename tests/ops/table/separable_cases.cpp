@@ -168,6 +168,8 @@ std::vector<Case> separable_cases() {
         {24, 0, 40, {9, 13}, 5, 1, 2, leaky, false, leaky},
         {32, 0, 16, {10, 33}, 3, 1, 1, ActivationKind::swish, true, ActivationKind::swish},
         {8, 0, 8, {13, 66}, 3, 2, 1, {}},
+        {72, 0, 200, {7, 11}, 3, 1, 2, relu6, false, leaky},
+        {16, 0, 21, {9, 14}, 2, 3, 1, ActivationKind::mish, false, {}, Padding2d(3, 1, 0, 4), 2},
         {3, 7, 5, {6, 7}, 2, 3, 2, ActivationKind::mish},
         {5, 0, 9, {6, 7}, 3, 1, 1, relu, true, {}, {}, 2},
     });
@@ -180,6 +182,7 @@ std::vector<Case> large_separable_cases() {
         {16, 64, 16, {143, 193}, 3, 2, 4},
         {32, 192, 32, {71, 97}, 3, 1, 3, relu6, true},
         {96, 448, 96, {18, 23}, 3, 1, 5},
+        {8, 0, 16, {287, 385}, 3, 1, 3},
         {144, 0, 144, {37, 49}, 5, 1, 9},
     });
 }

@@ -4,15 +4,19 @@
 
 namespace convoy::cuda::gather {
 
-/// The first warps multiply, and the others copy.
-inline constexpr int threads = PixelShares::threads, consumer_warps = 12,
-                     producer_threads = threads - consumer_warps * 32;
+/// The first warps list the pixels and multiply, and the others copy.
+inline constexpr int consumer_warps = PixelShares::threads / 32, producer_threads = 128,
+                     threads = PixelShares::threads + producer_threads;
 /// A warp multiplies so many pixels at a time, or half as many when a block has few.
 inline constexpr int warp_pixels = 32;
 inline constexpr int max_sources = 8, max_taps = 32;
 /// A *round* of the depth is four vectors of a pixel's window, or of a filter.
 inline constexpr int round_vectors = 4, round_bytes = round_vectors * vector_bytes;
-inline constexpr int ring_stages = 3;
+inline constexpr int tile_round_bytes = warp_pixels * round_bytes, ring_stages = 3;
+/// A copying thread takes so many rounds of a pixel together.
+inline constexpr int rounds_at_once = 6;
+/// For a separable convolution: the taps that any window is padded to, and a warp's filters.
+inline constexpr int separable_taps = 9, separable_filters = 32;
 /// The kernel's shared memory beside that which `Params` lays out.
 inline constexpr int most_static_bytes = 8 << 10;
 
@@ -21,9 +25,10 @@ constexpr int run_filters(int filters, int value_bytes) { return filters % 32 ==
 
 /// A vector of the depth.
 struct alignas(16) DepthEntry {
-    std::int64_t offset;   ///< In bytes from the window's first pixel.
+    std::uint32_t offset;  ///< In bytes from the window's first pixel.
     std::uint32_t tap_bit; ///< Zero for padding.
     std::int32_t bytes;
+    std::int32_t source;
 };
 
 /// An output pixel's window in one source.
@@ -41,15 +46,43 @@ struct Source {
     PixelRows rows;
     std::int32_t height, width;
     Divisor row_repeats, column_repeats;
-    std::int32_t first_round, end_round;
-    bool has_whole_vectors; ///< They are also aligned.
+};
+
+/// One axis of the window, over the upsampled sources.
+struct TapAxis {
+    std::int32_t input, stride, padding, taps;
+    Divisor dilation;
+    std::int32_t bits; ///< Of `WindowPlace::taps`, for each tap.
+};
+
+/// The quickest way to copy that suits all sources.
+enum class Copies : std::int32_t {
+    plain, ///< One source, of whole aligned vectors.
+    aligned,
+    unaligned,
+};
+
+/// The first half of a separable convolution. The rounds are then those of its channels, and the depth has its taps,
+/// with offsets in pixels.
+struct Depthwise {
+    std::int32_t channels;
+    Divisor rounds;
+    Activation activation;
+    std::int32_t weights_at; ///< Among the biases, as floats [round][bias and taps][channel].
 };
 
 /// A block describes a *segment* of its pixels at a time, and multiplies that in *batches*.
 struct Params {
+    /// Whether all of them are in shared memory at once. Otherwise they pass through a ring, as the windows do.
+    CONVOY_PORTABLE bool weights_stay() const { return weight_rounds == rounds; }
+    CONVOY_PORTABLE std::int32_t weight_bytes() const { return rounds * weight_round_bytes; }
+
     PixelShares shares;
+    std::uint32_t likely_blocks; ///< The first so many usually get pixels.
     MaskChanges changes;
-    Window window;
+    TapAxis down, across;
+    std::uint32_t first_column_taps;
+    Copies copies;
     std::int32_t source_count;
     Source sources[max_sources];
 
@@ -63,15 +96,18 @@ struct Params {
     /// As vectors [round][8 filters][vector][filter], followed by the biases.
     const char* weights;
     bool weights_are_constant;
-    std::int32_t rounds, weight_round_bytes, bias_bytes;
-    /// The shared memory starts with the ring.
-    std::int32_t stage_bytes, biases_at, depth_at, outputs_at, places_at;
+    std::int32_t rounds, weight_round_bytes, bias_bytes, depth_bytes;
+    std::int32_t weight_rounds; ///< In one copy.
+    /// The shared memory starts with the weights.
+    std::int32_t ring_at, stage_bytes, biases_at, depth_at, outputs_at, signposts_at, places_at;
 
     PixelRows output, residual;
     Activation activation, residual_activation;
+    Depthwise depthwise;
 };
 
 /// For 16 or 32 filters in a warp.
 template <class T> KernelFunction<Params> kernel_for(int filters);
+KernelFunction<Params> separable_kernel(DType dtype);
 
 } // namespace convoy::cuda::gather

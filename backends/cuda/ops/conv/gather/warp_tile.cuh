@@ -38,30 +38,37 @@ public:
         }
     }
 
-    /// `first_pixel` is the warp's in the batch.
-    __device__ __forceinline__ void multiply(Stage stage, int rounds, int first_pixel, int window_round_bytes) {
-        std::uint32_t weights = stage.weights + (part_ * octets * 32 + lane()) * vector_bytes;
-        std::uint32_t windows = stage.windows + window_offset(first_pixel + lane() % 16, lane() / 16);
+    /// `windows` is the warp's first pixel's.
+    __device__ __forceinline__ void multiply(std::uint32_t weights, std::uint32_t windows, int rounds,
+                                             int window_round_bytes) {
+        weights += (part_ * octets * 32 + lane()) * vector_bytes;
+        windows += window_offset(lane() % 16, lane() / 16);
+        const auto load = [&](Operands& operands, bool moves_on) {
+            weights += moves_on ? p_.weight_round_bytes : 0;
+            windows += moves_on ? window_round_bytes : 0;
+            operands.load(weights, windows);
+        };
+        Operands even, odd;
+        load(even, false);
+        if constexpr (Rows * Filters <= 64) {
+            // With registers to spare, each round is loaded while the one before is multiplied.
+#pragma unroll 1
+            for (; rounds > 1; rounds -= 2) {
+                load(odd, true);
+                even.multiply(sums_);
+                load(even, rounds > 2);
+                odd.multiply(sums_);
+            }
+            if (rounds > 0) {
+                even.multiply(sums_);
+            }
+        } else {
 #pragma unroll 2
-        for (int round = 0; round < rounds; ++round) {
-            std::uint32_t a[2][Rows / 2][4], b[octets][4];
-#pragma unroll
-            for (int octet = 0; octet < octets; ++octet) {
-                ldmatrix(b[octet], weights + octet * 32 * vector_bytes);
+            for (; rounds > 1; --rounds) {
+                even.multiply(sums_);
+                load(even, true);
             }
-#pragma unroll
-            for (int i = 0; i < Rows; ++i) {
-                const int half = i / (Rows / 2), tile = i % (Rows / 2);
-                load_operand<T>(a[half][tile], (windows ^ half * 2 * vector_bytes) + tile * 16 * round_bytes);
-            }
-#pragma unroll
-            for (int i = 0; i < Rows * octets; ++i) {
-                const int half = i / (Rows / 2 * octets), tile = i / octets % (Rows / 2), octet = i % octets;
-                mma<T>(sums_ + tile * (Filters / 2) + octet * 4, a[half][tile], b[octet][half * 2],
-                       b[octet][half * 2 + 1]);
-            }
-            weights += p_.weight_round_bytes;
-            windows += window_round_bytes;
+            even.multiply(sums_);
         }
     }
 
@@ -97,6 +104,32 @@ public:
 private:
     static constexpr int octets = Filters / 8, run = run_filters(Filters, sizeof(T));
     using Fragment = OutputFragment<T, Rows, Filters, run>;
+
+    /// Of one round.
+    struct Operands {
+        std::uint32_t a[2][Rows / 2][4], b[octets][4];
+
+        __device__ __forceinline__ void load(std::uint32_t weights, std::uint32_t windows) {
+#pragma unroll
+            for (int octet = 0; octet < octets; ++octet) {
+                ldmatrix(b[octet], weights + octet * 32 * vector_bytes);
+            }
+#pragma unroll
+            for (int i = 0; i < Rows; ++i) {
+                const int half = i / (Rows / 2), tile = i % (Rows / 2);
+                load_operand<T>(a[half][tile], (windows ^ half * 2 * vector_bytes) + tile * 16 * round_bytes);
+            }
+        }
+
+        __device__ __forceinline__ void multiply(float* sums) const {
+#pragma unroll
+            for (int i = 0; i < Rows * octets; ++i) {
+                const int half = i / (Rows / 2 * octets), tile = i / octets % (Rows / 2), octet = i % octets;
+                mma<T>(sums + tile * (Filters / 2) + octet * 4, a[half][tile], b[octet][half * 2],
+                       b[octet][half * 2 + 1]);
+            }
+        }
+    };
 
     __device__ __forceinline__ static int lane() { return threadIdx.x % 32; }
     /// The pixel of one of this lane's rows.

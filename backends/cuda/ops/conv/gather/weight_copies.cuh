@@ -5,37 +5,87 @@
 
 namespace convoy::cuda::gather {
 
-/// How the copying warps bring a stage's weights. From sm_90 on that is one bulk copy, which leaves all of `cp.async`'s
+template <class T> __device__ __forceinline__ T* block_memory(std::int32_t offset = 0) {
+    extern __shared__ __align__(128) char gather_memory[];
+    return reinterpret_cast<T*>(gather_memory + offset);
+}
+
+/// The weights of the stage that starts at `round`.
+__device__ __forceinline__ std::uint32_t weights_of_stage(const Params& p, int slot, int round) {
+    return shared_address(block_memory<char>()) +
+           (p.weights_stay() ? round : slot * p.weight_rounds) * p.weight_round_bytes;
+}
+
+/// How the copying warps bring the weights. From sm_90 on a stage's are one bulk copy, which leaves all of `cp.async`'s
 /// throughput to the windows.
 class WeightCopies {
 public:
     using Barriers = std::uint64_t[ring_stages];
 
-    /// The block's threads meet at a barrier before the first copy.
-    __device__ __forceinline__ explicit WeightCopies(Barriers& barriers) : barriers_(shared_address(barriers)) {
+    /// For the copying warps. The block's threads meet at a barrier before the first wait.
+    __device__ __forceinline__ WeightCopies(const Params& p, Barriers& barriers)
+        : p_(p), barriers_(shared_address(barriers)) {
 #if __CUDA_ARCH__ >= 900
-        if (threadIdx.x < ring_stages) {
-            mbarrier_init(barrier(threadIdx.x), 1);
+        if (threadIdx.x == threads - producer_threads) {
+#pragma unroll
+            for (int slot = 0; slot < ring_stages; ++slot) {
+                mbarrier_init(barrier(slot), 1);
+            }
             fence_proxy_async();
         }
 #endif
     }
 
-    /// Every thread calls it before the barrier that ends a segment, since the next may lay out its stages otherwise.
-    __device__ __forceinline__ static void end_segment() {
+    /// The weights do not depend on the pixels, so the first stages' can be on their way while those are listed.
+    __device__ __forceinline__ void start_ahead() {
+#pragma unroll 1
+        for (int round = 0; round < p_.rounds && ahead_ < ring_stages; round += p_.weight_rounds) {
+            copy(ahead_++, round);
+        }
+    }
+
+    __device__ __forceinline__ void start(int slot, int round) {
+        if (ahead_ == 0) {
+            copy(slot, round);
+            ++ahead_;
+        }
+        ahead_ -= p_.weights_stay() ? 0 : 1;
+    }
+
+    /// Beside the wait for the stage's `cp.async` group.
+    __device__ __forceinline__ void wait([[maybe_unused]] int slot) {
 #if __CUDA_ARCH__ >= 900
-        fence_proxy_async();
+        if (((started_ ^ awaited_) >> slot & 1U) != 0) {
+            mbarrier_wait(barrier(slot), awaited_ >> slot & 1U);
+            awaited_ ^= 1U << slot;
+        }
 #endif
     }
 
-    __device__ __forceinline__ void start([[maybe_unused]] int slot, std::uint32_t target, const char* source,
-                                          int bytes) const {
+    /// A block that got no pixels must not end under a copy.
+    __device__ __forceinline__ void finish() {
+#pragma unroll 1
+        for (int slot = 0; slot < ring_stages; ++slot) {
+            wait(slot);
+        }
+    }
+
+private:
+    __device__ __forceinline__ std::uint32_t barrier(int slot) const {
+        return barriers_ + slot * sizeof(std::uint64_t);
+    }
+
+    __device__ __forceinline__ void copy(int slot, int round) {
         const int thread = threadIdx.x % producer_threads;
+        const int bytes = min(p_.weight_rounds, p_.rounds - round) * p_.weight_round_bytes;
+        const std::uint32_t target = weights_of_stage(p_, slot, round);
+        const char* source = p_.weights + round * p_.weight_round_bytes;
 #if __CUDA_ARCH__ >= 900
         if (thread == 0) {
             cp_async_bulk(target, source, bytes, barrier(slot));
         }
         __syncwarp();
+        started_ ^= 1U << slot;
 #else
         constexpr int step = producer_threads * vector_bytes;
 #pragma unroll 1
@@ -50,21 +100,10 @@ public:
 #endif
     }
 
-    /// Once for each `start`, beside the wait for the stage's `cp.async` group.
-    __device__ __forceinline__ void wait([[maybe_unused]] int slot) {
-#if __CUDA_ARCH__ >= 900
-        mbarrier_wait(barrier(slot), parities_ >> slot & 1U);
-        parities_ ^= 1U << slot;
-#endif
-    }
-
-private:
-    __device__ __forceinline__ std::uint32_t barrier(int slot) const {
-        return barriers_ + slot * sizeof(std::uint64_t);
-    }
-
+    const Params& p_;
     std::uint32_t barriers_;
-    std::uint32_t parities_ = 0;
+    int ahead_ = 0;                           ///< Copies that no stage has asked for yet.
+    std::uint32_t started_ = 0, awaited_ = 0; ///< The parity of each slot's count.
 };
 
 } // namespace convoy::cuda::gather

@@ -1,33 +1,29 @@
 #pragma once
 
-// From a segment's pixels to stages of shared memory that hold their windows and the weights.
+// From a segment's pixels to stages of shared memory that hold their windows. A warp that runs alone takes several
+// clocks for each instruction, so this code is kept short.
 
 #include "cuda/arch/barriers.cuh"
 #include "cuda/ops/conv/gather/weight_copies.cuh"
+#include "cuda/sparse/reach.cuh"
 
 namespace convoy::cuda::gather {
 
-template <class T> __device__ __forceinline__ T* block_memory(std::int32_t offset = 0) {
-    extern __shared__ __align__(128) char gather_memory[];
-    return reinterpret_cast<T*>(gather_memory + offset);
+/// The bits, `TapAxis::bits` for each, of the taps that lie inside the image when the first lies at `position`.
+__device__ __forceinline__ std::uint32_t taps_inside(const TapAxis& axis, std::int32_t position) {
+    const auto before = [&](std::int32_t limit) {
+        return low_bits(min(axis.dilation.quotient(max(limit - position + axis.dilation.value() - 1, 0)), axis.taps) *
+                        axis.bits);
+    };
+    return before(axis.input) & ~before(0);
 }
 
-__device__ __forceinline__ WindowPlace place_window(const Window& window, const Source& source, Pixel pixel) {
-    const auto& [down, across] = window;
+__device__ __forceinline__ const char* window_in(const Source& source, Pixel corner) {
     // Only a window of one tap with no padding is upsampled.
-    const std::int32_t top = source.row_repeats.quotient(pixel.row * down.stride) - down.padding;
-    const std::int32_t left = source.column_repeats.quotient(pixel.column * across.stride) - across.padding;
-    std::uint32_t row_taps = 0, taps = 0;
-#pragma unroll 1
-    for (int tap = 0; tap < across.taps; ++tap) {
-        row_taps |= unsigned(left + tap * across.dilation) < unsigned(source.width) ? 1U << tap : 0;
-    }
-#pragma unroll 1
-    for (int tap = 0; tap < down.taps; ++tap) {
-        taps |= unsigned(top + tap * down.dilation) < unsigned(source.height) ? row_taps << tap * across.taps : 0;
-    }
-    const std::int32_t first = (pixel.image * source.height + top) * source.width + left;
-    return {source.rows.data + std::int64_t{first} * source.rows.pixel_bytes, taps};
+    const std::int32_t row = corner.row < 0 ? corner.row : source.row_repeats.quotient(corner.row);
+    const std::int32_t column = corner.column < 0 ? corner.column : source.column_repeats.quotient(corner.column);
+    return source.rows.data +
+           std::int64_t{(corner.image * source.height + row) * source.width + column} * source.rows.pixel_bytes;
 }
 
 /// Where a pixel's vector lies in a round. The vectors are permuted so that `ldmatrix` meets no bank twice.
@@ -35,146 +31,143 @@ __device__ __forceinline__ int window_offset(int pixel, int vector) {
     return pixel * round_bytes + (vector ^ (pixel >> 1 & 3)) * vector_bytes;
 }
 
-/// How a segment passes through the ring. A stage holds some rounds of one batch: first their weights, and then their
-/// windows. The fewer pixels a segment has, the more rounds a stage takes, so that a few pixels wait for memory once.
+/// How a segment passes through the ring. A stage holds some rounds of one batch. Where the weights stay, the fewer
+/// pixels a segment has, the more rounds a stage takes, so that a few pixels wait for memory once.
 struct Segment {
     int pixels; ///< A multiple of `warp_pixels`.
     int batch_pixels, stage_rounds;
 
     __device__ __forceinline__ static Segment of(const Params& p, int count) {
-        const int pixels = round_up(count, warp_pixels), batch_pixels = min(pixels, p.batch_pixels);
-        return {pixels, batch_pixels, p.stage_rounds[batch_pixels / warp_pixels]};
+        const int pixels = (count + warp_pixels - 1) & -warp_pixels, batch_pixels = min(pixels, p.batch_pixels);
+        return {pixels, batch_pixels, p.stage_rounds[unsigned(batch_pixels) / warp_pixels]};
     }
     __device__ __forceinline__ int window_round_bytes() const { return batch_pixels * round_bytes; }
 };
 
-struct Stage {
-    std::uint32_t weights, windows;
-
-    __device__ __forceinline__ static Stage in_slot(const Params& p, const Segment& segment, int slot) {
-        const std::uint32_t first = shared_address(block_memory<char>()) + slot * p.stage_bytes;
-        return {first, first + segment.stage_rounds * p.weight_round_bytes};
-    }
-};
+__device__ __forceinline__ std::uint32_t windows_of_stage(const Params& p, int slot) {
+    return shared_address(block_memory<char>(p.ring_at)) + slot * p.stage_bytes;
+}
 
 __device__ __forceinline__ int next_slot(int slot) { return slot == ring_stages - 1 ? 0 : slot + 1; }
 
 /// Once all threads have come here, the next stage is full and the one before it is free.
 __device__ __forceinline__ void exchange_stage() { bar_sync<threads>(1); }
 
-/// The copying warps' work on a segment. Their copies run on from batch to batch.
+/// The copying warps' work. A quad of lanes takes a pixel, and each lane a vector of each round.
 class Producer {
 public:
-    __device__ __forceinline__ Producer(const Params& p, const Segment& segment, WeightCopies& weights)
-        : p_(p), segment_(segment), weights_(weights) {}
+    __device__ __forceinline__ Producer(const Params& p, WeightCopies& weights)
+        : p_(p), weights_(weights), places_(shared_address(block_memory<WindowPlace>(p.places_at) + thread() / 4)),
+          entries_(shared_address(block_memory<DepthEntry>(p.depth_at) + thread() % 4)),
+          targets_(windows_of_stage(p, 0) + window_offset(thread() / 4, thread() % 4)) {
+        asm volatile("" : "+r"(places_), "+r"(entries_), "+r"(targets_)); // Before the wait for the pixels.
+    }
 
-    __device__ __forceinline__ void run() const {
-        int slot = 0, oldest = 0, under_way = 0;
-        const auto commit = [&] {
+    /// The copies run on from batch to batch.
+    __device__ __forceinline__ void run(const Segment& segment) const {
+        static_assert(ring_stages == 3, "one stage is under way while the one before it is awaited");
+        int slot = 0, earlier = -1;
+#pragma unroll 1
+        for (int pixel = 0, round = 0; pixel < segment.pixels;) {
+            copy_stage(segment, slot, pixel, round);
+            weights_.start(slot, round);
             cp_async_commit_group();
-            if (++under_way == ring_stages - 1) {
-                cp_async_wait_group<ring_stages - 2>();
-                weights_.wait(oldest);
+            if (earlier >= 0) {
+                cp_async_wait_group<1>();
+                weights_.wait(earlier);
                 exchange_stage();
-                oldest = next_slot(oldest);
-                --under_way;
             }
-        };
-#pragma unroll 1
-        for (int pixel = 0; pixel < segment_.pixels; pixel += segment_.batch_pixels) {
-#pragma unroll 1
-            for (int round = 0; round < p_.rounds; round += segment_.stage_rounds, slot = next_slot(slot)) {
-                const Stage stage = Stage::in_slot(p_, segment_, slot);
-                const int rounds = min(segment_.stage_rounds, p_.rounds - round);
-                weights_.start(slot, stage.weights, p_.weights + round * p_.weight_round_bytes,
-                               rounds * p_.weight_round_bytes);
-                copy_stage(stage, pixel, round, round + rounds);
-                commit();
+            earlier = slot;
+            slot = next_slot(slot);
+            round += segment.stage_rounds;
+            if (round >= p_.rounds) {
+                round = 0;
+                pixel += segment.batch_pixels;
             }
         }
-#pragma unroll 1
-        for (int left = ring_stages - 2; left > 0; --left) {
-            commit();
-        }
+        cp_async_wait_group<0>();
+        weights_.wait(earlier);
+        exchange_stage();
     }
 
 private:
-    static constexpr int quads = producer_threads / 4;
-    static_assert(quads == warp_pixels);
+    static_assert(producer_threads / 4 == warp_pixels);
+    static constexpr int round_entry_bytes = round_vectors * sizeof(DepthEntry);
 
-    /// This thread's next round.
-    struct Cursor {
-        const WindowPlace* places;
-        const DepthEntry* entries;
-        std::uint32_t target;
-    };
+    __device__ __forceinline__ static unsigned thread() { return threadIdx.x % producer_threads; }
 
-    __device__ __forceinline__ static int thread() { return threadIdx.x % producer_threads; }
-
-    __device__ __forceinline__ void copy_stage(Stage stage, int first_pixel, int first_round, int end_round) const {
-        const int pixels = min(segment_.batch_pixels, segment_.pixels - first_pixel);
-        Cursor at{block_memory<const WindowPlace>(p_.places_at) + first_pixel + thread() / 4,
-                  block_memory<const DepthEntry>(p_.depth_at) + first_round * round_vectors + thread() % 4,
-                  stage.windows + window_offset(thread() / 4, thread() % 4)};
+    __device__ __forceinline__ void copy_stage(const Segment& segment, int slot, int first_pixel,
+                                               int first_round) const {
+        const int pixels = min(segment.batch_pixels, segment.pixels - first_pixel);
+        const int pitch = segment.window_round_bytes();
+        const std::uint32_t places = places_ + first_pixel * sizeof(WindowPlace);
+        std::uint32_t entries = entries_ + first_round * round_entry_bytes, target = targets_ + slot * p_.stage_bytes;
+        int rounds = min(segment.stage_rounds, p_.rounds - first_round);
+        if (p_.copies == Copies::plain) {
 #pragma unroll 1
-        for (int index = 0; index < p_.source_count; ++index, at.places += p_.segment_pixels) {
-            const Source& source = p_.sources[index];
-            int rounds = min(end_round, source.end_round) - max(first_round, source.first_round);
-            const auto copy = [&](auto count, auto copy_vector) {
+            for (; rounds > 0; rounds -= rounds_at_once) {
+                copy_rounds(entries, places, target, pitch, rounds, pixels);
+                entries += rounds_at_once * round_entry_bytes;
+                target += rounds_at_once * pitch;
+            }
+            return;
+        }
 #pragma unroll 1
-                for (; rounds >= count; rounds -= count) {
-                    copy_windows<count>(at, pixels, copy_vector);
-                }
-            };
-            const auto whole = [](std::uint32_t to, const char* from, bool is_inside, int /*bytes*/) {
-                if constexpr (copies_are_asynchronous) {
-                    cp_async_cg_or_zeros(to, from, is_inside);
-                } else {
-                    store_shared(to, load_vector_if(is_inside, from));
-                }
-            };
-            if (source.has_whole_vectors) {
-                copy(Constant<4>(), whole);
-                copy(Constant<2>(), whole);
-                copy(Constant<1>(), whole);
-            } else if (is_aligned(source.rows.data)) {
-                copy(Constant<1>(), [&](std::uint32_t to, const char* from, bool is_inside, int bytes) {
-                    cp_async_cg(to, is_inside ? from : source.rows.data, is_inside ? bytes : 0);
-                });
-            } else {
-                copy(Constant<1>(), [](std::uint32_t to, const char* from, bool is_inside, int bytes) {
-                    copy_unaligned(to, from, is_inside ? bytes : 0);
-                });
+        for (; rounds > 0; --rounds, entries += round_entry_bytes, target += pitch) {
+            const auto entry = in_shared<DepthEntry>(entries);
+#pragma unroll 1
+            for (int pixel = 0; pixel < pixels; pixel += warp_pixels) {
+                const auto place =
+                    in_shared<WindowPlace>(places + (entry.source * p_.segment_pixels + pixel) * sizeof(WindowPlace));
+                const int bytes = (place.taps & entry.tap_bit) != 0 ? entry.bytes : 0;
+                const char* from = bytes > 0 ? place.first + entry.offset : p_.weights;
+                p_.copies == Copies::aligned ? cp_async_cg(target + pixel * round_bytes, from, bytes)
+                                             : copy_unaligned(target + pixel * round_bytes, from, bytes);
             }
         }
     }
 
-    /// A quad takes a pixel at a time. Its place is read a turn ahead, for which the table has room.
-    template <int Rounds, class CopyVector>
-    __device__ __forceinline__ void copy_windows(Cursor& at, int pixels, CopyVector copy_vector) const {
-        DepthEntry entries[Rounds];
+    /// Up to `rounds_at_once`. It reads entries and places ahead, for which the tables have room.
+    __device__ __forceinline__ static void copy_rounds(std::uint32_t entries, std::uint32_t places,
+                                                       std::uint32_t target, int pitch, int rounds, int pixels) {
+        WindowPlace place = in_shared<WindowPlace>(places);
+        DepthEntry own[rounds_at_once];
 #pragma unroll
-        for (int i = 0; i < Rounds; ++i) {
-            entries[i] = at.entries[i * round_vectors];
+        for (int i = 0; i < rounds_at_once; ++i) {
+            own[i] = in_shared<DepthEntry>(entries + i * round_entry_bytes);
         }
-        WindowPlace next = at.places[0];
 #pragma unroll 1
-        for (int pixel = 0; pixel < pixels; pixel += quads) {
-            const WindowPlace place = next;
-            next = at.places[pixel + quads];
+        do {
+            places += warp_pixels * sizeof(WindowPlace);
+            const WindowPlace next = in_shared<WindowPlace>(places);
+            if constexpr (copies_are_asynchronous) {
 #pragma unroll
-            for (int i = 0; i < Rounds; ++i) {
-                copy_vector(at.target + pixel * round_bytes + i * segment_.window_round_bytes(),
-                            place.first + entries[i].offset, (place.taps & entries[i].tap_bit) != 0, entries[i].bytes);
+                for (int i = 0; i < rounds_at_once; ++i) {
+                    if (i < rounds) {
+                        cp_async_cg_or_zeros(target + i * pitch, place.first + own[i].offset,
+                                             (place.taps & own[i].tap_bit) != 0);
+                    }
+                }
+            } else {
+                uint4 vectors[rounds_at_once];
+#pragma unroll
+                for (int i = 0; i < rounds_at_once; ++i) {
+                    vectors[i] =
+                        load_vector_if(i < rounds && (place.taps & own[i].tap_bit) != 0, place.first + own[i].offset);
+                }
+#pragma unroll
+                for (int i = 0; i < rounds_at_once && i < rounds; ++i) {
+                    store_shared(target + i * pitch, vectors[i]);
+                }
             }
-        }
-        at.entries += Rounds * round_vectors;
-        at.target += Rounds * segment_.window_round_bytes();
+            place = next;
+            target += warp_pixels * round_bytes;
+        } while ((pixels -= warp_pixels) > 0);
     }
 
     const Params& p_;
-    Segment segment_;
     WeightCopies& weights_;
+    std::uint32_t places_, entries_, targets_; ///< This thread's first of each, in shared memory.
 };
 
 } // namespace convoy::cuda::gather
