@@ -39,6 +39,32 @@ void run_deform(const Bench& bench, Precision precision, const std::string& pass
     run_layouts(bench, "deform", precision, pass + '/' + cases::shape_name(batch_channels_size), layers, training);
 }
 
+/// Layers of real networks as PyTorch passes them: in NCHW, with a mask and a bias, and weights that are operands.
+void run_networks(const Bench& bench, Precision precision) {
+    const auto layer = [](const ConvLayer& conv, std::int64_t offset_groups, std::int64_t deviation) {
+        return DeformLayer{conv, offset_groups, true, false, Offsets::normal, deviation};
+    };
+    const std::vector<std::pair<const char*, DeformLayer>> layers = {
+        {"wide", layer({{128}, 128, 128, 3, 16}, 1, 2)},
+        {"basicvsr", layer({{128}, 64, {180, 320}}, 16, 8)},
+        {"edvr", layer({{64}, 64, 64, 3, 20}, 8, 4)},
+        {"centernet", layer({{512}, 256, 16, 3, 16}, 1, 2)},
+        {"resnet", layer({{256}, 256, {100, 168}, 3, 2, 2}, 1, 3)},
+        {"resnext", layer({{512}, 512, {50, 84}, 3, 2, 1, {}, 1, 32}, 1, 3)},
+        {"dla", layer({{64}, 64, 128, 3, 8}, 1, 2)},
+        {"fpn", layer({{256}, 256, {50, 84}, 3, 4}, 4, 3)},
+        {"stage5", layer({{512}, 512, {25, 42}, 3, 2}, 1, 2)},
+        {"odd", layer({{72}, 51, {90, 125}, 3, 2}, 6, 5)},
+    };
+    Variant variant = bench.variant(precision, Layout::nchw);
+    variant.parameters = cases::Parameters::operands;
+    for (const auto& [name, each] : layers) {
+        const std::string row = text("deform/", name_of(precision), "/nets/", name);
+        bench.run_cases(row + "/forward", {deform_case(each)}, variant);
+        bench.run_cases(row + "/backward", {deform_backward_case(each)}, variant);
+    }
+}
+
 } // namespace
 
 void deformable_convolution(const Bench& bench) {
@@ -47,6 +73,7 @@ void deformable_convolution(const Bench& bench) {
             run_deform(bench, precision, "forward", shape);
         }
         run_deform(bench, precision, "both", {1, 64, 128});
+        run_networks(bench, precision);
     }
     run_deform(bench, Precision::f16, "both", {16, 128, 128});
     run_deform(bench, Precision::bf16, "both", {16, 128, 128});

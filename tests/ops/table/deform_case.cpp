@@ -26,10 +26,10 @@ double scattered_offset(Random& random, bool whole, std::int64_t extent) {
     return whole ? quarters(random, limit) : random.real(-1, 1) * static_cast<double>(limit);
 }
 
-double normal_offset(Random& random, bool whole) {
+double normal_offset(Random& random, bool whole, std::int64_t deviation) {
     double sum = 0;
     for (int term = 0; term < 3; ++term) {
-        sum += whole ? quarters(random, 2) : random.real(-2, 2);
+        sum += whole ? quarters(random, deviation) : random.real(-1, 1) * static_cast<double>(deviation);
     }
     return sum;
 }
@@ -44,12 +44,13 @@ double mask_value(Random& random, bool whole, Offsets offsets) {
 /// Draws an offset or a packed tensor. Its values are drawn in order, so a count tells which one is asked for.
 class FieldFill {
 public:
-    FieldFill(const Sampling& sampling, const Shape& image, Shape field, Offsets offsets)
-        : sampling_(sampling), size_(image[2], image[3]), field_(std::move(field)), offsets_(offsets) {}
+    FieldFill(const Sampling& sampling, const Shape& image, Shape field, Offsets offsets, std::int64_t deviation)
+        : sampling_(sampling), size_(image[2], image[3]), field_(std::move(field)), offsets_(offsets),
+          deviation_(deviation) {}
 
     double operator()(Random& random, bool whole) {
         if (offsets_ == Offsets::normal) {
-            return normal_offset(random, whole);
+            return normal_offset(random, whole, deviation_);
         }
         const std::int64_t index = drawn_++;
         const std::int64_t taps = sampling_.taps();
@@ -79,6 +80,7 @@ private:
     Size2d size_;
     Shape field_;
     Offsets offsets_;
+    std::int64_t deviation_;
     std::int64_t drawn_ = 0;
 };
 
@@ -87,11 +89,11 @@ Shape output_shape(const Sampling& sampling, const Shape& image, std::int64_t ch
 }
 
 CaseInput offset_input(const Sampling& sampling, const Shape& image, std::int64_t channels, Offsets offsets,
-                       bool in_float32) {
+                       bool in_float32, std::int64_t deviation = 2) {
     const Shape shape = output_shape(sampling, image, channels);
     // In a packed tensor these could land on masks, whose infinities give results that depend on the order.
     const std::vector<double> extremes = {not_a_number, infinity, -infinity, 1e30, -1e30, 0x1p31, -0x1p32, -0.0};
-    return {shape, Role::data, FieldFill(sampling, image, shape, offsets),
+    return {shape, Role::data, FieldFill(sampling, image, shape, offsets, deviation),
             sampling.kind == Kind::packed ? std::vector{not_a_number, not_a_number} : extremes,
             in_float32 ? std::optional(DType::float32) : std::nullopt};
 }
@@ -228,10 +230,10 @@ Case deform_case(const DeformLayer& layer) {
               .op = std::make_shared<DeformConv2d>(options, DeformConv2dOperands{layer.mask, conv.bias}),
               .data = plain.data};
     const Shape& image = plain.inputs[0].shape;
-    made.inputs = {
-        plain.inputs[0],
-        offset_input(sampling, image, 2 * layer.offset_groups * sampling.taps(), layer.offsets, layer.float32_fields),
-        plain.inputs[1]};
+    made.inputs = {plain.inputs[0],
+                   offset_input(sampling, image, 2 * layer.offset_groups * sampling.taps(), layer.offsets,
+                                layer.float32_fields, layer.deviation),
+                   plain.inputs[1]};
     if (layer.mask) {
         made.inputs.push_back(mask_input(sampling, image, layer.offsets, layer.float32_fields));
     }

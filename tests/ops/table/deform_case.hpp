@@ -11,7 +11,7 @@ namespace convoy::cases {
 enum class Offsets {
     scattered,  ///< Most within a few pixels, some whole, and some across the image or out of it.
     converging, ///< Every sample of an image lands among the same four pixels. Not for large cases.
-    normal,     ///< With a deviation of 2 pixels, for benchmarks. Masks are from 0 to 1, unless they are packed.
+    normal,     ///< With the layer's deviation, for benchmarks. Masks are from 0 to 1, unless they are packed.
 };
 
 struct DeformLayer {
@@ -20,6 +20,7 @@ struct DeformLayer {
     bool mask = true;
     bool float32_fields = false; ///< The offset and the mask are float32 whatever the image.
     Offsets offsets = Offsets::scattered;
+    std::int64_t deviation = 2; ///< Of normal offsets, in pixels.
 };
 
 enum class Packing { separate, packed, padded };
