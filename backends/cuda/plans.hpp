@@ -35,12 +35,12 @@ Enqueue plan_unpacking(Planner& plan);
 /// For a `Preprocess` that leaves the samples as they are.
 Enqueue plan_picture_copy(Planner& plan);
 
-Enqueue plan_deform_patches(Planner& plan);
 Enqueue plan_deform_conv(Planner& plan, MmaKind policy);
 Enqueue plan_aggregate_patches(Planner& plan);
 Enqueue plan_aggregate(Planner& plan);
 /// For the convolution and the aggregation alike.
-Enqueue plan_deform_backward(Planner& plan, bool in_patches);
+Enqueue plan_deform_backward(Planner& plan, bool by_warpgroups);
+Enqueue plan_aggregate_backward(Planner& plan);
 
 /// For the forward op, the fused one and the backward one. Without tensor cores it keeps exact mode's order.
 Enqueue plan_involution(Planner& plan, bool on_tensor_cores);

@@ -14,6 +14,15 @@ __device__ __forceinline__ uint2 load_half_vector_if(bool wanted, const char* so
     return half;
 }
 
+/// A whole vector, or zeros when no bit is set.
+__device__ __forceinline__ uint4 load_vector_if_any(std::uint32_t bits, const char* source) {
+    uint4 vector{};
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %5, 0; @p ld.global.v4.b32 {%0, %1, %2, %3}, [%4]; }"
+                 : "+r"(vector.x), "+r"(vector.y), "+r"(vector.z), "+r"(vector.w)
+                 : "l"(source), "r"(bits));
+    return vector;
+}
+
 /// Loads `Bytes`, 8 or 16, without a place in the L1 cache.
 template <int Bytes> __device__ __forceinline__ uint4 load_past_l1(const char* source) {
     uint4 vector{};

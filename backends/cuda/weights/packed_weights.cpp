@@ -35,7 +35,8 @@ void PackedWeights::upload_maps(Device& device, const std::vector<WeightMap>& ma
                                              .group_words = group_words,
                                              .first_block = params_.blocks,
                                              .word_blocks = Divisor(word_blocks),
-                                             .row_blocks = Divisor(row_blocks)};
+                                             .row_blocks = Divisor(row_blocks),
+                                             .bracket_bytes = map.bracket_bytes};
         params_.blocks += map.groups * row_blocks * word_blocks;
         inputs_and_offsets_.emplace_back(map.input, map.offset);
     }
@@ -62,7 +63,7 @@ PackedWeights::PackedWeights(Planner& plan, std::int64_t bytes, const std::vecto
     WeightKey key("maps");
     std::vector<std::size_t> operands;
     for (const WeightMap& map : maps) {
-        key.add(map.offset, map.format, map.groups).add_table(map.rows).add_table(map.columns);
+        key.add(map.offset, map.format, map.groups, map.bracket_bytes).add_table(map.rows).add_table(map.columns);
         key.add_values(map.input ? constants[*map.input] : HostTensor());
         if (map.input) {
             plan.mark_packed(operands.emplace_back(*map.input));

@@ -20,6 +20,8 @@ struct WeightMap {
     /// Of each group in turn. In a 16-bit format, columns 2i and 2i + 1 must go to one 32-bit word.
     MapAxis rows = {{0, 0}}, columns;
     std::int32_t groups = 1;
+    /// If set, each float32 is split as the right factor of a `SplitFloat`, whose bracket goes this much further on.
+    std::int32_t bracket_bytes = 0;
 };
 
 /// One digit of an index, and the distance in the target between its values.

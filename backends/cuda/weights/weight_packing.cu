@@ -1,6 +1,7 @@
 #include "cuda/weights/weight_packing.hpp"
 
 #include "cuda/arch/fragments.cuh"
+#include "cuda/arch/split_floats.cuh"
 #include "cuda/runtime/launch.cuh"
 
 namespace convoy::cuda {
@@ -65,7 +66,13 @@ template <int WordValues> __device__ __forceinline__ void pack_block(const Packi
         std::int64_t offset = (row.target + columns[i][0].target) * (4 / WordValues);
         offset ^= job.format.swizzles ? offset >> 3 & 0x70 : 0;
         if (row_index < job.group_rows && first_word + i * row_threads < job.group_words) {
-            *reinterpret_cast<std::uint32_t*>(job.target + offset) = packed_word(job.format, values[i]);
+            std::uint32_t word = packed_word(job.format, values[i]);
+            if (WordValues == 1 && job.bracket_bytes != 0) {
+                const SplitFloat split = SplitFloat::of<false>(word);
+                *reinterpret_cast<std::uint32_t*>(job.target + offset + job.bracket_bytes) = split.bracket;
+                word = split.leading;
+            }
+            *reinterpret_cast<std::uint32_t*>(job.target + offset) = word;
         }
     }
 }

@@ -43,6 +43,7 @@ struct PackingJob {
     /// From `first_block` on, a block's number counts blocks of words, then blocks of rows, then groups.
     std::int32_t first_block;
     Divisor word_blocks, row_blocks;
+    std::int32_t bracket_bytes; ///< See `WeightMap`.
 };
 
 struct PackingParams {

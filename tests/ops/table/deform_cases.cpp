@@ -1,5 +1,8 @@
 #include "ops/table/deform_case.hpp"
 
+#include <algorithm>
+#include <iterator>
+
 namespace convoy::cases {
 namespace {
 
@@ -79,6 +82,11 @@ std::vector<DeformLayer> deform_layers() {
     layers.push_back({{{64}, 16, {12, 13}}, 4});
     layers.push_back({{{64}, 32, {4, 5}, 3, 1, 1, {}, 1, 2}, 4});
     layers.push_back({{{1280}, 80, {2, 2}, 3, 1, 1, {}, 1, 80}, 80});
+    // Narrow offset groups under wide tiles of filters, and groups of both kinds that cut each other.
+    layers.push_back({{{16}, 136, {3, 4}}, 2});
+    layers.push_back({{{32}, 72, {8, 9}}, 2});
+    layers.push_back({{{120}, 10, {4, 18}, 3, 1, 1, {}, 1, 2}, 3});
+    layers.push_back({{{48}, 192, {3, 3}, 3, 1, 1, {}, 1, 3}});
     layers.push_back({.conv = {{128}, 8, {19, 11}, 3, 2}, .offset_groups = 2, .offsets = Offsets::normal});
     layers.push_back({{{64}, 8, {18, 26}, {2, 3}, 1, 1, Padding2d(0, 2, 1, 0), 2}});
     layers.push_back({{{64}, 8, {9, 1}, 3, 2}});
@@ -150,6 +158,11 @@ std::vector<DeformLayer> large_deform_layers() {
             {.conv = {{192}, 130, {47, 61}, 3, 2}, .offset_groups = 3, .offsets = Offsets::normal},
             {{{96}, 72, {41, 37}, 3, 3, 2}, 4, false, true},
             {{{32}, 32, {40, 40}, 3, 5}, 2}};
+}
+
+/// On a GPU their samples' gradients pass through the scratch in parts: of images, of offset groups, and of one group.
+std::vector<DeformLayer> layers_in_parts() {
+    return {{{{64}, 2, {100, 101}, 3, 7}}, {{{56}, 2, {200, 201}}, 7}, {{{320}, 2, {110, 111}}}};
 }
 
 std::vector<AggregateLayer> large_aggregate_layers() {
@@ -241,7 +254,9 @@ std::vector<Case> large_deform_cases() { return cases_of(large_deform_layers(), 
 std::vector<Case> large_aggregate_cases() { return cases_of(large_aggregate_layers(), aggregate_case); }
 
 std::vector<Case> large_deform_backward_cases() {
-    return cases_of(large_deform_layers(), [](const auto& layer) { return deform_backward_case(layer); });
+    std::vector<DeformLayer> layers = large_deform_layers();
+    std::ranges::copy(layers_in_parts(), std::back_inserter(layers));
+    return cases_of(layers, [](const auto& layer) { return deform_backward_case(layer); });
 }
 
 std::vector<Case> large_aggregate_backward_cases() {

@@ -1,5 +1,6 @@
 #include "cuda/general/general_kernels.cuh"
 
+#include "cuda/gemm/gemm_params.hpp"
 #include "reference/gradients/gradient_tasks.hpp"
 
 namespace convoy::cuda {
@@ -14,5 +15,6 @@ CONVOY_INSTANTIATE_TASK(ClearTask);
 CONVOY_INSTANTIATE_TASK(MagnitudeTask);
 CONVOY_INSTANTIATE_TASK(SampleGradientTask);
 CONVOY_INSTANTIATE_TASK(ScatterResultTask);
+template void launch_tasks<float>(const Launch&, const ChunkTask<SumsFormula>&, std::int64_t);
 
 } // namespace convoy::cuda

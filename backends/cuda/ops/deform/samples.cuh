@@ -144,6 +144,15 @@ struct PlacedSample {
     }
 };
 
+template <class T> __device__ __forceinline__ float add_products(float sum, const Widened<T>& a, uint4 b) {
+    const auto other = Widened<T>::of(b);
+#pragma unroll
+    for (int i = 0; i < vector_values<T>; ++i) {
+        sum = fused(a.values[i], other.values[i], sum);
+    }
+    return sum;
+}
+
 __device__ __forceinline__ void store_if_wanted(const ImageView& view, Pixel pixel, int channel, float value) {
     if (view.data != nullptr) {
         store(view.data, view.dtype, view.offset(pixel, channel), value);

@@ -1,4 +1,4 @@
-// Aggregation, and the gradients of offsets and masks. See `SampleSubwarps`.
+// Aggregation, and the gradients of its offsets and masks. See `SampleSubwarps`.
 
 #include "cuda/epilogue/epilogue.cuh"
 #include "cuda/ops/deform/samples.cuh"
@@ -117,15 +117,6 @@ __global__ void __launch_bounds__(SampleSubwarps::threads, 4)
     }
 }
 
-template <class T> __device__ __forceinline__ float add_products(float sum, const Widened<T>& a, uint4 b) {
-    const auto other = Widened<T>::of(b);
-#pragma unroll
-    for (int i = 0; i < vector_values<T>; ++i) {
-        sum = fused(a.values[i], other.values[i], sum);
-    }
-    return sum;
-}
-
 /// A subwarp's lanes place a tap each, and then go through those taps together.
 template <class T>
 __global__ void __launch_bounds__(SampleSubwarps::threads, 6)
@@ -136,8 +127,7 @@ __global__ void __launch_bounds__(SampleSubwarps::threads, 6)
     const int group_vectors = layout.group_channels / vector_values<T>;
     const std::int64_t pixel_number =
         (work.pixel.image * p.subwarps.size.height + work.pixel.row) * p.subwarps.size.width + work.pixel.column;
-    const auto* gradients =
-        reinterpret_cast<const uint4*>(p.gradients.rows.data + pixel_number * p.gradients.rows.pixel_bytes);
+    const auto* gradients = reinterpret_cast<const uint4*>(p.gradient.data + pixel_number * p.gradient.pixel_bytes);
     const GroupDisplacements<T> displacements(p.sampled, work.pixel, group);
     await_earlier_kernels();
 
@@ -158,8 +148,7 @@ __global__ void __launch_bounds__(SampleSubwarps::threads, 6)
 #pragma unroll 2
             for (int vector = group * group_vectors + work.lane; vector < (group + 1) * group_vectors;
                  vector += lanes) {
-                const uint4 gradient =
-                    gradients[(first_tap + lane) * p.gradients.tap_stride + p.gradients.position(vector)];
+                const uint4 gradient = gradients[vector];
                 uint4 values[bilinear_corners];
                 corners.load(p.sampled.image.data + vector * vector_bytes, p.sampled.image.pixel_bytes, values);
 #pragma unroll
@@ -178,7 +167,7 @@ __global__ void __launch_bounds__(SampleSubwarps::threads, 6)
         }
         if (work.stores && first_tap + work.lane < layout.taps) {
             store_field_gradients(p.fields, layout, work.pixel, group, own_tap,
-                                  sample_gradient(at, own_sums, layout.aggregates ? by.mask * layout.scale : by.mask));
+                                  sample_gradient(at, own_sums, by.mask * layout.scale));
         }
     }
     if (layout.packed && work.stores && group == 0 && work.lane == 0) {

@@ -1,221 +1,113 @@
-#include "cuda/general/general_kernels.cuh"
-#include "cuda/ops/deform/samples.cuh"
+// A thread goes through one cell's samples with a vector of the channels, and sums their shares for the cell's four
+// corners. A warp has a few cells of a row, and a block eight such rows. Each pixel then takes a sum from each of the
+// four cells around it, so neighbouring blocks share a row or a column of cells.
 
-#include <cub/device/device_radix_sort.cuh>
-
-#include <algorithm>
+#include "cuda/epilogue/epilogue.cuh"
+#include "cuda/ops/deform/backward/kernels.hpp"
 
 namespace convoy::cuda {
 namespace {
 
-struct alignas(16) SampleRecord {
-    std::uint32_t gradient; ///< Where its gradient starts, in vectors.
-    float down, right, mask;
+constexpr int block_rows = 8, threads = block_rows * 32;
+constexpr int batch_samples = 4;
+
+struct Gather : ImageGradientParams {
+    int cell_shift; ///< A cell has 2 to this power lanes.
+    /// A block's number counts pieces of a slab, then columns, rows, slabs and images.
+    Divisor pieces, column_blocks, row_blocks, part_slabs;
 };
 
-/// The parts of the scratch.
-struct Workspace {
-    Workspace(char* scratch, std::int64_t samples, std::int64_t cells) {
-        const auto take = [&](auto*& part, std::int64_t count) {
-            part = reinterpret_cast<std::remove_reference_t<decltype(part)>>(reinterpret_cast<std::uintptr_t>(scratch) +
-                                                                             bytes);
-            bytes += round_up<std::int64_t>(count * sizeof(*part), 256);
-        };
-        for (int copy = 0; copy < 2; ++copy) {
-            take(cells_of[copy], samples);
-            take(numbers[copy], samples);
-            take(records[copy], samples);
+template <class T> struct CornerSums {
+    Widened<T> of[bilinear_corners] = {};
+
+    /// Of the records from `first` to `end`, which are read a batch ahead of their gradients.
+    __device__ __forceinline__ void add(const Gather& p, const char* gradients, std::int32_t first, std::int32_t end) {
+        const auto number = [&](std::int32_t sample) { return sample < end ? p.sorted.records[sample].number : 0; };
+        std::uint32_t numbers[batch_samples];
+#pragma unroll
+        for (int i = 0; i < batch_samples; ++i) {
+            numbers[i] = number(first + i);
         }
-        take(cell_starts, cells + 1);
-        while ((cells >> key_bits) != 0) {
-            ++key_bits;
-        }
-        check(sort(samples, nullptr), "size a sort");
-        take(sort_space, sort_bytes);
-    }
-
-    /// Stable, so each cell's samples keep their order. Without space, it sets the bytes that it needs.
-    cudaError_t sort(std::int64_t samples, cudaStream_t stream) {
-        return cub::DeviceRadixSort::SortPairs(sort_space, sort_bytes, cells_of[0], cells_of[1], numbers[0], numbers[1],
-                                               static_cast<int>(samples), 0, key_bits, stream);
-    }
-
-    // As made, and sorted.
-    std::uint32_t* cells_of[2];
-    std::uint32_t* numbers[2];
-    SampleRecord* records[2];
-
-    std::int32_t* cell_starts;
-    char* sort_space = nullptr;
-    std::size_t sort_bytes = 0;
-    int key_bits = 1;
-    std::int64_t bytes = 0;
-};
-
-__device__ std::int32_t cell_at(const SampleLayout& layout, std::int32_t group, Pixel corner) {
-    const auto& [rows, columns] = layout.window;
-    return ((corner.image * layout.groups + group) * (rows.input + 1) + corner.row + 1) * (columns.input + 1) +
-           corner.column + 1;
-}
-
-template <class T> struct RecordSample {
-    SampledImage sampled;
-    SampleGradients gradients;
-    PixelNumbering numbering;
-    Divisor taps, groups;
-    std::uint32_t outside; ///< The cell past the last.
-    Workspace space;
-
-    template <class Real> __device__ void run(std::int64_t index) const {
-        auto number = static_cast<std::int32_t>(index);
-        const int tap = taps.split(number);
-        const int group = groups.split(number);
-        const Pixel pixel = numbering.pixel(number);
-        const Displacement by = GroupDisplacements<T>(sampled, pixel, group)[tap];
-        const Bilinear<float> at = place_sample(sampled, pixel, tap, by);
-        space.cells_of[0][index] =
-            at.inside() ? cell_at(sampled.field.layout, group, {pixel.image, at.row, at.column}) : outside;
-        space.numbers[0][index] = static_cast<std::uint32_t>(index);
-        space.records[0][index] = {std::uint32_t(number) * (gradients.rows.pixel_bytes / vector_bytes) +
-                                       tap * gradients.tap_stride,
-                                   at.down, at.right, by.mask};
-    }
-};
-
-/// Puts the records in their sorted order, and finds where each cell's begin.
-struct IndexCells {
-    Workspace space;
-    std::int32_t samples, cells;
-
-    template <class Real> __device__ void run(std::int64_t index) const {
-        if (index < samples) {
-            space.records[1][index] = space.records[0][space.numbers[1][index]];
-        }
-        if (index <= cells) {
-            std::int32_t low = 0;
-            for (std::int32_t high = samples; low < high;) {
-                const std::int32_t middle = low + (high - low) / 2;
-                space.cells_of[1][middle] < index ? low = middle + 1 : high = middle;
-            }
-            space.cell_starts[index] = low;
-        }
-    }
-};
-
-/// A task goes down a few pixels of a column, with a vector of the channels. Each row of cells adds to two of them.
-template <class T> struct GatherColumn {
-    static constexpr int batch_samples = 4;
-
-    SampleLayout layout;
-    Divisor vectors, group_vectors, width, runs;
-    std::int32_t run_rows;
-    SampleGradients gradients;
-    const SampleRecord* records;
-    const std::int32_t* cell_starts;
-    ImageView output;
-
-    /// The cell to a pixel's left and its own, which are neighbours in the sorted order.
-    struct CellPair {
-        std::int32_t first, own, last;
-    };
-
-    template <class Real> __device__ void run(std::int64_t index) const {
-        auto number = static_cast<std::int32_t>(index);
-        const int vector = vectors.split(number);
-        const std::int32_t column = width.split(number);
-        const std::int32_t first_row = runs.split(number) * run_rows;
-        const std::int32_t last_row = min(first_row + run_rows, layout.window.rows.input) - 1;
-        const uint4* source = reinterpret_cast<const uint4*>(gradients.rows.data) + gradients.position(vector);
-        const auto cells_of = [&](std::int32_t row) {
-            const std::int32_t* starts =
-                cell_starts + cell_at(layout, group_vectors.quotient(vector), {number, row, column - 1});
-            return CellPair{starts[0], starts[1], starts[2]};
-        };
-        Widened<T> upper{};
-        CellPair next = cells_of(first_row - 1);
 #pragma unroll 1
-        for (std::int32_t row = first_row - 1; row <= last_row; ++row) {
-            const CellPair cells = next;
-            next = cells_of(min(row + 1, last_row));
-            Widened<T> lower{};
-#pragma unroll 1
-            for (std::int32_t sample = cells.first; sample < cells.last; sample += batch_samples) {
-                add_batch(cells, sample, source, upper, lower);
+        for (; first < end; first += batch_samples) {
+            uint4 values[batch_samples], records[batch_samples];
+#pragma unroll
+            for (int i = 0; i < batch_samples; ++i) {
+                values[i] = load_vector_if(first + i < end,
+                                           advanced(gradients, numbers[i], p.gradients.pixel_vectors * vector_bytes));
             }
-            if (row >= first_row) {
-                store_vector<T>(output, {number, row, column}, vector * vector_values<T>, upper.rounded());
+#pragma unroll
+            for (int i = 0; i < batch_samples; ++i) {
+                records[i] =
+                    load_vector_if(first + i < end, reinterpret_cast<const char*>(p.sorted.records + first + i));
+                numbers[i] = number(first + batch_samples + i);
             }
-            upper = lower;
-        }
-    }
-
-    __device__ __forceinline__ void add_batch(const CellPair& cells, std::int32_t first, const uint4* source,
-                                              Widened<T>& upper, Widened<T>& lower) const {
-        SampleRecord batch[batch_samples];
-        uint4 values[batch_samples];
 #pragma unroll
-        for (int i = 0; i < batch_samples; ++i) {
-            batch[i] = records[min(first + i, cells.last - 1)];
-        }
+            for (int i = 0; i < batch_samples; ++i) {
+                const auto record = bit_cast<SampleRecord>(records[i]);
+                const Bilinear<float> at{0, 0, record.down, record.right};
 #pragma unroll
-        for (int i = 0; i < batch_samples; ++i) {
-            values[i] =
-                load_vector_if(first + i < cells.last, reinterpret_cast<const char*>(source + batch[i].gradient));
-        }
-#pragma unroll
-        for (int i = 0; i < batch_samples; ++i) {
-            const SampleRecord& record = batch[i];
-            const float across = first + i < cells.own ? record.right : 1 - record.right;
-            const float weight = first + i < cells.last ? across * record.mask : 0;
-            upper.add(values[i], (1 - record.down) * weight);
-            lower.add(values[i], record.down * weight);
+                for (int corner = 0; corner < bilinear_corners; ++corner) {
+                    of[corner].add(values[i], at.row_weight(corner) * (at.column_weight(corner) * record.mask));
+                }
+            }
         }
     }
 };
 
-/// Longer runs read fewer cells twice, and pay as long as their tasks fill the GPU.
-std::int32_t rows_of_a_run(const Hardware& hardware, std::int64_t vectors) {
-    return static_cast<std::int32_t>(std::clamp<std::int64_t>(vectors / (hardware.multiprocessors * 2048), 1, 8));
+template <class T> __global__ void __launch_bounds__(threads, 3) gather_cells(const __grid_constant__ Gather p) {
+    __shared__ float lower[vector_values<T>][threads];
+    const Window& window = p.layout.window;
+    const int lanes = 1 << p.cell_shift, cell = threadIdx.x % 32 >> p.cell_shift, warp = threadIdx.x / 32;
+    std::int32_t block = blockIdx.x;
+    const int vector = p.pieces.split(block) * lanes + (threadIdx.x & (lanes - 1));
+    const std::int32_t column = p.column_blocks.split(block) * ((32 >> p.cell_shift) - 1) + cell - 1;
+    const std::int32_t row = p.row_blocks.split(block) * (block_rows - 1) + warp - 1;
+    const std::int32_t slab = p.part_slabs.split(block), image = p.part.first_image + block;
+    const std::int32_t plane = image * p.layout.groups + p.slabs.per_offset_group.quotient(p.part.first_slab + slab);
+    const bool exists = row < window.rows.input && column < window.columns.input;
+    await_earlier_kernels();
+
+    CornerSums<T> sums;
+    if (exists) {
+        const std::int32_t* starts = p.sorted.cell_starts + p.sorted.cell(window, plane, row, column);
+        sums.add(p, advanced(p.gradients.data, slab * p.gradients.slab_vectors + vector, vector_bytes), starts[0],
+                 starts[1]);
+    }
+    Widened<T> total;
+#pragma unroll
+    for (int i = 0; i < vector_values<T>; ++i) {
+        total.values[i] = sums.of[0].values[i] + __shfl_up_sync(all_lanes, sums.of[1].values[i], lanes);
+        lower[i][threadIdx.x] = sums.of[2].values[i] + __shfl_up_sync(all_lanes, sums.of[3].values[i], lanes);
+    }
+    __syncthreads();
+    if (exists && cell > 0 && warp > 0) {
+#pragma unroll
+        for (int i = 0; i < vector_values<T>; ++i) {
+            total.values[i] += lower[i][threadIdx.x - 32];
+        }
+        const ChannelRange range = p.slabs.channels(p.part.first_slab + slab, vector);
+        PackedChunk<T, vector_values<T>>{{total.rounded()}}.store(
+            static_cast<T*>(p.output.data) + p.output.offset({image, row, column}, range.first),
+            p.output.channel_stride, range.count);
+    }
 }
 
 } // namespace
 
-std::int64_t image_gradient_scratch(std::int64_t samples, std::int64_t cells) {
-    return Workspace(nullptr, samples, cells).bytes;
-}
-
 void launch_image_gradient(const Launch& launch, const ImageGradientParams& p) {
-    const SampleLayout& layout = p.sampled.field.layout;
-    const auto samples = static_cast<std::int32_t>(p.output.pixels() * layout.groups * layout.taps);
-    const auto cells = static_cast<std::int32_t>(cell_count(layout, p.output.images));
-    Workspace space(p.scratch, samples, cells);
-    with_kernel_type(p.target.view.dtype, [&](auto type) {
-        using T = decltype(type);
-        const RecordSample<T> record{p.sampled,
-                                     p.gradients,
-                                     PixelNumbering(p.output),
-                                     Divisor(layout.taps),
-                                     Divisor(layout.groups),
-                                     static_cast<std::uint32_t>(cells),
-                                     space};
-        launch_tasks<float>(launch, record, samples);
-        check(space.sort(samples, launch.stream), "sort the samples");
-        launch_tasks<float>(launch, IndexCells{space, samples, cells}, larger(samples, cells + 1));
-        const ImageSize& size = p.target.size;
-        const int vectors = size.channels / vector_values<T>;
-        const std::int32_t run_rows = rows_of_a_run(launch.hardware, size.pixels() * vectors);
-        const std::int32_t runs = divide_up(size.height, run_rows);
-        const GatherColumn<T> gather{layout,
-                                     Divisor(vectors),
-                                     Divisor(layout.group_channels / vector_values<T>),
-                                     Divisor(size.width),
-                                     Divisor(runs),
-                                     run_rows,
-                                     p.gradients,
-                                     space.records[1],
-                                     space.cell_starts,
-                                     p.target.view};
-        launch_tasks<float>(launch, gather, std::int64_t{size.images} * runs * size.width * vectors);
+    // With more lanes for a cell, too many of a warp's cells would be shared with its neighbours.
+    const int cell_shift = smaller(p.slabs.shift, 2);
+    const Gather gather{p,
+                        cell_shift,
+                        Divisor(p.slabs.vectors() >> cell_shift),
+                        Divisor(divide_up(p.layout.window.columns.input, (32 >> cell_shift) - 1)),
+                        Divisor(divide_up(p.layout.window.rows.input, block_rows - 1)),
+                        Divisor(p.part.slabs)};
+    const dim3 blocks(p.part.images * p.part.slabs * gather.pieces.value() * gather.column_blocks.value() *
+                      gather.row_blocks.value());
+    with_kernel_type(p.output.dtype, [&](auto type) {
+        start(launch, gather_cells<decltype(type)>, {blocks, threads}, gather);
     });
 }
 
