@@ -52,6 +52,20 @@ TEST_CASE("HarDNet's longest sum keeps the accuracy of float32") {
     }
 }
 
+TEST_CASE("a long deformable sum keeps the accuracy of float32") {
+    for (const double low : {-1.0, 0.0}) {
+        Random random("deform");
+        const auto draw = [&](const Shape& shape, double from, double to) {
+            return uniform_tensor(shape, DType::float32, random, from, to);
+        };
+        const double error = relative_error(DeformConv2d({.padding = 1}, {.mask = true}),
+                                            {draw({1, 512, 8, 8}, low, 1), draw({1, 18, 8, 8}, -3, 3),
+                                             draw({32, 512, 3, 3}, low, 1), draw({1, 9, 8, 8}, 0, 1)});
+        MESSAGE("values from ", low, ": relative error ", error);
+        CHECK(error < 3e-6);
+    }
+}
+
 TEST_CASE("a float16 deformable convolution is within an epsilon of the true result") {
     Random random("deform");
     const auto draw = [&](const Shape& shape, double low, double high) {

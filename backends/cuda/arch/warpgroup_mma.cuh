@@ -61,15 +61,6 @@ template <class T> __device__ __forceinline__ void wgmma(float (&d)[128], std::u
     wgmma<T>(*reinterpret_cast<float(*)[64]>(d + 64), a, b + 128 * step_vectors);
 }
 
-/// For 16-bit operands that both lie transposed, with a row for each index of the depth.
-template <class T> __device__ __forceinline__ void wgmma_transposed(float (&d)[64], std::uint64_t a, std::uint64_t b) {
-    if constexpr (std::is_same_v<T, Float16>) {
-        CONVOY_WGMMA(128, "k16.f32.f16.f16", ", 1, 1");
-    } else {
-        CONVOY_WGMMA(128, "k16.f32.bf16.bf16", ", 1, 1");
-    }
-}
-
 /// Each of the block's two warpgroups multiplies 64 pixels by all the filters, straight from shared memory.
 template <class T, int Filters> class WarpgroupMma {
 public:

@@ -4,13 +4,14 @@
 namespace convoy::cuda {
 namespace {
 
+/// Split samples in shared memory would leave narrow tiles no room for a second block.
 template <class T, MmaKind Kind, int Filters>
-using Product =
-    std::conditional_t<Kind == MmaKind::split, SplitWarpgroupProduct<Filters>, SharedWarpgroupProduct<T, Filters>>;
+using Product = std::conditional_t < Kind ==
+                MmaKind::split&& Filters<128, SplitWarpgroupProduct<Filters>, SharedWarpgroupProduct<T, Kind, Filters>>;
 
 } // namespace
 
-std::vector<GemmKernel> warpgroup_forward_kernels(DType dtype, MmaKind kind) {
+std::vector<ForwardKernel> warpgroup_forward_kernels(DType dtype, MmaKind kind) {
     if (kind == MmaKind::split) {
         return forward_kernels<float, WideSample<float>, MmaKind::split, Product, 32, 64, 128>();
     }

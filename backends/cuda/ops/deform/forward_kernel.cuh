@@ -27,7 +27,7 @@ __device__ __forceinline__ void store_part(const SumFragments<Columns>& sums, in
 }
 
 /// The policy of `sample_and_multiply`: a turn is a step of the depth.
-template <class T, MmaKind Kind, class Product, int Filters> struct ForwardTurns : LoopBudget<Kind, Filters / 2> {
+template <class T, MmaKind Kind, class Product, int Filters> struct ForwardTurns : LoopBudget<Kind, Product> {
     static constexpr int other_bytes = right_bytes(Kind, Filters);
 
     /// In shared memory, since the sums leave few registers.
@@ -70,20 +70,11 @@ template <class T, MmaKind Kind, class Product, int Filters> struct ForwardTurns
                     (vectors + 1) >> 1);
     }
 
-    /// The products that do not pass samples through registers cannot round them.
-    __device__ __forceinline__ static uint4 operand(uint4 bits) {
-        if constexpr (Product::is_asynchronous && Kind != MmaKind::split) {
-            return {mma_operand<T>(bits.x), mma_operand<T>(bits.y), mma_operand<T>(bits.z), mma_operand<T>(bits.w)};
-        } else {
-            return bits;
-        }
-    }
-
     template <class Sampler>
     __device__ __forceinline__ void finish(int index, const Sampler& sampler, std::uint32_t samples,
                                            std::uint32_t /*weights*/) const {
-        if (slabs_.are_padded()) {
-            sampler.clear_padding(turn(index), samples);
+        for (int tile = 0; tile < Product::left_tiles && slabs_.are_padded() && sampler.has_huge_masks(); ++tile) {
+            sampler.clear_padding(turn(index), samples + tile * sample_tile_bytes);
         }
     }
 
@@ -102,7 +93,7 @@ private:
 };
 
 template <class T, class Sample, MmaKind Kind, class Product, int Filters>
-__global__ void __launch_bounds__(gemm_threads, LoopBudget<Kind, Filters / 2>::resident_blocks)
+__global__ void __launch_bounds__(gemm_threads, LoopBudget<Kind, Product>::resident_blocks)
     deform_forward(const __grid_constant__ ForwardParams params) {
     using Turns = ForwardTurns<T, Kind, Product, Filters>;
     constexpr int width = Filters < output_filters ? Filters : output_filters;
@@ -165,9 +156,9 @@ __global__ void __launch_bounds__(gemm_threads, LoopBudget<Kind, Filters / 2>::r
 }
 
 template <class T, class Sample, MmaKind Kind, template <class, MmaKind, int> class Product, int... Filters>
-std::vector<GemmKernel> forward_kernels() {
+std::vector<ForwardKernel> forward_kernels() {
     return {{reinterpret_cast<const void*>(deform_forward<T, Sample, Kind, Product<T, Kind, Filters>, Filters>),
-             Filters}...};
+             Filters, Product<T, Kind, Filters>::left_tiles, Product<T, Kind, Filters>::is_asynchronous}...};
 }
 
 } // namespace convoy::cuda

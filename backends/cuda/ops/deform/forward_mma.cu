@@ -2,7 +2,7 @@
 
 namespace convoy::cuda {
 
-std::vector<GemmKernel> warp_forward_kernels(DType dtype, bool is_long) {
+std::vector<ForwardKernel> warp_forward_kernels(DType dtype, bool is_long) {
     constexpr MmaKind kind = MmaKind::warp;
     if (dtype == DType::float16) {
         return is_long ? forward_kernels<Float16, HalfSample, kind, BlockOfWarps, 32, 64, 128, 256>()

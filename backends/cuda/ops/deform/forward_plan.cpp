@@ -10,7 +10,7 @@ namespace convoy::cuda {
 namespace {
 
 struct Tiling {
-    GemmKernel kernel{};
+    ForwardKernel kernel{};
     LoopFit fit;
     std::int32_t filter_tiles = 0, split_steps = 0, splits = 0;
     std::int64_t blocks = 0;
@@ -18,7 +18,7 @@ struct Tiling {
 
 std::int64_t terms_of(const DeformLayout& layout) { return std::int64_t{layout.group_inputs} * layout.samples.taps; }
 
-std::vector<GemmKernel> kernels_for(const Planner& plan, Arithmetic arithmetic, std::int64_t terms) {
+std::vector<ForwardKernel> kernels_for(const Planner& plan, Arithmetic arithmetic, std::int64_t terms) {
     const MmaKind kind = arithmetic.kind;
     // Only a long sum evens out the roundings of a blend in float16.
     const bool is_long = terms >= 64;
@@ -45,18 +45,18 @@ double cost_of(const Planner& plan, Arithmetic arithmetic, const Tiling& tiling)
 }
 
 Tiling choose_tiling(const Planner& plan, const DeformLayout& layout, const Slabs& slabs, Arithmetic arithmetic) {
-    // wgmma reads the samples while the next ones are stored.
-    const int least_stages = arithmetic.by_warpgroups && arithmetic.kind == MmaKind::warp ? 2 : 1;
     const std::int32_t steps = divide_up(slabs.depth_vectors(), step_vectors);
     const std::int64_t tiles = divide_up<std::int64_t>(layout.output.pixels(), tile_pixels) * layout.groups;
     Tiling best;
     double least = std::numeric_limits<double>::infinity();
-    for (const GemmKernel& kernel : kernels_for(plan, arithmetic, terms_of(layout))) {
+    for (const ForwardKernel& kernel : kernels_for(plan, arithmetic, terms_of(layout))) {
         const int sums_bytes = tile_pixels * sums_pitch(std::min(kernel.filters, output_filters)) * int{sizeof(float)};
-        Tiling tiling{.kernel = kernel,
-                      .fit = fit_loop(plan, kernel.function, slabs, 2 * right_bytes(arithmetic.kind, kernel.filters),
-                                      sums_bytes, least_stages),
-                      .filter_tiles = divide_up(layout.group_filters, kernel.filters)};
+        const LoopNeeds needs{.other_bytes = 2 * right_bytes(arithmetic.kind, kernel.filters),
+                              .least_bytes = sums_bytes,
+                              .sample_tiles = kernel.sample_tiles,
+                              .least_stages = kernel.is_asynchronous ? 2 : 1};
+        Tiling tiling{kernel, fit_loop(plan, kernel.function, slabs, needs),
+                      divide_up(layout.group_filters, kernel.filters)};
         for (std::int32_t splits = 1; tiling.fit.resident_blocks > 0 && splits <= (plan.is_exact ? 1 : 32); ++splits) {
             tiling.split_steps = divide_up(steps, splits);
             tiling.splits = divide_up(steps, tiling.split_steps);

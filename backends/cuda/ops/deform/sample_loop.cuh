@@ -6,7 +6,6 @@
 // A policy has a `product`, the members of a `LoopBudget`, `other_bytes`, and
 //   turn(index)                      what the warp samples in that turn
 //   copy(index, target)              starts to copy the other tile
-//   operand(vector)                  a vector of samples as it must be stored
 //   finish(index, sampler, samples, other)  any last changes to the thread's part of both tiles, once they are there
 //   multiply(index, samples, other)
 
@@ -15,14 +14,15 @@
 namespace convoy::cuda {
 
 /// What the registers leave room for, beside a thread's sums.
-template <MmaKind Kind, int Sums> struct LoopBudget {
-    static constexpr bool is_wide_split = Sums == 64 && Kind == MmaKind::split;
-    static constexpr int resident_blocks = Sums > 64 || is_wide_split ? 1 : 2;
-    /// Whether the first passes' loads are in flight during a product.
-    static constexpr bool fetches_early = Kind != MmaKind::split || is_wide_split;
+template <MmaKind Kind, class Product> struct LoopBudget {
+    static constexpr int sums = Product::blocks * Product::columns / 2;
+    static constexpr bool splits = Kind == MmaKind::split;
+    static constexpr int resident_blocks = sums * (splits ? 2 : 1) > 64 ? 1 : 2;
     /// The passes whose loads are in flight beside the one that is blended.
-    static constexpr int passes_ahead = Sums > 64 ? 3 : Sums < 32 || Kind == MmaKind::split ? 2 : 1;
-    static constexpr int held_rounds = Sums >= 64 ? 1 : 4;
+    static constexpr int passes_ahead = sums > 64 || Product::left_tiles == 2 ? 3 : sums < 32 || splits ? 2 : 1;
+    /// Whether that many are also in flight during a product.
+    static constexpr bool fetches_early = !splits || resident_blocks == 1;
+    static constexpr int held_rounds = sums >= 64 ? 1 : 4;
 };
 
 /// Shared memory holds two of the other tiles, `sample_stages` tiles of samples, and the `placed_bytes`.
@@ -31,12 +31,13 @@ __device__ __forceinline__ void sample_and_multiply(Policy& policy, const Sample
                                                     int sample_stages, int turns) {
     using Sampler = WarpSampler<T, Sample, Policy::held_rounds>;
     constexpr int ahead = Policy::passes_ahead;
-    constexpr bool is_asynchronous = decltype(policy.product)::is_asynchronous;
+    using Product = decltype(policy.product);
+    constexpr int samples_bytes = Product::left_tiles * sample_tile_bytes;
     const auto other = [&](unsigned index) { return shared + index % 2 * Policy::other_bytes; };
     const auto samples = [&](unsigned index) {
-        return shared + 2 * Policy::other_bytes + (index & (sample_stages - 1)) * sample_tile_bytes;
+        return shared + 2 * Policy::other_bytes + (index & (sample_stages - 1)) * samples_bytes;
     };
-    Sampler sampler(source, samples(0) + sample_stages * sample_tile_bytes);
+    Sampler sampler(source, samples(0) + sample_stages * samples_bytes);
     const auto turn_at = [&](int index) { return policy.turn(index); };
     const auto multiply = [&](int index) { policy.multiply(index, samples(index), other(index)); };
     typename Sampler::Fetched fetched[sample_passes];
@@ -66,8 +67,7 @@ __device__ __forceinline__ void sample_and_multiply(Policy& policy, const Sample
             if (pass + ahead < sample_passes) {
                 fetched[pass + ahead] = sampler.fetch(index, pass + ahead);
             }
-            store_shared(samples(index) + sampler.offset_in(pass),
-                         Policy::operand(fetched[pass].sample.blend(fetched[pass].corners)));
+            Product::store(samples(index) + sampler.offset_in(pass), fetched[pass].sample.blend(fetched[pass].corners));
         }
         cp_async_wait_group<0>();
         policy.finish(index, sampler, samples(index), other(index));
@@ -83,7 +83,7 @@ __device__ __forceinline__ void sample_and_multiply(Policy& policy, const Sample
         }
     };
     const auto end_turn = [&] {
-        if constexpr (is_asynchronous) {
+        if constexpr (Product::is_asynchronous) {
             policy.product.await();
         }
         __syncthreads();

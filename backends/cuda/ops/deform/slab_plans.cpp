@@ -25,14 +25,23 @@ MapAxis tiled_axis(const std::vector<std::int64_t>& sources, Digit within, std::
     return axis;
 }
 
+/// In vectors. Placing a slab's sample costs about as much as sampling and multiplying one vector.
+std::int32_t cheapest_slab(std::int32_t run_vectors) {
+    const auto cost = [&](std::int32_t vectors) { return divide_up(run_vectors, vectors) * (vectors + 1); };
+    return std::min({1, 2, 4, step_vectors}, [&](std::int32_t a, std::int32_t b) { return cost(a) < cost(b); });
+}
+
 } // namespace
 
 Slabs slabs_of(const Planner& plan, const DeformLayout& layout) {
     const std::int32_t weight_channels = layout.samples.aggregates ? layout.input.channels : layout.group_inputs;
     const std::int32_t run = std::gcd(layout.samples.group_channels, weight_channels);
     const auto values = static_cast<std::int32_t>(vector_bytes / size_of(plan.dtype));
-    const std::int32_t run_vectors = divide_up(run, values), vectors = std::gcd(run_vectors, step_vectors);
-    const std::int32_t per_run = run_vectors / vectors;
+    const std::int32_t run_vectors = divide_up(run, values);
+    // Padding takes a copy of the whole image, which a sparse run is to avoid. An aggregation reads no slabs of it.
+    const std::int32_t vectors =
+        plan.is_sparse || layout.samples.aggregates ? std::gcd(run_vectors, step_vectors) : cheapest_slab(run_vectors);
+    const std::int32_t per_run = divide_up(run_vectors, vectors);
     const Divisor per_weight_group(std::int64_t{weight_channels} / run * per_run), taps(layout.samples.taps);
     return {.shift = std::countr_zero(static_cast<unsigned>(vectors)),
             .count = layout.input.channels / run * per_run,
@@ -151,12 +160,13 @@ SampledSlabs SlabSource::get(const Run& run) const {
     return {sampled, copy, slabs_};
 }
 
-LoopFit fit_loop(const Planner& plan, const void* kernel, const Slabs& slabs, int other_bytes, int least_bytes,
-                 int least_stages) {
+LoopFit fit_loop(const Planner& plan, const void* kernel, const Slabs& slabs, const LoopNeeds& needs) {
     LoopFit best;
     // A second stage saves a barrier in each turn, which is not worth a resident block.
-    for (int stages = least_stages; stages <= 2; ++stages) {
-        const int bytes = std::max(other_bytes + stages * sample_tile_bytes + placed_bytes(slabs), least_bytes);
+    for (int stages = needs.least_stages; stages <= 2; ++stages) {
+        const int bytes =
+            std::max(needs.other_bytes + stages * needs.sample_tiles * sample_tile_bytes + placed_bytes(slabs),
+                     needs.least_bytes);
         const int resident = prepare_kernel(plan.hardware, kernel, gemm_threads, bytes);
         if (resident >= best.resident_blocks) {
             best = {stages, bytes, resident};

@@ -52,8 +52,11 @@ struct LoopFit {
     int sample_stages = 0, shared_bytes = 0, resident_blocks = 0;
 };
 
-/// `other_bytes` are all but the samples and their places.
-LoopFit fit_loop(const Planner& plan, const void* kernel, const Slabs& slabs, int other_bytes, int least_bytes,
-                 int least_stages);
+struct LoopNeeds {
+    int other_bytes; ///< All but the samples and their places.
+    int least_bytes = 0, sample_tiles = 1, least_stages = 1;
+};
+
+LoopFit fit_loop(const Planner& plan, const void* kernel, const Slabs& slabs, const LoopNeeds& needs);
 
 } // namespace convoy::cuda

@@ -12,7 +12,7 @@ struct Slot {
     bool exists; ///< Otherwise it pads the depth, and the others name any slot.
 };
 
-/// The channels fall into runs that share an offset group and a weight group. Each run is padded to whole vectors, and
+/// The channels fall into runs that share an offset group and a weight group. Each run is padded, and
 /// cut into equal slabs of 1, 2, 4 or 8 vectors. A weight group's depth is a row of slots.
 struct Slabs {
     std::int32_t shift; ///< A slab has 2 to this power vectors.
@@ -22,7 +22,7 @@ struct Slabs {
     bool taps_outermost; ///< Exact mode's order. Otherwise a slab goes through the taps while the L1 cache holds it.
 
     CONVOY_PORTABLE int vectors() const { return 1 << shift; }
-    CONVOY_PORTABLE bool are_padded() const { return (run_channels & (vector_values - 1)) != 0; }
+    CONVOY_PORTABLE bool are_padded() const { return (run_channels & ((vector_values << shift) - 1)) != 0; }
     CONVOY_PORTABLE int step_slots() const { return step_vectors >> shift; }
     CONVOY_PORTABLE std::int32_t depth_slots() const { return per_weight_group.value() * taps.value(); }
     CONVOY_PORTABLE std::int32_t depth_vectors() const { return depth_slots() << shift; }
@@ -37,7 +37,7 @@ struct Slabs {
 
     CONVOY_PORTABLE ChannelRange channels(std::int32_t slab, int vector) const {
         const std::int32_t within = ((per_run.split(slab) << shift) + vector) * vector_values;
-        return {slab * run_channels + within, smaller(run_channels - within, vector_values)};
+        return {slab * run_channels + within, larger(smaller(run_channels - within, vector_values), 0)};
     }
 
     /// The channels are counted from the weight group's first. The count is zero for padding.

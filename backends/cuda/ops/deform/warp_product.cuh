@@ -145,8 +145,15 @@ __device__ __forceinline__ void split_left(std::uint32_t (&fragment)[4], std::ui
     }
 }
 
+/// For a product that takes its left tile through registers, where it can round or split it.
+struct PlainLeftTile {
+    static constexpr int left_tiles = 1;
+
+    __device__ __forceinline__ static void store(std::uint32_t address, uint4 vector) { store_shared(address, vector); }
+};
+
 /// `Blocks` of 16 rows by `Columns`, of the right tile's `TileColumns`.
-template <class T, MmaKind Kind, int Blocks, int Columns, int TileColumns> struct WarpProduct {
+template <class T, MmaKind Kind, int Blocks, int Columns, int TileColumns> struct WarpProduct : PlainLeftTile {
     static constexpr bool is_asynchronous = false;
     static constexpr int blocks = Blocks, columns = Columns;
 

@@ -159,6 +159,9 @@ public:
         return fetched;
     }
 
+    /// Whether a weight of some corner so far may have been infinite or NaN. The whole warp calls this.
+    __device__ __forceinline__ bool has_huge_masks() const { return __any_sync(all_lanes, has_huge_mask_); }
+
     /// In this lane's vectors of a tile, where a product with an infinity may have left NaN.
     __device__ __forceinline__ void clear_padding(const SampleTurn& turn, std::uint32_t tile) const {
 #pragma unroll 1
@@ -195,9 +198,10 @@ private:
             .read(own.tap);
     }
 
-    __device__ __forceinline__ void place(const SampleTurn& turn, int round, RawDisplacement<T> raw) const {
+    __device__ __forceinline__ void place(const SampleTurn& turn, int round, RawDisplacement<T> raw) {
         const Slot own = own_slot(turn, round);
         Displacement by = raw.decoded(source_.sampled.field);
+        has_huge_mask_ |= !(fabsf(by.mask) <= 65504);
         by.dy = own.exists ? by.dy : NAN;
         const Bilinear<float> at = place_if_used(source_.sampled, turn.pixel, own.tap, by);
         const std::uint32_t top_left =
@@ -210,6 +214,7 @@ private:
     const SampledSlabs& source_;
     std::uint32_t placed_, own_offset_;
     RawDisplacement<T> held_[Held];
+    bool has_huge_mask_ = false;
 };
 
 } // namespace convoy::cuda

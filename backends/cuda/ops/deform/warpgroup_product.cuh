@@ -8,34 +8,73 @@
 
 namespace convoy::cuda {
 
-/// Reads both tiles from shared memory, so it takes no registers beside the sums. TF32 must be stored rounded.
-template <class T, int Columns> struct SharedWarpgroupProduct {
-    static constexpr bool is_asynchronous = true;
-    static constexpr int blocks = 1, columns = Columns;
+template <int Columns>
+__device__ __forceinline__ void add_sums(SumFragments<Columns>& sums, const SumFragments<Columns>& more) {
+#pragma unroll
+    for (int i = 0; i < Columns / 2; ++i) {
+        sums.values[i] += more.values[i];
+    }
+}
+
+/// Reads both tiles from shared memory, so the warps are free until they await it. It takes the left tile as `store`
+/// leaves it.
+template <class T, MmaKind Kind, int Columns> struct SharedWarpgroupProduct {
+    static constexpr bool is_asynchronous = true, splits = Kind == MmaKind::split;
+    static constexpr int blocks = 1, columns = Columns, left_tiles = splits ? 2 : 1;
 
     SumFragments<Columns> sums[1];
+
+    __device__ __forceinline__ static void store(std::uint32_t address, uint4 vector) {
+        std::uint32_t words[] = {vector.x, vector.y, vector.z, vector.w}, brackets[4];
+        if constexpr (splits) {
+            split_left(words, brackets);
+            store_shared(address + sample_tile_bytes, {brackets[0], brackets[1], brackets[2], brackets[3]});
+        } else {
+            round_fragment<T>(words);
+        }
+        store_shared(address, {words[0], words[1], words[2], words[3]});
+    }
 
     __device__ __forceinline__ static void publish() { fence_proxy_async(); }
 
     __device__ __forceinline__ void add(const DepthInRows& tiles, int /*slices*/) {
-        const std::uint32_t left = held(tiles.left - threadIdx.x / 32 % 4 * 16 * step_bytes);
-        pin(sums[0].values);
-        wgmma_fence();
-#pragma unroll
-        for (int vector = 0; vector < step_vectors; vector += 2) {
-            wgmma<T>(sums[0].values, weights_descriptor(left) + vector, weights_descriptor(tiles.right) + vector);
+        const std::uint64_t left = weights_descriptor(held(tiles.left - threadIdx.x / 32 % 4 * 16 * step_bytes));
+        const std::uint64_t right = weights_descriptor(tiles.right);
+        auto& target = splits ? recent_.values : sums[0].values;
+        recent_.start(nullptr);
+        pin(target);
+        if constexpr (splits) {
+            start_step<BFloat16>(target, left + sample_tile_bytes / vector_bytes, right + Columns * step_vectors);
         }
+        start_step<T>(target, left, right);
         wgmma_commit_group();
     }
 
     __device__ __forceinline__ void await() {
         wgmma_wait_group<0>();
-        pin(sums[0].values);
+        pin(splits ? recent_.values : sums[0].values);
+        if constexpr (splits) {
+            add_sums(sums[0], recent_);
+        }
     }
+
+private:
+    template <class Factor>
+    __device__ __forceinline__ static void start_step(float (&target)[Columns / 2], std::uint64_t left,
+                                                      std::uint64_t right) {
+        wgmma_fence();
+#pragma unroll
+        for (int vector = 0; vector < step_vectors; vector += 2) {
+            wgmma<Factor>(target, left + vector, right + vector);
+        }
+    }
+
+    SumFragments<Columns> recent_; ///< See `WarpProduct::split_slices`.
 };
 
 /// Takes the left tile through registers, where it is rounded or split, `Slices` at a time.
-template <class T, MmaKind Kind, int Columns, int Slices, bool IsAsynchronous = false> struct WarpgroupProduct {
+template <class T, MmaKind Kind, int Columns, int Slices, bool IsAsynchronous = false>
+struct WarpgroupProduct : PlainLeftTile {
     static constexpr bool is_asynchronous = IsAsynchronous;
     static constexpr int blocks = 1, columns = Columns;
 
@@ -62,10 +101,7 @@ template <class T, MmaKind Kind, int Columns, int Slices, bool IsAsynchronous = 
         wgmma_wait_group<0>();
         pin_operands();
         if constexpr (splits) {
-#pragma unroll
-            for (int i = 0; i < Columns / 2; ++i) {
-                sums[0].values[i] += recent_.values[i];
-            }
+            add_sums(sums[0], recent_);
         }
     }
 
@@ -84,18 +120,22 @@ private:
         }
         recent_.start(nullptr);
         pin_operands();
+        const std::uint64_t right = weights_descriptor(tiles.right) + first_slice * 2;
+        if constexpr (splits) {
+            start_slices<BFloat16>(recent_.values, brackets_, right + Columns * step_vectors);
+        }
+        start_slices<T>(splits ? recent_.values : sums[0].values, left_, right);
+        wgmma_commit_group();
+    }
+
+    template <class Factor>
+    __device__ __forceinline__ static void start_slices(float (&target)[Columns / 2],
+                                                        const std::uint32_t (&left)[Slices][4], std::uint64_t right) {
         wgmma_fence();
 #pragma unroll
         for (int slice = 0; slice < Slices; ++slice) {
-            const std::uint64_t right = weights_descriptor(tiles.right) + (first_slice + slice) * 2;
-            if constexpr (splits) {
-                wgmma<BFloat16>(recent_.values, brackets_[slice], right + Columns * step_vectors);
-                wgmma<float>(recent_.values, left_[slice], right);
-            } else {
-                wgmma<T>(sums[0].values, left_[slice], right);
-            }
+            wgmma<Factor>(target, left[slice], right + slice * 2);
         }
-        wgmma_commit_group();
     }
 
     __device__ __forceinline__ void pin_operands() {

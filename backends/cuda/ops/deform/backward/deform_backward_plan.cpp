@@ -152,7 +152,7 @@ public:
         const auto try_fit = [&] {
             kernel_ = weight_kernel_for(plan.dtype, {kind, by_warpgroups}, filters);
             return fit_loop(plan, reinterpret_cast<const void*>(kernel_), slabs,
-                            2 * right_bytes(kind, filters) + Params::staging_bytes(kind, filters), 0, 1);
+                            {2 * right_bytes(kind, filters) + Params::staging_bytes(kind, filters)});
         };
         LoopFit fit = try_fit();
         if (fit.resident_blocks == 0) {

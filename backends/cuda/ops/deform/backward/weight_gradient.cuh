@@ -9,8 +9,10 @@
 namespace convoy::cuda {
 
 /// The policy of `sample_and_multiply`. Each warp samples one of the block's steps of the depth.
-template <class T, MmaKind Kind, class Product, int Filters> class PixelTurns : public LoopBudget<Kind, Filters / 2> {
+template <class T, MmaKind Kind, class Product, int Filters> class PixelTurns : public LoopBudget<Kind, Product> {
 public:
+    /// Widening 16-bit corners takes more registers than the forward does.
+    static constexpr bool fetches_early = LoopBudget<Kind, Product>::fetches_early && sizeof(T) == 4;
     static constexpr int other_bytes = right_bytes(Kind, Filters);
     static constexpr int steps = WeightSumParams::tile_values * sizeof(T) / step_bytes,
                          turn_pixels = tile_pixels / steps;
@@ -42,8 +44,6 @@ public:
                                     splits ? staging_ : target);
         }
     }
-
-    __device__ __forceinline__ static uint4 operand(uint4 bits) { return bits; }
 
     /// Splits the gradients that the warp has staged, and turns them so that each filter has a row.
     template <class Sampler>
@@ -114,7 +114,7 @@ private:
 };
 
 template <class T, MmaKind Kind, class Product, int Filters>
-__global__ void __launch_bounds__(gemm_threads, LoopBudget<Kind, Filters / 2>::resident_blocks)
+__global__ void __launch_bounds__(gemm_threads, LoopBudget<Kind, Product>::resident_blocks)
     weight_sums(const __grid_constant__ WeightSumParams p) {
     extern __shared__ __align__(1024) char shared[];
     PixelTurns<T, Kind, Product, Filters> turns(p, shared_address(shared));
