@@ -5,7 +5,7 @@ set -uo pipefail
 usage() {
     cat <<'END'
 usage: tools/gpu-check.sh [OPTION]... [STEP]...
-Steps, all by default: tests large graphs vulkan memcheck racecheck initcheck bench peers
+Steps, all by default: tests large portable graphs vulkan memcheck racecheck initcheck bench peers
   --bin DIR      use the programs in DIR and build nothing
   --logs DIR     default: build/gpu-check
   --bench ARGS   for convoy-bench, split at spaces; default: every workload (YOLOv4 needs CONVOY_DATA)
@@ -30,13 +30,13 @@ while (($#)); do
         esac
         shift
         ;;
-    tests | large | graphs | vulkan | memcheck | racecheck | initcheck | bench | peers) steps+=("$1") ;;
+    tests | large | portable | graphs | vulkan | memcheck | racecheck | initcheck | bench | peers) steps+=("$1") ;;
     -h | --help) usage && exit 0 ;;
     *) echo "gpu-check: unknown argument '$1'" >&2 && usage >&2 && exit 2 ;;
     esac
     shift
 done
-((${#steps[@]})) || steps=(tests large graphs vulkan memcheck racecheck initcheck bench peers)
+((${#steps[@]})) || steps=(tests large portable graphs vulkan memcheck racecheck initcheck bench peers)
 
 CONVOY_PRESET=cuda
 source "$(dirname "$0")/setup.sh"
@@ -108,6 +108,13 @@ for step in "${steps[@]}"; do
         done
         ;;
     large) run_op_tests large tests "$bin/convoy-test-ops" --test-suite=large,drawn --no-skip ;;
+    portable) # With the shared memory of sm_86 and of sm_75.
+        for kib in 99 64; do
+            CONVOY_CUDA_PORTABLE=$kib run_op_tests "ops in $kib KiB" tests "$bin/convoy-test-ops"
+            CONVOY_CUDA_PORTABLE=$kib run_op_tests "large in $kib KiB" tests "$bin/convoy-test-ops" --test-suite=large --no-skip
+            CONVOY_CUDA_PORTABLE=$kib run "net in $kib KiB" tests "$bin/convoy-test-net"
+        done
+        ;;
     graphs) # Each core takes graphs of its own.
         run graphs tests env CONVOY_TEST_GRAPHS=0-9999 CONVOY_THREADS=1 "$bin/convoy-test-net" --test-suite=differential
         ;;

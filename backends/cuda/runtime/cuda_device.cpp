@@ -5,6 +5,10 @@
 
 #include <convoy/core/backend.hpp>
 
+#include <algorithm>
+#include <charconv>
+#include <cstdlib>
+
 namespace convoy::cuda {
 namespace {
 
@@ -76,6 +80,22 @@ private:
                                                              : cudaGetErrorString(status));
 }
 
+/// `CONVOY_CUDA_PORTABLE` has a large card run what a smaller one would, for tests and timings.
+void apply_portable_limit(Hardware& hardware) {
+    const char* variable = std::getenv("CONVOY_CUDA_PORTABLE");
+    const std::string_view word = variable != nullptr ? variable : "";
+    if (word.empty()) {
+        return;
+    }
+    constexpr int least_kib = 64;
+    int kib = 0;
+    const char* end = std::from_chars(word.data(), word.data() + word.size(), kib).ptr;
+    require(end == word.data() + word.size() && kib >= least_kib,
+            "CONVOY_CUDA_PORTABLE is a block's shared memory in KiB, from ", least_kib, " on, not '", word, "'");
+    hardware.hopper = false;
+    hardware.shared_bytes_per_block = std::min(hardware.shared_bytes_per_block >> 10, kib) << 10;
+}
+
 } // namespace
 
 DeviceScope::DeviceScope(int index) : index_(index) {
@@ -100,6 +120,7 @@ CudaDevice::CudaDevice(int index, const cudaDeviceProp& properties)
                  .shared_bytes_per_block = static_cast<int>(properties.sharedMemPerBlockOptin),
                  .architecture = code_architecture()};
     hardware_.hopper = hopper_is_built && properties.major == 9 && hardware_.architecture == 90;
+    apply_portable_limit(hardware_);
     // Asking for a clock takes 0.4 ms, under a lock that all processes share, so it is asked for once.
     const auto kilohertz = [&](cudaDeviceAttr clock) {
         int value = 0;
