@@ -1,20 +1,35 @@
-set(CONVOY_CUDA_ARCHITECTURES "75;80;90a" CACHE STRING "GPU architectures to compile for; 90a adds Hopper's own kernels")
-
 find_package(CUDAToolkit 12.0 REQUIRED)
 
-# Machine code for each architecture, and PTX, which the driver compiles for newer cards. That is of the last portable
+# A card also runs the machine code of an earlier one with the same major version, but a Jetson runs only its own.
+set(default_architectures 75 80 87 89 90a)
+if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
+  list(APPEND default_architectures 100 120)
+endif()
+set(CONVOY_CUDA_ARCHITECTURES "${default_architectures}"
+    CACHE STRING "GPU architectures to compile for; 90a adds Hopper's own kernels")
+
+# Machine code for each architecture, and PTX, which the driver compiles for other cards. That is of the last portable
 # architecture, or else of the last one without its suffix: code for 90a runs on no other card.
+set(wanted ${CONVOY_CUDA_ARCHITECTURES})
+list(SORT wanted COMPARE NATURAL)
 set(architectures "")
-set(portable "")
-foreach(architecture IN LISTS CONVOY_CUDA_ARCHITECTURES)
+set(portable 0)
+foreach(architecture IN LISTS wanted)
   if(NOT architecture MATCHES "^([0-9]+)[af]?$" OR CMAKE_MATCH_1 LESS 75)
     message(FATAL_ERROR "CONVOY_CUDA_ARCHITECTURES takes 75 or later, such as 86 or 90a, not '${architecture}'")
   endif()
   set(last ${CMAKE_MATCH_1})
+  set(ptx ${architecture})
   if(architecture STREQUAL last)
-    set(portable ${last})
+    # The source differs only at these versions. Between them, architectures share their PTX, which is most of the work.
+    foreach(generation 75 80 90 100)
+      if(portable LESS generation AND last GREATER_EQUAL generation)
+        set(portable ${last})
+      endif()
+    endforeach()
+    set(ptx ${portable})
   endif()
-  list(APPEND architectures -gencode=arch=compute_${architecture},code=sm_${architecture})
+  list(APPEND architectures -gencode=arch=compute_${ptx},code=sm_${architecture})
 endforeach()
 if(NOT architectures)
   message(FATAL_ERROR "CONVOY_CUDA_ARCHITECTURES is empty")
