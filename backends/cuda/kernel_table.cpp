@@ -19,18 +19,23 @@ namespace {
 
 template <auto Function, auto Variant> Enqueue with(Planner& plan) { return Function(plan, Variant); }
 
+template <auto Function> Enqueue unless_halo(Planner& plan) {
+    need(!suits_halo_conv(plan), "a layer for which `halo` is not quicker");
+    return Function(plan);
+}
+
 } // namespace
 
 std::vector<KernelRow> kernel_table() {
     return {
         {"conv2d", "depthwise", plan_depthwise},
-        {"conv2d", "gather", plan_gather_conv},
-        {"conv2d", "1x1", plan_conv_1x1},
+        {"conv2d", "gather", unless_halo<plan_gather_conv>},
+        {"conv2d", "1x1", unless_halo<plan_conv_1x1>},
         {"conv2d", "tiles", plan_tile_conv},
         {"conv2d", "tma", plan_tma_conv},
-        {"conv2d", "direct", with<plan_gemm_conv, MmaKind::direct>},
         {"conv2d", "patch", with<plan_gemm_conv, MmaKind::patch>},
-        {"conv2d", "wgmma", with<plan_gemm_conv, MmaKind::warpgroup>},
+        {"conv2d", "wgmma", unless_halo<with<plan_gemm_conv, MmaKind::warpgroup>>},
+        {"conv2d", "halo", plan_halo_conv},
         {"conv2d", "mma", with<plan_gemm_conv, MmaKind::warp>},
         {"conv2d", "split", with<plan_gemm_conv, MmaKind::split>},
         {"conv2d", "fma", with<plan_gemm_conv, MmaKind::fma>},

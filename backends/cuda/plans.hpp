@@ -23,6 +23,9 @@ Enqueue plan_gather_conv(Planner& plan);
 Enqueue plan_gather_separable(Planner& plan);
 Enqueue plan_conv_1x1(Planner& plan);
 Enqueue plan_tile_conv(Planner& plan);
+Enqueue plan_halo_conv(Planner& plan);
+/// Whether that is quicker than the kernels that read a pixel once for each tap.
+bool suits_halo_conv(const Planner& plan);
 Enqueue plan_tma_conv(Planner& plan);
 Enqueue plan_gemm_conv(Planner& plan, MmaKind policy);
 Enqueue plan_depthwise_backward(Planner& plan);

@@ -11,6 +11,11 @@ template <int Threads> __device__ __forceinline__ void bar_sync(int barrier) {
     asm volatile("bar.sync %0, %1;" ::"r"(barrier), "n"(Threads) : "memory");
 }
 
+/// The same for a number of threads that is known only when the kernel runs.
+__device__ __forceinline__ void bar_sync(int barrier, int threads) {
+    asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+}
+
 /// Counts towards a `bar_sync`, and does not wait.
 template <int Threads> __device__ __forceinline__ void bar_arrive(int barrier) {
     asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "n"(Threads) : "memory");

@@ -10,7 +10,6 @@ Gemm conv_gemm(Planner& plan, const GemmShape& shape, MmaKind policy) {
     case MmaKind::warpgroup: return with(warpgroup_conv_kernels);
     case MmaKind::split: return with(split_conv_kernels);
 #endif
-    case MmaKind::direct: return with(direct_conv_kernels);
     case MmaKind::fma: return with(fma_conv_kernels);
     default: return with(warp_conv_kernels);
     }

@@ -14,7 +14,6 @@ GemmKernels warpgroup_conv_kernels(DType dtype);
 GemmKernels warp_conv_kernels(DType dtype);
 GemmKernels split_conv_kernels(DType dtype);
 GemmKernels fma_conv_kernels(DType dtype);
-GemmKernels direct_conv_kernels(DType dtype);
 const void* conv_weight_gradient_kernel(DType dtype);
 
 } // namespace convoy::cuda

@@ -24,18 +24,6 @@ void need_patches(const GemmShape& shape, bool sparse) {
          "patches and steps that are mostly full");
 }
 
-void need_direct(const GemmShape& shape, DType dtype) {
-    need(shape.groups == 1 && shape.group_filters <= direct_filters, "one group of up to ", direct_filters, " filters");
-    // A warp goes through the depth alone, so a long one pays only when there are many warps.
-    const std::int32_t most_steps = shape.output().pixels() >= (1 << 16) ? 11 : 5;
-    need(order_depth(shape, dtype, DepthOrder::cached).steps <= most_steps, "fewer taps and channels");
-    // The kernel numbers a window's first pixel with a sign, even in the padding.
-    const auto& [rows, columns] = shape.window;
-    const std::int64_t margin = (std::int64_t{rows.input} + rows.padding + rows.padding_after) * columns.input +
-                                columns.padding + columns.padding_after;
-    need(std::int64_t{shape.images} * rows.input * columns.input + margin <= max_pixels, "fewer pixels");
-}
-
 } // namespace
 
 void need_gemm(const Planner& plan, MmaKind policy, const GemmShape& shape) {
@@ -58,12 +46,9 @@ void need_gemm(const Planner& plan, MmaKind policy, const GemmShape& shape) {
     } else if (policy != MmaKind::fma) {
         plan.need_tensor_cores();
     }
-    need(plan.hardware.hopper || policy == MmaKind::fma || policy == MmaKind::warp || policy == MmaKind::direct,
-         "Hopper");
+    need(plan.hardware.hopper || policy == MmaKind::fma || policy == MmaKind::warp, "Hopper");
     if (policy == MmaKind::patch) {
         need_patches(shape, plan.is_sparse);
-    } else if (policy == MmaKind::direct) {
-        need_direct(shape, plan.dtype);
     }
 }
 
@@ -93,9 +78,8 @@ Gemm::Gemm(Planner& plan, const GemmShape& shape, MmaKind policy, const GemmKern
         {plan, policy, shape, tiles.count(static_cast<std::int32_t>(size.pixels())), depth.steps}, kernels);
     // The length of a list is known only on the device, so a grid that just fills the GPU walks it.
     const std::int64_t resident = std::int64_t{tiling.resident_blocks} * plan.hardware.multiprocessors;
-    const bool walks = plan.is_sparse || policy == MmaKind::direct;
     kernel_ = tiling.kernel.function;
-    grid_ = {dim3(walks ? std::min(tiling.blocks, resident) : tiling.blocks), dim3(kernels.threads),
+    grid_ = {dim3(plan.is_sparse ? std::min(tiling.blocks, resident) : tiling.blocks), dim3(kernels.threads),
              tiling.shared_bytes};
     params_ = {.tiles = tiles,
                .vectors = plan.upload(depth.inputs),

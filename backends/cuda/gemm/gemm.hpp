@@ -8,7 +8,7 @@ namespace convoy::cuda {
 /// Declines unless the MMA policy can run this problem, whose first input is the image.
 void need_gemm(const Planner& plan, MmaKind policy, const GemmShape& shape);
 
-/// The fastest MMA policy for a convolution that can run it, `direct` aside.
+/// The fastest MMA policy for a convolution that can run it.
 MmaKind best_mma_kind(const Planner& plan, const GemmShape& shape);
 
 /// Cuts the output into tiles of pixels. Each run fills in the target's addresses.

@@ -11,8 +11,6 @@
 namespace convoy::cuda {
 
 enum class MmaKind {
-    direct, ///< As `warp`, for weights that all fit in shared memory; see conv_direct.cu
-
     patch,     ///< As `warpgroup`, for dense windows at stride 1; see conv_patch_hopper.cu
     warpgroup, ///< Hopper's wgmma: float16, bfloat16 and TF32
     warp,      ///< mma: float16, and from sm_80 on bfloat16 and TF32
@@ -26,10 +24,6 @@ inline constexpr int tile_pixels = 128;
 inline constexpr int step_vectors = 8;
 inline constexpr int step_bytes = vector_bytes * step_vectors;
 inline constexpr int step_channels = step_bytes / 2; ///< In a 16-bit type.
-
-/// The direct MMA policy's tile of filters, and the shared memory that it needs for a step beside the weights.
-inline constexpr int direct_filters = 32;
-inline constexpr int direct_table_bytes = 32 * step_vectors;
 
 /// Where a vector of a tile's row lies. Rotating the vectors by row spreads a column over the banks of shared memory,
 /// in the pattern that wgmma calls the 128-byte swizzle.

@@ -54,24 +54,9 @@ int shared_bytes_of(const TilingRequest& request, int stages, int filters) {
     return std::max(pipeline, tile_pixels * sums_pitch(filters) * int{sizeof(float)});
 }
 
-/// Each of its threads takes a pixel.
-GemmTiling direct_tiling(const TilingRequest& request, const GemmKernel& kernel) {
-    const int shared_bytes = request.steps * (direct_filters * step_bytes + direct_table_bytes);
-    return {.kernel = kernel,
-            .filter_tiles = 1,
-            .split_steps = request.steps,
-            .splits = 1,
-            .shared_bytes = shared_bytes,
-            .resident_blocks = prepare_kernel(request.plan.hardware, kernel.function, gemm_threads, shared_bytes),
-            .blocks = divide_up<std::int64_t>(request.pixel_tiles * tile_pixels, gemm_threads)};
-}
-
 } // namespace
 
 GemmTiling choose_tiling(const TilingRequest& request, const GemmKernels& kernels) {
-    if (request.policy == MmaKind::direct) {
-        return direct_tiling(request, kernels.widths[0]);
-    }
     const GemmShape& shape = request.shape;
     const std::int32_t most_splits = request.plan.is_exact ? 1 : 32;
     // A patch goes through all the taps of its channels.

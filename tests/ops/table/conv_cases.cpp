@@ -110,6 +110,20 @@ Layers inner_tiles() {
     return layers;
 }
 
+/// Layers that a kernel which keeps a tile's halo divides in other ways: by the depth, the filters and the images.
+Layers halos() {
+    return {
+        {.channels = {200, 75}, .filters = 20, .size = {3, 11}, .activation = swish, .residual = true},
+        {.channels = {72}, .filters = 40, .size = {9, 10}, .stride = 2},
+        {.channels = {8}, .filters = 530, .size = {2, 9}},
+        {.channels = Shape(16, 12), .filters = 17, .size = {3, 9}},
+        {.channels = {24}, .filters = 3, .size = {5, 6}, .batch = 140},
+        // Whole halos lie in the padding, on every side.
+        {.channels = {2}, .filters = 2, .size = {2, 3}, .padding = Padding2d(41, 1)},
+        {.channels = {2}, .filters = 2, .size = {2, 3}, .padding = Padding2d(1, 41)},
+    };
+}
+
 Layers groupings() {
     Layers layers = {
         {{6}, 4, {11, 9}, {3, 2}, 2, {2, 1}, Padding2d(1), {2, 1}, 2},
@@ -215,8 +229,8 @@ std::vector<Case> cases_of(const std::vector<Layers>& lists) {
 } // namespace
 
 std::vector<Case> conv_cases() {
-    return cases_of({channel_edges(), pixel_edges(), geometries(), inner_tiles(), groupings(), joins(), epilogues(),
-                     random_layers()});
+    return cases_of({channel_edges(), pixel_edges(), geometries(), inner_tiles(), halos(), groupings(), joins(),
+                     epilogues(), random_layers()});
 }
 
 std::vector<Case> large_conv_cases() {

@@ -13,8 +13,7 @@ struct Slots {
 
     std::int32_t count() const { return height * width; }
     std::int32_t of(std::int32_t row, std::int32_t column) const {
-        const std::int32_t remainder = column % stride;
-        return row * width + remainder * (width / stride) + std::min(remainder, width % stride) + column / stride;
+        return row * width + place_in_row(column, width, stride);
     }
 
     std::int32_t height, width, stride;
@@ -47,6 +46,11 @@ std::vector<ChannelVector> channel_vectors(std::span<const std::int32_t> image_c
         }
     }
     return vectors;
+}
+
+std::int32_t place_in_row(std::int32_t column, std::int32_t width, std::int32_t stride) {
+    const std::int32_t remainder = column % stride;
+    return remainder * (width / stride) + std::min(remainder, width % stride) + column / stride;
 }
 
 bool has_compact_halo(const Window& window) {

@@ -19,6 +19,9 @@ struct TileTarget : TileList<tile_side> {
     std::uint32_t* mask = nullptr; ///< Starts cleared. Null in a dense run.
 
     CONVOY_PORTABLE bool is_sparse() const { return mask != nullptr; }
+    CONVOY_PORTABLE std::uint32_t mask_byte(Pixel pixel) const {
+        return (pixel.image * size.height + pixel.row) * 4U * size.mask_words() + unsigned(pixel.column) / tile_side;
+    }
 };
 
 /// Up to 16 bytes of each pixel of a halo: adjacent channels of one image. The rest of it is zero.

@@ -33,6 +33,12 @@ struct QueuedTile {
     TileExtras extras;
 };
 
+struct PlacedTile {
+    Pixel corner;
+    std::uint64_t pixels; ///< Those to compute, with a byte for each row.
+    float threshold;      ///< Negative in a dense run.
+};
+
 /// Finds the tiles of a target by their position among all that are to be computed.
 class TileFinder {
 public:
@@ -51,8 +57,7 @@ public:
         return target_.is_sparse() ? starts().total() : target_.count;
     }
 
-    template <class T>
-    __device__ __forceinline__ QueuedTile find(const TileConvParams& p, std::int32_t position) const {
+    __device__ __forceinline__ PlacedTile at(std::int32_t position) const {
         DirtyTile<tile_side> tile =
             target_.is_sparse() ? starts().find(target_, position) : DirtyTile<tile_side>{0, position, refresh};
         const Pixel cell = target_.numbering.pixel(tile.number);
@@ -62,16 +67,21 @@ public:
             tile.pixels = low_bits(min(size.width - corner.column, tile_side)) * 0x0101010101010101U >>
                           max(corner.row + tile_side - size.height, 0) * 8;
         }
+        return {corner, tile.pixels, tile.threshold};
+    }
+
+    template <class T>
+    __device__ __forceinline__ QueuedTile find(const TileConvParams& p, std::int32_t position) const {
+        const PlacedTile tile = at(position);
+        const Pixel corner = tile.corner;
         const auto address = [&](const ImageView& view) {
             return reinterpret_cast<char*>(static_cast<T*>(view.data) + view.offset(corner));
         };
-        const std::uint32_t mask_byte =
-            (corner.image * size.height + corner.row) * 4U * size.mask_words() + cell.column;
         const auto rows = [&](int warp) { return static_cast<std::uint32_t>(tile.pixels >> warp * 16 & 0xffff); };
         const Pixel origin{corner.image, tap_position(p.window.rows, corner.row, 0),
                            tap_position(p.window.columns, corner.column, 0)};
         return {halo_rows(p, origin, tile.pixels),
-                {address(target_.view), tile.threshold, mask_byte},
+                {address(target_.view), tile.threshold, target_.mask_byte(corner)},
                 {rows(0), rows(1), rows(2), rows(3)},
                 {address(p.epilogue.residual), origin.row, origin.column}};
     }

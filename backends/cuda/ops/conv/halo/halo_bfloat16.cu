@@ -1,0 +1,7 @@
+#include "cuda/ops/conv/halo/halo_kernel.cuh"
+
+namespace convoy::cuda::halo {
+
+template KernelFunction<Params> kernel_for<BFloat16>(int);
+
+} // namespace convoy::cuda::halo
