@@ -1,7 +1,7 @@
 find_path(CONVOY_VULKAN_INCLUDE_DIR vulkan/vulkan_core.h HINTS $ENV{VULKAN_SDK}/include)
 find_program(CONVOY_GLSLANG NAMES glslang glslangValidator HINTS $ENV{VULKAN_SDK}/bin)
-set(glslang ${CONVOY_GLSLANG} --quiet --target-env vulkan1.2)
 set(shader_folder ${CMAKE_CURRENT_SOURCE_DIR}/shaders)
+set(glslang ${CONVOY_GLSLANG} --quiet --target-env vulkan1.2 -I${shader_folder})
 
 # can_build(<variable> <macro> <shader> [option...]): whether the headers define the macro and the shader compiles.
 function(can_build variable macro shader)
@@ -18,14 +18,14 @@ function(can_build variable macro shader)
   endif()
 endfunction()
 
-can_build(usable VK_VERSION_1_3 pack_weights.comp)
+can_build(usable VK_VERSION_1_3 conv/pack_weights.comp)
 if(NOT usable OR NOT CMAKE_SIZEOF_VOID_P EQUAL 8)
   message(STATUS "Leaving out the Vulkan backend: it needs the headers of Vulkan 1.3, a recent glslang and 64 bits")
   return()
 endif()
 
 # The standard cooperative matrices where the tools know them, and NVIDIA's otherwise.
-can_build(has_standard_matrices VK_KHR_cooperative_matrix tiles.comp -DMATRICES=KHR)
+can_build(has_standard_matrices VK_KHR_cooperative_matrix conv/tiles.comp -DMATRICES=KHR)
 set(matrices NV)
 if(has_standard_matrices)
   set(matrices KHR)
@@ -47,8 +47,8 @@ foreach(shader IN LISTS shaders)
   cmake_path(GET shader STEM stem)
   embed_shader(${stem} ${shader})
 endforeach()
-embed_shader(exact_preprocess ${shader_folder}/preprocess.comp -DEXACT)
-embed_shader(matrix_tiles ${shader_folder}/tiles.comp -DMATRICES=${matrices})
+embed_shader(exact_preprocess ${shader_folder}/pictures/preprocess.comp -DEXACT)
+embed_shader(matrix_tiles ${shader_folder}/conv/tiles.comp -DMATRICES=${matrices})
 configure_file(runtime/shader_code.cpp.in shader_code.cpp @ONLY)
 
 convoy_sources(sources *.cpp)

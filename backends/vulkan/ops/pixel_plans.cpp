@@ -1,5 +1,5 @@
-// The pixel formulas of backends/reference. Each has a shader that runs on shaders/pixel_driver.glsl, and an operator
-// that gives it its parameters.
+// The pixel formulas of backends/reference. Each has a shader that runs on shaders/sparse/pixel_driver.glsl, and an
+// operator that gives it its parameters.
 
 #include "reference/conv/separable_builder.hpp"
 #include "reference/conv/upsampled_builder.hpp"
@@ -152,7 +152,7 @@ private:
 
     /// Each thread takes four channels here, not the reference kernel's chunk.
     void start(Commands& commands, const BlockMomentsTask& task, std::int64_t /*count*/) const {
-        static_assert(BlockMomentsTask::block == 256, "as in shaders/moments.comp");
+        static_assert(BlockMomentsTask::block == 256, "as in shaders/norms/moments.comp");
         begin(commands, moments_, task.size.images * task.blocks * divide_up(task.size.channels, 4), task.output)
             << 0.0F << task.input << task.size << false << task.blocks;
     }

@@ -7,7 +7,7 @@
 namespace convoy::vulkan {
 namespace {
 
-// As in shaders/work_list.comp.
+// As in shaders/sparse/work_list.comp.
 constexpr std::int64_t strip_rows = 8;
 constexpr std::size_t most_sources = 64;
 

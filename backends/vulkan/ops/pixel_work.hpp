@@ -5,7 +5,7 @@
 
 namespace convoy::vulkan {
 
-/// The `Target` of shaders/target.glsl, and the grid that covers it.
+/// The `Target` of shaders/sparse/target.glsl, and the grid that covers it.
 struct Target {
     Grid grid;
     ImageView image;
@@ -30,7 +30,7 @@ Commands& operator<<(Commands& commands, const SampleField& field);
 class ReachTables {
 public:
     ReachTables(Device& device, const Reach& reach, const Shape& input);
-    /// Appends the `Source` of shaders/work_list.comp.
+    /// Appends the `Source` of shaders/sparse/work_list.comp.
     void write(Commands& commands, const void* mask) const;
 
 private:

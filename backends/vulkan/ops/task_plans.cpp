@@ -40,7 +40,7 @@ void operator<<(Commands& commands, const PointwiseTask& task) {
 }
 
 void operator<<(Commands& commands, const ReduceTask& task) {
-    static_assert(ReduceTask::block == 256, "as in shaders/strided.comp");
+    static_assert(ReduceTask::block == 256, "as in shaders/arrays/strided.comp");
     commands << task.lines << task.output << task.input << TypedData() << TypedData() << task.kind << Activation()
              << task.length << 0 << 0 << task.along << task.line_count << task.neutral
              << static_cast<float>(task.divisor) << task.epsilon << task.squares << task.takes_root;
@@ -66,7 +66,7 @@ void operator<<(Commands& commands, const PreprocessTask& task) {
 }
 
 void operator<<(Commands& commands, const DecodeBoxesTask& task) {
-    static_assert(DecodeBoxesTask::group_boxes == 64, "as in shaders/boxes.comp");
+    static_assert(DecodeBoxesTask::group_boxes == 64, "as in shaders/detection/boxes.comp");
     const HeadView& head = task.head;
     commands << task.pass << task.per_image << head.values << head.image_stride << head.anchor_stride << head.row_stride
              << head.column_stride << head.field_stride << head.rows << head.columns << head.boxes << head.first_class
@@ -77,7 +77,7 @@ void operator<<(Commands& commands, const DecodeBoxesTask& task) {
 }
 
 void operator<<(Commands& commands, const MaskLogitsTask& task) {
-    static_assert(MaskLogitsTask::side == 8, "as in shaders/mask_logits.comp");
+    static_assert(MaskLogitsTask::side == 8, "as in shaders/detection/mask_logits.comp");
     commands << task.prototypes << task.size << task.tiles << task.tile_stride << task.field_stride << task.logits
              << task.logit_strides[0] << task.logit_strides[1] << task.logit_strides[2];
 }
@@ -94,7 +94,7 @@ Commands& operator<<(Commands& commands, const CellPyramid& pyramid) {
 void operator<<(Commands& commands, const SelectCellsTask& task) { commands << task.pyramid; }
 
 void operator<<(Commands& commands, const DecodeCellsTask& task) {
-    static_assert(DecodeCellsTask::rows_to_clear == 32, "as in shaders/cells.comp");
+    static_assert(DecodeCellsTask::rows_to_clear == 32, "as in shaders/detection/cells.comp");
     commands << task.pyramid << task.writes << task.per_image << task.best_class_only << task.rotated << task.bins
              << task.extra_fields << task.extras << task.word_counts << task.rows << task.capacity << task.image_stride
              << task.row_stride << task.field_stride << task.totals << task.total_stride;
@@ -146,7 +146,7 @@ public:
     }
 
 private:
-    static constexpr std::size_t most_layers = 64; // As in shaders/thresholds.comp.
+    static constexpr std::size_t most_layers = 64; // As in shaders/changes/thresholds.comp.
 
     void write(Commands& commands, const Inputs& inputs, const Arguments& arguments) const override {
         const ThresholdFormula formula = ThresholdBuilder::bind(inputs, arguments);

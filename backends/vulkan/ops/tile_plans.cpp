@@ -1,4 +1,4 @@
-// Plans for shaders/tiles.comp.
+// Plans for shaders/conv/tiles.comp.
 
 #include "reference/images/builders.hpp"
 #include "reference/weights/weight_cache.hpp"
@@ -70,7 +70,7 @@ Tile choose_tile(MmaPolicy policy, const Convolution& conv) {
     return {quads == 16 ? 128 : 256, quads, quads == 4 ? 1 : 2};
 }
 
-/// The `Term`s of shaders/depth.glsl, four words each, padded to whole steps.
+/// The `Term`s of shaders/conv/depth.glsl, four words each, padded to whole steps.
 std::vector<std::int32_t> list_terms(const Problem& problem, const Convolution& conv, const Tile& tile) {
     std::vector<std::int32_t> words;
     for (std::int32_t tap = 0; tap < conv.window.rows.taps * conv.window.columns.taps; ++tap) {

@@ -25,9 +25,9 @@ void write_barrier(VkCommandBuffer buffer, VkPipelineStageFlags from, VkAccessFl
     vk().CmdPipelineBarrier(buffer, from, to, 0, 1, &barrier, 0, nullptr, 0, nullptr);
 }
 
-/// shaders/functions.glsl repeats the numbers of the kinds up to `Last`, which has `Number` there.
+/// shaders/common/functions.glsl repeats the numbers of the kinds up to `Last`, which has `Number` there.
 template <auto Last, int Number> int shader_number(decltype(Last) kind) {
-    static_assert(static_cast<int>(Last) == Number, "renumber the kinds in shaders/functions.glsl");
+    static_assert(static_cast<int>(Last) == Number, "renumber the kinds in shaders/common/functions.glsl");
     if (kind > Last) {
         fail(ErrorKind::unsupported, "the Vulkan backend has no shader for this function");
     }

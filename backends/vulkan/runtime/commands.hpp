@@ -26,7 +26,7 @@ struct Grid {
 };
 
 /// Dispatches that run one after another. `<<` appends to the last one's parameters, as the 32-bit words that
-/// shaders/tensors.glsl declares.
+/// shaders/common/tensors.glsl declares.
 class Commands {
 public:
     /// The size of each dispatch's uniform buffer.

@@ -3,8 +3,8 @@
 
 // Packs a weight for tiles.comp, as float32 [groups, blocks of filters, depth, filters of a block].
 
-#include "tensors.glsl"
-#include "depth.glsl"
+#include "common/tensors.glsl"
+#include "conv/depth.glsl"
 
 PARAMETERS {
     int tasks;

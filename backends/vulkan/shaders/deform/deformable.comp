@@ -3,10 +3,10 @@
 
 // The general deformable convolution, and the aggregation.
 
-#include "tensors.glsl"
-#include "functions.glsl"
-#include "samples.glsl"
-#include "target.glsl"
+#include "common/tensors.glsl"
+#include "common/functions.glsl"
+#include "deform/samples.glsl"
+#include "sparse/target.glsl"
 
 layout(constant_id = 0) const bool aggregates = false;
 
@@ -65,4 +65,4 @@ vec4 formula(Pixel pixel, int channel, int count) {
     return aggregates ? sums : activated(sums + load_bias(bias, channel, count), activation);
 }
 
-#include "pixel_driver.glsl"
+#include "sparse/pixel_driver.glsl"

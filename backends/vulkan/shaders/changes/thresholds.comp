@@ -3,8 +3,8 @@
 
 // UpdateThresholds: a group takes one image of one layer. See reference/changes/threshold_formula.hpp.
 
-#include "tensors.glsl"
-#include "functions.glsl"
+#include "common/tensors.glsl"
+#include "common/functions.glsl"
 
 const int samples = 8192, partial_sums = 256, period = 32;
 const int threshold = 0, rms = 1, largest = 2, runs = 3, peak_number = 4, peak = 5, fields = 6;

@@ -3,7 +3,7 @@
 
 // MarkChanges. See reference/changes/mark_changes_task.hpp.
 
-#include "tensors.glsl"
+#include "common/tensors.glsl"
 
 const int block_side = 4, cell_blocks = 8, sample_side = 8, samples = 64, least_cells = 12;
 const float most_steps = 65536;

@@ -4,7 +4,7 @@
 // From 8-bit pictures to a network's input. It only adds and multiplies, so when it rounds to nearest and meets no
 // subnormal number it gives the bits of reference/pictures/preprocess_task.hpp.
 
-#include "tensors.glsl"
+#include "common/tensors.glsl"
 
 #ifdef EXACT
 // RoundingModeRTE for 32 bits. Without it a device may round either way.

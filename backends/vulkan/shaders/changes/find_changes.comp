@@ -4,8 +4,8 @@
 // Makes a mask from a test of each pixel: whether it differs from the published frame, or whether a deformable op
 // samples a changed pixel for it. A group takes a stretch of one row.
 
-#include "tensors.glsl"
-#include "samples.glsl"
+#include "common/tensors.glsl"
+#include "deform/samples.glsl"
 
 layout(constant_id = 0) const bool follows_offsets = false;
 

@@ -3,9 +3,9 @@
 
 // The general convolution, and the depthwise one.
 
-#include "tensors.glsl"
-#include "functions.glsl"
-#include "target.glsl"
+#include "common/tensors.glsl"
+#include "common/functions.glsl"
+#include "sparse/target.glsl"
 
 layout(constant_id = 0) const bool is_depthwise = false;
 
@@ -69,4 +69,4 @@ vec4 formula(Pixel pixel, int channel, int count) {
     return finished(sums + load_bias(bias, channel, count), epilogue, pixel, channel, count);
 }
 
-#include "pixel_driver.glsl"
+#include "sparse/pixel_driver.glsl"

@@ -4,8 +4,8 @@
 // Grows the inputs' masks into a list of the output's dirty pixels, and sizes the dispatch that computes them. A thread
 // takes a word of the output's mask. Threads run down strips of rows, so that neighbours in the list share windows.
 
-#include "tensors.glsl"
-#include "target.glsl"
+#include "common/tensors.glsl"
+#include "sparse/target.glsl"
 
 const int strip_rows = 8;
 const uint most_groups = 65535;

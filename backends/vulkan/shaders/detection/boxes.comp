@@ -3,8 +3,8 @@
 
 // From a detector's head to its candidates, in the four passes of reference/detection/decode_boxes_tasks.hpp.
 
-#include "tensors.glsl"
-#include "functions.glsl"
+#include "common/tensors.glsl"
+#include "common/functions.glsl"
 
 const int count_box = 0, count_group = 1, place_group = 2, write_box = 3;
 const int yolo = 0, yolo_new_coords = 1, gaussian_yolo = 2, region = 3, yolov5 = 4, yolov8 = 5, yolox = 6;

@@ -3,8 +3,8 @@
 
 // The ops on tensors of any rank. A thread takes an element, a line, or a block of a line.
 
-#include "tensors.glsl"
-#include "functions.glsl"
+#include "common/tensors.glsl"
+#include "common/functions.glsl"
 
 const int elementwise_op = 0, pointwise_op = 1, reduce_op = 2, softmax_op = 3;
 layout(constant_id = 0) const int op = elementwise_op;

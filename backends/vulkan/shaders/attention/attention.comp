@@ -4,8 +4,8 @@
 // A thread takes one query and `width` quads of its output. Its group brings the keys and the values to shared memory,
 // a few at a time, and `depth` quads of each key at a time.
 
-#include "tensors.glsl"
-#include "functions.glsl"
+#include "common/tensors.glsl"
+#include "common/functions.glsl"
 
 layout(constant_id = 0) const int depth = 8;
 layout(constant_id = 1) const int width = 8;

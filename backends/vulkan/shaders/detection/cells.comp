@@ -4,8 +4,8 @@
 // SelectCells, and the two passes of DecodeCells. See reference/detection/cell_tasks.hpp.
 // In SelectCells a thread takes one cell, and 32 threads fill a word; in DecodeCells a thread takes a word.
 
-#include "tensors.glsl"
-#include "functions.glsl"
+#include "common/tensors.glsl"
+#include "common/functions.glsl"
 
 layout(constant_id = 0) const bool decodes = false;
 const int rows_to_clear = 32;

@@ -3,9 +3,9 @@
 
 // PictureConv2d. See reference/pictures/picture_conv_formula.hpp.
 
-#include "tensors.glsl"
-#include "functions.glsl"
-#include "target.glsl"
+#include "common/tensors.glsl"
+#include "common/functions.glsl"
+#include "sparse/target.glsl"
 
 PARAMETERS {
     Target target;
@@ -38,4 +38,4 @@ vec4 formula(Pixel pixel, int channel, int count) {
     return activated(sums, activation);
 }
 
-#include "pixel_driver.glsl"
+#include "sparse/pixel_driver.glsl"

@@ -3,9 +3,9 @@
 
 // Pooling, resampling, shuffling and concatenation. See reference/images/pixel_formulas.hpp.
 
-#include "tensors.glsl"
-#include "functions.glsl"
-#include "target.glsl"
+#include "common/tensors.glsl"
+#include "common/functions.glsl"
+#include "sparse/target.glsl"
 
 const int pooling = 0, resampling = 1, shuffling = 2, joining = 3;
 layout(constant_id = 0) const int op = pooling;
@@ -123,4 +123,4 @@ vec4 formula(Pixel pixel, int channel, int count) {
     return values;
 }
 
-#include "pixel_driver.glsl"
+#include "sparse/pixel_driver.glsl"

@@ -3,8 +3,8 @@
 
 // The tasks that find a norm's statistics, as in reference/norms/norm_tasks.hpp.
 
-#include "tensors.glsl"
-#include "functions.glsl"
+#include "common/tensors.glsl"
+#include "common/functions.glsl"
 
 layout(constant_id = 0) const int op = 0;
 const int pixel_op = 0, block_op = 1;

@@ -3,9 +3,9 @@
 
 // LayerNorm and GroupNorm, once moments.comp has found their statistics.
 
-#include "tensors.glsl"
-#include "functions.glsl"
-#include "target.glsl"
+#include "common/tensors.glsl"
+#include "common/functions.glsl"
+#include "sparse/target.glsl"
 
 PARAMETERS {
     Target target;
@@ -20,4 +20,4 @@ vec4 formula(Pixel pixel, int channel, int count) {
     return activated(scaled * load_bias(gain, channel, count) + load_bias(bias, channel, count), activation);
 }
 
-#include "pixel_driver.glsl"
+#include "sparse/pixel_driver.glsl"

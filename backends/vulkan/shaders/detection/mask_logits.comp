@@ -3,7 +3,7 @@
 
 // Weighted sums of prototypes, as in reference/detection/mask_logits_task.hpp.
 
-#include "tensors.glsl"
+#include "common/tensors.glsl"
 
 const int side = 8;
 

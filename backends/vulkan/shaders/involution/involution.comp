@@ -3,8 +3,8 @@
 
 // Involution, with a given kernel or with one that is generated from hidden features.
 
-#include "tensors.glsl"
-#include "target.glsl"
+#include "common/tensors.glsl"
+#include "sparse/target.glsl"
 
 layout(constant_id = 0) const bool generates = false;
 
@@ -52,4 +52,4 @@ vec4 formula(Pixel pixel, int channel, int count) {
     return sums;
 }
 
-#include "pixel_driver.glsl"
+#include "sparse/pixel_driver.glsl"

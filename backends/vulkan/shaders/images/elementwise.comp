@@ -3,9 +3,9 @@
 
 // Binary, Activate, Copy and Pointwise on images.
 
-#include "tensors.glsl"
-#include "functions.glsl"
-#include "target.glsl"
+#include "common/tensors.glsl"
+#include "common/functions.glsl"
+#include "sparse/target.glsl"
 
 layout(constant_id = 0) const bool is_pointwise = false;
 
@@ -29,4 +29,4 @@ vec4 formula(Pixel pixel, int channel, int count) {
     return activated(exists(b) ? combined(kind, values, load_quad(b, pixel, channel, count)) : values, activation);
 }
 
-#include "pixel_driver.glsl"
+#include "sparse/pixel_driver.glsl"

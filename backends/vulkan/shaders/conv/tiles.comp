@@ -17,11 +17,11 @@
 #endif
 #endif
 
-#include "tensors.glsl"
-#include "depth.glsl"
-#include "functions.glsl"
-#include "samples.glsl"
-#include "target.glsl"
+#include "common/tensors.glsl"
+#include "conv/depth.glsl"
+#include "common/functions.glsl"
+#include "deform/samples.glsl"
+#include "sparse/target.glsl"
 
 layout(constant_id = 0) const bool is_deformable = false;
 layout(constant_id = 1) const int tile_pixels = 128;
@@ -29,9 +29,9 @@ layout(constant_id = 2) const int tile_quads = 8;
 layout(constant_id = 3) const int image_type = float32;
 
 #ifdef MATRICES
-#include "matrix_policy.glsl"
+#include "conv/matrix_policy.glsl"
 #else
-#include "fma_policy.glsl"
+#include "conv/fma_policy.glsl"
 #endif
 
 PARAMETERS {
