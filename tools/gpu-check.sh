@@ -84,8 +84,9 @@ check_vulkan() {
         return
     fi
     run vulkan tests "$bin/convoy-test-vulkan"
+    run vulkan-loading tests "$bin/convoy-test-vulkan" --test-suite=loading --no-skip
     run vulkan-changes tests "$bin/convoy-test-net" "--source-file=*mark_changes_test.cpp,*sweep_test.cpp"
-    run_op_tests vulkan-ops tests "$bin/convoy-test-ops" "--test-case=every kernel agrees*"
+    CONVOY_TEST_DEPTH=${CONVOY_TEST_DEPTH:-2} run_op_tests vulkan-ops tests "$bin/convoy-test-ops" "--test-case=every kernel agrees*"
 }
 
 if [[ -z $bin ]]; then

@@ -61,7 +61,8 @@ std::string why_refused(const Hardware& hardware, const Problem& problem) {
 
 std::vector<Kernel> kernel_table() {
     std::vector<Kernel> table;
-    for (const auto family : {tile_kernels, pixel_kernels, task_kernels}) {
+    for (const auto family :
+         {patch_kernels, channel_window_kernels, tile_kernels, pixel_kernels, attention_kernels, task_kernels}) {
         for (Kernel& kernel : family()) {
             kernel.offer = [offer = std::move(kernel.offer)](Device& device, const Problem& problem) {
                 std::string reason = why_refused(gpu_of(device).hardware, problem);

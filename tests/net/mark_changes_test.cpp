@@ -257,8 +257,7 @@ std::vector<std::vector<std::byte>> test_samples(Device& device, const Shape& sh
     return results;
 }
 
-constexpr Needs needs_samples{"a GPU with kernels for 8-bit samples",
-                              [] { return test_device()->name().starts_with("cuda"); }};
+constexpr Needs needs_samples{"a GPU", [] { return test_device()->name() != "cpu"; }};
 
 } // namespace
 

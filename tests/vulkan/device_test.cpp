@@ -1,3 +1,4 @@
+#include "replaced.hpp"
 #include "support/testing.hpp"
 #include "vulkan/runtime/memory.hpp"
 
@@ -25,19 +26,6 @@ using vulkan::vk;
     return (named != nullptr && std::string_view(named).starts_with("vulkan")) ||
            setenv("CONVOY_BACKEND", "vulkan", 1) == 0;
 }();
-
-/// Stands in for one of the driver's functions while it lives.
-template <class Function> class Replaced {
-public:
-    Replaced(Function& slot, std::type_identity_t<Function> other) : slot_(slot), real_(std::exchange(slot, other)) {}
-    ~Replaced() { slot_ = real_; }
-    Replaced(const Replaced&) = delete;
-    Replaced& operator=(const Replaced&) = delete;
-
-private:
-    Function& slot_;
-    Function real_;
-};
 
 std::optional<ErrorKind> kind_of(const std::function<void()>& action) {
     try {

@@ -58,7 +58,7 @@ TEST_CASE("no buffer is larger than the device allows") {
 TEST_CASE("cooperative matrices need four subgroups in a group") {
     const Reported limit(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_PROPERTIES,
                          &VkPhysicalDeviceSubgroupSizeControlProperties::maxComputeWorkgroupSubgroups, 3);
-    CHECK_FALSE(Hardware(0).has_matrices);
+    CHECK_FALSE(Hardware(0).matrices.has_value());
 }
 
 TEST_CASE("cooperative matrices need the compute stage") {
@@ -70,7 +70,7 @@ TEST_CASE("cooperative matrices need the compute stage") {
                             &VkPhysicalDeviceCooperativeMatrixPropertiesKHR::cooperativeMatrixSupportedStages,
                             VK_SHADER_STAGE_FRAGMENT_BIT);
 #endif
-    CHECK_FALSE(Hardware(0).has_matrices);
+    CHECK_FALSE(Hardware(0).matrices.has_value());
 }
 
 const PreprocessOptions resizing{.width = 3, .height = 3, .place = {0, 0, 3, 3}};

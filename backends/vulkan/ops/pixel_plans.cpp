@@ -99,7 +99,7 @@ struct Lanes : Sharing {
 };
 
 template <class Formula>
-void dispatch(Commands& commands, VkPipeline pipeline, const Target& target, const Formula& formula) {
+void dispatch(Commands& commands, const Pipeline& pipeline, const Target& target, const Formula& formula) {
     commands.dispatch(pipeline, target.grid) << target << Lanes(target.size.channels).count << formula;
 }
 
@@ -118,7 +118,7 @@ private:
 
     Builder builder_;
     PixelWork work_;
-    VkPipeline pipeline_;
+    Pipeline pipeline_;
 };
 
 /// Finds the statistics, and then applies them.
@@ -135,14 +135,14 @@ public:
         : VulkanPlan(device, problem), builder_(device, problem), formula_(pipeline({"norm"})) {
         const bool by_pixel = problem.op.name() == LayerNorm::op_name;
         moments_ = pipeline({"moments", {by_pixel ? 0 : 1}});
-        merge_ = by_pixel ? nullptr : pipeline({"moments", {2}});
+        merge_ = by_pixel ? Pipeline() : pipeline({"moments", {2}});
         reserve_scratch(builder_.scratch_bytes());
         work_.emplace(*this, problem);
         keep_constants(problem);
     }
 
 private:
-    static Commands& begin(Commands& commands, VkPipeline pipeline, std::int64_t count, const Moments& output) {
+    static Commands& begin(Commands& commands, const Pipeline& pipeline, std::int64_t count, const Moments& output) {
         return commands.dispatch(pipeline, grid_of(count)) << count << output.means << output.spreads;
     }
 
@@ -171,7 +171,7 @@ private:
 
     NormBuilder builder_;
     std::optional<PixelWork> work_; ///< Its scratch follows the builder's.
-    VkPipeline formula_, moments_ = nullptr, merge_ = nullptr;
+    Pipeline formula_, moments_, merge_;
 };
 
 /// An intermediate image in the call's scratch.
@@ -254,7 +254,7 @@ private:
 
     SeparableBuilder builder_;
     PixelWork work_;
-    VkPipeline general_, depthwise_;
+    Pipeline general_, depthwise_;
     ScratchImage filtered_;
     std::optional<ScratchImage> expanded_;
 };
@@ -307,7 +307,7 @@ private:
 
     ConvBuilder builder_;
     PixelWork work_;
-    VkPipeline resample_, convolve_;
+    Pipeline resample_, convolve_;
     std::vector<std::pair<ResampleBuilder, ScratchImage>> images_;
 };
 

@@ -93,8 +93,9 @@ PixelWork::PixelWork(VulkanPlan& plan, const Problem& problem) : size_(size_of_i
 }
 
 Commands& PixelWork::find(Commands& commands, const void* found, const void* start) const {
-    const Grid stretches{std::int64_t{size_.images} * size_.height * divide_up(size_.width, group_threads)};
-    return commands.dispatch(finder_, stretches) << size_ << found << start;
+    const std::int32_t pixels = growth_ && size_.channels >= 16 ? 32 : group_threads;
+    const Grid stretches{std::int64_t{size_.images} * size_.height * divide_up(size_.width, pixels)};
+    return commands.dispatch(finder_, stretches) << size_ << pixels << found << start;
 }
 
 Target PixelWork::begin(Commands& commands, const Inputs& inputs, const Arguments& arguments, Sharing sharing) const {

@@ -58,7 +58,7 @@ private:
     std::vector<std::optional<ReachTables>> reaches_;
     std::optional<ReachTables> growth_; ///< For the radius of `DetectChanges`.
     std::optional<DeformLayout> sampled_;
-    VkPipeline lister_ = nullptr, finder_ = nullptr;
+    Pipeline lister_, finder_;
     std::int64_t dirty_ = 0, differing_ = 0, list_ = 0;
 };
 

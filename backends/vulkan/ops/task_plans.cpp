@@ -13,6 +13,7 @@
 #include "vulkan/ops/plans.hpp"
 #include "vulkan/runtime/vulkan_device.hpp"
 
+#include <convoy/ops/mark_changes.hpp>
 #include <convoy/ops/preprocess.hpp>
 
 #include <array>
@@ -100,12 +101,6 @@ void operator<<(Commands& commands, const DecodeCellsTask& task) {
              << task.row_stride << task.field_stride << task.totals << task.total_stride;
 }
 
-/// The shader has a thread for each cell of a word.
-struct SelectCellsByThread : SelectCellsBuilder {
-    using SelectCellsBuilder::SelectCellsBuilder;
-    std::int64_t count() const { return 32 * SelectCellsBuilder::count(); }
-};
-
 void operator<<(Commands& commands, const MarkChangesTask& task) {
     commands << task.pass << task.per_image << task.frame << task.published << task.size << task.settings
              << task.settings_stride << task.field_stride << task.mask << task.mask_strides[0] << task.mask_strides[1]
@@ -113,6 +108,13 @@ void operator<<(Commands& commands, const MarkChangesTask& task) {
     for (const float limit : bit_cast<std::array<float, sizeof(ChangeLimits) / sizeof(float)>>(task.limits)) {
         commands << limit;
     }
+}
+
+Grid grid_for(const auto& /*task*/, std::int64_t count) { return grid_of(count); }
+Grid grid_for(const SelectCellsTask& /*task*/, std::int64_t count) { return {count}; }
+/// With one row for each cell, the masks give the counts, and the pass that counts is left out.
+Grid grid_for(const DecodeCellsTask& task, std::int64_t count) {
+    return {task.writes || !task.best_class_only ? count : 0};
 }
 
 template <class Builder> class TaskPlan final : public VulkanPlan {
@@ -126,12 +128,14 @@ public:
 private:
     void write(Commands& commands, const Inputs& inputs, const Arguments& arguments) const override {
         start_tasks(builder_, inputs, arguments, [&](const auto& task, std::int64_t count) {
-            commands.dispatch(pipeline_, grid_of(count)) << count << task;
+            if (const Grid grid = grid_for(task, count); grid.width > 0) {
+                commands.dispatch(pipeline_, grid) << count << task;
+            }
         });
     }
 
     Builder builder_;
-    VkPipeline pipeline_;
+    Pipeline pipeline_;
 };
 
 class ThresholdPlan final : public VulkanPlan {
@@ -146,7 +150,7 @@ public:
     }
 
 private:
-    static constexpr std::size_t most_layers = 64; // As in shaders/changes/thresholds.comp.
+    static constexpr std::size_t most_layers = 128; // As in shaders/changes/thresholds.comp.
 
     void write(Commands& commands, const Inputs& inputs, const Arguments& arguments) const override {
         const ThresholdFormula formula = ThresholdBuilder::bind(inputs, arguments);
@@ -168,7 +172,7 @@ private:
     }
 
     ThresholdBuilder builder_;
-    VkPipeline pipeline_;
+    Pipeline pipeline_;
 };
 
 template <class Builder> Kernel row(const char* op, const Shader& shader) {
@@ -181,19 +185,27 @@ template <class Builder> Kernel row(const char* op, const Shader& shader) {
 }
 
 Offer offer_preprocess(Device& device, const Problem& problem) {
-    if (problem.outputs[0].dtype == DType::uint8) {
-        return Offer::decline("the Vulkan backend stores no single bytes");
+    const bool keeps_samples = problem.outputs[0].dtype == DType::uint8;
+    if (keeps_samples && !gpu_of(device).hardware.stores_bytes) {
+        return Offer::decline("8-bit samples need storageBuffer8BitAccess");
     }
-    const bool exact = problem.options.mode == Mode::exact;
-    return row<PreprocessBuilder>(Preprocess::op_name, {exact ? "exact_preprocess" : "preprocess"})
-        .offer(device, problem);
+    const char* to_floats = problem.options.mode == Mode::exact ? "exact_preprocess" : "preprocess";
+    const char* to_samples = problem.options.mode == Mode::exact ? "exact_sample_preprocess" : "sample_preprocess";
+    return row<PreprocessBuilder>(Preprocess::op_name, {keeps_samples ? to_samples : to_floats}).offer(device, problem);
+}
+
+Offer offer_mark_samples(Device& device, const Problem& problem) {
+    if (!has_packed_samples(problem.inputs[0]) || !has_packed_samples(problem.inputs[1])) {
+        return Offer::decline("needs rows of adjacent samples");
+    }
+    const Shader shader{"mark_changes", {size_of_image(problem.inputs[0].shape).channels}};
+    return row<MarkChangesBuilder>(detail::MarkChanges::samples_op_name, shader).offer(device, problem);
 }
 
 } // namespace
 
 std::vector<Kernel> task_kernels() {
     return {
-        {"attention", "general", offer_attention},
         row<ElementwiseTaskBuilder>("binary", {"strided", {0}}),
         row<ElementwiseTaskBuilder>("activate", {"strided", {0}}),
         row<ElementwiseTaskBuilder>("copy", {"strided", {0}}),
@@ -202,10 +214,12 @@ std::vector<Kernel> task_kernels() {
         row<SoftmaxBuilder>("softmax", {"strided", {3}}),
         {"preprocess", "general", offer_preprocess},
         row<DecodeBoxesBuilder>("decode_boxes", {"boxes"}),
-        row<SelectCellsByThread>("select_cells", {"cells", {0}}),
+        row<SelectCellsBuilder>("select_cells", {"cells", {0}}),
         row<DecodeCellsBuilder>("decode_cells", {"cells", {1}}),
         row<MaskLogitsBuilder>("mask_logits", {"mask_logits"}),
         row<MarkChangesBuilder>("mark_changes", {"mark_changes"}),
+        {"mark_sample_changes", "words", offer_mark_samples},
+        {"detect_sample_changes", "words", offer_sample_changes},
         {"update_thresholds", "general", ThresholdPlan::offer},
     };
 }

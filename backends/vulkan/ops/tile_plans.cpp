@@ -1,7 +1,7 @@
 // Plans for shaders/conv/tiles.comp.
 
 #include "reference/images/builders.hpp"
-#include "reference/weights/weight_cache.hpp"
+#include "vulkan/ops/packed_weight.hpp"
 #include "vulkan/ops/pixel_work.hpp"
 #include "vulkan/ops/plans.hpp"
 
@@ -70,73 +70,60 @@ Tile choose_tile(MmaPolicy policy, const Convolution& conv) {
     return {quads == 16 ? 128 : 256, quads, quads == 4 ? 1 : 2};
 }
 
-/// The `Term`s of shaders/conv/depth.glsl, four words each, padded to whole steps.
-std::vector<std::int32_t> list_terms(const Problem& problem, const Convolution& conv, const Tile& tile) {
-    std::vector<std::int32_t> words;
-    for (std::int32_t tap = 0; tap < conv.window.rows.taps * conv.window.columns.taps; ++tap) {
-        for (std::int32_t part = 0, first = 0; part < static_cast<std::int32_t>(conv.images); ++part) {
-            const std::int32_t channels = size_of_image(problem.inputs[part].shape).channels / conv.groups;
-            for (std::int32_t channel = 0; channel < channels; channel += 4) {
-                words.insert(words.end(), {part | std::min(channels - channel, 4) << 8, channel, tap, first + channel});
+/// The `Term` of the shader: up to four channels of one image at one tap.
+struct Term {
+    std::int32_t part = 0, channel = 0, count = 0, tap = 0;
+};
+
+/// The terms of the sum, padded to whole steps, and the layout of their weights.
+struct Depth {
+    Depth(const Problem& problem, const Convolution& conv, const Tile& tile)
+        : layout{problem.inputs[0].dtype, DType::float32, conv.groups, 4 * tile.quads} {
+        for (std::int32_t tap = 0; tap < conv.window.rows.taps * conv.window.columns.taps; ++tap) {
+            for (std::int32_t part = 0, first = 0; part < static_cast<std::int32_t>(conv.images); ++part) {
+                const std::int32_t channels = size_of_image(problem.inputs[part].shape).channels / conv.groups;
+                for (std::int32_t channel = 0; channel < round_up(channels, 4); ++channel) {
+                    if (channel % 4 == 0) {
+                        terms.push_back({part, channel, std::min(channels - channel, 4), tap});
+                    }
+                    layout.terms.push_back(channel < channels ? WeightTerm{first + channel, tap} : WeightTerm());
+                }
+                first += channels;
             }
-            first += channels;
         }
+        terms.resize(round_up<std::size_t>(terms.size(), tile.step_quads()));
+        layout.terms.resize(4 * terms.size());
     }
-    words.resize(round_up<std::size_t>(words.size(), 4 * tile.step_quads()));
-    return words;
+
+    std::vector<Term> terms;
+    WeightLayout layout;
+};
+
+Shader shader_for(const Problem& problem, const Convolution& conv, const Tile& tile) {
+    const bool matrices = tile.thread_quads == 0;
+    return {matrices ? "matrix_tiles" : "tiles",
+            {conv.deformable ? 1 : 0, tile.pixels, tile.quads, static_cast<std::int32_t>(problem.inputs[0].dtype),
+             tile.thread_quads},
+            matrices ? 32U : 0U};
 }
 
 class TilePlan final : public VulkanPlan {
 public:
-    TilePlan(Device& device, const Problem& problem, const Convolution& conv, const Tile& tile)
-        : VulkanPlan(device, problem), conv_(conv), tile_(tile), type_(problem.inputs[0].dtype), work_(*this, problem),
-          terms_(upload_table(device, list_terms(problem, conv, tile))),
-          depth_(terms_.shape()[0] / size_of(DType::uint32)), packer_(pipeline({"pack_weights"})) {
-        const bool matrices = tile.thread_quads == 0;
-        pipeline_ = pipeline(
-            {matrices ? "matrix_tiles" : "tiles",
-             {conv.deformable ? 1 : 0, tile.pixels, tile.quads, static_cast<std::int32_t>(type_), tile.thread_quads},
-             matrices ? 32U : 0U});
-        const TensorDesc packed = TensorDesc::contiguous(DType::float32, {packed_count()});
-        if (const HostTensor& constant = problem.constants[conv.weight_index]) {
-            WeightKey key("tiles");
-            key.add(type_, tile.quads, conv.groups).add_table(list_terms(problem, conv, tile)).add_values(constant);
-            const auto pack_now = [&](void* target) {
-                const Tensor weight = device.upload(constant);
-                Commands commands;
-                pack(commands, weight, target);
-                gpu().queue.run(commands);
-            };
-            packed_ = {find_or_pack(device, std::move(key), packed.span_bytes(), pack_now), packed};
-        } else {
-            packed_offset_ = reserve_scratch(packed.span_bytes());
-        }
-        for (std::size_t input = 0; input < problem.inputs.size(); ++input) {
-            if (input != conv.weight_index) {
-                keep_constant(problem, input);
-            }
-        }
-    }
+    TilePlan(Device& device, const Problem& problem, const Convolution& conv, const Tile& tile, const Depth& depth)
+        : VulkanPlan(device, problem), conv_(conv), tile_(tile), work_(*this, problem),
+          terms_(upload_table(device, depth.terms)), steps_(std::ssize(depth.terms) / tile.step_quads()),
+          pipeline_(pipeline(shader_for(problem, conv, tile))),
+          weight_(*this, problem, conv.weight_index, depth.layout) {}
 
 private:
     std::int32_t blocks() const { return conv_.groups * tile_.group_blocks(conv_); }
-    std::int64_t packed_count() const { return depth_ * blocks() * 4 * tile_.quads; }
-
-    void pack(Commands& commands, const Tensor& weight, const void* packed) const {
-        commands.dispatch(packer_, grid_of(packed_count()))
-            << packed_count() << packed << terms_.data() << view_of(weight) << type_ << depth_ << 4 * tile_.quads
-            << tile_.group_blocks(conv_) << conv_.group_filters << conv_.window.columns.taps;
-    }
 
     void write(Commands& commands, const Inputs& inputs, const Arguments& arguments) const override {
-        const void* packed = packed_ ? packed_.data() : scratch_at<std::byte>(arguments, packed_offset_);
-        if (!packed_) {
-            pack(commands, inputs[conv_.weight_index], packed);
-        }
+        const void* packed = weight_.address(commands, arguments);
         const Target target = work_.begin(commands, inputs, arguments, {tile_.pixels, blocks()});
         commands.dispatch(pipeline_, target.grid)
-            << target << conv_.window << terms_.data() << packed << depth_ / (4 * tile_.step_quads())
-            << conv_.group_inputs << conv_.group_filters << tile_.group_blocks(conv_)
+            << target << conv_.window << terms_.data() << packed << steps_ << conv_.group_inputs << conv_.group_filters
+            << tile_.group_blocks(conv_)
             << (conv_.bias_index ? channel_view_of(inputs[*conv_.bias_index]) : ImageView());
         if (conv_.plain) {
             commands << conv_.plain->epilogue(inputs) << SampleField();
@@ -148,13 +135,11 @@ private:
 
     Convolution conv_;
     Tile tile_;
-    DType type_;
     PixelWork work_;
     Tensor terms_;
-    std::int64_t depth_;
-    VkPipeline packer_, pipeline_ = nullptr;
-    Tensor packed_; ///< Unset when each run packs the weight in the scratch.
-    std::int64_t packed_offset_ = 0;
+    std::int64_t steps_;
+    Pipeline pipeline_;
+    PackedWeight weight_;
 };
 
 /// Whether large tiles would leave much of a GPU idle. A sparse call is assumed to compute a quarter of its pixels.
@@ -171,8 +156,9 @@ template <MmaPolicy Chosen> Offer offer(Device& device, const Problem& problem) 
     const auto fits = [&](const Tile& each) {
         return each.shared_bytes() <= hardware.properties.limits.maxComputeSharedMemorySize;
     };
-    if (Chosen == MmaPolicy::matrices && (!hardware.has_matrices || problem.inputs[0].dtype != DType::float16)) {
-        return Offer::decline("needs float16 and cooperative matrices");
+    if (Chosen == MmaPolicy::matrices &&
+        (hardware.matrices != MatrixShape{16, 16, 32} || problem.inputs[0].dtype != DType::float16)) {
+        return Offer::decline("needs float16, and cooperative matrices of 16x16 in subgroups of 32");
     }
     if (conv.groups > 1 && (conv.images > 1 || conv.group_inputs % 4 != 0 || conv.group_filters % 4 != 0)) {
         return Offer::decline("groups need one image, and multiples of 4 inputs and filters");
@@ -189,7 +175,13 @@ template <MmaPolicy Chosen> Offer offer(Device& device, const Problem& problem) 
     if (!fits(tile) || blocks > most_groups || most_depth * blocks * tile.quads * 16 > INT32_MAX) {
         return Offer::decline("too large for the device's limits");
     }
-    return std::make_shared<TilePlan>(device, problem, conv, tile);
+    // The batch decides between these two, and no other batch of this layer should have to wait for a compiler.
+    for (const MmaPolicy policy : {MmaPolicy::small_tiles, MmaPolicy::tiles}) {
+        if (const Tile other = choose_tile(policy, conv); Chosen != MmaPolicy::matrices && fits(other)) {
+            gpu_of(device).pipelines.get(shader_for(problem, conv, other));
+        }
+    }
+    return std::make_shared<TilePlan>(device, problem, conv, tile, Depth(problem, conv, tile));
 }
 
 } // namespace

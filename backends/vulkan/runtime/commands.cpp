@@ -2,6 +2,8 @@
 
 #include <convoy/core/error.hpp>
 
+#include <algorithm>
+
 namespace convoy::vulkan {
 namespace {
 
@@ -50,6 +52,45 @@ void Commands::clear() {
     dispatches_.clear();
     words_.clear();
     work_lists_.clear();
+    hazards_.clear();
+    declared_.clear();
+    next_level_ = 0;
+    clearing_.reset();
+}
+
+void Commands::begin_call() {
+    for (const Access& access : declared_) {
+        hazards_.note(access, next_level_ - 1);
+    }
+    declared_.clear();
+    next_level_ = 0;
+}
+
+void Commands::declare(const Access& access) {
+    declared_.push_back(access);
+    next_level_ = std::max(next_level_, hazards_.level_for(access));
+}
+
+void Commands::clear_mask(const Pipeline& pipeline, const Tensor& mask) {
+    // As in shaders/sparse/clear_masks.comp.
+    constexpr std::size_t most_ranges = 128, range_words = 3;
+    const std::int32_t level = hazards_.level_for({mask, true});
+    const auto found = std::ranges::find(dispatches_, clearing_, &Dispatch::parameters);
+    Dispatch* shared = found == dispatches_.end() ? nullptr : &*found;
+    if (shared == nullptr || shared->level < level || shared->grid.height == most_ranges) {
+        shared = &insert(pipeline, {1, 0}, level);
+        clearing_ = shared->parameters;
+        words_.resize(words_.size() + most_ranges * range_words);
+    }
+    const std::uint64_t address = number_of(mask.data());
+    const std::int64_t words = mask.desc().elements();
+    std::uint32_t* range = &words_[shared->parameters / word_bytes + shared->grid.height++ * range_words];
+    range[0] = static_cast<std::uint32_t>(address);
+    range[1] = static_cast<std::uint32_t>(address >> 32);
+    range[2] = static_cast<std::uint32_t>(words);
+    // Each thread clears several words of the largest mask, since the other masks get as many groups.
+    shared->grid.width = std::max(shared->grid.width, words / (32 * group_threads));
+    next_level_ = std::max(next_level_, shared->level + 1);
 }
 
 std::int32_t Commands::add_work_list(std::int32_t height) {
@@ -57,9 +98,15 @@ std::int32_t Commands::add_work_list(std::int32_t height) {
     return static_cast<std::int32_t>(work_lists_.size() / work_list_words) - 1;
 }
 
-Commands& Commands::dispatch(VkPipeline pipeline, const Grid& grid) {
+Commands::Dispatch& Commands::insert(const Pipeline& pipeline, const Grid& grid, std::int32_t level) {
     words_.resize(portable::round_up(words_.size(), parameter_alignment / word_bytes));
-    dispatches_.push_back({pipeline, grid, static_cast<std::uint32_t>(words_.size() * word_bytes)});
+    return *dispatches_.insert(
+        std::ranges::upper_bound(dispatches_, level, {}, &Dispatch::level),
+        {pipeline.get().get(), grid, static_cast<std::uint32_t>(words_.size() * word_bytes), level});
+}
+
+Commands& Commands::dispatch(const Pipeline& pipeline, const Grid& grid) {
+    insert(pipeline, grid, next_level_++);
     return *this;
 }
 
@@ -115,17 +162,28 @@ void Commands::write_dispatches(VkCommandBuffer buffer, const Block& block, VkPi
                                 VkDescriptorSet set) const {
     const std::size_t lists = words_.size() * word_bytes + parameter_bytes;
     write_words(buffer, block, lists, work_lists_);
+    const auto has_indirect = [&](const Dispatch& first) {
+        for (const Dispatch* each = &first; each <= &dispatches_.back() && each->level == first.level; ++each) {
+            if (each->grid.follows_list) {
+                return true;
+            }
+        }
+        return false;
+    };
+    std::int32_t level = 0;
     for (const Dispatch& each : dispatches_) {
         const Grid& grid = each.grid;
         if (&each == dispatches_.data()) {
             write_barrier(buffer);
-        } else {
+        } else if (each.level != level) {
+            const bool is_indirect = has_indirect(each);
             write_barrier(buffer, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, VK_ACCESS_SHADER_WRITE_BIT,
                           VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT |
-                              (grid.follows_list ? VK_PIPELINE_STAGE_DRAW_INDIRECT_BIT : 0),
+                              (is_indirect ? VK_PIPELINE_STAGE_DRAW_INDIRECT_BIT : 0),
                           VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT |
-                              (grid.follows_list ? VK_ACCESS_INDIRECT_COMMAND_READ_BIT : 0));
+                              (is_indirect ? VK_ACCESS_INDIRECT_COMMAND_READ_BIT : 0));
         }
+        level = each.level;
         const std::size_t list = lists + std::max(grid.work_list, 0) * work_list_words * word_bytes;
         const std::uint64_t list_address = block.address + (grid.work_list < 0 ? 0 : list);
         vk().CmdBindPipeline(buffer, VK_PIPELINE_BIND_POINT_COMPUTE, each.pipeline);

@@ -2,7 +2,8 @@
 
 #include "reference/views/image_view.hpp"
 #include "reference/views/strided_index.hpp"
-#include "vulkan/runtime/memory.hpp"
+#include "vulkan/runtime/hazards.hpp"
+#include "vulkan/runtime/pipelines.hpp"
 
 #include <convoy/ops/activation.hpp>
 #include <convoy/ops/binary_kind.hpp>
@@ -25,7 +26,8 @@ struct Grid {
     bool follows_list = false;
 };
 
-/// Dispatches that run one after another. `<<` appends to the last one's parameters, as the 32-bit words that
+/// The dispatches of some calls. Those of a call run one after another, and calls wait only for the earlier ones that
+/// they conflict with. `<<` appends to the last dispatch's parameters, as the 32-bit words that
 /// shaders/common/tensors.glsl declares.
 class Commands {
 public:
@@ -34,10 +36,16 @@ public:
 
     /// Removes the dispatches, and keeps the allocated capacity.
     void clear();
+    /// A call declares all the memory that it uses, before its first dispatch.
+    void begin_call();
+    void declare(const Access& access);
+    /// Clears a contiguous mask that the call declared, before its next dispatch. One dispatch of `pipeline` clears
+    /// many calls' masks, as early as it can.
+    void clear_mask(const Pipeline& pipeline, const Tensor& mask);
     /// Adds an empty work list for a grid of that height, and returns its index.
     std::int32_t add_work_list(std::int32_t height);
     /// A grid wider than `most_groups` is clamped, and each workgroup then loops over several indices.
-    Commands& dispatch(VkPipeline pipeline, const Grid& grid);
+    Commands& dispatch(const Pipeline& pipeline, const Grid& grid);
 
     template <class T>
     requires std::is_integral_v<T> || std::is_enum_v<T> Commands& operator<<(T value) {
@@ -68,9 +76,16 @@ private:
         VkPipeline pipeline;
         Grid grid;
         std::uint32_t parameters;
+        std::int32_t level;
     };
 
-    std::vector<Dispatch> dispatches_;
+    Dispatch& insert(const Pipeline& pipeline, const Grid& grid, std::int32_t level);
+
+    std::vector<Dispatch> dispatches_; ///< In the order of their levels.
+    Hazards hazards_;
+    std::vector<Access> declared_; ///< By the last call.
+    std::int32_t next_level_ = 0;
+    std::optional<std::uint32_t> clearing_; ///< The parameters of the last dispatch that clears masks.
     std::vector<std::uint32_t> words_, work_lists_;
 };
 

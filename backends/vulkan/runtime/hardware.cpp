@@ -81,9 +81,12 @@ std::uint32_t compute_family(VkPhysicalDevice physical) {
     const auto families = listed<VkQueueFamilyProperties>([&](std::uint32_t* count, VkQueueFamilyProperties* items) {
         vk().GetPhysicalDeviceQueueFamilyProperties(physical, count, items);
     });
-    for (std::uint32_t family = 0; family < families.size(); ++family) {
-        if ((families[family].queueFlags & VK_QUEUE_COMPUTE_BIT) != 0) {
-            return family;
+    // On a queue that can also draw, NVIDIA's driver fits only half as many groups with much shared memory.
+    for (const VkQueueFlags asked : {+VK_QUEUE_COMPUTE_BIT | VK_QUEUE_GRAPHICS_BIT, +VK_QUEUE_COMPUTE_BIT}) {
+        for (std::uint32_t family = 0; family < families.size(); ++family) {
+            if ((families[family].queueFlags & asked) == VK_QUEUE_COMPUTE_BIT) {
+                return family;
+            }
         }
     }
     fail(ErrorKind::unavailable, "the device has no compute queue");
@@ -164,13 +167,14 @@ struct Features {
     }
 };
 
-bool offers_matrices(VkPhysicalDevice physical) {
+/// The largest shape that the device offers, for the subgroups that are nearest to 32 threads.
+std::optional<MatrixShape> offered_matrices(VkPhysicalDevice physical, std::int32_t& most_threads) {
     using Shape = std::remove_const_t<decltype(blank_shape)>;
     const auto query =
         reinterpret_cast<VkResult (*)(VkPhysicalDevice, std::uint32_t*, Shape*)>(vk().find(vk().instance, shape_query));
     if (query == nullptr ||
         !std::ranges::all_of(matrix_extensions, [&](const char* name) { return has_extension(physical, name); })) {
-        return false;
+        return std::nullopt;
     }
     Features features(true);
     vk().GetPhysicalDeviceFeatures2(physical, &features.all);
@@ -179,18 +183,46 @@ bool offers_matrices(VkPhysicalDevice physical) {
         VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_PROPERTIES_EXT, &stages};
     VkPhysicalDeviceProperties2 properties{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, &sizes};
     vk().GetPhysicalDeviceProperties2(physical, &properties);
-    const auto is_ours = [](const Shape& shape) {
-        return shape.MSize == 16 && shape.NSize == 16 && shape.KSize == 16 && shape.BType == shape.AType &&
-               has_our_types(shape);
-    };
-    return std::ranges::all_of(features.for_matrices(), [](const VkBool32* has) { return *has != 0; }) &&
-           sizes.minSubgroupSize <= 32 && sizes.maxSubgroupSize >= 32 &&
-           sizes.maxComputeWorkgroupSubgroups >= group_threads / 32 &&
-           (sizes.requiredSubgroupSizeStages & stages.cooperativeMatrixSupportedStages & VK_SHADER_STAGE_COMPUTE_BIT) !=
-               0 &&
-           std::ranges::any_of(
-               listed([&](std::uint32_t* count, Shape* items) { query(physical, count, items); }, blank_shape),
-               is_ours);
+    const std::uint32_t subgroup_size = std::min(std::max(32U, sizes.minSubgroupSize), sizes.maxSubgroupSize);
+    if (!std::ranges::all_of(features.for_matrices(), [](const VkBool32* has) { return *has != 0; }) ||
+        subgroup_size > group_threads || sizes.maxComputeWorkgroupSubgroups * subgroup_size < group_threads ||
+        (sizes.requiredSubgroupSizeStages & stages.cooperativeMatrixSupportedStages & VK_SHADER_STAGE_COMPUTE_BIT) ==
+            0) {
+        return std::nullopt;
+    }
+    const VkPhysicalDeviceLimits& limits = properties.properties.limits;
+    most_threads =
+        static_cast<std::int32_t>(std::min({sizes.maxComputeWorkgroupSubgroups * subgroup_size,
+                                            limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]}));
+    MatrixShape best;
+    for (const Shape& shape :
+         listed([&](std::uint32_t*count, Shape*items) { query(physical, count, items); }, blank_shape)) {
+        const MatrixShape own{static_cast<std::int32_t>(shape.MSize), static_cast<std::int32_t>(shape.NSize),
+                              static_cast<std::int32_t>(subgroup_size)};
+        if (shape.KSize == 16 && shape.BType == shape.AType && has_our_types(shape) &&
+            (own.rows == 8 || own.rows == 16) && (own.columns == 8 || own.columns == 16) &&
+            own.rows * own.columns > best.rows * best.columns) {
+            best = own;
+        }
+    }
+    return best.rows > 0 ? std::optional(best) : std::nullopt;
+}
+
+std::int32_t count_compute_units(VkPhysicalDevice physical, VkPhysicalDeviceType type) {
+    VkPhysicalDeviceShaderSMBuiltinsPropertiesNV nvidia{
+        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_SM_BUILTINS_PROPERTIES_NV};
+    VkPhysicalDeviceShaderCoreProperties2AMD amd{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_CORE_PROPERTIES_2_AMD};
+    VkPhysicalDeviceProperties2 properties{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2};
+    if (has_extension(physical, VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME)) {
+        properties.pNext = &nvidia;
+    } else if (has_extension(physical, VK_AMD_SHADER_CORE_PROPERTIES_2_EXTENSION_NAME)) {
+        properties.pNext = &amd;
+    }
+    vk().GetPhysicalDeviceProperties2(physical, &properties);
+    if (const std::uint32_t reported = nvidia.shaderSMCount + amd.activeComputeUnitCount; reported > 0) {
+        return static_cast<std::int32_t>(reported);
+    }
+    return type == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ? 24 : type == VK_PHYSICAL_DEVICE_TYPE_CPU ? 1 : 6;
 }
 
 } // namespace
@@ -229,7 +261,11 @@ Hardware::Hardware(int index) {
     vk().GetPhysicalDeviceMemoryProperties(physical, &memory);
     largest_allocation = std::min(version_11.maxMemoryAllocationSize, largest_buffer(physical));
     queue_family = compute_family(physical);
-    has_matrices = offers_matrices(physical);
+    // The shaders that have matrices also convert to float16 in hardware.
+    matrices =
+        version_12.shaderRoundingModeRTEFloat16 != 0 ? offered_matrices(physical, most_matrix_threads) : std::nullopt;
+    const bool has_matrices = matrices.has_value();
+    compute_units = count_compute_units(physical, properties.deviceType);
     rounds_to_nearest = version_12.shaderRoundingModeRTEFloat32 != 0;
 
     Features offered(false);
@@ -238,6 +274,8 @@ Hardware::Hardware(int index) {
         need(*feature != 0, name);
     }
     Features wanted(has_matrices);
+    stores_bytes = offered.version_12.storageBuffer8BitAccess != 0;
+    wanted.version_12.storageBuffer8BitAccess = offered.version_12.storageBuffer8BitAccess;
     for (const auto& [feature, name] : wanted.needed()) {
         *feature = VK_TRUE;
     }

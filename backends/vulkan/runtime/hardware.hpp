@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
 // clang-format off
@@ -43,6 +44,12 @@ void check(VkResult result, const char* action);
 
 template <class Handle> using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, std::function<void(Handle)>>;
 
+/// Of a cooperative matrix of sums. The factors have a depth of 16.
+struct MatrixShape {
+    std::int32_t rows = 0, columns = 0, subgroup_size = 0;
+    bool operator==(const MatrixShape&) const = default;
+};
+
 /// An open device, and what it can do.
 struct Hardware {
     explicit Hardware(int index);
@@ -67,8 +74,12 @@ struct Hardware {
     VkPhysicalDeviceMemoryProperties memory{};
     std::uint64_t largest_allocation = 0;
     mutable std::atomic<std::uint32_t> allocations = 0;
-    /// Whether the device and this build support 16x16 float16 cooperative matrices in subgroups of 32.
-    bool has_matrices = false;
+    /// Unset unless the device and this build have cooperative matrices that sum float16 in float32.
+    std::optional<MatrixShape> matrices;
+    std::int32_t most_matrix_threads = 0; ///< In a group.
+    /// NVIDIA's multiprocessors or AMD's compute units. Where the driver does not tell, a usual number for its type.
+    std::int32_t compute_units = 1;
+    bool stores_bytes = false;
     /// Whether a shader can request that float32 rounds to nearest, with ties to even.
     bool rounds_to_nearest = false;
 };

@@ -4,14 +4,25 @@
 
 #include <convoy/core/error.hpp>
 
+#include <thread>
+
 namespace convoy::vulkan {
 namespace {
 
 constexpr VkDescriptorType descriptor_type = VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER_DYNAMIC;
 
+bool has_failed(const Pipeline& pipeline) {
+    try {
+        return pipeline.wait_for(std::chrono::seconds(0)) == std::future_status::ready && !pipeline.get();
+    } catch (const std::exception&) {
+        return true;
+    }
+}
+
 } // namespace
 
-Pipelines::Pipelines(const Hardware& hardware) : hardware_(hardware) {
+Pipelines::Pipelines(const Hardware& hardware)
+    : hardware_(hardware), free_cores_(std::max(std::thread::hardware_concurrency(), 1U)) {
     const VkDescriptorSetLayoutBinding binding{0, descriptor_type, 1, VK_SHADER_STAGE_COMPUTE_BIT};
     const VkDescriptorSetLayoutCreateInfo set{
         .sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO, .bindingCount = 1, .pBindings = &binding};
@@ -28,17 +39,32 @@ Pipelines::Pipelines(const Hardware& hardware) : hardware_(hardware) {
     layout_ = hardware.create(vk().CreatePipelineLayout, vk().DestroyPipelineLayout, info, "make a layout");
 }
 
-VkPipeline Pipelines::get(const Shader& shader) {
+Pipeline Pipelines::get(const Shader& shader) {
     std::string key(shader.name);
     for (const std::int32_t constant : shader.constants) {
         key += ' ' + std::to_string(constant);
     }
     const std::scoped_lock lock(mutex_);
-    Owned<VkPipeline>& pipeline = compiled_[key];
-    if (!pipeline) {
-        pipeline = compile(shader);
+    Pipeline& pipeline = compiled_[key];
+    if (!pipeline.valid() || has_failed(pipeline)) {
+        // If no thread can be started, the first dispatch compiles it.
+        pipeline = std::async(std::launch::async | std::launch::deferred, [this, shader] {
+            free_cores_.acquire();
+            const auto release = [](std::counting_semaphore<>* cores) { cores->release(); };
+            const std::unique_ptr<std::counting_semaphore<>, decltype(release)> core(&free_cores_, release);
+            return compile(shader);
+        });
     }
-    return pipeline.get();
+    return pipeline;
+}
+
+void Pipelines::finish() {
+    const std::scoped_lock lock(mutex_);
+    for (const auto& [key, pipeline] : compiled_) {
+        if (pipeline.valid()) {
+            pipeline.wait();
+        }
+    }
 }
 
 Owned<VkPipeline> Pipelines::compile(const Shader& shader) const {

@@ -2,6 +2,8 @@
 
 #include "vulkan/runtime/memory.hpp"
 
+#include <future>
+#include <semaphore>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -18,12 +20,18 @@ struct Shader {
     std::uint32_t subgroup_size = 0; ///< Zero leaves it to the driver.
 };
 
-/// Compiles each shader once. All share one layout: a uniform buffer of parameters, and a work list's address.
+/// Its first dispatch waits until it is compiled, and throws if that failed.
+using Pipeline = std::shared_future<Owned<VkPipeline>>;
+
+/// Compiles each shader once, in the background and on all cores, since a driver may take a second for one. All share
+/// one layout: a uniform buffer of parameters, and a work list's address.
 class Pipelines {
 public:
     explicit Pipelines(const Hardware& hardware);
 
-    VkPipeline get(const Shader& shader);
+    Pipeline get(const Shader& shader);
+    /// Waits for all that were asked for.
+    void finish();
     VkPipelineLayout layout() const { return layout_.get(); }
     VkDescriptorSetLayout set_layout() const { return set_layout_.get(); }
 
@@ -34,7 +42,8 @@ private:
     Owned<VkDescriptorSetLayout> set_layout_;
     Owned<VkPipelineLayout> layout_;
     std::mutex mutex_;
-    std::map<std::string, Owned<VkPipeline>> compiled_;
+    std::counting_semaphore<> free_cores_;
+    std::map<std::string, Pipeline> compiled_; ///< Last, since destroying it waits for the compilers.
 };
 
 /// Device memory for the parameters and work lists of some `Commands`, with its descriptor set.

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <bit>
+#include <chrono>
 #include <thread>
 
 namespace convoy::vulkan {
@@ -12,6 +13,7 @@ constexpr std::size_t slot_count = 64;
 constexpr std::int64_t least_staging_bytes = 64 << 10;
 constexpr std::int64_t piece_bytes = 8 << 20;
 constexpr std::int64_t staging_budget = 128 << 20;
+constexpr std::chrono::milliseconds longest_poll{2};
 
 BufferOffset after(BufferOffset start, std::int64_t bytes) { return {start.buffer, start.offset + bytes}; }
 
@@ -63,6 +65,15 @@ Ticket Queue::finished() {
 }
 
 VkResult Queue::try_wait(Ticket ticket) const {
+    // A sleeping thread wakes some 50 us late, which is much for a short frame. A software device needs the core.
+    if (hardware_.properties.deviceType != VK_PHYSICAL_DEVICE_TYPE_CPU) {
+        const auto end = std::chrono::steady_clock::now() + longest_poll;
+        Ticket reached = 0;
+        while (vk().GetSemaphoreCounterValue(hardware_.device.get(), timeline_.get(), &reached) == VK_SUCCESS &&
+               reached < ticket && std::chrono::steady_clock::now() < end) {
+            std::this_thread::yield();
+        }
+    }
     VkSemaphore timeline = timeline_.get();
     const VkSemaphoreWaitInfo info{VK_STRUCTURE_TYPE_SEMAPHORE_WAIT_INFO, nullptr, 0, 1, &timeline, &ticket};
     return vk().WaitSemaphores(hardware_.device.get(), &info, UINT64_MAX);

@@ -107,22 +107,26 @@ public:
         const VkPhysicalDeviceProperties& properties = gpu_->hardware.properties;
         return text(&properties.deviceName[0], ", Vulkan ", VK_API_VERSION_MAJOR(properties.apiVersion), '.',
                     VK_API_VERSION_MINOR(properties.apiVersion),
-                    gpu_->hardware.has_matrices ? ", cooperative matrices" : "");
+                    gpu_->hardware.matrices ? ", cooperative matrices" : "");
     }
 
     std::int64_t pixel_alignment() const override { return 16; }
 
-    // Vulkan tells nothing of a device's speed, so these are guesses for each kind of device.
+    // Vulkan reports no clock and no bandwidth, so these follow from the count of compute units, with what the kernels
+    // reach on one.
     Speed speed(const Op& /*op*/, Descs /*inputs*/, DType dtype, bool /*allow_tf32*/) const override {
-        const VkPhysicalDeviceType type = gpu_->hardware.properties.deviceType;
-        if (type == VK_PHYSICAL_DEVICE_TYPE_CPU) {
+        const Hardware& hardware = gpu_->hardware;
+        if (hardware.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU) {
             return {};
         }
-        const double scale = type == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ? 10 : 1;
-        return {.flops_per_second = scale * (dtype == DType::float16 && gpu_->hardware.has_matrices ? 2e12 : 0.7e12),
-                .bytes_per_second = scale * 30e9,
-                .call_seconds = 8e-6,
-                .sparse_call_seconds = 16e-6};
+        const bool has_tiles = size_of(dtype) == 2; // Whose sparse calls need no list, but compute whole tiles.
+        return {.flops_per_second =
+                    hardware.compute_units * (dtype == DType::float16 && hardware.matrices ? 1e12 : 0.15e12),
+                .bytes_per_second = hardware.compute_units * 9e9,
+                .call_seconds = 7e-6,
+                .sparse_call_seconds = has_tiles ? 12e-6 : 16e-6,
+                .sparse_flops_slowdown = has_tiles ? 3.0 : 1.35,
+                .sparse_bytes_slowdown = has_tiles ? 3.0 : 1.35};
     }
 
     std::unique_ptr<Stream> create_stream() override { return std::make_unique<VulkanStream>(*this); }
@@ -144,6 +148,9 @@ private:
     }
 
     std::shared_ptr<const Recording> make_recording(std::vector<Call> checked_calls) override {
+        // A runner records when it is made, so after this none of its frames waits for a compiler.
+        request_late_shaders(*gpu_);
+        gpu_->pipelines.finish();
         Commands commands;
         for (const Call& call : checked_calls) {
             if (const auto* plan = dynamic_cast<const VulkanPlan*>(call.plan.get())) {
@@ -167,27 +174,30 @@ void VulkanPlan::execute(Stream& stream, const Arguments& arguments) const {
 }
 
 void VulkanPlan::add_to(Commands& commands, const Arguments& arguments) const {
-    const auto require_here = [&](const Tensor& tensor) {
+    const auto use = [&](const Tensor& tensor, bool writes) {
         if (const std::int64_t bytes = tensor ? tensor.desc().span_bytes() : 0) {
             gpu_.heap.find(tensor.data(), bytes);
+            commands.declare({tensor, writes});
         }
     };
-    for (const auto* tensors : {&arguments.inputs, &arguments.outputs}) {
-        for (const Tensor& tensor : *tensors) {
-            require_here(tensor);
-        }
+    commands.begin_call();
+    for (const Tensor& tensor : arguments.inputs) {
+        use(tensor, false);
+    }
+    for (const Tensor& tensor : arguments.outputs) {
+        use(tensor, true);
     }
     if (scratch_bytes() > 0) {
-        require_here(arguments.scratch);
+        use(arguments.scratch, true);
         require(number_of(arguments.scratch.data()) % scratch_alignment == 0, op_name(),
                 ": the scratch's address is no multiple of ", scratch_alignment);
     }
     if (const auto& changes = arguments.changes) {
-        for (const Tensor* tensor : {&changes->output, &changes->threshold, &changes->recomputed}) {
-            require_here(*tensor);
-        }
+        use(changes->output, true);
+        use(changes->recomputed, true);
+        use(changes->threshold, false);
         for (const InputMask& input : changes->inputs) {
-            require_here(input.mask);
+            use(input.mask, false);
         }
     }
     write(commands, {*this, arguments}, arguments);

@@ -19,15 +19,20 @@ struct Gpu {
 
 Gpu& gpu_of(Device& device);
 
+/// Starts to compile the shaders that a runner plans only when it first needs them: those that take in frames, copy
+/// streams and decode audits. They do not depend on the model.
+void request_late_shaders(Gpu& gpu);
+
 /// A plan that runs as a few compute dispatches.
 class VulkanPlan : public Plan {
 public:
+    using Plan::keep_constant;
     using Plan::reserve_scratch;
 
     void execute(Stream& stream, const Arguments& arguments) const final;
     /// Throws unless the tensors lie in the device's memory.
     void add_to(Commands& commands, const Arguments& arguments) const;
-    VkPipeline pipeline(const Shader& shader) const { return gpu_.pipelines.get(shader); }
+    Pipeline pipeline(const Shader& shader) const { return gpu_.pipelines.get(shader); }
 
 protected:
     VulkanPlan(Device& device, const Problem& problem) : Plan(device, problem), gpu_(gpu_of(device)) {}

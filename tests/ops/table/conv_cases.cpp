@@ -124,6 +124,16 @@ Layers halos() {
     };
 }
 
+/// Images that are just large enough for Vulkan's larger tiles.
+Layers large_tiles() {
+    return {
+        {.channels = {8}, .filters = 24, .size = {64, 65}, .activation = swish},
+        {.channels = {8, 16}, .filters = 72, .size = {65, 64}, .kernel = 1, .residual = true},
+        {.channels = {4}, .filters = 40, .size = {127, 129}, .stride = 2},
+        depthwise(24, {32, 33}, 3, 1),
+    };
+}
+
 Layers groupings() {
     Layers layers = {
         {{6}, 4, {11, 9}, {3, 2}, 2, {2, 1}, Padding2d(1), {2, 1}, 2},
@@ -230,7 +240,7 @@ std::vector<Case> cases_of(const std::vector<Layers>& lists) {
 
 std::vector<Case> conv_cases() {
     return cases_of({channel_edges(), pixel_edges(), geometries(), inner_tiles(), halos(), groupings(), joins(),
-                     epilogues(), random_layers()});
+                     epilogues(), large_tiles(), random_layers()});
 }
 
 std::vector<Case> large_conv_cases() {

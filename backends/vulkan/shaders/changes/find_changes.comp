@@ -2,7 +2,7 @@
 #extension GL_GOOGLE_include_directive : require
 
 // Makes a mask from a test of each pixel: whether it differs from the published frame, or whether a deformable op
-// samples a changed pixel for it. A group takes a stretch of one row.
+// samples a changed pixel for it. A group takes a stretch of one row, and its threads share each pixel's quads.
 
 #include "common/tensors.glsl"
 #include "deform/samples.glsl"
@@ -11,6 +11,7 @@ layout(constant_id = 0) const bool follows_offsets = false;
 
 PARAMETERS {
     Size size;
+    int stretch_pixels;
     Address found;
     Address start; // A mask to add to, or none.
     Image frame, published;
@@ -23,17 +24,13 @@ PARAMETERS {
 
 shared uint words[threads / 32];
 
-bool differs(Pixel pixel) {
-    const float threshold = Floats(thresholds).at[pixel.image];
+bool differs(Pixel pixel, int channel, float threshold) {
+    const int count = min(size.channels - channel, 4);
+    const vec4 fresh = rounded(published.data.type, load_quad(frame, pixel, channel, count));
+    const vec4 old = load_output_quad(published, pixel, channel, count);
     bool moved = false;
-    const bool compares = threshold >= 0 && (!exists(start) || is_finite(threshold));
-    for (int channel = 0; compares && channel < size.channels; channel += 4) {
-        const int count = min(size.channels - channel, 4);
-        const vec4 fresh = rounded(published.data.type, load_quad(frame, pixel, channel, count));
-        const vec4 old = load_output_quad(published, pixel, channel, count);
-        [[unroll]] for (int lane = 0; lane < 4; ++lane) {
-            moved = moved || (lane < count && has_moved(fresh[lane], old[lane], threshold));
-        }
+    [[unroll]] for (int lane = 0; lane < 4; ++lane) {
+        moved = moved || (lane < count && has_moved(fresh[lane], old[lane], threshold));
     }
     return moved;
 }
@@ -56,22 +53,29 @@ bool samples_a_change(Pixel pixel) {
 }
 
 void main() {
-    const int stretches = divide_up(size.width, threads), row_words = divide_up(size.width, 32);
+    const int stretches = divide_up(size.width, stretch_pixels), row_words = divide_up(size.width, 32);
+    const int quads = follows_offsets ? 1 : divide_up(size.channels, 4);
     FOR_TURNS(stretch, 1, size.images * size.height * stretches) {
-        const int line = stretch / stretches, column = (stretch - line * stretches) * threads + THREAD;
-        const Pixel pixel = Pixel(line / size.height, modulo(line, size.height), column);
-        const bool owns_word = (THREAD & 31) == 0 && column < size.width;
-        const int word = line * row_words + (column >> 5);
+        const int line = stretch / stretches, first = (stretch - line * stretches) * stretch_pixels;
+        const int image = line / size.height, pixels = min(size.width - first, stretch_pixels);
+        const bool owns_word = 32 * THREAD < pixels;
+        const int word = line * row_words + (first >> 5) + THREAD;
+        const float threshold = Floats(thresholds).at[image];
         if (owns_word) {
-            words[THREAD >> 5] = exists(start) ? Words(start).at[word] : 0;
+            words[THREAD] = exists(start) ? Words(start).at[word] : 0;
         }
         barrier();
-        if (column < size.width && (follows_offsets ? samples_a_change(pixel) : differs(pixel))) {
-            atomicOr(words[THREAD >> 5], 1u << (THREAD & 31));
+        const bool tests = follows_offsets || (threshold >= 0 && (!exists(start) || is_finite(threshold)));
+        for (int item = THREAD; tests && item < pixels * quads; item += threads) {
+            const int own = item / quads;
+            const Pixel pixel = Pixel(image, line - image * size.height, first + own);
+            if (follows_offsets ? samples_a_change(pixel) : differs(pixel, 4 * (item - own * quads), threshold)) {
+                atomicOr(words[own >> 5], 1u << (own & 31));
+            }
         }
         barrier();
         if (owns_word) {
-            Words(found).at[word] = words[THREAD >> 5];
+            Words(found).at[word] = words[THREAD];
         }
     }
 }

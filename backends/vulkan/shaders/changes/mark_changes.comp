@@ -4,6 +4,10 @@
 // MarkChanges. See reference/changes/mark_changes_task.hpp.
 
 #include "common/tensors.glsl"
+#include "changes/bytes.glsl"
+
+// Of 8-bit samples in rows without gaps, or zero for floats.
+layout(constant_id = 0) const int sample_channels = 0;
 
 const int block_side = 4, cell_blocks = 8, sample_side = 8, samples = 64, least_cells = 12;
 const float most_steps = 65536;
@@ -66,6 +70,37 @@ float difference(float fresh, float old) {
     return floatBitsToUint(fresh) == floatBitsToUint(old) || (is_nan(fresh) && is_nan(old)) ? 0 : INFINITY;
 }
 
+void store_block(int row, int column, float sum, float peak, float first_pixel) {
+    peak *= steps_per_unit;
+    const float brightness = (first_pixel / size.channels - black) * steps_per_unit;
+    BLOCK(row, column) = Block(peak < most_steps ? sum * steps_per_unit / (block_side * block_side) : 0,
+                               min(peak, most_steps), abs(brightness) < most_steps ? brightness : 0);
+}
+
+void compare_sample_block(int row, int column) {
+    const int bytes = min(size.width - column * block_side, block_side) * sample_channels;
+    uvec3 fresh[block_side], old[block_side];
+    [[unroll]] for (int y = 0; y < block_side; ++y) {
+        const Pixel first = Pixel(image, min(row * block_side + y, size.height - 1), column * block_side);
+        fresh[y] = load_bytes(frame.data.address, offset_of(frame, first, 0), bytes);
+        old[y] = load_bytes(published.data.address, offset_of(published, first, 0), bytes);
+    }
+    int sum = 0, peak = 0, first_pixel = 0;
+    [[unroll]] for (int channel = 0; channel < sample_channels; ++channel) {
+        int own_sum = 0;
+        [[unroll]] for (int index = 0; index < block_side * block_side; ++index) {
+            const int y = index / block_side, at = index % block_side * sample_channels + channel;
+            const bool is_inside = at < bytes && row * block_side + y < size.height;
+            const int apart = is_inside ? byte_in(fresh[y], at) - byte_in(old[y], at) : 0;
+            own_sum += apart;
+            peak = max(peak, abs(apart));
+        }
+        sum = abs(own_sum) > abs(sum) ? own_sum : sum;
+        first_pixel += byte_in(fresh[0], channel);
+    }
+    store_block(row, column, sum, peak, first_pixel);
+}
+
 void compare_block(int row, int column) {
     const int rows = min(size.height - row * block_side, block_side);
     const int columns = min(size.width - column * block_side, block_side);
@@ -90,10 +125,16 @@ void compare_block(int row, int column) {
             sum = abs(sums[lane]) > abs(sum) ? sums[lane] : sum;
         }
     }
-    peak *= steps_per_unit;
-    const float brightness = (first_pixel / size.channels - black) * steps_per_unit;
-    BLOCK(row, column) = Block(peak < most_steps ? sum * steps_per_unit / (block_side * block_side) : 0,
-                               min(peak, most_steps), abs(brightness) < most_steps ? brightness : 0);
+    store_block(row, column, sum, peak, first_pixel);
+}
+
+Block row_blocks[cell_blocks];
+
+// Starts the loads of a cell's blocks in one row, all at once. Past the image's edge the last one is repeated.
+void load_blocks(int row, int cell_column) {
+    [[unroll]] for (int x = 0; x < cell_blocks; ++x) {
+        row_blocks[x] = BLOCK(row, min(cell_column * cell_blocks + x, block_columns - 1));
+    }
 }
 
 void measure_cell(int row, int column) {
@@ -103,8 +144,12 @@ void measure_cell(int row, int column) {
     Cell sums = Cell(0, 0, 0, vec2(0), 1);
     for (int y = 0; y < rows; ++y) {
         float left = 0;
-        for (int x = 0; x < columns; ++x) {
-            const Block block = BLOCK(row * cell_blocks + y, column * cell_blocks + x);
+        load_blocks(row * cell_blocks + y, column);
+        [[unroll]] for (int x = 0; x < cell_blocks; ++x) {
+            if (x >= columns) {
+                continue;
+            }
+            const Block block = row_blocks[x];
             sums.brightness += block.brightness;
             sums.square += block.brightness * block.brightness;
             sums.drift += block.mean;
@@ -128,13 +173,16 @@ float deviation(float sum, float squares, float total) {
     return sqrt(max(squares / total - mean * mean, 0));
 }
 
+// The samples of the images that the group's threads take.
+shared Cell sampled_cells[threads];
+
 void measure_picture(int number) {
-    const Cell own = sampled(number);
+    const Cell own = sampled_cells[THREAD];
     int total = 0;
     ivec2 rank = ivec2(0);
     float sum = 0, squares = 0, darkest = 0;
     for (int index = 0; index < samples; ++index) {
-        const Cell other = sampled(index);
+        const Cell other = sampled_cells[THREAD - number + index];
         darkest = min(darkest, other.brightness);
         if (other.is_flat == 0) {
             ++total;
@@ -184,8 +232,9 @@ void mark(int row, int word) {
     uint bits = 0;
     if (is_compared(cell_row, word)) {
         const vec4 test = is_swept(cell_row, word) ? vec4(0) : test_in(cell_row, word);
-        for (int x = 0; x * block_side < pixels; ++x) {
-            const Block block = BLOCK(row, word * cell_blocks + x);
+        load_blocks(row, word);
+        [[unroll]] for (int x = 0; x < cell_blocks; ++x) {
+            const Block block = row_blocks[x];
             const bool is_faint_figure = min(abs(block.mean), abs(block.mean - test.w)) > test.z;
             bits |= abs(block.mean) > test.x || block.peak > test.y || is_faint_figure ? 15u << x * block_side : 0u;
         }
@@ -203,13 +252,20 @@ void main() {
     FOR_TURNS(first, threads, count) {
         const int index = first + THREAD, item = modulo(index, per_image);
         image = index / per_image;
+        if (pass == picture_pass) {
+            barrier();
+            if (index < count && setting(0) > 0) {
+                sampled_cells[THREAD] = sampled(item);
+            }
+            barrier();
+        }
         if (index >= count) {
-            break;
+            continue;
         }
         if (pass == blocks_pass) {
             const int row = item / block_columns, column = modulo(item, block_columns);
             if (is_compared(row / cell_blocks, column / cell_blocks)) {
-                compare_block(row, column);
+                sample_channels > 0 ? compare_sample_block(row, column) : compare_block(row, column);
             }
         } else if (pass == marks_pass) {
             mark(item / cell_columns, modulo(item, cell_columns));

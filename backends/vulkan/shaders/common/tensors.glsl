@@ -12,8 +12,14 @@
 // SignedZeroInfNanPreserve for 32 bits. Without it a driver may assume that every value is finite.
 spirv_execution_mode(capabilities = [4466], 4461, 32);
 
+#ifdef TILED
+// Both have the same value. They follow the constants of sparse/tiling.glsl.
+layout(constant_id = 14) const int threads = 128;
+layout(local_size_x_id = 15) in;
+#else
 const int threads = 128;
 layout(local_size_x = threads) in;
+#endif
 
 #define PARAMETERS layout(binding = 0, scalar) uniform Parameters
 #define THREAD int(gl_LocalInvocationID.x)

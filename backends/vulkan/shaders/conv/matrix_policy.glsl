@@ -1,22 +1,6 @@
 // The MMA policy that multiplies the float16 tiles of tiles.comp as cooperative matrices of 16x16, in subgroups
 // of 32 threads.
 
-#if MATRICES == KHR
-#define Factor(use) coopmat<float16_t, gl_ScopeSubgroup, 16, 16, use>
-#define Sums coopmat<float, gl_ScopeSubgroup, 16, 16, gl_MatrixUseAccumulator>
-#define load_matrix(matrix, array, first, pitch) \
-    coopMatLoad(matrix, array, first, pitch, gl_CooperativeMatrixLayoutRowMajor)
-#define store_matrix(matrix, array, first, pitch) \
-    coopMatStore(matrix, array, first, pitch, gl_CooperativeMatrixLayoutRowMajor)
-#define multiply_add coopMatMulAdd
-#else
-#define Factor(use) fcoopmatNV<16, gl_ScopeSubgroup, 16, 16>
-#define Sums fcoopmatNV<32, gl_ScopeSubgroup, 16, 16>
-#define load_matrix(matrix, array, first, pitch) coopMatLoadNV(matrix, array, first, pitch, false)
-#define store_matrix(matrix, array, first, pitch) coopMatStoreNV(matrix, array, first, pitch, false)
-#define multiply_add coopMatMulAddNV
-#endif
-
 const int step_quads = 8;
 const int round_pixels = threads / 32 * 16;
 const int rounds = tile_pixels / round_pixels;
@@ -29,7 +13,7 @@ shared uvec4 results[round_pixels * tile_quads];
 shared uvec2 staged_inputs[tile_pixels * input_pitch];
 shared uvec2 staged_weights[4 * step_quads * weight_pitch];
 
-Sums sums[rounds * columns];
+SumMatrix(16, 16) sums[rounds * columns];
 
 void stage_input(int slot, int quad, vec4 values) {
     const uvec4 bits = encoded(float16, values);
@@ -50,19 +34,19 @@ void stage_fetched(int slot, int quad, int type, uvec4 bits, int count) {
 
 void clear_sums() {
     [[unroll]] for (int index = 0; index < rounds * columns; ++index) {
-        sums[index] = Sums(0.0);
+        sums[index] = SumMatrix(16, 16)(0.0);
     }
 }
 
 void multiply_step() {
     [[unroll]] for (int quad = 0; quad < step_quads; quad += 4) {
-        Factor(gl_MatrixUseA) inputs[rounds];
+        InputMatrix(16) inputs[rounds];
         [[unroll]] for (int i = 0; i < rounds; ++i) {
             const uint slot = i * round_pixels + gl_SubgroupID * 16;
             load_matrix(inputs[i], staged_inputs, slot * input_pitch + quad, input_pitch);
         }
         [[unroll]] for (int j = 0; j < columns; ++j) {
-            Factor(gl_MatrixUseB) weights;
+            WeightMatrix(16) weights;
             load_matrix(weights, staged_weights, 4 * quad * weight_pitch + 4 * j, weight_pitch);
             [[unroll]] for (int i = 0; i < rounds; ++i) {
                 sums[i * columns + j] = multiply_add(inputs[i], weights, sums[i * columns + j]);

@@ -4,21 +4,8 @@
 // Convolution as an implicit matrix product, dense or sparse. A group takes a tile of pixels by a block of filters. In
 // each step it gathers a few terms of the sum in shared memory, while the MMA policy multiplies the previous step's.
 
-#define KHR 1
-#define NV 2
-#ifdef MATRICES
-#pragma use_vulkan_memory_model
-#extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
-#extension GL_KHR_shader_subgroup_basic : require
-#if MATRICES == KHR
-#extension GL_KHR_cooperative_matrix : require
-#else
-#extension GL_NV_cooperative_matrix : require
-#endif
-#endif
-
+#include "common/matrices.glsl"
 #include "common/tensors.glsl"
-#include "conv/depth.glsl"
 #include "common/functions.glsl"
 #include "deform/samples.glsl"
 #include "sparse/target.glsl"
@@ -33,6 +20,12 @@ layout(constant_id = 3) const int image_type = float32;
 #else
 #include "conv/fma_policy.glsl"
 #endif
+
+// Up to four input channels at one tap. The terms that pad the sum have a count of zero.
+struct Term {
+    int part, channel, count; // `channel` is relative to the joined image `part`, or to the group.
+    int tap;
+};
 
 PARAMETERS {
     Target target;
@@ -63,7 +56,10 @@ Pixel pixel_in(int slot) {
     return Pixel(place.x, place.y, place.z);
 }
 
-Term own_term(int step) { return term_at(terms, min(step, steps - 1) * step_quads + modulo(THREAD, step_quads)); }
+Term own_term(int step) {
+    const ivec4 words = ivec4(Quads(terms).at[min(step, steps - 1) * step_quads + modulo(THREAD, step_quads)]);
+    return Term(words.x, words.y, words.z, words.w);
+}
 
 // Starts the loads of a step. Inputs that are not aligned quads are loaded later, in `stage`.
 void fetch(int step) {

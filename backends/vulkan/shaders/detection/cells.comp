@@ -2,7 +2,7 @@
 #extension GL_GOOGLE_include_directive : require
 
 // SelectCells, and the two passes of DecodeCells. See reference/detection/cell_tasks.hpp.
-// In SelectCells a thread takes one cell, and 32 threads fill a word; in DecodeCells a thread takes a word.
+// A group takes a word of a mask. Four threads share each cell: each has a range of the classes, and a side of the box.
 
 #include "common/tensors.glsl"
 #include "common/functions.glsl"
@@ -35,7 +35,10 @@ PARAMETERS {
     int total_stride;
 };
 
-shared uint marks[threads / 32];
+shared uint marks;
+shared int rows_before;
+shared float best_values[threads], sides[threads];
+shared int numbers[threads]; // Each thread's best class, or its count of rows.
 
 // The word that the thread works on.
 int level, mask_offset, word_cells;
@@ -61,17 +64,33 @@ bool passes(float value) {
     return !is_nan(value) && score_of(value) > Floats(thresholds).at[first_cell.image * threshold_stride];
 }
 
-int best_class(Pixel cell) {
+// The thread's first class, and its end.
+ivec2 own_classes() { return min(((THREAD & 3) + ivec2(0, 1)) * 4 * divide_up(classes, 16), classes); }
+
+void find_own_best(Pixel cell) {
+    const ivec2 range = own_classes();
     float best = -INFINITY;
     int found = 0;
-    for (int index = 0; index < classes; ++index) {
-        const float value = load(levels[level].classes, cell, index);
-        if (!is_nan(value) && value > best) {
-            best = value;
-            found = index;
+    for (int first = range.x; first < range.y; first += 4) {
+        const vec4 values = load_quad(levels[level].classes, cell, first, min(range.y - first, 4));
+        [[unroll]] for (int lane = 0; lane < 4; ++lane) {
+            if (first + lane < range.y && !is_nan(values[lane]) && values[lane] > best) {
+                best = values[lane];
+                found = first + lane;
+            }
         }
     }
-    return found;
+    best_values[THREAD] = best;
+    numbers[THREAD] = found;
+}
+
+// For a cell's first thread, after a barrier: the thread that found the cell's best class.
+int best_thread() {
+    int best = THREAD;
+    [[unroll]] for (int other = 1; other < 4; ++other) {
+        best = best_values[THREAD + other] > best_values[best] ? THREAD + other : best;
+    }
+    return best;
 }
 
 float side_distance(Pixel cell, int side) {
@@ -111,16 +130,14 @@ vec2 turn(float angle) {
 }
 
 void write_row(Pixel cell, int row, int class_index, float score) {
-    vec4 sides;
-    [[dont_unroll]] for (int side = 0; side < 4; ++side) {
-        sides = vec4(sides.yzw, side_distance(cell, side));
-    }
-    vec2 shift = (sides.zw - sides.xy) * 0.5;
+    const int first = THREAD & ~3;
+    const vec4 own = vec4(sides[first], sides[first + 1], sides[first + 2], sides[first + 3]);
+    vec2 shift = (own.zw - own.xy) * 0.5;
     if (rotated) {
         const vec2 by = turn(extra(cell, 0));
         shift = vec2(shift.x * by.x - shift.y * by.y, shift.x * by.y + shift.y * by.x);
     }
-    const vec2 centre = vec2(cell.column, cell.row) + 0.5 + shift, half_size = (sides.xy + sides.zw) * 0.5;
+    const vec2 centre = vec2(cell.column, cell.row) + 0.5 + shift, half_size = (own.xy + own.zw) * 0.5;
     const vec4 box = vec4(centre - half_size, centre + half_size) * levels[level].stride;
     [[dont_unroll]] for (int field = 0; field < 6 + extra_fields; ++field) {
         const float value = field == 0   ? class_index
@@ -131,80 +148,122 @@ void write_row(Pixel cell, int row, int class_index, float score) {
     }
 }
 
-int rows_before(int image, int word) {
+uint marked_cells() { return Words(levels[level].mask).at[mask_offset] & ~0u >> 32 - word_cells; }
+
+// Adds up the rows of the words before this one, which `rows_before` holds after the next barrier.
+void count_rows_before(int image, int word) {
     int total = 0;
-    for (int index = 0; index < word; ++index) {
-        total += Ints(word_counts).at[image * words + index];
+    for (int index = THREAD; index < word; index += threads) {
+        find_word(image, index);
+        total += best_class_only ? bitCount(marked_cells()) : Ints(word_counts).at[image * words + index];
     }
-    return total;
+    if (total > 0) {
+        atomicAdd(rows_before, total);
+    }
 }
 
 void clear_rows(int image, int first) {
-    const int total = rows_before(image, words);
-    if (first == 0) {
-        Pairs(totals).at[image * total_stride] = uvec2(total, 0);
+    count_rows_before(image, words);
+    barrier();
+    if (first + THREAD == 0) {
+        Pairs(totals).at[image * total_stride] = uvec2(rows_before, 0);
     }
-    for (int row = max(first, total); row < min(first + rows_to_clear, capacity); ++row) {
-        for (int field = 0; field < 6 + extra_fields; ++field) {
-            store(result, image * image_stride + row * row_stride + field * field_stride, 0);
-        }
+    const int row = first + (THREAD >> 2);
+    for (int field = THREAD & 3; row >= rows_before && row < capacity && field < 6 + extra_fields; field += 4) {
+        store(result, image * image_stride + row * row_stride + field * field_stride, 0);
     }
 }
 
-void decode(int task) {
-    const int image = task / per_image, item = task - image * per_image;
-    if (item >= words) {
-        clear_rows(image, (item - words) * rows_to_clear);
+// Counts the thread's classes that pass. With a row that is not negative, it writes them from there on.
+int list_classes(Pixel cell, int row) {
+    const ivec2 range = own_classes();
+    int count = 0;
+    for (int index = range.x; index < range.y; ++index) {
+        const float value = load(levels[level].classes, cell, index);
+        if (passes(value)) {
+            if (row >= 0 && row + count < capacity) {
+                write_row(cell, row + count, index, score_of(value));
+            }
+            ++count;
+        }
+    }
+    return count;
+}
+
+void decode(int image, int word) {
+    find_word(image, word);
+    const uint marked = marked_cells();
+    if (marked == 0) {
+        if (!writes && THREAD == 0) {
+            Ints(word_counts).at[image * words + word] = 0;
+        }
         return;
     }
-    find_word(image, item);
-    const uint marked = Words(levels[level].mask).at[mask_offset];
-    int row = writes && marked != 0 ? rows_before(image, item) : 0;
-    for (int bit = 0; bit < word_cells; ++bit) {
-        if ((marked >> bit & 1u) == 0) {
-            continue;
-        }
-        const int first = best_class_only ? best_class(cell_at(bit)) : 0;
-        for (int index = first; index < (best_class_only ? first + 1 : classes); ++index) {
-            const float value = load(levels[level].classes, cell_at(bit), index);
-            if (best_class_only || passes(value)) {
-                if (writes && row < capacity) {
-                    write_row(cell_at(bit), row, index, score_of(is_nan(value) ? -INFINITY : value));
-                }
-                ++row;
-            }
-        }
+    const int bit = THREAD >> 2;
+    const bool is_marked = (marked >> bit & 1u) != 0;
+    const Pixel cell = cell_at(bit);
+    if (writes) {
+        count_rows_before(image, word);
+        find_word(image, word);
+        sides[THREAD] = is_marked ? side_distance(cell, THREAD & 3) : 0;
     }
-    if (!writes) {
-        Ints(word_counts).at[task] = row;
+    if (!best_class_only) {
+        numbers[THREAD] = is_marked ? list_classes(cell, -1) : 0;
+    } else if (is_marked) {
+        find_own_best(cell);
+    }
+    barrier();
+    int row = rows_before;
+    if (best_class_only) {
+        row += bitCount(marked & (1u << bit) - 1);
+        if (is_marked && (THREAD & 3) == 0 && row < capacity) {
+            write_row(cell, row, numbers[best_thread()], score_of(best_values[best_thread()]));
+        }
+        return;
+    }
+    for (int other = 0; other < THREAD; ++other) {
+        row += numbers[other];
+    }
+    if (writes && numbers[THREAD] > 0) {
+        list_classes(cell, row);
+    } else if (!writes && THREAD == threads - 1) {
+        Ints(word_counts).at[image * words + word] = row + numbers[THREAD];
     }
 }
 
-// Every thread of the workgroup must call this.
-void select_cell(int task) {
-    const int bit = THREAD & 31, slot = THREAD >> 5;
-    if (bit == 0) {
-        marks[slot] = 0;
+void select_cells(int image, int word) {
+    find_word(image, word);
+    const int bit = THREAD >> 2;
+    if (bit < word_cells) {
+        find_own_best(cell_at(bit));
     }
     barrier();
-    if (task < tasks) {
-        find_word(task / 32 / words, modulo(task / 32, words));
-        if (bit < word_cells && passes(load(levels[level].classes, cell_at(bit), best_class(cell_at(bit))))) {
-            atomicOr(marks[slot], 1u << bit);
-        }
+    if (bit < word_cells && (THREAD & 3) == 0 &&
+        passes(load(levels[level].classes, cell_at(bit), numbers[best_thread()]))) {
+        atomicOr(marks, 1u << bit);
     }
     barrier();
-    if (task < tasks && bit == 0) {
-        Words(levels[level].mask).at[mask_offset] = marks[slot];
+    if (THREAD == 0) {
+        Words(levels[level].mask).at[mask_offset] = marks;
     }
 }
 
 void main() {
-    FOR_TURNS(first, threads, tasks) {
-        if (!decodes) {
-            select_cell(first + THREAD);
-        } else if (first + THREAD < tasks) {
-            decode(first + THREAD);
+    const int items = decodes ? per_image : words;
+    FOR_TURNS(task, 1, tasks) {
+        const int image = task / items, item = task - image * items;
+        if (THREAD == 0) {
+            marks = 0;
+            rows_before = 0;
         }
+        barrier();
+        if (!decodes) {
+            select_cells(image, item);
+        } else if (item < words) {
+            decode(image, item);
+        } else {
+            clear_rows(image, (item - words) * rows_to_clear);
+        }
+        barrier();
     }
 }

@@ -5,6 +5,9 @@
 // subnormal number it gives the bits of reference/pictures/preprocess_task.hpp.
 
 #include "common/tensors.glsl"
+#ifdef BYTES
+#include "common/byte_stores.glsl"
+#endif
 
 #ifdef EXACT
 // RoundingModeRTE for 32 bits. Without it a device may round either way.
@@ -114,8 +117,16 @@ void run(Pixel pixel) {
     const int row = pixel.row - top, column = pixel.column - left;
     const bool inside = uint(row) < uint(height) && uint(column) < uint(width);
     const vec3 samples = inside ? resized(pixel.image, row, column) : vec3(fill);
+#ifdef BYTES
+    [[unroll]] for (int channel = 0; channel < 3; ++channel) {
+        if (channel < size.channels) {
+            store_byte(result.data.address, offset_of(result, pixel, channel), uint(roundEven(samples[channel])));
+        }
+    }
+#else
     precise const vec3 values = samples * gains + offsets;
     store_quad(result, pixel, 0, size.channels, encoded(result.data.type, vec4(values, 0)));
+#endif
 }
 
 void main() {

@@ -5,16 +5,11 @@
 // takes a word of the output's mask. Threads run down strips of rows, so that neighbours in the list share windows.
 
 #include "common/tensors.glsl"
+#include "sparse/reach.glsl"
 #include "sparse/target.glsl"
 
 const int strip_rows = 8;
 const uint most_groups = 65535;
-
-// A mask, and the tables of ReachTables that say what it reaches.
-struct Source {
-    Address mask, row_spans, pair_starts, pair_words, pair_bits;
-    int row_step, height, row_words;
-};
 
 PARAMETERS {
     Size size;
@@ -28,26 +23,6 @@ PARAMETERS {
 
 shared int counts[threads];
 shared int total, start;
-
-uint reached(Source source, int image, int row, int word) {
-    const ivec2 rows = ivec2(Pairs(source.row_spans).at[row]);
-    const int end = Ints(source.pair_starts).at[word + 1];
-    uint result = 0;
-    for (int pair = Ints(source.pair_starts).at[word]; pair < end; ++pair) {
-        const int first = (image * source.height + rows.x) * source.row_words + Ints(source.pair_words).at[pair];
-        uint changed = 0;
-        for (int index = 0; index < rows.y; ++index) {
-            changed |= Words(source.mask).at[first + index * source.row_step * source.row_words];
-        }
-        if (changed != 0) {
-            for (int quad = 0; quad < 8; ++quad) {
-                const uvec4 hits = min(Quads(source.pair_bits).at[pair * 8 + quad] & changed, 1u);
-                result |= (hits.x | hits.y << 1 | hits.z << 2 | hits.w << 3) << 4 * quad;
-            }
-        }
-    }
-    return result;
-}
 
 uint dirty_bits(int image, int row, int word) {
     const int index = (image * size.height + row) * divide_up(size.width, 32) + word;
@@ -63,10 +38,7 @@ uint dirty_bits(int image, int row, int word) {
 void reserve(int image) {
     start = atomicAdd(work.pixels, total);
     atomicMax(work.groups_x, min(uint(divide_up(start + total, group_pixels)), most_groups));
-    // The counter has 64 bits.
-    if (exists(recomputed) && atomicAdd(Words(recomputed).at[2 * image], uint(total)) > ~uint(total)) {
-        atomicAdd(Words(recomputed).at[2 * image + 1], 1u);
-    }
+    carry_recomputed(recomputed, image, total, add_recomputed(recomputed, image, total));
 }
 
 void main() {
