@@ -18,9 +18,6 @@ struct GemmShape {
     std::size_t weight = 0;
     std::optional<std::size_t> bias;
     WeightOrder weight_order;
-    /// Set for a pipeline that works in patches, and keeps that much of the input in shared memory beside its stages of
-    /// weights.
-    std::int32_t box_bytes = 0;
 
     std::int64_t group_inputs() const {
         return std::reduce(source_channels.begin(), source_channels.end(), std::int64_t{}) / groups;

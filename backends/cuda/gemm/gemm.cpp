@@ -73,7 +73,7 @@ Gemm::Gemm(Planner& plan, const GemmShape& shape, MmaKind policy, const GemmKern
     const Depth depth = order_depth(
         shape, plan.dtype, policy == MmaKind::patch ? DepthOrder::whole_steps : depth_order(plan.problem.options.mode));
     PixelTiles tiles = pixel_tiles(shape, plan.is_sparse);
-    tiles.in_patches |= policy == MmaKind::patch || shape.box_bytes > 0;
+    tiles.in_patches |= policy == MmaKind::patch;
     const GemmTiling tiling = choose_tiling(
         {plan, policy, shape, tiles.count(static_cast<std::int32_t>(size.pixels())), depth.steps}, kernels);
     // The length of a list is known only on the device, so a grid that just fills the GPU walks it.

@@ -121,7 +121,6 @@ struct GemmKernels {
     GemmKernel widths[12]; ///< Narrowest first; the unused ones have no function.
     int stages;            ///< Of the pipeline, where copies are asynchronous. Otherwise there are two.
     int threads = gemm_threads;
-    double loader_cycles = 0; ///< For each step, beyond those of a plain window.
 };
 
 /// The tile of sums is padded so that its columns spread over the banks too.

@@ -34,17 +34,15 @@ Enqueue plan_gradients(Planner& plan, std::vector<GradientStep> steps, std::opti
     };
 }
 
-WeightGradient::WeightGradient(Planner& plan, const GemmShape& forward, const WeightGradientKernel& kernel)
-    : kernel_(kernel.function) {
+WeightGradient::WeightGradient(Planner& plan, const GemmShape& forward, const void* kernel) : kernel_(kernel) {
     const auto element_bytes = static_cast<std::int32_t>(size_of(plan.dtype));
     const Depth depth = order_depth(forward, plan.dtype, DepthOrder::cached);
-    PixelTiles tiles = pixel_tiles(forward, false);
-    tiles.in_patches |= kernel.needs_patches;
+    const PixelTiles tiles = pixel_tiles(forward, false);
     const std::int32_t tile_count = tiles.count(static_cast<std::int32_t>(forward.output().pixels()));
     const std::int32_t filter_tiles = divide_up(forward.group_filters * element_bytes, gradient_filter_bytes);
-    const std::int32_t split_blocks = depth.steps / kernel.steps * filter_tiles * forward.groups;
+    const std::int32_t split_blocks = depth.steps * filter_tiles * forward.groups;
     const std::int32_t resident =
-        prepare_kernel(plan.hardware, kernel_, kernel.threads, kernel.shared_bytes) * plan.hardware.multiprocessors;
+        prepare_kernel(plan.hardware, kernel_, gemm_threads, gradient_shared_bytes) * plan.hardware.multiprocessors;
     params_ = {.tiles = tiles,
                .vectors = plan.upload(depth.inputs),
                .group_filters = forward.group_filters,
@@ -60,7 +58,7 @@ WeightGradient::WeightGradient(Planner& plan, const GemmShape& forward, const We
               .steps = depth.steps,
               .group_filters = forward.group_filters,
               .vector_values = vector_bytes / element_bytes};
-    grid_ = {dim3(split_blocks * total_.splits), dim3(kernel.threads), kernel.shared_bytes};
+    grid_ = {dim3(split_blocks * total_.splits), dim3(gemm_threads), gradient_shared_bytes};
     sums_ = plan.reserve<float>(total_.count() * total_.splits * total_.halves);
 }
 

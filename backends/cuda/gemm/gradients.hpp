@@ -22,17 +22,10 @@ using GradientStep = std::function<void(const Run&, const AlignedPixels& gradien
 /// Runs the steps in turn, and then sums the gradient of the input `bias` if that is wanted.
 Enqueue plan_gradients(Planner& plan, std::vector<GradientStep> steps, std::optional<std::size_t> bias);
 
-/// The defaults are those of a `weight_gradient_kernel` for the forward's loader.
-struct WeightGradientKernel {
-    const void* function;
-    int threads = gemm_threads, shared_bytes = gradient_shared_bytes;
-    int steps = 1; ///< A block does the work of this many in `WeightGradientParams`.
-    bool needs_patches = false;
-};
-
 class WeightGradient {
 public:
-    WeightGradient(Planner& plan, const GemmShape& forward, const WeightGradientKernel& kernel);
+    /// `kernel` is a `weight_gradient_kernel` for the forward's loader.
+    WeightGradient(Planner& plan, const GemmShape& forward, const void* kernel);
 
     template <class Sources>
     void operator()(const Run& run, const PixelRows& gradient, const Sources& sources, const Tensor& output) const {

@@ -31,12 +31,11 @@ MmaCosts costs_of(MmaKind policy, DType dtype) {
     }
 }
 
-double estimated_cycles(const TilingRequest& request, double loader_cycles, const GemmTiling& tiling) {
+double estimated_cycles(const TilingRequest& request, const GemmTiling& tiling) {
     const MmaCosts costs = costs_of(request.policy, request.plan.dtype);
     const int filters = tiling.kernel.filters;
-    const double busy = tiling.split_steps * (costs.step.at(filters) + loader_cycles) + costs.tile.at(filters);
-    const double lone =
-        tiling.split_steps * (costs.lone_step.at(filters) + loader_cycles) + costs.lone_tile.at(filters);
+    const double busy = tiling.split_steps * costs.step.at(filters) + costs.tile.at(filters);
+    const double lone = tiling.split_steps * costs.lone_step.at(filters) + costs.lone_tile.at(filters);
     const double blocks = std::ceil(static_cast<double>(tiling.blocks) / request.plan.hardware.multiprocessors);
     const double cycles = std::max(lone + (blocks - 1) * busy, std::ceil(blocks / tiling.resident_blocks) * lone);
     const double sum_bytes = static_cast<double>(tiling.blocks) * tile_pixels * filters * sizeof(float);
@@ -48,8 +47,6 @@ int shared_bytes_of(const TilingRequest& request, int stages, int filters) {
     const int pipeline =
         request.policy == MmaKind::patch
             ? patch_weight_stages(filters) * filters * step_bytes + 2 * Halo::of(request.shape.window).bytes()
-        : request.shape.box_bytes > 0
-            ? stages * filters * step_bytes + request.shape.box_bytes
             : std::min(request.plan.hardware.architecture >= 80 ? stages : 2, request.steps) * stage_bytes(filters);
     return std::max(pipeline, tile_pixels * sums_pitch(filters) * int{sizeof(float)});
 }
@@ -76,7 +73,7 @@ GemmTiling choose_tiling(const TilingRequest& request, const GemmKernels& kernel
             tiling.split_steps = round_up(divide_up(request.steps, splits), unit);
             tiling.splits = divide_up(request.steps, tiling.split_steps);
             tiling.blocks = request.pixel_tiles * shape.groups * tiling.filter_tiles * tiling.splits;
-            if (const double cycles = estimated_cycles(request, kernels.loader_cycles, tiling);
+            if (const double cycles = estimated_cycles(request, tiling);
                 cycles < least && tiling.blocks <= max_pixels) {
                 least = cycles;
                 best = tiling;

@@ -95,7 +95,7 @@ Enqueue plan_conv_backward(Planner& plan) {
     }
     if (const auto output = op.gradient_index(forward.weight)) {
         const ConvImages images(plan, forward, Backward::input_index(0));
-        const WeightGradient sums(plan, forward, {conv_weight_gradient_kernel(plan.dtype)});
+        const WeightGradient sums(plan, forward, conv_weight_gradient_kernel(plan.dtype));
         steps.emplace_back([=, index = *output](const Run& run, const AlignedPixels& gradient) {
             sums(run, gradient.rows, images.get(run), run.output(index));
         });
