@@ -1,5 +1,6 @@
 // Which recorded calls may run side by side.
 
+#include "reference/calls/access.hpp"
 #include "reference/calls/branches.hpp"
 #include "reference/calls/dependencies.hpp"
 #include "support/testing.hpp"
@@ -14,7 +15,6 @@ namespace convoy {
 namespace {
 
 using portable::find_dependencies;
-using portable::may_overlap;
 using Dependencies = std::vector<std::vector<std::size_t>>;
 
 Tensor image(const Shape& shape) {
@@ -51,7 +51,7 @@ TEST_CASE("views that share a byte are never taken to lie apart") {
         const std::int64_t pitch = 4 * below(12);
         const Tensor a = draw(pitch), b = draw(below(2) == 0 ? pitch : 4 * below(12));
         const std::set<std::int64_t> first = bytes_of(a), second = bytes_of(b);
-        if (!may_overlap(a, b)) {
+        if (!portable::Access(a, true).conflicts_with({b, false})) {
             REQUIRE(std::ranges::find_first_of(first, second) == first.end());
             interleaved += *first.begin() < *second.rbegin() && *second.begin() < *first.rbegin() ? 1 : 0;
         }

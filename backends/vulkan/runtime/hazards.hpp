@@ -1,22 +1,12 @@
 #pragma once
 
-#include <convoy/core/tensor.hpp>
+#include "reference/calls/access.hpp"
 
 #include <vector>
 
 namespace convoy::vulkan {
 
-/// The bytes that a tensor may touch: runs of `width` that start at multiples of `pitch`, between two addresses. So the
-/// channel slices of one image do not overlap.
-struct Access {
-    Access(const void* address, std::int64_t bytes, bool is_write);
-    Access(const Tensor& tensor, bool is_write);
-
-    bool conflicts_with(const Access& other) const;
-
-    std::int64_t first, end, pitch = 0, width = 0;
-    bool writes;
-};
+using portable::Access;
 
 /// Sorts work into levels. The dispatches of a level run side by side, and a barrier comes before each level.
 class Hazards {
