@@ -125,8 +125,8 @@ public:
                 .bytes_per_second = hardware.compute_units * 9e9,
                 .call_seconds = 7e-6,
                 .sparse_call_seconds = has_tiles ? 12e-6 : 16e-6,
-                .sparse_flops_slowdown = has_tiles ? 3.0 : 1.35,
-                .sparse_bytes_slowdown = has_tiles ? 3.0 : 1.35};
+                .sparse_flops_slowdown = has_tiles ? 4.5 : 1.35,
+                .sparse_bytes_slowdown = has_tiles ? 4.5 : 1.35};
     }
 
     std::unique_ptr<Stream> create_stream() override { return std::make_unique<VulkanStream>(*this); }
