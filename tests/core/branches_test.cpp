@@ -75,6 +75,14 @@ TEST_CASE("masks, thresholds and counters order sparse calls too") {
     CHECK(find_dependencies(calls) == Dependencies{{}, {0}, {1}, {2}});
 }
 
+TEST_CASE("scratch orders calls only where it is another call's tensor") {
+    const Tensor spent = image({1, 1, 1, 1}), shared = image({1, 1, 1, 1});
+    std::vector<Call> calls = {call_of({spent}, {}), call_of({}, {}), call_of({}, {}), call_of({}, spent)};
+    calls[0].arguments.scratch = calls[1].arguments.scratch = shared;
+    calls[2].arguments.scratch = spent;
+    CHECK(find_dependencies(calls) == Dependencies{{}, {}, {0}, {2}});
+}
+
 TEST_CASE("the longest chain keeps to the first branch, and a head gets its own") {
     const Dependencies detector = {{}, {0}, {1}, {0}, {3}, {4}, {5, 2}};
     std::vector<std::size_t> branches;

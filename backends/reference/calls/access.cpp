@@ -31,4 +31,25 @@ bool Access::conflicts_with(const Access& other) const {
     return apart < width || apart + other.width > pitch;
 }
 
+std::vector<std::pair<Tensor, bool>> used_tensors(const Arguments& arguments) {
+    std::vector<std::pair<Tensor, bool>> used;
+    const auto add = [&](const std::vector<Tensor>& tensors, bool writes) {
+        for (const Tensor& tensor : tensors) {
+            if (tensor && tensor.desc().elements() > 0) {
+                used.emplace_back(tensor, writes);
+            }
+        }
+    };
+    add(arguments.inputs, false);
+    add(arguments.outputs, true);
+    if (const std::optional<Changes>& changes = arguments.changes) {
+        for (const InputMask& input : changes->inputs) {
+            add({input.mask}, false);
+        }
+        add({changes->threshold}, false);
+        add({changes->output, changes->recomputed}, true);
+    }
+    return used;
+}
+
 } // namespace convoy::portable

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <convoy/core/tensor.hpp>
+#include <convoy/core/plan.hpp>
 
 namespace convoy::portable {
 
@@ -15,5 +15,8 @@ struct Access {
     std::int64_t first, end, pitch = 0, width = 0;
     bool writes;
 };
+
+/// The tensors that a call uses, but for its scratch, and whether it writes each.
+std::vector<std::pair<Tensor, bool>> used_tensors(const Arguments& arguments);
 
 } // namespace convoy::portable

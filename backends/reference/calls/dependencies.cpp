@@ -7,42 +7,37 @@
 namespace convoy::portable {
 namespace {
 
-std::vector<Access> accesses_of(const Arguments& arguments) {
-    std::vector<Access> accesses;
-    const auto add = [&](const std::vector<Tensor>& tensors, bool writes) {
-        for (const Tensor& tensor : tensors) {
-            if (tensor) {
-                accesses.emplace_back(tensor, writes);
-            }
+struct Accesses {
+    explicit Accesses(const Arguments& arguments) {
+        for (const auto& [tensor, writes] : used_tensors(arguments)) {
+            tensors.emplace_back(tensor, writes);
         }
-    };
-    add(arguments.inputs, false);
-    add(arguments.outputs, true);
-    if (const std::optional<Changes>& changes = arguments.changes) {
-        for (const InputMask& input : changes->inputs) {
-            add({input.mask}, false);
+        if (arguments.scratch) {
+            scratch.emplace_back(arguments.scratch, true);
         }
-        add({changes->threshold}, false);
-        add({changes->output, changes->recomputed}, true);
     }
-    return accesses;
-}
 
-bool conflict(const std::vector<Access>& some, const std::vector<Access>& others) {
-    return std::ranges::find_first_of(some, others, &Access::conflicts_with) != some.end();
-}
+    bool conflict_with(const Accesses& other) const {
+        const auto meet = [](const std::vector<Access>& some, const std::vector<Access>& others) {
+            return std::ranges::find_first_of(some, others, &Access::conflicts_with) != some.end();
+        };
+        return meet(tensors, other.tensors) || meet(scratch, other.tensors) || meet(tensors, other.scratch);
+    }
+
+    std::vector<Access> tensors, scratch;
+};
 
 } // namespace
 
 std::vector<std::vector<std::size_t>> find_dependencies(std::span<const Call> calls) {
-    std::vector<std::vector<Access>> accesses;
+    std::vector<Accesses> accesses;
     std::vector<std::vector<std::size_t>> dependencies(calls.size());
     for (std::size_t call = 0; call < calls.size(); ++call) {
-        accesses.push_back(accesses_of(calls[call].arguments));
+        accesses.emplace_back(calls[call].arguments);
         std::vector<bool> is_awaited(call);
         for (std::size_t earlier = call; earlier-- > 0;) {
             if (!is_awaited[earlier]) {
-                if (!conflict(accesses[call], accesses[earlier])) {
+                if (!accesses[call].conflict_with(accesses[earlier])) {
                     continue;
                 }
                 dependencies[call].push_back(earlier);

@@ -175,30 +175,17 @@ void VulkanPlan::execute(Stream& stream, const Arguments& arguments) const {
 
 void VulkanPlan::add_to(Commands& commands, const Arguments& arguments) const {
     const auto use = [&](const Tensor& tensor, bool writes) {
-        if (const std::int64_t bytes = tensor ? tensor.desc().span_bytes() : 0) {
-            gpu_.heap.find(tensor.data(), bytes);
-            commands.declare({tensor, writes});
-        }
+        gpu_.heap.find(tensor.data(), tensor.desc().span_bytes());
+        commands.declare({tensor, writes});
     };
     commands.begin_call();
-    for (const Tensor& tensor : arguments.inputs) {
-        use(tensor, false);
-    }
-    for (const Tensor& tensor : arguments.outputs) {
-        use(tensor, true);
+    for (const auto& [tensor, writes] : portable::used_tensors(arguments)) {
+        use(tensor, writes);
     }
     if (scratch_bytes() > 0) {
         use(arguments.scratch, true);
         require(number_of(arguments.scratch.data()) % scratch_alignment == 0, op_name(),
                 ": the scratch's address is no multiple of ", scratch_alignment);
-    }
-    if (const auto& changes = arguments.changes) {
-        use(changes->output, true);
-        use(changes->recomputed, true);
-        use(changes->threshold, false);
-        for (const InputMask& input : changes->inputs) {
-            use(input.mask, false);
-        }
     }
     write(commands, {*this, arguments}, arguments);
 }
