@@ -64,6 +64,8 @@ public:
 
     /// A block that got no pixels must not end under a copy.
     __device__ __forceinline__ void finish() {
+        cp_async_commit_group();
+        cp_async_wait_group<0>();
 #pragma unroll 1
         for (int slot = 0; slot < ring_stages; ++slot) {
             wait(slot);
