@@ -5,7 +5,7 @@ namespace convoy::vulkan {
 void request_late_shaders(Gpu& gpu) {
     std::vector<Shader> shaders = {{"strided", {0}}, {"elementwise", {0}}, {"preprocess"}, {"mark_changes"},
                                    {"picture_conv"}, {"work_list"},        {"boxes"},      {"cells", {0}},
-                                   {"cells", {1}},   {"strided", {2}}};
+                                   {"cells", {1}},   {"strided", {2}},     {"mask_logits"}};
     if (gpu.hardware.rounds_to_nearest) {
         shaders.push_back({"exact_preprocess"});
     }

@@ -262,8 +262,9 @@ Hardware::Hardware(int index) {
     largest_allocation = std::min(version_11.maxMemoryAllocationSize, largest_buffer(physical));
     queue_family = compute_family(physical);
     // The shaders that have matrices also convert to float16 in hardware.
-    matrices =
-        version_12.shaderRoundingModeRTEFloat16 != 0 ? offered_matrices(physical, most_matrix_threads) : std::nullopt;
+    const bool converts =
+        version_12.shaderRoundingModeRTEFloat16 != 0 && version_12.shaderSignedZeroInfNanPreserveFloat16 != 0;
+    matrices = converts ? offered_matrices(physical, most_matrix_threads) : std::nullopt;
     const bool has_matrices = matrices.has_value();
     compute_units = count_compute_units(physical, properties.deviceType);
     rounds_to_nearest = version_12.shaderRoundingModeRTEFloat32 != 0;

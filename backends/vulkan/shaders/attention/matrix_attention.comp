@@ -10,7 +10,8 @@
 #include "common/functions.glsl"
 #include "attention/heads.glsl"
 
-// RoundingModeRTE for 16 bits.
+// SignedZeroInfNanPreserve and RoundingModeRTE for 16 bits.
+spirv_execution_mode(capabilities = [4466], 4461, 16);
 spirv_execution_mode(capabilities = [4467], 4462, 16);
 
 // In octets. Each is 4 or 8.

@@ -17,7 +17,8 @@
 #include "sparse/tiling.glsl"
 
 #ifdef MATRICES
-// RoundingModeRTE for 16 bits.
+// SignedZeroInfNanPreserve and RoundingModeRTE for 16 bits.
+spirv_execution_mode(capabilities = [4466], 4461, 16);
 spirv_execution_mode(capabilities = [4467], 4462, 16);
 #endif
 
