@@ -40,7 +40,8 @@ void need_gain(const Planner& plan, const GemmShape& shape) {
     const auto& [down, across] = shape.window;
     const bool overlaps = tap_count(shape.window) > 1, strides = down.stride > 1 || across.stride > 1;
     const double own_pixels = static_cast<double>(output.pixels()) / plan.hardware.multiprocessors;
-    need(!plan.hardware.hopper || (!plan.is_sparse && output.channels <= 32), "on Hopper, a dense call with few filters");
+    need(!plan.hardware.hopper || (!plan.is_sparse && output.channels <= 32),
+         "on Hopper, a dense call with few filters");
     if (plan.is_sparse) {
         // What moves covers whole tiles only in a large image, and listing them costs a launch.
         const auto window_bytes =
