@@ -51,6 +51,9 @@ template <class T, bool Counts> struct VisitSample {
         const Displacement by = GroupDisplacements<T>(s.sampled, pixel, group)[tap];
         const Bilinear<float> at = place_sample(s.sampled, pixel, tap, by);
         if (!at.inside()) {
+            if constexpr (Counts) {
+                s.arrivals()[index] = 0; // The second visit loads it before it knows.
+            }
             return;
         }
         std::int32_t* cell =
