@@ -39,7 +39,8 @@ TEST_CASE("a card's peaks are those of its data sheet, and no kernel is expected
                                                      {{"NVIDIA A100", 80, 108, 1410, 1215, 5120}, 312, 1555},
                                                      {{"NVIDIA GeForce RTX 3090", 86, 82, 1695, 9751, 384}, 71, 936},
                                                      {{"NVIDIA L4", 89, 58, 2040, 6251, 192}, 121, 300}}) {
-        CAPTURE(card.name);
+        const std::string name = card.name;
+        CAPTURE(name);
         CHECK(card.tensor_flops() / 1e12 == doctest::Approx(teraflops).epsilon(0.01));
         CHECK(card.peaks().bytes_per_second / 1e9 == doctest::Approx(gigabytes).epsilon(0.01));
         const Speed half = card.speed(DType::float16);

@@ -13,6 +13,12 @@ template <class T> __device__ __forceinline__ T held(T value) { return __shfl_sy
 /// The lane's own value, which the compiler then keeps in a register and does not work out again.
 template <class T> __device__ __forceinline__ T kept(T value) { return __shfl_xor_sync(all_lanes, value, 0); }
 
+/// Has the compiler work these 32-bit integers out here, ahead of a wait, and not where they are first used.
+template <class... Integers> __device__ __forceinline__ void work_out_now(Integers&... values) {
+    const auto one = [](auto& value) { asm volatile("" : "+r"(value)); };
+    (one(values), ...);
+}
+
 /// Keeps the compiler from moving uses of these registers across an asynchronous wgmma.
 template <int Count> __device__ __forceinline__ void pin(float (&values)[Count]) {
 #pragma unroll

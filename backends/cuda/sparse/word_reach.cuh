@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cuda/arch/registers.cuh"
 #include "cuda/sparse/reach.cuh"
 
 namespace convoy::cuda {
@@ -44,9 +45,7 @@ public:
         slow_sources_ = sources & ~loads_;
         loads_ &= sources;
         window_ = (loads_ & 1U) != 0 ? window_ : 0;
-        // Keeps the compiler from putting this off.
-        asm volatile("" : "+r"(centre_), "+r"(window_), "+r"(loads_), "+r"(slow_sources_));
-        asm volatile("" : "+r"(word_.index), "+r"(word_.origin.image), "+r"(word_.columns));
+        work_out_now(centre_, window_, loads_, slow_sources_, word_.index, word_.origin.image, word_.columns);
     }
 
     __device__ __forceinline__ Loaded load(const MaskChanges& changes) const {

@@ -119,7 +119,7 @@ __device__ __forceinline__ void consume(const Params& p, const BlockShare& share
 /// Once all threads have come here, the tables describe the next segment.
 __device__ __forceinline__ void hand_over_segment() {
     cp_async_wait_group<0>();
-    bar_sync<threads>(0);
+    exchange_stage();
 }
 
 /// In a separable convolution, the copying warps bring only the weights, and all warps fill the stages.

@@ -4,6 +4,7 @@
 // clocks for each instruction, so this code is kept short.
 
 #include "cuda/arch/barriers.cuh"
+#include "cuda/arch/registers.cuh"
 #include "cuda/ops/conv/gather/weight_copies.cuh"
 #include "cuda/sparse/reach.cuh"
 
@@ -60,7 +61,7 @@ public:
         : p_(p), weights_(weights), places_(shared_address(block_memory<WindowPlace>(p.places_at) + thread() / 4)),
           entries_(shared_address(block_memory<DepthEntry>(p.depth_at) + thread() % 4)),
           targets_(windows_of_stage(p, 0) + window_offset(thread() / 4, thread() % 4)) {
-        asm volatile("" : "+r"(places_), "+r"(entries_), "+r"(targets_)); // Before the wait for the pixels.
+        work_out_now(places_, entries_, targets_);
     }
 
     /// The copies run on from batch to batch.
