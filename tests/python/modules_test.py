@@ -2,6 +2,7 @@
 
 import copy
 
+import convoy
 import convoy.torch as ct
 import pytest
 import torch
@@ -103,6 +104,53 @@ def test_dcnv4s_checkpoint(device):
 def test_blocks_take_an_empty_batch(block, device):
     x = torch.zeros(0, 5, 6, 8, device=device)
     assert block(8, group=2, center_feature_scale=True).to(device)(x).shape == x.shape
+
+
+FILTERS = {"in_channels": 4, "out_channels": 6, "kernel_size": 3}
+BAD_FILTERS = {
+    "in_channels": [0, -4, 4.0],
+    "out_channels": [0, -6],
+    "kernel_size": [0, -3, (3, 0), (3, 3, 3), 2.5],
+    "stride": [0, (-1, 1)],
+    "padding": [-1, (0, -1), "same"],
+    "dilation": [0, -1, (1, 0), None],
+}
+BAD_GROUPS = [0, -2, 3]
+BAD_BLOCKS = {
+    "channels": [0, -64],
+    "kernel_size": [0, -3],
+    "dw_kernel_size": [0, -3, 4],
+    "stride": [0, -1, 2],
+    "pad": [-1, 0, 2],
+    "dilation": [0, -1],
+    "group": BAD_GROUPS,
+}
+BAD_INVOLUTIONS = {
+    "channels": [0, -16],
+    "kernel_size": [0, -3, 4],
+    "stride": [0, -1],
+    "group_channels": BAD_GROUPS,
+    "reduction": [0, -1, 17],
+}
+CONSTRUCTORS = [
+    (ct.DeformConv2d, FILTERS, BAD_FILTERS | {"groups": [*BAD_GROUPS, 4]}),
+    (ct.DeformConv2dPack, FILTERS, BAD_FILTERS | {"groups": BAD_GROUPS, "deform_groups": BAD_GROUPS}),
+    (ct.CatConv2d, FILTERS, BAD_FILTERS | {"in_channels": [0, -4, [], [4, 0], [5, -1]]}),
+    (ct.Involution2d, {"channels": 16, "kernel_size": 3}, BAD_INVOLUTIONS),
+    (ct.DCNv3, {}, BAD_BLOCKS),
+    (ct.DCNv4, {}, BAD_BLOCKS),
+    (ct.DCNv3, {"kernel_size": 1, "pad": 0}, {"remove_center": [True]}),
+    (ct.DCNv4, {"kernel_size": 2, "dilation": 2}, {"remove_center": [True]}),
+]
+
+
+@pytest.mark.parametrize(("layer", "good", "bad"), CONSTRUCTORS)
+def test_a_constructor_names_the_argument_that_makes_no_layer(layer, good, bad):
+    layer(**good)
+    for name, values in bad.items():
+        for value in values:
+            with pytest.raises(convoy.InvalidArgumentError, match=rf"^{name}\b"):
+                layer(**good | {name: value})
 
 
 class Bottleneck(nn.Module):

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from ..errors import InvalidArgumentError
+from . import _checks
 from .functional import deform_aggregate
 
 
@@ -23,17 +24,25 @@ class _Aggregation(nn.Module):
         remove_center: bool,
     ) -> None:
         super().__init__()
-        if group < 1 or channels % group:
-            raise InvalidArgumentError(f"{group} groups do not divide {channels} channels")
-        if stride != 1 or 2 * pad != dilation * (kernel_size - 1):
+        group = _checks.divisor("group", group, channels=_checks.count("channels", channels))
+        kernel_size = _checks.count("kernel_size", kernel_size)
+        stride = _checks.count("stride", stride)
+        pad = _checks.count("pad", pad, least=0)
+        dilation = _checks.count("dilation", dilation)
+        reason = "the block predicts offsets for each input pixel"
+        if stride != 1:
+            raise InvalidArgumentError(f"stride must be 1, not {stride}: {reason}")
+        if 2 * pad != dilation * (kernel_size - 1):
             raise InvalidArgumentError(
-                "the block predicts offsets for each input pixel, so it needs a stride of 1 and a padding of "
-                f"dilation * (kernel_size - 1) / 2, not {stride} and {pad}"
+                f"pad must be dilation * (kernel_size - 1) / 2, which is {dilation * (kernel_size - 1) / 2:g}, "
+                f"not {pad}: {reason}"
             )
+        if remove_center and (kernel_size == 1 or kernel_size % 2 == 0):
+            raise InvalidArgumentError(f"remove_center needs an odd kernel_size of 3 or more, not {kernel_size}")
         self.group = group
         self.taps = group * (kernel_size**2 - int(remove_center))
-        self.options = (kernel_size, stride, pad, dilation, group, offset_scale, bool(remove_center))
-        self.center_feature_scale = center_feature_scale
+        self.options = (kernel_size, stride, pad, dilation, group, float(offset_scale), bool(remove_center))
+        self.center_feature_scale = bool(center_feature_scale)
         if center_feature_scale:
             self.center_feature_scale_proj_weight = nn.Parameter(torch.zeros(group, channels))
             self.center_feature_scale_proj_bias = nn.Parameter(torch.zeros(group))
@@ -73,7 +82,8 @@ class DCNv3(_Aggregation):
             channels, kernel_size, stride, pad, dilation, group, offset_scale, center_feature_scale, remove_center
         )
         norm = nn.Sequential(_ToChannelsLast(), nn.LayerNorm(channels, eps=1e-6))
-        self.dw_conv = nn.Sequential(_depthwise(channels, dw_kernel_size or kernel_size), norm, nn.GELU())
+        depthwise = _depthwise(channels, kernel_size if dw_kernel_size is None else dw_kernel_size)
+        self.dw_conv = nn.Sequential(depthwise, norm, nn.GELU())
         self.offset = _zeroed(channels, 2 * self.taps)
         self.mask = _zeroed(channels, self.taps)
         self.input_proj = _projection(channels)
@@ -135,6 +145,7 @@ class _ToChannelsLast(nn.Module):
 
 
 def _depthwise(channels: int, size: int) -> nn.Conv2d:
+    size = _checks.odd_count("dw_kernel_size", size)  # An even one would predict offsets for too few pixels.
     return nn.Conv2d(channels, channels, size, padding=(size - 1) // 2, groups=channels)
 
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from ..errors import InvalidArgumentError
-from . import _onnx, _operators
+from . import _checks, _onnx, _operators
 from ._operator import is_eager
 from .functional import Pair, autocast_dtype, cat_conv2d, deform_conv2d, involution2d, pair
 
@@ -29,12 +29,13 @@ class _Filters(nn.Module):
         bias: bool = True,
     ) -> None:
         super().__init__()
-        if groups < 1 or in_channels % groups or out_channels % groups:
-            raise InvalidArgumentError(
-                f"{groups} groups do not divide {in_channels} input and {out_channels} output channels"
-            )
-        self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
-        self.kernel_size, self.stride, self.padding, self.dilation = map(pair, (kernel_size, stride, padding, dilation))
+        self.in_channels = _checks.count("in_channels", in_channels)
+        self.out_channels = _checks.count("out_channels", out_channels)
+        self.groups = _checks.divisor("groups", groups, in_channels=in_channels, out_channels=out_channels)
+        self.kernel_size = _checks.sizes("kernel_size", kernel_size)
+        self.stride = _checks.sizes("stride", stride)
+        self.padding = _checks.sizes("padding", padding, least=0)
+        self.dilation = _checks.sizes("dilation", dilation)
         self.weight = nn.Parameter(torch.empty(out_channels, in_channels // groups, *self.kernel_size))
         self.bias = nn.Parameter(torch.empty(out_channels)) if bias else None
         _Filters.reset_parameters(self)
@@ -76,7 +77,8 @@ class DeformConv2dPack(_Filters):
         modulated: bool = True,
     ) -> None:
         super().__init__(in_channels, out_channels, kernel_size, stride, padding, dilation, groups, bias)
-        self.modulated = modulated
+        deform_groups = _checks.divisor("deform_groups", deform_groups, in_channels=in_channels)
+        self.modulated = bool(modulated)
         self.taps = deform_groups * math.prod(self.kernel_size)
         self.conv_offset = nn.Conv2d(
             in_channels, (3 if modulated else 2) * self.taps, self.kernel_size, self.stride, self.padding, self.dilation
@@ -120,11 +122,13 @@ class CatConv2d(_Filters):
         bias: bool = True,
         relu: bool = False,
     ) -> None:
+        if isinstance(in_channels, Sequence):
+            in_channels = sum(_checks.count(f"in_channels[{index}]", each) for index, each in enumerate(in_channels))
         if padding is None:
-            padding = [step * (size - 1) // 2 for step, size in zip(pair(dilation), pair(kernel_size))]
-        channels = sum(in_channels) if isinstance(in_channels, Sequence) else in_channels
-        super().__init__(channels, out_channels, kernel_size, stride, padding, dilation, 1, bias)
-        self.relu = relu
+            window = zip(_checks.sizes("dilation", dilation), _checks.sizes("kernel_size", kernel_size))
+            padding = [step * (size - 1) // 2 for step, size in window]
+        super().__init__(in_channels, out_channels, kernel_size, stride, padding, dilation, 1, bias)
+        self.relu = bool(relu)
 
     def forward(self, inputs: Sequence[Tensor]) -> Tensor:
         return cat_conv2d(inputs, self.weight, self.bias, self.stride, self.padding, self.dilation, relu=self.relu)
@@ -140,14 +144,14 @@ class Involution2d(nn.Module):
         self, channels: int, kernel_size: int, stride: int = 1, group_channels: int = 16, reduction: int = 4
     ) -> None:
         super().__init__()
-        if group_channels < 1 or channels % group_channels or not 1 <= reduction <= channels:
-            raise InvalidArgumentError(
-                f"{channels} channels do not suit groups of {group_channels} and a reduction by {reduction}"
-            )
-        if kernel_size % 2 == 0:
-            raise InvalidArgumentError(f"the kernel's size must be odd, not {kernel_size}")
+        channels = _checks.count("channels", channels)
+        kernel_size = _checks.odd_count("kernel_size", kernel_size)
+        stride = _checks.count("stride", stride)
+        group_channels = _checks.divisor("group_channels", group_channels, channels=channels)
+        hidden = channels // _checks.count("reduction", reduction)
+        if hidden == 0:
+            raise InvalidArgumentError(f"reduction must be at most channels, which is {channels}, not {reduction}")
         self.channels, self.kernel_size, self.stride = channels, kernel_size, stride
-        hidden = channels // reduction
         # Rounding up gives an image of odd size a kernel for each output pixel.
         self.pool = nn.AvgPool2d(stride, ceil_mode=True) if stride > 1 else nn.Identity()
         self.conv1 = nn.Sequential(
