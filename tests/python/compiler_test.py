@@ -75,6 +75,24 @@ def test_compiles_under_autocast_without_gradients(device):
         assert_near([found], [network(x)], 1.6e-2)
 
 
+def test_compiles_under_a_default_device(device):
+    """That is a function mode, under which the functions look for torch.fx's symbols."""
+    torch.compiler.reset()
+    network, x = Everything().to(device).eval(), torch.randn(2, 4, 10, 12, device=device)
+    with device:
+        assert_near([torch.compile(network, fullgraph=True, backend="eager")(x)], [network(x)], 1e-5)
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_an_exported_program_holds_the_ops(strict):
+    torch.manual_seed(0)
+    network, x = Everything().eval(), torch.randn(2, 4, 10, 12)
+    program = torch.export.export(network, (torch.zeros_like(x),), strict=strict)
+    ops = {str(node.target) for node in program.graph.nodes if str(node.target).startswith("convoy.")}
+    assert ops == {f"convoy.{name}.default" for name in NAMES}
+    assert_near([program.module()(x)], [network(x)], 1e-5)
+
+
 @pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this PyTorch has no TorchScript")
 @pytest.mark.filterwarnings("ignore")
 def test_a_trace_is_the_same_without_gradients():

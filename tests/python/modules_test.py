@@ -124,6 +124,7 @@ BAD_BLOCKS = {
     "pad": [-1, 0, 2],
     "dilation": [0, -1],
     "group": BAD_GROUPS,
+    "offset_scale": [float("nan"), float("inf")],
 }
 BAD_INVOLUTIONS = {
     "channels": [0, -16],

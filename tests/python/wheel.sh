@@ -27,5 +27,5 @@ IFS=: read -ra pythons <<<"${TORCH_PYTHONS:-}"
 for python in "${pythons[@]}"; do
     "$python" -c 'import torch; print("With PyTorch", torch.__version__)'
     PYTHONPATH=$folder/package "$python" -B -m pytest -q -p no:cacheprovider \
-        "$root"/tests/python/{accelerate,compiler,docs,functions,modules,threads}_test.py
+        "$root"/tests/python/{accelerate,compiler,docs,functions,fx_and_script,modules,threads}_test.py
 done

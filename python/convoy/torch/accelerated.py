@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NoReturn
 
 import torch
 from torch import Tensor, nn
@@ -18,6 +18,7 @@ from ..model import Model
 from ..rule import Delta
 from ..streams import Statistics, StreamGroup
 from ._export import export
+from ._fx import Leaf
 from ._launch import Launcher
 from ._watch import Watch, tensor_attributes
 
@@ -54,7 +55,7 @@ def accelerate(
     return Accelerated(module, inputs, delta, options | {"threads": threads}, copy)
 
 
-class Accelerated(nn.Module):
+class Accelerated(Leaf):
     """The module that `accelerate` returns. It has no gradients. Use it from one thread at a time.
 
     When the module's weights change, the next call converts it again and starts afresh.
@@ -100,6 +101,9 @@ class Accelerated(nn.Module):
 
     def statistics(self) -> Statistics:
         return self._group.statistics(0)
+
+    def __prepare_scriptable__(self) -> NoReturn:
+        raise UnsupportedError("accelerate: TorchScript cannot hold a stream's state; script the original module")
 
     def _like_example(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         for tensor, (shape, _) in zip(inputs, self._forms):

@@ -3,14 +3,17 @@
 import math
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, fx, nn
 
 from ..errors import InvalidArgumentError
 from . import _checks
+from ._fx import Leaf
 from .functional import deform_aggregate
 
 
-class _Aggregation(nn.Module):
+class _Aggregation(Leaf):
+    __constants__ = ["center_feature_scale"]  # So TorchScript skips the code whose parameters are absent.
+
     def __init__(
         self,
         channels: int,
@@ -29,6 +32,8 @@ class _Aggregation(nn.Module):
         stride = _checks.count("stride", stride)
         pad = _checks.count("pad", pad, least=0)
         dilation = _checks.count("dilation", dilation)
+        if not math.isfinite(offset_scale):
+            raise InvalidArgumentError(f"offset_scale must be finite, not {offset_scale}")
         reason = "the block predicts offsets for each input pixel"
         if stride != 1:
             raise InvalidArgumentError(f"stride must be 1, not {stride}: {reason}")
@@ -54,8 +59,11 @@ class _Aggregation(nn.Module):
             features, self.center_feature_scale_proj_weight, self.center_feature_scale_proj_bias
         )
         share = logits.sigmoid().unsqueeze(-1)
-        by_group = (*sampled.shape[:-1], self.group, sampled.shape[-1] // self.group)
-        return (sampled.reshape(by_group) * (1 - share) + values.reshape(by_group) * share).flatten(-2)
+        return (self._by_group(sampled) * (1 - share) + self._by_group(values) * share).flatten(-2)
+
+    def _by_group(self, image: Tensor) -> Tensor:
+        batch, height, width, channels = image.shape
+        return image.reshape(batch, height, width, self.group, channels // self.group)
 
 
 class DCNv3(_Aggregation):
@@ -92,8 +100,7 @@ class DCNv3(_Aggregation):
     def forward(self, input: Tensor) -> Tensor:
         values = self.input_proj(input)
         features = self.dw_conv(input.permute(0, 3, 1, 2))
-        by_group = (*features.shape[:3], self.group, self.taps // self.group)
-        mask = self.mask(features).reshape(by_group).softmax(-1).flatten(-2)
+        mask = self._by_group(self.mask(features)).softmax(-1).flatten(-2)
         sampled = deform_aggregate(values, self.offset(features), mask, *self.options)
         return self.output_proj(self._blend_with_centre(sampled, values, features))
 
@@ -128,10 +135,7 @@ class DCNv4(_Aggregation):
         self.output_proj = nn.Identity() if without_pointwise else _projection(channels, output_bias)
 
     def forward(self, input: Tensor, shape: tuple[int, int] | None = None) -> Tensor:
-        image = input
-        if input.dim() == 3:
-            height, width = shape or (int(input.shape[1] ** 0.5),) * 2
-            image = input.reshape(input.shape[0], height, width, input.shape[2])
+        image = _as_image(input, shape)
         values, features = self.value_proj(image), image
         if self.offset_mask_dw is not None:
             features = self.offset_mask_dw(image.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
@@ -142,6 +146,16 @@ class DCNv4(_Aggregation):
 class _ToChannelsLast(nn.Module):
     def forward(self, input: Tensor) -> Tensor:
         return input.permute(0, 2, 3, 1)
+
+
+@fx.wrap  # A graph cannot branch on the count of axes.
+def _as_image(input: Tensor, shape: tuple[int, int] | None) -> Tensor:
+    if input.dim() != 3:
+        return input
+    if shape is None:
+        side = int(input.shape[1] ** 0.5)
+        shape = (side, side)
+    return input.reshape(input.shape[0], shape[0], shape[1], input.shape[2])
 
 
 def _depthwise(channels: int, size: int) -> nn.Conv2d:

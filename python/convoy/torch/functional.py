@@ -6,10 +6,12 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.overrides import has_torch_function, has_torch_function_variadic
 
 from ..errors import InvalidArgumentError
-from . import _onnx, _operators
+from . import _fx, _onnx, _operators
 from ._operator import is_eager
+from ._script import scriptable
 
 Pair = int | Sequence[int]
 """One number for both axes, or one for the height and one for the width."""
@@ -19,7 +21,10 @@ _is_any_autocast_enabled: Callable[[], bool] = getattr(torch._C, "_is_any_autoca
 _MOST_IMAGES = 64
 """The most images that the convolution reads in place."""
 
+_WINDOW = "int[2] stride, int[2] padding, int[2] dilation"
 
+
+@scriptable(f"Tensor input, Tensor offset, Tensor weight, Tensor? bias, {_WINDOW}, Tensor? mask")
 def deform_conv2d(
     input: Tensor,
     offset: Tensor,
@@ -35,6 +40,10 @@ def deform_conv2d(
     With K taps and G offset groups, the offset is [N, 2 * G * K, Ho, Wo], dy before dx, and the mask is
     [N, G * K, Ho, Wo].
     """
+    if has_torch_function_variadic(input, offset, weight, bias, mask):
+        node = _fx.record(deform_conv2d, input, offset, weight, bias, stride, padding, dilation, mask)
+        if node is not None:
+            return node
     window = (pair(stride), pair(padding), pair(dilation))
     if dtype := autocast_dtype(input):
         input, offset = input.to(dtype), _coordinates(offset, dtype)
@@ -57,6 +66,7 @@ def deform_conv2d(
     return _operators.deform_conv2d.run(operands, (*window, mask is not None, bias is not None), eager)
 
 
+@scriptable(f"Tensor input, Tensor kernel, {_WINDOW}, Tensor? bias, int[2]? kernel_size")
 def involution2d(
     input: Tensor,
     kernel: Tensor,
@@ -70,6 +80,10 @@ def involution2d(
 
     The kernel is [N, G, kH, kW, Ho, Wo], or with `kernel_size` [N, G * kH * kW, Ho, Wo]. The bias is [C].
     """
+    if has_torch_function_variadic(input, kernel, bias):
+        node = _fx.record(involution2d, input, kernel, stride, padding, dilation, bias, kernel_size)
+        if node is not None:
+            return node
     if kernel_size is None:
         if kernel.dim() != 6:
             raise InvalidArgumentError(
@@ -87,6 +101,7 @@ def involution2d(
     return _operators.involution2d.run(operands, (*window, bias is not None), eager)
 
 
+@scriptable(f"Tensor[] inputs, Tensor weight, Tensor? bias, {_WINDOW}, *, bool relu")
 def cat_conv2d(
     inputs: Sequence[Tensor],
     weight: Tensor,
@@ -98,6 +113,11 @@ def cat_conv2d(
     relu: bool = False,
 ) -> Tensor:
     """`conv2d(cat(inputs, 1), ...)`, and optionally a ReLU, without building the concatenation."""
+    # The list itself is symbolic when it is an argument of what is traced.
+    if has_torch_function_variadic(inputs, weight, bias) or has_torch_function(inputs):
+        node = _fx.record(cat_conv2d, inputs, weight, bias, stride, padding, dilation, relu=relu)
+        if node is not None:
+            return node
     if isinstance(inputs, Tensor) or len(inputs) == 0:
         raise InvalidArgumentError("cat_conv2d: inputs is a list of one tensor or more")
     window = (pair(stride), pair(padding), pair(dilation))
@@ -113,6 +133,10 @@ def cat_conv2d(
     return _operators.cat_conv2d.run([*inputs, weight] if bias is None else [*inputs, weight, bias], settings, eager)
 
 
+@scriptable(
+    f"Tensor input, Tensor offset, Tensor? mask, int[2] kernel_size, {_WINDOW}, int groups, float offset_scale, "
+    "bool remove_center"
+)
 def deform_aggregate(
     input: Tensor,
     offset: Tensor,
@@ -131,6 +155,11 @@ def deform_aggregate(
     Without a mask, `offset` is DCNv4's tensor: for each group 2 * K offsets and then K weights, and any padding to a
     multiple of 8. Taps run down the columns.
     """
+    if has_torch_function_variadic(input, offset, mask):
+        options = (kernel_size, stride, padding, dilation, groups, offset_scale, remove_center)
+        node = _fx.record(deform_aggregate, input, offset, mask, *options)
+        if node is not None:
+            return node
     window = (pair(stride), pair(padding), pair(dilation), pair(kernel_size))
     if dtype := autocast_dtype(input):
         input, offset = input.to(dtype), _coordinates(offset, dtype)

@@ -6,15 +6,16 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, fx, nn
 
 from ..errors import InvalidArgumentError
 from . import _checks, _onnx, _operators
+from ._fx import Leaf
 from ._operator import is_eager
 from .functional import Pair, autocast_dtype, cat_conv2d, deform_conv2d, involution2d, pair
 
 
-class _Filters(nn.Module):
+class _Filters(Leaf):
     """A convolution's weight, bias and window."""
 
     def __init__(
@@ -91,7 +92,8 @@ class DeformConv2dPack(_Filters):
             nn.init.zeros_(parameter)
 
     def forward(self, input: Tensor) -> Tensor:
-        offset, mask = self.conv_offset(input), None
+        offset = self.conv_offset(input)
+        mask: Tensor | None = None
         if self.modulated:
             offset, logits = offset.split([2 * self.taps, self.taps], 1)
             mask = logits.sigmoid()
@@ -130,11 +132,11 @@ class CatConv2d(_Filters):
         super().__init__(in_channels, out_channels, kernel_size, stride, padding, dilation, 1, bias)
         self.relu = bool(relu)
 
-    def forward(self, inputs: Sequence[Tensor]) -> Tensor:
+    def forward(self, inputs: list[Tensor]) -> Tensor:
         return cat_conv2d(inputs, self.weight, self.bias, self.stride, self.padding, self.dilation, relu=self.relu)
 
 
-class Involution2d(nn.Module):
+class Involution2d(Leaf):
     """RedNet's involution, which generates its own kernel. Keys: `conv1.conv.weight`, `conv1.bn.*`, `conv2.conv.*`.
 
     Where no gradient is recorded, `conv2` runs inside the involution and the kernel never reaches memory.
@@ -161,16 +163,23 @@ class Involution2d(nn.Module):
 
     def forward(self, input: Tensor) -> Tensor:
         hidden = self.conv1(self.pool(input))
-        size, padding = self.kernel_size, self.kernel_size // 2
-        if torch.is_grad_enabled() or torch.jit.is_tracing() or _onnx.is_exporting() or not self._has_plain_generator():
-            return involution2d(input, self.conv2(hidden), self.stride, padding, kernel_size=size)
+        size = self.kernel_size
+        if not torch.jit.is_scripting():  # TorchScript compiles nothing under this test.
+            if not torch.is_grad_enabled() and self._can_fuse(hidden):
+                return self._fused(input, hidden)
+        return involution2d(input, self.conv2(hidden), self.stride, size // 2, kernel_size=size)
+
+    def _fused(self, input: Tensor, hidden: Tensor) -> Tensor:
         image = input.to(autocast_dtype(input) or input.dtype)
-        operands = [image, hidden.to(image.dtype), self.conv2.conv.weight, self.conv2.conv.bias]
-        settings = (pair(self.stride), pair(padding), (1, 1), pair(size), True)
+        generator = self.conv2.conv
+        operands = [image, hidden.to(image.dtype), generator.weight, generator.bias]
+        settings = (pair(self.stride), pair(self.kernel_size // 2), (1, 1), pair(self.kernel_size), True)
         return _operators.fused_involution2d.run(operands, settings, is_eager())
 
-    def _has_plain_generator(self) -> bool:
-        """Fusing would skip hooks and replaced layers, which pruning, adapters and observers rely on."""
+    def _can_fuse(self, hidden: Tensor) -> bool:
+        if torch.jit.is_tracing() or _onnx.is_exporting() or isinstance(hidden, fx.Proxy):
+            return False  # The graph may run with gradients later.
+        # Fusing would skip hooks and replaced layers, which pruning, adapters and observers rely on.
         layers = (self.conv2, self.conv2.conv)
         hooked = any(layer._forward_hooks or layer._forward_pre_hooks for layer in layers)
         return not hooked and len(self.conv2) == 1 and type(layers[1]) is nn.Conv2d and layers[1].bias is not None
