@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, is_grad_enabled
 from torch.autograd import forward_ad
 from torch.compiler import is_compiling
 
 from ..errors import UnsupportedError
 from ._launch import Launcher, Settings
 
-_PLAIN_TYPES = (Tensor, torch.nn.Parameter)
+_PLAIN_TYPES = frozenset((Tensor, torch.nn.Parameter))
 # These are private. If a later PyTorch drops one, calls go through the dispatcher, which is slower but correct.
 _dispatch_modes: Callable[[], int] = getattr(torch._C, "_len_torch_dispatch_stack", lambda: 1)
 _function_modes: Callable[[], bool] = getattr(torch._C, "_is_torch_function_mode_enabled", lambda: True)
@@ -74,7 +74,7 @@ class Operator:
         """`eager` is the result of `is_eager()`. An eager call on plain tensors skips the dispatcher."""
         if not (eager and _are_plain(operands)):
             return self._forward_op(operands, *settings)
-        if torch.is_grad_enabled():
+        if is_grad_enabled():
             for operand in operands:
                 if operand.requires_grad:
                     return self._record(settings, *operands)
@@ -92,7 +92,7 @@ class Operator:
     def _gradients(self, ctx: Any, gradient: Tensor, wanted: tuple[bool, ...]) -> list[Tensor | None]:
         operands = [gradient, *ctx.saved_tensors]
         # Autograd may hand over zeros that have no memory.
-        if is_eager() and _are_plain(operands) and not torch.is_grad_enabled() and not gradient._is_zerotensor():
+        if is_eager() and _are_plain(operands) and not is_grad_enabled() and not gradient._is_zerotensor():
             found = iter(self._launcher.run(operands, ctx.settings, wanted, True))
         else:
             found = iter(self._backward_op(operands, *ctx.settings, wanted))

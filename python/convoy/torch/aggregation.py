@@ -140,7 +140,7 @@ class DCNv4(_Aggregation):
         if self.offset_mask_dw is not None:
             features = self.offset_mask_dw(image.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
         sampled = deform_aggregate(values, self.offset_mask(features), None, *self.options)
-        return self.output_proj(self._blend_with_centre(sampled, values, sampled)).reshape(input.shape)
+        return self.output_proj(self._blend_with_centre(sampled, values, sampled)).reshape_as(input)
 
 
 class _ToChannelsLast(nn.Module):

@@ -63,7 +63,7 @@ def deform_conv2d(
     operands = [input, offset, weight] if mask is None else [input, offset, weight, mask]
     if bias is not None:
         operands.append(bias)
-    return _operators.deform_conv2d.run(operands, (*window, mask is not None, bias is not None), eager)
+    return _operators.deform_conv2d.run(operands, window + (mask is not None, bias is not None), eager)
 
 
 @scriptable(f"Tensor input, Tensor kernel, {_WINDOW}, Tensor? bias, int[2]? kernel_size")
@@ -98,7 +98,7 @@ def involution2d(
         shape = (*input.shape[:2], *kernel.shape[-2:])
         return _onnx.node("ai.convoy::Involution", [input, kernel, bias], window[3], window, shape)
     operands = [input, kernel] if bias is None else [input, kernel, bias]
-    return _operators.involution2d.run(operands, (*window, bias is not None), eager)
+    return _operators.involution2d.run(operands, window + (bias is not None,), eager)
 
 
 @scriptable(f"Tensor[] inputs, Tensor weight, Tensor? bias, {_WINDOW}, *, bool relu")
@@ -118,7 +118,7 @@ def cat_conv2d(
         node = _fx.record(cat_conv2d, inputs, weight, bias, stride, padding, dilation, relu=relu)
         if node is not None:
             return node
-    if isinstance(inputs, Tensor) or len(inputs) == 0:
+    if (type(inputs) is not list and isinstance(inputs, Tensor)) or len(inputs) == 0:
         raise InvalidArgumentError("cat_conv2d: inputs is a list of one tensor or more")
     window = (pair(stride), pair(padding), pair(dilation))
     if dtype := autocast_dtype(inputs[0]):
@@ -129,7 +129,7 @@ def cat_conv2d(
         return output.relu() if relu else output
     if len(inputs) > _MOST_IMAGES:
         inputs = [*inputs[: _MOST_IMAGES - 1], torch.cat(list(inputs[_MOST_IMAGES - 1 :]), 1)]
-    settings = (*window, len(inputs), bias is not None, bool(relu))
+    settings = window + (len(inputs), bias is not None, bool(relu))
     return _operators.cat_conv2d.run([*inputs, weight] if bias is None else [*inputs, weight, bias], settings, eager)
 
 
@@ -176,15 +176,16 @@ def deform_aggregate(
             offset_scale=float(offset_scale),
             remove_center=int(remove_center),
         )
-    settings = (*window, groups, float(offset_scale), bool(remove_center), mask is None)
+    settings = window + (groups, float(offset_scale), bool(remove_center), mask is None)
     return _operators.deform_aggregate.run([input, offset] if mask is None else [input, offset, mask], settings, eager)
 
 
 def pair(value: Pair) -> tuple[int, int]:
-    if type(value) is int:
+    if type(value) is tuple:
+        if len(value) == 2 and type(value[0]) is type(value[1]) is int:
+            return value
+    elif type(value) is int:
         return value, value
-    if type(value) is tuple and len(value) == 2 and type(value[0]) is int and type(value[1]) is int:
-        return value
     values: Sequence[Any] = value if isinstance(value, (tuple, list)) else (value,)
     if not 1 <= len(values) <= 2:
         raise InvalidArgumentError(f"a size, stride, padding or dilation is one number or two, not {value}")
