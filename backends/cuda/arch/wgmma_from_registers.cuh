@@ -38,27 +38,4 @@ __device__ __forceinline__ std::uint64_t weights_descriptor(std::uint32_t addres
     return std::uint64_t{1U << 30 | 8 * step_vectors} << 32 | address / vector_bytes;
 }
 
-/// Starts a group of wgmmas, one for each 32 bytes of depth. The weights' steps follow each other in shared memory.
-template <class T, int Count, int Slices>
-__device__ __forceinline__ void start_wgmmas(float (&sums)[Count], std::uint32_t (&pixels)[Slices][4],
-                                             std::uint32_t weights) {
-    constexpr int filters = Count * 2;
-    pin(sums);
-    pin(pixels);
-    wgmma_fence();
-#pragma unroll
-    for (int vector = 0; vector < Slices * 2; vector += 2) {
-        wgmma<T>(sums, pixels[vector / 2],
-                 weights_descriptor(weights) + vector / step_vectors * filters * step_vectors + vector % step_vectors);
-    }
-    wgmma_commit_group();
-}
-
-template <int Count, int Slices>
-__device__ __forceinline__ void await_wgmmas(float (&sums)[Count], std::uint32_t (&pixels)[Slices][4]) {
-    wgmma_wait_group<0>();
-    pin(sums);
-    pin(pixels);
-}
-
 } // namespace convoy::cuda

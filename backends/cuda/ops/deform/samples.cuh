@@ -109,20 +109,6 @@ struct alignas(16) Corners {
                 load_vector_unless_negative(numbers[corner], advanced(vector, numbers[corner], pixel_bytes));
         }
     }
-
-    /// Also of a vector that is short, or misaligned. What lies past its `bytes` may be anything.
-    __device__ __forceinline__ void load_any(const char* vector, std::int32_t pixel_bytes, int bytes,
-                                             uint4 (&values)[bilinear_corners]) const {
-        if (bytes > 0 && is_aligned(vector)) {
-            load(vector, pixel_bytes, values);
-            return;
-        }
-#pragma unroll
-        for (int corner = 0; corner < bilinear_corners; ++corner) {
-            const std::int64_t number = numbers[corner];
-            values[corner] = load_unaligned(vector + number * pixel_bytes, number >= 0 ? bytes : 0);
-        }
-    }
 };
 
 struct alignas(16) CornerWeights {
